@@ -1,0 +1,71 @@
+//! The count of bytes that a loader has claimed, against its limit.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A claim that would pass the memory limit, or that the system refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{wanted} more bytes of memory are not to be had")]
+pub struct OutOfMemory {
+    pub(crate) wanted: u64,
+}
+
+/// A memory limit, shared by everything that allocates for one loader.
+#[derive(Debug)]
+pub struct Budget {
+    limit: u64,
+    used: AtomicU64,
+}
+
+impl Budget {
+    pub fn new(limit: u64) -> Arc<Self> {
+        Arc::new(Self { limit, used: AtomicU64::new(0) })
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+}
+
+/// A share of a [`Budget`], claimed before the memory is allocated and given back on drop.
+#[derive(Debug)]
+pub struct Reservation {
+    budget: Arc<Budget>,
+    bytes: u64,
+}
+
+impl Reservation {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self { budget: Arc::clone(budget), bytes: 0 }
+    }
+
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
+    /// Makes the share `bytes` large. Shrinking always succeeds.
+    pub fn resize(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        let bytes = bytes as u64;
+        let Budget { limit, used } = &*self.budget;
+        if let Some(wanted) = bytes.checked_sub(self.bytes) {
+            used.fetch_update(Relaxed, Relaxed, |now| {
+                now.checked_add(wanted).filter(|sum| sum <= limit)
+            })
+            .map_err(|_| OutOfMemory { wanted })?;
+        } else {
+            used.fetch_sub(self.bytes - bytes, Relaxed);
+        }
+        self.bytes = bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.budget.used.fetch_sub(self.bytes, Relaxed);
+    }
+}

@@ -1,0 +1,161 @@
+//! Bump space that is counted against a memory limit.
+
+use std::alloc::Layout;
+use std::cell::{Cell, RefCell};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+
+use super::{Budget, OutOfMemory, Reservation};
+
+/// The least size of a chunk.
+const CHUNK: usize = 64 << 10;
+/// What bumpalo may add to a chunk when it rounds the size.
+const ROUNDING: usize = 8 << 10;
+/// Space up to this size is kept however little of it is used.
+const KEPT: usize = 8 << 20;
+/// Larger space is given back after this many resets in a row that used under a quarter of it.
+const PATIENCE: u32 = 64;
+
+/// Working space for one sample. Whatever is put in it lives until the sample has been stored.
+///
+/// Once warm it never touches the heap, and it counts against the loader's `memory_limit`.
+#[derive(Debug)]
+pub struct Scratch {
+    bump: Bump,
+    reservation: RefCell<Reservation>,
+    used: Cell<usize>,
+    roomy_resets: u32,
+}
+
+impl Default for Scratch {
+    /// Space without a limit.
+    fn default() -> Self {
+        Self::within(&Budget::new(u64::MAX))
+    }
+}
+
+// Each call hands out bytes that no other call has, which is what `mut_from_ref` cannot see.
+#[allow(clippy::mut_from_ref)]
+impl Scratch {
+    pub(crate) fn within(budget: &Arc<Budget>) -> Self {
+        let bump = Bump::new();
+        bump.set_allocation_limit(Some(0));
+        let reservation = RefCell::new(Reservation::new(budget));
+        Self { bump, reservation, used: Cell::new(0), roomy_resets: 0 }
+    }
+
+    /// `len` zeros. Buffers of 256 bytes or more begin on a cache line.
+    pub fn zeroed<T: bytemuck::Zeroable + Copy>(&self, len: usize) -> Result<&mut [T], OutOfMemory> {
+        let start = self.array::<T>(len)?;
+        // SAFETY: `array` gave fresh, aligned room for `len` values, and all zeros is a `T`.
+        unsafe {
+            start.write_bytes(0, len);
+            Ok(std::slice::from_raw_parts_mut(start.as_ptr(), len))
+        }
+    }
+
+    /// A copy of `values`.
+    pub fn copy<T: Copy>(&self, values: &[T]) -> Result<&mut [T], OutOfMemory> {
+        let start = self.array::<T>(values.len())?;
+        // SAFETY: `array` gave fresh, aligned room for that many values, and the copy fills it.
+        unsafe {
+            start.as_ptr().copy_from_nonoverlapping(values.as_ptr(), values.len());
+            Ok(std::slice::from_raw_parts_mut(start.as_ptr(), values.len()))
+        }
+    }
+
+    /// `len` copies of `value`.
+    pub fn filled<T: Copy>(&self, len: usize, value: T) -> Result<&mut [T], OutOfMemory> {
+        let start = self.array::<T>(len)?;
+        // SAFETY: `array` gave fresh, aligned room for `len` values, and the loop writes each.
+        unsafe {
+            (0..len).for_each(|i| start.add(i).write(value));
+            Ok(std::slice::from_raw_parts_mut(start.as_ptr(), len))
+        }
+    }
+
+    /// A copy of `text`.
+    pub fn text(&self, text: &str) -> Result<&str, OutOfMemory> {
+        let bytes = self.copy(text.as_bytes())?;
+        // SAFETY: the bytes are those of a `str`.
+        Ok(unsafe { std::str::from_utf8_unchecked(bytes) })
+    }
+
+    /// Moves `value` in. It is never dropped.
+    pub(crate) fn put<T>(&self, value: T) -> Result<&mut T, OutOfMemory> {
+        let mut place = self.array::<T>(1)?;
+        // SAFETY: `array` gave fresh, aligned room for one value, which is written first.
+        unsafe {
+            place.write(value);
+            Ok(place.as_mut())
+        }
+    }
+
+    /// Claims `bytes` of the limit for memory that a library allocates by itself.
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<Reservation, OutOfMemory> {
+        let mut reservation = Reservation::new(self.reservation.borrow().budget());
+        reservation.resize(bytes)?;
+        Ok(reservation)
+    }
+
+    /// Forgets all that was put in. Space that an outsized sample needed is given back in time.
+    pub fn reset(&mut self) {
+        let (used, capacity) = (self.used.take(), self.bump.allocated_bytes());
+        let roomy = capacity > KEPT && used < capacity / 4;
+        self.roomy_resets = if roomy { self.roomy_resets + 1 } else { 0 };
+        if self.roomy_resets > PATIENCE {
+            return self.release();
+        }
+        self.bump.reset();
+        if self.bump.allocated_bytes() != capacity {
+            self.settle();
+        }
+    }
+
+    /// Gives all the space back.
+    pub(crate) fn release(&mut self) {
+        let budget = Arc::clone(self.reservation.get_mut().budget());
+        *self = Self::within(&budget);
+    }
+
+    #[inline]
+    fn array<T>(&self, len: usize) -> Result<NonNull<T>, OutOfMemory> {
+        let layout = Layout::array::<T>(len)
+            .and_then(|layout| layout.align_to(if layout.size() >= 256 { 64 } else { 1 }))
+            .map_err(|_| OutOfMemory { wanted: u64::MAX })?;
+        let start = self.bump.try_alloc_layout(layout).or_else(|_| self.grow(layout))?;
+        self.used.set(self.used.get() + layout.size());
+        Ok(start.cast())
+    }
+
+    /// Lets the bump take one more chunk: twice all that it has, or else just enough.
+    #[cold]
+    fn grow(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
+        let held = self.bump.allocated_bytes();
+        let least = layout.size().max(CHUNK);
+        let mut refusal = OutOfMemory { wanted: least as u64 };
+        for chunk in [least.max(2 * held), least.saturating_mul(2), least] {
+            let limit = held.saturating_add(chunk).saturating_add(ROUNDING);
+            if let Err(error) = self.reservation.borrow_mut().resize(limit) {
+                refusal = error;
+                continue;
+            }
+            self.bump.set_allocation_limit(Some(limit));
+            let start = self.bump.try_alloc_layout(layout);
+            self.settle();
+            if let Ok(start) = start {
+                return Ok(start);
+            }
+        }
+        Err(refusal)
+    }
+
+    /// Brings the reservation and the bump's own limit down to what the bump holds.
+    fn settle(&self) {
+        let held = self.bump.allocated_bytes();
+        self.bump.set_allocation_limit(Some(held));
+        self.reservation.borrow_mut().resize(held).ok();
+    }
+}
