@@ -1,3 +1,86 @@
 //! A training-data loader with flat memory and the least CPU per sample.
+//!
+//! A [`Loader`] reads a [`Dataset`] where it lies, runs each column's [`ops`] on its own threads,
+//! and writes each [`Batch`] into memory that is used again when the batch is dropped.
+//!
+//! ```no_run
+//! use flatbatch::ops::{DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop};
+//! use flatbatch::{Dataset, Dense, IMAGENET_MEAN, IMAGENET_STD, Loader, Strings, batch_struct, field};
+//!
+//! batch_struct! {
+//!     struct Photos<'a> {
+//!         image: Dense<'a, f32>,
+//!         label: Dense<'a, i64>,
+//!         path: Strings<'a>,
+//!     }
+//! }
+//!
+//! let image = field("image")
+//!     .then(DecodeImage::new())
+//!     .then(RandomResizedCrop::new(224))
+//!     .then(RandomHorizontalFlip::new())
+//!     .then(Normalize::new(IMAGENET_MEAN, IMAGENET_STD));
+//! let mut loader = Loader::builder(Dataset::open("imagenet/train")?)
+//!     .column("image", image)
+//!     .column("label", "label")
+//!     .column("path", "path")
+//!     .batch_size(256)
+//!     .shuffle(true)
+//!     .build()?;
+//! let reader = loader.reader::<Photos>()?;
+//! for batch in loader.epoch() {
+//!     let batch = batch?;
+//!     let Photos { image, label, path } = reader.read(&batch)?;
+//!     println!("{} is a {}: {:?}", path.row(0), label.values()[0], image.row_shape());
+//! }
+//! # Ok::<(), flatbatch::Error>(())
+//! ```
 
+#![warn(missing_docs)]
+
+#[cfg(target_endian = "big")]
+compile_error!("flatbatch maps little-endian files, and so needs a little-endian machine");
+
+// Each module uses only those after it.
+mod ffi;
+
+mod loader;
+
+mod plan;
+
+mod order;
+
+mod source;
+
+pub mod ops;
+
+#[doc(hidden)]
+pub mod jpeg;
+
+mod storage;
+
+mod batch;
+
+mod types;
+
+#[doc(hidden)]
 pub mod sys;
+
+#[doc(hidden)]
+pub use batch::Schema;
+pub use batch::{Arena, Batch, BatchStruct, ColumnView, Dense, Pool, Ragged, Reader, Strings};
+pub use half::{bf16, f16};
+pub use loader::{Builder, CpuSeconds, Epoch, Loader, State, Stats};
+pub use ops::lazy::Image;
+pub use ops::op::Op;
+pub use ops::sample::Sample;
+pub use ops::value::Value;
+pub use plan::{Expr, OnError, field};
+pub use source::{Columns, Dataset, Field, OpenOptions, Source};
+pub use sys::{OutOfMemory, Scratch};
+pub use types::{Array, DType, Element, Error, ErrorKind, ImageType, Result, Rng, ValueType};
+
+/// The mean of ImageNet's red, green and blue, from 0 to 1.
+pub const IMAGENET_MEAN: [f64; 3] = [0.485, 0.456, 0.406];
+/// The standard deviation of ImageNet's red, green and blue, from 0 to 1.
+pub const IMAGENET_STD: [f64; 3] = [0.229, 0.224, 0.225];

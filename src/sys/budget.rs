@@ -15,11 +15,18 @@ pub struct OutOfMemory {
 pub struct Budget {
     limit: u64,
     used: AtomicU64,
+    parent: Option<Arc<Budget>>,
 }
 
 impl Budget {
     pub fn new(limit: u64) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicU64::new(0) })
+        Arc::new(Self { limit, used: AtomicU64::new(0), parent: None })
+    }
+
+    /// A budget that keeps its own count, but shares this one's limit with its siblings.
+    pub fn child(self: &Arc<Self>) -> Arc<Self> {
+        let parent = Some(Arc::clone(self));
+        Arc::new(Self { limit: self.limit, used: AtomicU64::new(0), parent })
     }
 
     pub fn limit(&self) -> u64 {
@@ -28,6 +35,23 @@ impl Budget {
 
     pub fn used(&self) -> u64 {
         self.used.load(Relaxed)
+    }
+
+    fn claim(&self, wanted: u64) -> Result<(), OutOfMemory> {
+        if let Some(parent) = &self.parent {
+            parent.claim(wanted)?;
+            self.used.fetch_add(wanted, Relaxed);
+            return Ok(());
+        }
+        let within = |now: u64| now.checked_add(wanted).filter(|&sum| sum <= self.limit);
+        self.used.fetch_update(Relaxed, Relaxed, within).map(drop).or(Err(OutOfMemory { wanted }))
+    }
+
+    fn refund(&self, bytes: u64) {
+        self.used.fetch_sub(bytes, Relaxed);
+        if let Some(parent) = &self.parent {
+            parent.refund(bytes);
+        }
     }
 }
 
@@ -50,14 +74,9 @@ impl Reservation {
     /// Makes the share `bytes` large. Shrinking always succeeds.
     pub fn resize(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
         let bytes = bytes as u64;
-        let Budget { limit, used } = &*self.budget;
-        if let Some(wanted) = bytes.checked_sub(self.bytes) {
-            used.fetch_update(Relaxed, Relaxed, |now| {
-                now.checked_add(wanted).filter(|sum| sum <= limit)
-            })
-            .map_err(|_| OutOfMemory { wanted })?;
-        } else {
-            used.fetch_sub(self.bytes - bytes, Relaxed);
+        match bytes.checked_sub(self.bytes) {
+            Some(wanted) => self.budget.claim(wanted)?,
+            None => self.budget.refund(self.bytes - bytes),
         }
         self.bytes = bytes;
         Ok(())
@@ -66,6 +85,6 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.budget.used.fetch_sub(self.bytes, Relaxed);
+        self.budget.refund(self.bytes);
     }
 }

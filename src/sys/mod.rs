@@ -1,9 +1,15 @@
-//! What the machine offers: memory, processors and their instructions.
+//! What the machine offers: memory, files, processors and their instructions.
 
 mod budget;
+mod file;
+mod machine;
+mod pages;
 mod scratch;
 mod simd;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
+pub use file::{MappedFile, open_for_reading};
+pub use machine::{cores, local_ranks, memory, prefetch, thread_cpu_time, trim_heap};
+pub use pages::Pages;
 pub use scratch::Scratch;
 pub use simd::Simd;

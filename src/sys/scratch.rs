@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
-use super::{Budget, OutOfMemory, Reservation};
+use super::{Budget, OutOfMemory, Reservation, trim_heap};
 
 /// The least size of a chunk.
 const CHUNK: usize = 64 << 10;
@@ -106,18 +106,14 @@ impl Scratch {
         let roomy = capacity > KEPT && used < capacity / 4;
         self.roomy_resets = if roomy { self.roomy_resets + 1 } else { 0 };
         if self.roomy_resets > PATIENCE {
-            return self.release();
+            let budget = Arc::clone(self.reservation.get_mut().budget());
+            *self = Self::within(&budget);
+            return trim_heap();
         }
         self.bump.reset();
         if self.bump.allocated_bytes() != capacity {
             self.settle();
         }
-    }
-
-    /// Gives all the space back.
-    pub(crate) fn release(&mut self) {
-        let budget = Arc::clone(self.reservation.get_mut().budget());
-        *self = Self::within(&budget);
     }
 
     #[inline]

@@ -44,4 +44,20 @@ impl Simd {
     pub fn avx2(self) -> bool {
         self.avx2
     }
+
+    /// Runs portable code that the compiler may vectorise for this level. Mark the closure, and
+    /// all that it calls, `#[inline(always)]`.
+    #[inline]
+    pub fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
+        #[cfg(target_arch = "x86_64")]
+        if self.avx2 {
+            #[target_feature(enable = "avx2")]
+            fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+                work()
+            }
+            // SAFETY: `self.avx2` proves that the processor has AVX2.
+            return unsafe { with_avx2(work) };
+        }
+        work()
+    }
 }

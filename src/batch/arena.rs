@@ -1,0 +1,250 @@
+//! A batch while it is being filled.
+
+use std::ops::Range;
+use std::slice;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::slab::Slab;
+use super::{Batch, Layout, Part, Pool};
+use crate::sys::{OutOfMemory, Scratch};
+use crate::types::{Array, Element, Error, Result, ValueType, lock};
+
+/// A worker takes this much staging space for each row of its run at once, so that short strings
+/// do not each take the lock.
+const STAGING_PER_ROW: usize = 64;
+
+/// Where one row of a ragged or string column waits to be packed. All zeros is an empty row.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Waiting {
+    start: *const u8,
+    len: usize,
+}
+
+/// The slabs of one column, by [`Part`].
+#[derive(Debug, Default)]
+pub(super) struct Buffers {
+    pub slabs: [Option<Slab>; 4],
+    /// The bytes of [`Part::Values`] that are in use.
+    pub used: usize,
+}
+
+impl Buffers {
+    #[inline]
+    pub fn start<T>(&self, part: Part) -> *mut T {
+        self.slabs[part as usize].as_ref().expect("the layout has this part").start().cast()
+    }
+}
+
+/// The memory of one batch, to be filled and then finished. See [`Pool`] for an example.
+///
+/// Dense rows are written in place. Rows of unknown size wait in bump space, and
+/// [`finish`](Self::finish) packs them into flat buffers.
+#[derive(Debug)]
+pub struct Arena {
+    pool: Pool,
+    rows: usize,
+    claimed: AtomicUsize,
+    columns: Vec<Buffers>,
+    staging: Mutex<Option<Scratch>>,
+}
+
+impl Arena {
+    pub(super) fn new(
+        pool: Pool,
+        rows: usize,
+        columns: Vec<Buffers>,
+        staging: Scratch,
+    ) -> Result<Self, OutOfMemory> {
+        let (claimed, staging) = (AtomicUsize::new(0), Mutex::new(Some(staging)));
+        let mut arena = Self { pool, rows, claimed, columns, staging };
+        let schema = arena.pool.schema();
+        assert!(rows <= schema.rows);
+        for (index, column) in schema.columns.iter().enumerate() {
+            let used = column.fixed_bytes(Part::Values, rows).unwrap_or(0);
+            let mut buffers = Buffers { used, ..Buffers::default() };
+            for part in Part::ALL {
+                let Some(len) = column.fixed_bytes(part, schema.rows) else { continue };
+                let slab = arena.pool.lease(index, part, len, len)?;
+                if matches!(part, Part::Waiting | Part::Shapes) {
+                    // SAFETY: the slab has `len` bytes, and nobody else has a share in it.
+                    unsafe { slab.start().write_bytes(0, len) };
+                }
+                buffers.slabs[part as usize] = Some(slab);
+            }
+            arena.columns.push(buffers);
+        }
+        Ok(arena)
+    }
+
+    /// All the rows of a dense column, back to back.
+    pub fn dense_mut<T: Element>(&mut self, column: &str) -> Result<&mut [T]> {
+        let index = self.pool.schema().find(column)?;
+        let column = &self.pool.schema().columns[index];
+        if !matches!(column.layout, Layout::Dense { dtype, .. } if dtype == T::DTYPE) {
+            return Err(column.mismatch(format_args!("dense {}", T::DTYPE)));
+        }
+        let buffers = &self.columns[index];
+        // SAFETY: the slab holds `used` bytes, and `&mut self` shuts out every other writer.
+        let bytes = unsafe { slice::from_raw_parts_mut(buffers.start(Part::Values), buffers.used) };
+        bytemuck::checked::try_cast_slice_mut::<u8, T>(bytes).map_err(Error::data)
+    }
+
+    /// Copies `array` into one row of a dense or ragged column.
+    pub fn set_array(&mut self, column: &str, row: usize, array: Array<'_>) -> Result<()> {
+        self.set(column, row, &ValueType::array(array.dtype(), array.shape()), array.shape(), array.bytes())
+    }
+
+    /// Copies `text` into one row of a text column.
+    pub fn set_text(&mut self, column: &str, row: usize, text: &str) -> Result<()> {
+        self.set(column, row, &ValueType::Text, &[], text.as_bytes())
+    }
+
+    /// Copies `bytes` into one row of a bytes column.
+    pub fn set_bytes(&mut self, column: &str, row: usize, bytes: &[u8]) -> Result<()> {
+        self.set(column, row, &ValueType::Bytes, &[], bytes)
+    }
+
+    /// Packs the rows that wait, and gives the batch.
+    pub fn finish(self) -> Result<Batch> {
+        let mut batch = self.pack()?;
+        batch.hand_out();
+        Ok(batch)
+    }
+
+    pub(crate) fn pack(mut self) -> Result<Batch, OutOfMemory> {
+        let columns = self.pool.schema().columns.iter().zip(&mut self.columns);
+        for (index, (column, buffers)) in columns.enumerate() {
+            let Some(waiting) = buffers.slabs[Part::Waiting as usize].take() else { continue };
+            // SAFETY: the slab holds a zeroed or written `Waiting` for each row, and owning the
+            // arena means that no `Rows` is left to write to it.
+            let waiting: &[Waiting] =
+                unsafe { slice::from_raw_parts(waiting.start().cast(), self.rows) };
+            let total: usize = waiting.iter().map(|row| row.len).sum();
+            let values = self.pool.lease(index, Part::Values, total, total + total / 4)?;
+            let (start, offsets) = (values.start(), buffers.start::<i64>(Part::Offsets));
+            let (mut end, element) = (0, column.dtype().size().ilog2());
+            // SAFETY: `values` has room for all the rows, and `offsets` for one more than there
+            // are; both are ours alone. Each row points to its `len` bytes in the staging space,
+            // which is not reset before the arena is dropped.
+            unsafe {
+                offsets.write(0);
+                for (row, waiting) in waiting.iter().enumerate() {
+                    if waiting.len > 0 {
+                        start.add(end).copy_from_nonoverlapping(waiting.start, waiting.len);
+                    }
+                    end += waiting.len;
+                    offsets.add(row + 1).write((end >> element) as i64);
+                }
+            }
+            (buffers.slabs[Part::Values as usize], buffers.used) = (Some(values), total);
+        }
+        Ok(Batch::new(self.pool.clone(), self.rows, std::mem::take(&mut self.columns)))
+    }
+
+    /// Hands the next rows, `most` at most, to one worker. No row is ever handed out twice.
+    pub(crate) fn claim(&self, most: usize) -> Rows<'_> {
+        let end = |start: usize| start.saturating_add(most).min(self.rows);
+        let (Ok(start) | Err(start)) = self.claimed.fetch_update(Relaxed, Relaxed, |n| Some(end(n)));
+        Rows { arena: self, range: start..end(start), block: &mut [] }
+    }
+
+    pub(crate) fn unclaimed(&self) -> usize {
+        self.rows - self.claimed.load(Relaxed)
+    }
+
+    pub(super) fn clear(&mut self) {
+        for buffers in self.columns.iter().filter(|buffers| buffers.used > 0) {
+            // SAFETY: the slab holds `used` bytes, and `&mut self` shuts out every other writer.
+            unsafe { buffers.start::<u8>(Part::Values).write_bytes(0, buffers.used) };
+        }
+    }
+
+    fn set(&mut self, name: &str, row: usize, given: &ValueType, shape: &[usize], bytes: &[u8]) -> Result<()> {
+        let index = self.pool.schema().find(name)?;
+        let column = &self.pool.schema().columns[index];
+        let fits = match (column.value_type.tensor(), given) {
+            (Some((dtype, extents)), ValueType::Array { dtype: given, .. }) => {
+                dtype == *given && ValueType::shape_fits(&extents, shape)
+            }
+            _ => column.value_type == *given,
+        };
+        if !fits {
+            return Err(column.mismatch(given));
+        }
+        if row >= self.rows {
+            return Err(Error::spec(format!("there is no row {row} in {} rows", self.rows)));
+        }
+        // `&mut self` means that no other `Rows` exists.
+        let mut rows = Rows { arena: self, range: row..row + 1, block: &mut [] };
+        rows.place(index, row, shape, bytes.len())?.copy_from_slice(bytes);
+        Ok(())
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        self.pool.take_back(std::mem::take(&mut self.columns), lock(&self.staging).take());
+    }
+}
+
+/// The sole right to write some rows of an arena.
+pub(crate) struct Rows<'a> {
+    arena: &'a Arena,
+    range: Range<usize>,
+    /// Staging space that has been taken and not yet used.
+    block: &'a mut [u8],
+}
+
+impl<'a> Rows<'a> {
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
+    /// The `len` bytes in which to put one value of that `shape`. A later call replaces it.
+    #[inline]
+    pub fn place(&mut self, column: usize, row: usize, shape: &[usize], len: usize) -> Result<&mut [u8], OutOfMemory> {
+        assert!(self.range.contains(&row));
+        let buffers = &self.arena.columns[column];
+        match self.arena.pool.schema().columns[column].layout {
+            Layout::Dense { row_bytes, .. } => {
+                assert_eq!(len, row_bytes);
+                let values = buffers.start::<u8>(Part::Values);
+                // SAFETY: the slab holds every row, this row is ours alone, and the batch is not
+                // published while a `Rows` borrows the arena.
+                return Ok(unsafe { slice::from_raw_parts_mut(values.add(row * len), len) });
+            }
+            Layout::Ragged { axes, .. } => {
+                assert_eq!(shape.len(), axes);
+                let shapes = buffers.start::<i64>(Part::Shapes);
+                // SAFETY: the slab holds `axes` numbers for every row, and this row is ours alone.
+                let own = unsafe { slice::from_raw_parts_mut(shapes.add(row * axes), axes) };
+                own.iter_mut().zip(shape).for_each(|(own, &extent)| *own = extent as i64);
+            }
+            Layout::Strings { .. } => {}
+        }
+        let bytes = self.stage(row, len)?;
+        let waiting = Waiting { start: bytes.as_ptr(), len };
+        // SAFETY: the slab holds a `Waiting` for every row, and this row is ours alone.
+        unsafe { buffers.start::<Waiting>(Part::Waiting).add(row).write(waiting) };
+        Ok(bytes)
+    }
+
+    /// Staging space, aligned for any element.
+    #[inline]
+    fn stage(&mut self, row: usize, len: usize) -> Result<&'a mut [u8], OutOfMemory> {
+        let words = len.div_ceil(8);
+        if self.block.len() / 8 < words {
+            let staging = lock(&self.arena.staging);
+            let staging = staging.as_ref().expect("only drop takes the staging space");
+            let fresh = staging.zeroed::<u64>(words.max((self.range.end - row) * STAGING_PER_ROW / 8))?;
+            // SAFETY: bump space never moves, and is not reset while the arena is borrowed.
+            self.block =
+                unsafe { slice::from_raw_parts_mut(fresh.as_mut_ptr().cast(), fresh.len() * 8) };
+        }
+        let (bytes, rest) = std::mem::take(&mut self.block).split_at_mut(words * 8);
+        self.block = rest;
+        Ok(&mut bytes[..len])
+    }
+}

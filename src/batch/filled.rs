@@ -1,0 +1,140 @@
+//! A finished batch, and its buffers lent or kept.
+
+use std::slice;
+use std::sync::{Arc, Mutex};
+
+use super::arena::Buffers;
+use super::pool::Hold;
+use super::slab::Slab;
+use super::{ColumnView, Layout, MOST_AXES, Part, Pool, Schema};
+use crate::types::{DType, Result, lock};
+
+/// Smaller buffers are copied when they are kept, so that keeping one costs about its bytes.
+const COPIED_BELOW: usize = 64 << 10;
+/// What DLPack asks of a buffer's address.
+const ALIGNMENT: usize = 256;
+
+/// Typed columns in flat buffers. Dropping a batch returns its memory to the pool.
+///
+/// It stays valid for as long as it is kept, on any thread, even after its loader is gone.
+#[derive(Debug)]
+pub struct Batch {
+    pool: Pool,
+    rows: usize,
+    columns: Vec<Buffers>,
+    hold: Mutex<Holder>,
+}
+
+/// Who counts the batch as held. Sharing the count takes the heap, so that waits until it is needed.
+#[derive(Debug, Default)]
+struct Holder {
+    alone: Option<Hold>,
+    shared: Option<Arc<Hold>>,
+}
+
+/// One buffer of a batch, described as a tensor.
+#[derive(Clone, Copy)]
+pub(crate) struct Tensor {
+    pub start: *mut u8,
+    pub dtype: DType,
+    pub axes: usize,
+    pub shape: [i64; MOST_AXES],
+    /// In elements.
+    pub strides: [i64; MOST_AXES],
+}
+
+/// What keeps a buffer valid without its batch.
+pub(crate) struct Kept {
+    _copy: Vec<u8>,
+    _share: Option<(Slab, Option<Arc<Hold>>)>,
+}
+
+impl Batch {
+    pub(super) fn new(pool: Pool, rows: usize, columns: Vec<Buffers>) -> Self {
+        Self { pool, rows, columns, hold: Mutex::default() }
+    }
+
+    /// The number of samples.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// One column, as [`Dense`](super::Dense), [`Ragged`](super::Ragged) or
+    /// [`Strings`](super::Strings). A [`Reader`](super::Reader) checks names and types only once.
+    pub fn column<'a, V: ColumnView<'a>>(&'a self, name: &str) -> Result<V> {
+        V::read(self, V::find(self.schema(), name)?)
+    }
+
+    /// From here on, the batch counts as held by the user.
+    pub(crate) fn hand_out(&mut self) {
+        lock(&self.hold).alone = Some(Hold::new(&self.pool));
+    }
+
+    pub(crate) fn schema(&self) -> &Arc<Schema> {
+        self.pool.schema()
+    }
+
+    pub(super) fn bytes(&self, column: usize, part: Part) -> &[u8] {
+        let (start, len) = (self.columns[column].start(part), self.size(column, part));
+        // SAFETY: the slab holds that many bytes, and lives as long as the batch. Nothing writes to
+        // a finished batch, but for a foreign holder of a kept buffer, who has no Rust view of it.
+        unsafe { slice::from_raw_parts(start, len) }
+    }
+
+    /// Describes a buffer, if the column's layout has it. It is valid for as long as the batch.
+    pub(crate) fn tensor(&self, index: usize, part: Part) -> Option<Tensor> {
+        let (column, buffers) = (&self.schema().columns[index], &self.columns[index]);
+        let start = buffers.slabs[part as usize].as_ref()?.start();
+        let (dtype, first, rest): (_, _, &[usize]) = match (&column.layout, part) {
+            (Layout::Dense { dtype, shape, .. }, _) => (*dtype, self.rows, shape),
+            (_, Part::Values) => (column.dtype(), buffers.used / column.dtype().size(), &[]),
+            (Layout::Ragged { axes, .. }, Part::Shapes) => {
+                (DType::I64, self.rows, slice::from_ref(axes))
+            }
+            _ => (DType::I64, self.rows + 1, &[]),
+        };
+        let (axes, mut shape, mut strides) = (1 + rest.len(), [0; MOST_AXES], [0; MOST_AXES]);
+        for (extent, &given) in shape.iter_mut().zip([first].iter().chain(rest)) {
+            *extent = given as i64;
+        }
+        let mut stride = 1i64;
+        for step in 0..axes {
+            let interleaved = column.channels_last && axes == 4;
+            let axis = if interleaved { [1, 3, 2, 0][step] } else { axes - 1 - step };
+            strides[axis] = stride;
+            stride = stride.saturating_mul(shape[axis].max(1));
+        }
+        Some(Tensor { start, dtype, axes, shape, strides })
+    }
+
+    /// Describes a buffer that stays valid, and is never reused, until the [`Kept`] is dropped.
+    pub(crate) fn keep(&self, column: usize, part: Part) -> Option<(Tensor, Kept)> {
+        let mut tensor = self.tensor(column, part)?;
+        if self.size(column, part) >= COPIED_BELOW {
+            let slab = self.columns[column].slabs[part as usize].clone()?;
+            let holder = &mut *lock(&self.hold);
+            holder.shared = holder.shared.take().or_else(|| holder.alone.take().map(Arc::new));
+            let hold = holder.shared.clone();
+            return Some((tensor, Kept { _copy: Vec::new(), _share: Some((slab, hold)) }));
+        }
+        // Aligned by hand, since glibc's aligned allocations fragment its heap.
+        let bytes = self.bytes(column, part);
+        let mut copy = Vec::<u8>::with_capacity(bytes.len() + ALIGNMENT);
+        let gap = copy.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        copy.resize(gap, 0);
+        copy.extend_from_slice(bytes);
+        tensor.start = copy.as_mut_ptr().wrapping_add(gap);
+        Some((tensor, Kept { _copy: copy, _share: None }))
+    }
+
+    fn size(&self, column: usize, part: Part) -> usize {
+        let fixed = self.schema().columns[column].fixed_bytes(part, self.rows);
+        fixed.unwrap_or(self.columns[column].used)
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        self.pool.take_back(std::mem::take(&mut self.columns), None);
+    }
+}

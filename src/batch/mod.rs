@@ -1,0 +1,19 @@
+//! Where samples end up: arenas, their pool, and the layouts of columns.
+
+mod arena;
+mod filled;
+mod pool;
+mod reader;
+mod schema;
+mod slab;
+mod views;
+
+pub use arena::Arena;
+pub(crate) use arena::Rows;
+pub use filled::Batch;
+pub(crate) use filled::{Kept, Tensor};
+pub use pool::Pool;
+pub use reader::{BatchStruct, Reader};
+pub use schema::Schema;
+pub(crate) use schema::{Layout, MOST_AXES, Part};
+pub use views::{ColumnView, Dense, Ragged, Strings};

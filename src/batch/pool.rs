@@ -1,0 +1,166 @@
+//! The pool that arenas come from and return to.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::arena::{Arena, Buffers};
+use super::slab::{Shelves, Slab};
+use super::{BatchStruct, Part, Reader, Schema};
+use crate::sys::{Budget, OutOfMemory, Scratch};
+use crate::types::{Error, Result, ValueType, lock};
+
+/// The most empty lists of buffers that are kept for later batches.
+const SPARE_LISTS: usize = 256;
+
+/// Recycles the memory of batches. A loader has its own; make one to fill batches by hand.
+///
+/// ```
+/// use flatbatch::{DType, Dense, Pool, Strings, ValueType};
+///
+/// let columns = [("x", ValueType::array(DType::F32, &[2])), ("name", ValueType::Text)];
+/// let pool = Pool::new(columns, 64)?;
+/// let mut arena = pool.arena(2)?;
+/// arena.dense_mut::<f32>("x")?.copy_from_slice(&[1.0, 2.0, 3.0, 4.0]);
+/// arena.set_text("name", 0, "first")?;
+/// arena.set_text("name", 1, "second")?;
+///
+/// let batch = arena.finish()?;
+/// assert_eq!(batch.column::<Dense<f32>>("x")?.row(1), [3.0, 4.0]);
+/// assert_eq!(batch.column::<Strings>("name")?.row(1), "second");
+/// # Ok::<(), flatbatch::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Pool(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    schema: Arc<Schema>,
+    shelves: Arc<Shelves>,
+    /// `None` once the pool is closed.
+    spares: Mutex<Option<Spares>>,
+    held: AtomicUsize,
+}
+
+#[derive(Debug, Default)]
+struct Spares {
+    lists: Vec<Vec<Buffers>>,
+    staging: Vec<Scratch>,
+}
+
+impl Pool {
+    /// A pool for batches of these columns, with at most `rows` rows.
+    pub fn new<N: Into<String>>(
+        columns: impl IntoIterator<Item = (N, ValueType)>,
+        rows: usize,
+    ) -> Result<Self> {
+        let columns = columns.into_iter().map(|(name, value_type)| (name.into(), value_type));
+        Ok(Self::within(Schema::new(columns, rows, false)?, Budget::new(u64::MAX)))
+    }
+
+    /// An arena of `rows` rows, all zeros and empty strings.
+    pub fn arena(&self, rows: usize) -> Result<Arena> {
+        let most = self.schema().rows;
+        if rows > most {
+            return Err(Error::spec(format!("the pool's arenas hold {most} rows, not {rows}")));
+        }
+        let mut arena = self.take(rows)?;
+        arena.clear();
+        Ok(arena)
+    }
+
+    /// Checks a [`batch_struct!`](crate::batch_struct) against the columns, once for all batches.
+    pub fn reader<T: BatchStruct>(&self) -> Result<Reader<T>> {
+        Reader::new(self.schema())
+    }
+
+    pub(crate) fn within(schema: Schema, budget: Arc<Budget>) -> Self {
+        Self(Arc::new(Shared {
+            shelves: Shelves::new(schema.columns.len() * Part::ALL.len(), budget),
+            schema: Arc::new(schema),
+            spares: Mutex::new(Some(Spares::default())),
+            held: AtomicUsize::new(0),
+        }))
+    }
+
+    /// An arena whose dense columns still hold some earlier batch.
+    pub(crate) fn take(&self, rows: usize) -> Result<Arena, OutOfMemory> {
+        let (list, staging) = match &mut *lock(&self.0.spares) {
+            Some(spares) => (spares.lists.pop(), spares.staging.pop()),
+            None => (None, None),
+        };
+        let staging = staging.unwrap_or_else(|| Scratch::within(self.budget()));
+        let arena = Arena::new(self.clone(), rows, list.unwrap_or_default(), staging)?;
+        self.0.shelves.age(1);
+        Ok(arena)
+    }
+
+    pub(crate) fn schema(&self) -> &Arc<Schema> {
+        &self.0.schema
+    }
+
+    pub(crate) fn budget(&self) -> &Arc<Budget> {
+        &self.0.shelves.budget
+    }
+
+    /// The batches that have been handed out, and of which some slab has not come back.
+    pub(crate) fn held(&self) -> usize {
+        self.0.held.load(Relaxed)
+    }
+
+    pub(crate) fn forked(&self) -> bool {
+        self.0.shelves.forked()
+    }
+
+    /// Gives back the memory that has stayed idle for long.
+    pub(crate) fn release_idle(&self) {
+        self.0.shelves.age(0);
+    }
+
+    /// Gives back all the memory that nobody holds.
+    pub(crate) fn release_spares(&self) {
+        self.0.shelves.clear();
+        lock(&self.0.spares).iter_mut().for_each(|spares| spares.staging.clear());
+    }
+
+    /// Stops recycling. Held batches stay valid, and are unmapped as they are dropped.
+    pub(crate) fn close(&self) {
+        self.0.shelves.close();
+        *lock(&self.0.spares) = None;
+    }
+
+    pub(super) fn lease(&self, column: usize, part: Part, len: usize, roomy: usize) -> Result<Slab, OutOfMemory> {
+        self.0.shelves.lease(column * Part::ALL.len() + part as usize, len, roomy)
+    }
+
+    pub(super) fn take_back(&self, mut list: Vec<Buffers>, staging: Option<Scratch>) {
+        list.clear();
+        if self.forked() {
+            return;
+        }
+        let Some(spares) = &mut *lock(&self.0.spares) else { return };
+        if list.capacity() > 0 && spares.lists.len() < SPARE_LISTS {
+            spares.lists.push(list);
+        }
+        if let Some(mut staging) = staging {
+            staging.reset();
+            spares.staging.push(staging);
+        }
+    }
+}
+
+/// Counts one batch as held for as long as it lives.
+#[derive(Debug)]
+pub(super) struct Hold(Pool);
+
+impl Hold {
+    pub fn new(pool: &Pool) -> Self {
+        pool.0.held.fetch_add(1, Relaxed);
+        Self(pool.clone())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.0.held.fetch_sub(1, Relaxed);
+    }
+}

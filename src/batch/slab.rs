@@ -1,0 +1,123 @@
+//! Slabs: the mappings that hold a column's buffers, each recycled on its own.
+//!
+//! Because no two buffers share a mapping, keeping one column of a batch pins only that column,
+//! and the other columns' pages go straight to the next batch while they are still warm.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::sys::{Budget, OutOfMemory, Pages};
+use crate::types::lock;
+
+/// A spare slab is unmapped once this many batches, or this much time, have passed without it.
+/// Touching fresh pages costs several times as much as filling warm ones, so this errs on keeping.
+const IDLE_BATCHES: u64 = 64;
+const IDLE_TIME: Duration = Duration::from_secs(10);
+
+/// The slabs that nobody holds, on one shelf for each buffer of each column.
+#[derive(Debug)]
+pub(super) struct Shelves {
+    stock: Mutex<Stock>,
+    pub budget: Arc<Budget>,
+    process: u32,
+}
+
+#[derive(Debug)]
+struct Stock {
+    shelves: Vec<Vec<Spare>>,
+    batches: u64,
+    closed: bool,
+}
+
+#[derive(Debug)]
+struct Spare {
+    pages: Arc<Pages>,
+    since: Instant,
+    since_batch: u64,
+}
+
+impl Shelves {
+    pub fn new(shelves: usize, budget: Arc<Budget>) -> Arc<Self> {
+        let shelves = (0..shelves).map(|_| Vec::with_capacity(8)).collect();
+        let stock = Mutex::new(Stock { shelves, batches: 0, closed: false });
+        Arc::new(Self { stock, budget, process: std::process::id() })
+    }
+
+    /// A slab of at least `len` bytes. A new one is made `roomy` bytes large if the limit allows.
+    pub fn lease(self: &Arc<Self>, shelf: usize, len: usize, roomy: usize) -> Result<Slab, OutOfMemory> {
+        let suits = len..=len.saturating_mul(2).saturating_add(1 << 20);
+        let spare = {
+            let spares = &mut lock(&self.stock).shelves[shelf];
+            let found = spares.iter().rposition(|spare| suits.contains(&spare.pages.size()));
+            found.map(|found| spares.remove(found).pages)
+        };
+        let pages = match spare {
+            Some(pages) => pages,
+            None => Arc::new(Pages::new(roomy, &self.budget).or_else(|_| {
+                self.clear();
+                Pages::new(len, &self.budget)
+            })?),
+        };
+        Ok(Slab { pages: Some(pages), shelves: Arc::clone(self), shelf })
+    }
+
+    /// Unmaps the slabs that have stayed idle, after `batches` more batches.
+    pub fn age(&self, batches: u64) {
+        let (mut stock, now) = (lock(&self.stock), Instant::now());
+        stock.batches += batches;
+        let batch = stock.batches;
+        for spares in &mut stock.shelves {
+            spares.retain(|spare| {
+                batch - spare.since_batch < IDLE_BATCHES && now - spare.since < IDLE_TIME
+            });
+        }
+    }
+
+    /// Unmaps every spare slab.
+    pub fn clear(&self) {
+        lock(&self.stock).shelves.iter_mut().for_each(Vec::clear);
+    }
+
+    /// Unmaps every spare slab, and from now on each one that comes back.
+    pub fn close(&self) {
+        lock(&self.stock).closed = true;
+        self.clear();
+    }
+
+    /// Whether this is a child of `fork`, where the locks may be held by threads that are gone.
+    pub fn forked(&self) -> bool {
+        self.process != std::process::id()
+    }
+}
+
+/// A share in a slab. The last share to be dropped puts the slab back on its shelf.
+#[derive(Clone, Debug)]
+pub(super) struct Slab {
+    pages: Option<Arc<Pages>>,
+    shelves: Arc<Shelves>,
+    shelf: usize,
+}
+
+impl Slab {
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.pages.as_ref().expect("only drop takes the pages").start()
+    }
+}
+
+impl Drop for Slab {
+    fn drop(&mut self) {
+        let Some(mut pages) = self.pages.take() else { return };
+        if self.shelves.forked() {
+            return;
+        }
+        // Shares are given up under the lock, so exactly one of them finds itself the last.
+        let mut stock = lock(&self.shelves.stock);
+        if Arc::get_mut(&mut pages).is_some() && !stock.closed {
+            let spare = Spare { pages, since: Instant::now(), since_batch: stock.batches };
+            stock.shelves[self.shelf].push(spare);
+        } else {
+            drop(pages);
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Batches and their columns.
+
+use std::ffi::{CString, c_char};
+use std::ptr;
+use std::sync::{Arc, OnceLock};
+
+use super::dlpack::{DLManagedTensorVersioned, DLTensor, Managed, delete, export};
+use super::guard::{
+    Extensible, c_string, given, given_text, guard, output, release, write_sized,
+};
+use super::status::flatbatch_error;
+use crate::batch::{Batch, Layout, Part, Tensor};
+use crate::types::{Error, Result};
+
+/// Rows of one shape: `values` is `[rows, ...]`.
+pub const FLATBATCH_DENSE: i32 = 0;
+/// Rows of any shape: flat `values`, with `offsets` and `shapes`.
+pub const FLATBATCH_RAGGED: i32 = 1;
+/// UTF-8 strings without a NUL at their end: uint8 `values`, with `offsets`.
+pub const FLATBATCH_TEXT: i32 = 2;
+/// Byte strings: uint8 `values`, with `offsets`.
+pub const FLATBATCH_BYTES: i32 = 3;
+
+/// A column's `values`, for `flatbatch_batch_retain`.
+pub const FLATBATCH_VALUES: i32 = 0;
+/// A column's `offsets`.
+pub const FLATBATCH_OFFSETS: i32 = 1;
+/// A column's `shapes`.
+pub const FLATBATCH_SHAPES: i32 = 2;
+
+const PARTS: [Part; 3] = [Part::Values, Part::Offsets, Part::Shapes];
+
+/// One batch. It stays valid until it is released, even after its loader is.
+pub struct flatbatch_batch {
+    batch: Batch,
+    names: Arc<[CString]>,
+    warnings: Vec<CString>,
+    /// What the `DLTensor`s of lent columns point into.
+    tensors: OnceLock<Vec<[Option<Tensor>; 3]>>,
+}
+
+/// What a batch holds.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct flatbatch_batch_info {
+    /// The caller sets this to `sizeof(flatbatch_batch_info)`.
+    pub size: usize,
+    /// The number of samples.
+    pub rows: usize,
+    /// The number of columns, which are in the order of the spec.
+    pub columns: usize,
+    /// The number of bad records for which others stand in.
+    pub skipped: usize,
+}
+
+// SAFETY: it is `repr(C)`, begins with its size, and holds only integers.
+unsafe impl Extensible for flatbatch_batch_info {}
+
+/// A column's buffers, which it does not own. One that its layout lacks is all zeros.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct flatbatch_column {
+    /// The caller sets this to `sizeof(flatbatch_column)`.
+    pub size: usize,
+    /// The names of nested columns are joined with dots.
+    pub name: *const c_char,
+    /// `FLATBATCH_DENSE`, `FLATBATCH_RAGGED`, `FLATBATCH_TEXT` or `FLATBATCH_BYTES`.
+    pub layout: i32,
+    /// Not zero if each row is an image of shape `[C, H, W]` that is stored as `[H, W, C]`. The
+    /// strides of a dense column say so too.
+    pub channels_last: i32,
+    /// All the rows, back to back.
+    pub values: DLTensor,
+    /// int64 `[rows + 1]`: the element of `values` at which each row begins, and then the end.
+    pub offsets: DLTensor,
+    /// int64 `[rows, axes]`: the shape of each row.
+    pub shapes: DLTensor,
+}
+
+// SAFETY: it is `repr(C)`, begins with its size, and holds only integers and raw pointers.
+unsafe impl Extensible for flatbatch_column {}
+
+pub(super) fn layout_code(layout: &Layout) -> i32 {
+    match layout {
+        Layout::Dense { .. } => FLATBATCH_DENSE,
+        Layout::Ragged { .. } => FLATBATCH_RAGGED,
+        Layout::Strings { text: true } => FLATBATCH_TEXT,
+        Layout::Strings { text: false } => FLATBATCH_BYTES,
+    }
+}
+
+impl flatbatch_batch {
+    pub(super) fn new(batch: Batch, names: &Arc<[CString]>, warnings: &[String]) -> Self {
+        let warnings = warnings.iter().map(c_string).collect();
+        Self { batch, names: Arc::clone(names), warnings, tensors: OnceLock::new() }
+    }
+
+    fn check(&self, column: usize) -> Result<()> {
+        match self.names.len() {
+            count if column < count => Ok(()),
+            count => Err(Error::spec(format!("there is no column {column} among {count}"))),
+        }
+    }
+
+    pub(super) fn retain<M: Managed>(&self, column: usize, part: i32) -> Result<*mut M> {
+        self.check(column)?;
+        let known = usize::try_from(part).ok().and_then(|part| PARTS.get(part));
+        let kept = known.and_then(|&part| self.batch.keep(column, part));
+        let lacks = || Error::spec(format!("column {:?} has no part {part}", self.names[column]));
+        kept.map(export).ok_or_else(lacks)
+    }
+}
+
+/// Fills `info`, whose `size` must be set.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_batch_describe(
+    batch: *const flatbatch_batch,
+    info: *mut flatbatch_batch_info,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        guard(error, || {
+            let flatbatch_batch { batch, names, warnings, .. } = given(batch, "batch")?;
+            let (rows, columns, skipped) = (batch.rows(), names.len(), warnings.len());
+            write_sized(info, &flatbatch_batch_info { size: 0, rows, columns, skipped }, "info")
+        })
+    }
+}
+
+/// Finds the number of the column called `name`, which is the same in every batch of a loader.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_batch_find(
+    batch: *const flatbatch_batch,
+    name: *const c_char,
+    index: *mut usize,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        guard(error, || {
+            let index = output(index, 0, "index")?;
+            *index = given(batch, "batch")?.batch.schema().find(given_text(name, "name")?)?;
+            Ok(())
+        })
+    }
+}
+
+/// Fills `column`, whose `size` must be set. All that it points to is valid until the batch is
+/// released.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_batch_column(
+    batch: *const flatbatch_batch,
+    index: usize,
+    column: *mut flatbatch_column,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    let describe = |own: &flatbatch_batch| {
+        own.check(index)?;
+        let of_column = |column| PARTS.map(|part| own.batch.tensor(column, part));
+        let tensors = own.tensors.get_or_init(|| (0..own.names.len()).map(of_column).collect());
+        let [values, offsets, shapes] =
+            tensors[index].each_ref().map(|t| t.as_ref().map_or(DLTensor::ABSENT, DLTensor::of));
+        let known = &own.batch.schema().columns[index];
+        let (layout, channels_last) = (layout_code(&known.layout), known.channels_last.into());
+        let name = own.names[index].as_ptr();
+        Ok(flatbatch_column { size: 0, name, layout, channels_last, values, offsets, shapes })
+    };
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { guard(error, || write_sized(column, &given(batch, "batch").and_then(describe)?, "column")) }
+}
+
+/// Keeps one buffer of a column valid on its own, for as long as the caller likes.
+///
+/// `part` is `FLATBATCH_VALUES`, `FLATBATCH_OFFSETS` or `FLATBATCH_SHAPES`. A buffer under 64 KiB
+/// is copied; a larger one is shared with the batch, and is not used again until it is released.
+/// Release the tensor from any thread, with its own deleter or `flatbatch_tensor_release`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_batch_retain(
+    batch: *const flatbatch_batch,
+    index: usize,
+    part: i32,
+    tensor: *mut *mut DLManagedTensorVersioned,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        guard(error, || {
+            let tensor = output(tensor, ptr::null_mut(), "tensor")?;
+            *tensor = given(batch, "batch")?.retain(index, part)?;
+            Ok(())
+        })
+    }
+}
+
+/// Releases a tensor from `flatbatch_batch_retain`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_tensor_release(tensor: *mut DLManagedTensorVersioned) {
+    // SAFETY: the caller gives up null or a retained tensor.
+    unsafe { delete(tensor) }
+}
+
+/// Says which record was skipped, and why. `index` is below the batch's `skipped`, and the message
+/// is valid until the batch is released.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_batch_warning(
+    batch: *const flatbatch_batch,
+    index: usize,
+    message: *mut *const c_char,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        guard(error, || {
+            let message = output(message, ptr::null(), "message")?;
+            let warning = given(batch, "batch")?.warnings.get(index);
+            *message = warning.ok_or_else(|| Error::spec(format!("there is no warning {index}")))?.as_ptr();
+            Ok(())
+        })
+    }
+}
+
+/// Gives a batch's memory back to its loader, but for the buffers that are retained.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_batch_release(batch: *mut flatbatch_batch) {
+    // SAFETY: the caller gives up null or a live batch.
+    unsafe { release(batch) }
+}

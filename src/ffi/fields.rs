@@ -1,0 +1,60 @@
+//! A caller's buffers, checked and copied into the fields of a dataset.
+
+use super::batch::{FLATBATCH_BYTES, FLATBATCH_DENSE, FLATBATCH_RAGGED, FLATBATCH_TEXT, flatbatch_column};
+use super::guard::given_text;
+use crate::types::{Array, DType, Error, Result};
+use crate::Columns;
+
+/// # Safety
+/// The column's pointers are null or hold what it says.
+pub(super) unsafe fn add(columns: Columns, column: &flatbatch_column) -> Result<Columns> {
+    let mut extents = [Vec::new(), Vec::new(), Vec::new()];
+    let [of_values, of_offsets, of_shapes] = &mut extents;
+    // SAFETY: the caller's promise.
+    let name = unsafe { given_text(column.name, "name") }?;
+    let named = |error: Error| error.at(format_args!("field {name:?}"));
+    // SAFETY: the caller's promise.
+    let values = unsafe { column.values.to_array(of_values, "values") }.map_err(named)?;
+    if column.layout == FLATBATCH_DENSE {
+        return columns.dense(name, values);
+    }
+    // SAFETY: the caller's promise.
+    let offsets = unsafe { column.offsets.to_array(of_offsets, "offsets") }.map_err(named)?;
+    let rows = split(values, offsets).map_err(named)?;
+    match column.layout {
+        FLATBATCH_BYTES => Ok(columns.bytes(name, rows)),
+        FLATBATCH_TEXT => match rows.clone().position(|row| str::from_utf8(row).is_err()) {
+            Some(record) => Err(named(Error::spec(format!("record {record} is not UTF-8")))),
+            None => Ok(columns.text(name, rows.flat_map(str::from_utf8))),
+        },
+        FLATBATCH_RAGGED => {
+            // SAFETY: the caller's promise.
+            let shapes = unsafe { column.shapes.to_array(of_shapes, "shapes") }.map_err(named)?;
+            let extents = counts(shapes, "shapes").map_err(named)?;
+            let axes = shapes.shape().get(1).copied().filter(|&axes| axes > 0 && extents.len() == axes * rows.len());
+            let axes = axes.ok_or_else(|| named(Error::spec("`shapes` is not [rows, axes]")))?;
+            let arrays = extents.chunks_exact(axes).zip(rows);
+            let arrays = arrays.map(|(shape, row)| Array::from_bytes(values.dtype(), shape, row));
+            if let Some(record) = arrays.clone().position(|array| array.is_err()) {
+                return Err(named(Error::spec(format!("record {record} is not the size of its shape"))));
+            }
+            columns.ragged(name, arrays.flatten())
+        }
+        other => Err(named(Error::spec(format!("there is no layout {other}")))),
+    }
+}
+
+fn counts<'a>(array: Array<'a>, name: &str) -> Result<&'a [usize]> {
+    let numbers = array.values::<i64>().ok().filter(|numbers| numbers.iter().all(|&n| n >= 0));
+    let wrong = || Error::spec(format!("`{name}` must be aligned {}, and not negative", DType::I64));
+    numbers.map(bytemuck::cast_slice).ok_or_else(wrong)
+}
+
+/// The bytes of each row.
+fn split<'a>(values: Array<'a>, offsets: Array<'a>) -> Result<impl ExactSizeIterator<Item = &'a [u8]> + Clone> {
+    let (offsets, bytes, size) = (counts(offsets, "offsets")?, values.bytes(), values.dtype().size());
+    if !offsets.is_sorted() || offsets.last().is_none_or(|&end| end > bytes.len() / size) {
+        return Err(Error::spec("`offsets` must rise, and end within `values`"));
+    }
+    Ok(offsets.windows(2).map(move |row| &bytes[row[0] * size..row[1] * size]))
+}

@@ -1,0 +1,243 @@
+//! Loaders.
+
+use std::ffi::{CString, c_char};
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::batch::{flatbatch_batch, layout_code};
+use super::dataset::flatbatch_dataset;
+use super::guard::{
+    Extensible, boxed, c_string, given, given_text, guard, guard_status, output,
+    read_sized, release,
+};
+use super::status::{FLATBATCH_END_OF_EPOCH, FLATBATCH_OK, FLATBATCH_TIMEOUT, flatbatch_error};
+use super::text::{answer, flatbatch_text};
+use crate::loader::{Loader, Next, skips};
+use crate::plan::Spec;
+use crate::types::{Result, json};
+
+/// Makes batches on its own threads, ahead of their use. After `fork`, the child's calls fail
+/// with `FLATBATCH_ERROR_USAGE`, and its release does nothing to the parent.
+pub struct flatbatch_loader {
+    loader: Loader,
+    names: Arc<[CString]>,
+    quiet: bool,
+}
+
+/// What a loader needs that JSON cannot hold. Zero is the default of every field.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct flatbatch_loader_options {
+    /// The caller sets this to `sizeof(flatbatch_loader_options)`.
+    pub size: usize,
+    /// Takes the place of the spec's `source`.
+    pub dataset: *const flatbatch_dataset,
+    /// Not zero keeps skipped records off standard error. See `flatbatch_batch_warning`.
+    pub quiet: i64,
+}
+
+// SAFETY: it is `repr(C)`, begins with its size, and holds only integers and raw pointers.
+unsafe impl Extensible for flatbatch_loader_options {}
+
+/// The body of a function that does something to a loader, and gives nothing back.
+///
+/// # Safety
+/// The header's rules hold for both pointers.
+unsafe fn act(loader: *const flatbatch_loader, error: *mut *mut flatbatch_error, act: impl FnOnce(&Loader) -> Result<()>) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe { guard(error, || act(&given(loader, "loader")?.loader)) }
+}
+
+/// Checks a JSON spec, opens its source and starts the threads.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_new(
+    spec: *const c_char,
+    loader: *mut *mut flatbatch_loader,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    let no_options = size_of::<usize>();
+    // SAFETY: the caller keeps the header's rules, and a size alone is a whole struct of options.
+    unsafe { flatbatch_loader_new_with(spec, ptr::from_ref(&no_options).cast(), loader, error) }
+}
+
+/// As `flatbatch_loader_new`, with options. They are not used after the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_new_with(
+    spec: *const c_char,
+    options: *const flatbatch_loader_options,
+    loader: *mut *mut flatbatch_loader,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        guard(error, || {
+            let made = output(loader, ptr::null_mut(), "loader")?;
+            let options = read_sized(options, "options")?;
+            let data = options.dataset.as_ref().map(|data| data.0.clone());
+            let spec = Spec::from_json(given_text(spec, "spec")?, data, &[])?;
+            let names = spec.columns.iter().map(|(name, _)| c_string(name)).collect();
+            *made = boxed(flatbatch_loader { loader: Loader::new(&spec)?, names, quiet: options.quiet != 0 });
+            Ok(())
+        })
+    }
+}
+
+/// Gives an object with `steps`, the batches in an epoch, and `columns`: a list of objects with
+/// `name`, `layout` (a number, as in `flatbatch_column`), `dtype` and `channels_last`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_describe(
+    loader: *const flatbatch_loader,
+    json: *mut *mut flatbatch_text,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    let describe = |flatbatch_loader { loader, .. }: &flatbatch_loader| {
+        let columns = loader.pool().schema().columns.iter().map(|column| {
+            let (layout, dtype) = (layout_code(&column.layout), column.dtype());
+            json!({"name": column.name, "layout": layout, "dtype": dtype, "channels_last": column.channels_last})
+        });
+        Ok(json!({"steps": loader.steps(), "columns": columns.collect::<Vec<_>>()}))
+    };
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { answer((loader, "loader"), json, error, describe) }
+}
+
+/// Gives the number of batches in an epoch, which is the same on every rank.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_steps(
+    loader: *const flatbatch_loader,
+    steps: *mut u64,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { act(loader, error, |loader| output(steps, loader.steps(), "steps").map(drop)) }
+}
+
+/// Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in
+/// keeps the state's place.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_set_epoch(
+    loader: *const flatbatch_loader,
+    epoch: u64,
+    step: u64,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { act(loader, error, |loader| loader.set_epoch(epoch, step)) }
+}
+
+/// Begins the next pass, and ends the one before. That one counts as an epoch if it gave a batch
+/// or an error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_start_epoch(
+    loader: *const flatbatch_loader,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { act(loader, error, Loader::start_epoch) }
+}
+
+/// Waits up to `timeout_ms` for the pass's next batch; a negative time waits for ever.
+///
+/// Returns `FLATBATCH_OK` with a batch, `FLATBATCH_END_OF_EPOCH`, `FLATBATCH_TIMEOUT` or an error.
+/// Errors come in the order of the batches. One ends the pass, and the loader stays usable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_next(
+    loader: *const flatbatch_loader,
+    timeout_ms: i64,
+    batch: *mut *mut flatbatch_batch,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    let next = |own: &flatbatch_loader, place: &mut *mut flatbatch_batch| {
+        Ok(match own.loader.next(u64::try_from(timeout_ms).ok().map(Duration::from_millis))? {
+            Next::EndOfEpoch => FLATBATCH_END_OF_EPOCH,
+            Next::Timeout => FLATBATCH_TIMEOUT,
+            Next::Batch(batch, warnings) => {
+                skips::warn(if own.quiet { &[] } else { &warnings });
+                *place = boxed(flatbatch_batch::new(batch, &own.names, &warnings));
+                FLATBATCH_OK
+            }
+        })
+    };
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        guard_status(error, || {
+            let place = output(batch, ptr::null_mut(), "batch")?;
+            next(given(loader, "loader")?, place)
+        })
+    }
+}
+
+/// Gives the place after the last batch that was handed out: an object of a few numbers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_state(
+    loader: *const flatbatch_loader,
+    json: *mut *mut flatbatch_text,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { answer((loader, "loader"), json, error, |own| Ok(json!(own.loader.state()?))) }
+}
+
+/// Makes the next pass go on from a saved state, at any world size, batch size or thread count.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_load_state(
+    loader: *const flatbatch_loader,
+    state: *const c_char,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        act(loader, error, |loader| {
+            let state = json::parse("state", given_text(state, "state")?)?;
+            loader.load_state(&json::typed("key", &state).map_err(|e| e.at("the state"))?)
+        })
+    }
+}
+
+/// Gives an object with `samples`, `skipped`, `seconds_waited`, `cpu_seconds` by stage, `threads`,
+/// `memory_planned`, `memory_in_use`, `memory_limit` and `batches_held`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_stats(
+    loader: *const flatbatch_loader,
+    json: *mut *mut flatbatch_text,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { answer((loader, "loader"), json, error, |own| Ok(json!(own.loader.stats()?))) }
+}
+
+/// Gives a list of the latest skipped records, each with its cause.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_errors(
+    loader: *const flatbatch_loader,
+    json: *mut *mut flatbatch_text,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { answer((loader, "loader"), json, error, |own| Ok(json!(own.loader.errors()?))) }
+}
+
+/// Stops the threads, waits for them, and frees the memory that nobody holds. A call that is
+/// waiting for a batch on another thread fails with `FLATBATCH_ERROR_USAGE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_close(
+    loader: *const flatbatch_loader,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    let close = |loader: &Loader| {
+        loader.close();
+        Ok(())
+    };
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { act(loader, error, close) }
+}
+
+/// Closes a loader and frees it. Its batches and retained tensors stay valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_release(loader: *mut flatbatch_loader) {
+    // SAFETY: the caller gives up null or a live loader.
+    unsafe { release(loader) }
+}

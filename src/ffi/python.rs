@@ -1,0 +1,78 @@
+//! DLPack capsules for the Python package. These are private to it, and not in the header.
+//!
+//! A capsule's destructor must be native code: one made with ctypes fails when it runs while an
+//! exception is in flight. The library does not link to Python, which lends it three functions.
+//!
+//! cbindgen:ignore
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr;
+use std::sync::OnceLock;
+
+use super::batch::flatbatch_batch;
+use super::dlpack::{DLManagedTensor, DLManagedTensorVersioned, Managed, delete};
+
+type Object = *mut c_void;
+type New = unsafe extern "C" fn(*mut c_void, *const c_char, unsafe extern "C" fn(Object)) -> Object;
+type IsValid = unsafe extern "C" fn(Object, *const c_char) -> c_int;
+type GetPointer = unsafe extern "C" fn(Object, *const c_char) -> *mut c_void;
+
+static CAPSULES: OnceLock<(New, IsValid, GetPointer)> = OnceLock::new();
+
+trait Capsuled: Managed {
+    /// What the capsule is called until a consumer takes its tensor.
+    const NAME: &CStr;
+}
+
+impl Capsuled for DLManagedTensor {
+    const NAME: &CStr = c"dltensor";
+}
+
+impl Capsuled for DLManagedTensorVersioned {
+    const NAME: &CStr = c"dltensor_versioned";
+}
+
+/// Takes `PyCapsule_New`, `PyCapsule_IsValid` and `PyCapsule_GetPointer`.
+#[unsafe(no_mangle)]
+pub extern "C" fn flatbatch_python_init(new: Option<New>, is_valid: Option<IsValid>, get_pointer: Option<GetPointer>) {
+    if let (Some(new), Some(is_valid), Some(get_pointer)) = (new, is_valid, get_pointer) {
+        CAPSULES.get_or_init(|| (new, is_valid, get_pointer));
+    }
+}
+
+/// As `flatbatch_batch_retain`, but gives a new capsule, or null. The GIL must be held.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_capsule(batch: *const flatbatch_batch, index: usize, part: i32, versioned: i32) -> Object {
+    // SAFETY: the caller passes null or a live batch, and holds the GIL.
+    let capsule = unsafe {
+        batch.as_ref().and_then(|batch| match versioned {
+            0 => capsule::<DLManagedTensor>(batch, index, part),
+            _ => capsule::<DLManagedTensorVersioned>(batch, index, part),
+        })
+    };
+    capsule.unwrap_or(ptr::null_mut())
+}
+
+/// # Safety
+/// The GIL is held.
+unsafe fn capsule<M: Capsuled>(batch: &flatbatch_batch, index: usize, part: i32) -> Option<Object> {
+    let (&(new, ..), managed) = (CAPSULES.get()?, batch.retain::<M>(index, part).ok()?);
+    // SAFETY: the GIL is held and the name is static. If there is no capsule, the tensor is ours.
+    unsafe {
+        let capsule = new(managed.cast(), M::NAME.as_ptr(), destroy::<M>);
+        if capsule.is_null() {
+            delete(managed);
+        }
+        Some(capsule)
+    }
+}
+
+unsafe extern "C" fn destroy<M: Capsuled>(capsule: Object) {
+    let Some(&(_, is_valid, get_pointer)) = CAPSULES.get() else { return };
+    // SAFETY: Python holds the GIL here. A capsule that still has its name still owns its tensor.
+    unsafe {
+        if is_valid(capsule, M::NAME.as_ptr()) != 0 {
+            delete(get_pointer(capsule, M::NAME.as_ptr()).cast::<M>());
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! The consumer's side of prefetching: launching batches in order, and collecting them.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::queue::{Flight, Job, Mishaps, Queue};
+use super::threads::Threads;
+use super::{CpuSeconds, Stats, worker};
+use crate::batch::{Batch, Pool, Schema};
+use crate::order::{Permutation, Position, Schedule, Tail};
+use crate::plan::{Plan, Settings, Spec};
+use crate::sys::{self, OutOfMemory};
+use crate::types::{ByteSize, Error, ErrorKind, Result, keyed, lock};
+use crate::Dataset;
+
+/// What the keys of an epoch's order and of its draws are told apart by.
+const ORDER: u64 = 0;
+const DRAWS: u64 = 1;
+
+/// All that the consumer and the workers share.
+pub(super) struct Shared {
+    pub plan: Plan,
+    pub pool: Pool,
+    pub schedule: Schedule,
+    pub settings: Settings,
+    pub queue: Mutex<Queue>,
+    /// Wakes a worker.
+    pub work: Condvar,
+    /// Wakes the consumer.
+    pub progress: Condvar,
+    pub closed: AtomicBool,
+    /// By stage.
+    pub cpu_nanos: [AtomicU64; 4],
+}
+
+pub(super) struct Engine {
+    shared: Arc<Shared>,
+    threads: Threads,
+    memory_planned: u64,
+}
+
+impl Engine {
+    pub fn new(spec: &Spec, schedule: Schedule) -> Result<Self> {
+        let (plan, settings) = (Plan::new(spec)?, spec.settings.clone());
+        let most = if schedule.tail == Tail::Pad { u64::MAX } else { schedule.records };
+        let rows = schedule.batch_size.min(most) as usize;
+        let (schema, budget) = (Schema::new(plan.columns(), rows, settings.channels_last)?, settings.budget());
+        let (batch, limit) = (schema.fixed_bytes(), budget.limit());
+        if batch > limit {
+            let (batch, limit) = (ByteSize(batch), ByteSize(limit));
+            let cause = format!("one batch of {rows} needs {batch}, but memory_limit is {limit}");
+            return Err(Error::new(ErrorKind::MemoryLimit, cause).remedy("Raise memory_limit, or lower batch_size."));
+        }
+
+        // However small the batches, each worker has one sample to do and one waiting.
+        let workers = settings.threads();
+        let depth = match settings.prefetch {
+            0 => 0,
+            asked => asked.max((2 * workers).div_ceil(settings.batch_size)),
+        };
+        let memory_planned = batch * (depth as u64 + 2).min(limit / batch.max(1));
+        let shared = Arc::new(Shared {
+            plan,
+            pool: Pool::within(schema, budget),
+            schedule,
+            settings,
+            queue: Mutex::new(Queue::new(depth, workers)),
+            work: Condvar::new(),
+            progress: Condvar::new(),
+            closed: AtomicBool::new(false),
+            cpu_nanos: Default::default(),
+        });
+        let for_workers = Arc::clone(&shared);
+        let threads = Threads::start(workers, move || worker::serve(&for_workers))?;
+        Ok(Self { shared, threads, memory_planned })
+    }
+
+    pub fn schedule(&self) -> &Schedule {
+        &self.shared.schedule
+    }
+
+    pub fn dataset(&self) -> &Dataset {
+        &self.shared.plan.data
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.shared.pool
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        match self.shared.closed.load(Relaxed) {
+            true => Err(Error::new(ErrorKind::Usage, "the loader is closed").remedy("Make a new one.")),
+            false => Ok(()),
+        }
+    }
+
+    /// The batch at `position` with its skipped records, or `None` at the deadline.
+    pub fn fetch(&self, position: Position, deadline: Option<Instant>) -> Result<Option<(Batch, Vec<Error>)>> {
+        let mut queue = lock(&self.shared.queue);
+        if queue.flights.front().is_some_and(|flight| flight.position != position) {
+            queue.cancel();
+        }
+        loop {
+            self.check_open()?;
+            // Cancelled work must let go of its memory before more is asked for.
+            let draining = queue.flights.is_empty() && queue.busy > 0;
+            let outcome = if draining { None } else { self.collect(&mut queue, position) };
+            match outcome {
+                None if deadline.is_some_and(|deadline| Instant::now() >= deadline) => return Ok(None),
+                None => queue = self.wait(queue, deadline),
+                Some(Err(error)) if error.kind() == ErrorKind::MemoryLimit => {
+                    queue.cancel();
+                    if !queue.throttle.tighten() {
+                        return Err(self.out_of_memory(error));
+                    }
+                }
+                Some(outcome) => {
+                    queue.throttle.relax();
+                    let depth = if outcome.is_ok() { queue.throttle.depth } else { 0 };
+                    // A batch that finds no memory now is launched when its turn comes.
+                    self.launch(&mut queue, self.schedule().after(position), depth).ok();
+                    return outcome.map(Some);
+                }
+            }
+        }
+    }
+
+    pub fn stats(&self, samples: u64, skipped: u64, waited: Duration) -> Stats {
+        let seconds = self.shared.cpu_nanos.each_ref().map(|nanos| nanos.load(Relaxed) as f64 / 1e9);
+        let ([read, decode, transform, pack], budget) = (seconds, self.pool().budget());
+        Stats {
+            samples,
+            skipped,
+            seconds_waited: waited.as_secs_f64(),
+            cpu_seconds: CpuSeconds { read, decode, transform, pack },
+            threads: self.threads.count(),
+            memory_planned: self.memory_planned,
+            memory_in_use: budget.used(),
+            memory_limit: budget.limit(),
+            batches_held: self.pool().held(),
+        }
+    }
+
+    /// Tells the workers to stop, without waiting for them.
+    pub fn stop(&self) {
+        if self.pool().forked() {
+            return;
+        }
+        let mut queue = lock(&self.shared.queue);
+        self.shared.closed.store(true, Relaxed);
+        self.pool().close();
+        queue.cancel();
+        queue.scratches.clear();
+        self.shared.work.notify_all();
+        self.shared.progress.notify_all();
+    }
+
+    pub fn close(&self) {
+        self.stop();
+        if !self.pool().forked() && self.threads.join() {
+            sys::trim_heap();
+        }
+    }
+
+    /// Keeps the queue full, and takes its first flight if that has landed.
+    fn collect(&self, queue: &mut Queue, position: Position) -> Option<Result<(Batch, Vec<Error>)>> {
+        if queue.flights.is_empty() && queue.throttle.is_retrying() {
+            queue.scratches.clear();
+            self.pool().release_spares();
+            sys::trim_heap();
+        }
+        let launched = self.launch(queue, position, queue.throttle.depth.max(1));
+        let Some(first) = queue.flights.front_mut() else { return launched.err().map(|e| Err(e.into())) };
+        let outcome = first.outcome.take()?;
+        let mut skipped = queue.flights.pop_front()?.mishaps.skipped;
+        skipped.sort_unstable_by_key(|(row, _)| *row);
+        Some(outcome.map(|batch| (batch, skipped.into_iter().map(|(_, error)| error).collect())))
+    }
+
+    /// Launches batches until `depth` are in flight. In an empty queue they begin at `first`.
+    fn launch(&self, queue: &mut Queue, first: Position, depth: usize) -> Result<(), OutOfMemory> {
+        let Shared { schedule, settings, pool, work, .. } = &*self.shared;
+        while queue.flights.len() < depth {
+            let position = queue.flights.back().map_or(first, |last| schedule.after(last.position));
+            let (share, epoch) = (schedule.share(position.offset), keyed(settings.seed, position.epoch));
+            let (rows, shuffled) = (share.rows, || Permutation::new(schedule.records, keyed(epoch, ORDER)));
+            let job = Job {
+                arena: pool.take(rows)?,
+                share,
+                permutation: settings.shuffle.then(shuffled),
+                draws: keyed(epoch, DRAWS),
+                wanted: AtomicUsize::new(rows),
+            };
+            let mut shared = queue.emptied.pop().unwrap_or_default();
+            *Arc::get_mut(&mut shared).expect("an emptied job has one owner") = Some(job);
+            queue.launched += 1;
+            queue.flights.push_back(Flight {
+                id: queue.launched,
+                position,
+                job: Some(shared),
+                rows_left: rows,
+                mishaps: Mishaps::default(),
+                outcome: None,
+            });
+            if queue.asleep > 0 {
+                work.notify_one();
+            }
+        }
+        Ok(())
+    }
+
+    fn wait<'q>(&self, mut queue: MutexGuard<'q, Queue>, deadline: Option<Instant>) -> MutexGuard<'q, Queue> {
+        let time = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+        queue.consumer_waits = true;
+        queue = self.shared.progress.wait_timeout(queue, time).unwrap_or_else(PoisonError::into_inner).0;
+        queue.consumer_waits = false;
+        queue
+    }
+
+    fn out_of_memory(&self, error: Error) -> Error {
+        let (limit, held) = (ByteSize(self.pool().budget().limit()), self.pool().held());
+        let batches = if held == 1 { "batch is" } else { "batches are" };
+        let cause = format!("{}, beyond the memory_limit of {limit}; {held} {batches} held", error.cause());
+        let remedy = match held {
+            0 => "Raise memory_limit, or lower batch_size.",
+            _ => "Let go of earlier batches or clone just what you keep of them, or raise memory_limit.",
+        };
+        Error::new(ErrorKind::MemoryLimit, cause).remedy(remedy)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.close();
+        if self.pool().forked() {
+            self.threads.abandon();
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! The loader: epochs, prefetch, bad records and stats.
+
+mod builder;
+mod cursor;
+mod engine;
+mod queue;
+pub(crate) mod skips;
+mod state;
+mod stats;
+mod threads;
+mod worker;
+
+use std::fmt;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+pub use builder::Builder;
+use cursor::Cursor;
+use engine::Engine;
+use skips::Skips;
+pub use state::State;
+pub use stats::{CpuSeconds, Stats};
+
+use crate::batch::{Batch, BatchStruct, Reader};
+use crate::order::Position;
+use crate::plan::Spec;
+use crate::types::{Error, ErrorKind, Result, lock};
+use crate::Dataset;
+
+/// Makes batches on its own threads, ahead of their use.
+///
+/// ```
+/// use flatbatch::{Dataset, Dense, Loader};
+///
+/// let mut loader = Loader::builder(Dataset::range(10)?)
+///     .column("number", "_index")
+///     .batch_size(4)
+///     .shuffle(true)
+///     .build()?;
+/// for _ in 0..3 {
+///     let mut sum = 0;
+///     for batch in loader.epoch() {
+///         sum += batch?.column::<Dense<i64>>("number")?.values().iter().sum::<i64>();
+///     }
+///     assert_eq!(sum, 45);
+/// }
+/// # Ok::<(), flatbatch::Error>(())
+/// ```
+pub struct Loader {
+    engine: Engine,
+    front: Mutex<Front>,
+    /// Of the dataset and the order.
+    fingerprint: u64,
+}
+
+/// What changes as batches are handed out.
+struct Front {
+    cursor: Cursor,
+    skips: Skips,
+    samples: u64,
+    waited: Duration,
+}
+
+/// What a wait for a batch comes to.
+pub(crate) enum Next {
+    /// With a warning for each record that was skipped in it.
+    Batch(Batch, Vec<String>),
+    EndOfEpoch,
+    Timeout,
+}
+
+impl Loader {
+    /// Starts to describe a loader of `data`.
+    pub fn builder(data: Dataset) -> Builder {
+        Builder::new(data)
+    }
+
+    /// The loader that a JSON spec describes. It gives the same batches in every language.
+    pub fn from_json(spec: &str) -> Result<Self> {
+        Builder::from_json(spec)?.build()
+    }
+
+    pub(crate) fn new(spec: &Spec) -> Result<Self> {
+        spec.settings.check()?;
+        let schedule = spec.settings.schedule(spec.data.len())?;
+        let skips = Skips::new(spec.settings.max_error_rate);
+        let front = Front { cursor: Cursor::new(schedule), skips, samples: 0, waited: Duration::ZERO };
+        let engine = Engine::new(spec, schedule)?;
+        Ok(Self { engine, front: Mutex::new(front), fingerprint: state::fingerprint(spec) })
+    }
+
+    /// The batches of the next epoch.
+    ///
+    /// An epoch that is left early counts, and so does one that ends in an error; one from which
+    /// no batch was taken does not. Each skipped record is warned of on standard error.
+    pub fn epoch(&mut self) -> Epoch<'_> {
+        Epoch { loader: self, started: false, ended: false }
+    }
+
+    /// Makes the next pass begin at `step` of `epoch`.
+    ///
+    /// Step 0 of the epoch that a [loaded state](Self::load_state) is in keeps the state's place,
+    /// so that a loop which names each epoch resumes correctly.
+    pub fn set_epoch(&self, epoch: u64, step: u64) -> Result<()> {
+        self.front()?.cursor.set_epoch(epoch, step)
+    }
+
+    /// The batches in an epoch, which is the same on every rank.
+    pub fn steps(&self) -> u64 {
+        self.engine.schedule().steps_from(0)
+    }
+
+    /// The records that are loaded.
+    pub fn dataset(&self) -> &Dataset {
+        self.engine.dataset()
+    }
+
+    /// Checks a [`batch_struct!`](crate::batch_struct) against the columns, once for all batches.
+    pub fn reader<T: BatchStruct>(&self) -> Result<Reader<T>> {
+        self.engine.pool().reader()
+    }
+
+    /// The place after the last batch that was handed out. Prefetched batches do not count.
+    pub fn state(&self) -> Result<State> {
+        Ok(State::new(self.fingerprint, self.front()?.cursor.place()))
+    }
+
+    /// Makes the next pass go on from `state`, at any world size, batch size or thread count.
+    pub fn load_state(&self, state: &State) -> Result<()> {
+        let position: Position = state.position(self.fingerprint, self.dataset().len())?;
+        self.front()?.cursor.restore(position);
+        Ok(())
+    }
+
+    /// Counts, times and memory so far.
+    pub fn stats(&self) -> Result<Stats> {
+        let front = self.front()?;
+        Ok(self.engine.stats(front.samples, front.skips.count(), front.waited))
+    }
+
+    /// The latest records that were skipped, and why.
+    pub fn errors(&self) -> Result<Vec<String>> {
+        Ok(self.front()?.skips.latest())
+    }
+
+    /// Stops the threads, waits for them, and frees the memory. Batches that are held stay valid.
+    pub fn close(&self) {
+        self.engine.close();
+    }
+
+    pub(crate) fn pool(&self) -> &crate::Pool {
+        self.engine.pool()
+    }
+
+    pub(crate) fn start_epoch(&self) -> Result<()> {
+        self.engine.check_open()?;
+        self.front()?.cursor.start();
+        Ok(())
+    }
+
+    /// Waits for the next batch of the epoch that has been started.
+    pub(crate) fn next(&self, timeout: Option<Duration>) -> Result<Next> {
+        let front = &mut *self.front()?;
+        self.engine.check_open()?;
+        let Some(position) = front.cursor.upcoming()? else { return Ok(Next::EndOfEpoch) };
+        let begun = Instant::now();
+        let fetched = self.engine.fetch(position, timeout.and_then(|wait| begun.checked_add(wait)));
+        front.waited += begun.elapsed();
+        let admitted = fetched.and_then(|fetched| {
+            let Some((mut batch, skipped)) = fetched else { return Ok(Next::Timeout) };
+            let samples = front.samples + batch.rows() as u64;
+            let warnings = front.skips.admit(skipped, samples)?;
+            front.samples = samples;
+            front.cursor.advance();
+            batch.hand_out();
+            Ok(Next::Batch(batch, warnings))
+        });
+        admitted.inspect_err(|_| front.cursor.fail())
+    }
+
+    fn front(&self) -> Result<MutexGuard<'_, Front>> {
+        if self.engine.pool().forked() {
+            return Err(Error::new(ErrorKind::Usage, "the loader was made before this process forked")
+                .remedy("Its threads stayed in the parent. Make a new loader in this process."));
+        }
+        Ok(lock(&self.front))
+    }
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader").field("dataset", self.dataset()).field("steps", &self.steps()).finish()
+    }
+}
+
+/// One pass over a loader. It ends after an error.
+#[derive(Debug)]
+pub struct Epoch<'l> {
+    loader: &'l Loader,
+    started: bool,
+    ended: bool,
+}
+
+impl Epoch<'_> {
+    /// The loader, whose state and stats can be read during the pass.
+    pub fn loader(&self) -> &Loader {
+        self.loader
+    }
+
+    fn advance(&mut self) -> Result<Option<Batch>> {
+        if !std::mem::replace(&mut self.started, true) {
+            self.loader.start_epoch()?;
+        }
+        let Next::Batch(batch, warnings) = self.loader.next(None)? else { return Ok(None) };
+        skips::warn(&warnings);
+        Ok(Some(batch))
+    }
+}
+
+impl Iterator for Epoch<'_> {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Result<Batch>> {
+        let item = if self.ended { None } else { self.advance().transpose() };
+        self.ended = !matches!(item, Some(Ok(_)));
+        item
+    }
+}
+
+impl<'l> IntoIterator for &'l mut Loader {
+    type Item = Result<Batch>;
+    type IntoIter = Epoch<'l>;
+
+    fn into_iter(self) -> Epoch<'l> {
+        self.epoch()
+    }
+}

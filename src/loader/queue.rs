@@ -1,0 +1,143 @@
+//! The batches in flight, which the consumer and the workers share under one lock.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::batch::{Arena, Batch};
+use crate::order::{Permutation, Position, Share};
+use crate::sys::Scratch;
+use crate::types::Error;
+
+/// What the workers need to fill one batch.
+pub(super) struct Job {
+    pub arena: Arena,
+    pub share: Share,
+    pub permutation: Option<Permutation>,
+    pub draws: u64,
+    /// Rows from here on need not be made: an earlier one has failed, or the batch is unwanted.
+    pub wanted: AtomicUsize,
+}
+
+/// A job in a place that workers can share. Emptied ones are used again, to spare the heap.
+pub(super) type SharedJob = Arc<Option<Job>>;
+
+/// What went wrong in some rows, by row.
+#[derive(Default)]
+pub(super) struct Mishaps {
+    pub skipped: Vec<(usize, Error)>,
+    pub failure: Option<(usize, Error)>,
+}
+
+impl Mishaps {
+    /// Keeps the failure of the first row, so that the error does not depend on timing.
+    pub fn merge(&mut self, other: Self) {
+        self.skipped.extend(other.skipped);
+        let failures = self.failure.take().into_iter().chain(other.failure);
+        self.failure = failures.min_by_key(|(row, _)| *row);
+    }
+}
+
+/// One batch on its way.
+pub(super) struct Flight {
+    pub id: u64,
+    pub position: Position,
+    /// `None` once every row is done.
+    pub job: Option<SharedJob>,
+    pub rows_left: usize,
+    pub mishaps: Mishaps,
+    pub outcome: Option<Result<Batch, Error>>,
+}
+
+pub(super) struct Queue {
+    /// In the order in which they are handed out.
+    pub flights: VecDeque<Flight>,
+    pub launched: u64,
+    pub emptied: Vec<SharedJob>,
+    /// The working space of workers that are not busy.
+    pub scratches: Vec<Scratch>,
+    pub busy: usize,
+    pub asleep: usize,
+    pub consumer_waits: bool,
+    pub throttle: Throttle,
+}
+
+impl Queue {
+    pub fn new(depth: usize, workers: usize) -> Self {
+        Self {
+            flights: VecDeque::with_capacity(depth + 1),
+            launched: 0,
+            emptied: Vec::with_capacity(depth + 1),
+            scratches: Vec::with_capacity(workers),
+            busy: 0,
+            asleep: 0,
+            consumer_waits: false,
+            throttle: Throttle::new(depth, workers),
+        }
+    }
+
+    /// The first flight with rows that no worker has, if one more worker may be busy.
+    pub fn open_job(&self) -> Option<(u64, &SharedJob)> {
+        let mut jobs = self.flights.iter().filter_map(|flight| Some((flight.id, flight.job.as_ref()?)));
+        let open = jobs.find(|(_, job)| job.iter().any(|job| job.arena.unclaimed() > 0));
+        open.filter(|_| self.busy < self.throttle.workers)
+    }
+
+    pub fn flight(&mut self, id: u64) -> Option<&mut Flight> {
+        self.flights.iter_mut().find(|flight| flight.id == id)
+    }
+
+    /// Drops every flight. An arena goes back to the pool when its last worker has let go.
+    pub fn cancel(&mut self) {
+        for job in self.flights.drain(..).filter_map(|flight| flight.job) {
+            job.iter().for_each(|job| job.wanted.store(0, Relaxed));
+        }
+    }
+}
+
+/// How much may go on at once. It is turned down when memory is short, and back up in time.
+pub(super) struct Throttle {
+    /// Batches that are made ahead.
+    pub depth: usize,
+    pub workers: usize,
+    full: (usize, usize),
+    /// Batches since the last change, or `None` right after the throttle was turned down.
+    calm: Option<u32>,
+}
+
+impl Throttle {
+    const CALM_BATCHES: u32 = 8;
+
+    fn new(depth: usize, workers: usize) -> Self {
+        Self { depth, workers, full: (depth, workers), calm: Some(0) }
+    }
+
+    /// Gives up prefetch first, and then workers. False if there was nothing left to give up.
+    pub fn tighten(&mut self) -> bool {
+        if self.calm.take().is_some() {
+            self.depth = 0;
+        } else if self.workers > 1 {
+            self.workers /= 2;
+        } else {
+            *self = Self::new(self.full.0, self.full.1);
+            return false;
+        }
+        true
+    }
+
+    /// Whether the batch that found no memory is being made again.
+    pub fn is_retrying(&self) -> bool {
+        self.calm.is_none()
+    }
+
+    /// Notes a batch that had the memory that it needed.
+    pub fn relax(&mut self) {
+        let calm = self.calm.map_or(1, |calm| calm + 1) % Self::CALM_BATCHES;
+        self.calm = Some(calm);
+        if calm == 0 && self.workers < self.full.1 {
+            self.workers = (2 * self.workers).min(self.full.1);
+        } else if calm == 0 {
+            self.depth = (2 * self.depth).max(1).min(self.full.0);
+        }
+    }
+}

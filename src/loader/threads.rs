@@ -1,0 +1,61 @@
+//! A private rayon pool whose threads can be waited for.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::thread::{self, JoinHandle};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::types::{Error, Result, lock};
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) struct Threads {
+    running: Mutex<Option<(ThreadPool, Vec<JoinHandle<()>>)>>,
+    count: usize,
+}
+
+impl Threads {
+    /// Runs `serve` on each of `count` new threads. An op that uses rayon stays in this pool.
+    pub fn start(count: usize, serve: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+        let mut handles = Vec::with_capacity(count);
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(count)
+            .spawn_handler(|worker| {
+                let named = thread::Builder::new().name(format!("flatbatch-{}", worker.index()));
+                handles.push(named.spawn(|| {
+                    IS_WORKER.set(true);
+                    worker.run();
+                })?);
+                Ok(())
+            })
+            .build()
+            .map_err(|why| Error::spec(format!("cannot start {count} threads: {why}")).remedy("Ask for fewer."))?;
+        pool.spawn_broadcast(move |_| serve());
+        Ok(Self { running: Mutex::new(Some((pool, handles))), count })
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Waits for the threads, whose work must have been told to end, and says whether it did. A
+    /// worker does not wait, since it might be waiting for itself.
+    pub fn join(&self) -> bool {
+        if IS_WORKER.get() {
+            return false;
+        }
+        let mut running = lock(&self.running);
+        let Some((pool, handles)) = running.take() else { return false };
+        drop(pool);
+        handles.into_iter().for_each(|handle| drop(handle.join()));
+        true
+    }
+
+    /// Forgets threads that this process does not have, as after `fork`.
+    pub fn abandon(&mut self) {
+        std::mem::forget(std::mem::take(&mut self.running));
+    }
+}

@@ -1,0 +1,172 @@
+//! A worker: it takes runs of rows from the first batch that has any, and fills them.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::engine::Shared;
+use super::queue::{Job, Mishaps, Queue};
+use crate::OnError;
+use crate::batch::Rows;
+use crate::plan::Ticket;
+use crate::sys::{Scratch, thread_cpu_time};
+use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, lock};
+
+/// The work that a run should hold: enough that taking the lock is nothing beside it.
+const RUN_TIME: Duration = Duration::from_micros(200);
+/// Places that are drawn, and announced to the source, together.
+const GROUP: usize = 32;
+/// How many of the records after a bad one are tried in its place.
+const STAND_INS: u64 = 16;
+/// How often a sleeping worker looks for memory that has stayed idle.
+const NAP: Duration = Duration::from_secs(5);
+
+/// Works until the loader is closed.
+pub(super) fn serve(shared: &Shared) {
+    let mut worker = Worker { shared, stopwatch: Stopwatch::default(), run: 1, cpu: thread_cpu_time() };
+    let mut queue = lock(&shared.queue);
+    while !shared.closed.load(Relaxed) {
+        if let Some((id, job)) = queue.open_job().map(|(id, job)| (id, Arc::clone(job))) {
+            queue = worker.take_run(queue, id, job);
+            continue;
+        }
+        queue.asleep += 1;
+        let slept;
+        (queue, slept) = shared.work.wait_timeout(queue, NAP).unwrap_or_else(PoisonError::into_inner);
+        queue.asleep -= 1;
+        if slept.timed_out() {
+            shared.pool.release_idle();
+        }
+    }
+    queue.scratches.clear();
+}
+
+struct Worker<'s> {
+    shared: &'s Shared,
+    stopwatch: Stopwatch,
+    /// The rows to take next time.
+    run: usize,
+    /// This thread's CPU time that has been accounted for.
+    cpu: Duration,
+}
+
+impl<'s> Worker<'s> {
+    /// Fills one run of flight `id` with the lock released, and packs the batch if it was the last.
+    fn take_run(&mut self, mut queue: MutexGuard<'s, Queue>, id: u64, shared_job: Arc<Option<Job>>) -> MutexGuard<'s, Queue> {
+        let Shared { pool, work, progress, .. } = self.shared;
+        let job = Option::as_ref(&shared_job).expect("an open job is not emptied");
+        let mut rows = job.arena.claim(self.run);
+        let mut scratch = queue.scratches.pop().unwrap_or_else(|| Scratch::within(pool.budget()));
+        queue.busy += 1;
+        if queue.asleep > 0 && queue.open_job().is_some() {
+            work.notify_one();
+        }
+        drop(queue);
+
+        let (count, mishaps) = (rows.range().len(), self.fill(job, &mut rows, &mut scratch));
+        self.account(count);
+        // The flight must be the job's only owner by the time that its last row is reported.
+        drop(shared_job);
+
+        let mut queue = lock(&self.shared.queue);
+        let last = queue.flight(id).and_then(|flight| {
+            flight.mishaps.merge(mishaps);
+            flight.rows_left -= count;
+            let job = flight.job.take_if(|_| flight.rows_left == 0)?;
+            Some((job, flight.mishaps.failure.take()))
+        });
+        let landed = last.is_some();
+        if let Some((mut shared_job, failure)) = last {
+            drop(queue);
+            let job = Arc::get_mut(&mut shared_job).and_then(Option::take).expect("all workers have let go");
+            let outcome = match failure {
+                Some((_, error)) => Err(error),
+                None => job.arena.pack().map_err(Error::from),
+            };
+            self.shared.cpu_nanos[Stage::Pack as usize].fetch_add(self.spent().as_nanos() as u64, Relaxed);
+            queue = lock(&self.shared.queue);
+            queue.emptied.push(shared_job);
+            if let Some(flight) = queue.flight(id) {
+                flight.outcome = Some(outcome);
+            }
+        }
+        queue.scratches.push(scratch);
+        queue.busy -= 1;
+        if queue.consumer_waits && (landed || queue.busy == 0) {
+            progress.notify_all();
+        }
+        queue
+    }
+
+    fn fill(&self, job: &Job, rows: &mut Rows<'_>, scratch: &mut Scratch) -> Mishaps {
+        let (range, mut mishaps) = (rows.range(), Mishaps::default());
+        // Only a run's first sample is timed by stage, and stands for the rest.
+        self.stopwatch.start();
+        'run: for first in range.clone().step_by(GROUP) {
+            let places = &mut [0; GROUP][..GROUP.min(range.end - first)];
+            places.iter_mut().zip(first..).for_each(|(place, row)| *place = job.share.position(row));
+            job.permutation.iter().for_each(|permutation| permutation.apply(places));
+            self.shared.plan.prefetch(places);
+            for (&place, row) in places.iter().zip(first..) {
+                if row >= job.wanted.load(Relaxed) {
+                    break 'run;
+                }
+                let ticket = Ticket { place, draws: job.draws, valid: !job.share.is_padding(row) };
+                let made = self.make(ticket, rows, row, scratch);
+                self.stopwatch.stop();
+                let Err(error) = made else { continue };
+                match self.stand_in(error, ticket, rows, row, scratch) {
+                    // Padding repeats a record that is counted in its own row.
+                    Ok(skipped) => mishaps.skipped.extend(ticket.valid.then_some((row, skipped))),
+                    Err(error) => {
+                        job.wanted.fetch_min(row, Relaxed);
+                        mishaps.failure = Some((row, error));
+                    }
+                }
+            }
+        }
+        self.stopwatch.stop();
+        mishaps
+    }
+
+    #[inline]
+    fn make(&self, ticket: Ticket, rows: &mut Rows<'_>, row: usize, scratch: &mut Scratch) -> Result<()> {
+        let made = self.shared.plan.run(ticket, rows, row, scratch, &self.stopwatch);
+        scratch.reset();
+        made
+    }
+
+    /// Puts the next good record in a bad one's row. It gives `error` back as `Ok` if that worked.
+    #[cold]
+    fn stand_in(&self, error: Error, bad: Ticket, rows: &mut Rows<'_>, row: usize, scratch: &mut Scratch) -> Result<Error> {
+        if error.kind() != ErrorKind::Data || self.shared.settings.on_error != OnError::Skip {
+            return Err(error);
+        }
+        let records = self.shared.schedule.records;
+        let tries = STAND_INS.min(records - 1);
+        for place in (1..=tries).map(|later| (bad.place + later) % records) {
+            match self.make(Ticket { place, valid: false, ..bad }, rows, row, scratch) {
+                Ok(()) => return Ok(error),
+                Err(other) if other.kind() == ErrorKind::Data => {}
+                Err(other) => return Err(other),
+            }
+        }
+        Err(error.remedy(format!("None of the {tries} records after it can stand in. Fix or remove them.")))
+    }
+
+    /// Charges a run's CPU time to the stages, and sizes the next run.
+    fn account(&mut self, rows: usize) {
+        let (spent, laps) = (self.spent().as_nanos().max(1), self.stopwatch.take());
+        let timed = laps.iter().sum::<Duration>().as_nanos().max(1);
+        for (nanos, lap) in self.shared.cpu_nanos.iter().zip(laps) {
+            nanos.fetch_add((spent * lap.as_nanos() / timed) as u64, Relaxed);
+        }
+        let fitting = (RUN_TIME.as_nanos() * rows as u128 / spent) as usize;
+        self.run = fitting.clamp(1, 4 * self.run);
+    }
+
+    fn spent(&mut self) -> Duration {
+        let now = thread_cpu_time();
+        now - std::mem::replace(&mut self.cpu, now)
+    }
+}

@@ -1,0 +1,26 @@
+//! Forms and checks that many ops' arguments share.
+
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::types::{Error, Result};
+
+/// Reads a number, or a list of them, as a list.
+pub(super) fn one_or_more<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        list @ Value::Array(_) => serde_json::from_value(list),
+        one => serde_json::from_value(one).map(|one| vec![one]),
+    }
+    .map_err(D::Error::custom)
+}
+
+pub(super) fn check_probability(p: f64) -> Result<()> {
+    require((0.0..=1.0).contains(&p), || format!("p must be from 0 to 1, not {p}"))
+}
+
+pub(super) fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::spec(cause())) }
+}

@@ -1,0 +1,78 @@
+//! `crop` and `center_crop`.
+
+use serde::Deserialize;
+
+use super::pixels::border::{Border, Window};
+use super::{Size, before_floats};
+use crate::types::{ImageType, Result, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Cuts a fixed window from an image, padding with black where it reaches outside.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Crop {
+    top: i32,
+    left: i32,
+    height: u32,
+    width: u32,
+}
+
+impl Crop {
+    /// The window's top left corner, and its size.
+    pub fn new(top: i32, left: i32, height: u32, width: u32) -> Self {
+        Self { top, left, height, width }
+    }
+}
+
+impl Op for Crop {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let size = Some(Size::Exact(self.height, self.width).checked()?);
+        Ok(ValueType::Image(ImageType { size, ..before_floats(input)? }))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let window = Window::new(self.top, self.left, (self.height, self.width));
+        Ok(window.cut(value.into_image(sample)?, Border::BLACK, sample)?.into())
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+}
+
+/// Cuts the middle of an image, padding with black where it is too small.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CenterCrop {
+    size: Size,
+}
+
+impl CenterCrop {
+    /// One number gives a square.
+    pub fn new(size: impl Into<Size>) -> Self {
+        Self { size: size.into() }
+    }
+}
+
+impl Op for CenterCrop {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let size = Some(self.size.checked()?);
+        Ok(ValueType::Image(ImageType { size, ..before_floats(input)? }))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let (image, size) = (value.into_image(sample)?, self.size.height_and_width());
+        // Torchvision rounds a crop's offset to even, but puts the odd pixel of padding last.
+        let offset = |whole: u32, part: u32| match i64::from(whole) - i64::from(part) {
+            spare @ 0.. => (spare as f64 / 2.0).round_ties_even() as i64,
+            lacking => lacking / 2,
+        };
+        let (height, width) = image.size();
+        let window = Window::new(offset(height, size.0), offset(width, size.1), size);
+        Ok(window.cut(image, Border::BLACK, sample)?.into())
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+}

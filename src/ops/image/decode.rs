@@ -1,0 +1,116 @@
+//! `decode_image`.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::formats::{self, Mode, Options};
+use crate::ops::arguments::require;
+use crate::ops::op::Examples;
+use crate::types::{DType, Error, ImageType, Result, Stage, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Where Pillow stops too, taking a file for a decompression bomb.
+const MAX_PIXELS: u64 = 178_956_970;
+
+/// Decodes JPEG, PNG, WebP, BMP, GIF, TIFF and PNM, told apart by content.
+///
+/// A JPEG is only decoded once all the geometry after it is known, and then only under the crop.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DecodeImage {
+    mode: Mode,
+    exif: bool,
+    draft: bool,
+    max_pixels: Option<u64>,
+    checkpoints: bool,
+    dtype: Option<DType>,
+    /// What the dataset's first images have in [`Mode::Raw`], if they agree.
+    #[serde(skip)]
+    raw_channels: Option<usize>,
+}
+
+impl DecodeImage {
+    /// Decodes to RGB, as stored, with Pillow's exact pixels.
+    pub fn new() -> Self {
+        Self {
+            mode: Mode::Rgb,
+            exif: false,
+            draft: false,
+            max_pixels: Some(MAX_PIXELS),
+            checkpoints: true,
+            dtype: None,
+            raw_channels: None,
+        }
+    }
+
+    setters! {
+        /// The channels of the result.
+        mode: Mode,
+        /// Turns the picture as its EXIF orientation says.
+        exif: bool,
+        /// Lets a JPEG that is then shrunk be decoded at 1/2, 1/4 or 1/8 size, giving up exact
+        /// pixels.
+        draft: bool,
+        /// An image with more pixels is a bad record. `None` lifts the limit.
+        max_pixels: Option<u64>,
+        /// Whether JPEG checkpoints are kept in the cache folder. They never change a pixel.
+        checkpoints: bool,
+        /// `U8` or `U16`, for [`Mode::Raw`]. By default, what the dataset's first images need.
+        dtype: DType,
+    }
+}
+
+impl Default for DecodeImage {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Op for DecodeImage {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        if *input != ValueType::Bytes {
+            let remedy = match input {
+                ValueType::Image(_) => "Decode once.",
+                _ => "Start from a field that holds a file's bytes, such as \"image\".",
+            };
+            return Err(Error::spec(format!("it takes bytes, but gets {input}")).remedy(remedy));
+        }
+        let dtype = self.dtype.unwrap_or(DType::U8);
+        require(dtype == DType::U8 || (dtype, self.mode) == (DType::U16, Mode::Raw), || {
+            format!("dtype must be uint8, or uint16 with mode=\"raw\", not {dtype}")
+        })?;
+        let channels = self.mode.channels().or(self.raw_channels);
+        Ok(ValueType::Image(ImageType { channels, size: None, dtype, normalized: false }))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let Self { mode, exif, draft, checkpoints, .. } = *self;
+        let (max_pixels, depth) = (self.max_pixels.unwrap_or(u64::MAX), self.dtype.map(DType::size));
+        let options = Options { mode, exif, draft, max_pixels, checkpoints, depth };
+        sample.stopwatch.enter(Stage::Decode);
+        Ok(formats::decode(value.as_bytes()?, &options, sample)?.into())
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+
+    fn fitted(&self, examples: &mut Examples<'_>) -> Option<Arc<dyn Op>> {
+        if self.mode != Mode::Raw {
+            return None;
+        }
+        let (mut channels, mut dtype) = (Vec::new(), DType::U8);
+        examples(&mut |value, sample| {
+            let (mode, max_pixels) = (Mode::Raw, self.max_pixels.unwrap_or(u64::MAX));
+            let options = Options { mode, max_pixels, ..Options::default() };
+            if let Ok(image) = value.as_bytes().and_then(|f| formats::decode(f, &options, sample)) {
+                channels.push(image.channels());
+                dtype = if image.dtype() == DType::U16 { DType::U16 } else { dtype };
+            }
+        });
+        channels.dedup();
+        let raw_channels = channels.first().copied().filter(|_| channels.len() == 1);
+        Some(Arc::new(Self { dtype: self.dtype.or(Some(dtype)), raw_channels, ..self.clone() }))
+    }
+}

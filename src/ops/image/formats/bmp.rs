@@ -1,0 +1,44 @@
+//! BMP.
+
+use std::io::Cursor;
+
+use image::codecs::bmp::BmpDecoder;
+use image::{ColorType, ImageDecoder};
+
+use super::mode::{Colour, Meaning};
+use super::stored::{Packing, Stored};
+use super::{Options, damaged};
+use crate::Sample;
+use crate::types::Result;
+
+pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Stored<'a>> {
+    let (scratch, bad) = (sample.scratch, |why| damaged("BMP", why));
+    let mut decoder = BmpDecoder::new(Cursor::new(file)).map_err(bad)?;
+    let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;
+    let colour = match decoder.get_palette() {
+        Some(colours) => Colour::palette(colours.iter().copied(), [], scratch)?,
+        None if decoder.color_type() == ColorType::Rgba8 => Colour::Rgba,
+        None => Colour::Rgb,
+    };
+    if matches!(colour, Colour::Palette(_)) {
+        decoder.set_indexed_color(true);
+    }
+    let samples = scratch.zeroed(usize::try_from(decoder.total_bytes()).unwrap_or(usize::MAX))?;
+    decoder.read_image(samples).map_err(bad)?;
+    if let (Some(green_bits), Colour::Rgb) = (high_colour(file), colour) {
+        // The library rounds as it widens such samples to 8 bits, where Pillow truncates.
+        for (sample, bits) in samples.iter_mut().zip([5, green_bits, 5].into_iter().cycle()) {
+            *sample = (u32::from(*sample >> (8 - bits)) * 255 / ((1 << bits) - 1)) as u8;
+        }
+    }
+    Stored::unpack(samples, size, Packing::Interleaved, Meaning::new(colour, 8), scratch)
+}
+
+/// The bits of green, if the file has 16-bit pixels in one of the two usual layouts.
+fn high_colour(file: &[u8]) -> Option<u32> {
+    match (file.get(14)?, file.get(28..31)?, file.get(58..60)) {
+        (40.., [16, 0, 0], _) | (40.., [16, 0, 3], Some([0xe0, 0x03])) => Some(5),
+        (40.., [16, 0, 3], Some([0xe0, 0x07])) => Some(6),
+        _ => None,
+    }
+}

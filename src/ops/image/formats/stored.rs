@@ -1,0 +1,70 @@
+//! An image's samples as its file holds them.
+
+use super::super::pixels::picture::Picture;
+use super::super::pixels::planes::{Extents, PlanesMut};
+use super::mode::Meaning;
+use crate::sys::Scratch;
+use crate::types::Result;
+
+/// What a format's decoder gives.
+pub(super) struct Stored<'a> {
+    pub picture: &'a dyn Picture,
+    pub meaning: Meaning<'a>,
+    /// The EXIF orientation that is to be applied, or 1.
+    pub orientation: u16,
+}
+
+/// How the samples lie in a decoder's buffer. Each row begins on a byte.
+#[derive(Clone, Copy)]
+pub(super) enum Packing {
+    /// A pixel's samples are neighbours.
+    Interleaved,
+    /// The same, with big-endian 16-bit samples.
+    BigEndian,
+    /// One channel follows another.
+    Planar,
+}
+
+impl<'a> Stored<'a> {
+    /// Splits `samples` into a plane for each channel, with a byte or two for each sample.
+    pub fn unpack(
+        samples: &[u8],
+        (width, height): (usize, usize),
+        packing: Packing,
+        meaning: Meaning<'a>,
+        scratch: &'a Scratch,
+    ) -> Result<Self> {
+        let (bits, channels) = (meaning.bits, meaning.colour.channels());
+        let extents = Extents { channels, height, width, depth: bits.div_ceil(8) };
+        let mut planes = PlanesMut::new(extents, scratch)?;
+        let neighbours = if matches!(packing, Packing::Planar) { 1 } else { channels };
+        let stride = (width * neighbours * bits).div_ceil(8);
+        for (channel, y) in (0..height).flat_map(|y| (0..channels).map(move |c| (c, y))) {
+            let (row, at) = if neighbours == 1 { (channel * height + y, 0) } else { (y, channel) };
+            let (from, to) = (&samples[row * stride..][..stride], planes.row(channel, y));
+            match (bits, neighbours) {
+                (8, 1) => to.copy_from_slice(from),
+                (8, 3) => every::<3>(from, at, to),
+                (8, 4) => every::<4>(from, at, to),
+                (16, _) => {
+                    let from = from.as_chunks::<2>().0.iter().skip(at).step_by(neighbours);
+                    for (to, &from) in to.as_chunks_mut().0.iter_mut().zip(from) {
+                        let big = matches!(packing, Packing::BigEndian);
+                        *to = if big { u16::from_be_bytes(from).to_ne_bytes() } else { from };
+                    }
+                }
+                _ => {
+                    for (x, to) in to.iter_mut().enumerate() {
+                        let bit = (x * neighbours + at) * bits;
+                        *to = (from[bit / 8] << (bit % 8)) >> (8 - bits);
+                    }
+                }
+            }
+        }
+        Ok(Self { picture: scratch.put(planes.freeze())?, meaning, orientation: 1 })
+    }
+}
+
+fn every<const N: usize>(from: &[u8], at: usize, to: &mut [u8]) {
+    to.iter_mut().zip(from.as_chunks::<N>().0).for_each(|(to, pixel)| *to = pixel[at]);
+}

@@ -1,0 +1,136 @@
+//! `to_float` and `normalize`.
+
+use std::sync::OnceLock;
+
+use serde::Deserialize;
+
+use super::pixels::floats::Floats;
+use crate::ops::arguments::{one_or_more, require};
+use crate::types::{DType, Error, ImageType, Result, ValueType};
+use crate::{Op, Sample, Value};
+
+fn float32() -> DType {
+    DType::F32
+}
+
+fn check_dtype(dtype: DType) -> Result<()> {
+    require(matches!(dtype, DType::F32 | DType::F16 | DType::BF16), || {
+        format!("dtype must be float32, float16 or bfloat16, not {dtype}")
+    })
+}
+
+/// Turns pixels into floats from 0 to 1.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToFloat {
+    dtype: DType,
+    #[serde(skip)]
+    floats: OnceLock<Floats>,
+}
+
+impl ToFloat {
+    /// Gives float32.
+    pub fn new() -> Self {
+        Self { dtype: float32(), floats: OnceLock::new() }
+    }
+
+    setters! {
+        /// `F32`, `F16` or `BF16`.
+        dtype: DType,
+    }
+}
+
+impl Default for ToFloat {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Op for ToFloat {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let image = input.as_image()?;
+        check_dtype(self.dtype)?;
+        if image.dtype.is_float() {
+            let remedy = "Remove it: normalize() and to_float() both give floats, of any dtype.";
+            return Err(Error::spec(format!("its input is {input} already")).remedy(remedy));
+        }
+        Ok(ValueType::Image(ImageType { dtype: self.dtype, ..image }))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let floats = self.floats.get_or_init(|| Floats::new(&[0.0], &[1.0], self.dtype));
+        Ok(value.into_image(sample)?.with_floats(floats).into())
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+}
+
+/// Turns pixels into floats from 0 to 1, unless [`ToFloat`] has, and gives `(x - mean) / std`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Normalize {
+    #[serde(deserialize_with = "one_or_more")]
+    mean: Vec<f64>,
+    #[serde(deserialize_with = "one_or_more")]
+    std: Vec<f64>,
+    #[serde(default = "float32")]
+    dtype: DType,
+    #[serde(skip)]
+    floats: OnceLock<Floats>,
+}
+
+impl Normalize {
+    /// Each has one number for all channels, or one for each.
+    pub fn new(mean: impl Into<Vec<f64>>, std: impl Into<Vec<f64>>) -> Self {
+        Self { mean: mean.into(), std: std.into(), dtype: float32(), floats: OnceLock::new() }
+    }
+
+    setters! {
+        /// `F32`, `F16` or `BF16`.
+        dtype: DType,
+    }
+
+    fn fits(&self, channels: usize) -> bool {
+        [&self.mean, &self.std].iter().all(|given| given.len() == 1 || given.len() == channels)
+    }
+
+    fn misfit(&self, channels: impl std::fmt::Display) -> String {
+        let (means, deviations) = (self.mean.len(), self.std.len());
+        format!("it has {means} means and {deviations} deviations for an image of {channels} channels")
+    }
+}
+
+impl Op for Normalize {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let image = input.as_image()?;
+        check_dtype(self.dtype)?;
+        if image.normalized {
+            return Err(Error::spec("its input is normalised already").remedy("Normalise once."));
+        }
+        match image.channels {
+            Some(channels) => require(self.fits(channels), || self.misfit(channels)),
+            None => require((1..=4).any(|n| self.fits(n)), || self.misfit("1 to 4")),
+        }
+        .map_err(|error| error.remedy("Give one number, or one for each channel."))?;
+        let finite = self.mean.iter().chain(&self.std).all(|number| number.is_finite());
+        require(finite && !self.std.contains(&0.0), || {
+            "mean and std must be finite, and std cannot be 0".to_owned()
+        })?;
+        Ok(ValueType::Image(ImageType { dtype: self.dtype, normalized: true, ..image }))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let image = value.into_image(sample)?;
+        if !self.fits(image.channels()) {
+            return Err(Error::data(self.misfit(image.channels())));
+        }
+        let floats = self.floats.get_or_init(|| Floats::new(&self.mean, &self.std, self.dtype));
+        Ok(image.with_floats(floats).into())
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+}

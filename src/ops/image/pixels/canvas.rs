@@ -1,0 +1,79 @@
+//! Where finished rows go, in the layout and the type of their column.
+
+use super::floats::{Channels, Floats};
+use super::planes::Extents;
+use crate::Sample;
+use crate::sys::Simd;
+use crate::types::Result;
+
+/// Takes an image a row at a time.
+pub(super) struct Canvas<'c> {
+    bytes: &'c mut [u8],
+    extents: Extents,
+    floats: Option<&'c Floats>,
+    simd: Simd,
+    /// Room for one row of all the channels, if they are to be interleaved.
+    mixed: Option<&'c mut [u8]>,
+}
+
+impl<'c> Canvas<'c> {
+    pub fn new(
+        bytes: &'c mut [u8],
+        extents: Extents,
+        channels_last: bool,
+        floats: Option<&'c Floats>,
+        sample: &Sample<'c>,
+    ) -> Result<Self> {
+        let row = || sample.scratch.zeroed(extents.width * extents.channels * extents.depth);
+        let mixed = (channels_last && extents.channels > 1).then(row).transpose()?;
+        Ok(Self { bytes, extents, floats, simd: sample.simd, mixed })
+    }
+
+    /// Stores row `y`, given as a row of each channel.
+    #[inline]
+    pub fn put(&mut self, y: usize, rows: [&[u8]; 4]) {
+        let Extents { channels, height, width, depth } = self.extents;
+        let len = width * self.floats.map_or(depth, |floats| floats.dtype.size());
+        let store = |to: &mut [u8], from: &[u8], which: Channels| match self.floats {
+            Some(floats) => floats.convert(from, depth, which, to, self.simd),
+            None => to.copy_from_slice(from),
+        };
+        let Some(mixed) = &mut self.mixed else {
+            for (channel, row) in rows.into_iter().enumerate().take(channels) {
+                let to = &mut self.bytes[(channel * height + y) * len..][..len];
+                store(to, row, Channels::One(channel));
+            }
+            return;
+        };
+        match (channels, depth) {
+            (3, 1) => self.simd.vectorised(
+                #[inline(always)]
+                || interleave_rgb(rows, mixed),
+            ),
+            _ => interleave(&rows[..channels], depth, mixed),
+        }
+        store(&mut self.bytes[y * len * channels..][..len * channels], mixed, Channels::All(channels));
+    }
+}
+
+impl Drop for Canvas<'_> {
+    fn drop(&mut self) {
+        Floats::flush();
+    }
+}
+
+#[inline(always)]
+fn interleave_rgb([red, green, blue, _]: [&[u8]; 4], mixed: &mut [u8]) {
+    for (pixel, ((r, g), b)) in mixed.chunks_exact_mut(3).zip(red.iter().zip(green).zip(blue)) {
+        (pixel[0], pixel[1], pixel[2]) = (*r, *g, *b);
+    }
+}
+
+fn interleave(rows: &[&[u8]], depth: usize, mixed: &mut [u8]) {
+    for (channel, row) in rows.iter().enumerate() {
+        for byte in 0..depth {
+            let places = mixed[channel * depth + byte..].iter_mut().step_by(rows.len() * depth);
+            places.zip(row[byte..].iter().step_by(depth)).for_each(|(to, from)| *to = *from);
+        }
+    }
+}

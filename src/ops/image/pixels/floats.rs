@@ -1,0 +1,220 @@
+//! Pixels to normalised floats.
+
+use half::{bf16, f16};
+
+use crate::sys::Simd;
+use crate::types::DType;
+
+/// Whose samples a row holds.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Channels {
+    One(usize),
+    /// This many, interleaved.
+    All(usize),
+}
+
+impl Channels {
+    #[inline]
+    fn at(self, index: usize) -> usize {
+        match self {
+            Self::One(channel) => channel,
+            Self::All(channels) => index % channels,
+        }
+    }
+
+    fn number(self) -> usize {
+        match self {
+            Self::One(channel) => channel,
+            Self::All(channels) => 3 + channels,
+        }
+    }
+}
+
+/// Three vectors of eight hold a whole number of pixels, at any number of channels.
+const PERIOD: usize = 24;
+
+/// `level * high + (level * low + offset)` for each sample of a period. The gain is split in two
+/// so that a plain division by 255 comes out correctly rounded.
+#[derive(Clone, Debug)]
+struct Terms {
+    high: [f32; PERIOD],
+    low: [f32; PERIOD],
+    offset: [f32; PERIOD],
+}
+
+/// The map `(level / 255 - mean) / std`, ready for each kernel.
+#[derive(Clone, Debug)]
+pub(crate) struct Floats {
+    pub dtype: DType,
+    /// What each channel's level is multiplied by, on a scale of 0 to 1, and what is then added.
+    lines: [(f64, f64); 4],
+    /// By [`Channels::number`].
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    terms: Vec<Terms>,
+    /// The bits of the result for each channel and level.
+    tables: Box<[[u32; 256]; 4]>,
+}
+
+impl Floats {
+    pub fn new(mean: &[f64], std: &[f64], dtype: DType) -> Self {
+        let lines: [_; 4] = std::array::from_fn(|channel| {
+            let (mean, std) = (mean[channel % mean.len()], std[channel % std.len()]);
+            (1.0 / std, (0.0 - mean) / std)
+        });
+        let rows = (0..4).map(Channels::One).chain((1..=4).map(Channels::All));
+        let terms: Vec<_> = rows
+            .map(|which| {
+                let line: [_; PERIOD] = std::array::from_fn(|index| lines[which.at(index)]);
+                let gain = line.map(|(gain, _)| gain / 255.0);
+                Terms {
+                    high: gain.map(|gain| gain as f32),
+                    low: gain.map(|gain| (gain - f64::from(gain as f32)) as f32),
+                    offset: line.map(|(_, offset)| offset as f32),
+                }
+            })
+            .collect();
+        let table = |Terms { high, low, offset }: &Terms| {
+            std::array::from_fn(|level| {
+                let level = level as f32;
+                bits(level.mul_add(high[0], level.mul_add(low[0], offset[0])), dtype)
+            })
+        };
+        let tables = Box::new(std::array::from_fn(|channel| table(&terms[channel])));
+        Self { dtype, lines, terms, tables }
+    }
+
+    /// Converts a row whose samples have `depth` bytes. Call [`flush`](Self::flush) after the last.
+    #[inline]
+    pub(super) fn convert(&self, from: &[u8], depth: usize, which: Channels, to: &mut [u8], simd: Simd) {
+        if depth == 2 {
+            let levels = from.as_chunks().0.iter().map(|&level| u16::from_ne_bytes(level));
+            return self.store(to, levels.enumerate().map(|(index, level)| {
+                let (gain, offset) = self.lines[which.at(index)];
+                bits((f64::from(level) / 65535.0 * gain + offset) as f32, self.dtype)
+            }));
+        }
+        let done = match simd.avx2() {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `simd` proves that the processor has AVX2, FMA and F16C.
+            true => unsafe { avx2::convert(from, &self.terms[which.number()], self.dtype, to) },
+            _ => 0,
+        };
+        let rest = from.iter().enumerate().skip(done);
+        let rest = rest.map(|(index, &level)| self.tables[which.at(index)][usize::from(level)]);
+        self.store(&mut to[done * self.dtype.size()..], rest);
+    }
+
+    /// Orders the stores that went round the cache before whatever this thread does next.
+    pub(super) fn flush() {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+        }
+    }
+
+    #[inline]
+    fn store(&self, to: &mut [u8], bits: impl Iterator<Item = u32>) {
+        if self.dtype == DType::F32 {
+            to.as_chunks_mut().0.iter_mut().zip(bits).for_each(|(to, b)| *to = b.to_ne_bytes());
+        } else {
+            let halves = bits.map(|bits| (bits as u16).to_ne_bytes());
+            to.as_chunks_mut().0.iter_mut().zip(halves).for_each(|(to, half)| *to = half);
+        }
+    }
+}
+
+fn bits(value: f32, dtype: DType) -> u32 {
+    match dtype {
+        DType::F16 => f16::from_f32(value).to_bits().into(),
+        DType::BF16 => bf16::from_f32(value).to_bits().into(),
+        _ => value.to_bits(),
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    use super::{DType, Terms};
+
+    /// Converts as many whole vectors as `from` has, and says how many samples that was.
+    ///
+    /// A batch is far larger than the cache and is next read by another core or a GPU, so aligned
+    /// rows are written round the cache. That saves reading each line first.
+    #[target_feature(enable = "avx2,fma,f16c")]
+    pub fn convert(from: &[u8], terms: &Terms, dtype: DType, to: &mut [u8]) -> usize {
+        let levels = from.as_chunks::<8>().0;
+        let streamed = to.as_ptr().addr().is_multiple_of(64) && to.len().is_multiple_of(64);
+        let vectors = |terms: [f32; 24]| bytemuck::cast::<_, [__m256; 3]>(terms);
+        let (high, low, offset) = (vectors(terms.high), vectors(terms.low), vectors(terms.offset));
+        let floats = levels.iter().zip((0..3).cycle()).map(|(&eight, phase)| {
+            let eight = _mm_cvtsi64_si128(i64::from_ne_bytes(eight));
+            let eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(eight));
+            _mm256_fmadd_ps(eight, high[phase], _mm256_fmadd_ps(eight, low[phase], offset[phase]))
+        });
+        let store_half = |to: &mut [u8; 16], halves: __m128i| match streamed {
+            // SAFETY: `to` has 16 bytes, and is aligned since the whole row is. The canvas fences.
+            true => unsafe { _mm_stream_si128(to.as_mut_ptr().cast(), halves) },
+            false => *to = bytemuck::cast(halves),
+        };
+        match dtype {
+            DType::F16 => floats.zip(to.as_chunks_mut().0).for_each(|(floats, to)| {
+                store_half(to, _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats));
+            }),
+            DType::BF16 => floats.zip(to.as_chunks_mut().0).for_each(|(floats, to)| {
+                store_half(to, to_bfloat16(floats));
+            }),
+            _ => floats.zip(to.as_chunks_mut::<32>().0).for_each(|(floats, to)| match streamed {
+                // SAFETY: `to` has 32 bytes, and is aligned since the whole row is. The canvas fences.
+                true => unsafe { _mm256_stream_ps(to.as_mut_ptr().cast(), floats) },
+                false => *to = bytemuck::cast(floats),
+            }),
+        }
+        levels.len() * 8
+    }
+
+    /// Rounds to nearest, with ties to even.
+    #[target_feature(enable = "avx2")]
+    fn to_bfloat16(floats: __m256) -> __m128i {
+        let bits = _mm256_castps_si256(floats);
+        let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+        let rounded = _mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7fff));
+        let upper = _mm256_srli_epi32::<16>(rounded);
+        _mm_packus_epi32(_mm256_castsi256_si128(upper), _mm256_extracti128_si256::<1>(upper))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn converted(floats: &Floats, from: &[u8], which: Channels, simd: Simd) -> Vec<u8> {
+        let mut to = vec![0; from.len() * floats.dtype.size()];
+        floats.convert(from, 1, which, &mut to, simd);
+        Floats::flush();
+        to
+    }
+
+    #[test]
+    fn to_float_is_exactly_a_division_by_255() {
+        let levels: Vec<u8> = (0..=255).collect();
+        let divided: Vec<f32> = levels.iter().map(|&level| f32::from(level) / 255.0).collect();
+        let floats = Floats::new(&[0.0], &[1.0], DType::F32);
+        let bytes = converted(&floats, &levels, Channels::One(0), Simd::best());
+        assert_eq!(bytes, bytemuck::cast_slice::<_, u8>(&divided));
+    }
+
+    #[test]
+    fn the_kernel_and_its_twin_give_the_same_bytes() {
+        let levels: Vec<u8> = (0..256 * 12 + 12).map(|index| (index / 12) as u8).collect();
+        for dtype in [DType::F32, DType::F16, DType::BF16] {
+            let floats = Floats::new(&[0.485, 0.456, 0.406, 0.5], &[0.229, 0.224, 0.225, 2.0], dtype);
+            for which in (0..4).map(Channels::One).chain((1..=4).map(Channels::All)) {
+                let [fast, plain] =
+                    [Simd::best(), Simd::PLAIN].map(|simd| converted(&floats, &levels, which, simd));
+                assert_eq!(fast, plain, "{dtype} {which:?}");
+            }
+        }
+    }
+}

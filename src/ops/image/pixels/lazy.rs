@@ -1,0 +1,139 @@
+//! An image as ops see it: a picture, and what is to be done to it.
+
+use std::fmt;
+
+use super::canvas::Canvas;
+use super::floats::Floats;
+use super::geometry::{Geometry, Interpolation, LONGEST_SIDE};
+use super::picture::Picture;
+use super::planes::{Extents, Planes, PlanesMut};
+use super::render;
+use crate::Sample;
+use crate::sys::Scratch;
+use crate::types::{Array, DType, Error, Result};
+
+/// A decoded image. Its pixels are computed only when they are asked for.
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    pub(super) picture: &'a dyn Picture,
+    pub(crate) geometry: Geometry,
+    pub(super) floats: Option<&'a Floats>,
+    /// The values are indices or measurements, which a resize must not blend.
+    raw: bool,
+}
+
+impl<'a> Image<'a> {
+    /// Channels, height and width.
+    pub fn shape(&self) -> [usize; 3] {
+        let (height, width) = self.size();
+        [self.channels(), height as usize, width as usize]
+    }
+
+    /// The pixels, as an array of `[H, W, C]`.
+    pub fn to_array(&self, sample: &Sample<'a>) -> Result<Array<'a>> {
+        let [channels, height, width] = self.shape();
+        let (len, shape) = (self.bytes(), sample.scratch.copy(&[height, width, channels])?);
+        let words = sample.scratch.zeroed::<u32>(len.div_ceil(4))?;
+        let bytes = &mut bytemuck::cast_slice_mut(words)[..len];
+        self.write(bytes, true, sample)?;
+        Array::from_bytes(self.dtype(), shape, bytes)
+    }
+
+    pub(crate) fn new(picture: &'a dyn Picture, raw: bool) -> Self {
+        let Extents { height, width, .. } = picture.extents();
+        Self { picture, geometry: Geometry::whole(height as u32, width as u32), floats: None, raw }
+    }
+
+    pub(crate) fn from_array(array: Array<'a>, scratch: &'a Scratch) -> Result<Self> {
+        const SIDE: usize = LONGEST_SIDE as usize;
+        let (height, width, channels) = match *array.shape() {
+            [height @ 1..=SIDE, width @ 1..=SIDE] => (height, width, 1),
+            [height @ 1..=SIDE, width @ 1..=SIDE, channels @ 1..=4] => (height, width, channels),
+            _ => {
+                let cause = format!("an array of shape {:?} is not an image", array.shape());
+                return Err(Error::data(cause).remedy("Give [H, W], or [H, W, C] with C up to 4."));
+            }
+        };
+        let mut planes = PlanesMut::new(Extents { channels, height, width, depth: 1 }, scratch)?;
+        for channel in 0..channels {
+            let pixels = array.values::<u8>()?.chunks_exact(channels);
+            planes.onwards(channel, 0).iter_mut().zip(pixels).for_each(|(to, p)| *to = p[channel]);
+        }
+        Ok(Self::new(scratch.put(planes.freeze())?, false))
+    }
+
+    /// Height and width.
+    pub(crate) fn size(&self) -> (u32, u32) {
+        (self.geometry.y.len(), self.geometry.x.len())
+    }
+
+    pub(crate) fn channels(&self) -> usize {
+        self.picture.extents().channels
+    }
+
+    pub(crate) fn dtype(&self) -> DType {
+        let stored = || if self.picture.extents().depth == 2 { DType::U16 } else { DType::U8 };
+        self.floats.map_or_else(stored, |floats| floats.dtype)
+    }
+
+    /// The size of the finished pixels.
+    pub(crate) fn bytes(&self) -> usize {
+        self.shape().iter().product::<usize>() * self.dtype().size()
+    }
+
+    /// The window must lie inside the image.
+    pub(crate) fn crop(mut self, top: u32, left: u32, (height, width): (u32, u32)) -> Self {
+        self.geometry.y.crop(top, height);
+        self.geometry.x.crop(left, width);
+        self
+    }
+
+    pub(crate) fn resize(mut self, size: (u32, u32), filter: Interpolation, sample: &Sample<'a>) -> Result<Self> {
+        if size == self.size() {
+            return Ok(self);
+        }
+        if self.geometry.is_resized() {
+            self = self.showing(self.to_planes(sample)?, sample)?;
+        }
+        self.geometry.resize(size, if self.raw { Interpolation::Nearest } else { filter });
+        Ok(self)
+    }
+
+    pub(crate) fn with_floats(self, floats: &'a Floats) -> Self {
+        Self { floats: Some(floats), ..self }
+    }
+
+    /// Tells the decoder what [`write`](Self::write) is going to read.
+    pub(crate) fn announce(&self) {
+        self.picture.expect(render::region(self));
+    }
+
+    /// Computes the pixels into `bytes`, as `[C, H, W]` or else `[H, W, C]`.
+    pub(crate) fn write(&self, bytes: &mut [u8], channels_last: bool, sample: &Sample<'_>) -> Result<()> {
+        let mut canvas = Canvas::new(bytes, self.extents(), channels_last, self.floats, sample)?;
+        render::render(self, &mut canvas, sample)
+    }
+
+    /// Computes the pixels of an image that has not been turned into floats.
+    pub(super) fn to_planes(self, sample: &Sample<'a>) -> Result<Planes<'a>> {
+        let planes = PlanesMut::new(self.extents(), sample.scratch)?;
+        self.write(&mut planes.bytes[..self.bytes()], false, sample)?;
+        Ok(planes.freeze())
+    }
+
+    /// An image of the same kind with other pixels.
+    pub(super) fn showing(self, planes: Planes<'a>, sample: &Sample<'a>) -> Result<Self> {
+        Ok(Self::new(sample.scratch.put(planes)?, self.raw))
+    }
+
+    pub(super) fn extents(&self) -> Extents {
+        let [_, height, width] = self.shape();
+        Extents { height, width, ..self.picture.extents() }
+    }
+}
+
+impl fmt::Debug for Image<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Image({}{:?})", self.dtype(), self.shape())
+    }
+}

@@ -1,0 +1,12 @@
+//! Lazy images. Ops only collect a description; `render` then reads the region that it needs,
+//! resamples it, and writes finished rows through a `canvas`, mostly straight into the arena.
+
+pub(super) mod border;
+mod canvas;
+pub(super) mod floats;
+pub(super) mod geometry;
+pub(crate) mod lazy;
+pub(super) mod picture;
+pub(super) mod planes;
+mod render;
+mod resample;

@@ -1,0 +1,108 @@
+//! Pixels in memory, one plane for each channel.
+
+use crate::sys::{OutOfMemory, Scratch};
+
+/// Every plane can be read this far past its last pixel, so that SIMD loads need no tail.
+pub(crate) const SLACK: usize = 32;
+
+/// The extents of some planes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Extents {
+    pub channels: usize,
+    pub height: usize,
+    pub width: usize,
+    /// Bytes in a sample: 1, or 2 in native byte order.
+    pub depth: usize,
+}
+
+/// Up to four planes. Several may be the same memory, as when grey stands for RGB.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Planes<'a> {
+    pub data: [&'a [u8]; 4],
+    pub stride: usize,
+    pub extents: Extents,
+}
+
+impl<'a> Planes<'a> {
+    #[inline]
+    pub fn row(&self, channel: usize, y: usize) -> &'a [u8] {
+        &self.data[channel][y * self.stride..][..self.extents.width * self.extents.depth]
+    }
+
+    /// Row `y` of each channel.
+    #[inline]
+    pub fn rows(&self, y: usize) -> [&'a [u8]; 4] {
+        std::array::from_fn(|c| if c < self.extents.channels { self.row(c, y) } else { &[] })
+    }
+
+    pub fn window(&self, x: usize, y: usize, width: usize, height: usize) -> Self {
+        assert!(x + width <= self.extents.width && y + height <= self.extents.height);
+        let start = y * self.stride + x * self.extents.depth;
+        let data = self.data.map(|plane| plane.get(start..).unwrap_or_default());
+        Self { data, stride: self.stride, extents: Extents { width, height, ..self.extents } }
+    }
+
+    /// These channels, in this order.
+    pub fn pick(&self, channels: &[usize]) -> Self {
+        let data = std::array::from_fn(|i| channels.get(i).map_or(&[][..], |&c| self.data[c]));
+        Self { data, extents: Extents { channels: channels.len(), ..self.extents }, ..*self }
+    }
+}
+
+/// Planes that are being written, back to back in one buffer.
+pub(crate) struct PlanesMut<'a> {
+    pub bytes: &'a mut [u8],
+    pub stride: usize,
+    pub extents: Extents,
+}
+
+impl<'a> PlanesMut<'a> {
+    /// Black planes without gaps between their rows.
+    pub fn new(extents: Extents, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        Self::with_stride(extents, extents.width * extents.depth, scratch)
+    }
+
+    /// Black planes whose rows can be written a whole vector at a time.
+    pub fn padded(extents: Extents, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        Self::with_stride(extents, (extents.width * extents.depth).next_multiple_of(SLACK), scratch)
+    }
+
+    fn with_stride(extents: Extents, stride: usize, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        let len = stride.saturating_mul(extents.height * extents.channels).saturating_add(SLACK);
+        Ok(Self { bytes: scratch.zeroed(len)?, stride, extents })
+    }
+
+    /// Everything from the start of one row onwards.
+    #[inline]
+    pub fn onwards(&mut self, channel: usize, y: usize) -> &mut [u8] {
+        &mut self.bytes[(channel * self.extents.height + y) * self.stride..]
+    }
+
+    #[inline]
+    pub fn row(&mut self, channel: usize, y: usize) -> &mut [u8] {
+        let len = self.extents.width * self.extents.depth;
+        &mut self.onwards(channel, y)[..len]
+    }
+
+    /// Copies `strip` in, with its first row at `y`.
+    pub fn paste(&mut self, y: usize, strip: Planes<'_>) {
+        for channel in 0..self.extents.channels {
+            for row in 0..strip.extents.height {
+                self.row(channel, y + row).copy_from_slice(strip.row(channel, row));
+            }
+        }
+    }
+
+    pub fn view(&self) -> Planes<'_> {
+        split(self.bytes, self.stride, self.extents)
+    }
+
+    pub fn freeze(self) -> Planes<'a> {
+        split(self.bytes, self.stride, self.extents)
+    }
+}
+
+fn split(bytes: &[u8], stride: usize, extents: Extents) -> Planes<'_> {
+    let plane = |c| if c < extents.channels { &bytes[c * extents.height * stride..] } else { &[] };
+    Planes { data: std::array::from_fn(plane), stride, extents }
+}

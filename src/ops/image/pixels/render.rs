@@ -1,0 +1,174 @@
+//! A lazy image's description, carried out.
+
+use super::canvas::Canvas;
+use super::geometry::{Axis, Geometry, Interpolation};
+use super::lazy::Image;
+use super::picture::{Region, Sink, gather};
+use super::planes::{Extents, Planes, PlanesMut};
+use super::resample::{Across, Down, Scaling, Taps};
+use crate::Sample;
+use crate::types::{Result, Stage};
+
+/// Rows that are resampled across together, when that is the second pass.
+const BLOCK: usize = 16;
+
+/// The part of its picture that an image needs.
+pub(super) fn region(image: &Image<'_>) -> Region {
+    let Geometry { y, x, interpolation } = image.geometry;
+    let (ys, xs, reduction) = match scalings(image) {
+        Some((y, x)) => (y.reach(), x.reach(), x.reduction()),
+        None => {
+            debug_assert_eq!(interpolation, Interpolation::Nearest);
+            let whole = |axis: Axis| {
+                let start = axis.source.start as usize;
+                start..start + axis.source.len as usize
+            };
+            (whole(y), whole(x), 1)
+        }
+    };
+    Region { x: xs.start, y: ys.start, width: xs.len(), height: ys.len(), reduction }
+}
+
+pub(super) fn render(image: &Image<'_>, canvas: &mut Canvas<'_>, sample: &Sample<'_>) -> Result<()> {
+    sample.stopwatch.enter(Stage::Transform);
+    let read = |region: Region, sink: &mut Sink<'_>| image.picture.read(region, sink);
+    let Some((y, x)) = scalings(image) else { return pick(image, canvas, sample) };
+    let (region, extents) = (region(image), image.extents());
+    let filter = Filter { y, x, region, extents, sample };
+    if extents.channels % 2 == 1 {
+        return filter.run(read, |y, rows| canvas.put(y, rows));
+    }
+    // Pillow weighs colours by their alpha while it resizes.
+    let mut source = gather(extents, region, sample.scratch, read)?;
+    weigh(&mut source, |colour, alpha| {
+        let product = colour * alpha + 128;
+        (product + (product >> 8)) >> 8
+    });
+    let mut row = PlanesMut::new(Extents { height: 1, ..extents }, sample.scratch)?;
+    let weighed = |_: Region, sink: &mut Sink<'_>| {
+        sink(0, source.view());
+        Ok(())
+    };
+    filter.run(weighed, |y, data| {
+        row.paste(0, Planes { data, stride: 0, extents: row.extents });
+        weigh(&mut row, |colour, alpha| (255 * colour).checked_div(alpha).unwrap_or(colour).min(255));
+        canvas.put(y, row.view().rows(0));
+    })
+}
+
+/// How each axis is filtered, unless pixels are merely picked.
+fn scalings(image: &Image<'_>) -> Option<(Scaling, Scaling)> {
+    let Geometry { y, x, interpolation } = image.geometry;
+    let ((height, _), (width, _)) = y.resized.zip(x.resized)?;
+    let room = (y.source.len / height).min(x.source.len / width).clamp(1, 8);
+    let reduction = if image.picture.is_reducible() { 1 << room.ilog2() } else { 1 };
+    Scaling::new(y, interpolation, reduction).zip(Scaling::new(x, interpolation, reduction))
+}
+
+/// Replaces each colour with `change(colour, alpha)`.
+fn weigh(planes: &mut PlanesMut<'_>, change: impl Fn(u32, u32) -> u32) {
+    let plane = planes.stride * planes.extents.height;
+    let (colours, alphas) = planes.bytes.split_at_mut(plane * (planes.extents.channels - 1));
+    for colours in colours.chunks_exact_mut(plane) {
+        for (colour, &alpha) in colours.iter_mut().zip(&*alphas) {
+            *colour = change(u32::from(*colour), alpha.into()) as u8;
+        }
+    }
+}
+
+/// Two passes with 8 bits between them.
+struct Filter<'f> {
+    y: Scaling,
+    x: Scaling,
+    region: Region,
+    extents: Extents,
+    sample: &'f Sample<'f>,
+}
+
+impl Filter<'_> {
+    fn run(
+        &self,
+        read: impl FnOnce(Region, &mut Sink<'_>) -> Result<()>,
+        mut put: impl FnMut(usize, [&[u8]; 4]),
+    ) -> Result<()> {
+        let Self { region, extents, .. } = *self;
+        let (scratch, simd) = (self.sample.scratch, self.sample.simd);
+        let across = Across::new(Taps::new(&self.x, simd, scratch)?, simd, scratch)?;
+        let down = Down::new(Taps::new(&self.y, simd, scratch)?, simd, scratch)?;
+
+        // The order of the passes changes pixels, so it is Pillow's.
+        if self.y.shrinkage() > 0 && self.y.shrinkage() > 2 * self.x.shrinkage() {
+            let source = gather(extents, region, scratch, read)?.freeze();
+            let block = Extents { height: BLOCK, ..extents };
+            let mut between = PlanesMut::padded(Extents { width: region.width, ..block }, scratch)?;
+            let mut done = PlanesMut::padded(block, scratch)?;
+            for first in (0..extents.height).step_by(BLOCK) {
+                let rows = BLOCK.min(extents.height - first);
+                (0..rows).for_each(|row| down.run(source, first + row, &mut between, row));
+                across.run(between.view().window(0, 0, region.width, rows), &mut done, 0);
+                (0..rows).for_each(|row| put(first + row, done.view().rows(row)));
+            }
+            return Ok(());
+        }
+        let mut between = PlanesMut::padded(Extents { height: region.height, ..extents }, scratch)?;
+        read(region, &mut |y, strip| across.run(strip, &mut between, y))?;
+        let (between, row) = (between.freeze(), Extents { height: 1, ..extents });
+        let mut done = PlanesMut::padded(row, scratch)?;
+        for y in 0..extents.height {
+            down.run(between, y, &mut done, 0);
+            put(y, done.view().rows(0));
+        }
+        Ok(())
+    }
+}
+
+/// Crops, flips and nearest resizes, in which each pixel is a copy of one in the picture.
+fn pick(image: &Image<'_>, canvas: &mut Canvas<'_>, sample: &Sample<'_>) -> Result<()> {
+    let (Geometry { y, x, .. }, extents) = (image.geometry, image.extents());
+    let (ys, xs) = (nearest(y, sample)?, nearest(x, sample)?);
+    let mut picked = PlanesMut::new(Extents { height: 1, ..extents }, sample.scratch)?;
+    image.picture.read(region(image), &mut |first, strip| {
+        for (y, &source) in ys.iter().enumerate() {
+            let row = (source as usize).wrapping_sub(first);
+            if row >= strip.extents.height {
+                continue;
+            }
+            if x.resized.is_none() && !x.source.reversed {
+                canvas.put(y, strip.rows(row));
+                continue;
+            }
+            for channel in 0..extents.channels {
+                let (from, to) = (strip.row(channel, row), picked.row(channel, 0));
+                match extents.depth {
+                    1 => pick_samples::<1>(from, xs, to),
+                    _ => pick_samples::<2>(from, xs, to),
+                }
+            }
+            canvas.put(y, picked.view().rows(0));
+        }
+    })
+}
+
+fn pick_samples<const DEPTH: usize>(from: &[u8], xs: &[u32], to: &mut [u8]) {
+    let from = from.as_chunks::<DEPTH>().0;
+    to.as_chunks_mut().0.iter_mut().zip(xs).for_each(|(to, &x)| *to = from[x as usize]);
+}
+
+/// The pixel that each output shows, counted from the start of the source span.
+fn nearest<'a>(axis: Axis, sample: &Sample<'a>) -> Result<&'a [u32]> {
+    let (source, picks) = (axis.source, sample.scratch.zeroed::<u32>(axis.len() as usize)?);
+    let Some((size, shown)) = axis.resized else {
+        picks.iter_mut().zip(0..).for_each(|(pick, index)| *pick = source.at(index) - source.start);
+        return Ok(picks);
+    };
+    // Pillow adds the step again and again. Multiplying would break ties differently.
+    let step = f64::from(source.len) / f64::from(size);
+    let centres = std::iter::successors(Some(step / 2.0), |centre| Some(centre + step));
+    for (pick, centre) in picks.iter_mut().zip(centres.skip(shown.start as usize)) {
+        *pick = source.at((centre as u32).min(source.len - 1)) - source.start;
+    }
+    if shown.reversed {
+        picks.reverse();
+    }
+    Ok(picks)
+}

@@ -1,0 +1,144 @@
+//! Pillow's resize, bit for bit: 22-bit weights, summed in 32 bits and rounded to 8 after each pass.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod taps;
+
+pub(super) use taps::{Scaling, Taps};
+
+use super::planes::{Planes, PlanesMut};
+use crate::sys::{OutOfMemory, Scratch, Simd};
+
+/// The bits of a weight's fraction.
+const PRECISION: u32 = 22;
+const HALF: i32 = 1 << (PRECISION - 1);
+
+fn level(sum: i32) -> u8 {
+    (sum >> PRECISION).clamp(0, 255) as u8
+}
+
+/// The pass along each row.
+pub(super) struct Across<'a> {
+    taps: Taps<'a>,
+    #[cfg(target_arch = "x86_64")]
+    fast: Option<avx2::Across<'a>>,
+}
+
+impl<'a> Across<'a> {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub fn new(taps: Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        Ok(Self {
+            #[cfg(target_arch = "x86_64")]
+            fast: avx2::Across::new(&taps, simd, scratch)?,
+            taps,
+        })
+    }
+
+    /// Resamples every row of `from` into padded planes, from their row `first` on.
+    pub fn run(&self, from: Planes<'_>, to: &mut PlanesMut<'_>, first: usize) {
+        for channel in 0..from.extents.channels {
+            #[cfg(target_arch = "x86_64")]
+            if let Some(fast) = &self.fast {
+                let (rows, to_stride) = (from.extents.height, to.stride);
+                fast.run(from.data[channel], from.stride, rows, to.onwards(channel, first), to_stride);
+                continue;
+            }
+            for y in 0..from.extents.height {
+                let row = from.row(channel, y);
+                for (output, to) in to.row(channel, first + y).iter_mut().enumerate() {
+                    let pixels = &row[self.taps.first[output] as usize..];
+                    let terms = self.taps.of(output).zip(pixels).map(|(w, &p)| w * i32::from(p));
+                    *to = level(terms.fold(HALF, i32::wrapping_add));
+                }
+            }
+        }
+    }
+}
+
+/// The pass down each column.
+pub(super) struct Down<'a> {
+    taps: Taps<'a>,
+    #[cfg(target_arch = "x86_64")]
+    fast: Option<avx2::Down<'a>>,
+}
+
+impl<'a> Down<'a> {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub fn new(taps: Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        Ok(Self {
+            #[cfg(target_arch = "x86_64")]
+            fast: avx2::Down::new(&taps, simd, scratch)?,
+            taps,
+        })
+    }
+
+    /// Computes the row `output` into row `y` of padded planes.
+    #[inline]
+    pub fn run(&self, from: Planes<'_>, output: usize, to: &mut PlanesMut<'_>, y: usize) {
+        const RUN: usize = 64;
+        let first = self.taps.first[output] as usize;
+        for channel in 0..from.extents.channels {
+            #[cfg(target_arch = "x86_64")]
+            if let Some(fast) = &self.fast {
+                let (rows, len) = (&from.data[channel][first * from.stride..], to.stride);
+                let count = self.taps.count[output] as usize;
+                fast.run(output, count, rows, from.stride, &mut to.onwards(channel, y)[..len]);
+                continue;
+            }
+            for (run, to) in to.row(channel, y).chunks_mut(RUN).enumerate() {
+                let mut sums = [HALF; RUN];
+                for (weight, source) in self.taps.of(output).zip(first..) {
+                    for (sum, &pixel) in sums.iter_mut().zip(&from.row(channel, source)[run * RUN..]) {
+                        *sum = sum.wrapping_add(weight.wrapping_mul(pixel.into()));
+                    }
+                }
+                to.iter_mut().zip(sums).for_each(|(to, sum)| *to = level(sum));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::geometry::{Geometry, Interpolation};
+    use super::super::planes::Extents;
+    use super::*;
+    use crate::types::Rng;
+
+    #[test]
+    fn the_kernels_and_their_twins_give_the_same_bytes() {
+        let mut rng = Rng::new(1);
+        for case in 0..600 {
+            let scratch = Scratch::default();
+            let mut side = |most| 1 + rng.below(most) as u32;
+            let (len, size, other) = (side([9, 90, 900][case % 3]), side(70), side(70) as usize);
+            let mut geometry = Geometry::whole(len, len);
+            geometry.x.source.reversed = rng.chance(0.5);
+            let filter = [Interpolation::Bilinear, Interpolation::Bicubic][case % 2];
+            geometry.resize((size, size), filter);
+            if rng.chance(0.5) {
+                geometry.x.flip();
+            }
+            let scaling = Scaling::new(geometry.x, filter, 1).unwrap();
+            let planes = |height, width| Extents { channels: 1, height, width, depth: 1 };
+            let mut noise = |extents| {
+                let planes = PlanesMut::new(extents, &scratch).unwrap();
+                planes.bytes.fill_with(|| [0, 255, rng.bits() as u8][rng.below(3) as usize]);
+                planes.freeze()
+            };
+            let (len, size) = (scaling.reach().len(), size as usize);
+            let (wide, tall) = (noise(planes(other, len)), noise(planes(len, other)));
+            let [fast, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
+                let taps = || Taps::new(&scaling, simd, &scratch).unwrap();
+                let mut across = PlanesMut::padded(planes(other, size), &scratch).unwrap();
+                Across::new(taps(), simd, &scratch).unwrap().run(wide, &mut across, 0);
+                let mut down = PlanesMut::padded(planes(size, other), &scratch).unwrap();
+                let pass = Down::new(taps(), simd, &scratch).unwrap();
+                (0..size).for_each(|y| pass.run(tall, y, &mut down, y));
+                [across.freeze(), down.freeze()]
+                    .map(|done| (0..done.extents.height).map(|y| done.row(0, y)).collect::<Vec<_>>())
+            });
+            assert_eq!(fast, plain, "{len} to {size}, {filter:?}");
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Which pixels each output of a pass is made from, and with what weights.
+//!
+//! The arithmetic is Pillow's, step for step, since one different rounding changes pixels.
+
+use std::ops::Range;
+
+use super::super::geometry::{Axis, Interpolation, Span};
+use super::PRECISION;
+use crate::sys::{OutOfMemory, Scratch, Simd};
+
+/// One axis of a filtered resize, in the pixels of the reduced picture.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scaling {
+    source: Span,
+    size: u32,
+    shown: Span,
+    cubic: bool,
+    reduction: u32,
+    /// Where the crop begins inside the first pixel of `source`.
+    origin: f64,
+    scale: f64,
+}
+
+impl Scaling {
+    /// `None` if the axis is not filtered.
+    pub fn new(axis: Axis, interpolation: Interpolation, reduction: u32) -> Option<Self> {
+        let (size, shown) = axis.resized.filter(|_| interpolation != Interpolation::Nearest)?;
+        let Span { start, len, reversed } = axis.source;
+        let (first, end) = (start / reduction, (start + len).div_ceil(reduction));
+        let margin = if reversed { end * reduction - (start + len) } else { start % reduction };
+        Some(Self {
+            source: Span { start: first, len: end - first, reversed },
+            size,
+            shown,
+            cubic: interpolation == Interpolation::Bicubic,
+            reduction,
+            origin: f64::from(margin) / f64::from(reduction),
+            scale: f64::from(len) / f64::from(reduction) / f64::from(size),
+        })
+    }
+
+    pub fn reduction(&self) -> usize {
+        self.reduction as usize
+    }
+
+    /// How many pixels the axis loses.
+    pub fn shrinkage(&self) -> i64 {
+        i64::from(self.source.len) - i64::from(self.size)
+    }
+
+    /// The pixels of the picture that some tap falls on.
+    pub fn reach(&self) -> Range<usize> {
+        let (first, _) = self.bounds(self.centre(self.shown.start));
+        let (_, end) = self.bounds(self.centre(self.shown.start + self.shown.len - 1));
+        let ends = [first as u32, end as u32 - 1].map(|index| self.source.at(index) as usize);
+        ends[0].min(ends[1])..ends[0].max(ends[1]) + 1
+    }
+
+    #[inline(always)]
+    fn centre(&self, index: u32) -> f64 {
+        self.origin + (f64::from(index as i32) + 0.5) * self.scale
+    }
+
+    /// The first tap and the one after the last, counted along the source span.
+    #[inline(always)]
+    fn bounds(&self, centre: f64) -> (f64, f64) {
+        let support = self.scale.max(1.0) * if self.cubic { 2.0 } else { 1.0 };
+        let (first, end) = ((centre - support + 0.5).trunc(), (centre + support + 0.5).trunc());
+        let len = f64::from(self.source.len);
+        (if first > 0.0 { first } else { 0.0 }, if end < len { end } else { len })
+    }
+}
+
+/// The taps of each output of a pass. The outputs are padded to a multiple of eight.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Taps<'a> {
+    /// Each output's first pixel, counted from the start of [`Scaling::reach`].
+    pub(super) first: &'a [u32],
+    pub(super) count: &'a [u32],
+    /// Every output's first weight, then every second one, and so on. Past an output's count they
+    /// are zero, up to an even number for all.
+    pub(super) weights: &'a [i32],
+}
+
+impl<'a> Taps<'a> {
+    pub fn new(scaling: &Scaling, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        simd.vectorised(
+            #[inline(always)]
+            || Self::compute(scaling, scratch),
+        )
+    }
+
+    /// The weights of one output.
+    pub(super) fn of(&self, output: usize) -> impl Iterator<Item = i32> {
+        let weights = self.weights[output..].iter().step_by(self.first.len());
+        weights.copied().take(self.count[output] as usize)
+    }
+
+    /// Each loop runs over the outputs, so that it vectorises.
+    #[inline(always)]
+    fn compute(scaling: &Scaling, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        let (shown, source) = (scaling.shown, scaling.source);
+        let n = (shown.len as usize).next_multiple_of(8);
+        let floats = || scratch.zeroed::<f64>(n);
+        let (centres, firsts, ends, sums) = (floats()?, floats()?, floats()?, floats()?);
+        let (first, count) = (scratch.zeroed::<u32>(n)?, scratch.zeroed::<u32>(n)?);
+        for i in 0..n {
+            centres[i] = scaling.centre(shown.at((i as u32).min(shown.len - 1)));
+            (firsts[i], ends[i]) = scaling.bounds(centres[i]);
+            (first[i], count[i]) = (whole(firsts[i]) as u32, whole(ends[i] - firsts[i]) as u32);
+        }
+
+        let most = count.iter().copied().max().unwrap_or(0) as usize;
+        let (exact, step) = (scratch.zeroed::<f64>(most * n)?, 1.0 / scaling.scale.max(1.0));
+        for (tap, weights) in exact.chunks_exact_mut(n).enumerate() {
+            for i in 0..n {
+                let at = firsts[i] + tap as f64;
+                let distance = ((at - centres[i] + 0.5) * step).abs();
+                let weight = if scaling.cubic { keys(distance) } else { triangle(distance) };
+                weights[i] = if at < ends[i] { weight } else { 0.0 };
+                sums[i] += weights[i];
+            }
+        }
+        let weights = scratch.zeroed::<i32>(most.next_multiple_of(2) * n)?;
+        for (weights, exact) in weights.chunks_exact_mut(n).zip(exact.chunks_exact(n)) {
+            for i in 0..n {
+                let weight = exact[i] / sums[i] * f64::from(1 << PRECISION);
+                weights[i] = whole((weight + 0.5f64.copysign(weight)).trunc());
+            }
+        }
+
+        if source.reversed {
+            for i in 0..n {
+                let taps = count[i] as usize;
+                (0..taps / 2).for_each(|tap| weights.swap(tap * n + i, (taps - 1 - tap) * n + i));
+                first[i] = source.len - first[i] - count[i];
+            }
+        }
+        let reach = scaling.reach().start as u32 - source.start;
+        first.iter_mut().for_each(|first| *first -= reach);
+        Ok(Self { first, count, weights })
+    }
+}
+
+/// A float that is a whole number, as an integer. Unlike `as`, this vectorises.
+#[inline(always)]
+fn whole(number: f64) -> i32 {
+    (number + (3u64 << 51) as f64).to_bits() as i32
+}
+
+#[inline(always)]
+fn triangle(x: f64) -> f64 {
+    if x < 1.0 { 1.0 - x } else { 0.0 }
+}
+
+#[inline(always)]
+fn keys(x: f64) -> f64 {
+    let (near, far) = ((1.5 * x - 2.5) * x * x + 1.0, (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5);
+    if x < 1.0 {
+        near
+    } else if x < 2.0 {
+        far
+    } else {
+        0.0
+    }
+}

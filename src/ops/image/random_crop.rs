@@ -1,0 +1,93 @@
+//! `random_crop`.
+
+use serde::Deserialize;
+
+use super::pixels::border::Window;
+use super::{Fill, Padding, PaddingMode, Size, before_floats};
+use crate::ops::arguments::require;
+use crate::types::{Error, ImageType, Result, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Cuts a window of a fixed size at a random place, after padding if asked.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RandomCrop {
+    size: Size,
+    padding: Option<Padding>,
+    #[serde(default)]
+    pad_if_needed: bool,
+    #[serde(default)]
+    fill: Fill,
+    #[serde(default)]
+    padding_mode: PaddingMode,
+}
+
+impl RandomCrop {
+    /// One number gives a square.
+    pub fn new(size: impl Into<Size>) -> Self {
+        let (fill, padding_mode) = Default::default();
+        Self { size: size.into(), padding: None, pad_if_needed: false, fill, padding_mode }
+    }
+
+    /// Pads every image by this much first.
+    #[must_use]
+    pub fn padding(self, padding: impl Into<Padding>) -> Self {
+        Self { padding: Some(padding.into()), ..self }
+    }
+
+    setters! {
+        /// Pads an image that is smaller than the crop, which is otherwise a bad record.
+        pad_if_needed: bool,
+        /// The colour of constant padding.
+        fill: impl Into<Fill>,
+        /// What the padding shows.
+        padding_mode: PaddingMode,
+    }
+
+    /// The size of the padded image, if the crop can be cut from it.
+    fn padded(&self, size: (u32, u32)) -> Result<(u32, u32)> {
+        let (height, width) = self.padding.unwrap_or_default().around(size)?;
+        let crop = self.size.height_and_width();
+        if (height < crop.0 || width < crop.1) && !self.pad_if_needed {
+            let cause =
+                format!("the image is {width}x{height}, smaller than the crop of {}x{}", crop.1, crop.0);
+            return Err(Error::data(cause).remedy("Pass pad_if_needed=True, or resize it first."));
+        }
+        Ok((height, width))
+    }
+}
+
+impl Op for RandomCrop {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let (image, size) = (before_floats(input)?, self.size.checked()?);
+        self.fill.check(image)?;
+        require(self.padding.unwrap_or_default().0.iter().all(|&side| side >= 0), || {
+            "padding cannot be negative".to_owned()
+        })?;
+        if let Some(Err(error)) = image.size.map(|size| self.padded(size)) {
+            return Err(Error::spec(error.cause()).remedy("Pass pad_if_needed=True, or crop less."));
+        }
+        Ok(ValueType::Image(ImageType { size: Some(size), ..image }))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let (image, size) = (value.into_image(sample)?, self.size.height_and_width());
+        let (height, width) = self.padded(image.size())?;
+        let [left, top, ..] = self.padding.unwrap_or_default().0;
+        // Torchvision adds all that an image lacks to both of its sides.
+        let mut draw = |whole: u32, part: u32, before: i32| {
+            let offset = sample.rng().below(u64::from(whole.abs_diff(part)) + 1);
+            offset as i64 - i64::from(part.saturating_sub(whole)) - i64::from(before)
+        };
+        let window = Window::new(draw(height, size.0, top), draw(width, size.1, left), size);
+        Ok(window.cut(image, self.fill.border(self.padding_mode), sample)?.into())
+    }
+
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,32 @@
+//! The ops that a spec can name.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::op::{Op, snake_name};
+use crate::types::{Result, json};
+
+/// Makes an op from its arguments.
+pub(crate) type Maker = fn(&serde_json::Value) -> Result<Arc<dyn Op>>;
+
+/// Each built-in op, by name.
+pub(crate) fn built_in() -> Vec<(String, Maker)> {
+    vec![
+        entry::<super::DecodeImage>(),
+        entry::<super::Resize>(),
+        entry::<super::CenterCrop>(),
+        entry::<super::Crop>(),
+        entry::<super::Pad>(),
+        entry::<super::RandomCrop>(),
+        entry::<super::RandomResizedCrop>(),
+        entry::<super::RandomHorizontalFlip>(),
+        entry::<super::RandomVerticalFlip>(),
+        entry::<super::ToFloat>(),
+        entry::<super::Normalize>(),
+    ]
+}
+
+fn entry<T: Op + DeserializeOwned>() -> (String, Maker) {
+    (snake_name::<T>(), |arguments| Ok(Arc::new(json::typed::<T>("argument", arguments)?)))
+}

@@ -1,0 +1,32 @@
+//! What an op is given besides its input.
+
+use crate::storage::CheckpointStore;
+use crate::sys::{Scratch, Simd};
+use crate::types::{Rng, Stopwatch};
+
+/// The sample that an op is working on.
+pub struct Sample<'a> {
+    pub(crate) scratch: &'a Scratch,
+    pub(crate) stopwatch: &'a Stopwatch,
+    pub(crate) simd: Simd,
+    pub(crate) rng: Rng,
+    /// The record's number in its source.
+    pub(crate) record: u64,
+    /// The op's number in the plan.
+    pub(crate) step: usize,
+    /// Where the checkpoints of the field that this value comes from are kept.
+    pub(crate) checkpoints: Option<&'a CheckpointStore>,
+}
+
+impl<'a> Sample<'a> {
+    /// Working space, which lasts until the sample has been stored.
+    pub fn scratch(&self) -> &'a Scratch {
+        self.scratch
+    }
+
+    /// This op's draws for this sample. They depend on the seed, the epoch, the record's place and
+    /// the column, and on nothing else.
+    pub fn rng(&mut self) -> &mut Rng {
+        &mut self.rng
+    }
+}

@@ -1,0 +1,86 @@
+//! What flows from a source, through ops, into a column.
+
+use super::lazy::Image;
+use super::sample::Sample;
+use crate::types::{Array, Error, ErrorKind, Result, ValueType};
+
+/// One value of one sample. It borrows from a source, an op, or the sample's scratch space.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// Numbers.
+    Array(Array<'a>),
+    /// A decoded image.
+    Image(Image<'a>),
+    /// UTF-8 text.
+    Text(&'a str),
+    /// Raw bytes.
+    Bytes(&'a [u8]),
+}
+
+impl<'a> Value<'a> {
+    /// The numbers, if this is an array.
+    pub fn as_array(&self) -> Result<Array<'a>> {
+        if let Self::Array(array) = *self { Ok(array) } else { Err(self.is_not("an array")) }
+    }
+
+    /// The text, if this is text.
+    pub fn as_text(&self) -> Result<&'a str> {
+        if let Self::Text(text) = *self { Ok(text) } else { Err(self.is_not("text")) }
+    }
+
+    /// The bytes, if this is bytes or text.
+    pub fn as_bytes(&self) -> Result<&'a [u8]> {
+        match *self {
+            Self::Bytes(bytes) => Ok(bytes),
+            Self::Text(text) => Ok(text.as_bytes()),
+            _ => Err(self.is_not("bytes")),
+        }
+    }
+
+    /// The image, if this is one or an array that [counts as one](ValueType::as_image).
+    pub fn into_image(self, sample: &Sample<'a>) -> Result<Image<'a>> {
+        match self {
+            Self::Image(image) => Ok(image),
+            Self::Array(array) => Image::from_array(array, sample.scratch),
+            _ => Err(self.is_not("an image")),
+        }
+    }
+
+    /// Checks that a source or an op gave what it declared.
+    #[inline]
+    pub(crate) fn check(&self, declared: &ValueType) -> Result<()> {
+        let fits = match (self, declared) {
+            (Self::Array(array), ValueType::Array { dtype, shape }) => {
+                array.dtype() == *dtype && ValueType::shape_fits(shape, array.shape())
+            }
+            (Self::Image(image), ValueType::Image(declared)) => image.dtype() == declared.dtype,
+            (Self::Text(_), ValueType::Text) | (Self::Bytes(_), ValueType::Bytes) => true,
+            _ => false,
+        };
+        if fits { Ok(()) } else { Err(self.is_not(format_args!("{declared}, as declared"))) }
+    }
+
+    #[cold]
+    fn is_not(&self, wanted: impl std::fmt::Display) -> Error {
+        let own = match self {
+            Self::Array(array) => ValueType::array(array.dtype(), array.shape()).to_string(),
+            Self::Image(image) => format!("an image of {}{:?}", image.dtype(), image.shape()),
+            Self::Text(_) => "text".to_owned(),
+            Self::Bytes(_) => "bytes".to_owned(),
+        };
+        Error::new(ErrorKind::Bug, format!("the value is {own}, not {wanted}"))
+    }
+}
+
+impl<'a> From<Array<'a>> for Value<'a> {
+    fn from(array: Array<'a>) -> Self {
+        Self::Array(array)
+    }
+}
+
+impl<'a> From<Image<'a>> for Value<'a> {
+    fn from(image: Image<'a>) -> Self {
+        Self::Image(image)
+    }
+}

@@ -1,0 +1,7 @@
+//! Which record goes where: pure functions of the seed, the epoch and a position.
+
+mod permutation;
+mod steps;
+
+pub(crate) use permutation::Permutation;
+pub(crate) use steps::{Position, Schedule, Share, Tail};

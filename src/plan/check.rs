@@ -1,0 +1,107 @@
+//! From expressions to a plan, with every mistake found before any work.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::expr::{Expr, Node};
+use super::{Action, Output, Plan, Spec, Step};
+use crate::sys::Simd;
+use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
+use crate::{Dataset, Op};
+
+impl Plan {
+    pub fn new(spec: &Spec) -> Result<Self> {
+        if spec.columns.is_empty() {
+            return Err(Error::spec("there are no columns").remedy("Ask for at least one."));
+        }
+        let mut plan = Self {
+            data: spec.data.clone(),
+            steps: Vec::new(),
+            early: Vec::new(),
+            announced: Vec::new(),
+            late: Vec::new(),
+            columns: Vec::new(),
+            fields: Vec::new(),
+            channels_last: spec.settings.channels_last,
+            simd: Simd::chosen(),
+        };
+        let mut planned = HashMap::new();
+        for (name, expr) in &spec.columns {
+            let step = plan.add(expr, name, &mut planned)?;
+            plan.announce(step);
+            plan.columns.push(Output { name: name.clone(), step });
+        }
+        Ok(plan)
+    }
+
+    /// The step that gives `expr`. An expression that several columns share belongs to the first.
+    fn add(&mut self, expr: &Expr, column: &str, planned: &mut HashMap<*const Node, usize>) -> Result<usize> {
+        if let Some(&step) = planned.get(&Arc::as_ptr(&expr.0)) {
+            return Ok(step);
+        }
+        let step = match &*expr.0 {
+            Node::Field(names) => self.add_field(names, column)?,
+            Node::Apply { input, op } => {
+                let input = self.add(input, column, planned)?;
+                self.add_op(op, input, column)?
+            }
+        };
+        planned.insert(Arc::as_ptr(&expr.0), step);
+        Ok(step)
+    }
+
+    fn add_field(&mut self, names: &[String], column: &str) -> Result<usize> {
+        let (place, stored) = (format!("column {column:?}"), self.data.fields());
+        let known = || stored.iter().map(|f| f.name.as_str()).chain([Dataset::INDEX, Dataset::VALID]);
+        let found = names.iter().find_map(|name| known().position(|known| known == name));
+        let wanted = names.first().map_or("", String::as_str);
+        let field = found.ok_or_else(|| unknown("field", wanted, known()).at(&place))?;
+        let reads_it = |step: &Step| matches!(step.action, Action::Read { field: f, .. } if f == field);
+        if let Some(step) = self.steps.iter().position(reads_it) {
+            return Ok(step);
+        }
+        let (action, value_type) = match field.checked_sub(stored.len()) {
+            None => {
+                self.fields.push(field);
+                let checkpoints = Box::new(self.data.checkpoints(field));
+                (Action::Read { field, checkpoints }, stored[field].value_type.clone())
+            }
+            Some(0) => (Action::Index, ValueType::scalar(DType::I64)),
+            Some(_) => (Action::Valid, ValueType::scalar(DType::Bool)),
+        };
+        let origin = self.steps.len();
+        self.steps.push(Step { action, value_type, place, origin, ops: 0, draws: 0 });
+        self.early.push(origin);
+        Ok(origin)
+    }
+
+    fn add_op(&mut self, op: &Arc<dyn Op>, input: usize, column: &str) -> Result<usize> {
+        let Step { origin, ops, draws, ref value_type, .. } = self.steps[input];
+        let place = format!("column {column:?}, op {} ({})", ops + 1, op.name());
+        let checked = |op: &Arc<dyn Op>| op.output(value_type).map_err(|error| error.at(&place));
+        checked(op)?;
+        let op = op.fitted(&mut |visit| self.show_examples(input, visit)).unwrap_or_else(|| Arc::clone(op));
+        let value_type = checked(&op)?;
+
+        // An op that draws without saying so still gets numbers that no other op has.
+        let key = keyed(hash_text(column), draws);
+        let key = if op.is_random() { key } else { keyed(key, ops as u64) };
+        let (ops, draws, step) = (ops + 1, draws + u64::from(op.is_random()), self.steps.len());
+        if op.is_lazy() && self.early.contains(&input) {
+            self.early.push(step);
+        } else {
+            self.announce(input);
+            self.late.push(step);
+        }
+        let action = Action::Apply { op, input, key };
+        self.steps.push(Step { action, value_type, place, origin, ops, draws });
+        Ok(step)
+    }
+
+    /// Notes that the value of `step` is going to be computed.
+    fn announce(&mut self, step: usize) {
+        if matches!(self.steps[step].value_type, ValueType::Image(_)) && self.early.contains(&step) {
+            self.announced.push(step);
+        }
+    }
+}

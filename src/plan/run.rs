@@ -1,0 +1,164 @@
+//! One sample's way from its record into a row of the arena.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::{Action, Output, Plan, Step};
+use crate::batch::Rows;
+use crate::sys::Scratch;
+use crate::types::{
+    Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, ValueType, keyed, panic_text,
+};
+use crate::{Image, Sample, Value};
+
+/// How many records an op is shown when it is fitted to the data.
+const EXAMPLES: u64 = 32;
+
+/// All that a sample depends on, besides the plan.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    /// The record's place in the dataset.
+    pub place: u64,
+    /// Made from the seed and the epoch.
+    pub draws: u64,
+    pub valid: bool,
+}
+
+/// Where a sample has got to, for its error.
+#[derive(Clone, Copy)]
+enum At {
+    Step(usize),
+    Column(usize),
+}
+
+impl Plan {
+    /// Tells the source which places come next.
+    pub fn prefetch(&self, places: &[u64]) {
+        for &field in &self.fields {
+            places.iter().for_each(|&place| self.data.source().prefetch(self.data.record(place), field));
+        }
+    }
+
+    /// Makes one sample, in `row`.
+    pub fn run(&self, ticket: Ticket, rows: &mut Rows<'_>, row: usize, scratch: &Scratch, stopwatch: &Stopwatch) -> Result<()> {
+        let at = Cell::new(At::Step(0));
+        let work = || {
+            let mut sample = self.sample(ticket, scratch, stopwatch);
+            let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
+            for (steps, announced) in [(&self.early, &self.announced[..]), (&self.late, &[])] {
+                for &step in steps {
+                    at.set(At::Step(step));
+                    values[step] = self.compute(step, values, ticket, &mut sample)?;
+                }
+                for &step in announced {
+                    if let Value::Image(image) = &values[step] {
+                        image.announce();
+                    }
+                }
+            }
+            for (column, &Output { step, .. }) in self.columns.iter().enumerate() {
+                at.set(At::Column(column));
+                stopwatch.enter(Stage::Pack);
+                let (shape, bytes) = match &values[step] {
+                    Value::Array(array) => (array.shape(), array.bytes()),
+                    Value::Text(text) => (&[][..], text.as_bytes()),
+                    Value::Bytes(bytes) => (&[][..], *bytes),
+                    Value::Image(image) => {
+                        check_shape(image, &self.steps[step].value_type)?;
+                        let place = rows.place(column, row, &image.shape(), image.bytes())?;
+                        image.write(place, self.channels_last, &sample)?;
+                        continue;
+                    }
+                };
+                rows.place(column, row, shape, bytes.len())?.copy_from_slice(bytes);
+            }
+            Ok(())
+        };
+        catch_unwind(AssertUnwindSafe(work))
+            .unwrap_or_else(|panic| Err(Error::new(ErrorKind::Bug, format!("it panicked: {}", panic_text(&*panic)))))
+            .map_err(|error| self.locate(error, at.get(), ticket))
+    }
+
+    /// Calls `visit` with the value of `step` for each of the first records that is not bad.
+    pub(super) fn show_examples(&self, step: usize, visit: &mut dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>)) {
+        let input = |&step: &usize| match self.steps[step].action {
+            Action::Apply { input, .. } => Some(input),
+            _ => None,
+        };
+        let chain: Vec<_> = std::iter::successors(Some(step), input).collect();
+        let (mut scratch, stopwatch) = (Scratch::default(), Stopwatch::default());
+        for place in 0..self.data.len().min(EXAMPLES) {
+            let ticket = Ticket { place, draws: 0, valid: true };
+            let mut sample = self.sample(ticket, &scratch, &stopwatch);
+            let mut values = vec![Value::Bytes(&[]); step + 1];
+            let computed = chain.iter().rev().try_for_each(|&step| {
+                self.compute(step, &values, ticket, &mut sample).map(|value| values[step] = value)
+            });
+            if computed.is_ok() {
+                visit(values[step], &mut sample);
+            }
+            scratch.reset();
+        }
+    }
+
+    #[inline]
+    fn sample<'a>(&self, ticket: Ticket, scratch: &'a Scratch, stopwatch: &'a Stopwatch) -> Sample<'a> {
+        let (record, rng) = (self.data.record(ticket.place), Rng::new(0));
+        Sample { scratch, stopwatch, simd: self.simd, rng, record, step: 0, checkpoints: None }
+    }
+
+    #[inline(always)]
+    fn compute<'a>(&'a self, step: usize, values: &[Value<'a>], ticket: Ticket, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let Step { action, value_type, origin, .. } = &self.steps[step];
+        let value = match action {
+            Action::Read { field, .. } => {
+                sample.stopwatch.enter(Stage::Read);
+                self.data.source().read(sample.record, *field, sample.scratch)?
+            }
+            Action::Index => Array::scalar(&*sample.scratch.put(sample.record as i64)?).into(),
+            Action::Valid => Array::scalar(if ticket.valid { &true } else { &false }).into(),
+            Action::Apply { op, input, key } => {
+                sample.stopwatch.enter(Stage::Transform);
+                sample.rng = Rng::new(keyed(keyed(ticket.draws, ticket.place), *key));
+                sample.step = step;
+                sample.checkpoints = match &self.steps[*origin].action {
+                    Action::Read { checkpoints, .. } => Some(checkpoints),
+                    _ => None,
+                };
+                op.apply(values[*input], sample)?
+            }
+        };
+        value.check(value_type)?;
+        Ok(value)
+    }
+
+    /// Names the column, the op and the record in an error.
+    #[cold]
+    fn locate(&self, error: Error, at: At, ticket: Ticket) -> Error {
+        let record = self.data.record(ticket.place);
+        let record = match self.data.source().describe(record) {
+            Some(name) => format!("{name} (record {record})"),
+            None => format!("record {record}"),
+        };
+        let error = match error.step().map_or(at, At::Step) {
+            At::Step(step) => error.at(record).at(&self.steps[step].place),
+            At::Column(column) => error.at(record).at(format_args!("column {:?}", self.columns[column].name)),
+        };
+        match error.kind() {
+            ErrorKind::Data => error.or_remedy("Fix or remove the record, or pass on_error=\"skip\"."),
+            _ => error,
+        }
+    }
+}
+
+/// A dense column has one shape, while the channels of a raw image are up to its file.
+fn check_shape(image: &Image<'_>, declared: &ValueType) -> Result<()> {
+    let ValueType::Image(declared) = declared else { return Ok(()) };
+    let Some((channels, size)) = declared.channels.zip(declared.size) else { return Ok(()) };
+    if (image.channels(), image.size()) == (channels, size) {
+        return Ok(());
+    }
+    let column = ValueType::Image(*declared);
+    let cause = format!("the image's shape is {:?}, but the column holds {column}", image.shape());
+    Err(Error::data(cause).remedy("Save it like the others, or decode with a mode other than \"raw\"."))
+}

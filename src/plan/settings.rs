@@ -1,0 +1,143 @@
+//! A loader's options, and the defaults that come from the machine and the launcher.
+
+use std::env;
+use std::sync::{Arc, OnceLock};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::order::{Schedule, Tail};
+use crate::sys::{self, Budget};
+use crate::types::{ByteSize, Error, Result};
+
+const MOST_THREADS: usize = 4096;
+const MOST_PREFETCH: usize = 4096;
+
+/// What a loader does about a bad record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OnError {
+    /// Its batch is an error, which ends the pass.
+    #[default]
+    Raise,
+    /// The next good record stands in for it, with `_valid` false.
+    Skip,
+}
+
+/// The top level of a spec.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    pub batch_size: usize,
+    pub shuffle: bool,
+    pub seed: u64,
+    pub lanes: Option<u64>,
+    pub drop_last: bool,
+    pub pad_last: bool,
+    pub rank: Option<u64>,
+    pub world_size: Option<u64>,
+    pub threads: Option<usize>,
+    pub prefetch: usize,
+    pub memory_limit: Option<ByteSize>,
+    pub on_error: OnError,
+    pub max_error_rate: f64,
+    pub channels_last: bool,
+    // The spec's other keys are read elsewhere. They are here so that a misspelling finds them.
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    #[serde(rename = "source")]
+    _source: IgnoredAny,
+    #[serde(rename = "values")]
+    _values: IgnoredAny,
+    #[serde(rename = "columns")]
+    _columns: IgnoredAny,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            batch_size: 1,
+            shuffle: false,
+            seed: 0,
+            lanes: None,
+            drop_last: false,
+            pad_last: false,
+            rank: None,
+            world_size: None,
+            threads: None,
+            prefetch: 2,
+            memory_limit: None,
+            on_error: OnError::Raise,
+            max_error_rate: 0.01,
+            channels_last: false,
+            _version: IgnoredAny,
+            _source: IgnoredAny,
+            _values: IgnoredAny,
+            _columns: IgnoredAny,
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<()> {
+        let cause = if self.batch_size == 0 {
+            "batch_size must be at least 1".to_owned()
+        } else if self.threads.is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads)) {
+            format!("threads must be from 1 to {MOST_THREADS}")
+        } else if self.prefetch > MOST_PREFETCH {
+            format!("prefetch must be at most {MOST_PREFETCH}")
+        } else if self.drop_last && self.pad_last {
+            "drop_last and pad_last cannot both be set".to_owned()
+        } else if !(0.0..=1.0).contains(&self.max_error_rate) {
+            format!("max_error_rate must be from 0 to 1, not {}", self.max_error_rate)
+        } else if self.lanes.is_some_and(|lanes| lanes > 0) {
+            "lanes must be 0, a full shuffle, for a dataset without shards".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::spec(cause))
+    }
+
+    pub fn schedule(&self, records: u64) -> Result<Schedule> {
+        let variable = |name| match env::var(name).ok().filter(|text| !text.is_empty()) {
+            Some(text) => text.parse().map(Some).map_err(|_| {
+                Error::spec(format!("the variable {name} is {text:?}, not a whole number, 0 or more"))
+                    .remedy("Correct it, or pass rank and world_size.")
+            }),
+            None => Ok(None),
+        };
+        let world_size = self.world_size.map_or_else(|| variable("WORLD_SIZE"), |n| Ok(Some(n)))?;
+        let rank = match (self.rank, world_size) {
+            (None, None | Some(1)) => Some(0),
+            (None, _) => variable("RANK")?,
+            (given, _) => given,
+        };
+        let (batch_size, world_size) = (self.batch_size as u64, world_size.unwrap_or(1));
+        let rank = rank.filter(|&rank| rank < world_size).ok_or_else(|| {
+            let given = rank.map_or("not given".to_owned(), |rank| rank.to_string());
+            Error::spec(format!("the rank is {given}, and the world size {world_size}"))
+                .remedy("Pass a world_size of 1 or more, and a rank below it.")
+        })?;
+        if batch_size.checked_mul(world_size).is_none() {
+            return Err(Error::spec("batch_size times world_size is too large"));
+        }
+        let tail = match (self.drop_last, self.pad_last) {
+            (true, _) => Tail::Drop,
+            (_, true) => Tail::Pad,
+            _ => Tail::Keep,
+        };
+        Ok(Schedule { records, batch_size, rank, world_size, tail })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads.unwrap_or_else(|| (sys::cores() / sys::local_ranks()).max(1))
+    }
+
+    /// Loaders without a limit of their own share this rank's part of half of the memory.
+    pub fn budget(&self) -> Arc<Budget> {
+        static DEFAULT: OnceLock<Arc<Budget>> = OnceLock::new();
+        let default = || Budget::new(sys::memory() / 2 / sys::local_ranks() as u64);
+        self.memory_limit.map_or_else(|| DEFAULT.get_or_init(default).child(), |b| Budget::new(b.0))
+    }
+}

@@ -1,0 +1,166 @@
+//! The JSON spec that every language shares, read into expressions and settings.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::expr::{Expr, Node, field};
+use super::Settings;
+use crate::ops::registry::{self, Maker};
+use crate::types::{Error, Result, json, unknown};
+use crate::{Dataset, Op};
+
+const VERSION: u64 = 1;
+/// Far above any real pipeline. It bounds the depth of recursion.
+const MOST_OPS: usize = 1000;
+
+/// What a loader is to do.
+#[derive(Clone, Debug)]
+pub(crate) struct Spec {
+    pub data: Dataset,
+    pub columns: Vec<(String, Expr)>,
+    pub settings: Settings,
+}
+
+/// A column or a value, written out.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    field: Option<Value>,
+    value: Option<String>,
+    columns: Option<Value>,
+    #[serde(default)]
+    ops: Vec<Map<String, Value>>,
+}
+
+impl Spec {
+    /// Reads a spec. `data` takes the place of its `source`, and it can name the `own` ops besides
+    /// the built-in ones.
+    pub fn from_json(text: &str, data: Option<Dataset>, own: &[Arc<dyn Op>]) -> Result<Self> {
+        let spec = json::parse("spec", text)?;
+        if !spec.is_object() {
+            return Err(Error::spec("a spec is a JSON object, with a \"source\" and \"columns\""));
+        }
+        if let Some(version) = spec.get("version").filter(|version| **version != VERSION) {
+            return Err(Error::spec(format!("the spec is of version {version}, not {VERSION}"))
+                .remedy("Upgrade flatbatch."));
+        }
+        let settings: Settings = json::typed("option", &spec)?;
+        let empty = Map::new();
+        let values = spec.get("values").map_or(Some(&empty), Value::as_object);
+        let values = values.ok_or_else(|| Error::spec("\"values\" must be an object"))?;
+        let mut reader =
+            Reader { values, known: HashMap::new(), built_in: registry::built_in(), own };
+        for name in values.keys() {
+            reader.value(name)?;
+        }
+        let mut columns = Vec::new();
+        let listed = spec.get("columns").ok_or_else(|| Error::spec("the spec has no \"columns\""))?;
+        reader.columns("", listed, &mut columns)?;
+
+        let data = match (data, spec.get("source")) {
+            (Some(data), _) => data,
+            (None, Some(source)) => Dataset::from_json(source)?,
+            (None, None) => {
+                return Err(Error::spec("the spec has no \"source\"")
+                    .remedy("Add one, such as {\"path\": \"imagenet/train\"}, or pass a dataset."));
+            }
+        };
+        Ok(Self { data, columns, settings })
+    }
+}
+
+/// An expression, and the number of its ops.
+type Chain = (Expr, usize);
+
+struct Reader<'r> {
+    values: &'r Map<String, Value>,
+    /// `None` while the value is being read.
+    known: HashMap<String, Option<Chain>>,
+    built_in: Vec<(String, Maker)>,
+    own: &'r [Arc<dyn Op>],
+}
+
+impl Reader<'_> {
+    /// Flattens nested columns. Their names are joined with dots, and a list's are its positions.
+    fn columns(&mut self, prefix: &str, listed: &Value, flat: &mut Vec<(String, Expr)>) -> Result<()> {
+        let entries: Vec<_> = match listed {
+            Value::Object(entries) => entries.iter().map(|(k, entry)| (k.clone(), entry)).collect(),
+            Value::Array(entries) => (0usize..).map(|at| at.to_string()).zip(entries).collect(),
+            _ => return Err(Error::spec(format!("\"columns\" is {listed}, not an object or a list"))),
+        };
+        for (key, entry) in entries {
+            let name = format!("{prefix}{key}");
+            let group = entry.get("columns").filter(|_| entry.as_object().is_some_and(|e| e.len() == 1));
+            match group.or(entry.is_array().then_some(entry)) {
+                Some(group) => self.columns(&format!("{name}."), group, flat)?,
+                None => {
+                    let (expr, _) = self.chain(&format!("column {name:?}"), entry)?;
+                    flat.push((name, expr));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, name: &str) -> Result<Chain> {
+        match self.known.get(name) {
+            Some(Some(chain)) => return Ok(chain.clone()),
+            Some(None) => return Err(Error::spec(format!("value {name:?} is made from itself"))),
+            None if self.known.len() == MOST_OPS => {
+                return Err(Error::spec(format!("there are more than {MOST_OPS} values")));
+            }
+            None => {}
+        }
+        let names = || self.values.keys().map(String::as_str);
+        let entry = self.values.get(name).ok_or_else(|| unknown("value", name, names()))?;
+        self.known.insert(name.to_owned(), None);
+        let chain = self.chain(&format!("value {name:?}"), entry)?;
+        self.known.insert(name.to_owned(), Some(chain.clone()));
+        Ok(chain)
+    }
+
+    fn chain(&mut self, place: &str, entry: &Value) -> Result<Chain> {
+        if let Some(name) = entry.as_str() {
+            return Ok((field(name), 0));
+        }
+        let entry: Entry = json::typed("key", entry).map_err(|error| error.at(place))?;
+        let (mut expr, mut count) = match (entry.field, entry.value, entry.columns) {
+            (Some(Value::String(name)), None, None) => (field(name), 0),
+            (Some(names), None, None) => {
+                let names = json::typed("field", &names).map_err(|error| error.at(place))?;
+                (Expr(Arc::new(Node::Field(names))), 0)
+            }
+            (None, Some(name), None) => self.value(&name).map_err(|error| error.at(place))?,
+            _ => return Err(Error::spec("it must start from one \"field\" or one \"value\"").at(place)),
+        };
+        for mut arguments in entry.ops {
+            count += 1;
+            let Some(Value::String(name)) = arguments.shift_remove("op") else {
+                return Err(Error::spec(format!("{place}, op {count}: its \"op\" is not a name")));
+            };
+            if count > MOST_OPS {
+                return Err(Error::spec(format!("{place} has more than {MOST_OPS} ops")));
+            }
+            let op = self.op(&name, arguments);
+            expr = expr.then_shared(op.map_err(|e| e.at(format_args!("{place}, op {count} ({name})")))?);
+        }
+        Ok((expr, count))
+    }
+
+    fn op(&self, name: &str, arguments: Map<String, Value>) -> Result<Arc<dyn Op>> {
+        // The user's own come first, so that a new built-in op never changes their meaning.
+        let own: Vec<_> = self.own.iter().map(|op| op.name()).collect();
+        if let Some(found) = own.iter().position(|known| known == name) {
+            return match arguments.keys().next() {
+                Some(argument) => Err(unknown("argument", argument, [])),
+                None => Ok(Arc::clone(&self.own[found])),
+            };
+        }
+        let known = self.built_in.iter().map(|(name, _)| name).chain(&own).map(String::as_str);
+        let found = self.built_in.iter().find(|(known, _)| known == name);
+        found.ok_or_else(|| unknown("op", name, known))?.1(&Value::Object(arguments))
+    }
+}

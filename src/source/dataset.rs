@@ -1,0 +1,162 @@
+//! A source, and a selection of its records.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{Columns, Field, OpenOptions, Selection, Source};
+use crate::storage::{Cache, CheckpointStore};
+use crate::types::{Error, Result, hash_text, keyed};
+
+/// Records to load. It is cheap to clone, and holds no object for each record.
+#[derive(Clone)]
+pub struct Dataset {
+    opened: Arc<Opened>,
+    selection: Selection,
+}
+
+/// A source, with what is known of where it came from.
+pub(super) struct Opened {
+    pub source: Box<dyn Source>,
+    pub fields: Vec<Field>,
+    pub cache: Cache,
+    /// Names the place of the data in the cache, if it has a place.
+    pub home: Option<u64>,
+    /// The `source` of a spec that opens it again, unless it is in memory.
+    pub spec: Option<serde_json::Value>,
+    pub warnings: Vec<String>,
+}
+
+impl Opened {
+    pub fn new(source: impl Source) -> Self {
+        let (fields, source, cache) = (source.fields(), Box::new(source), Cache::new(None));
+        Self { source, fields, cache, home: None, spec: None, warnings: Vec::new() }
+    }
+
+    pub fn into_dataset(self) -> Result<Dataset> {
+        let records = self.source.records();
+        if i64::try_from(records).is_err() {
+            return Err(Error::spec(format!("{records} records are more than int64 can number")));
+        }
+        for (index, Field { name, .. }) in self.fields.iter().enumerate() {
+            let earlier = self.fields[..index].iter().map(|field| field.name.as_str());
+            if earlier.chain([Dataset::INDEX, Dataset::VALID]).any(|taken| taken == name) {
+                let cause = format!("there is a field called {name:?} already");
+                return Err(Error::spec(cause).remedy("Give this one another name."));
+            }
+        }
+        Ok(Dataset { opened: Arc::new(self), selection: Selection::all(records) })
+    }
+}
+
+impl Dataset {
+    /// The fields that every dataset has.
+    pub(crate) const INDEX: &str = "_index";
+    pub(crate) const VALID: &str = "_valid";
+
+    /// Opens a dataset where it lies, detecting its format. [`OpenOptions`] has more to set.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        OpenOptions::new().open(path)
+    }
+
+    /// Records that have no field but `_index`.
+    pub fn range(records: u64) -> Result<Self> {
+        let spec = Some(json!({ "range": records }));
+        Opened { spec, ..Opened::new(super::range::Range(records)) }.into_dataset()
+    }
+
+    /// Records that are held in memory.
+    pub fn from_columns(columns: Columns) -> Result<Self> {
+        Self::new(columns.finish()?)
+    }
+
+    /// The records of your own source.
+    pub fn new(source: impl Source) -> Result<Self> {
+        Opened::new(source).into_dataset()
+    }
+
+    /// The number of records.
+    pub fn len(&self) -> u64 {
+        self.selection.len()
+    }
+
+    /// Whether there is no record.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The stored fields. `_index` and `_valid` exist besides.
+    pub fn fields(&self) -> &[Field] {
+        &self.opened.fields
+    }
+
+    /// The name of each label, if there are any.
+    pub fn classes(&self) -> Vec<String> {
+        self.opened.source.classes()
+    }
+
+    /// What looked unintended when the dataset was opened, such as files that belong to no class.
+    pub fn warnings(&self) -> &[String] {
+        &self.opened.warnings
+    }
+
+    /// The records at these places, in this order. One that is named twice comes twice, with
+    /// different random draws.
+    pub fn select(&self, places: impl IntoIterator<Item = u64>) -> Result<Self> {
+        self.narrowed(Selection::Listed(Arc::new(places.into_iter().collect())))
+    }
+
+    /// The records in a range of places, without any memory for each.
+    pub fn select_range(&self, places: Range<u64>) -> Result<Self> {
+        let len = places.end.saturating_sub(places.start);
+        self.narrowed(Selection::Stepped { start: places.start, step: 1, len })
+    }
+
+    pub(crate) fn narrowed(&self, places: Selection) -> Result<Self> {
+        Ok(Self { opened: Arc::clone(&self.opened), selection: self.selection.narrowed(places)? })
+    }
+
+    #[inline]
+    pub(crate) fn source(&self) -> &dyn Source {
+        &*self.opened.source
+    }
+
+    /// The source's number for the record at `place`.
+    #[inline]
+    pub(crate) fn record(&self, place: u64) -> u64 {
+        self.selection.record(place)
+    }
+
+    pub(crate) fn fingerprint(&self) -> u64 {
+        keyed(self.source_fingerprint(), self.selection.fingerprint())
+    }
+
+    /// The `source` of a spec that gives this dataset, unless it is in memory.
+    pub(crate) fn to_json(&self) -> Option<serde_json::Value> {
+        let mut spec = self.opened.spec.clone()?;
+        if !self.selection.is_all(self.source().records()) {
+            spec["select"] = self.selection.to_json();
+        }
+        Some(spec)
+    }
+
+    /// Where the checkpoints of a field's JPEGs go. All selections of a source share them.
+    pub(crate) fn checkpoints(&self, field: usize) -> CheckpointStore {
+        let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());
+        let key = keyed(home.unwrap_or(fingerprint), hash_text(&self.fields()[field].name));
+        CheckpointStore::new(cache, key, fingerprint, self.source().records())
+    }
+
+    fn source_fingerprint(&self) -> u64 {
+        keyed(self.source().records(), self.source().fingerprint())
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dataset").field("len", &self.len()).field("fields", &self.fields()).finish()
+    }
+}

@@ -1,0 +1,70 @@
+//! The cache folder: where it is, and how a file in it is made once and replaced whole.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use tempfile::NamedTempFile;
+
+/// The folder for what flatbatch derives from datasets. All of it can be made again.
+#[derive(Clone, Debug)]
+pub(crate) struct Cache {
+    folder: PathBuf,
+}
+
+impl Cache {
+    /// `chosen`, else `FLATBATCH_CACHE`, else the XDG cache.
+    pub fn new(chosen: Option<&Path>) -> Self {
+        let variable = |name| env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
+        let folder = chosen.map(Path::to_owned).or_else(|| variable("FLATBATCH_CACHE"));
+        let folder = folder.unwrap_or_else(|| {
+            let base = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+            base.unwrap_or_else(env::temp_dir).join("flatbatch")
+        });
+        Self { folder: std::path::absolute(&folder).unwrap_or(folder) }
+    }
+
+    /// The place of one file: `kind` names a subfolder, and `key` the file in it.
+    pub fn entry(&self, kind: &str, key: u64) -> Entry {
+        Entry { path: self.folder.join(kind).join(format!("{key:016x}")) }
+    }
+}
+
+/// A file in the cache, which may not exist yet.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub path: PathBuf,
+}
+
+impl Entry {
+    /// Waits until no other thread or process is making this file.
+    pub fn lock(&self) -> io::Result<Lock> {
+        fs::create_dir_all(self.folder())?;
+        let path = self.path.with_extension("lock");
+        let file = OpenOptions::new().create(true).append(true).open(path)?;
+        // A file system without locks costs repeated work, and no more.
+        while file.lock().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+        Ok(Lock(file))
+    }
+
+    /// An empty file beside this one, to be filled and then persisted at `path`.
+    pub fn draft(&self) -> io::Result<NamedTempFile> {
+        let as_the_umask_allows = Permissions::from_mode(0o666);
+        tempfile::Builder::new().permissions(as_the_umask_allows).tempfile_in(self.folder())
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().expect("an entry lies in a folder")
+    }
+}
+
+/// The right to make one entry.
+pub(crate) struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that was forked meanwhile would keep the lock.
+        self.0.unlock().ok();
+    }
+}

@@ -1,0 +1,181 @@
+//! JPEG checkpoints on disk: one file for each field of a dataset, shared by ranks and runs.
+//!
+//! The file is little-endian. It begins with four `u64`: magic, version, the dataset's fingerprint
+//! and its number of records. Then comes a `u64` slot for each record: zero, or an entry's offset
+//! in the upper 40 bits and its capacity in the lower 24. Entries follow in the order of their
+//! making: the low 32 bits of the record's number, the capacity and the length as `u32`, a `u64`
+//! checksum, and the checkpoints.
+//!
+//! The checksum is seeded with a hash of the whole image file, so one comparison finds a changed
+//! image, a torn write and a damaged store. Nothing in here can fail a sample: at worst it costs
+//! the time to gather the checkpoints again.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::{Mutex, OnceLock};
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::cache::{Cache, Entry};
+use crate::sys::Scratch;
+use crate::types::lock;
+
+const MAGIC: u64 = u64::from_le_bytes(*b"FBJPEGCP");
+const VERSION: u64 = 1;
+const HEADER: u64 = 32;
+const ENTRY_HEAD: usize = 20;
+const CAPACITY_BITS: u32 = 24;
+const OFFSET_LIMIT: u64 = 1 << 40;
+
+/// The checkpoints of one field. Its file is opened, or made, when the first JPEG needs it.
+#[derive(Debug)]
+pub struct CheckpointStore {
+    entry: Entry,
+    fingerprint: u64,
+    records: u64,
+    files: OnceLock<Option<Files>>,
+}
+
+#[derive(Debug)]
+struct Files {
+    anywhere: File,
+    /// Opened for appending, which gives each process's entry a place of its own. `None` where
+    /// the store is read-only or its disk has filled up.
+    end: Mutex<Option<File>>,
+}
+
+/// What a store holds for one record, and the means to replace it.
+pub struct Lookup<'a> {
+    /// The stored checkpoints, if they are whole and were made from these very bytes.
+    pub checkpoints: Option<&'a [u8]>,
+    store: &'a CheckpointStore,
+    files: &'a Files,
+    record: u64,
+    content: u64,
+    /// The offset and the capacity of the record's own entry.
+    owned: Option<(u64, usize)>,
+}
+
+impl CheckpointStore {
+    /// `key` stays the same when the dataset changes, so that the new store replaces the old one.
+    pub fn new(cache: &Cache, key: u64, fingerprint: u64, records: u64) -> Self {
+        Self { entry: cache.entry("checkpoints", key), fingerprint, records, files: OnceLock::new() }
+    }
+
+    /// Looks for the checkpoints of `image`, which is the file of `record`. `None` means that the
+    /// store cannot be used.
+    pub fn look_up<'a>(
+        &'a self,
+        record: u64,
+        image: &[u8],
+        scratch: &'a Scratch,
+    ) -> Option<Lookup<'a>> {
+        let files = self.files.get_or_init(|| self.open_or_make().ok()).as_ref()?;
+        let content = xxh3_64(image);
+        let mut lookup =
+            Lookup { checkpoints: None, store: self, files, record, content, owned: None };
+        lookup.read(image.len(), scratch);
+        Some(lookup)
+    }
+
+    fn table_end(&self) -> u64 {
+        self.records.saturating_mul(8).saturating_add(HEADER)
+    }
+
+    fn header(&self) -> [u64; 4] {
+        [MAGIC, VERSION, self.fingerprint, self.records]
+    }
+
+    fn open_or_make(&self) -> io::Result<Files> {
+        if self.table_end() >= OFFSET_LIMIT {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.open().or_else(|_| {
+            let _lock = self.entry.lock()?;
+            self.open().or_else(|_| {
+                let mut draft = self.entry.draft()?;
+                draft.write_all(bytemuck::bytes_of(&self.header()))?;
+                draft.as_file().set_len(self.table_end())?;
+                draft.persist(&self.entry.path)?;
+                self.open()
+            })
+        })
+    }
+
+    fn open(&self) -> io::Result<Files> {
+        use std::os::unix::fs::MetadataExt;
+        let path = &self.entry.path;
+        let writable = OpenOptions::new().read(true).write(true).open(path);
+        let anywhere = writable.or_else(|_| File::open(path))?;
+        let (metadata, mut header) = (anywhere.metadata()?, [0u64; 4]);
+        anywhere.read_exact_at(bytemuck::bytes_of_mut(&mut header), 0)?;
+        if header != self.header() || metadata.len() < self.table_end() {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let same_file = |end: &File| end.metadata().is_ok_and(|end| end.ino() == metadata.ino());
+        let end = OpenOptions::new().append(true).open(path).ok().filter(same_file);
+        Ok(Files { anywhere, end: Mutex::new(end) })
+    }
+}
+
+impl<'a> Lookup<'a> {
+    fn read(&mut self, image_len: usize, scratch: &'a Scratch) -> Option<()> {
+        let mut slot = [0; 8];
+        self.files.anywhere.read_exact_at(&mut slot, HEADER + 8 * self.record).ok()?;
+        let slot = u64::from_le_bytes(slot);
+        let (offset, capacity) = (slot >> CAPACITY_BITS, slot as usize % (1 << CAPACITY_BITS));
+        if offset < self.store.table_end() {
+            return None;
+        }
+        // Checkpoints are smaller than their image, which bounds what a damaged slot can cost.
+        let entry = scratch.zeroed::<u8>(ENTRY_HEAD + capacity.min(image_len)).ok()?;
+        self.files.anywhere.read_exact_at(entry, offset).ok()?;
+        let (head, body) = entry.split_at(ENTRY_HEAD);
+        let len = u32::from_le_bytes(head[8..12].try_into().ok()?) as usize;
+        if head[..8] == self.head(capacity, &[])[..8] {
+            self.owned = Some((offset, capacity));
+            self.checkpoints = body.get(..len).filter(|body| head == self.head(capacity, body));
+        }
+        Some(())
+    }
+
+    /// Keeps `checkpoints` for the record, in its old entry if they fit there.
+    pub fn save(&self, checkpoints: &[u8], scratch: &Scratch) {
+        let reused = self.owned.filter(|&(_, capacity)| capacity >= checkpoints.len());
+        let capacity = reused.map_or(checkpoints.len(), |(_, capacity)| capacity);
+        let Ok(entry) = scratch.zeroed::<u8>(ENTRY_HEAD + checkpoints.len()) else { return };
+        entry[..ENTRY_HEAD].copy_from_slice(&self.head(capacity, checkpoints));
+        entry[ENTRY_HEAD..].copy_from_slice(checkpoints);
+        if let Some((offset, _)) = reused {
+            self.files.anywhere.write_all_at(entry, offset).ok();
+        } else if capacity < 1 << CAPACITY_BITS
+            && let Some(offset) = self.append(entry)
+        {
+            let slot = offset << CAPACITY_BITS | capacity as u64;
+            self.files.anywhere.write_all_at(&slot.to_le_bytes(), HEADER + 8 * self.record).ok();
+        }
+    }
+
+    fn append(&self, entry: &[u8]) -> Option<u64> {
+        let mut end = lock(&self.files.end);
+        let file = end.as_mut()?;
+        let offset = (file.write(entry).ok() == Some(entry.len()))
+            .then(|| file.stream_position().ok()?.checked_sub(entry.len() as u64))
+            .flatten()
+            .filter(|offset| (self.store.table_end()..OFFSET_LIMIT).contains(offset));
+        if offset.is_none() {
+            *end = None;
+        }
+        offset
+    }
+
+    fn head(&self, capacity: usize, checkpoints: &[u8]) -> [u8; ENTRY_HEAD] {
+        let mut head = [0; ENTRY_HEAD];
+        head[..4].copy_from_slice(&(self.record as u32).to_le_bytes());
+        head[4..8].copy_from_slice(&(capacity as u32).to_le_bytes());
+        head[8..12].copy_from_slice(&(checkpoints.len() as u32).to_le_bytes());
+        head[12..].copy_from_slice(&xxh3_64_with_seed(checkpoints, self.content).to_le_bytes());
+        head
+    }
+}

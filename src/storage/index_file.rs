@@ -1,0 +1,181 @@
+//! A dataset's index: flat sections in one versioned, checksummed file that all ranks map.
+//!
+//! The file is little-endian: 8 bytes of magic, a `u64` version, a `u64` count of sections, a `u64`
+//! length for each, the sections (each padded to 8 bytes), and the XXH3 of all that.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::Cache;
+use crate::sys::MappedFile;
+use crate::types::{Error, Result};
+
+const MAGIC: u64 = u64::from_le_bytes(*b"FBINDEX\0");
+
+/// A checked, mapped index with `N` sections.
+#[derive(Debug)]
+pub(crate) struct IndexFile<const N: usize> {
+    map: MappedFile,
+    sections: [Range<usize>; N],
+}
+
+impl<const N: usize> IndexFile<N> {
+    /// Opens the index called `key`. If it is missing, damaged, of another `version` or no longer
+    /// `fresh`, one process builds it while the others wait. Where the cache cannot be written,
+    /// it is built in a temporary file instead.
+    pub fn open_or_build(
+        cache: &Cache,
+        key: u64,
+        version: u64,
+        fresh: impl Fn(&Self) -> bool,
+        build: impl Fn(&mut IndexWriter<N>) -> Result<()>,
+    ) -> Result<Self> {
+        let entry = cache.entry("index", key);
+        let stored = || {
+            let index = Self::open(&mut File::open(&entry.path).ok()?, version).ok()?;
+            fresh(&index).then_some(index)
+        };
+        let built_in = |folder: &Path, file: &mut File| -> io::Result<Result<Self>> {
+            let mut writer = IndexWriter::new(folder)?;
+            if let Err(error) = build(&mut writer) {
+                return Ok(Err(error));
+            }
+            writer.finish(version, file)?;
+            Self::open(file, version).map(Ok)
+        };
+        let cached = || -> io::Result<Result<Self>> {
+            let _lock = entry.lock()?;
+            if let Some(index) = stored() {
+                return Ok(Ok(index));
+            }
+            let mut draft = entry.draft()?;
+            let index = built_in(entry.folder(), draft.as_file_mut())?;
+            if index.is_ok() {
+                draft.persist(&entry.path).ok();
+            }
+            Ok(index)
+        };
+        if let Some(index) = stored() {
+            return Ok(index);
+        }
+        cached().unwrap_or_else(|why| {
+            let temporary = || built_in(&std::env::temp_dir(), &mut tempfile::tempfile()?);
+            temporary().map_err(|_| {
+                Error::io(format!("cannot write an index to {}", entry.folder().display()), &why)
+                    .remedy("Free some space, or name another cache_dir or FLATBATCH_CACHE.")
+            })?
+        })
+    }
+
+    pub fn bytes(&self, section: usize) -> &[u8] {
+        &self.map.bytes()[self.sections[section].clone()]
+    }
+
+    pub fn words(&self, section: usize) -> &[u64] {
+        let bytes = self.bytes(section);
+        bytemuck::cast_slice(&bytes[..bytes.len() / 8 * 8])
+    }
+
+    fn open(file: &mut File, version: u64) -> io::Result<Self> {
+        let damaged = || io::Error::from(io::ErrorKind::InvalidData);
+        let size = file.metadata()?.len();
+        if size % 8 != 0 || size < 8 * (4 + N as u64) {
+            return Err(damaged());
+        }
+        // Summed by reading, so that the pages do not all become resident.
+        file.rewind()?;
+        let mut summed = Summed::new(io::sink());
+        io::copy(&mut Read::by_ref(file).take(size - 8), &mut summed)?;
+        let map = MappedFile::new(file)?;
+        let words: &[u64] = bytemuck::try_cast_slice(map.bytes()).map_err(|_| damaged())?;
+        let head = [MAGIC, version, N as u64];
+        if !words.starts_with(&head) || words.last() != Some(&summed.sum.digest()) {
+            return Err(damaged());
+        }
+        let mut end = 8 * (3 + N);
+        let sections = std::array::from_fn(|section| {
+            let start = end.next_multiple_of(8);
+            end = start + words[3 + section].min(size) as usize;
+            start..end
+        });
+        if end.next_multiple_of(8) as u64 + 8 != size {
+            return Err(damaged());
+        }
+        Ok(Self { map, sections })
+    }
+}
+
+/// Spools each section to a file of its own, so that building an index takes no memory per record.
+pub(crate) struct IndexWriter<const N: usize> {
+    spools: Vec<BufWriter<File>>,
+    lens: [u64; N],
+    failure: Option<io::Error>,
+}
+
+impl<const N: usize> IndexWriter<N> {
+    fn new(folder: &Path) -> io::Result<Self> {
+        let spools = (0..N).map(|_| tempfile::tempfile_in(folder).map(BufWriter::new));
+        Ok(Self { spools: spools.collect::<io::Result<_>>()?, lens: [0; N], failure: None })
+    }
+
+    /// Appends to a section. A failure to write shows when the index is finished.
+    pub fn push(&mut self, section: usize, bytes: &[u8]) {
+        self.lens[section] += bytes.len() as u64;
+        if self.failure.is_none() {
+            self.failure = self.spools[section].write_all(bytes).err();
+        }
+    }
+
+    pub fn push_word(&mut self, section: usize, word: u64) {
+        self.push(section, &word.to_le_bytes());
+    }
+
+    /// The bytes in a section so far.
+    pub fn size(&self, section: usize) -> u64 {
+        self.lens[section]
+    }
+
+    fn finish(self, version: u64, file: &mut File) -> io::Result<()> {
+        self.failure.map_or(Ok(()), Err)?;
+        let mut out = Summed::new(BufWriter::new(file));
+        for word in [MAGIC, version, N as u64].into_iter().chain(self.lens) {
+            out.write_all(&word.to_le_bytes())?;
+        }
+        for (spool, len) in self.spools.into_iter().zip(self.lens) {
+            let mut spool = spool.into_inner()?;
+            spool.rewind()?;
+            io::copy(&mut spool, &mut out)?;
+            out.write_all(&[0; 8][..(len.next_multiple_of(8) - len) as usize])?;
+        }
+        out.inner.write_all(&out.sum.digest().to_le_bytes())?;
+        out.flush()
+    }
+}
+
+/// A writer that hashes what passes through it.
+struct Summed<W> {
+    inner: W,
+    sum: Xxh3,
+}
+
+impl<W> Summed<W> {
+    fn new(inner: W) -> Self {
+        Self { inner, sum: Xxh3::new() }
+    }
+}
+
+impl<W: Write> Write for Summed<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(bytes)?;
+        self.sum.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}

@@ -1,0 +1,20 @@
+//! The words that every other module speaks: errors, element types, shapes and random draws.
+
+mod array;
+mod byte_size;
+mod dtype;
+mod error;
+pub(crate) mod json;
+mod rng;
+mod stopwatch;
+mod value_type;
+
+pub use array::Array;
+pub(crate) use byte_size::ByteSize;
+pub use dtype::{DType, Element};
+pub use error::{Error, ErrorKind, Result};
+pub(crate) use error::{lock, panic_text, unknown};
+pub use rng::Rng;
+pub(crate) use rng::{hash_text, keyed, mix, scale_down};
+pub(crate) use stopwatch::{Stage, Stopwatch};
+pub use value_type::{ImageType, ValueType};
