@@ -47,7 +47,10 @@ impl Scratch {
     }
 
     /// `len` zeros. Buffers of 256 bytes or more begin on a cache line.
-    pub fn zeroed<T: bytemuck::Zeroable + Copy>(&self, len: usize) -> Result<&mut [T], OutOfMemory> {
+    pub fn zeroed<T: bytemuck::Zeroable + Copy>(
+        &self,
+        len: usize,
+    ) -> Result<&mut [T], OutOfMemory> {
         let start = self.array::<T>(len)?;
         // SAFETY: `array` gave fresh, aligned room for `len` values, and all zeros is a `T`.
         unsafe {

@@ -1,0 +1,171 @@
+//! A JPEG decoder that works only on the blocks under a rectangle, and gives Pillow's pixels.
+//!
+//! `header` reads the segments. The coefficients then come by one of two roads:
+//!
+//! - The fast one, for a faultless file of one sequential scan. `walk` finds where its MCUs
+//!   begin, `checkpoints` packs that for the next time, and `crop` decodes those under the
+//!   rectangle. Both step several `lanes` at once through the tables of `steps`.
+//! - The general one, `scans`, reads any file from the top, and alone says what is wrong with it.
+//!
+//! Both hand their blocks to `canvas`, which runs `idct`, `upsample` and `color` on them.
+
+mod blocks;
+mod canvas;
+mod checkpoints;
+mod color;
+mod crop;
+mod error;
+mod header;
+mod huffman;
+mod idct;
+mod lanes;
+mod scans;
+mod segments;
+mod steps;
+mod unstuff;
+mod upsample;
+mod walk;
+
+pub use error::Error;
+
+use crate::sys::{Scratch, Simd};
+use canvas::Canvas;
+use checkpoints::Checkpoints;
+use header::Header;
+use lanes::Lanes;
+use steps::Steps;
+use unstuff::Stream;
+
+/// The 64 coefficients of a block, quantised and in zigzag order.
+type Block = [i16; 64];
+
+/// Below this many bytes of scan, building the fast road's tables costs more than they save.
+const LEAST_SCAN: usize = 2048;
+/// Bit positions in a scan must fit 32 bits.
+const LARGEST_SCAN: usize = 500 << 20;
+
+/// The planes that a file decodes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Color {
+    Gray,
+    Rgb,
+    /// As Pillow's `CMYK` mode holds them: 0 is no ink.
+    Cmyk,
+}
+
+/// What to decode, and how.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'c> {
+    /// The rectangle is in pixels of the reduced image, whose sides are those of the whole one
+    /// divided by `reduction` and rounded up. It is not empty, and lies inside.
+    pub x: u32,
+    pub y: u32,
+    pub width: u32,
+    pub height: u32,
+    /// 1, 2, 4 or 8.
+    pub reduction: u32,
+    /// What an earlier decode of the same file returned.
+    pub checkpoints: Option<&'c [u8]>,
+    pub simd: Simd,
+}
+
+/// Some consecutive rows of the rectangle. Strips come top to bottom, and cover it once.
+#[derive(Clone, Copy, Debug)]
+pub struct Strip<'s> {
+    /// Counted from the top of the rectangle.
+    pub first_row: usize,
+    pub rows: usize,
+    pub stride: usize,
+    /// `planes[c][r * stride + i]` is pixel `x + i` of row `first_row + r`. Unused planes are
+    /// empty. The others run on for at least 32 bytes past the last pixel of their last row.
+    pub planes: [&'s [u8]; 4],
+}
+
+/// A JPEG file whose headers have been read.
+#[derive(Clone, Copy)]
+pub struct Jpeg<'a> {
+    header: &'a Header<'a>,
+}
+
+impl<'a> Jpeg<'a> {
+    /// Reads the segments up to the first scan.
+    pub fn parse(file: &'a [u8], scratch: &'a Scratch) -> Result<Self, Error> {
+        Ok(Self { header: scratch.put(Header::parse(file)?)? })
+    }
+
+    pub fn width(&self) -> u32 {
+        self.header.frame.width as u32
+    }
+
+    pub fn height(&self) -> u32 {
+        self.header.frame.height as u32
+    }
+
+    pub fn color(&self) -> Color {
+        match self.header.frame.components().len() {
+            1 => Color::Gray,
+            3 => Color::Rgb,
+            _ => Color::Cmyk,
+        }
+    }
+
+    /// The TIFF structure inside the first Exif segment.
+    pub fn exif(&self) -> Option<&'a [u8]> {
+        self.header.exif
+    }
+
+    /// Whether the file is of a kind and size that gains from checkpoints.
+    pub fn takes_checkpoints(&self) -> bool {
+        let Header { scan, data, .. } = self.header;
+        self.header.is_single_scan()
+            && scan.parts().iter().enumerate().all(|(i, part)| part.component == i)
+            && (LEAST_SCAN..LARGEST_SCAN).contains(&data.len())
+    }
+
+    /// Whether a `reduction` above 1 is possible, as it is for every kind that can be decoded.
+    pub fn takes_reduction(&self) -> bool {
+        true
+    }
+
+    /// Hands the rectangle to `sink`, a strip at a time. An error may follow some strips.
+    ///
+    /// Returns new checkpoints if the file takes them and the request had no usable ones. A file
+    /// with stray bytes inside its scan decodes, but gets none.
+    ///
+    /// # Panics
+    /// If the rectangle or the reduction is not as [`Request`] describes.
+    pub fn decode(
+        &self,
+        request: &Request<'_>,
+        scratch: &'a Scratch,
+        sink: &mut dyn FnMut(Strip<'_>),
+    ) -> Result<Option<&'a [u8]>, Error> {
+        let (header, simd) = (self.header, request.simd);
+        let mut canvas = Canvas::new(header, request, scratch, sink)?;
+        if self.takes_checkpoints() && header.has_a_bit_for_each_block() {
+            let steps = Steps::new(header, simd, scratch)?;
+            if let Some(known) = request.checkpoints.and_then(|c| Checkpoints::open(c, header)) {
+                let wanted = known.bytes_before(canvas.window().end_mcu(&header.frame));
+                let stream = Stream::head(header, wanted, simd, scratch)?;
+                let mut lanes = Lanes::new(&steps, &stream, simd, scratch)?;
+                crop::decode(header, &mut lanes, known.spacing(), &|i| known.get(i), &mut canvas)?;
+                return Ok(None);
+            }
+            if let Some(stream) = Stream::whole(header, simd, scratch)? {
+                let mut lanes = Lanes::new(&steps, &stream, simd, scratch)?;
+                if let Some(found) = walk::walk(header, &stream, &mut lanes, scratch)? {
+                    crop::decode(
+                        header,
+                        &mut lanes,
+                        found.spacing,
+                        &|i| found.points[i],
+                        &mut canvas,
+                    )?;
+                    return Ok(Some(checkpoints::pack(&found, header, scratch)?));
+                }
+            }
+        }
+        scans::decode(header, &mut canvas, simd, scratch)?;
+        Ok(None)
+    }
+}

@@ -1,0 +1,196 @@
+//! Tables that turn the next few bits of a sequential scan into several coefficients at once.
+
+use super::Error;
+use super::header::{Header, MCU_BLOCKS};
+use super::huffman::{Code, Decoder, Spec, extend};
+use crate::sys::{Scratch, Simd};
+
+/// The bits that choose a step.
+pub const INDEX: u32 = 11;
+const TABLE: usize = 1 << INDEX;
+/// The most bits that a step takes: the longest code and the longest value.
+pub const LONGEST: usize = 16 + 15;
+/// The coefficients that the leading symbols of a step may span.
+pub const LEAD: usize = 4;
+
+/// Any number of leading symbols that the index holds whole, then a last one of which it holds at
+/// least the code and the sign. All zeros is no step: the code is longer than that, or undefined.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Step {
+    /// The next coefficients, as far as the leading symbols set them.
+    pub lead: [i8; LEAD],
+    /// Added to all the bits of the step, taken as a number, this gives the last symbol's value.
+    /// Little-endian.
+    pub bias: [u8; 2],
+    pub bits: u8,
+    /// How many coefficients it moves on by: 64 or more if it ends the block.
+    pub advance: u8,
+}
+
+impl Step {
+    /// The step of one symbol, whose value is negative or not.
+    #[inline(always)]
+    fn single(code: Code, is_dc: bool, negative: bool) -> Self {
+        let (run, size) = (code.symbol >> 4, u32::from(code.symbol & 15));
+        let ends_block = !is_dc && size == 0 && run != 15;
+        let offset = if negative { 1 - (1 << size) } else { 0 };
+        Self {
+            lead: [0; LEAD],
+            bias: ((offset - (code.bits << size) as i32) as i16).to_le_bytes(),
+            bits: (code.length + size) as u8,
+            advance: if ends_block { 64 } else { run + 1 },
+        }
+    }
+
+    /// The step for whatever code of `decoder` is at the top of `word`.
+    #[inline(always)]
+    pub fn read(decoder: &Decoder<'_>, is_dc: bool, word: u64) -> Option<Self> {
+        let (length, symbol) = decoder.read_long(word)?;
+        let code = Code { bits: (word >> (64 - length)) as u32, length, symbol };
+        Some(Self::single(code, is_dc, (word << length) as i64 >= 0))
+    }
+
+    /// The fields as one number, `lead` lowest, which lets the compiler work on four steps at once.
+    #[inline(always)]
+    fn packed(self) -> u64 {
+        u64::from_le(bytemuck::cast(self))
+    }
+}
+
+/// Where in [`Steps::steps`] the tables for one block of the MCU begin, and whose block it is.
+#[derive(Clone, Copy, Default)]
+pub struct BlockTables {
+    pub component: usize,
+    /// For coefficient 0.
+    pub dc: usize,
+    pub ac: usize,
+    /// Steps of one symbol, for where a leading symbol might fill the block.
+    pub tail: usize,
+}
+
+pub struct Steps<'a> {
+    /// A table of no steps, the tables of the blocks, and last a step that takes no bits.
+    pub steps: &'a [Step],
+    blocks: [BlockTables; MCU_BLOCKS],
+    count: usize,
+    /// The DC and AC code of each component.
+    decoders: [[&'a Decoder<'a>; 2]; 4],
+}
+
+impl<'a> Steps<'a> {
+    /// The tables for a file of one scan, whose parts are in the order of the components.
+    pub fn new(header: &Header<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, Error> {
+        let Header { frame, tables, scan, .. } = header;
+        let parts = scan.parts();
+        let twin = |c: usize| parts[..c].iter().position(|part| part.tables == parts[c].tables);
+        let distinct = (0..parts.len()).filter(|&c| twin(c).is_none()).count();
+        let steps = scratch.zeroed::<Step>((1 + 3 * distinct) * TABLE + 1)?;
+        let shorter = scratch.zeroed(TABLE)?;
+        steps[steps.len() - 1].advance = 1;
+
+        let mut made: [Option<(usize, [&Decoder<'_>; 2])>; 4] = [None; 4];
+        let (mut blocks, mut free) = ([BlockTables::default(); MCU_BLOCKS], TABLE);
+        for (c, (part, component)) in parts.iter().zip(frame.components()).enumerate() {
+            let (dc, decoders) = match twin(c).and_then(|twin| made[twin]) {
+                Some(shared) => shared,
+                None => {
+                    let (dc, ac) = (tables.dc(part)?, tables.ac(part)?);
+                    let place = &mut steps[free..][..3 * TABLE];
+                    match simd.avx2() {
+                        // SAFETY: `simd` proves that the processor has these instructions.
+                        #[cfg(target_arch = "x86_64")]
+                        true => unsafe { build_avx2(dc, ac, place, shorter) },
+                        _ => build(dc, ac, place, shorter),
+                    }
+                    free += 3 * TABLE;
+                    (
+                        free - 3 * TABLE,
+                        [&*scratch.put(Decoder::new(dc))?, scratch.put(Decoder::new(ac))?],
+                    )
+                }
+            };
+            made[c] = Some((dc, decoders));
+            let tables = BlockTables { component: c, dc, ac: dc + TABLE, tail: dc + 2 * TABLE };
+            blocks[component.first_block..][..component.across * component.down].fill(tables);
+        }
+        let decoders = made.map(|made_here| made_here.or(made[0]).expect("a scan has a part").1);
+        Ok(Self { steps, blocks, count: frame.blocks, decoders })
+    }
+
+    /// The blocks of an MCU, in order.
+    pub fn blocks(&self) -> &[BlockTables] {
+        &self.blocks[..self.count]
+    }
+
+    pub fn decoder(&self, component: usize, is_dc: bool) -> &'a Decoder<'a> {
+        self.decoders[component][usize::from(!is_dc)]
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,bmi1,bmi2")]
+fn build_avx2(dc: Spec<'_>, ac: Spec<'_>, tables: &mut [Step], shorter: &mut [Step]) {
+    build(dc, ac, tables, shorter);
+}
+
+/// Fills the DC, AC and tail tables. `shorter[1 << n..2 << n]` becomes the AC table for an index
+/// of n bits, from which the longer ones are made by putting one more symbol in front.
+#[inline(always)]
+fn build(dc: Spec<'_>, ac: Spec<'_>, tables: &mut [Step], shorter: &mut [Step]) {
+    shorter.fill(bytemuck::Zeroable::zeroed());
+    for index in 1..INDEX - 1 {
+        let (done, rest) = shorter.split_at_mut(1 << index);
+        fill(&mut rest[..1 << index], ac, false, done);
+    }
+    let shorter = &shorter[..TABLE / 2];
+    fill(&mut tables[..TABLE], dc, true, shorter);
+    fill(&mut tables[TABLE..2 * TABLE], ac, false, shorter);
+    fill(&mut tables[2 * TABLE..], ac, false, &[]);
+}
+
+#[inline(always)]
+fn fill(table: &mut [Step], spec: Spec<'_>, is_dc: bool, shorter: &[Step]) {
+    let index = table.len().ilog2();
+    spec.for_each_code(
+        index,
+        #[inline(always)]
+        |code| {
+            let (size, free) = (u32::from(code.symbol & 15), index - code.length);
+            let range = &mut table[(code.bits << free) as usize..][..1 << free];
+            let signed = [true, false].map(|negative| Step::single(code, is_dc, negative));
+            let left = 1 << free.saturating_sub(size);
+            let may_lead = size < 8 && size < free && usize::from(signed[0].advance) <= LEAD;
+            if let Some(followers) = shorter.get(left..2 * left).filter(|_| may_lead) {
+                for (value, range) in (0..).zip(range.chunks_exact_mut(left)) {
+                    let word = (u64::from(value) << 1) << (63 - size);
+                    let (alone, bits) = (signed[(word >> 63) as usize], code.bits << size | value);
+                    lead_with(alone, bits, extend(word, size) as i8, followers, range);
+                }
+            } else if size == 0 {
+                range.fill(signed[0]);
+            } else if free > 0 {
+                let (negative, positive) = range.split_at_mut(1 << (free - 1));
+                negative.fill(signed[0]);
+                positive.fill(signed[1]);
+            }
+        },
+    );
+}
+
+/// Puts the symbol of the step `alone`, whose `bits` stand for `value`, before each of `followers`.
+#[inline(always)]
+fn lead_with(alone: Step, bits: u32, value: i8, followers: &[Step], out: &mut [Step]) {
+    const LEADS: u64 = 0xFFFF_FFFF;
+    const BIAS: u64 = 0xFFFF << 32;
+    const COUNTS: u64 = 0xFFFF << 48;
+    let (shift, alone) = (8 * u32::from(alone.advance), alone.packed());
+    let own = (alone & COUNTS) | u64::from(value as u8) << (shift - 8);
+    for (out, follower) in out.iter_mut().zip(followers) {
+        let follower = follower.packed();
+        let lead = (follower & LEADS) << shift;
+        let bias = (follower & BIAS).wrapping_sub(u64::from(bits) << 32 << (follower >> 48 & 31));
+        let both = own + (follower & COUNTS) + (bias & BIAS) + (lead & LEADS);
+        *out = bytemuck::cast(if follower != 0 && lead >> 32 == 0 { both } else { alone }.to_le());
+    }
+}

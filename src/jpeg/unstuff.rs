@@ -1,0 +1,131 @@
+//! Entropy-coded data, freed of the zero that follows each 0xFF in it.
+
+use super::header::Header;
+use super::lanes::SLACK;
+use super::segments::{next_marker, restart_marker};
+use crate::sys::{OutOfMemory, Scratch, Simd};
+
+/// Pillow reads this far ahead, so it misses no end marker if these many bytes follow the data.
+const READ_AHEAD: usize = 8;
+
+/// Whether a scan that has `unread` bytes left, and then `rest` of the file, ends as it should.
+pub fn is_closed(unread: usize, mut rest: &[u8]) -> bool {
+    unread >= READ_AHEAD || next_marker(&mut rest).is_some()
+}
+
+/// Moves data from `rest` to `out` until a marker comes or either ends. Returns the bytes written.
+/// The bytes of `out` after those may change too.
+pub fn unstuff(rest: &mut &[u8], out: &mut [u8], simd: Simd) -> usize {
+    let mut written = 0;
+    loop {
+        let (read, copied) = match simd.avx2() {
+            // SAFETY: `simd` proves that the processor has these instructions.
+            #[cfg(target_arch = "x86_64")]
+            true => unsafe { bulk_avx2(rest, &mut out[written..]) },
+            _ => (0, 0),
+        };
+        (*rest, written) = (&rest[read..], written + copied);
+
+        let most = rest.len().min(out.len() - written);
+        let plain = rest[..most].iter().position(|&byte| byte == 0xFF).unwrap_or(most);
+        out[written..][..plain].copy_from_slice(&rest[..plain]);
+        (*rest, written) = (&rest[plain..], written + plain);
+
+        let fill = rest.iter().take_while(|&&byte| byte == 0xFF).count();
+        if plain == most || rest.get(fill) != Some(&0) {
+            return written;
+        }
+        out[written] = 0xFF;
+        (*rest, written) = (&rest[fill + 1..], written + 1);
+    }
+}
+
+/// Does the work up to a marker or near an end. Returns the bytes read and written.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,bmi1")]
+fn bulk_avx2(data: &[u8], out: &mut [u8]) -> (usize, usize) {
+    use std::arch::x86_64::*;
+
+    let (mut read, mut written) = (0, 0);
+    while let (Some(from), Some(to)) =
+        (data.get(read..read + 65), out.get_mut(written..written + 64))
+    {
+        let halves: [__m256i; 2] = bytemuck::pod_read_unaligned(&from[..64]);
+        to.copy_from_slice(bytemuck::bytes_of(&halves));
+        let marks =
+            |half| _mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_set1_epi8(-1))) as u32;
+        let marks = u64::from(marks(halves[0])) | u64::from(marks(halves[1])) << 32;
+        if marks == 0 {
+            (read, written) = (read + 64, written + 64);
+            continue;
+        }
+        let plain = marks.trailing_zeros() as usize;
+        if from[plain + 1] != 0 {
+            return (read + plain, written + plain);
+        }
+        (read, written) = (read + plain + 2, written + plain + 1);
+    }
+    (read, written)
+}
+
+/// The 57 or more bits from `bit` on, at the top of a word. Zeros if `bytes` has not so many.
+#[inline(always)]
+pub fn word_at(bytes: &[u8], bit: usize) -> u64 {
+    let word = bytes.get(bit / 8..bit / 8 + 8).and_then(|eight| eight.try_into().ok());
+    word.map_or(0, u64::from_be_bytes) << (bit % 8)
+}
+
+/// The data of a file's only scan, with its restart intervals laid end to end.
+pub struct Stream<'a> {
+    /// `len` bytes of data, then [`SLACK`] or more zeros.
+    pub bytes: &'a [u8],
+    pub len: usize,
+    /// Where each restart interval ends, if the stream is [`whole`](Self::whole).
+    pub ends: &'a [u32],
+    /// What follows in the file.
+    pub rest: &'a [u8],
+}
+
+impl<'a> Stream<'a> {
+    /// All the data, or `None` if its restart markers are not all there and in order.
+    pub fn whole(
+        header: &Header<'a>,
+        simd: Simd,
+        scratch: &'a Scratch,
+    ) -> Result<Option<Self>, OutOfMemory> {
+        let (mut rest, intervals) = (header.data, header.frame.mcus().div_ceil(header.interval()));
+        if intervals > rest.len() / 2 {
+            return Ok(None);
+        }
+        let (bytes, ends) = (scratch.zeroed(rest.len() + SLACK)?, scratch.zeroed(intervals)?);
+        let mut len = 0;
+        for (i, end) in ends.iter_mut().enumerate() {
+            if i > 0 && next_marker(&mut rest) != Some(restart_marker(i - 1)) {
+                return Ok(None);
+            }
+            len += unstuff(&mut rest, &mut bytes[len..], simd);
+            *end = len as u32;
+        }
+        bytes[len..][..64].fill(0);
+        Ok(Some(Self { bytes, len, ends, rest }))
+    }
+
+    /// The first `wanted` bytes of a scan that has been found faultless before.
+    pub fn head(
+        header: &Header<'a>,
+        wanted: usize,
+        simd: Simd,
+        scratch: &'a Scratch,
+    ) -> Result<Self, OutOfMemory> {
+        let (mut rest, wanted) = (header.data, wanted.min(header.data.len()));
+        let (bytes, mut len) = (scratch.zeroed(wanted + SLACK)?, 0);
+        for i in 0.. {
+            len += unstuff(&mut rest, &mut bytes[len..wanted], simd);
+            if len == wanted || next_marker(&mut rest) != Some(restart_marker(i)) {
+                break;
+            }
+        }
+        bytes[len..][..64].fill(0);
+        Ok(Self { bytes, len, ends: &[], rest })
+    }
+}

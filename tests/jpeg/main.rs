@@ -1,0 +1,5 @@
+//! The JPEG crop decoder against Pillow.
+
+mod decoding;
+mod pillow;
+mod pixels;
