@@ -48,6 +48,10 @@ fn every_shared_file_has_pillows_pixels_or_a_clear_refusal() {
             assert_eq!(size(&answer.file), Err(Error::Unsupported("an arithmetic-coded JPEG")));
         } else if name.contains("lossless") {
             assert_eq!(size(&answer.file), Err(Error::Unsupported("a lossless JPEG")));
+        } else if name.contains("partial_progressive") {
+            // Its third scan breaks off. Pillow's library warns of corrupt data, and makes it up.
+            let damage = Error::Damaged("a marker interrupts its data");
+            assert_eq!(decode_whole(&answer.file), Err(damage));
         } else {
             assert_exact_with_small_checkpoints(answer, &mut draw, 2);
         }
