@@ -93,7 +93,13 @@ impl Arena {
 
     /// Copies `array` into one row of a dense or ragged column.
     pub fn set_array(&mut self, column: &str, row: usize, array: Array<'_>) -> Result<()> {
-        self.set(column, row, &ValueType::array(array.dtype(), array.shape()), array.shape(), array.bytes())
+        self.set(
+            column,
+            row,
+            &ValueType::array(array.dtype(), array.shape()),
+            array.shape(),
+            array.bytes(),
+        )
     }
 
     /// Copies `text` into one row of a text column.
@@ -146,7 +152,8 @@ impl Arena {
     /// Hands the next rows, `most` at most, to one worker. No row is ever handed out twice.
     pub(crate) fn claim(&self, most: usize) -> Rows<'_> {
         let end = |start: usize| start.saturating_add(most).min(self.rows);
-        let (Ok(start) | Err(start)) = self.claimed.fetch_update(Relaxed, Relaxed, |n| Some(end(n)));
+        let (Ok(start) | Err(start)) =
+            self.claimed.fetch_update(Relaxed, Relaxed, |n| Some(end(n)));
         Rows { arena: self, range: start..end(start), block: &mut [] }
     }
 
@@ -161,7 +168,14 @@ impl Arena {
         }
     }
 
-    fn set(&mut self, name: &str, row: usize, given: &ValueType, shape: &[usize], bytes: &[u8]) -> Result<()> {
+    fn set(
+        &mut self,
+        name: &str,
+        row: usize,
+        given: &ValueType,
+        shape: &[usize],
+        bytes: &[u8],
+    ) -> Result<()> {
         let index = self.pool.schema().find(name)?;
         let column = &self.pool.schema().columns[index];
         let fits = match (column.value_type.tensor(), given) {
@@ -204,7 +218,13 @@ impl<'a> Rows<'a> {
 
     /// The `len` bytes in which to put one value of that `shape`. A later call replaces it.
     #[inline]
-    pub fn place(&mut self, column: usize, row: usize, shape: &[usize], len: usize) -> Result<&mut [u8], OutOfMemory> {
+    pub fn place(
+        &mut self,
+        column: usize,
+        row: usize,
+        shape: &[usize],
+        len: usize,
+    ) -> Result<&mut [u8], OutOfMemory> {
         assert!(self.range.contains(&row));
         let buffers = &self.arena.columns[column];
         match self.arena.pool.schema().columns[column].layout {
@@ -238,7 +258,8 @@ impl<'a> Rows<'a> {
         if self.block.len() / 8 < words {
             let staging = lock(&self.arena.staging);
             let staging = staging.as_ref().expect("only drop takes the staging space");
-            let fresh = staging.zeroed::<u64>(words.max((self.range.end - row) * STAGING_PER_ROW / 8))?;
+            let fresh =
+                staging.zeroed::<u64>(words.max((self.range.end - row) * STAGING_PER_ROW / 8))?;
             // SAFETY: bump space never moves, and is not reset while the arena is borrowed.
             self.block =
                 unsafe { slice::from_raw_parts_mut(fresh.as_mut_ptr().cast(), fresh.len() * 8) };

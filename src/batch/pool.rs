@@ -128,7 +128,13 @@ impl Pool {
         *lock(&self.0.spares) = None;
     }
 
-    pub(super) fn lease(&self, column: usize, part: Part, len: usize, roomy: usize) -> Result<Slab, OutOfMemory> {
+    pub(super) fn lease(
+        &self,
+        column: usize,
+        part: Part,
+        len: usize,
+        roomy: usize,
+    ) -> Result<Slab, OutOfMemory> {
         self.0.shelves.lease(column * Part::ALL.len() + part as usize, len, roomy)
     }
 

@@ -85,7 +85,9 @@ impl Column {
             Layout::Strings { .. } => "strings",
         };
         let (name, held) = (&self.name, &self.value_type);
-        Error::spec(format!("column {name:?} is {layout} and holds {held}, but is used as {wanted}"))
+        Error::spec(format!(
+            "column {name:?} is {layout} and holds {held}, but is used as {wanted}"
+        ))
     }
 
     /// The type of the elements of [`Part::Values`].

@@ -44,7 +44,12 @@ impl Shelves {
     }
 
     /// A slab of at least `len` bytes. A new one is made `roomy` bytes large if the limit allows.
-    pub fn lease(self: &Arc<Self>, shelf: usize, len: usize, roomy: usize) -> Result<Slab, OutOfMemory> {
+    pub fn lease(
+        self: &Arc<Self>,
+        shelf: usize,
+        len: usize,
+        roomy: usize,
+    ) -> Result<Slab, OutOfMemory> {
         let suits = len..=len.saturating_mul(2).saturating_add(1 << 20);
         let spare = {
             let spares = &mut lock(&self.stock).shelves[shelf];

@@ -18,7 +18,12 @@ pub trait ColumnView<'a>: Sized {
     fn read(batch: &'a Batch, column: usize) -> Result<Self>;
 }
 
-fn find_as(schema: &Schema, name: &str, view: &str, fits: impl Fn(&Column) -> bool) -> Result<usize> {
+fn find_as(
+    schema: &Schema,
+    name: &str,
+    view: &str,
+    fits: impl Fn(&Column) -> bool,
+) -> Result<usize> {
     let index = schema.find(name)?;
     let column = &schema.columns[index];
     if fits(column) { Ok(index) } else { Err(column.mismatch(view)) }
@@ -64,9 +69,12 @@ impl<'a, T> Dense<'a, T> {
 
 impl<'a, T: Element> ColumnView<'a> for Dense<'a, T> {
     fn find(schema: &Schema, name: &str) -> Result<usize> {
-        find_as(schema, name, std::any::type_name::<Self>(), |column| {
-            matches!(column.layout, Layout::Dense { dtype, .. } if dtype == T::DTYPE)
-        })
+        find_as(
+            schema,
+            name,
+            std::any::type_name::<Self>(),
+            |column| matches!(column.layout, Layout::Dense { dtype, .. } if dtype == T::DTYPE),
+        )
     }
 
     fn read(batch: &'a Batch, column: usize) -> Result<Self> {
@@ -116,9 +124,12 @@ impl<'a, T> Ragged<'a, T> {
 
 impl<'a, T: Element> ColumnView<'a> for Ragged<'a, T> {
     fn find(schema: &Schema, name: &str) -> Result<usize> {
-        find_as(schema, name, std::any::type_name::<Self>(), |column| {
-            matches!(column.layout, Layout::Ragged { dtype, .. } if dtype == T::DTYPE)
-        })
+        find_as(
+            schema,
+            name,
+            std::any::type_name::<Self>(),
+            |column| matches!(column.layout, Layout::Ragged { dtype, .. } if dtype == T::DTYPE),
+        )
     }
 
     fn read(batch: &'a Batch, column: usize) -> Result<Self> {

@@ -5,9 +5,7 @@ use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use super::dlpack::{DLManagedTensorVersioned, DLTensor, Managed, delete, export};
-use super::guard::{
-    Extensible, c_string, given, given_text, guard, output, release, write_sized,
-};
+use super::guard::{Extensible, c_string, given, given_text, guard, output, release, write_sized};
 use super::status::flatbatch_error;
 use crate::batch::{Batch, Layout, Part, Tensor};
 use crate::types::{Error, Result};
@@ -104,8 +102,10 @@ impl flatbatch_batch {
 
     pub(super) fn retain<M: Managed>(&self, column: usize, part: i32) -> Result<*mut M> {
         self.check(column)?;
-        let known = usize::try_from(part).ok().and_then(|part| PARTS.get(part));
-        let kept = known.and_then(|&part| self.batch.keep(column, part));
+        let known = [FLATBATCH_VALUES, FLATBATCH_OFFSETS, FLATBATCH_SHAPES]
+            .iter()
+            .position(|&code| code == part);
+        let kept = known.and_then(|known| self.batch.keep(column, PARTS[known]));
         let lacks = || Error::spec(format!("column {:?} has no part {part}", self.names[column]));
         kept.map(export).ok_or_else(lacks)
     }
@@ -167,7 +167,9 @@ pub unsafe extern "C" fn flatbatch_batch_column(
         Ok(flatbatch_column { size: 0, name, layout, channels_last, values, offsets, shapes })
     };
     // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { guard(error, || write_sized(column, &given(batch, "batch").and_then(describe)?, "column")) }
+    unsafe {
+        guard(error, || write_sized(column, &given(batch, "batch").and_then(describe)?, "column"))
+    }
 }
 
 /// Keeps one buffer of a column valid on its own, for as long as the caller likes.
@@ -214,7 +216,9 @@ pub unsafe extern "C" fn flatbatch_batch_warning(
         guard(error, || {
             let message = output(message, ptr::null(), "message")?;
             let warning = given(batch, "batch")?.warnings.get(index);
-            *message = warning.ok_or_else(|| Error::spec(format!("there is no warning {index}")))?.as_ptr();
+            *message = warning
+                .ok_or_else(|| Error::spec(format!("there is no warning {index}")))?
+                .as_ptr();
             Ok(())
         })
     }

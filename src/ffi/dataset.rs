@@ -8,9 +8,7 @@ use serde_json::json;
 
 use super::batch::flatbatch_column;
 use super::fields;
-use super::guard::{
-    boxed, given, given_slice, given_text, guard, output, read_sized, release,
-};
+use super::guard::{boxed, given, given_slice, given_text, guard, output, read_sized, release};
 use super::status::flatbatch_error;
 use super::text::{answer, flatbatch_text};
 use crate::source::Selection;
@@ -49,7 +47,9 @@ pub unsafe extern "C" fn flatbatch_dataset_open(
 ) -> i32 {
     // SAFETY: the caller keeps the header's rules for pointers.
     unsafe {
-        make(dataset, error, || Dataset::from_json(&json::parse("source", given_text(source, "source")?)?))
+        make(dataset, error, || {
+            Dataset::from_json(&json::parse("source", given_text(source, "source")?)?)
+        })
     }
 }
 
@@ -101,7 +101,11 @@ pub unsafe extern "C" fn flatbatch_dataset_select_range(
     error: *mut *mut flatbatch_error,
 ) -> i32 {
     // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { make(dataset, error, || given(from, "from")?.0.narrowed(Selection::stepped(start, stop, step)?)) }
+    unsafe {
+        make(dataset, error, || {
+            given(from, "from")?.0.narrowed(Selection::stepped(start, stop, step)?)
+        })
+    }
 }
 
 /// Gives an object with `records`, `fields` (each name's type, in words), `classes` and `warnings`.
@@ -112,9 +116,12 @@ pub unsafe extern "C" fn flatbatch_dataset_describe(
     error: *mut *mut flatbatch_error,
 ) -> i32 {
     let describe = |flatbatch_dataset(data): &flatbatch_dataset| {
-        let fields = data.fields().iter().map(|f| (f.name.clone(), json!(f.value_type.to_string())));
+        let fields =
+            data.fields().iter().map(|f| (f.name.clone(), json!(f.value_type.to_string())));
         let (fields, classes) = (fields.collect::<serde_json::Map<_, _>>(), data.classes());
-        Ok(json!({"records": data.len(), "fields": fields, "classes": classes, "warnings": data.warnings()}))
+        Ok(
+            json!({"records": data.len(), "fields": fields, "classes": classes, "warnings": data.warnings()}),
+        )
     };
     // SAFETY: the caller keeps the header's rules for pointers.
     unsafe { answer((dataset, "dataset"), json, error, describe) }

@@ -1,6 +1,4 @@
 //! DLPack's structs, and buffers put into them or read from them.
-//!
-//! cbindgen:ignore
 
 use std::ffi::c_void;
 use std::ptr;
@@ -76,7 +74,11 @@ impl DLTensor {
     ///
     /// # Safety
     /// The tensor's pointers are null or hold what it says, for `'a`.
-    pub(super) unsafe fn to_array<'a>(self, extents: &'a mut Vec<usize>, name: &str) -> Result<Array<'a>> {
+    pub(super) unsafe fn to_array<'a>(
+        self,
+        extents: &'a mut Vec<usize>,
+        name: &str,
+    ) -> Result<Array<'a>> {
         let wrong = |what: &str| Error::spec(format!("`{name}` {what}"));
         if !matches!(self.device_type, CPU | CUDA_HOST) {
             return Err(wrong("is not in the host's memory"));

@@ -16,7 +16,10 @@ pub(super) fn misuse(cause: impl std::fmt::Display) -> Error {
 ///
 /// # Safety
 /// `error` is null or can be written.
-pub(super) unsafe fn guard_status(error: *mut *mut flatbatch_error, body: impl FnOnce() -> Result<i32>) -> i32 {
+pub(super) unsafe fn guard_status(
+    error: *mut *mut flatbatch_error,
+    body: impl FnOnce() -> Result<i32>,
+) -> i32 {
     let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
         Err(Error::new(ErrorKind::Bug, format!("flatbatch panicked: {}", panic_text(&*panic))))
     });
@@ -30,7 +33,10 @@ pub(super) unsafe fn guard_status(error: *mut *mut flatbatch_error, body: impl F
 
 /// # Safety
 /// `error` is null or can be written.
-pub(super) unsafe fn guard(error: *mut *mut flatbatch_error, body: impl FnOnce() -> Result<()>) -> i32 {
+pub(super) unsafe fn guard(
+    error: *mut *mut flatbatch_error,
+    body: impl FnOnce() -> Result<()>,
+) -> i32 {
     // SAFETY: the caller's promise.
     unsafe { guard_status(error, || body().map(|()| FLATBATCH_OK)) }
 }
@@ -44,7 +50,11 @@ pub(super) unsafe fn given<'a, T>(pointer: *const T, name: &str) -> Result<&'a T
 
 /// # Safety
 /// `pointer` is null or points to `len` values that live for `'a`.
-pub(super) unsafe fn given_slice<'a, T>(pointer: *const T, len: usize, name: &str) -> Result<&'a [T]> {
+pub(super) unsafe fn given_slice<'a, T>(
+    pointer: *const T,
+    len: usize,
+    name: &str,
+) -> Result<&'a [T]> {
     if len == 0 {
         return Ok(&[]);
     }
@@ -87,7 +97,10 @@ unsafe fn stated_size<T: Extensible>(pointer: *const T, name: &str) -> Result<us
     // SAFETY: the caller's promise.
     match *unsafe { given(pointer.cast::<usize>(), name) }? {
         size @ 8..=4096 if size.is_multiple_of(4) => Ok(size),
-        size => Err(misuse(format!("`{name}->size` is {size}")).remedy("Set it to the struct's sizeof.")),
+        size => {
+            Err(misuse(format!("`{name}->size` is {size}"))
+                .remedy("Set it to the struct's sizeof."))
+        }
     }
 }
 
@@ -109,7 +122,11 @@ pub(super) unsafe fn read_sized<T: Extensible>(pointer: *const T, name: &str) ->
 ///
 /// # Safety
 /// `pointer` is null or points to as many bytes as it says.
-pub(super) unsafe fn write_sized<T: Extensible>(pointer: *mut T, value: &T, name: &str) -> Result<()> {
+pub(super) unsafe fn write_sized<T: Extensible>(
+    pointer: *mut T,
+    value: &T,
+    name: &str,
+) -> Result<()> {
     const SKIP: usize = size_of::<usize>();
     // SAFETY: the caller's promise; no more is copied than both sides have.
     unsafe {

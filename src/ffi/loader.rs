@@ -10,8 +10,8 @@ use serde_json::json;
 use super::batch::{flatbatch_batch, layout_code};
 use super::dataset::flatbatch_dataset;
 use super::guard::{
-    Extensible, boxed, c_string, given, given_text, guard, guard_status, output,
-    read_sized, release,
+    Extensible, boxed, c_string, given, given_text, guard, guard_status, output, read_sized,
+    release,
 };
 use super::status::{FLATBATCH_END_OF_EPOCH, FLATBATCH_OK, FLATBATCH_TIMEOUT, flatbatch_error};
 use super::text::{answer, flatbatch_text};
@@ -46,7 +46,11 @@ unsafe impl Extensible for flatbatch_loader_options {}
 ///
 /// # Safety
 /// The header's rules hold for both pointers.
-unsafe fn act(loader: *const flatbatch_loader, error: *mut *mut flatbatch_error, act: impl FnOnce(&Loader) -> Result<()>) -> i32 {
+unsafe fn act(
+    loader: *const flatbatch_loader,
+    error: *mut *mut flatbatch_error,
+    act: impl FnOnce(&Loader) -> Result<()>,
+) -> i32 {
     // SAFETY: the caller's promise.
     unsafe { guard(error, || act(&given(loader, "loader")?.loader)) }
 }
@@ -79,7 +83,11 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
             let data = options.dataset.as_ref().map(|data| data.0.clone());
             let spec = Spec::from_json(given_text(spec, "spec")?, data, &[])?;
             let names = spec.columns.iter().map(|(name, _)| c_string(name)).collect();
-            *made = boxed(flatbatch_loader { loader: Loader::new(&spec)?, names, quiet: options.quiet != 0 });
+            *made = boxed(flatbatch_loader {
+                loader: Loader::new(&spec)?,
+                names,
+                quiet: options.quiet != 0,
+            });
             Ok(())
         })
     }

@@ -5,10 +5,12 @@
 
 mod batch;
 mod dataset;
+/// cbindgen:ignore
 mod dlpack;
 mod fields;
 mod guard;
 mod loader;
+/// cbindgen:ignore
 mod python;
 mod status;
 mod text;

@@ -2,8 +2,6 @@
 //!
 //! A capsule's destructor must be native code: one made with ctypes fails when it runs while an
 //! exception is in flight. The library does not link to Python, which lends it three functions.
-//!
-//! cbindgen:ignore
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
@@ -34,7 +32,11 @@ impl Capsuled for DLManagedTensorVersioned {
 
 /// Takes `PyCapsule_New`, `PyCapsule_IsValid` and `PyCapsule_GetPointer`.
 #[unsafe(no_mangle)]
-pub extern "C" fn flatbatch_python_init(new: Option<New>, is_valid: Option<IsValid>, get_pointer: Option<GetPointer>) {
+pub extern "C" fn flatbatch_python_init(
+    new: Option<New>,
+    is_valid: Option<IsValid>,
+    get_pointer: Option<GetPointer>,
+) {
     if let (Some(new), Some(is_valid), Some(get_pointer)) = (new, is_valid, get_pointer) {
         CAPSULES.get_or_init(|| (new, is_valid, get_pointer));
     }
@@ -42,7 +44,12 @@ pub extern "C" fn flatbatch_python_init(new: Option<New>, is_valid: Option<IsVal
 
 /// As `flatbatch_batch_retain`, but gives a new capsule, or null. The GIL must be held.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_capsule(batch: *const flatbatch_batch, index: usize, part: i32, versioned: i32) -> Object {
+pub unsafe extern "C" fn flatbatch_python_capsule(
+    batch: *const flatbatch_batch,
+    index: usize,
+    part: i32,
+    versioned: i32,
+) -> Object {
     // SAFETY: the caller passes null or a live batch, and holds the GIL.
     let capsule = unsafe {
         batch.as_ref().and_then(|batch| match versioned {

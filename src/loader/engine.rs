@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use super::queue::{Flight, Job, Mishaps, Queue};
 use super::threads::Threads;
 use super::{CpuSeconds, Stats, worker};
+use crate::Dataset;
 use crate::batch::{Batch, Pool, Schema};
 use crate::order::{Permutation, Position, Schedule, Tail};
 use crate::plan::{Plan, Settings, Spec};
 use crate::sys::{self, OutOfMemory};
 use crate::types::{ByteSize, Error, ErrorKind, Result, keyed, lock};
-use crate::Dataset;
 
 /// What the keys of an epoch's order and of its draws are told apart by.
 const ORDER: u64 = 0;
@@ -45,12 +45,14 @@ impl Engine {
         let (plan, settings) = (Plan::new(spec)?, spec.settings.clone());
         let most = if schedule.tail == Tail::Pad { u64::MAX } else { schedule.records };
         let rows = schedule.batch_size.min(most) as usize;
-        let (schema, budget) = (Schema::new(plan.columns(), rows, settings.channels_last)?, settings.budget());
+        let (schema, budget) =
+            (Schema::new(plan.columns(), rows, settings.channels_last)?, settings.budget());
         let (batch, limit) = (schema.fixed_bytes(), budget.limit());
         if batch > limit {
             let (batch, limit) = (ByteSize(batch), ByteSize(limit));
             let cause = format!("one batch of {rows} needs {batch}, but memory_limit is {limit}");
-            return Err(Error::new(ErrorKind::MemoryLimit, cause).remedy("Raise memory_limit, or lower batch_size."));
+            return Err(Error::new(ErrorKind::MemoryLimit, cause)
+                .remedy("Raise memory_limit, or lower batch_size."));
         }
 
         // However small the batches, each worker has one sample to do and one waiting.
@@ -90,13 +92,19 @@ impl Engine {
 
     pub fn check_open(&self) -> Result<()> {
         match self.shared.closed.load(Relaxed) {
-            true => Err(Error::new(ErrorKind::Usage, "the loader is closed").remedy("Make a new one.")),
+            true => {
+                Err(Error::new(ErrorKind::Usage, "the loader is closed").remedy("Make a new one."))
+            }
             false => Ok(()),
         }
     }
 
     /// The batch at `position` with its skipped records, or `None` at the deadline.
-    pub fn fetch(&self, position: Position, deadline: Option<Instant>) -> Result<Option<(Batch, Vec<Error>)>> {
+    pub fn fetch(
+        &self,
+        position: Position,
+        deadline: Option<Instant>,
+    ) -> Result<Option<(Batch, Vec<Error>)>> {
         let mut queue = lock(&self.shared.queue);
         if queue.flights.front().is_some_and(|flight| flight.position != position) {
             queue.cancel();
@@ -107,7 +115,9 @@ impl Engine {
             let draining = queue.flights.is_empty() && queue.busy > 0;
             let outcome = if draining { None } else { self.collect(&mut queue, position) };
             match outcome {
-                None if deadline.is_some_and(|deadline| Instant::now() >= deadline) => return Ok(None),
+                None if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
+                    return Ok(None);
+                }
                 None => queue = self.wait(queue, deadline),
                 Some(Err(error)) if error.kind() == ErrorKind::MemoryLimit => {
                     queue.cancel();
@@ -127,7 +137,8 @@ impl Engine {
     }
 
     pub fn stats(&self, samples: u64, skipped: u64, waited: Duration) -> Stats {
-        let seconds = self.shared.cpu_nanos.each_ref().map(|nanos| nanos.load(Relaxed) as f64 / 1e9);
+        let seconds =
+            self.shared.cpu_nanos.each_ref().map(|nanos| nanos.load(Relaxed) as f64 / 1e9);
         let ([read, decode, transform, pack], budget) = (seconds, self.pool().budget());
         Stats {
             samples,
@@ -164,14 +175,20 @@ impl Engine {
     }
 
     /// Keeps the queue full, and takes its first flight if that has landed.
-    fn collect(&self, queue: &mut Queue, position: Position) -> Option<Result<(Batch, Vec<Error>)>> {
+    fn collect(
+        &self,
+        queue: &mut Queue,
+        position: Position,
+    ) -> Option<Result<(Batch, Vec<Error>)>> {
         if queue.flights.is_empty() && queue.throttle.is_retrying() {
             queue.scratches.clear();
             self.pool().release_spares();
             sys::trim_heap();
         }
         let launched = self.launch(queue, position, queue.throttle.depth.max(1));
-        let Some(first) = queue.flights.front_mut() else { return launched.err().map(|e| Err(e.into())) };
+        let Some(first) = queue.flights.front_mut() else {
+            return launched.err().map(|e| Err(e.into()));
+        };
         let outcome = first.outcome.take()?;
         let mut skipped = queue.flights.pop_front()?.mishaps.skipped;
         skipped.sort_unstable_by_key(|(row, _)| *row);
@@ -183,8 +200,10 @@ impl Engine {
         let Shared { schedule, settings, pool, work, .. } = &*self.shared;
         while queue.flights.len() < depth {
             let position = queue.flights.back().map_or(first, |last| schedule.after(last.position));
-            let (share, epoch) = (schedule.share(position.offset), keyed(settings.seed, position.epoch));
-            let (rows, shuffled) = (share.rows, || Permutation::new(schedule.records, keyed(epoch, ORDER)));
+            let (share, epoch) =
+                (schedule.share(position.offset), keyed(settings.seed, position.epoch));
+            let (rows, shuffled) =
+                (share.rows, || Permutation::new(schedule.records, keyed(epoch, ORDER)));
             let job = Job {
                 arena: pool.take(rows)?,
                 share,
@@ -210,10 +229,20 @@ impl Engine {
         Ok(())
     }
 
-    fn wait<'q>(&self, mut queue: MutexGuard<'q, Queue>, deadline: Option<Instant>) -> MutexGuard<'q, Queue> {
-        let time = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+    fn wait<'q>(
+        &self,
+        mut queue: MutexGuard<'q, Queue>,
+        deadline: Option<Instant>,
+    ) -> MutexGuard<'q, Queue> {
+        let time =
+            deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
         queue.consumer_waits = true;
-        queue = self.shared.progress.wait_timeout(queue, time).unwrap_or_else(PoisonError::into_inner).0;
+        queue = self
+            .shared
+            .progress
+            .wait_timeout(queue, time)
+            .unwrap_or_else(PoisonError::into_inner)
+            .0;
         queue.consumer_waits = false;
         queue
     }
@@ -221,10 +250,13 @@ impl Engine {
     fn out_of_memory(&self, error: Error) -> Error {
         let (limit, held) = (ByteSize(self.pool().budget().limit()), self.pool().held());
         let batches = if held == 1 { "batch is" } else { "batches are" };
-        let cause = format!("{}, beyond the memory_limit of {limit}; {held} {batches} held", error.cause());
+        let cause =
+            format!("{}, beyond the memory_limit of {limit}; {held} {batches} held", error.cause());
         let remedy = match held {
             0 => "Raise memory_limit, or lower batch_size.",
-            _ => "Let go of earlier batches or clone just what you keep of them, or raise memory_limit.",
+            _ => {
+                "Let go of earlier batches or clone just what you keep of them, or raise memory_limit."
+            }
         };
         Error::new(ErrorKind::MemoryLimit, cause).remedy(remedy)
     }

@@ -21,11 +21,11 @@ use skips::Skips;
 pub use state::State;
 pub use stats::{CpuSeconds, Stats};
 
+use crate::Dataset;
 use crate::batch::{Batch, BatchStruct, Reader};
 use crate::order::Position;
 use crate::plan::Spec;
 use crate::types::{Error, ErrorKind, Result, lock};
-use crate::Dataset;
 
 /// Makes batches on its own threads, ahead of their use.
 ///
@@ -84,7 +84,8 @@ impl Loader {
         spec.settings.check()?;
         let schedule = spec.settings.schedule(spec.data.len())?;
         let skips = Skips::new(spec.settings.max_error_rate);
-        let front = Front { cursor: Cursor::new(schedule), skips, samples: 0, waited: Duration::ZERO };
+        let front =
+            Front { cursor: Cursor::new(schedule), skips, samples: 0, waited: Duration::ZERO };
         let engine = Engine::new(spec, schedule)?;
         Ok(Self { engine, front: Mutex::new(front), fingerprint: state::fingerprint(spec) })
     }
@@ -180,8 +181,11 @@ impl Loader {
 
     fn front(&self) -> Result<MutexGuard<'_, Front>> {
         if self.engine.pool().forked() {
-            return Err(Error::new(ErrorKind::Usage, "the loader was made before this process forked")
-                .remedy("Its threads stayed in the parent. Make a new loader in this process."));
+            return Err(Error::new(
+                ErrorKind::Usage,
+                "the loader was made before this process forked",
+            )
+            .remedy("Its threads stayed in the parent. Make a new loader in this process."));
         }
         Ok(lock(&self.front))
     }
@@ -189,7 +193,10 @@ impl Loader {
 
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader").field("dataset", self.dataset()).field("steps", &self.steps()).finish()
+        f.debug_struct("Loader")
+            .field("dataset", self.dataset())
+            .field("steps", &self.steps())
+            .finish()
     }
 }
 

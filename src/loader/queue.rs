@@ -78,7 +78,8 @@ impl Queue {
 
     /// The first flight with rows that no worker has, if one more worker may be busy.
     pub fn open_job(&self) -> Option<(u64, &SharedJob)> {
-        let mut jobs = self.flights.iter().filter_map(|flight| Some((flight.id, flight.job.as_ref()?)));
+        let mut jobs =
+            self.flights.iter().filter_map(|flight| Some((flight.id, flight.job.as_ref()?)));
         let open = jobs.find(|(_, job)| job.iter().any(|job| job.arena.unclaimed() > 0));
         open.filter(|_| self.busy < self.throttle.workers)
     }

@@ -29,7 +29,8 @@ impl Skips {
         self.latest.drain(..self.latest.len().saturating_sub(REMEMBERED));
         let Self { count, max_rate, .. } = *self;
         if count > ALWAYS_ALLOWED && count as f64 > max_rate * samples as f64 {
-            let cause = format!("{count} of {samples} records were bad, over max_error_rate={max_rate}");
+            let cause =
+                format!("{count} of {samples} records were bad, over max_error_rate={max_rate}");
             return Err(Error::data(format!("{cause}. The last: {}", last.cause()))
                 .remedy("Fix or remove them, or raise max_error_rate."));
         }

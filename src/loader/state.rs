@@ -42,8 +42,10 @@ impl State {
             return Err(Error::spec(cause).remedy("Upgrade flatbatch."));
         }
         if self.fingerprint != fingerprint || self.offset > records {
-            return Err(Error::spec("the state was saved with another dataset, selection, shuffle or seed")
-                .remedy("Use the same ones, or call set_epoch() to start an epoch afresh."));
+            return Err(Error::spec(
+                "the state was saved with another dataset, selection, shuffle or seed",
+            )
+            .remedy("Use the same ones, or call set_epoch() to start an epoch afresh."));
         }
         Ok(Position { epoch: self.epoch, offset: self.offset })
     }

@@ -32,7 +32,9 @@ impl Threads {
                 Ok(())
             })
             .build()
-            .map_err(|why| Error::spec(format!("cannot start {count} threads: {why}")).remedy("Ask for fewer."))?;
+            .map_err(|why| {
+                Error::spec(format!("cannot start {count} threads: {why}")).remedy("Ask for fewer.")
+            })?;
         pool.spawn_broadcast(move |_| serve());
         Ok(Self { running: Mutex::new(Some((pool, handles))), count })
     }

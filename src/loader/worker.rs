@@ -23,7 +23,8 @@ const NAP: Duration = Duration::from_secs(5);
 
 /// Works until the loader is closed.
 pub(super) fn serve(shared: &Shared) {
-    let mut worker = Worker { shared, stopwatch: Stopwatch::default(), run: 1, cpu: thread_cpu_time() };
+    let mut worker =
+        Worker { shared, stopwatch: Stopwatch::default(), run: 1, cpu: thread_cpu_time() };
     let mut queue = lock(&shared.queue);
     while !shared.closed.load(Relaxed) {
         if let Some((id, job)) = queue.open_job().map(|(id, job)| (id, Arc::clone(job))) {
@@ -32,7 +33,8 @@ pub(super) fn serve(shared: &Shared) {
         }
         queue.asleep += 1;
         let slept;
-        (queue, slept) = shared.work.wait_timeout(queue, NAP).unwrap_or_else(PoisonError::into_inner);
+        (queue, slept) =
+            shared.work.wait_timeout(queue, NAP).unwrap_or_else(PoisonError::into_inner);
         queue.asleep -= 1;
         if slept.timed_out() {
             shared.pool.release_idle();
@@ -52,7 +54,12 @@ struct Worker<'s> {
 
 impl<'s> Worker<'s> {
     /// Fills one run of flight `id` with the lock released, and packs the batch if it was the last.
-    fn take_run(&mut self, mut queue: MutexGuard<'s, Queue>, id: u64, shared_job: Arc<Option<Job>>) -> MutexGuard<'s, Queue> {
+    fn take_run(
+        &mut self,
+        mut queue: MutexGuard<'s, Queue>,
+        id: u64,
+        shared_job: Arc<Option<Job>>,
+    ) -> MutexGuard<'s, Queue> {
         let Shared { pool, work, progress, .. } = self.shared;
         let job = Option::as_ref(&shared_job).expect("an open job is not emptied");
         let mut rows = job.arena.claim(self.run);
@@ -78,12 +85,15 @@ impl<'s> Worker<'s> {
         let landed = last.is_some();
         if let Some((mut shared_job, failure)) = last {
             drop(queue);
-            let job = Arc::get_mut(&mut shared_job).and_then(Option::take).expect("all workers have let go");
+            let job = Arc::get_mut(&mut shared_job)
+                .and_then(Option::take)
+                .expect("all workers have let go");
             let outcome = match failure {
                 Some((_, error)) => Err(error),
                 None => job.arena.pack().map_err(Error::from),
             };
-            self.shared.cpu_nanos[Stage::Pack as usize].fetch_add(self.spent().as_nanos() as u64, Relaxed);
+            self.shared.cpu_nanos[Stage::Pack as usize]
+                .fetch_add(self.spent().as_nanos() as u64, Relaxed);
             queue = lock(&self.shared.queue);
             queue.emptied.push(shared_job);
             if let Some(flight) = queue.flight(id) {
@@ -104,7 +114,10 @@ impl<'s> Worker<'s> {
         self.stopwatch.start();
         'run: for first in range.clone().step_by(GROUP) {
             let places = &mut [0; GROUP][..GROUP.min(range.end - first)];
-            places.iter_mut().zip(first..).for_each(|(place, row)| *place = job.share.position(row));
+            places
+                .iter_mut()
+                .zip(first..)
+                .for_each(|(place, row)| *place = job.share.position(row));
             job.permutation.iter().for_each(|permutation| permutation.apply(places));
             self.shared.plan.prefetch(places);
             for (&place, row) in places.iter().zip(first..) {
@@ -130,7 +143,13 @@ impl<'s> Worker<'s> {
     }
 
     #[inline]
-    fn make(&self, ticket: Ticket, rows: &mut Rows<'_>, row: usize, scratch: &mut Scratch) -> Result<()> {
+    fn make(
+        &self,
+        ticket: Ticket,
+        rows: &mut Rows<'_>,
+        row: usize,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
         let made = self.shared.plan.run(ticket, rows, row, scratch, &self.stopwatch);
         scratch.reset();
         made
@@ -138,7 +157,14 @@ impl<'s> Worker<'s> {
 
     /// Puts the next good record in a bad one's row. It gives `error` back as `Ok` if that worked.
     #[cold]
-    fn stand_in(&self, error: Error, bad: Ticket, rows: &mut Rows<'_>, row: usize, scratch: &mut Scratch) -> Result<Error> {
+    fn stand_in(
+        &self,
+        error: Error,
+        bad: Ticket,
+        rows: &mut Rows<'_>,
+        row: usize,
+        scratch: &mut Scratch,
+    ) -> Result<Error> {
         if error.kind() != ErrorKind::Data || self.shared.settings.on_error != OnError::Skip {
             return Err(error);
         }
@@ -151,7 +177,9 @@ impl<'s> Worker<'s> {
                 Err(other) => return Err(other),
             }
         }
-        Err(error.remedy(format!("None of the {tries} records after it can stand in. Fix or remove them.")))
+        Err(error.remedy(format!(
+            "None of the {tries} records after it can stand in. Fix or remove them."
+        )))
     }
 
     /// Charges a run's CPU time to the stages, and sizes the next run.

@@ -35,7 +35,12 @@ impl Plan {
     }
 
     /// The step that gives `expr`. An expression that several columns share belongs to the first.
-    fn add(&mut self, expr: &Expr, column: &str, planned: &mut HashMap<*const Node, usize>) -> Result<usize> {
+    fn add(
+        &mut self,
+        expr: &Expr,
+        column: &str,
+        planned: &mut HashMap<*const Node, usize>,
+    ) -> Result<usize> {
         if let Some(&step) = planned.get(&Arc::as_ptr(&expr.0)) {
             return Ok(step);
         }
@@ -52,11 +57,13 @@ impl Plan {
 
     fn add_field(&mut self, names: &[String], column: &str) -> Result<usize> {
         let (place, stored) = (format!("column {column:?}"), self.data.fields());
-        let known = || stored.iter().map(|f| f.name.as_str()).chain([Dataset::INDEX, Dataset::VALID]);
+        let known =
+            || stored.iter().map(|f| f.name.as_str()).chain([Dataset::INDEX, Dataset::VALID]);
         let found = names.iter().find_map(|name| known().position(|known| known == name));
         let wanted = names.first().map_or("", String::as_str);
         let field = found.ok_or_else(|| unknown("field", wanted, known()).at(&place))?;
-        let reads_it = |step: &Step| matches!(step.action, Action::Read { field: f, .. } if f == field);
+        let reads_it =
+            |step: &Step| matches!(step.action, Action::Read { field: f, .. } if f == field);
         if let Some(step) = self.steps.iter().position(reads_it) {
             return Ok(step);
         }
@@ -80,7 +87,9 @@ impl Plan {
         let place = format!("column {column:?}, op {} ({})", ops + 1, op.name());
         let checked = |op: &Arc<dyn Op>| op.output(value_type).map_err(|error| error.at(&place));
         checked(op)?;
-        let op = op.fitted(&mut |visit| self.show_examples(input, visit)).unwrap_or_else(|| Arc::clone(op));
+        let op = op
+            .fitted(&mut |visit| self.show_examples(input, visit))
+            .unwrap_or_else(|| Arc::clone(op));
         let value_type = checked(&op)?;
 
         // An op that draws without saying so still gets numbers that no other op has.
@@ -100,7 +109,8 @@ impl Plan {
 
     /// Notes that the value of `step` is going to be computed.
     fn announce(&mut self, step: usize) {
-        if matches!(self.steps[step].value_type, ValueType::Image(_)) && self.early.contains(&step) {
+        if matches!(self.steps[step].value_type, ValueType::Image(_)) && self.early.contains(&step)
+        {
             self.announced.push(step);
         }
     }

@@ -25,7 +25,10 @@ pub struct Expr(pub(super) Arc<Node>);
 pub(super) enum Node {
     /// The first of these that the dataset has.
     Field(Vec<String>),
-    Apply { input: Expr, op: Arc<dyn Op> },
+    Apply {
+        input: Expr,
+        op: Arc<dyn Op>,
+    },
 }
 
 /// Starts an expression from a field of the dataset.

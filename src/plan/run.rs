@@ -35,12 +35,21 @@ impl Plan {
     /// Tells the source which places come next.
     pub fn prefetch(&self, places: &[u64]) {
         for &field in &self.fields {
-            places.iter().for_each(|&place| self.data.source().prefetch(self.data.record(place), field));
+            places
+                .iter()
+                .for_each(|&place| self.data.source().prefetch(self.data.record(place), field));
         }
     }
 
     /// Makes one sample, in `row`.
-    pub fn run(&self, ticket: Ticket, rows: &mut Rows<'_>, row: usize, scratch: &Scratch, stopwatch: &Stopwatch) -> Result<()> {
+    pub fn run(
+        &self,
+        ticket: Ticket,
+        rows: &mut Rows<'_>,
+        row: usize,
+        scratch: &Scratch,
+        stopwatch: &Stopwatch,
+    ) -> Result<()> {
         let at = Cell::new(At::Step(0));
         let work = || {
             let mut sample = self.sample(ticket, scratch, stopwatch);
@@ -75,12 +84,18 @@ impl Plan {
             Ok(())
         };
         catch_unwind(AssertUnwindSafe(work))
-            .unwrap_or_else(|panic| Err(Error::new(ErrorKind::Bug, format!("it panicked: {}", panic_text(&*panic)))))
+            .unwrap_or_else(|panic| {
+                Err(Error::new(ErrorKind::Bug, format!("it panicked: {}", panic_text(&*panic))))
+            })
             .map_err(|error| self.locate(error, at.get(), ticket))
     }
 
     /// Calls `visit` with the value of `step` for each of the first records that is not bad.
-    pub(super) fn show_examples(&self, step: usize, visit: &mut dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>)) {
+    pub(super) fn show_examples(
+        &self,
+        step: usize,
+        visit: &mut dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>),
+    ) {
         let input = |&step: &usize| match self.steps[step].action {
             Action::Apply { input, .. } => Some(input),
             _ => None,
@@ -102,13 +117,24 @@ impl Plan {
     }
 
     #[inline]
-    fn sample<'a>(&self, ticket: Ticket, scratch: &'a Scratch, stopwatch: &'a Stopwatch) -> Sample<'a> {
+    fn sample<'a>(
+        &self,
+        ticket: Ticket,
+        scratch: &'a Scratch,
+        stopwatch: &'a Stopwatch,
+    ) -> Sample<'a> {
         let (record, rng) = (self.data.record(ticket.place), Rng::new(0));
         Sample { scratch, stopwatch, simd: self.simd, rng, record, step: 0, checkpoints: None }
     }
 
     #[inline(always)]
-    fn compute<'a>(&'a self, step: usize, values: &[Value<'a>], ticket: Ticket, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+    fn compute<'a>(
+        &'a self,
+        step: usize,
+        values: &[Value<'a>],
+        ticket: Ticket,
+        sample: &mut Sample<'a>,
+    ) -> Result<Value<'a>> {
         let Step { action, value_type, origin, .. } = &self.steps[step];
         let value = match action {
             Action::Read { field, .. } => {
@@ -142,10 +168,14 @@ impl Plan {
         };
         let error = match error.step().map_or(at, At::Step) {
             At::Step(step) => error.at(record).at(&self.steps[step].place),
-            At::Column(column) => error.at(record).at(format_args!("column {:?}", self.columns[column].name)),
+            At::Column(column) => {
+                error.at(record).at(format_args!("column {:?}", self.columns[column].name))
+            }
         };
         match error.kind() {
-            ErrorKind::Data => error.or_remedy("Fix or remove the record, or pass on_error=\"skip\"."),
+            ErrorKind::Data => {
+                error.or_remedy("Fix or remove the record, or pass on_error=\"skip\".")
+            }
             _ => error,
         }
     }
@@ -160,5 +190,6 @@ fn check_shape(image: &Image<'_>, declared: &ValueType) -> Result<()> {
     }
     let column = ValueType::Image(*declared);
     let cause = format!("the image's shape is {:?}, but the column holds {column}", image.shape());
-    Err(Error::data(cause).remedy("Save it like the others, or decode with a mode other than \"raw\"."))
+    Err(Error::data(cause)
+        .remedy("Save it like the others, or decode with a mode other than \"raw\"."))
 }

@@ -102,8 +102,10 @@ impl Settings {
     pub fn schedule(&self, records: u64) -> Result<Schedule> {
         let variable = |name| match env::var(name).ok().filter(|text| !text.is_empty()) {
             Some(text) => text.parse().map(Some).map_err(|_| {
-                Error::spec(format!("the variable {name} is {text:?}, not a whole number, 0 or more"))
-                    .remedy("Correct it, or pass rank and world_size.")
+                Error::spec(format!(
+                    "the variable {name} is {text:?}, not a whole number, 0 or more"
+                ))
+                .remedy("Correct it, or pass rank and world_size.")
             }),
             None => Ok(None),
         };

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::expr::{Expr, Node, field};
 use super::Settings;
+use super::expr::{Expr, Node, field};
 use crate::ops::registry::{self, Maker};
 use crate::types::{Error, Result, json, unknown};
 use crate::{Dataset, Op};
@@ -54,18 +54,20 @@ impl Spec {
         let mut reader =
             Reader { values, known: HashMap::new(), built_in: registry::built_in(), own };
         for name in values.keys() {
-            reader.value(name)?;
+            reader.value(name).map(drop)?;
         }
         let mut columns = Vec::new();
-        let listed = spec.get("columns").ok_or_else(|| Error::spec("the spec has no \"columns\""))?;
+        let listed =
+            spec.get("columns").ok_or_else(|| Error::spec("the spec has no \"columns\""))?;
         reader.columns("", listed, &mut columns)?;
 
         let data = match (data, spec.get("source")) {
             (Some(data), _) => data,
             (None, Some(source)) => Dataset::from_json(source)?,
             (None, None) => {
-                return Err(Error::spec("the spec has no \"source\"")
-                    .remedy("Add one, such as {\"path\": \"imagenet/train\"}, or pass a dataset."));
+                return Err(Error::spec("the spec has no \"source\"").remedy(
+                    "Add one, such as {\"path\": \"imagenet/train\"}, or pass a dataset.",
+                ));
             }
         };
         Ok(Self { data, columns, settings })
@@ -85,15 +87,25 @@ struct Reader<'r> {
 
 impl Reader<'_> {
     /// Flattens nested columns. Their names are joined with dots, and a list's are its positions.
-    fn columns(&mut self, prefix: &str, listed: &Value, flat: &mut Vec<(String, Expr)>) -> Result<()> {
+    fn columns(
+        &mut self,
+        prefix: &str,
+        listed: &Value,
+        flat: &mut Vec<(String, Expr)>,
+    ) -> Result<()> {
         let entries: Vec<_> = match listed {
             Value::Object(entries) => entries.iter().map(|(k, entry)| (k.clone(), entry)).collect(),
             Value::Array(entries) => (0usize..).map(|at| at.to_string()).zip(entries).collect(),
-            _ => return Err(Error::spec(format!("\"columns\" is {listed}, not an object or a list"))),
+            _ => {
+                return Err(Error::spec(format!(
+                    "\"columns\" is {listed}, not an object or a list"
+                )));
+            }
         };
         for (key, entry) in entries {
             let name = format!("{prefix}{key}");
-            let group = entry.get("columns").filter(|_| entry.as_object().is_some_and(|e| e.len() == 1));
+            let group =
+                entry.get("columns").filter(|_| entry.as_object().is_some_and(|e| e.len() == 1));
             match group.or(entry.is_array().then_some(entry)) {
                 Some(group) => self.columns(&format!("{name}."), group, flat)?,
                 None => {
@@ -134,7 +146,11 @@ impl Reader<'_> {
                 (Expr(Arc::new(Node::Field(names))), 0)
             }
             (None, Some(name), None) => self.value(&name).map_err(|error| error.at(place))?,
-            _ => return Err(Error::spec("it must start from one \"field\" or one \"value\"").at(place)),
+            _ => {
+                return Err(
+                    Error::spec("it must start from one \"field\" or one \"value\"").at(place)
+                );
+            }
         };
         for mut arguments in entry.ops {
             count += 1;
@@ -145,7 +161,8 @@ impl Reader<'_> {
                 return Err(Error::spec(format!("{place} has more than {MOST_OPS} ops")));
             }
             let op = self.op(&name, arguments);
-            expr = expr.then_shared(op.map_err(|e| e.at(format_args!("{place}, op {count} ({name})")))?);
+            expr = expr
+                .then_shared(op.map_err(|e| e.at(format_args!("{place}, op {count} ({name})")))?);
         }
         Ok((expr, count))
     }

@@ -28,11 +28,29 @@ pub struct Columns {
 }
 
 enum Store {
-    Dense { dtype: DType, shape: Vec<usize>, rows: usize, row_bytes: usize, words: Vec<u64> },
+    Dense {
+        dtype: DType,
+        shape: Vec<usize>,
+        rows: usize,
+        row_bytes: usize,
+        words: Vec<u64>,
+    },
     /// Offsets count bytes, and each row has `axes` numbers in `shapes`.
-    Ragged { dtype: DType, axes: usize, shapes: Vec<usize>, offsets: Vec<usize>, words: Vec<u64> },
-    Text { offsets: Vec<usize>, text: String },
-    Bytes { offsets: Vec<usize>, bytes: Vec<u8> },
+    Ragged {
+        dtype: DType,
+        axes: usize,
+        shapes: Vec<usize>,
+        offsets: Vec<usize>,
+        words: Vec<u64>,
+    },
+    Text {
+        offsets: Vec<usize>,
+        text: String,
+    },
+    Bytes {
+        offsets: Vec<usize>,
+        bytes: Vec<u8>,
+    },
 }
 
 /// Appends `bytes` at `end` in a buffer that is aligned for any element.
@@ -52,7 +70,9 @@ impl Columns {
     pub fn dense(self, name: impl Into<String>, array: Array<'_>) -> Result<Self> {
         let name = name.into();
         let Some((&rows, shape)) = array.shape().split_first() else {
-            return Err(Error::spec(format!("field {name:?} is one number, not one for each record")));
+            return Err(Error::spec(format!(
+                "field {name:?} is one number, not one for each record"
+            )));
         };
         let (dtype, mut words) = (array.dtype(), Vec::new());
         let row_bytes = append(&mut words, 0, array.bytes()) / rows.max(1);
@@ -60,15 +80,24 @@ impl Columns {
     }
 
     /// A field with an array for each record. They share a dtype and a number of axes.
-    pub fn ragged<'a>(self, name: impl Into<String>, arrays: impl IntoIterator<Item = Array<'a>>) -> Result<Self> {
+    pub fn ragged<'a>(
+        self,
+        name: impl Into<String>,
+        arrays: impl IntoIterator<Item = Array<'a>>,
+    ) -> Result<Self> {
         let (name, mut arrays) = (name.into(), arrays.into_iter().peekable());
         let kind = |array: &Array<'_>| (array.dtype(), array.shape().len());
         let (dtype, axes) = arrays.peek().map_or((DType::F32, 1), kind);
         let (mut shapes, mut offsets, mut words) = (Vec::new(), vec![0], Vec::new());
         for (record, array) in arrays.enumerate() {
             if kind(&array) != (dtype, axes) {
-                let (own, first) = (ValueType::array(array.dtype(), array.shape()), ValueType::ragged(dtype, axes));
-                return Err(Error::spec(format!("field {name:?}: record {record} is {own}, not {first}")));
+                let (own, first) = (
+                    ValueType::array(array.dtype(), array.shape()),
+                    ValueType::ragged(dtype, axes),
+                );
+                return Err(Error::spec(format!(
+                    "field {name:?}: record {record} is {own}, not {first}"
+                )));
             }
             shapes.extend(array.shape());
             offsets.push(append(&mut words, offsets[record], array.bytes()));
@@ -77,7 +106,11 @@ impl Columns {
     }
 
     /// A field with a string for each record.
-    pub fn text(self, name: impl Into<String>, rows: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn text(
+        self,
+        name: impl Into<String>,
+        rows: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
         let (mut offsets, mut text) = (vec![0], String::new());
         for row in rows {
             text.push_str(row.as_ref());
@@ -87,7 +120,11 @@ impl Columns {
     }
 
     /// A field with bytes for each record, such as an encoded image.
-    pub fn bytes(self, name: impl Into<String>, rows: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+    pub fn bytes(
+        self,
+        name: impl Into<String>,
+        rows: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Self {
         let (mut offsets, mut bytes) = (vec![0], Vec::new());
         for row in rows {
             bytes.extend_from_slice(row.as_ref());
@@ -107,7 +144,8 @@ impl Columns {
         };
         let records = store.rows();
         if let Some((name, other)) = self.fields.iter().find(|(_, other)| other.rows() != records) {
-            let cause = format!("field {name:?} has {} records, but {first:?} has {records}", other.rows());
+            let cause =
+                format!("field {name:?} has {} records, but {first:?} has {records}", other.rows());
             return Err(Error::spec(cause).remedy("Give every field the same length."));
         }
         Ok(InMemory { fields: self.fields, records, fingerprint: OnceLock::new() })
@@ -168,7 +206,8 @@ impl Source for InMemory {
                 Array::from_bytes(*dtype, shape, &store.buffers().1[span])?.into()
             }
             Store::Ragged { dtype, axes, shapes, .. } => {
-                Array::from_bytes(*dtype, &shapes[row * axes..][..*axes], &store.buffers().1[span])?.into()
+                Array::from_bytes(*dtype, &shapes[row * axes..][..*axes], &store.buffers().1[span])?
+                    .into()
             }
             Store::Text { text, .. } => Value::Text(&text[span]),
             Store::Bytes { bytes, .. } => Value::Bytes(&bytes[span]),

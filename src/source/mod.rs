@@ -12,9 +12,9 @@ pub use dataset::Dataset;
 pub use open::OpenOptions;
 pub(crate) use selection::Selection;
 
+use crate::Value;
 use crate::sys::Scratch;
 use crate::types::{Result, ValueType};
-use crate::Value;
 
 /// A named part of every record.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -108,7 +108,9 @@ impl Dataset {
             _ => return Err(Error::spec("a source has either a \"path\" or a \"range\"")),
         };
         match spec.select {
-            Some(places) => data.narrowed(Selection::from_json(&places).map_err(|e| e.at("select"))?),
+            Some(places) => {
+                data.narrowed(Selection::from_json(&places).map_err(|e| e.at("select"))?)
+            }
             None => Ok(data),
         }
     }
@@ -135,5 +137,6 @@ fn missing(path: &Path, why: &io::Error) -> Error {
         Some((_, other)) => format!("Did you mean {}?", path.with_file_name(other).display()),
         None => format!("Check the path, which stands for {}.", full.display()),
     };
-    Error::new(ErrorKind::Io, format!("the folder {} does not exist", path.display())).remedy(remedy)
+    Error::new(ErrorKind::Io, format!("the folder {} does not exist", path.display()))
+        .remedy(remedy)
 }

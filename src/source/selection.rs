@@ -11,7 +11,11 @@ use crate::types::{Error, Result, json, keyed};
 #[derive(Clone, Debug)]
 pub(crate) enum Selection {
     /// Evenly spaced records, which take no memory.
-    Stepped { start: u64, step: i64, len: u64 },
+    Stepped {
+        start: u64,
+        step: i64,
+        len: u64,
+    },
     Listed(Arc<Vec<u64>>),
 }
 
@@ -73,7 +77,9 @@ impl Selection {
     #[inline]
     pub fn record(&self, place: u64) -> u64 {
         match self {
-            Self::Stepped { start, step, .. } => start.wrapping_add(place.wrapping_mul(*step as u64)),
+            Self::Stepped { start, step, .. } => {
+                start.wrapping_add(place.wrapping_mul(*step as u64))
+            }
             Self::Listed(records) => records[place as usize],
         }
     }
@@ -83,11 +89,14 @@ impl Selection {
         let outside = |place: &u64| *place >= self.len();
         let stray = match &places {
             Self::Stepped { len: 0, .. } => None,
-            Self::Stepped { len, .. } => [0, len - 1].map(|end| places.record(end)).into_iter().find(outside),
+            Self::Stepped { len, .. } => {
+                [0, len - 1].map(|end| places.record(end)).into_iter().find(outside)
+            }
             Self::Listed(places) => places.iter().copied().find(outside),
         };
         if let Some(stray) = stray {
-            let cause = format!("index {} is outside a dataset of {} records", stray as i64, self.len());
+            let cause =
+                format!("index {} is outside a dataset of {} records", stray as i64, self.len());
             return Err(Error::spec(cause));
         }
         Ok(match (self, places) {
@@ -96,7 +105,9 @@ impl Selection {
                 Self::Stepped { start: self.record(start), step, len }
             }
             (_, Self::Listed(mut places)) => {
-                Arc::make_mut(&mut places).iter_mut().for_each(|place| *place = self.record(*place));
+                Arc::make_mut(&mut places)
+                    .iter_mut()
+                    .for_each(|place| *place = self.record(*place));
                 Self::Listed(places)
             }
             (_, places) => {
@@ -113,7 +124,9 @@ impl Selection {
         let outline = keyed(keyed(len, first), second);
         match self {
             Self::Listed(records)
-                if records.windows(2).any(|two| two[1].wrapping_sub(two[0]) != second.wrapping_sub(first)) =>
+                if records
+                    .windows(2)
+                    .any(|two| two[1].wrapping_sub(two[0]) != second.wrapping_sub(first)) =>
             {
                 keyed(outline, xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(records)))
             }

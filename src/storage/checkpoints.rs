@@ -60,7 +60,12 @@ pub struct Lookup<'a> {
 impl CheckpointStore {
     /// `key` stays the same when the dataset changes, so that the new store replaces the old one.
     pub fn new(cache: &Cache, key: u64, fingerprint: u64, records: u64) -> Self {
-        Self { entry: cache.entry("checkpoints", key), fingerprint, records, files: OnceLock::new() }
+        Self {
+            entry: cache.entry("checkpoints", key),
+            fingerprint,
+            records,
+            files: OnceLock::new(),
+        }
     }
 
     /// Looks for the checkpoints of `image`, which is the file of `record`. `None` means that the

@@ -47,6 +47,14 @@ fn cgroup_memory(groups: &str, mount: &Path) -> Option<u64> {
     groups.lines().filter_map(limit_of).min()
 }
 
+/// The bytes of this process's resident memory that no file backs, or 0 where Linux does not say.
+pub fn anonymous_memory() -> u64 {
+    // Unlike the counters in `status`, this is exact.
+    let fields = fs::read_to_string("/proc/self/smaps_rollup").unwrap_or_default();
+    let field = fields.lines().find_map(|line| line.strip_prefix("Anonymous:"));
+    field.and_then(|kib| kib.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0) * 1024
+}
+
 /// The CPU time that the calling thread has used.
 pub fn thread_cpu_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -9,7 +9,9 @@ mod simd;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
 pub use file::{MappedFile, open_for_reading};
-pub use machine::{cores, local_ranks, memory, prefetch, thread_cpu_time, trim_heap};
+pub use machine::{
+    anonymous_memory, cores, local_ranks, memory, prefetch, thread_cpu_time, trim_heap,
+};
 pub use pages::Pages;
 pub use scratch::Scratch;
 pub use simd::Simd;

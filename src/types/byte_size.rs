@@ -28,7 +28,9 @@ impl<'de> Deserialize<'de> for ByteSize {
         let value = serde_json::Value::deserialize(deserializer)?;
         let number = || value.as_u64().map(Self).or_else(|| Self::from_float(value.as_f64()?));
         value.as_str().map_or_else(number, Self::parse).ok_or_else(|| {
-            de::Error::custom(format!("{value} is not a size such as 1000000, \"500MB\" or \"2GiB\""))
+            de::Error::custom(format!(
+                "{value} is not a size such as 1000000, \"500MB\" or \"2GiB\""
+            ))
         })
     }
 }

@@ -86,7 +86,8 @@ impl Op for DecodeImage {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let Self { mode, exif, draft, checkpoints, .. } = *self;
-        let (max_pixels, depth) = (self.max_pixels.unwrap_or(u64::MAX), self.dtype.map(DType::size));
+        let (max_pixels, depth) =
+            (self.max_pixels.unwrap_or(u64::MAX), self.dtype.map(DType::size));
         let options = Options { mode, exif, draft, max_pixels, checkpoints, depth };
         sample.stopwatch.enter(Stage::Decode);
         Ok(formats::decode(value.as_bytes()?, &options, sample)?.into())

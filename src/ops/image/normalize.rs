@@ -98,7 +98,9 @@ impl Normalize {
 
     fn misfit(&self, channels: impl std::fmt::Display) -> String {
         let (means, deviations) = (self.mean.len(), self.std.len());
-        format!("it has {means} means and {deviations} deviations for an image of {channels} channels")
+        format!(
+            "it has {means} means and {deviations} deviations for an image of {channels} channels"
+        )
     }
 }
 

@@ -66,9 +66,10 @@ pub struct Fill(#[serde(deserialize_with = "one_or_more")] Vec<u16>);
 impl Fill {
     pub(super) fn check(&self, image: ImageType) -> Result<()> {
         let given = self.0.len();
-        require(given == 1 || image.channels.map_or((1..=4).contains(&given), |n| n == given), || {
-            format!("fill has {given} levels, but the input is {}", ValueType::Image(image))
-        })?;
+        require(
+            given == 1 || image.channels.map_or((1..=4).contains(&given), |n| n == given),
+            || format!("fill has {given} levels, but the input is {}", ValueType::Image(image)),
+        )?;
         require(image.dtype != DType::U8 || self.0.iter().all(|&level| level < 256), || {
             format!("fill must be from 0 to 255, not {:?}", self.0)
         })
@@ -111,7 +112,11 @@ pub struct Pad {
 impl Pad {
     /// Pads with black.
     pub fn new(padding: impl Into<Padding>) -> Self {
-        Self { padding: padding.into(), fill: Fill::default(), padding_mode: PaddingMode::default() }
+        Self {
+            padding: padding.into(),
+            fill: Fill::default(),
+            padding_mode: PaddingMode::default(),
+        }
     }
 
     setters! {

@@ -49,8 +49,10 @@ impl RandomCrop {
         let (height, width) = self.padding.unwrap_or_default().around(size)?;
         let crop = self.size.height_and_width();
         if (height < crop.0 || width < crop.1) && !self.pad_if_needed {
-            let cause =
-                format!("the image is {width}x{height}, smaller than the crop of {}x{}", crop.1, crop.0);
+            let cause = format!(
+                "the image is {width}x{height}, smaller than the crop of {}x{}",
+                crop.1, crop.0
+            );
             return Err(Error::data(cause).remedy("Pass pad_if_needed=True, or resize it first."));
         }
         Ok((height, width))

@@ -74,7 +74,8 @@ impl RandomResizedCrop {
 impl Op for RandomResizedCrop {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let (image, size) = (before_floats(input)?, self.size.checked()?);
-        for (name, (low, high), least) in [("scale", self.scale, 0.0), ("ratio", self.ratio, 1e-9)] {
+        for (name, (low, high), least) in [("scale", self.scale, 0.0), ("ratio", self.ratio, 1e-9)]
+        {
             require(least <= low && low <= high && high > 0.0 && high.is_finite(), || {
                 format!("{name} must be a positive range from low to high, not ({low}, {high})")
             })?;

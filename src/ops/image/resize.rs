@@ -39,7 +39,8 @@ impl Resize {
             (short, long) = (most * short / long, most);
         }
         if short == 0 || long > u64::from(LONGEST_SIDE) {
-            let cause = format!("an image of {width}x{height} would get sides of {short} and {long}");
+            let cause =
+                format!("an image of {width}x{height} would get sides of {short} and {long}");
             return Err(Error::data(cause));
         }
         let (short, long) = (short as u32, long as u32);

@@ -45,10 +45,14 @@ fn names(section: &[u8]) -> impl Iterator<Item = &[u8]> {
 impl Folder {
     pub fn open(root: PathBuf, cache: &Cache, key: u64) -> Result<Self> {
         let fresh = |index: &Index| {
-            let mut folders = names(index.bytes(section::FOLDERS)).zip(index.words(section::STAMPS));
-            folders.all(|(name, &stamp)| walk::stamp(&root.join(OsStr::from_bytes(name))) == Some(stamp))
+            let mut folders =
+                names(index.bytes(section::FOLDERS)).zip(index.words(section::STAMPS));
+            folders.all(|(name, &stamp)| {
+                walk::stamp(&root.join(OsStr::from_bytes(name))) == Some(stamp)
+            })
         };
-        let index = Index::open_or_build(cache, key, VERSION, fresh, |index| walk::walk(&root, index))?;
+        let index =
+            Index::open_or_build(cache, key, VERSION, fresh, |index| walk::walk(&root, index))?;
         Ok(Self { root, index })
     }
 
@@ -57,32 +61,44 @@ impl Folder {
         let (root, classes) = (self.root.display(), self.classes());
         if self.records() == 0 {
             let endings = walk::EXTENSIONS[..12].join(", .");
-            return Err(Error::data(format!("the folder {root} is empty: there are no images in it"))
-                .remedy(format!("Name a folder whose files, or whose class folders' files, end in .{endings}.")));
+            return Err(Error::data(format!(
+                "the folder {root} is empty: there are no images in it"
+            ))
+            .remedy(format!(
+                "Name a folder whose files, or whose class folders' files, end in .{endings}."
+            )));
         }
         let starts = self.index.words(section::CLASS_STARTS);
         let ends = starts.iter().copied().skip(1).chain([self.records()]);
         let empty = starts.iter().zip(ends).position(|(&start, end)| start == end);
         if let Some(empty) = empty.filter(|_| !allow_empty) {
-            return Err(Error::data(format!("the class folder {root}/{} has no images", classes[empty]))
-                .remedy("Remove it, or pass allow_empty=True to keep its label."));
+            return Err(Error::data(format!(
+                "the class folder {root}/{} has no images",
+                classes[empty]
+            ))
+            .remedy("Remove it, or pass allow_empty=True to keep its label."));
         }
 
         let mut warnings = Vec::new();
         if let loose @ 1.. = self.index.words(section::SUMMARY)[1] {
-            warnings.push(format!("{root} has {loose} image(s) outside its class folders, which are left out."));
+            warnings.push(format!(
+                "{root} has {loose} image(s) outside its class folders, which are left out."
+            ));
         }
         let splits = ["train", "training", "val", "valid", "validation", "test", "testing"];
         if classes.len() > 1 && classes.iter().all(|class| splits.contains(&class.as_str())) {
             let classes = classes.join(", ");
-            warnings.push(format!("The classes of {root} are {classes}. Did you mean to open one of them?"));
+            warnings.push(format!(
+                "The classes of {root} are {classes}. Did you mean to open one of them?"
+            ));
         }
         Ok(warnings)
     }
 
     /// A record's path, with its NUL.
     fn path(&self, record: u64) -> &[u8] {
-        let (paths, starts) = (self.index.bytes(section::PATHS), self.index.words(section::PATH_STARTS));
+        let (paths, starts) =
+            (self.index.bytes(section::PATHS), self.index.words(section::PATH_STARTS));
         let end = starts.get(record as usize + 1).map_or(paths.len(), |&end| end as usize);
         &paths[starts[record as usize] as usize..end]
     }
@@ -120,7 +136,8 @@ impl Source for Folder {
                 Err(_) => scratch.text(&String::from_utf8_lossy(self.name(record)))?,
             }),
             _ => {
-                let begun = self.index.words(section::CLASS_STARTS).partition_point(|&s| s <= record);
+                let begun =
+                    self.index.words(section::CLASS_STARTS).partition_point(|&s| s <= record);
                 Array::scalar(&*scratch.put(begun as i64 - 1)?).into()
             }
         })
@@ -131,7 +148,9 @@ impl Source for Folder {
     }
 
     fn classes(&self) -> Vec<String> {
-        names(self.index.bytes(section::CLASSES)).map(|name| String::from_utf8_lossy(name).into()).collect()
+        names(self.index.bytes(section::CLASSES))
+            .map(|name| String::from_utf8_lossy(name).into())
+            .collect()
     }
 
     fn fingerprint(&self) -> u64 {

@@ -39,7 +39,9 @@ pub(super) fn walk(root: &Path, index: &mut Writer) -> Result<()> {
         while let Some(Reverse(folder)) = waiting.pop() {
             let listing = walk.list(&folder)?;
             walk.add(&folder, &listing);
-            waiting.extend(listing.folders.iter().map(|name| Reverse([&folder[..], name].join(&b'/'))));
+            waiting.extend(
+                listing.folders.iter().map(|name| Reverse([&folder[..], name].join(&b'/'))),
+            );
         }
     }
     let loose = if walk.records == 0 {
@@ -73,7 +75,8 @@ fn stamp_of(folder: &Metadata) -> u64 {
 /// one more change would leave its stamp as it is.
 fn let_settle(folder: &Metadata) {
     let tick = Duration::from_millis(if folder.ctime_nsec() == 0 { 2000 } else { 20 });
-    let changed = UNIX_EPOCH + Duration::new(folder.ctime().max(0) as u64, folder.ctime_nsec() as u32);
+    let changed =
+        UNIX_EPOCH + Duration::new(folder.ctime().max(0) as u64, folder.ctime_nsec() as u32);
     if let Ok(age) = SystemTime::now().duration_since(changed) {
         thread::sleep(tick.saturating_sub(age));
     }
@@ -112,7 +115,9 @@ impl Walk<'_> {
                 continue;
             }
             // A broken link stays a link, and is listed so that reading it gives an error.
-            if let Some(target) = kind.is_symlink().then(|| fs::metadata(entry.path()).ok()).flatten() {
+            if let Some(target) =
+                kind.is_symlink().then(|| fs::metadata(entry.path()).ok()).flatten()
+            {
                 refuse_loop(&entry.path(), &target)?;
                 kind = target.file_type();
             }

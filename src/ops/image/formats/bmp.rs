@@ -9,9 +9,14 @@ use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
 use super::{Options, damaged};
 use crate::Sample;
+use crate::sys::Scratch;
 use crate::types::Result;
 
-pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Stored<'a>> {
+pub(super) fn decode<'a>(
+    file: &'a [u8],
+    options: &Options,
+    sample: &Sample<'a>,
+) -> Result<Stored<'a>> {
     let (scratch, bad) = (sample.scratch, |why| damaged("BMP", why));
     let mut decoder = BmpDecoder::new(Cursor::new(file)).map_err(bad)?;
     let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;
@@ -21,7 +26,8 @@ pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>)
         None => Colour::Rgb,
     };
     if matches!(colour, Colour::Palette(_)) {
-        decoder.set_indexed_color(true);
+        let indexed = Cursor::new(&*with_indices_as_colours(file, scratch)?);
+        decoder = BmpDecoder::new(indexed).map_err(bad)?;
     }
     let samples = scratch.zeroed(usize::try_from(decoder.total_bytes()).unwrap_or(usize::MAX))?;
     decoder.read_image(samples).map_err(bad)?;
@@ -31,7 +37,24 @@ pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>)
             *sample = (u32::from(*sample >> (8 - bits)) * 255 / ((1 << bits) - 1)) as u8;
         }
     }
+    if matches!(colour, Colour::Palette(_)) {
+        let pixels = size.0 * size.1;
+        let channels = samples.len() / pixels;
+        (0..pixels).for_each(|pixel| samples[pixel] = samples[pixel * channels]);
+    }
     Stored::unpack(samples, size, Packing::Interleaved, Meaning::new(colour, 8), scratch)
+}
+
+/// A copy in which each colour of the palette is its own index. The library gives indices only for
+/// uncompressed 8-bit files, but gives the colours of any.
+fn with_indices_as_colours<'a>(file: &[u8], scratch: &'a Scratch) -> Result<&'a mut [u8]> {
+    let number = |at: usize| file[at..at + 4].iter().rev().fold(0, |n, &b| n << 8 | usize::from(b));
+    let (pixels, header, copy) = (number(10), number(14), scratch.copy(file)?);
+    let palette =
+        copy.get_mut(14 + header..pixels).ok_or_else(|| damaged("BMP", "it has no palette"))?;
+    let entries = palette.chunks_exact_mut(if header == 12 { 3 } else { 4 });
+    entries.zip(0..=255).for_each(|(entry, index)| entry[..3].fill(index));
+    Ok(copy)
 }
 
 /// The bits of green, if the file has 16-bit pixels in one of the two usual layouts.

@@ -6,7 +6,11 @@ use super::{Options, damaged};
 use crate::Sample;
 use crate::types::Result;
 
-pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Stored<'a>> {
+pub(super) fn decode<'a>(
+    file: &'a [u8],
+    options: &Options,
+    sample: &Sample<'a>,
+) -> Result<Stored<'a>> {
     let (scratch, bad) = (sample.scratch, |why| damaged("GIF", why));
     let mut settings = gif::DecodeOptions::new();
     settings.allow_unknown_blocks(true);
@@ -14,7 +18,8 @@ pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>)
     let screen = (u32::from(decoder.width()), u32::from(decoder.height()));
     let frame = decoder.next_frame_info().map_err(bad)?;
     let frame = frame.ok_or_else(|| damaged("GIF", "it has no frame"))?;
-    let [left, top, width, height] = [frame.left, frame.top, frame.width, frame.height].map(u32::from);
+    let [left, top, width, height] =
+        [frame.left, frame.top, frame.width, frame.height].map(u32::from);
     let transparent = frame.transparent;
     options.admit(width, height)?;
     // As in Pillow, a frame that sticks out makes the image larger.

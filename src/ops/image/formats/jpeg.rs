@@ -12,7 +12,11 @@ use crate::storage::CheckpointStore;
 use crate::sys::{Scratch, Simd};
 use crate::types::{Error, Result, Stage, Stopwatch};
 
-pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Stored<'a>> {
+pub(super) fn decode<'a>(
+    file: &'a [u8],
+    options: &Options,
+    sample: &Sample<'a>,
+) -> Result<Stored<'a>> {
     let Sample { scratch, stopwatch, simd, record, step, .. } = *sample;
     let jpeg = Jpeg::parse(file, scratch).map_err(explain)?;
     let (width, height) = options.admit(jpeg.width(), jpeg.height())?;
@@ -111,7 +115,8 @@ impl Picture for Photo<'_> {
         let shared = &self.shared[region.reduction.ilog2() as usize];
         let worthwhile = shared.union.get().filter(|union| union.area() < shared.areas.get());
         if let Some(union) = worthwhile.filter(|_| shared.decoded.get().is_none()) {
-            let planes = gather(self.extents, union, self.scratch, |all, sink| self.stream(all, sink))?;
+            let planes =
+                gather(self.extents, union, self.scratch, |all, sink| self.stream(all, sink))?;
             shared.decoded.get_or_init(|| (union, planes.freeze()));
         }
         match shared.decoded.get().filter(|(union, _)| union.union(region) == *union) {
@@ -128,7 +133,7 @@ impl Picture for Photo<'_> {
         shared.areas.set(shared.areas.get() + region.area());
     }
 
-    fn is_reducible(&self) -> bool {
-        self.draft
+    fn reduction_grid(&self) -> Option<(u32, u32)> {
+        self.draft.then_some((0, 0))
     }
 }

@@ -54,7 +54,11 @@ impl Options {
 
 type Decoder = for<'a> fn(&'a [u8], &Options, &Sample<'a>) -> Result<Stored<'a>>;
 
-pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Image<'a>> {
+pub(super) fn decode<'a>(
+    file: &'a [u8],
+    options: &Options,
+    sample: &Sample<'a>,
+) -> Result<Image<'a>> {
     let (name, decoder) = recognise(file)?;
     // A library that panics on a damaged file has found a bad record, not a bug in the loader.
     let stored = catch_unwind(AssertUnwindSafe(|| decoder(file, options, sample)))

@@ -110,7 +110,9 @@ impl<'a> Meaning<'a> {
         let channels = self.colour.channels();
         for (to, from) in to.iter_mut().zip(from).take(channels) {
             match (self.bits, self.colour) {
-                (16, _) => to.iter_mut().enumerate().for_each(|(x, to)| *to = (wide(from, x) >> 8) as u8),
+                (16, _) => {
+                    to.iter_mut().enumerate().for_each(|(x, to)| *to = (wide(from, x) >> 8) as u8)
+                }
                 (8, _) | (_, Colour::Palette(_)) => to.copy_from_slice(from),
                 (bits, _) => {
                     let gain = 255 / ((1 << bits) - 1);
@@ -142,7 +144,12 @@ impl<'a> Meaning<'a> {
             blue.copy_from_slice(red);
         }
         let Some(key) = self.key else { return };
-        let stored = |c: usize, x| if self.bits == 16 { wide(from[c], x) } else { from[c][x].into() };
+        // Pillow compares 2- and 4-bit grey with its key only after scaling it.
+        let stored = |channel: usize, x: usize| match self.bits {
+            16 => wide(from[channel], x),
+            2 | 4 => red[x].into(),
+            _ => from[channel][x].into(),
+        };
         for (x, alpha) in alpha.iter_mut().enumerate() {
             if (0..channels).all(|channel| stored(channel, x) == key[channel]) {
                 *alpha = 0;
@@ -212,14 +219,15 @@ impl Picture for Converted<'_> {
             return self.stored.read(region, &mut |y, strip| sink(y, strip.pick(channels)));
         }
         let block = Extents { channels: 4, height: BLOCK, width: region.width, ..self.extents };
-        let mut block = PlanesMut::new(block, self.scratch)?;
+        let block = PlanesMut::new(block, self.scratch)?;
         self.stored.read(region, &mut |y, strip: Planes<'_>| {
             for first in (0..strip.extents.height).step_by(BLOCK) {
                 let rows = BLOCK.min(strip.extents.height - first);
                 for row in 0..rows {
                     let len = block.stride;
                     let mut planes = block.bytes.chunks_exact_mut(BLOCK * len);
-                    let to = [(); 4].map(|()| &mut planes.next().expect("four planes")[row * len..][..len]);
+                    let to = [(); 4]
+                        .map(|()| &mut planes.next().expect("four planes")[row * len..][..len]);
                     self.convert(strip.rows(first + row), to);
                 }
                 let done = block.view().window(0, 0, region.width, rows);
@@ -232,7 +240,7 @@ impl Picture for Converted<'_> {
         self.stored.expect(region);
     }
 
-    fn is_reducible(&self) -> bool {
-        self.stored.is_reducible()
+    fn reduction_grid(&self) -> Option<(u32, u32)> {
+        self.stored.reduction_grid()
     }
 }

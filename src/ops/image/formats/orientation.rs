@@ -14,7 +14,11 @@ pub(super) fn of(exif: Option<&[u8]>) -> u16 {
     tiff.and_then(|tiff| ifd::find(tiff, TAG)).map_or(1, |tag| tag.value)
 }
 
-pub(super) fn upright<'a>(stored: &'a dyn Picture, orientation: u16, scratch: &'a Scratch) -> Result<&'a dyn Picture> {
+pub(super) fn upright<'a>(
+    stored: &'a dyn Picture,
+    orientation: u16,
+    scratch: &'a Scratch,
+) -> Result<&'a dyn Picture> {
     if !(2..=8).contains(&orientation) {
         return Ok(stored);
     }
@@ -39,7 +43,8 @@ struct Turned<'a> {
 impl Turned<'_> {
     fn as_stored(&self, shown: Region) -> Region {
         let Region { x, y, width, height, reduction } = shown;
-        let (x, y, width, height) = if self.transposed { (y, x, height, width) } else { (x, y, width, height) };
+        let (x, y, width, height) =
+            if self.transposed { (y, x, height, width) } else { (x, y, width, height) };
         let whole = self.stored.extents();
         let x = if self.from_right { whole.width.div_ceil(reduction) - x - width } else { x };
         let y = if self.from_bottom { whole.height.div_ceil(reduction) - y - height } else { y };
@@ -57,7 +62,8 @@ impl Picture for Turned<'_> {
         let extents = Extents { height: shown.height, width: shown.width, ..self.extents() };
         let mut planes = PlanesMut::new(extents, self.scratch)?;
         let (region, depth) = (self.as_stored(shown), extents.depth);
-        let (across, down) = if self.transposed { (planes.stride, depth) } else { (depth, planes.stride) };
+        let (across, down) =
+            if self.transposed { (planes.stride, depth) } else { (depth, planes.stride) };
         let turn = |at: usize, len: usize, reversed: bool| if reversed { len - 1 - at } else { at };
         self.stored.read(region, &mut |first, strip| {
             for channel in 0..extents.channels {
@@ -84,7 +90,13 @@ impl Picture for Turned<'_> {
         self.stored.expect(self.as_stored(region));
     }
 
-    fn is_reducible(&self) -> bool {
-        self.stored.is_reducible()
+    fn reduction_grid(&self) -> Option<(u32, u32)> {
+        let Extents { height, width, .. } = self.stored.extents();
+        let lead =
+            |len: usize, reversed: bool| (len.wrapping_neg() % 8) as u32 * u32::from(reversed);
+        let (above, left) = (lead(height, self.from_bottom), lead(width, self.from_right));
+        self.stored
+            .reduction_grid()
+            .map(|_| if self.transposed { (left, above) } else { (above, left) })
     }
 }

@@ -10,7 +10,11 @@ use super::{Options, damaged, orientation};
 use crate::Sample;
 use crate::types::Result;
 
-pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Stored<'a>> {
+pub(super) fn decode<'a>(
+    file: &'a [u8],
+    options: &Options,
+    sample: &Sample<'a>,
+) -> Result<Stored<'a>> {
     let (scratch, bad) = (sample.scratch, |why| damaged("PNG", why));
     let mut decoder = png::Decoder::new(Cursor::new(file));
     decoder.set_ignore_text_chunk(true);
@@ -36,16 +40,20 @@ pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>)
         ColorType::Rgb => Colour::Rgb,
         ColorType::Rgba => Colour::Rgba,
         ColorType::Indexed => {
-            let colours = info.palette.as_deref().ok_or_else(|| damaged("PNG", "it has no palette"))?;
+            let colours =
+                info.palette.as_deref().ok_or_else(|| damaged("PNG", "it has no palette"))?;
             let alphas = transparent.unwrap_or_default().iter().copied();
             Colour::palette(colours.as_chunks().0.iter().copied(), alphas, scratch)?
         }
     };
     let key = transparent.filter(|_| matches!(colour, Colour::Gray | Colour::Rgb)).map(|key| {
         let mut samples = key.chunks(bits.div_ceil(8));
-        [(); 3].map(|()| samples.next().unwrap_or_default().iter().fold(0, |n, &b| n << 8 | u16::from(b)))
+        [(); 3].map(|()| {
+            samples.next().unwrap_or_default().iter().fold(0, |n, &b| n << 8 | u16::from(b))
+        })
     });
-    let stored = Stored::unpack(samples, size, Packing::BigEndian, Meaning { colour, bits, key }, scratch)?;
+    let stored =
+        Stored::unpack(samples, size, Packing::BigEndian, Meaning { colour, bits, key }, scratch)?;
     let exif = info.exif_metadata.as_deref().filter(|_| options.exif);
     Ok(Stored { orientation: orientation::of(exif), ..stored })
 }

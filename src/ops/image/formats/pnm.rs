@@ -9,7 +9,11 @@ use super::{Mode, Options, damaged};
 use crate::Sample;
 use crate::types::Result;
 
-pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Stored<'a>> {
+pub(super) fn decode<'a>(
+    file: &'a [u8],
+    options: &Options,
+    sample: &Sample<'a>,
+) -> Result<Stored<'a>> {
     let (scratch, bad) = (sample.scratch, |why| damaged("PNM", why));
     let decoder = PnmDecoder::new(file).map_err(bad)?;
     let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;

@@ -20,8 +20,13 @@ fn bad(error: TiffError) -> Error {
     }
 }
 
-pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Stored<'a>> {
-    let (scratch, tag) = (sample.scratch, |tag: Tag| ifd::find(file, tag.to_u16()).map(|t| t.value));
+pub(super) fn decode<'a>(
+    file: &'a [u8],
+    options: &Options,
+    sample: &Sample<'a>,
+) -> Result<Stored<'a>> {
+    let (scratch, tag) =
+        (sample.scratch, |tag: Tag| ifd::find(file, tag.to_u16()).map(|t| t.value));
     if matches!(tag(Tag::Compression), Some(6 | 7)) {
         return Err(refused("a JPEG-compressed TIFF"));
     }
@@ -58,7 +63,8 @@ pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>)
     let samples = scratch.zeroed(layout.complete_len)?;
     decoder.read_image_bytes(samples).map_err(bad)?;
     let packing = if layout.planes > 1 { Packing::Planar } else { Packing::Interleaved };
-    let stored = Stored::unpack(samples, size, packing, Meaning::new(colour, bits.into()), scratch)?;
+    let stored =
+        Stored::unpack(samples, size, packing, Meaning::new(colour, bits.into()), scratch)?;
     // Pillow turns a TIFF whether asked to or not.
     Ok(Stored { orientation: orientation::of(Some(file)), ..stored })
 }

@@ -13,7 +13,11 @@ use crate::types::Result;
 /// About the most that the library allocates for each pixel.
 const WORKING_BYTES: usize = 10;
 
-pub(super) fn decode<'a>(file: &'a [u8], options: &Options, sample: &Sample<'a>) -> Result<Stored<'a>> {
+pub(super) fn decode<'a>(
+    file: &'a [u8],
+    options: &Options,
+    sample: &Sample<'a>,
+) -> Result<Stored<'a>> {
     let (scratch, bad) = (sample.scratch, |why| damaged("WebP", why));
     // The library reads zeros past the end, which would give a smeared picture.
     let claimed = file[4..8].iter().rev().fold(0, |size, &byte| size << 8 | usize::from(byte)) + 8;

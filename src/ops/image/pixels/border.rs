@@ -65,9 +65,15 @@ impl Window {
     }
 
     /// What the window shows. That stays lazy if it lies inside the image.
-    pub fn cut<'a>(self, image: Image<'a>, border: Border, sample: &Sample<'a>) -> Result<Image<'a>> {
+    pub fn cut<'a>(
+        self,
+        image: Image<'a>,
+        border: Border,
+        sample: &Sample<'a>,
+    ) -> Result<Image<'a>> {
         let (Self { top, left, size }, (height, width)) = (self, image.size());
-        let inside = |at: i64, part: u32, whole: u32| at >= 0 && at + i64::from(part) <= whole.into();
+        let inside =
+            |at: i64, part: u32, whole: u32| at >= 0 && at + i64::from(part) <= whole.into();
         if inside(top, size.0, height) && inside(left, size.1, width) {
             return Ok(image.crop(top as u32, left as u32, size));
         }
@@ -101,7 +107,12 @@ impl Window {
     }
 }
 
-fn spread<const DEPTH: usize>(to: &mut [u8], from: Option<&[u8]>, xs: &[Option<u32>], fill: [u8; DEPTH]) {
+fn spread<const DEPTH: usize>(
+    to: &mut [u8],
+    from: Option<&[u8]>,
+    xs: &[Option<u32>],
+    fill: [u8; DEPTH],
+) {
     let to = to.as_chunks_mut::<DEPTH>().0;
     let Some(from) = from.map(|from| from.as_chunks::<DEPTH>().0) else { return to.fill(fill) };
     to.iter_mut().zip(xs).for_each(|(to, x)| *to = x.map_or(fill, |x| from[x as usize]));

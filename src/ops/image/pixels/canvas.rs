@@ -52,7 +52,11 @@ impl<'c> Canvas<'c> {
             ),
             _ => interleave(&rows[..channels], depth, mixed),
         }
-        store(&mut self.bytes[y * len * channels..][..len * channels], mixed, Channels::All(channels));
+        store(
+            &mut self.bytes[y * len * channels..][..len * channels],
+            mixed,
+            Channels::All(channels),
+        );
     }
 }
 

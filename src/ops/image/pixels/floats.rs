@@ -85,13 +85,23 @@ impl Floats {
 
     /// Converts a row whose samples have `depth` bytes. Call [`flush`](Self::flush) after the last.
     #[inline]
-    pub(super) fn convert(&self, from: &[u8], depth: usize, which: Channels, to: &mut [u8], simd: Simd) {
+    pub(super) fn convert(
+        &self,
+        from: &[u8],
+        depth: usize,
+        which: Channels,
+        to: &mut [u8],
+        simd: Simd,
+    ) {
         if depth == 2 {
             let levels = from.as_chunks().0.iter().map(|&level| u16::from_ne_bytes(level));
-            return self.store(to, levels.enumerate().map(|(index, level)| {
-                let (gain, offset) = self.lines[which.at(index)];
-                bits((f64::from(level) / 65535.0 * gain + offset) as f32, self.dtype)
-            }));
+            return self.store(
+                to,
+                levels.enumerate().map(|(index, level)| {
+                    let (gain, offset) = self.lines[which.at(index)];
+                    bits((f64::from(level) / 65535.0 * gain + offset) as f32, self.dtype)
+                }),
+            );
         }
         let done = match simd.avx2() {
             #[cfg(target_arch = "x86_64")]
@@ -209,10 +219,11 @@ mod tests {
     fn the_kernel_and_its_twin_give_the_same_bytes() {
         let levels: Vec<u8> = (0..256 * 12 + 12).map(|index| (index / 12) as u8).collect();
         for dtype in [DType::F32, DType::F16, DType::BF16] {
-            let floats = Floats::new(&[0.485, 0.456, 0.406, 0.5], &[0.229, 0.224, 0.225, 2.0], dtype);
+            let floats =
+                Floats::new(&[0.485, 0.456, 0.406, 0.5], &[0.229, 0.224, 0.225, 2.0], dtype);
             for which in (0..4).map(Channels::One).chain((1..=4).map(Channels::All)) {
-                let [fast, plain] =
-                    [Simd::best(), Simd::PLAIN].map(|simd| converted(&floats, &levels, which, simd));
+                let [fast, plain] = [Simd::best(), Simd::PLAIN]
+                    .map(|simd| converted(&floats, &levels, which, simd));
                 assert_eq!(fast, plain, "{dtype} {which:?}");
             }
         }

@@ -88,7 +88,12 @@ impl<'a> Image<'a> {
         self
     }
 
-    pub(crate) fn resize(mut self, size: (u32, u32), filter: Interpolation, sample: &Sample<'a>) -> Result<Self> {
+    pub(crate) fn resize(
+        mut self,
+        size: (u32, u32),
+        filter: Interpolation,
+        sample: &Sample<'a>,
+    ) -> Result<Self> {
         if size == self.size() {
             return Ok(self);
         }
@@ -109,7 +114,12 @@ impl<'a> Image<'a> {
     }
 
     /// Computes the pixels into `bytes`, as `[C, H, W]` or else `[H, W, C]`.
-    pub(crate) fn write(&self, bytes: &mut [u8], channels_last: bool, sample: &Sample<'_>) -> Result<()> {
+    pub(crate) fn write(
+        &self,
+        bytes: &mut [u8],
+        channels_last: bool,
+        sample: &Sample<'_>,
+    ) -> Result<()> {
         let mut canvas = Canvas::new(bytes, self.extents(), channels_last, self.floats, sample)?;
         render::render(self, &mut canvas, sample)
     }

@@ -41,9 +41,10 @@ pub(crate) trait Picture {
     /// Tells of a coming read, so that overlapping ones can share their work.
     fn expect(&self, _region: Region) {}
 
-    /// Whether a region's reduction may be 2, 4 or 8.
-    fn is_reducible(&self) -> bool {
-        false
+    /// If a region's reduction may be 2, 4 or 8: how far above and to the left of the picture the
+    /// grid of 8x8 blocks that it is reduced on begins.
+    fn reduction_grid(&self) -> Option<(u32, u32)> {
+        None
     }
 }
 

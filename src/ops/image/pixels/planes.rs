@@ -67,7 +67,11 @@ impl<'a> PlanesMut<'a> {
         Self::with_stride(extents, (extents.width * extents.depth).next_multiple_of(SLACK), scratch)
     }
 
-    fn with_stride(extents: Extents, stride: usize, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+    fn with_stride(
+        extents: Extents,
+        stride: usize,
+        scratch: &'a Scratch,
+    ) -> Result<Self, OutOfMemory> {
         let len = stride.saturating_mul(extents.height * extents.channels).saturating_add(SLACK);
         Ok(Self { bytes: scratch.zeroed(len)?, stride, extents })
     }

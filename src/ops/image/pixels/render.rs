@@ -29,7 +29,11 @@ pub(super) fn region(image: &Image<'_>) -> Region {
     Region { x: xs.start, y: ys.start, width: xs.len(), height: ys.len(), reduction }
 }
 
-pub(super) fn render(image: &Image<'_>, canvas: &mut Canvas<'_>, sample: &Sample<'_>) -> Result<()> {
+pub(super) fn render(
+    image: &Image<'_>,
+    canvas: &mut Canvas<'_>,
+    sample: &Sample<'_>,
+) -> Result<()> {
     sample.stopwatch.enter(Stage::Transform);
     let read = |region: Region, sink: &mut Sink<'_>| image.picture.read(region, sink);
     let Some((y, x)) = scalings(image) else { return pick(image, canvas, sample) };
@@ -51,7 +55,9 @@ pub(super) fn render(image: &Image<'_>, canvas: &mut Canvas<'_>, sample: &Sample
     };
     filter.run(weighed, |y, data| {
         row.paste(0, Planes { data, stride: 0, extents: row.extents });
-        weigh(&mut row, |colour, alpha| (255 * colour).checked_div(alpha).unwrap_or(colour).min(255));
+        weigh(&mut row, |colour, alpha| {
+            (255 * colour).checked_div(alpha).unwrap_or(colour).min(255)
+        });
         canvas.put(y, row.view().rows(0));
     })
 }
@@ -61,8 +67,13 @@ fn scalings(image: &Image<'_>) -> Option<(Scaling, Scaling)> {
     let Geometry { y, x, interpolation } = image.geometry;
     let ((height, _), (width, _)) = y.resized.zip(x.resized)?;
     let room = (y.source.len / height).min(x.source.len / width).clamp(1, 8);
-    let reduction = if image.picture.is_reducible() { 1 << room.ilog2() } else { 1 };
-    Scaling::new(y, interpolation, reduction).zip(Scaling::new(x, interpolation, reduction))
+    let grid = image.picture.reduction_grid();
+    let (reduction, (above, left)) = grid.map_or((1, (0, 0)), |grid| (1 << room.ilog2(), grid));
+    let scaling = |mut axis: Axis, lead: u32| {
+        axis.source.start += lead % reduction;
+        Scaling::new(axis, interpolation, reduction)
+    };
+    scaling(y, above).zip(scaling(x, left))
 }
 
 /// Replaces each colour with `change(colour, alpha)`.

@@ -79,7 +79,11 @@ enum Kernel<'a> {
 }
 
 impl<'a> Across<'a> {
-    pub fn new(taps: &Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Option<Self>, OutOfMemory> {
+    pub fn new(
+        taps: &Taps<'a>,
+        simd: Simd,
+        scratch: &'a Scratch,
+    ) -> Result<Option<Self>, OutOfMemory> {
         if !simd.avx2() {
             return Ok(None);
         }
@@ -106,7 +110,9 @@ impl<'a> Across<'a> {
         let groups = scratch.zeroed::<Group>(outputs / 8)?;
         let weights = scratch.zeroed::<[__m256i; 2]>(groups.len() * steps)?;
         let mut reach = 0;
-        for (index, (group, first)) in groups.iter_mut().zip(taps.first.as_chunks::<8>().0).enumerate() {
+        for (index, (group, first)) in
+            groups.iter_mut().zip(taps.first.as_chunks::<8>().0).enumerate()
+        {
             let halves = [first[0].min(first[3]), first[4].min(first[7])];
             let starts = if near { [halves[0].min(halves[1]); 2] } else { halves };
             let pair = |i: usize| (first[i] - starts[i / 4]) * 0x0001_0001 + 0x8001_8000;
@@ -117,7 +123,8 @@ impl<'a> Across<'a> {
                 let even = &taps.weights[2 * step * outputs + 8 * index..][..8];
                 let odd = &taps.weights[(2 * step + 1) * outputs + 8 * index..][..8];
                 let parts: [_; 8] = std::array::from_fn(|i| split(even[i], odd[i]));
-                weights[index * steps + step] = bytemuck::cast([parts.map(|p| p.0), parts.map(|p| p.1)]);
+                weights[index * steps + step] =
+                    bytemuck::cast([parts.map(|p| p.0), parts.map(|p| p.1)]);
             }
         }
         Ok(Self { kernel: Kernel::Shuffled { groups, near }, weights, steps, reach, outputs })
@@ -152,9 +159,15 @@ impl<'a> Across<'a> {
             // each row, and `outputs` written to each.
             unsafe {
                 match (&self.kernel, self.steps) {
-                    (&Kernel::Shuffled { groups, near: true }, 1) => self.shuffle::<true>(groups, 1, from, to),
-                    (&Kernel::Shuffled { groups, near: true }, steps) => self.shuffle::<true>(groups, steps, from, to),
-                    (&Kernel::Shuffled { groups, .. }, steps) => self.shuffle::<false>(groups, steps, from, to),
+                    (&Kernel::Shuffled { groups, near: true }, 1) => {
+                        self.shuffle::<true>(groups, 1, from, to)
+                    }
+                    (&Kernel::Shuffled { groups, near: true }, steps) => {
+                        self.shuffle::<true>(groups, steps, from, to)
+                    }
+                    (&Kernel::Shuffled { groups, .. }, steps) => {
+                        self.shuffle::<false>(groups, steps, from, to)
+                    }
                     (&Kernel::Dotted { first, count }, _) => self.dot(first, count, from, to),
                 }
             }
@@ -165,8 +178,16 @@ impl<'a> Across<'a> {
     /// Each of `from` must have `reach` bytes, and each of `to` `outputs`.
     #[inline]
     #[target_feature(enable = "avx2")]
-    unsafe fn shuffle<const NEAR: bool>(&self, groups: &[Group], steps: usize, from: [*const u8; 4], to: [*mut u8; 4]) {
-        for (index, (group, weights)) in groups.iter().zip(self.weights.chunks_exact(steps)).enumerate() {
+    unsafe fn shuffle<const NEAR: bool>(
+        &self,
+        groups: &[Group],
+        steps: usize,
+        from: [*const u8; 4],
+        to: [*mut u8; 4],
+    ) {
+        for (index, (group, weights)) in
+            groups.iter().zip(self.weights.chunks_exact(steps)).enumerate()
+        {
             let pixels = |row: usize, step: usize| {
                 // SAFETY: `reach` is the end of the last of these loads.
                 let bytes = unsafe {
@@ -204,14 +225,18 @@ impl<'a> Across<'a> {
             for (step, &weights) in weights[..count.div_ceil(16) as usize].iter().enumerate() {
                 for (sum, row) in sums.iter_mut().zip(from) {
                     // SAFETY: `reach` is the end of the last of these loads.
-                    let bytes = unsafe { _mm_loadu_si128(row.add(first as usize + 16 * step).cast()) };
+                    let bytes =
+                        unsafe { _mm_loadu_si128(row.add(first as usize + 16 * step).cast()) };
                     sum.add(_mm256_cvtepu8_epi16(bytes), weights);
                 }
             }
             let upper = _mm256_hadd_epi32(sums[0].joined(), sums[1].joined());
-            let all = _mm256_hadd_epi32(upper, _mm256_hadd_epi32(sums[2].joined(), sums[3].joined()));
-            let all = _mm_add_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256::<1>(all));
-            let all = _mm_srai_epi32::<{ PRECISION as i32 }>(_mm_add_epi32(all, _mm_set1_epi32(HALF)));
+            let all =
+                _mm256_hadd_epi32(upper, _mm256_hadd_epi32(sums[2].joined(), sums[3].joined()));
+            let all =
+                _mm_add_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256::<1>(all));
+            let all =
+                _mm_srai_epi32::<{ PRECISION as i32 }>(_mm_add_epi32(all, _mm_set1_epi32(HALF)));
             let words = _mm_packs_epi32(all, all);
             let rows = _mm_cvtsi128_si32(_mm_packus_epi16(words, words)).to_le_bytes();
             for (to, level) in to.into_iter().zip(rows) {
@@ -230,7 +255,11 @@ pub(super) struct Down<'a> {
 }
 
 impl<'a> Down<'a> {
-    pub fn new(taps: &Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Option<Self>, OutOfMemory> {
+    pub fn new(
+        taps: &Taps<'a>,
+        simd: Simd,
+        scratch: &'a Scratch,
+    ) -> Result<Option<Self>, OutOfMemory> {
         if !simd.avx2() {
             return Ok(None);
         }
@@ -239,7 +268,9 @@ impl<'a> Down<'a> {
         let weights = scratch.zeroed::<[i32; 2]>(outputs * steps)?;
         for (step, pairs) in taps.weights.chunks_exact(2 * outputs).enumerate() {
             let (even, odd) = pairs.split_at(outputs);
-            for (weights, (&even, &odd)) in weights.chunks_exact_mut(steps).zip(even.iter().zip(odd)) {
+            for (weights, (&even, &odd)) in
+                weights.chunks_exact_mut(steps).zip(even.iter().zip(odd))
+            {
                 weights[step] = split(even, odd).into();
             }
         }
@@ -258,7 +289,13 @@ impl<'a> Down<'a> {
     /// # Safety
     /// `from` must have `count` rows that are as long as `to`.
     #[target_feature(enable = "avx2")]
-    unsafe fn mix(weights: &[[i32; 2]], count: usize, from: *const u8, stride: usize, to: &mut [u8]) {
+    unsafe fn mix(
+        weights: &[[i32; 2]],
+        count: usize,
+        from: *const u8,
+        stride: usize,
+        to: &mut [u8],
+    ) {
         let zero = _mm256_setzero_si256();
         for (index, to) in to.as_chunks_mut::<32>().0.iter_mut().enumerate() {
             let step = |step: usize| {
@@ -267,7 +304,8 @@ impl<'a> Down<'a> {
                 // SAFETY: the row is one of the `count`, and these 32 bytes lie inside it.
                 let load = |row| unsafe { _mm256_loadu_si256(from.add(at(row)).cast()) };
                 let (even, odd) = (load(2 * step), load(2 * step + 1));
-                let (left, right) = (_mm256_unpacklo_epi8(even, odd), _mm256_unpackhi_epi8(even, odd));
+                let (left, right) =
+                    (_mm256_unpacklo_epi8(even, odd), _mm256_unpackhi_epi8(even, odd));
                 let pixels = [
                     _mm256_unpacklo_epi8(left, zero),
                     _mm256_unpackhi_epi8(left, zero),

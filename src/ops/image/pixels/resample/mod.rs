@@ -40,7 +40,13 @@ impl<'a> Across<'a> {
             #[cfg(target_arch = "x86_64")]
             if let Some(fast) = &self.fast {
                 let (rows, to_stride) = (from.extents.height, to.stride);
-                fast.run(from.data[channel], from.stride, rows, to.onwards(channel, first), to_stride);
+                fast.run(
+                    from.data[channel],
+                    from.stride,
+                    rows,
+                    to.onwards(channel, first),
+                    to_stride,
+                );
                 continue;
             }
             for y in 0..from.extents.height {
@@ -88,7 +94,9 @@ impl<'a> Down<'a> {
             for (run, to) in to.row(channel, y).chunks_mut(RUN).enumerate() {
                 let mut sums = [HALF; RUN];
                 for (weight, source) in self.taps.of(output).zip(first..) {
-                    for (sum, &pixel) in sums.iter_mut().zip(&from.row(channel, source)[run * RUN..]) {
+                    for (sum, &pixel) in
+                        sums.iter_mut().zip(&from.row(channel, source)[run * RUN..])
+                    {
                         *sum = sum.wrapping_add(weight.wrapping_mul(pixel.into()));
                     }
                 }
@@ -135,8 +143,9 @@ mod tests {
                 let mut down = PlanesMut::padded(planes(size, other), &scratch).unwrap();
                 let pass = Down::new(taps(), simd, &scratch).unwrap();
                 (0..size).for_each(|y| pass.run(tall, y, &mut down, y));
-                [across.freeze(), down.freeze()]
-                    .map(|done| (0..done.extents.height).map(|y| done.row(0, y)).collect::<Vec<_>>())
+                [across.freeze(), down.freeze()].map(|done| {
+                    (0..done.extents.height).map(|y| done.row(0, y)).collect::<Vec<_>>()
+                })
             });
             assert_eq!(fast, plain, "{len} to {size}, {filter:?}");
         }

@@ -1,0 +1,42 @@
+"""A training-data loader with flat memory and the least CPU per sample.
+
+::
+
+    import flatbatch as fb
+
+    data = fb.open("imagenet/train")
+    image = (fb.field("image").decode_image()
+             .random_resized_crop(224).random_horizontal_flip()
+             .normalize(fb.IMAGENET_MEAN, fb.IMAGENET_STD))
+    for batch in fb.Loader(data, {"image": image, "label": "label"}, batch_size=256, shuffle=True):
+        loss = criterion(model(batch["image"]), batch["label"])
+"""
+
+from ._columns import Ragged, Strings
+from ._dataset import Dataset, from_columns, open, range
+from ._errors import DataError, Error, MemoryLimitError, SpecError
+from ._expr import Expr, field
+from ._loader import Loader
+from ._native import VERSION as __version__
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+__all__ = [
+    "IMAGENET_MEAN",
+    "IMAGENET_STD",
+    "DataError",
+    "Dataset",
+    "Error",
+    "Expr",
+    "Loader",
+    "MemoryLimitError",
+    "Ragged",
+    "SpecError",
+    "Strings",
+    "__version__",
+    "field",
+    "from_columns",
+    "open",
+    "range",
+]

@@ -1,0 +1,133 @@
+"""Datasets. Their records stay in the library: Python holds no object for any of them."""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from ctypes import byref
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._errors import SpecError
+from ._json import encode, plain
+from ._packing import pack
+
+
+class Dataset:
+    """Records to load. Make one with ``open``, ``from_columns`` or ``range``.
+
+    Attributes:
+        fields: Each stored field's type, by name. ``_index`` and ``_valid`` exist besides.
+        classes: The name of each label, if there are any.
+    """
+
+    __module__ = "flatbatch"
+
+    def __init__(self, make: Callable[..., int], *arguments: Any) -> None:
+        self._handle = _native.DatasetHandle()
+        make(*arguments, byref(self._handle))
+        described = _native.dataset_describe(self._handle)
+        self._records: int = described["records"]
+        self._warnings: list[str] = described["warnings"]
+        self.fields: dict[str, str] = described["fields"]
+        self.classes: list[str] = described["classes"]
+
+    def __len__(self) -> int:
+        return self._records
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self):,} records"]
+        parts += [f"{len(self.classes):,} classes"] if self.classes else []
+        parts += [f"{name}: {kind}" for name, kind in self.fields.items()]
+        return f"Dataset({', '.join(parts)})"
+
+    def __deepcopy__(self, memo: Any) -> Dataset:
+        return self
+
+    def __reduce__(self) -> Any:
+        source = _native.dataset_source(self._handle)
+        if source is None:
+            raise TypeError("a dataset in memory cannot be pickled: make it in each process")
+        return open_source, (source,)
+
+    def select(self, which: builtins.range | slice | Iterable[int] | Iterable[bool]) -> Dataset:
+        """The records in a range, at some indices, or where a mask is true.
+
+        An index that is given twice comes twice, with different random draws. ``_index`` stays
+        the record's number in the whole dataset.
+        """
+        if isinstance(which, slice):
+            which = builtins.range(len(self))[which]
+        if isinstance(which, builtins.range):
+            bounds = which.start, which.stop, which.step
+            if max(map(abs, bounds)) >= 2**63:
+                raise SpecError(f"{which} is outside a dataset of {len(self)} records.")
+            return Dataset(_native.dataset_select_range, self._handle, *bounds)
+        is_array = hasattr(which, "__array__") or not isinstance(which, Iterable)
+        places = np.asarray(which if is_array else list(which))
+        if places.ndim != 1 or (places.size and places.dtype.kind not in "iub"):
+            raise SpecError(
+                f"select takes a range, whole numbers or a mask, not {places.dtype}"
+                f"{list(places.shape)}."
+            )
+        if places.dtype.kind == "b":
+            if len(places) != len(self):
+                raise SpecError(f"the mask has {len(places)} entries for {len(self)} records.")
+            places = np.flatnonzero(places)
+        places = places.astype(np.int64)
+        places[(places < 0) & (places >= -len(self))] += len(self)
+        return Dataset(_native.dataset_select, self._handle, places.ctypes.data, len(places))
+
+
+def open_source(source: Any) -> Dataset:
+    """Opens the ``source`` of a spec."""
+    data = Dataset(_native.dataset_open, encode(source))
+    for warning in data._warnings:
+        warnings.warn(warning, stacklevel=3)
+    return data
+
+
+def open(
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Dataset:
+    """Opens a dataset where it lies. Nothing is written to it or beside it.
+
+    A folder has the fields ``image`` (the file's bytes), ``path`` (relative), and ``label`` if
+    its images are in class folders.
+
+    Args:
+        path: The folder.
+        format: ``"folder"``. By default it is detected.
+        cache_dir: Where indexes and checkpoints go, instead of ``FLATBATCH_CACHE`` or the XDG
+            cache.
+        **options: ``allow_empty=True`` lets a class folder have no image.
+    """
+    return open_source(
+        plain({"path": path, "format": format, "cache_dir": cache_dir, **options}, "open")
+    )
+
+
+def range(n: int) -> Dataset:
+    """``n`` records that have no field but ``_index``, and take no memory."""
+    return open_source({"range": plain(n, "range")})
+
+
+def from_columns(columns: Mapping[str, Any]) -> Dataset:
+    """Packs arrays, and lists of numbers, strings, bytes or arrays, into flat buffers, once.
+
+    The dict may nest: ``{"clean": {"path": [...]}}`` gives the field ``clean.path``. Arrays that
+    differ in shape give a ragged column. A uint8 ``[H, W]`` or ``[H, W, C]`` counts as an image.
+    """
+    if not hasattr(columns, "items"):
+        raise SpecError(f"from_columns takes a dict of columns, not {type(columns).__name__}.")
+    fields = list(pack(columns))
+    pointers = np.array([ctypes.addressof(field.column) for field in fields], np.uintp)
+    return Dataset(_native.dataset_from_columns, pointers.ctypes.data, len(fields))

@@ -1,0 +1,70 @@
+"""The exceptions, and the errors for misspelt names."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Error(Exception):
+    """The base of all that flatbatch raises. The message gives the place, cause and remedy."""
+
+    __module__ = "flatbatch"
+
+
+class SpecError(Error):
+    """An argument, a name or the order of ops is wrong. It is raised before any work."""
+
+    __module__ = "flatbatch"
+
+
+class DataError(Error):
+    """A dataset or a record is bad, or cannot be read."""
+
+    __module__ = "flatbatch"
+
+
+class MemoryLimitError(Error):
+    """The work, with the batches that are held, does not fit in ``memory_limit``."""
+
+    __module__ = "flatbatch"
+
+
+class ArgumentError(SpecError, TypeError):
+    """An argument does not exist."""
+
+
+class UnknownOpError(SpecError, AttributeError):
+    """An op does not exist. It is an AttributeError too, so that ``hasattr`` works."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> str:
+    """The message for a ``name`` that is not among ``known``, with the nearest match."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    guess = f'Did you mean "{nearest[0]}"? ' if nearest else ""
+    return f'there is no {what} "{name}".\n{guess}The choices are: {", ".join(choices)}.'
+
+
+def check_choice(what: str, value: object, *known: str) -> None:
+    if value not in known:
+        raise SpecError(unknown(f"{what} called", value, known))
+
+
+def checks_arguments(function: Callable[P, R]) -> Callable[P, R]:
+    """Makes a misspelt keyword argument a SpecError that names the nearest match."""
+    known = [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]
+    place = function.__qualname__.removesuffix(".__init__").removeprefix("Expr.")
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+        for name in kwargs:
+            if name not in known:
+                raise ArgumentError(f"{place}: {unknown('argument', name, known)}")
+        return function(*args, **kwargs)
+
+    return checked

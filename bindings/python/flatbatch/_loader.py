@@ -1,0 +1,263 @@
+"""The loader, and its passes."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import operator
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from ctypes import byref, c_char_p, sizeof
+from typing import Any, Literal
+
+from . import _native
+from ._dataset import Dataset, open_source
+from ._errors import Error, SpecError, check_choice, checks_arguments
+from ._export import exporter, wrapper
+from ._json import encode, plain
+from ._structure import Group, SpecWriter, structure_of, structure_of_spec
+
+# Python handles Ctrl-C only between calls, so a wait is made of short ones.
+WAIT_MS = 50
+
+
+class Loader:
+    """Makes batches on native threads, ahead of their use. Each pass over it is the next epoch.
+
+    A batch has the structure of ``columns``, with a tensor, ``Ragged`` or ``Strings`` for each.
+    They stay valid for as long as they are kept, even after the loader is closed.
+
+    Args:
+        data: The records.
+        columns: Fields' names and expressions, in a dict, tuple, NamedTuple or dataclass, nested
+            at will.
+        batch_size: The rows of a batch on each rank.
+        shuffle: Give each epoch an order of its own.
+        seed: The key of the order and of every random draw.
+        lanes: 0, a full shuffle.
+        drop_last: Leave out a last step that is not full.
+        pad_last: Fill a last step that is not full with repeats, whose ``_valid`` is false.
+        rank: By default from ``torch.distributed`` if it is running, else from ``RANK``.
+        world_size: Likewise, or from ``WORLD_SIZE``.
+        threads: By default, this rank's share of the cores that the process may use.
+        prefetch: How many batches are made ahead.
+        memory_limit: Bytes, or text such as ``"2GiB"``. By default, all the loaders and ranks of
+            a machine share half of its memory.
+        on_error: With ``"skip"``, the next good record stands in for a bad one, with a warning.
+        max_error_rate: The run stops when over 10 records, and over this share, were skipped.
+        tensors: By default ``"torch"`` where it is installed, else ``"numpy"``.
+        ragged: ``"list"`` gives a plain list of views in place of each ``Ragged``.
+        channels_last: Give images the strides of ``[B, H, W, C]``. Their shape stays
+            ``[B, C, H, W]``.
+    """
+
+    __module__ = "flatbatch"
+
+    @checks_arguments
+    def __init__(
+        self,
+        data: Dataset,
+        columns: Any,
+        batch_size: int = 1,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        lanes: int | None = None,
+        drop_last: bool = False,
+        pad_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        threads: int | None = None,
+        prefetch: int = 2,
+        memory_limit: int | str | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+        max_error_rate: float = 0.01,
+        tensors: Literal["torch", "numpy"] | None = None,
+        ragged: Literal["flat", "list"] = "flat",
+        channels_last: bool = False,
+    ) -> None:
+        options = {
+            "batch_size": batch_size,
+            "shuffle": shuffle,
+            "seed": seed,
+            "lanes": lanes,
+            "drop_last": drop_last,
+            "pad_last": pad_last,
+            "rank": rank,
+            "world_size": world_size,
+            "threads": threads,
+            "prefetch": prefetch,
+            "memory_limit": memory_limit,
+            "on_error": on_error,
+            "max_error_rate": max_error_rate,
+            "channels_last": channels_last,
+        }
+        structure = structure_of(columns)
+        given = {name: value for name, value in options.items() if value is not None}
+        self._start(data, {**SpecWriter(structure).spec, **plain(given, "Loader")})
+        self._plan_export(structure, tensors, ragged)
+
+    @classmethod
+    @checks_arguments
+    def from_json(
+        cls,
+        spec: str | bytes,
+        data: Dataset | None = None,
+        *,
+        tensors: Literal["torch", "numpy"] | None = None,
+        ragged: Literal["flat", "list"] = "flat",
+    ) -> Loader:
+        """The loader that a JSON spec describes. ``data`` takes the place of its ``source``."""
+        try:
+            read = json.loads(spec.lstrip("\ufeff") if isinstance(spec, str) else spec)
+        except ValueError as error:
+            raise SpecError(f"the spec is not valid JSON: {error}.") from None
+        if not isinstance(read, dict) or (data is None and "source" not in read):
+            raise SpecError('the spec has no "source".\nAdd one, or pass a dataset as data=.')
+        source = read.pop("source", None)
+        loader = cls.__new__(cls)
+        loader._start(open_source(source) if data is None else data, read)
+        loader._plan_export(structure_of_spec(read["columns"]), tensors, ragged)
+        return loader
+
+    def _start(self, data: Dataset, spec: dict[str, Any]) -> None:
+        if not isinstance(data, Dataset):
+            raise SpecError(
+                f"data is {data!r:.60}, not a flatbatch dataset.\n"
+                "Make one with fb.open(path) or fb.from_columns(...)."
+            )
+        self._data, self._spec, self._passes = data, spec, 0
+        self._handle = _native.LoaderHandle()
+        options = _native.LoaderOptions(sizeof(_native.LoaderOptions), data._handle.value, True)
+        _native.loader_new_with(encode(_with_ranks(spec)), byref(options), byref(self._handle))
+
+    def _plan_export(self, structure: Group, tensors: str | None, ragged: str) -> None:
+        if tensors is None:
+            tensors = "torch" if importlib.util.find_spec("torch") else "numpy"
+        check_choice("tensors", tensors, "torch", "numpy")
+        check_choice("ragged", ragged, "flat", "list")
+        described, wrap = _native.loader_describe(self._handle), wrapper(tensors)
+        self._steps: int = described["steps"]
+        self._structure = structure
+        self._exporters = [
+            exporter(index, column, wrap, ragged == "list")
+            for index, column in enumerate(described["columns"])
+        ]
+
+    @property
+    def dataset(self) -> Dataset:
+        """The records that are loaded."""
+        return self._data
+
+    @property
+    def batch_size(self) -> int:
+        """The rows of a full batch on each rank."""
+        return int(self._spec.get("batch_size", 1))
+
+    @property
+    def errors(self) -> list[str]:
+        """The latest records that were skipped, and why."""
+        return list(_native.loader_errors(self._handle))
+
+    def __len__(self) -> int:
+        """The batches in an epoch, which is the same on every rank."""
+        return self._steps
+
+    def __iter__(self) -> Iterator[Any]:
+        """The next epoch. A pass that is left early counts; one that took no batch does not."""
+        return _Pass(self)
+
+    def __enter__(self) -> Loader:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Loader({len(self):,} batches of {self.batch_size:,} from {self._data!r})"
+
+    def set_epoch(self, n: int, step: int = 0) -> None:
+        """Makes the next pass begin at ``step`` of epoch ``n``.
+
+        Step 0 of the epoch that a loaded state is in keeps the state's place, so that a loop
+        which names each epoch resumes correctly.
+        """
+        if not all(0 <= operator.index(number) < 2**63 for number in (n, step)):
+            raise SpecError(f"the epoch and the step must be 0 or more, not {n} and {step}.")
+        _native.loader_set_epoch(self._handle, n, step)
+
+    def state_dict(self) -> dict[str, int]:
+        """The place after the last batch that was handed out, as a few numbers."""
+        return dict(_native.loader_state(self._handle))
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Makes the next pass go on from ``state``, at any world size, batch size or threads."""
+        _native.loader_load_state(self._handle, encode(plain(state, "the state")))
+
+    def to_json(self) -> str:
+        """The spec, which gives the same batches in every language.
+
+        It has no ``source`` if the dataset is in memory.
+        """
+        source = _native.dataset_source(self._data._handle)
+        return json.dumps({"version": 1, **({"source": source} if source else {}), **self._spec})
+
+    def stats(self) -> dict[str, Any]:
+        """Totals so far, and the memory now.
+
+        The keys are ``samples``, ``skipped``, ``seconds_waited``, ``cpu_seconds`` (by stage),
+        ``threads``, ``memory_planned``, ``memory_in_use``, ``memory_limit`` and ``batches_held``.
+        """
+        return dict(_native.loader_stats(self._handle))
+
+    def close(self) -> None:
+        """Stops the threads, and frees the memory that nobody holds."""
+        _native.loader_close(self._handle)
+
+
+def _with_ranks(spec: dict[str, Any]) -> dict[str, Any]:
+    """``spec``, with the ranks of ``torch.distributed`` where it is running and none is given."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return spec
+    given = {key: value for key, value in spec.items() if value is not None}
+    rank = 0 if given.get("world_size") == 1 else distributed.get_rank()
+    return {"rank": rank, "world_size": distributed.get_world_size(), **given}
+
+
+class _Pass:
+    """One epoch. It begins when its first batch is asked for, and survives Ctrl-C."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader: Loader | None = loader
+        self._number = 0
+        self._info = _native.BatchInfo(sizeof(_native.BatchInfo))
+
+    def __iter__(self) -> _Pass:
+        return self
+
+    def __next__(self) -> Any:
+        loader = self._loader
+        if loader is None:
+            raise StopIteration
+        if not self._number:
+            _native.loader_start_epoch(loader._handle)
+            loader._passes = self._number = loader._passes + 1
+        if self._number != loader._passes:
+            raise Error(
+                "a later pass over this loader has begun, which ended this one.\n"
+                "Make a loader for each pass that is to run at the same time."
+            )
+        batch, status = _native.BatchHandle(), _native.TIMEOUT
+        while status == _native.TIMEOUT:
+            status = _native.loader_next(loader._handle, WAIT_MS, byref(batch))
+        if status == _native.END_OF_EPOCH:
+            self._loader = None
+            raise StopIteration
+        _native.batch_describe(batch, byref(self._info))
+        for index in range(self._info.skipped):
+            message = c_char_p()
+            _native.batch_warning(batch, index, byref(message))
+            warnings.warn(f"skipped a bad record: {(message.value or b'').decode()}", stacklevel=2)
+        return loader._structure.rebuild(iter([export(batch) for export in loader._exporters]))

@@ -1,0 +1,359 @@
+// flatbatch's C ABI. Generated from src/ffi by cbindgen: do not edit.
+//
+// Errors. A function that can fail returns a status, which is negative for an error. Its last
+// argument may be null; otherwise it is set to null, or to an error that the caller releases.
+// After a failure, every other output is null or zero. No panic leaves the library.
+//
+// Pointers. Releasing null does nothing. Any other null is FLATBATCH_ERROR_USAGE, unless it is an
+// array of length 0 or is said to be optional. Strings are UTF-8 and end in a NUL. Arguments are
+// only borrowed for the call. A handle that a call gives is the caller's to release, once.
+//
+// Threads. Any function may be called from any thread, on one handle from several at once, until
+// that handle is released. Handles may be released in any order.
+//
+// Structs begin with their size, which the caller sets. Later versions only add fields at the end,
+// so a program keeps working with a newer library.
+
+#ifndef FLATBATCH_H
+#define FLATBATCH_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include "flatbatch_dlpack.h"
+
+// The version of the ABI that this header describes. It grows when functions or fields are added.
+#define FLATBATCH_ABI_VERSION 1
+
+// Rows of one shape: `values` is `[rows, ...]`.
+#define FLATBATCH_DENSE 0
+
+// Rows of any shape: flat `values`, with `offsets` and `shapes`.
+#define FLATBATCH_RAGGED 1
+
+// UTF-8 strings without a NUL at their end: uint8 `values`, with `offsets`.
+#define FLATBATCH_TEXT 2
+
+// Byte strings: uint8 `values`, with `offsets`.
+#define FLATBATCH_BYTES 3
+
+// A column's `values`, for `flatbatch_batch_retain`.
+#define FLATBATCH_VALUES 0
+
+// A column's `offsets`.
+#define FLATBATCH_OFFSETS 1
+
+// A column's `shapes`.
+#define FLATBATCH_SHAPES 2
+
+// The call succeeded.
+#define FLATBATCH_OK 0
+
+// The epoch has no more batches.
+#define FLATBATCH_END_OF_EPOCH 1
+
+// No batch was ready in time. Nothing is lost: call again.
+#define FLATBATCH_TIMEOUT 2
+
+// The spec or an argument's value is wrong.
+#define FLATBATCH_ERROR_SPEC -1
+
+// A record or a dataset is bad.
+#define FLATBATCH_ERROR_DATA -2
+
+// Storage failed, even after retries.
+#define FLATBATCH_ERROR_IO -3
+
+// The work does not fit in `memory_limit`.
+#define FLATBATCH_ERROR_MEMORY_LIMIT -4
+
+// A pointer is null, a struct is too short, or the call came at the wrong time.
+#define FLATBATCH_ERROR_USAGE -5
+
+// Something panicked, or a source or an op broke its own declaration.
+#define FLATBATCH_ERROR_BUG -6
+
+typedef struct Option_GetPointer Option_GetPointer;
+
+typedef struct Option_IsValid Option_IsValid;
+
+typedef struct Option_New Option_New;
+
+// One batch. It stays valid until it is released, even after its loader is.
+typedef struct flatbatch_batch flatbatch_batch;
+
+// Records to load. It never changes. Loaders and selections of it keep what they need, so it may
+// be released before them.
+typedef struct flatbatch_dataset flatbatch_dataset;
+
+// Why a call failed.
+typedef struct flatbatch_error flatbatch_error;
+
+// Makes batches on its own threads, ahead of their use. After `fork`, the child's calls fail
+// with `FLATBATCH_ERROR_USAGE`, and its release does nothing to the parent.
+typedef struct flatbatch_loader flatbatch_loader;
+
+// A string that the caller owns. It is always JSON.
+typedef struct flatbatch_text flatbatch_text;
+
+// What a batch holds.
+typedef struct flatbatch_batch_info {
+  // The caller sets this to `sizeof(flatbatch_batch_info)`.
+  size_t size;
+  // The number of samples.
+  size_t rows;
+  // The number of columns, which are in the order of the spec.
+  size_t columns;
+  // The number of bad records for which others stand in.
+  size_t skipped;
+} flatbatch_batch_info;
+
+typedef struct DLDataType {
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+} DLDataType;
+
+typedef struct DLTensor {
+  void *data;
+  int32_t device_type;
+  int32_t device_id;
+  int32_t ndim;
+  struct DLDataType dtype;
+  const int64_t *shape;
+  const int64_t *strides;
+  uint64_t byte_offset;
+} DLTensor;
+
+// A column's buffers, which it does not own. One that its layout lacks is all zeros.
+typedef struct flatbatch_column {
+  // The caller sets this to `sizeof(flatbatch_column)`.
+  size_t size;
+  // The names of nested columns are joined with dots.
+  const char *name;
+  // `FLATBATCH_DENSE`, `FLATBATCH_RAGGED`, `FLATBATCH_TEXT` or `FLATBATCH_BYTES`.
+  int32_t layout;
+  // Not zero if each row is an image of shape `[C, H, W]` that is stored as `[H, W, C]`. The
+  // strides of a dense column say so too.
+  int32_t channels_last;
+  // All the rows, back to back.
+  struct DLTensor values;
+  // int64 `[rows + 1]`: the element of `values` at which each row begins, and then the end.
+  struct DLTensor offsets;
+  // int64 `[rows, axes]`: the shape of each row.
+  struct DLTensor shapes;
+} flatbatch_column;
+
+typedef struct DLManagedTensorVersioned {
+  uint32_t version[2];
+  void *manager_ctx;
+  void (*deleter)(struct DLManagedTensorVersioned*);
+  uint64_t flags;
+  struct DLTensor dl_tensor;
+} DLManagedTensorVersioned;
+
+// What a loader needs that JSON cannot hold. Zero is the default of every field.
+typedef struct flatbatch_loader_options {
+  // The caller sets this to `sizeof(flatbatch_loader_options)`.
+  size_t size;
+  // Takes the place of the spec's `source`.
+  const struct flatbatch_dataset *dataset;
+  // Not zero keeps skipped records off standard error. See `flatbatch_batch_warning`.
+  int64_t quiet;
+} flatbatch_loader_options;
+
+typedef void *Object;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The library's ABI version. It serves every program whose `FLATBATCH_ABI_VERSION` is no higher.
+uint32_t flatbatch_abi_version(void);
+
+// The library's release, such as "0.1.0". The string is never freed.
+const char *flatbatch_version(void);
+
+// Fills `info`, whose `size` must be set.
+int32_t flatbatch_batch_describe(const struct flatbatch_batch *batch,
+                                 struct flatbatch_batch_info *info,
+                                 struct flatbatch_error **error);
+
+// Finds the number of the column called `name`, which is the same in every batch of a loader.
+int32_t flatbatch_batch_find(const struct flatbatch_batch *batch,
+                             const char *name,
+                             size_t *index,
+                             struct flatbatch_error **error);
+
+// Fills `column`, whose `size` must be set. All that it points to is valid until the batch is
+// released.
+int32_t flatbatch_batch_column(const struct flatbatch_batch *batch,
+                               size_t index,
+                               struct flatbatch_column *column,
+                               struct flatbatch_error **error);
+
+// Keeps one buffer of a column valid on its own, for as long as the caller likes.
+//
+// `part` is `FLATBATCH_VALUES`, `FLATBATCH_OFFSETS` or `FLATBATCH_SHAPES`. A buffer under 64 KiB
+// is copied; a larger one is shared with the batch, and is not used again until it is released.
+// Release the tensor from any thread, with its own deleter or `flatbatch_tensor_release`.
+int32_t flatbatch_batch_retain(const struct flatbatch_batch *batch,
+                               size_t index,
+                               int32_t part,
+                               struct DLManagedTensorVersioned **tensor,
+                               struct flatbatch_error **error);
+
+// Releases a tensor from `flatbatch_batch_retain`.
+void flatbatch_tensor_release(struct DLManagedTensorVersioned *tensor);
+
+// Says which record was skipped, and why. `index` is below the batch's `skipped`, and the message
+// is valid until the batch is released.
+int32_t flatbatch_batch_warning(const struct flatbatch_batch *batch,
+                                size_t index,
+                                const char **message,
+                                struct flatbatch_error **error);
+
+// Gives a batch's memory back to its loader, but for the buffers that are retained.
+void flatbatch_batch_release(struct flatbatch_batch *batch);
+
+// Opens what the `source` of a spec describes, such as `{"path": "imagenet/train"}`.
+int32_t flatbatch_dataset_open(const char *source,
+                               struct flatbatch_dataset **dataset,
+                               struct flatbatch_error **error);
+
+// Makes a dataset with a field for each of `count` columns, whose contiguous buffers are copied.
+int32_t flatbatch_dataset_from_columns(const struct flatbatch_column *const *columns,
+                                       size_t count,
+                                       struct flatbatch_dataset **dataset,
+                                       struct flatbatch_error **error);
+
+// Makes a dataset of the records at `count` places of `from`, in that order.
+int32_t flatbatch_dataset_select(const struct flatbatch_dataset *from,
+                                 const uint64_t *places,
+                                 size_t count,
+                                 struct flatbatch_dataset **dataset,
+                                 struct flatbatch_error **error);
+
+// Makes a dataset of every `step`th record of `from`, from `start` up to but not including
+// `stop`. `step` may be negative.
+int32_t flatbatch_dataset_select_range(const struct flatbatch_dataset *from,
+                                       int64_t start,
+                                       int64_t stop,
+                                       int64_t step,
+                                       struct flatbatch_dataset **dataset,
+                                       struct flatbatch_error **error);
+
+// Gives an object with `records`, `fields` (each name's type, in words), `classes` and `warnings`.
+int32_t flatbatch_dataset_describe(const struct flatbatch_dataset *dataset,
+                                   struct flatbatch_text **json,
+                                   struct flatbatch_error **error);
+
+// Gives the `source` of a spec that opens this dataset again, or `null` if it is in memory.
+int32_t flatbatch_dataset_source(const struct flatbatch_dataset *dataset,
+                                 struct flatbatch_text **json,
+                                 struct flatbatch_error **error);
+
+// Frees a dataset.
+void flatbatch_dataset_release(struct flatbatch_dataset *dataset);
+
+// Checks a JSON spec, opens its source and starts the threads.
+int32_t flatbatch_loader_new(const char *spec,
+                             struct flatbatch_loader **loader,
+                             struct flatbatch_error **error);
+
+// As `flatbatch_loader_new`, with options. They are not used after the call.
+int32_t flatbatch_loader_new_with(const char *spec,
+                                  const struct flatbatch_loader_options *options,
+                                  struct flatbatch_loader **loader,
+                                  struct flatbatch_error **error);
+
+// Gives an object with `steps`, the batches in an epoch, and `columns`: a list of objects with
+// `name`, `layout` (a number, as in `flatbatch_column`), `dtype` and `channels_last`.
+int32_t flatbatch_loader_describe(const struct flatbatch_loader *loader,
+                                  struct flatbatch_text **json,
+                                  struct flatbatch_error **error);
+
+// Gives the number of batches in an epoch, which is the same on every rank.
+int32_t flatbatch_loader_steps(const struct flatbatch_loader *loader,
+                               uint64_t *steps,
+                               struct flatbatch_error **error);
+
+// Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in
+// keeps the state's place.
+int32_t flatbatch_loader_set_epoch(const struct flatbatch_loader *loader,
+                                   uint64_t epoch,
+                                   uint64_t step,
+                                   struct flatbatch_error **error);
+
+// Begins the next pass, and ends the one before. That one counts as an epoch if it gave a batch
+// or an error.
+int32_t flatbatch_loader_start_epoch(const struct flatbatch_loader *loader,
+                                     struct flatbatch_error **error);
+
+// Waits up to `timeout_ms` for the pass's next batch; a negative time waits for ever.
+//
+// Returns `FLATBATCH_OK` with a batch, `FLATBATCH_END_OF_EPOCH`, `FLATBATCH_TIMEOUT` or an error.
+// Errors come in the order of the batches. One ends the pass, and the loader stays usable.
+int32_t flatbatch_loader_next(const struct flatbatch_loader *loader,
+                              int64_t timeout_ms,
+                              struct flatbatch_batch **batch,
+                              struct flatbatch_error **error);
+
+// Gives the place after the last batch that was handed out: an object of a few numbers.
+int32_t flatbatch_loader_state(const struct flatbatch_loader *loader,
+                               struct flatbatch_text **json,
+                               struct flatbatch_error **error);
+
+// Makes the next pass go on from a saved state, at any world size, batch size or thread count.
+int32_t flatbatch_loader_load_state(const struct flatbatch_loader *loader,
+                                    const char *state,
+                                    struct flatbatch_error **error);
+
+// Gives an object with `samples`, `skipped`, `seconds_waited`, `cpu_seconds` by stage, `threads`,
+// `memory_planned`, `memory_in_use`, `memory_limit` and `batches_held`.
+int32_t flatbatch_loader_stats(const struct flatbatch_loader *loader,
+                               struct flatbatch_text **json,
+                               struct flatbatch_error **error);
+
+// Gives a list of the latest skipped records, each with its cause.
+int32_t flatbatch_loader_errors(const struct flatbatch_loader *loader,
+                                struct flatbatch_text **json,
+                                struct flatbatch_error **error);
+
+// Stops the threads, waits for them, and frees the memory that nobody holds. A call that is
+// waiting for a batch on another thread fails with `FLATBATCH_ERROR_USAGE`.
+int32_t flatbatch_loader_close(const struct flatbatch_loader *loader,
+                               struct flatbatch_error **error);
+
+// Closes a loader and frees it. Its batches and retained tensors stay valid.
+void flatbatch_loader_release(struct flatbatch_loader *loader);
+
+// Takes `PyCapsule_New`, `PyCapsule_IsValid` and `PyCapsule_GetPointer`.
+void flatbatch_python_init(struct Option_New new_,
+                           struct Option_IsValid is_valid,
+                           struct Option_GetPointer get_pointer);
+
+// As `flatbatch_batch_retain`, but gives a new capsule, or null. The GIL must be held.
+Object flatbatch_python_capsule(const struct flatbatch_batch *batch,
+                                size_t index,
+                                int32_t part,
+                                int32_t versioned);
+
+// The place, the cause and the remedy, in UTF-8. It is valid until the error is released.
+// A null error gives a fixed message.
+const char *flatbatch_error_message(const struct flatbatch_error *error);
+
+// Frees an error.
+void flatbatch_error_release(struct flatbatch_error *error);
+
+// The characters, in UTF-8 and ending in a NUL. They are valid until the text is released.
+// A null text gives null.
+const char *flatbatch_text_data(const struct flatbatch_text *text);
+
+// Frees a text.
+void flatbatch_text_release(struct flatbatch_text *text);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* FLATBATCH_H */

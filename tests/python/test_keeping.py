@@ -1,0 +1,101 @@
+"""Kept batches and columns stay valid, and cost about their bytes."""
+
+import itertools
+import threading
+
+import numpy as np
+import pytest
+from conftest import PHOTO, encoded, picture
+
+import flatbatch as fb
+
+MIB = 2**20
+# Each row is filled with its own number: 256 KiB of it, 4 KiB and 8 bytes.
+ROWS = np.arange(64, dtype=np.int32)[:, None]
+DATA = fb.from_columns({"huge": ROWS.repeat(65_536, 1), "large": ROWS.repeat(1024, 1)})
+COLUMNS = {"huge": "huge", "large": "large", "index": "_index"}
+
+
+def endless(loader):
+    return itertools.chain.from_iterable(itertools.repeat(loader))
+
+
+def is_intact(batch):
+    return all((batch[name] == batch["index"][:, None]).all() for name in batch if name != "index")
+
+
+@pytest.mark.parametrize("tensors", ["numpy", "torch"])
+def test_a_kept_view_survives_a_thousand_batches_and_its_loader(tensors):
+    loader = fb.Loader(DATA, COLUMNS, 2, shuffle=True, tensors=tensors)
+    batches = endless(loader)
+    kept = {name: column[1:] for name, column in next(batches).items()}
+    assert all(map(is_intact, itertools.islice(batches, 1000)))
+    loader.close()
+    del loader, batches
+    assert is_intact(kept)
+
+
+def test_large_columns_are_not_copied_and_their_memory_is_used_again():
+    loader = fb.Loader(DATA, "huge", 4, tensors="numpy")
+    assert len({batch.ctypes.data for batch in itertools.islice(endless(loader), 200)}) <= 4
+
+
+def test_keeping_small_columns_holds_no_arena():
+    loader = fb.Loader(DATA, COLUMNS, 16, memory_limit="24MiB", tensors="numpy")
+    kept = [batch["index"] for batch in itertools.islice(endless(loader), 500)]
+    assert loader.stats()["batches_held"] == 0
+    assert np.concatenate(kept).tolist() == list(range(64)) * 125
+
+
+def test_keeping_one_large_column_holds_no_other():
+    loader = fb.Loader(DATA, COLUMNS, 16, tensors="numpy")
+    kept = [
+        {"large": b["large"], "index": b["index"]} for b in itertools.islice(endless(loader), 200)
+    ]
+    stats = loader.stats()
+    assert stats["batches_held"] == 200
+    assert stats["memory_in_use"] <= 200 * kept[0]["large"].nbytes + stats["memory_planned"]
+    assert all(map(is_intact, kept))
+
+
+def test_memory_comes_back_once_held_batches_are_let_go():
+    loader = fb.Loader(DATA, COLUMNS, 2, tensors="numpy")
+    everything = list(loader)
+    assert all(map(is_intact, everything))
+    assert loader.stats()["memory_in_use"] >= 16 * MIB
+    thread = threading.Thread(target=everything.clear)
+    thread.start()
+    thread.join()
+    assert all(map(is_intact, itertools.islice(endless(loader), 100)))
+    assert loader.stats()["memory_in_use"] <= loader.stats()["memory_planned"]
+
+
+def test_at_the_limit_prefetch_gives_way_and_then_the_error_counts_the_batches():
+    loader = fb.Loader(DATA, "huge", 4, prefetch=4, memory_limit="10.5MiB", tensors="numpy")
+    kept = []
+    with pytest.raises(fb.MemoryLimitError, match=r"10\.5 MiB; 10 batches are held"):
+        for batch in loader:
+            kept.append(batch)
+            assert loader.stats()["memory_in_use"] <= 10.5 * MIB
+    assert [batch[0, -1] for batch in kept] == list(range(0, 40, 4))
+    kept.clear()
+    assert sum(map(len, loader)) == 64
+
+
+def test_a_batch_that_cannot_fit_is_refused_by_the_constructor():
+    with pytest.raises(fb.MemoryLimitError, match=r"needs 16\.0 MiB.*is 8\.0 MiB"):
+        fb.Loader(DATA, "huge", 64, memory_limit="8MiB")
+
+
+def test_outsized_records_take_turns_and_their_memory_is_given_back():
+    small, huge = encoded(picture(20, 20)), encoded(picture(20, 20).resize((2000, 2000), 0))
+    data, image = fb.from_columns({"image": [huge] * 8 + [small] * 2000}), PHOTO.resize((8, 8))
+    loader = fb.Loader(data, image, 8, threads=4, memory_limit="60MiB", tensors="numpy")
+    batches = iter(loader)
+    assert len(next(batches)) == 8
+    assert len(list(itertools.islice(batches, 200))) == 200
+    assert loader.stats()["memory_in_use"] < 4 * MIB
+
+    tight = fb.Loader(data, image, 8, memory_limit="5MiB", on_error="skip")
+    with pytest.raises(fb.MemoryLimitError, match=r"decode_image\): record \d.*memory_limit"):
+        next(iter(tight))
