@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::header::{Coding, Frame, Header};
+use super::header::{Coding, Frame, Header, split};
 use super::idct::{self, BlockRow, Quantiser};
 use super::{Block, Request, Strip, color, upsample};
 use crate::sys::{OutOfMemory, Scratch, Simd};
@@ -60,13 +60,12 @@ impl Plane<'_> {
     }
 
     /// The pixels `xs` of row `y`, and at least 32 bytes more.
-    #[inline]
+    #[inline(always)]
     fn pixels(&mut self, xs: &Range<usize>, y: usize, simd: Simd) -> &[u8] {
         if self.x.factor == 1 && self.y.factor == 1 {
             return &self.samples[self.place(xs.start, y)..];
         }
-        let (column, phase, row) =
-            (xs.start / self.x.factor, xs.start % self.x.factor, y / self.y.factor);
+        let ((column, phase), (row, _)) = (split(xs.start, self.x.factor), split(y, self.y.factor));
         let is_upper = y.is_multiple_of(2);
         let far_row = match self.y.smooth {
             false => row,

@@ -34,7 +34,7 @@ fn to_rgb_plain([y, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
 /// rounding it changes nothing.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
-fn to_rgb_avx2(from: [&[u8]; 3], to: [&mut [u8]; 3]) {
+fn to_rgb_avx2([y, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
     use std::arch::x86_64::*;
 
     let green_weights = _mm256_set1_epi32((GREEN_CR / 2) << 16 | (GREEN_CB / 2) & 0xFFFF);
@@ -59,10 +59,9 @@ fn to_rgb_avx2(from: [&[u8]; 3], to: [&mut [u8]; 3]) {
             _mm256_add_epi16(y, times(cb, BLUE_CB)),
         ]
     };
-    let [y, cb, cr] = from.map(|row| row.as_chunks::<32>().0);
-    let [red, green, blue] = to.map(|row| row.as_chunks_mut::<32>().0);
-    let to = red.iter_mut().zip(green).zip(blue);
-    for (((&y, &cb), &cr), ((red, green), blue)) in y.iter().zip(cb).zip(cr).zip(to) {
+    let from = y.as_chunks().0.iter().zip(cb.as_chunks().0).zip(cr.as_chunks().0);
+    let to = red.as_chunks_mut::<32>().0.iter_mut().zip(green.as_chunks_mut().0);
+    for (((&y, &cb), &cr), ((red, green), blue)) in from.zip(to.zip(blue.as_chunks_mut().0)) {
         let low =
             |bytes: [u8; 32]| _mm256_unpacklo_epi8(bytemuck::cast(bytes), _mm256_setzero_si256());
         let high =
@@ -75,4 +74,22 @@ fn to_rgb_avx2(from: [&[u8]; 3], to: [&mut [u8]; 3]) {
 
 pub fn invert(from: &[u8], to: &mut [u8]) {
     to.iter_mut().zip(from).for_each(|(to, from)| *to = !from);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernel_equals_its_twin_on_every_color() {
+        let cr: [u8; 256] = std::array::from_fn(|i| i as u8);
+        for [y, cb] in (0..=u16::MAX).map(u16::to_le_bytes) {
+            let [best, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
+                let mut rgb = [[0; 256]; 3];
+                to_rgb([&[y; 256], &[cb; 256], &cr], rgb.each_mut().map(|row| &mut row[..]), simd);
+                rgb
+            });
+            assert_eq!(best, plain, "Y {y}, Cb {cb}");
+        }
+    }
 }

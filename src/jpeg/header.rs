@@ -334,3 +334,13 @@ fn coding(frame: &Frame, jfif: bool, adobe_transform: Option<u8>) -> Coding {
         _ => Coding::Ycck,
     }
 }
+
+/// Quotient and remainder, without a division for the usual sampling factors.
+#[inline(always)]
+pub fn split(count: usize, factor: usize) -> (usize, usize) {
+    match factor {
+        1 => (count, 0),
+        2 => (count / 2, count % 2),
+        _ => (count / factor, count % factor),
+    }
+}

@@ -95,7 +95,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// As [`read`](Self::read), for a code of any length, with no branch that depends on it.
-    #[inline]
+    #[inline(always)]
     pub fn read_long(&self, word: u64) -> Option<(u32, u8)> {
         let top = (word >> 48) as u32;
         let shorter = self.ends.iter().map(|&end| u32::from(end <= top)).sum::<u32>();

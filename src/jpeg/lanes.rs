@@ -6,7 +6,7 @@
 //! indexed by the slot say which steps apply and where the block ends.
 
 use super::Block;
-use super::steps::{INDEX, LEAD, LONGEST, Step, Steps};
+use super::steps::{INDEX, LEAD, LONGEST, Step, Steps, Stride};
 use super::unstuff::{Stream, word_at};
 use crate::sys::{OutOfMemory, Scratch, Simd};
 
@@ -41,6 +41,8 @@ pub struct Halt {
 
 pub struct Lanes<'a> {
     steps: &'a Steps<'a>,
+    /// What a skim needs of each step, small enough for the fastest cache.
+    strides: &'a [Stride],
     bytes: &'a [u8],
     end_bit: usize,
     memory: &'a mut Memory,
@@ -75,6 +77,7 @@ impl<'a> Lanes<'a> {
         let end_bit = 8 * stream.len;
         Ok(Self {
             steps,
+            strides: &[],
             bytes: stream.bytes,
             end_bit,
             memory,
@@ -84,6 +87,18 @@ impl<'a> Lanes<'a> {
             bits: [end_bit; LANES],
             simd,
         })
+    }
+
+    /// As [`new`](Self::new), for lanes that can also [`skim`](Self::skim).
+    pub fn for_skimming(
+        steps: &'a Steps<'a>,
+        stream: &Stream<'a>,
+        simd: Simd,
+        scratch: &'a Scratch,
+    ) -> Result<Self, OutOfMemory> {
+        let strides = scratch.zeroed(steps.steps.len())?;
+        strides.iter_mut().zip(steps.steps).for_each(|(stride, step)| *stride = step.stride());
+        Ok(Self { strides, ..Self::new(steps, stream, simd, scratch)? })
     }
 
     pub fn steps(&self) -> &'a Steps<'a> {
@@ -187,7 +202,8 @@ impl<'a> Lanes<'a> {
     #[inline(always)]
     fn take_listed_steps<const N: usize, const SKIM: bool>(&mut self) -> usize {
         let (bytes, steps, memory) = (self.bytes, self.steps.steps, &mut *self.memory);
-        let (mut bits, mut slots) = (self.bits, self.slots);
+        let (strides, mut bits, mut slots) = (self.strides, self.bits, self.slots);
+        assert!(!SKIM || strides.len() == steps.len());
         let lane = 'halt: loop {
             for lane in 0..N {
                 let (bit, slot) = (&mut bits[lane], &mut slots[lane]);
@@ -200,7 +216,11 @@ impl<'a> Lanes<'a> {
                     let word = bytes.as_ptr().add(*bit / 8).cast::<u64>().read_unaligned();
                     let word = u64::from_be(word) << (*bit % 8);
                     let table = usize::from(*memory.tables.get_unchecked(*slot));
-                    let step = steps.get_unchecked(table + (word >> (64 - INDEX)) as usize);
+                    let index = table + (word >> (64 - INDEX)) as usize;
+                    let step = match SKIM {
+                        true => &Step::of_stride(*strides.get_unchecked(index)),
+                        false => steps.get_unchecked(index),
+                    };
                     if step.advance == 0 {
                         break 'halt lane;
                     }
@@ -236,10 +256,30 @@ unsafe fn take<const SKIM: bool>(
         if SKIM {
             values.add(*slot).write(*bit as i16);
         } else {
-            values.add(*slot).cast::<[i16; LEAD]>().write(step.lead.map(i16::from));
+            widen(&step.lead, values.add(*slot));
             let number = word.wrapping_shr(u32::from(step.bits).wrapping_neg()) as i16;
             values.add(next - 1).write(number.wrapping_add(i16::from_le_bytes(step.bias)));
         }
         (*bit, *slot) = (*bit + usize::from(step.bits), next);
+    }
+}
+
+/// Spelt out for x86, where the compiler would do it a byte at a time.
+///
+/// # Safety
+/// `to` has room for the values.
+#[inline(always)]
+unsafe fn widen(lead: &[i8; LEAD], to: *mut i16) {
+    // SAFETY: every x86-64 processor has SSE2, and the store is of `LEAD` values.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::*;
+        let bytes = _mm_cvtsi32_si128(bytemuck::cast(*lead));
+        _mm_storel_epi64(to.cast(), _mm_srai_epi16::<8>(_mm_unpacklo_epi8(bytes, bytes)));
+    }
+    // SAFETY: the caller has made sure of the room.
+    #[cfg(not(target_arch = "x86_64"))]
+    unsafe {
+        to.cast::<[i16; LEAD]>().write(lead.map(i16::from));
     }
 }

@@ -152,7 +152,7 @@ impl<'a> Jpeg<'a> {
                 return Ok(None);
             }
             if let Some(stream) = Stream::whole(header, simd, scratch)? {
-                let mut lanes = Lanes::new(&steps, &stream, simd, scratch)?;
+                let mut lanes = Lanes::for_skimming(&steps, &stream, simd, scratch)?;
                 if let Some(found) = walk::walk(header, &stream, &mut lanes, scratch)? {
                     crop::decode(
                         header,

@@ -2,7 +2,7 @@
 
 use super::blocks::Reader;
 use super::canvas::{Canvas, Window};
-use super::header::{Frame, Header, Scan, Tables};
+use super::header::{Frame, Header, Scan, Tables, split};
 use super::huffman::Decoder;
 use super::segments::{EOI, SOS, next_marker, next_segment, restart_marker};
 use super::unstuff::{is_closed, unstuff};
@@ -121,6 +121,34 @@ impl Image<'_, '_> {
 
     /// Takes a scan's data off `rest`. Returns how many bytes of it were left over.
     fn read_scan(
+        &mut self,
+        scan: &Scan,
+        tables: &Tables<'_>,
+        rest: &mut &[u8],
+        buffer: &mut [u8],
+    ) -> Result<usize, Stop> {
+        match self.simd.avx2() {
+            // SAFETY: `simd` proves that the processor has these instructions.
+            #[cfg(target_arch = "x86_64")]
+            true => unsafe { self.read_intervals_avx2(scan, tables, rest, buffer) },
+            _ => self.read_intervals(scan, tables, rest, buffer),
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe,popcnt")]
+    fn read_intervals_avx2(
+        &mut self,
+        scan: &Scan,
+        tables: &Tables<'_>,
+        rest: &mut &[u8],
+        buffer: &mut [u8],
+    ) -> Result<usize, Stop> {
+        self.read_intervals(scan, tables, rest, buffer)
+    }
+
+    #[inline(always)]
+    fn read_intervals(
         &mut self,
         scan: &Scan,
         tables: &Tables<'_>,
@@ -266,15 +294,5 @@ struct Spare(Block);
 impl Default for Spare {
     fn default() -> Self {
         Self([0; 64])
-    }
-}
-
-/// Quotient and remainder, without a division for the usual sampling factors.
-#[inline(always)]
-fn split(blocks: usize, factor: usize) -> (usize, usize) {
-    match factor {
-        1 => (blocks, 0),
-        2 => (blocks / 2, blocks % 2),
-        _ => (blocks / factor, blocks % factor),
     }
 }

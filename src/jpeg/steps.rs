@@ -28,7 +28,21 @@ pub struct Step {
     pub advance: u8,
 }
 
+/// The `bits` and `advance` of a step.
+pub type Stride = [u8; 2];
+
 impl Step {
+    #[inline(always)]
+    pub fn stride(self) -> Stride {
+        ((self.packed() >> 48) as u16).to_le_bytes()
+    }
+
+    /// A step that moves as far, but has no coefficients.
+    #[inline(always)]
+    pub fn of_stride([bits, advance]: Stride) -> Self {
+        Self { lead: [0; LEAD], bias: [0; 2], bits, advance }
+    }
+
     /// The step of one symbol, whose value is negative or not.
     #[inline(always)]
     fn single(code: Code, is_dc: bool, negative: bool) -> Self {

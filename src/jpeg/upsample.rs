@@ -12,10 +12,11 @@ pub const BOTH_WAYS: Biases = [8, 7];
 pub const ACROSS_ONLY: Biases = [4, 8];
 
 /// Mixes two rows and doubles their width, for at least `len` pixels. The rows begin one sample
-/// before that of the first pixel. All three slices have room for `len` rounded up to 32 pixels.
+/// before that of the first pixel. All have room for `len` rounded up to 32 pixels, and the
+/// rows for 8 samples more.
 pub fn across(near: &[u8], far: &[u8], biases: Biases, out: &mut [u8], len: usize, simd: Simd) {
     let len = len.next_multiple_of(32);
-    let (near, far, out) = (&near[..len / 2 + 2], &far[..len / 2 + 2], &mut out[..len]);
+    let (near, far, out) = (&near[..len / 2 + 8], &far[..len / 2 + 8], &mut out[..len]);
     match simd.avx2() {
         // SAFETY: `simd` proves that the processor has these instructions.
         #[cfg(target_arch = "x86_64")]
@@ -40,18 +41,25 @@ fn across_avx2(near: &[u8], far: &[u8], [even, odd]: Biases, out: &mut [u8]) {
     use std::arch::x86_64::*;
 
     let (even, odd) = (_mm256_set1_epi16(even.into()), _mm256_set1_epi16(odd.into()));
-    let thrice = |values| _mm256_add_epi16(values, _mm256_add_epi16(values, values));
-    let widen = |bytes: &[u8]| _mm256_cvtepu8_epi16(bytemuck::pod_read_unaligned(&bytes[..16]));
+    // Each of eight samples, paired with the one before it or the one after it.
+    let pairs = |order| _mm256_broadcastsi128_si256(order);
+    let before = pairs(_mm_setr_epi8(1, 0, 2, 1, 3, 2, 4, 3, 5, 4, 6, 5, 7, 6, 8, 7));
+    let after = pairs(_mm_setr_epi8(1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 8, 8, 9));
+    let weights = |own: i16, beside: i16| _mm256_set1_epi16(beside << 8 | own);
+    let load = |row: &[u8]| {
+        let half = |at: usize| bytemuck::pod_read_unaligned(&row[at..][..16]);
+        _mm256_set_m128i(half(8), half(0))
+    };
     for (i, out) in out.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-        let (near, far) = (&near[16 * i..][..18], &far[16 * i..][..18]);
-        let mixed = |i: usize| _mm256_add_epi16(thrice(widen(&near[i..])), widen(&far[i..]));
-        let centre = thrice(mixed(1));
-        let pixels = |beside, bias| {
-            _mm256_srli_epi16::<4>(_mm256_add_epi16(_mm256_add_epi16(centre, bias), mixed(beside)))
+        let (near, far) = (load(&near[16 * i..16 * i + 24]), load(&far[16 * i..16 * i + 24]));
+        let pixels = |order, bias| {
+            let near = _mm256_maddubs_epi16(_mm256_shuffle_epi8(near, order), weights(9, 3));
+            let far = _mm256_maddubs_epi16(_mm256_shuffle_epi8(far, order), weights(3, 1));
+            _mm256_srli_epi16::<4>(_mm256_add_epi16(_mm256_add_epi16(near, bias), far))
         };
         *out = bytemuck::cast(_mm256_or_si256(
-            pixels(0, even),
-            _mm256_slli_epi16::<8>(pixels(2, odd)),
+            pixels(before, even),
+            _mm256_slli_epi16::<8>(pixels(after, odd)),
         ));
     }
 }
@@ -67,5 +75,27 @@ pub fn down(near: &[u8], far: &[u8], is_upper: bool, out: &mut [u8]) {
 pub fn repeat(row: &[u8], factor: usize, out: &mut [u8]) {
     for (out, &sample) in out.chunks_mut(factor).zip(row) {
         out.fill(sample);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernel_equals_its_twin() {
+        let noise: Vec<u8> = (0..5000u32)
+            .map(|i| (i.wrapping_pow(3).wrapping_mul(0x9E37_79B9) >> 24) as u8)
+            .collect();
+        for (near, far) in [(&noise[..], &noise[2500..]), (&[255; 2500], &[255; 2500])] {
+            for biases in [BOTH_WAYS, ACROSS_ONLY] {
+                let [best, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
+                    let mut out = [0; 4096];
+                    across(near, far, biases, &mut out, 4096, simd);
+                    out
+                });
+                assert_eq!(best, plain);
+            }
+        }
     }
 }

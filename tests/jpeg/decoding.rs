@@ -72,3 +72,14 @@ pub fn decode_whole(file: &[u8]) -> Result<Decoded, Error> {
     let (width, height) = size(file)?;
     decode(file, &request([0, 0, width, height], None, Simd::best()))
 }
+
+/// Where the first `marker` is, in a generated file.
+pub fn find(file: &[u8], marker: u8) -> Option<usize> {
+    file.windows(2).position(|pair| pair == [0xFF, marker])
+}
+
+/// The bytes of the first segment with `marker`, in a generated file.
+pub fn segment(file: &[u8], marker: u8) -> Option<std::ops::Range<usize>> {
+    let at = find(file, marker)?;
+    Some(at..at + 2 + usize::from(u16::from_be_bytes([file[at + 2], file[at + 3]])))
+}

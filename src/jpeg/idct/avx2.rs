@@ -35,6 +35,16 @@ const GATHERS: [[[Option<[u8; 32]>; 8]; 4]; 2] = {
     gathers
 };
 
+/// All ones for each coefficient outside the first four rows and columns.
+const HIGH: Block = {
+    let (mut high, mut i) = ([-1; 64], 0);
+    while i < 16 {
+        high[ZIGZAG[i / 4][i % 4]] = 0;
+        i += 1;
+    }
+    high
+};
+
 /// An array of the expression's values for each of the indices. Unlike a loop, it is sure to be
 /// unrolled, so that the tables above become constants.
 macro_rules! each {
@@ -80,6 +90,26 @@ pub fn squares<const SIDE: usize>(
 #[inline]
 #[target_feature(enable = "avx2")]
 fn two<const SIDE: usize>(left: &Block, right: &Block, factors: &[__m256i; 8]) -> [__m128i; 8] {
+    let (a, b): ([__m256i; 4], [__m256i; 4]) = (bytemuck::cast(*left), bytemuck::cast(*right));
+    let high = each!(i in [0, 1, 2, 3] => {
+        _mm256_and_si256(_mm256_or_si256(a[i], b[i]), bytemuck::cast::<_, [__m256i; 4]>(HIGH)[i])
+    });
+    let high =
+        _mm256_or_si256(_mm256_or_si256(high[0], high[1]), _mm256_or_si256(high[2], high[3]));
+    match _mm256_testz_si256(high, high) {
+        0 => transform::<SIDE, false>(left, right, factors),
+        _ => transform::<SIDE, true>(left, right, factors),
+    }
+}
+
+/// If the blocks are `SMOOTH`, with no [`HIGH`] coefficient, two thirds of the work falls away.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn transform<const SIDE: usize, const SMOOTH: bool>(
+    left: &Block,
+    right: &Block,
+    factors: &[__m256i; 8],
+) -> [__m128i; 8] {
     let (left, right): ([__m128i; 8], [__m128i; 8]) =
         (bytemuck::cast(*left), bytemuck::cast(*right));
     let eighths = each!(i in [0, 1, 2, 3, 4, 5, 6, 7] => {
@@ -93,7 +123,7 @@ fn two<const SIDE: usize>(left: &Block, right: &Block, factors: &[__m256i; 8]) -
             });
             all
         });
-        pass::<SIDE, FIRST_SHIFT>(pairs, FIRST_BIAS)
+        pass::<SIDE, SMOOTH, FIRST_SHIFT>(pairs, FIRST_BIAS)
     });
     let [upper, lower] = each!(y in [0, 4] => {
         let [[a, b], [c, d]] = each!(half in [0, 1] => {
@@ -105,7 +135,7 @@ fn two<const SIDE: usize>(left: &Block, right: &Block, factors: &[__m256i; 8]) -
                 _mm256_castps_si256(_mm256_shuffle_ps::<0b11_01_11_01>(rows[0], rows[1])),
             ]
         });
-        four_rows::<SIDE>(pass::<SIDE, SECOND_SHIFT>([a, b, c, d], SECOND_BIAS))
+        four_rows::<SIDE>(pass::<SIDE, SMOOTH, SECOND_SHIFT>([a, b, c, d], SECOND_BIAS))
     });
     each!(y in [0, 1, 2, 3, 4, 5, 6, 7] => if y < 4 { upper[y % 4] } else { lower[y % 4] })
 }
@@ -113,10 +143,15 @@ fn two<const SIDE: usize>(left: &Block, right: &Block, factors: &[__m256i; 8]) -
 /// Transforms four lines of each block. Returns a vector for each sample.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn pass<const SIDE: usize, const SHIFT: i32>(pairs: [__m256i; 4], bias: i32) -> [__m256i; 8] {
+fn pass<const SIDE: usize, const SMOOTH: bool, const SHIFT: i32>(
+    pairs: [__m256i; 4],
+    bias: i32,
+) -> [__m256i; 8] {
     let mut samples = [_mm256_setzero_si256(); 8];
     each!(sample in [0, 1, 2, 3] => if sample < SIDE / 2 {
-        let terms = each!(pair in [0, 1, 2, 3] => {
+        let terms = each!(pair in [0, 1, 2, 3] => if SMOOTH && pair >= 2 {
+            _mm256_setzero_si256()
+        } else {
             let weights = each!(i in [0, 1] => const { basis(SIDE) }[sample][PAIRS[pair][i]]);
             _mm256_madd_epi16(pairs[pair], _mm256_set1_epi32(bytemuck::cast(weights)))
         });

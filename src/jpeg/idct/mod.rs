@@ -160,3 +160,38 @@ fn pass<const SIDE: usize>(input: &[[i16; 8]; 8], bias: i32, shift: i32) -> [[i1
     }
     output
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernel_equals_its_twin_even_on_overflow() {
+        let mut state = 1u64;
+        let mut draw = || {
+            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            (state >> 48) as i16
+        };
+        for round in 0..20_000 {
+            // From tiny to overflowing, and from a lone DC to no zero at all.
+            let (shift, filled) = (round % 16, round / 16 % 64);
+            let mut value = |k| match k {
+                _ if k > filled => 0,
+                _ if round % 7 == 0 => [i16::MIN, i16::MAX][usize::from(draw() < 0)],
+                _ => draw() >> shift,
+            };
+            let blocks: [Block; 3] = std::array::from_fn(|_| std::array::from_fn(&mut value));
+            let quantiser =
+                Quantiser(std::array::from_fn(|_| draw() >> [15, 12, 0][round % 3] | 1));
+            for side in [8, 4, 2] {
+                let [best, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
+                    let row = BlockRow { blocks: &blocks, per_mcu: 1, mcu_len: 1, count: 3 };
+                    let mut out = [7; 8 * 32];
+                    transform(row, &quantiser, side, &mut out, 32, simd);
+                    out
+                });
+                assert_eq!(best, plain, "round {round}, side {side}");
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The outcome of a decode depends on the file alone, and no checkpoints can do harm.
+//!
+//! The input is a file whose last bytes also choose the rectangle, the reduction and how the
+//! checkpoints are spoilt. Any JPEG is therefore a seed.
+
+#![no_main]
+
+use flatbatch::jpeg::{Error, Jpeg, Request};
+use flatbatch::sys::{Scratch, Simd};
+
+/// Larger images only slow the search down.
+const MOST_PIXELS: u32 = 1 << 19;
+
+/// The pixels, row after row of each plane, and any new checkpoints.
+fn decode(file: &[u8], request: &Request<'_>) -> Result<(Vec<u8>, Option<Vec<u8>>), Error> {
+    let (scratch, mut pixels, mut rows) = (Scratch::default(), Vec::new(), 0);
+    let width = request.width as usize;
+    let checkpoints = Jpeg::parse(file, &scratch)?.decode(request, &scratch, &mut |strip| {
+        assert_eq!(strip.first_row, rows);
+        rows += strip.rows;
+        for row in 0..strip.rows {
+            for plane in strip.planes.iter().filter(|plane| !plane.is_empty()) {
+                pixels.extend(&plane[row * strip.stride..][..width + 32][..width]);
+            }
+        }
+    })?;
+    assert_eq!(rows, request.height as usize);
+    Ok((pixels, checkpoints.map(<[u8]>::to_vec)))
+}
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    let scratch = Scratch::default();
+    let (Ok(jpeg), Some(choices)) = (Jpeg::parse(file, &scratch), file.last_chunk::<24>()) else {
+        return;
+    };
+    if jpeg.width() * jpeg.height() > MOST_PIXELS {
+        return;
+    }
+    let reduction = [1, 1, 1, 1, 1, 2, 4, 8][usize::from(choices[4] % 8)];
+    let span = |side: u32, start: u8, len: u8| {
+        let side = side.div_ceil(reduction);
+        let start = side * u32::from(start) / 256;
+        (start, 1 + (side - start - 1) * u32::from(len) / 255)
+    };
+    let (x, width) = span(jpeg.width(), choices[0], choices[1]);
+    let (y, height) = span(jpeg.height(), choices[2], choices[3]);
+    let request = Request { x, y, width, height, reduction, checkpoints: None, simd: Simd::best() };
+
+    let outcome = decode(file, &request);
+    assert!(outcome == decode(file, &Request { simd: Simd::PLAIN, ..request }));
+    let corner = decode(file, &Request { x: 0, y: 0, width: 1, height: 1, ..request });
+    assert!(outcome.as_ref().map(|(_, found)| found) == corner.as_ref().map(|(_, found)| found));
+
+    let Ok((pixels, Some(mut checkpoints))) = outcome else {
+        decode(file, &Request { checkpoints: Some(choices), ..request }).ok();
+        return;
+    };
+    assert!(checkpoints.len() * 40 <= file.len());
+    assert!(
+        decode(file, &Request { checkpoints: Some(&checkpoints), ..request }) == Ok((pixels, None))
+    );
+
+    for &[place, change] in choices[6..].as_chunks().0 {
+        let place = usize::from(place) * checkpoints.len() / 256;
+        checkpoints[place] ^= change;
+    }
+    let spoilt = Request { checkpoints: Some(&checkpoints), ..request };
+    assert!(decode(file, &spoilt) == decode(file, &Request { simd: Simd::PLAIN, ..spoilt }));
+});
