@@ -28,7 +28,8 @@ impl Answer {
 /// Past the harness's capture, so that a skipped test does not pass unseen.
 fn skip<T>(reason: &str) -> Option<T> {
     let test = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or("a test")).unwrap();
+    let line = format!("SKIPPED {}: {reason}\n", test.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
     None
 }
 

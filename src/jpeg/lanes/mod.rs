@@ -5,11 +5,15 @@
 //! a bit position and a *slot*, the place of its next coefficient in a run of blocks, and tables
 //! indexed by the slot say which steps apply and where the block ends.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use super::Block;
 use super::steps::{INDEX, LEAD, LONGEST, Step, Steps, Stride};
 use super::unstuff::{Stream, word_at};
 use crate::sys::{OutOfMemory, Scratch, Simd};
 
+/// Three hide most of a step's latency. Five no longer fit the registers.
 pub const LANES: usize = 4;
 /// The most blocks in a run.
 const RUN: usize = 48;
@@ -28,6 +32,8 @@ struct Memory {
     tables: [u16; SLOTS],
     /// For each slot, the first of the next block.
     limits: [u16; SLOTS],
+    /// For each block, whose it is.
+    components: [u8; RUN],
 }
 
 /// Why the lanes came to a halt.
@@ -71,6 +77,7 @@ impl<'a> Lanes<'a> {
             tables.fill(block.ac as u16);
             tables[0] = block.dc as u16;
             tables[64 - LEAD..].fill(block.tail as u16);
+            memory.components[i] = block.component as u8;
             memory.limits[64 * i..][..64].fill(64 * (i + 1) as u16);
         }
         (memory.tables[IDLE], memory.limits[IDLE]) = (steps.steps.len() as u16 - 1, IDLE as u16);
@@ -154,6 +161,7 @@ impl<'a> Lanes<'a> {
     }
 
     fn run<const N: usize, const SKIM: bool>(&mut self) -> Option<Halt> {
+        assert!(!SKIM || self.strides.len() == self.steps.steps.len());
         if (0..N).all(|lane| self.is_resting(lane)) {
             return None;
         }
@@ -161,7 +169,7 @@ impl<'a> Lanes<'a> {
             // SAFETY: `simd` proves that the processor has these instructions.
             #[cfg(target_arch = "x86_64")]
             true => unsafe { self.step_on_avx2::<N, SKIM>() },
-            _ => self.step_on::<N, SKIM>(),
+            _ => self.step_on::<SKIM>(Self::take_listed_steps::<N, SKIM>),
         };
         let slot = self.slots[lane];
         if SKIM {
@@ -174,20 +182,25 @@ impl<'a> Lanes<'a> {
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn step_on_avx2<const N: usize, const SKIM: bool>(&mut self) -> usize {
-        self.step_on::<N, SKIM>()
+        self.step_on::<SKIM>(|lanes| match N {
+            LANES => avx2::take_listed_steps::<SKIM>(lanes),
+            _ => lanes.take_listed_steps::<N, SKIM>(),
+        })
     }
 
     /// Returns the lane that halted.
     #[inline(always)]
-    fn step_on<const N: usize, const SKIM: bool>(&mut self) -> usize {
+    fn step_on<const SKIM: bool>(
+        &mut self,
+        take_listed_steps: impl Fn(&mut Self) -> usize,
+    ) -> usize {
         loop {
-            let lane = self.take_listed_steps::<N, SKIM>();
+            let lane = take_listed_steps(self);
             let (mut bit, mut slot) = (self.bits[lane], self.slots[lane]);
             if slot == self.end_slot {
                 return lane;
             }
-            let blocks = self.steps.blocks();
-            let (component, is_dc) = (blocks[slot / 64 % blocks.len()].component, slot % 64 == 0);
+            let (component, is_dc) = (self.memory.components[slot / 64].into(), slot % 64 == 0);
             let word = word_at(self.bytes, bit);
             let Some(step) = Step::read(self.steps.decoder(component, is_dc), is_dc, word) else {
                 return lane;
@@ -203,7 +216,6 @@ impl<'a> Lanes<'a> {
     fn take_listed_steps<const N: usize, const SKIM: bool>(&mut self) -> usize {
         let (bytes, steps, memory) = (self.bytes, self.steps.steps, &mut *self.memory);
         let (strides, mut bits, mut slots) = (self.strides, self.bits, self.slots);
-        assert!(!SKIM || strides.len() == steps.len());
         let lane = 'halt: loop {
             for lane in 0..N {
                 let (bit, slot) = (&mut bits[lane], &mut slots[lane]);
