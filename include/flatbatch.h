@@ -72,12 +72,6 @@
 // Something panicked, or a source or an op broke its own declaration.
 #define FLATBATCH_ERROR_BUG -6
 
-typedef struct Option_GetPointer Option_GetPointer;
-
-typedef struct Option_IsValid Option_IsValid;
-
-typedef struct Option_New Option_New;
-
 // One batch. It stays valid until it is released, even after its loader is.
 typedef struct flatbatch_batch flatbatch_batch;
 
@@ -107,23 +101,6 @@ typedef struct flatbatch_batch_info {
   size_t skipped;
 } flatbatch_batch_info;
 
-typedef struct DLDataType {
-  uint8_t code;
-  uint8_t bits;
-  uint16_t lanes;
-} DLDataType;
-
-typedef struct DLTensor {
-  void *data;
-  int32_t device_type;
-  int32_t device_id;
-  int32_t ndim;
-  struct DLDataType dtype;
-  const int64_t *shape;
-  const int64_t *strides;
-  uint64_t byte_offset;
-} DLTensor;
-
 // A column's buffers, which it does not own. One that its layout lacks is all zeros.
 typedef struct flatbatch_column {
   // The caller sets this to `sizeof(flatbatch_column)`.
@@ -136,20 +113,12 @@ typedef struct flatbatch_column {
   // strides of a dense column say so too.
   int32_t channels_last;
   // All the rows, back to back.
-  struct DLTensor values;
+  DLTensor values;
   // int64 `[rows + 1]`: the element of `values` at which each row begins, and then the end.
-  struct DLTensor offsets;
+  DLTensor offsets;
   // int64 `[rows, axes]`: the shape of each row.
-  struct DLTensor shapes;
+  DLTensor shapes;
 } flatbatch_column;
-
-typedef struct DLManagedTensorVersioned {
-  uint32_t version[2];
-  void *manager_ctx;
-  void (*deleter)(struct DLManagedTensorVersioned*);
-  uint64_t flags;
-  struct DLTensor dl_tensor;
-} DLManagedTensorVersioned;
 
 // What a loader needs that JSON cannot hold. Zero is the default of every field.
 typedef struct flatbatch_loader_options {
@@ -160,8 +129,6 @@ typedef struct flatbatch_loader_options {
   // Not zero keeps skipped records off standard error. See `flatbatch_batch_warning`.
   int64_t quiet;
 } flatbatch_loader_options;
-
-typedef void *Object;
 
 #ifdef __cplusplus
 extern "C" {
@@ -199,11 +166,11 @@ int32_t flatbatch_batch_column(const struct flatbatch_batch *batch,
 int32_t flatbatch_batch_retain(const struct flatbatch_batch *batch,
                                size_t index,
                                int32_t part,
-                               struct DLManagedTensorVersioned **tensor,
+                               DLManagedTensorVersioned **tensor,
                                struct flatbatch_error **error);
 
 // Releases a tensor from `flatbatch_batch_retain`.
-void flatbatch_tensor_release(struct DLManagedTensorVersioned *tensor);
+void flatbatch_tensor_release(DLManagedTensorVersioned *tensor);
 
 // Says which record was skipped, and why. `index` is below the batch's `skipped`, and the message
 // is valid until the batch is released.
@@ -326,17 +293,6 @@ int32_t flatbatch_loader_close(const struct flatbatch_loader *loader,
 
 // Closes a loader and frees it. Its batches and retained tensors stay valid.
 void flatbatch_loader_release(struct flatbatch_loader *loader);
-
-// Takes `PyCapsule_New`, `PyCapsule_IsValid` and `PyCapsule_GetPointer`.
-void flatbatch_python_init(struct Option_New new_,
-                           struct Option_IsValid is_valid,
-                           struct Option_GetPointer get_pointer);
-
-// As `flatbatch_batch_retain`, but gives a new capsule, or null. The GIL must be held.
-Object flatbatch_python_capsule(const struct flatbatch_batch *batch,
-                                size_t index,
-                                int32_t part,
-                                int32_t versioned);
 
 // The place, the cause and the remedy, in UTF-8. It is valid until the error is released.
 // A null error gives a fixed message.

@@ -77,6 +77,9 @@ pub use ops::sample::Sample;
 pub use ops::value::Value;
 pub use plan::{Expr, OnError, field};
 pub use source::{Columns, Dataset, Field, OpenOptions, Source};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use storage::{Cache, CheckpointStore};
 pub use sys::{OutOfMemory, Scratch};
 pub use types::{Array, DType, Element, Error, ErrorKind, ImageType, Result, Rng, ValueType};
 

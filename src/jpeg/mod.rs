@@ -122,11 +122,6 @@ impl<'a> Jpeg<'a> {
             && (LEAST_SCAN..LARGEST_SCAN).contains(&data.len())
     }
 
-    /// Whether a `reduction` above 1 is possible, as it is for every kind that can be decoded.
-    pub fn takes_reduction(&self) -> bool {
-        true
-    }
-
     /// Hands the rectangle to `sink`, a strip at a time. An error may follow some strips.
     ///
     /// Returns new checkpoints if the file takes them and the request had no usable ones. A file
@@ -152,7 +147,7 @@ impl<'a> Jpeg<'a> {
                 return Ok(None);
             }
             if let Some(stream) = Stream::whole(header, simd, scratch)? {
-                let mut lanes = Lanes::new(&steps, &stream, simd, scratch)?;
+                let mut lanes = Lanes::for_skimming(&steps, &stream, simd, scratch)?;
                 if let Some(found) = walk::walk(header, &stream, &mut lanes, scratch)? {
                     crop::decode(
                         header,

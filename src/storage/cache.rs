@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 /// The folder for what flatbatch derives from datasets. All of it can be made again.
 #[derive(Clone, Debug)]
-pub(crate) struct Cache {
+pub struct Cache {
     folder: PathBuf,
 }
 
@@ -26,14 +26,14 @@ impl Cache {
     }
 
     /// The place of one file: `kind` names a subfolder, and `key` the file in it.
-    pub fn entry(&self, kind: &str, key: u64) -> Entry {
+    pub(super) fn entry(&self, kind: &str, key: u64) -> Entry {
         Entry { path: self.folder.join(kind).join(format!("{key:016x}")) }
     }
 }
 
 /// A file in the cache, which may not exist yet.
 #[derive(Debug)]
-pub(crate) struct Entry {
+pub(super) struct Entry {
     pub path: PathBuf,
 }
 
@@ -60,7 +60,7 @@ impl Entry {
 }
 
 /// The right to make one entry.
-pub(crate) struct Lock(File);
+pub(super) struct Lock(File);
 
 impl Drop for Lock {
     fn drop(&mut self) {

@@ -5,7 +5,7 @@ mod checkpoints;
 mod index_file;
 mod local;
 
-pub(crate) use cache::Cache;
-pub(crate) use checkpoints::CheckpointStore;
+pub use cache::Cache;
+pub use checkpoints::CheckpointStore;
 pub(crate) use index_file::{IndexFile, IndexWriter};
 pub(crate) use local::read_whole;

@@ -28,7 +28,7 @@ pub(super) fn decode<'a>(
     let orientation = orientation::of(jpeg.exif().filter(|_| options.exif));
     let picture = scratch.put(Photo {
         extents: Extents { channels: colour.channels(), height, width, depth: 1 },
-        draft: options.draft && jpeg.takes_reduction(),
+        draft: options.draft,
         store: sample.checkpoints.filter(|_| options.checkpoints && jpeg.takes_checkpoints()),
         checkpoints: Cell::new(None),
         shared: Default::default(),

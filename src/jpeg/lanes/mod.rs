@@ -5,11 +5,15 @@
 //! a bit position and a *slot*, the place of its next coefficient in a run of blocks, and tables
 //! indexed by the slot say which steps apply and where the block ends.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use super::Block;
-use super::steps::{INDEX, LEAD, LONGEST, Step, Steps};
+use super::steps::{INDEX, LEAD, LONGEST, Step, Steps, Stride};
 use super::unstuff::{Stream, word_at};
 use crate::sys::{OutOfMemory, Scratch, Simd};
 
+/// Three hide most of a step's latency. Five no longer fit the registers.
 pub const LANES: usize = 4;
 /// The most blocks in a run.
 const RUN: usize = 48;
@@ -28,6 +32,8 @@ struct Memory {
     tables: [u16; SLOTS],
     /// For each slot, the first of the next block.
     limits: [u16; SLOTS],
+    /// For each block, whose it is.
+    components: [u8; RUN],
 }
 
 /// Why the lanes came to a halt.
@@ -41,6 +47,8 @@ pub struct Halt {
 
 pub struct Lanes<'a> {
     steps: &'a Steps<'a>,
+    /// What a skim needs of each step, small enough for the fastest cache.
+    strides: &'a [Stride],
     bytes: &'a [u8],
     end_bit: usize,
     memory: &'a mut Memory,
@@ -69,12 +77,14 @@ impl<'a> Lanes<'a> {
             tables.fill(block.ac as u16);
             tables[0] = block.dc as u16;
             tables[64 - LEAD..].fill(block.tail as u16);
+            memory.components[i] = block.component as u8;
             memory.limits[64 * i..][..64].fill(64 * (i + 1) as u16);
         }
         (memory.tables[IDLE], memory.limits[IDLE]) = (steps.steps.len() as u16 - 1, IDLE as u16);
         let end_bit = 8 * stream.len;
         Ok(Self {
             steps,
+            strides: &[],
             bytes: stream.bytes,
             end_bit,
             memory,
@@ -84,6 +94,18 @@ impl<'a> Lanes<'a> {
             bits: [end_bit; LANES],
             simd,
         })
+    }
+
+    /// As [`new`](Self::new), for lanes that can also [`skim`](Self::skim).
+    pub fn for_skimming(
+        steps: &'a Steps<'a>,
+        stream: &Stream<'a>,
+        simd: Simd,
+        scratch: &'a Scratch,
+    ) -> Result<Self, OutOfMemory> {
+        let strides = scratch.zeroed(steps.steps.len())?;
+        strides.iter_mut().zip(steps.steps).for_each(|(stride, step)| *stride = step.stride());
+        Ok(Self { strides, ..Self::new(steps, stream, simd, scratch)? })
     }
 
     pub fn steps(&self) -> &'a Steps<'a> {
@@ -139,6 +161,7 @@ impl<'a> Lanes<'a> {
     }
 
     fn run<const N: usize, const SKIM: bool>(&mut self) -> Option<Halt> {
+        assert!(!SKIM || self.strides.len() == self.steps.steps.len());
         if (0..N).all(|lane| self.is_resting(lane)) {
             return None;
         }
@@ -146,7 +169,7 @@ impl<'a> Lanes<'a> {
             // SAFETY: `simd` proves that the processor has these instructions.
             #[cfg(target_arch = "x86_64")]
             true => unsafe { self.step_on_avx2::<N, SKIM>() },
-            _ => self.step_on::<N, SKIM>(),
+            _ => self.step_on::<SKIM>(Self::take_listed_steps::<N, SKIM>),
         };
         let slot = self.slots[lane];
         if SKIM {
@@ -159,20 +182,25 @@ impl<'a> Lanes<'a> {
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn step_on_avx2<const N: usize, const SKIM: bool>(&mut self) -> usize {
-        self.step_on::<N, SKIM>()
+        self.step_on::<SKIM>(|lanes| match N {
+            LANES => avx2::take_listed_steps::<SKIM>(lanes),
+            _ => lanes.take_listed_steps::<N, SKIM>(),
+        })
     }
 
     /// Returns the lane that halted.
     #[inline(always)]
-    fn step_on<const N: usize, const SKIM: bool>(&mut self) -> usize {
+    fn step_on<const SKIM: bool>(
+        &mut self,
+        take_listed_steps: impl Fn(&mut Self) -> usize,
+    ) -> usize {
         loop {
-            let lane = self.take_listed_steps::<N, SKIM>();
+            let lane = take_listed_steps(self);
             let (mut bit, mut slot) = (self.bits[lane], self.slots[lane]);
             if slot == self.end_slot {
                 return lane;
             }
-            let blocks = self.steps.blocks();
-            let (component, is_dc) = (blocks[slot / 64 % blocks.len()].component, slot % 64 == 0);
+            let (component, is_dc) = (self.memory.components[slot / 64].into(), slot % 64 == 0);
             let word = word_at(self.bytes, bit);
             let Some(step) = Step::read(self.steps.decoder(component, is_dc), is_dc, word) else {
                 return lane;
@@ -187,7 +215,7 @@ impl<'a> Lanes<'a> {
     #[inline(always)]
     fn take_listed_steps<const N: usize, const SKIM: bool>(&mut self) -> usize {
         let (bytes, steps, memory) = (self.bytes, self.steps.steps, &mut *self.memory);
-        let (mut bits, mut slots) = (self.bits, self.slots);
+        let (strides, mut bits, mut slots) = (self.strides, self.bits, self.slots);
         let lane = 'halt: loop {
             for lane in 0..N {
                 let (bit, slot) = (&mut bits[lane], &mut slots[lane]);
@@ -200,7 +228,11 @@ impl<'a> Lanes<'a> {
                     let word = bytes.as_ptr().add(*bit / 8).cast::<u64>().read_unaligned();
                     let word = u64::from_be(word) << (*bit % 8);
                     let table = usize::from(*memory.tables.get_unchecked(*slot));
-                    let step = steps.get_unchecked(table + (word >> (64 - INDEX)) as usize);
+                    let index = table + (word >> (64 - INDEX)) as usize;
+                    let step = match SKIM {
+                        true => &Step::of_stride(*strides.get_unchecked(index)),
+                        false => steps.get_unchecked(index),
+                    };
                     if step.advance == 0 {
                         break 'halt lane;
                     }
@@ -236,10 +268,30 @@ unsafe fn take<const SKIM: bool>(
         if SKIM {
             values.add(*slot).write(*bit as i16);
         } else {
-            values.add(*slot).cast::<[i16; LEAD]>().write(step.lead.map(i16::from));
+            widen(&step.lead, values.add(*slot));
             let number = word.wrapping_shr(u32::from(step.bits).wrapping_neg()) as i16;
             values.add(next - 1).write(number.wrapping_add(i16::from_le_bytes(step.bias)));
         }
         (*bit, *slot) = (*bit + usize::from(step.bits), next);
+    }
+}
+
+/// Spelt out for x86, where the compiler would do it a byte at a time.
+///
+/// # Safety
+/// `to` has room for the values.
+#[inline(always)]
+unsafe fn widen(lead: &[i8; LEAD], to: *mut i16) {
+    // SAFETY: every x86-64 processor has SSE2, and the store is of `LEAD` values.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::*;
+        let bytes = _mm_cvtsi32_si128(bytemuck::cast(*lead));
+        _mm_storel_epi64(to.cast(), _mm_srai_epi16::<8>(_mm_unpacklo_epi8(bytes, bytes)));
+    }
+    // SAFETY: the caller has made sure of the room.
+    #[cfg(not(target_arch = "x86_64"))]
+    unsafe {
+        to.cast::<[i16; LEAD]>().write(lead.map(i16::from));
     }
 }

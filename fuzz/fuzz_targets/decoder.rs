@@ -1,0 +1,107 @@
+//! The outcome of a decode depends on the file alone, no checkpoints can do harm, and a
+//! damaged store never gives wrong ones.
+//!
+//! The input is a file whose last bytes also choose the rectangle, the reduction and how the
+//! checkpoints and their store are spoilt. Any JPEG is therefore a seed.
+
+#![no_main]
+
+use std::fs;
+
+use flatbatch::jpeg::{Error, Jpeg, Request};
+use flatbatch::sys::{Scratch, Simd};
+use flatbatch::{Cache, CheckpointStore};
+
+/// Larger images only slow the search down.
+const MOST_PIXELS: u32 = 1 << 19;
+
+/// The pixels, row after row of each plane, and any new checkpoints.
+fn decode(file: &[u8], request: &Request<'_>) -> Result<(Vec<u8>, Option<Vec<u8>>), Error> {
+    let (scratch, mut pixels, mut rows) = (Scratch::default(), Vec::new(), 0);
+    let width = request.width as usize;
+    let checkpoints = Jpeg::parse(file, &scratch)?.decode(request, &scratch, &mut |strip| {
+        assert_eq!(strip.first_row, rows);
+        rows += strip.rows;
+        for row in 0..strip.rows {
+            for plane in strip.planes.iter().filter(|plane| !plane.is_empty()) {
+                pixels.extend(&plane[row * strip.stride..][..width + 32][..width]);
+            }
+        }
+    })?;
+    assert_eq!(rows, request.height as usize);
+    Ok((pixels, checkpoints.map(<[u8]>::to_vec)))
+}
+
+/// Stores some records, damages the store, and checks that it gives their own checkpoints or none,
+/// and that it mends.
+fn exercise_store(file: &[u8], checkpoints: &[u8], choices: &[u8; 24]) {
+    const RECORDS: u64 = 3;
+    let (folder, scratch) = (tempfile::tempdir().unwrap(), Scratch::default());
+    let open = || CheckpointStore::new(&Cache::new(Some(folder.path())), 0, 0, RECORDS);
+    let own = |record: u64| (&file[record as usize..], &checkpoints[record as usize..]);
+    let mend = |store: CheckpointStore| {
+        let missing = (0..RECORDS).filter(|&record| {
+            let (image, checkpoints) = own(record);
+            let lookup = store.look_up(record, image, &scratch).unwrap();
+            assert!(lookup.checkpoints.is_none_or(|found| found == checkpoints));
+            assert!(store.look_up(record, &image[1..], &scratch).unwrap().checkpoints.is_none());
+            lookup.checkpoints.is_none().then(|| lookup.save(checkpoints, &scratch)).is_some()
+        });
+        missing.count()
+    };
+    assert_eq!(mend(open()), RECORDS as usize);
+
+    let path = folder.path().join("checkpoints/0000000000000000");
+    let mut stored = fs::read(&path).unwrap();
+    for &[place, change] in choices[6..].as_chunks().0.iter().take(usize::from(choices[5] % 10)) {
+        // Half of the places lie in the header, the slots and the head of the first entry.
+        let place = usize::from(place / 2) * [1, stored.len().div_ceil(128)][usize::from(place % 2)];
+        stored.iter_mut().skip(place).take(1).for_each(|byte| *byte ^= change);
+    }
+    stored.truncate(stored.len() * usize::from(choices[4]).min(128) / 128);
+    fs::write(&path, stored).unwrap();
+    // Mending an entry that was cut short can overwrite the one appended after it, once each.
+    assert!((0..=RECORDS).any(|_| mend(open()) == 0));
+}
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    let scratch = Scratch::default();
+    let (Ok(jpeg), Some(choices)) = (Jpeg::parse(file, &scratch), file.last_chunk::<24>()) else {
+        return;
+    };
+    if jpeg.width() * jpeg.height() > MOST_PIXELS {
+        return;
+    }
+    let reduction = [1, 1, 1, 1, 1, 2, 4, 8][usize::from(choices[4] % 8)];
+    let span = |side: u32, start: u8, len: u8| {
+        let side = side.div_ceil(reduction);
+        let start = side * u32::from(start) / 256;
+        (start, 1 + (side - start - 1) * u32::from(len) / 255)
+    };
+    let (x, width) = span(jpeg.width(), choices[0], choices[1]);
+    let (y, height) = span(jpeg.height(), choices[2], choices[3]);
+    let request = Request { x, y, width, height, reduction, checkpoints: None, simd: Simd::best() };
+
+    let outcome = decode(file, &request);
+    assert!(outcome == decode(file, &Request { simd: Simd::PLAIN, ..request }));
+    let corner = decode(file, &Request { x: 0, y: 0, width: 1, height: 1, ..request });
+    assert!(outcome.as_ref().map(|(_, found)| found) == corner.as_ref().map(|(_, found)| found));
+
+    let Ok((pixels, Some(mut checkpoints))) = outcome else {
+        decode(file, &Request { checkpoints: Some(choices), ..request }).ok();
+        exercise_store(file, &file[..file.len() / 2], choices);
+        return;
+    };
+    assert!(checkpoints.len() * 40 <= file.len());
+    assert!(
+        decode(file, &Request { checkpoints: Some(&checkpoints), ..request }) == Ok((pixels, None))
+    );
+
+    exercise_store(file, &checkpoints, choices);
+    for &[place, change] in choices[6..].as_chunks().0 {
+        let place = usize::from(place) * checkpoints.len() / 256;
+        checkpoints[place] ^= change;
+    }
+    let spoilt = Request { checkpoints: Some(&checkpoints), ..request };
+    assert!(decode(file, &spoilt) == decode(file, &Request { simd: Simd::PLAIN, ..spoilt }));
+});
