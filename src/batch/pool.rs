@@ -54,7 +54,7 @@ impl Pool {
         rows: usize,
     ) -> Result<Self> {
         let columns = columns.into_iter().map(|(name, value_type)| (name.into(), value_type));
-        Ok(Self::within(Schema::new(columns, rows, false)?, Budget::new(u64::MAX)))
+        Ok(Self::within(Schema::new(columns, rows, false)?, 2, Budget::new(u64::MAX)))
     }
 
     /// An arena of `rows` rows, all zeros and empty strings.
@@ -73,9 +73,10 @@ impl Pool {
         Reader::new(self.schema())
     }
 
-    pub(crate) fn within(schema: Schema, budget: Arc<Budget>) -> Self {
+    /// A pool of which `usual` arenas are expected to be out at once.
+    pub(crate) fn within(schema: Schema, usual: usize, budget: Arc<Budget>) -> Self {
         Self(Arc::new(Shared {
-            shelves: Shelves::new(schema.columns.len() * Part::ALL.len(), budget),
+            shelves: Shelves::new(schema.columns.len() * Part::ALL.len(), usual, budget),
             schema: Arc::new(schema),
             spares: Mutex::new(Some(Spares::default())),
             held: AtomicUsize::new(0),

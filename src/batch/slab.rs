@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use crate::sys::{Budget, OutOfMemory, Pages};
 use crate::types::lock;
 
-/// A spare slab is unmapped once this many batches, or this much time, have passed without it.
-/// Touching fresh pages costs several times as much as filling warm ones, so this errs on keeping.
+/// A spare slab is unmapped once this much time has passed without it, or this many batches if it
+/// is one too many or of the wrong size. Touching fresh pages costs several times as much as
+/// filling warm ones, so this errs on keeping.
 const IDLE_BATCHES: u64 = 64;
 const IDLE_TIME: Duration = Duration::from_secs(10);
 
@@ -19,14 +20,25 @@ const IDLE_TIME: Duration = Duration::from_secs(10);
 pub(super) struct Shelves {
     stock: Mutex<Stock>,
     pub budget: Arc<Budget>,
+    /// How many slabs of one shelf a loader may need at once when its user keeps nothing.
+    usual: usize,
     process: u32,
 }
 
 #[derive(Debug)]
 struct Stock {
-    shelves: Vec<Vec<Spare>>,
+    shelves: Vec<Shelf>,
     batches: u64,
     closed: bool,
+}
+
+#[derive(Debug, Default)]
+struct Shelf {
+    /// The one that has been idle longest comes first.
+    spares: Vec<Spare>,
+    leased: usize,
+    /// The bytes that were last asked for.
+    wanted: usize,
 }
 
 #[derive(Debug)]
@@ -36,11 +48,17 @@ struct Spare {
     since_batch: u64,
 }
 
+impl Spare {
+    fn suits(&self, len: usize) -> bool {
+        (len..=len.saturating_mul(2).saturating_add(1 << 20)).contains(&self.pages.size())
+    }
+}
+
 impl Shelves {
-    pub fn new(shelves: usize, budget: Arc<Budget>) -> Arc<Self> {
-        let shelves = (0..shelves).map(|_| Vec::with_capacity(8)).collect();
+    pub fn new(shelves: usize, usual: usize, budget: Arc<Budget>) -> Arc<Self> {
+        let shelves = (0..shelves).map(|_| Shelf::default()).collect();
         let stock = Mutex::new(Stock { shelves, batches: 0, closed: false });
-        Arc::new(Self { stock, budget, process: std::process::id() })
+        Arc::new(Self { stock, budget, usual, process: std::process::id() })
     }
 
     /// A slab of at least `len` bytes. A new one is made `roomy` bytes large if the limit allows.
@@ -50,10 +68,10 @@ impl Shelves {
         len: usize,
         roomy: usize,
     ) -> Result<Slab, OutOfMemory> {
-        let suits = len..=len.saturating_mul(2).saturating_add(1 << 20);
         let spare = {
-            let spares = &mut lock(&self.stock).shelves[shelf];
-            let found = spares.iter().rposition(|spare| suits.contains(&spare.pages.size()));
+            let Shelf { spares, wanted, .. } = &mut lock(&self.stock).shelves[shelf];
+            *wanted = len;
+            let found = spares.iter().rposition(|spare| spare.suits(len));
             found.map(|found| spares.remove(found).pages)
         };
         let pages = match spare {
@@ -63,6 +81,7 @@ impl Shelves {
                 Pages::new(len, &self.budget)
             })?),
         };
+        lock(&self.stock).shelves[shelf].leased += 1;
         Ok(Slab { pages: Some(pages), shelves: Arc::clone(self), shelf })
     }
 
@@ -71,16 +90,21 @@ impl Shelves {
         let (mut stock, now) = (lock(&self.stock), Instant::now());
         stock.batches += batches;
         let batch = stock.batches;
-        for spares in &mut stock.shelves {
+        for Shelf { spares, leased, wanted } in &mut stock.shelves {
+            let mut count = *leased + spares.len();
             spares.retain(|spare| {
-                batch - spare.since_batch < IDLE_BATCHES && now - spare.since < IDLE_TIME
+                let usual = count <= self.usual && spare.suits(*wanted);
+                let recent = batch - spare.since_batch < IDLE_BATCHES;
+                let kept = (usual || recent) && now - spare.since < IDLE_TIME;
+                count -= usize::from(!kept);
+                kept
             });
         }
     }
 
     /// Unmaps every spare slab.
     pub fn clear(&self) {
-        lock(&self.stock).shelves.iter_mut().for_each(Vec::clear);
+        lock(&self.stock).shelves.iter_mut().for_each(|shelf| shelf.spares.clear());
     }
 
     /// Unmaps every spare slab, and from now on each one that comes back.
@@ -118,9 +142,11 @@ impl Drop for Slab {
         }
         // Shares are given up under the lock, so exactly one of them finds itself the last.
         let mut stock = lock(&self.shelves.stock);
-        if Arc::get_mut(&mut pages).is_some() && !stock.closed {
+        let last = Arc::get_mut(&mut pages).is_some();
+        stock.shelves[self.shelf].leased -= usize::from(last);
+        if last && !stock.closed {
             let spare = Spare { pages, since: Instant::now(), since_batch: stock.batches };
-            stock.shelves[self.shelf].push(spare);
+            stock.shelves[self.shelf].spares.push(spare);
         } else {
             drop(pages);
         }

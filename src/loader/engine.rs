@@ -61,10 +61,12 @@ impl Engine {
             0 => 0,
             asked => asked.max((2 * workers).div_ceil(settings.batch_size)),
         };
-        let memory_planned = batch * (depth as u64 + 2).min(limit / batch.max(1));
+        // Besides those, the user has the batch that is in use and, for a moment, the one before.
+        let arenas = depth + 2;
+        let memory_planned = batch * (arenas as u64).min(limit / batch.max(1));
         let shared = Arc::new(Shared {
             plan,
-            pool: Pool::within(schema, budget),
+            pool: Pool::within(schema, arenas, budget),
             schedule,
             settings,
             queue: Mutex::new(Queue::new(depth, workers)),

@@ -2,11 +2,10 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::sys::{Scratch, open_for_reading};
+use crate::sys::{ReadBuffer, Scratch, open_for_reading};
 use crate::types::{Error, Result};
 
 /// How long to wait before each further try.
@@ -18,9 +17,9 @@ const RETRIES: [Duration; 3] =
 pub(crate) fn read_whole<'a>(path: &CStr, scratch: &'a Scratch) -> Result<&'a [u8]> {
     let file = retried(|| open_for_reading(path))?;
     let size = retried(|| file.metadata())?.len();
-    let bytes = scratch.zeroed::<u8>(usize::try_from(size).unwrap_or(usize::MAX))?;
-    retried(|| file.read_exact_at(bytes, 0))?;
-    Ok(bytes)
+    let mut buffer = ReadBuffer::new(usize::try_from(size).unwrap_or(usize::MAX), scratch)?;
+    retried(|| buffer.fill(&file, 0))?;
+    Ok(buffer.into_bytes())
 }
 
 fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {

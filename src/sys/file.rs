@@ -1,9 +1,12 @@
-//! Files opened without the heap, and files mapped whole.
+//! Files opened and read without the heap, and files mapped whole.
 
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::FromRawFd;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use super::{OutOfMemory, Scratch};
 
 /// Opens a file without allocating, however long its path, and without waiting on a pipe.
 pub fn open_for_reading(path: &CStr) -> io::Result<File> {
@@ -13,6 +16,44 @@ pub fn open_for_reading(path: &CStr) -> io::Result<File> {
         -1 => Err(io::Error::last_os_error()),
         // SAFETY: the descriptor was just opened, and nothing else owns it.
         descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
+    }
+}
+
+/// Scratch space that is filled from a file, and so is not zeroed first.
+pub struct ReadBuffer<'a> {
+    room: &'a mut [MaybeUninit<u8>],
+    filled: usize,
+}
+
+impl<'a> ReadBuffer<'a> {
+    pub fn new(len: usize, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        Ok(Self { room: scratch.unwritten(len)?, filled: 0 })
+    }
+
+    /// Fills the buffer with the file's bytes from `offset` on. It can be tried again after an error.
+    pub fn fill(&mut self, file: &File, offset: u64) -> io::Result<()> {
+        while self.filled < self.room.len() {
+            let (rest, at) = (&mut self.room[self.filled..], offset + self.filled as u64);
+            // SAFETY: `rest` can be written for its whole length.
+            match unsafe {
+                libc::pread(
+                    file.as_raw_fd(),
+                    rest.as_mut_ptr().cast(),
+                    rest.len(),
+                    at as libc::off_t,
+                )
+            } {
+                -1 => return Err(io::Error::last_os_error()),
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                read => self.filled += read as usize,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn into_bytes(self) -> &'a [u8] {
+        // SAFETY: `fill` has written the first `filled` bytes.
+        unsafe { std::slice::from_raw_parts(self.room.as_ptr().cast(), self.filled) }
     }
 }
 

@@ -8,7 +8,7 @@ mod scratch;
 mod simd;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
-pub use file::{MappedFile, open_for_reading};
+pub use file::{MappedFile, ReadBuffer, open_for_reading};
 pub use machine::{
     anonymous_memory, cores, local_ranks, memory, prefetch, thread_cpu_time, trim_heap,
 };

@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 use std::cell::{Cell, RefCell};
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -84,6 +85,13 @@ impl Scratch {
         let bytes = self.copy(text.as_bytes())?;
         // SAFETY: the bytes are those of a `str`.
         Ok(unsafe { std::str::from_utf8_unchecked(bytes) })
+    }
+
+    /// Room for `len` bytes that are about to be written.
+    pub(super) fn unwritten(&self, len: usize) -> Result<&mut [MaybeUninit<u8>], OutOfMemory> {
+        let start = self.array(len)?;
+        // SAFETY: `array` gave fresh room for `len` bytes, which need no value yet.
+        Ok(unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), len) })
     }
 
     /// Moves `value` in. It is never dropped.

@@ -20,6 +20,7 @@ REFUSED = {
     "suite_progarith_32x32x8_ycbcr_interleaved.jpg": "arithmetic",
     "suite_progarith_32x32x8_restarts.jpg": "arithmetic",
     "suite_lossless_32x32x8_grayscale.jpg": "lossless",
+    "imagers_partial_progressive.jpg": "damaged JPEG",
     "pillow_hopper_jpg.tif": "JPEG-compressed TIFF",
     "pillow_tiff_tiled_cmyk_jpeg.tif": "JPEG-compressed TIFF",
     "pillow_hopper.avif": "AVIF",
@@ -47,7 +48,7 @@ def pillow(file, mode="RGB", exif=False):
 def test_public_files_decode_as_in_pillow_or_are_refused(path):
     file = path.read_bytes()
     if path.name in REFUSED:
-        with pytest.raises(fb.DataError, match=f"(?s){REFUSED[path.name]}.*Save it again"):
+        with pytest.raises(fb.DataError, match=f"(?s){REFUSED[path.name]}.*on_error"):
             decode(file)
         return
     for mode, name in MODES.items():

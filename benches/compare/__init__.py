@@ -1,0 +1,1 @@
+"""flatbatch beside other loaders. Run it with ``scripts/compare``."""

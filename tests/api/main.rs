@@ -1,0 +1,6 @@
+//! The Rust API, used as its users would.
+
+mod by_hand;
+mod extending;
+mod same_bytes;
+mod stored;
