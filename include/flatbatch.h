@@ -2,7 +2,8 @@
 //
 // Errors. A function that can fail returns a status, which is negative for an error. Its last
 // argument may be null; otherwise it is set to null, or to an error that the caller releases.
-// After a failure, every other output is null or zero. No panic leaves the library.
+// After a failure, every other output is null or zero, but a struct is left as it was.
+// No panic leaves the library.
 //
 // Pointers. Releasing null does nothing. Any other null is FLATBATCH_ERROR_USAGE, unless it is an
 // array of length 0 or is said to be optional. Strings are UTF-8 and end in a NUL. Arguments are
@@ -11,8 +12,15 @@
 // Threads. Any function may be called from any thread, on one handle from several at once, until
 // that handle is released. Handles may be released in any order.
 //
+// Callbacks are called from any thread, from several at once. They must return: no exception or
+// longjmp may leave one. A struct's `user_data` is the library's from the call that is given it,
+// and its `destroy` is called once, even if that call fails, unless a `size` cannot be read.
+//
+// Types are written "text", "bytes", a dtype such as "int64", or a dtype and a shape such as
+// "float32[3, ?]", where "?" is an extent that varies.
+//
 // Structs begin with their size, which the caller sets. Later versions only add fields at the end,
-// so a program keeps working with a newer library.
+// so a program keeps working with a newer library. Zero the fields that you do not set.
 
 #ifndef FLATBATCH_H
 #define FLATBATCH_H
@@ -86,6 +94,13 @@ typedef struct flatbatch_error flatbatch_error;
 // with `FLATBATCH_ERROR_USAGE`, and its release does nothing to the parent.
 typedef struct flatbatch_loader flatbatch_loader;
 
+// An op of the caller's, for `flatbatch_loader_options`. Loaders keep what they need, so it may
+// be released before them.
+typedef struct flatbatch_op flatbatch_op;
+
+// The value that a callback is making. It is valid during that call, on that thread alone.
+typedef struct flatbatch_sample flatbatch_sample;
+
 // A string that the caller owns. It is always JSON.
 typedef struct flatbatch_text flatbatch_text;
 
@@ -99,6 +114,9 @@ typedef struct flatbatch_batch_info {
   size_t columns;
   // The number of bad records for which others stand in.
   size_t skipped;
+  // A number that no other batch of this process has. A batch from `flatbatch_loader_peek` has
+  // the same one when it is handed out.
+  uint64_t serial;
 } flatbatch_batch_info;
 
 // A column's buffers, which it does not own. One that its layout lacks is all zeros.
@@ -120,6 +138,27 @@ typedef struct flatbatch_column {
   DLTensor shapes;
 } flatbatch_column;
 
+// What a loader tells of its memory and its threads, for pinning pages or setting affinity.
+// Each function is optional. They are called from any thread, with the loader's locks held, so
+// they must not call flatbatch or wait for a thread that does. None is called after `fork`.
+typedef struct flatbatch_hooks {
+  // The caller sets this to `sizeof(flatbatch_hooks)`.
+  size_t size;
+  // The first argument of each function.
+  void *user_data;
+  // Called last: when the loader, its batches and their retained tensors are all released.
+  void (*destroy)(void *user_data);
+  // A slab has been mapped. Each buffer that `flatbatch_batch_column` describes begins at the
+  // start of a slab of its own, which is page-aligned, and is used again for later batches.
+  void (*slab_mapped)(void *user_data, void *start, size_t bytes);
+  // A slab is unmapped as soon as this returns. Until then, none of its pages is given back.
+  void (*slab_unmapped)(void *user_data, void *start, size_t bytes);
+  // Called on each of the loader's threads, before its first sample.
+  void (*thread_started)(void *user_data, size_t index);
+  // Called on each of the loader's threads, after its last sample.
+  void (*thread_stopped)(void *user_data, size_t index);
+} flatbatch_hooks;
+
 // What a loader needs that JSON cannot hold. Zero is the default of every field.
 typedef struct flatbatch_loader_options {
   // The caller sets this to `sizeof(flatbatch_loader_options)`.
@@ -128,7 +167,57 @@ typedef struct flatbatch_loader_options {
   const struct flatbatch_dataset *dataset;
   // Not zero keeps skipped records off standard error. See `flatbatch_batch_warning`.
   int64_t quiet;
+  // The caller's own ops, which the spec can then name.
+  const struct flatbatch_op *const *ops;
+  // The number of `ops`.
+  size_t op_count;
+  // The loader takes their `user_data` over, even if it cannot be made.
+  const struct flatbatch_hooks *hooks;
 } flatbatch_loader_options;
+
+// A step from one value to another, which is run on several of a loader's threads at once.
+typedef struct flatbatch_op_callbacks {
+  // The caller sets this to `sizeof(flatbatch_op_callbacks)`.
+  size_t size;
+  // The first argument of each function.
+  void *user_data;
+  // Optional. Called last: when the op and the loaders that use it are all released.
+  void (*destroy)(void *user_data);
+  // What a spec calls it, as in `{"op": "name"}`. It hides a built-in op of the same name.
+  const char *name;
+  // The type that it takes, such as `"uint8[?, ?, 3]"`. A loader that would give it another is
+  // refused. An image counts as an array of `[H, W, C]`.
+  const char *input;
+  // The type that it gives. Image ops can follow uint8 of `[H, W]` or `[H, W, C]`.
+  const char *output;
+  // Writes its result into room from `flatbatch_sample_allocate`. `input` is contiguous,
+  // read-only and valid during the call; text and bytes come as uint8 with one axis.
+  // Returns `FLATBATCH_OK`, or what `flatbatch_sample_fail` gives.
+  int32_t (*apply)(void *user_data, const DLTensor *input, struct flatbatch_sample *sample);
+  // Not zero if it calls `flatbatch_sample_random`. Draws are keyed by the number of random ops
+  // before them.
+  int64_t is_random;
+} flatbatch_op_callbacks;
+
+// Records that the caller reads, in any order and on several threads at once.
+typedef struct flatbatch_source_callbacks {
+  // The caller sets this to `sizeof(flatbatch_source_callbacks)`.
+  size_t size;
+  // The first argument of each function.
+  void *user_data;
+  // Optional. Called last: when the dataset, its selections and their loaders are all released.
+  void (*destroy)(void *user_data);
+  // The number of records.
+  uint64_t records;
+  // A JSON object of each field's type, such as `{"x": "float32[3, ?]", "name": "text"}`.
+  const char *fields;
+  // Reads one field, by its number in `fields`, into room from `flatbatch_sample_allocate`.
+  // Returns `FLATBATCH_OK`, or what `flatbatch_sample_fail` gives.
+  int32_t (*read)(void *user_data, uint64_t record, size_t field, struct flatbatch_sample *sample);
+  // Optional. A number that changes when the records or their order do. A saved state is
+  // refused by a dataset with another one.
+  uint64_t fingerprint;
+} flatbatch_source_callbacks;
 
 #ifdef __cplusplus
 extern "C" {
@@ -146,13 +235,14 @@ int32_t flatbatch_batch_describe(const struct flatbatch_batch *batch,
                                  struct flatbatch_error **error);
 
 // Finds the number of the column called `name`, which is the same in every batch of a loader.
+// An unknown name is `FLATBATCH_ERROR_SPEC`, with the nearest match in its message.
 int32_t flatbatch_batch_find(const struct flatbatch_batch *batch,
                              const char *name,
                              size_t *index,
                              struct flatbatch_error **error);
 
-// Fills `column`, whose `size` must be set. All that it points to is valid until the batch is
-// released.
+// Fills `column`, whose `size` must be set. Nothing is copied: all that it points to is valid
+// until the batch is released. An index past the last column is `FLATBATCH_ERROR_SPEC`.
 int32_t flatbatch_batch_column(const struct flatbatch_batch *batch,
                                size_t index,
                                struct flatbatch_column *column,
@@ -162,6 +252,7 @@ int32_t flatbatch_batch_column(const struct flatbatch_batch *batch,
 //
 // `part` is `FLATBATCH_VALUES`, `FLATBATCH_OFFSETS` or `FLATBATCH_SHAPES`. A buffer under 64 KiB
 // is copied; a larger one is shared with the batch, and is not used again until it is released.
+// A part that the column's layout lacks is `FLATBATCH_ERROR_SPEC`.
 // Release the tensor from any thread, with its own deleter or `flatbatch_tensor_release`.
 int32_t flatbatch_batch_retain(const struct flatbatch_batch *batch,
                                size_t index,
@@ -182,18 +273,21 @@ int32_t flatbatch_batch_warning(const struct flatbatch_batch *batch,
 // Gives a batch's memory back to its loader, but for the buffers that are retained.
 void flatbatch_batch_release(struct flatbatch_batch *batch);
 
-// Opens what the `source` of a spec describes, such as `{"path": "imagenet/train"}`.
+// Opens what the `source` of a spec describes, such as `{"path": "imagenet/train"}`. The first
+// opening may take long, since it builds the dataset's index.
 int32_t flatbatch_dataset_open(const char *source,
                                struct flatbatch_dataset **dataset,
                                struct flatbatch_error **error);
 
 // Makes a dataset with a field for each of `count` columns, whose contiguous buffers are copied.
+// Buffers that disagree with their layout or with each other are `FLATBATCH_ERROR_SPEC`.
 int32_t flatbatch_dataset_from_columns(const struct flatbatch_column *const *columns,
                                        size_t count,
                                        struct flatbatch_dataset **dataset,
                                        struct flatbatch_error **error);
 
-// Makes a dataset of the records at `count` places of `from`, in that order.
+// Makes a dataset of the records at `count` places of `from`, in that order. A place past the
+// last record is `FLATBATCH_ERROR_SPEC`.
 int32_t flatbatch_dataset_select(const struct flatbatch_dataset *from,
                                  const uint64_t *places,
                                  size_t count,
@@ -222,7 +316,8 @@ int32_t flatbatch_dataset_source(const struct flatbatch_dataset *dataset,
 // Frees a dataset.
 void flatbatch_dataset_release(struct flatbatch_dataset *dataset);
 
-// Checks a JSON spec, opens its source and starts the threads.
+// Checks a JSON spec, opens its source and starts the threads. Any mistake in the spec is found
+// here, as `FLATBATCH_ERROR_SPEC`, and so is a batch that cannot fit in `memory_limit`.
 int32_t flatbatch_loader_new(const char *spec,
                              struct flatbatch_loader **loader,
                              struct flatbatch_error **error);
@@ -245,7 +340,7 @@ int32_t flatbatch_loader_steps(const struct flatbatch_loader *loader,
                                struct flatbatch_error **error);
 
 // Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in
-// keeps the state's place.
+// keeps the state's place. A step past the epoch's end is `FLATBATCH_ERROR_SPEC`.
 int32_t flatbatch_loader_set_epoch(const struct flatbatch_loader *loader,
                                    uint64_t epoch,
                                    uint64_t step,
@@ -260,8 +355,20 @@ int32_t flatbatch_loader_start_epoch(const struct flatbatch_loader *loader,
 //
 // Returns `FLATBATCH_OK` with a batch, `FLATBATCH_END_OF_EPOCH`, `FLATBATCH_TIMEOUT` or an error.
 // Errors come in the order of the batches. One ends the pass, and the loader stays usable.
+// Before `flatbatch_loader_start_epoch` it is `FLATBATCH_ERROR_USAGE`. While it waits, other calls
+// that read or move the loader's place wait too; stopping and closing do not.
 int32_t flatbatch_loader_next(const struct flatbatch_loader *loader,
                               int64_t timeout_ms,
+                              struct flatbatch_batch **batch,
+                              struct flatbatch_error **error);
+
+// Gives the batch that is likely to come next, without waiting and without handing it out: the
+// loader's place does not move. It is for starting a copy to a device early.
+//
+// Returns `FLATBATCH_TIMEOUT` if that batch is not ready, or has failed. Otherwise the batch has
+// no warnings, and shares its memory and its `serial` with the one that `flatbatch_loader_next`
+// gives, in this pass or the next, unless another place is chosen first. Release both.
+int32_t flatbatch_loader_peek(const struct flatbatch_loader *loader,
                               struct flatbatch_batch **batch,
                               struct flatbatch_error **error);
 
@@ -271,6 +378,7 @@ int32_t flatbatch_loader_state(const struct flatbatch_loader *loader,
                                struct flatbatch_error **error);
 
 // Makes the next pass go on from a saved state, at any world size, batch size or thread count.
+// The state of another dataset or order is refused.
 int32_t flatbatch_loader_load_state(const struct flatbatch_loader *loader,
                                     const char *state,
                                     struct flatbatch_error **error);
@@ -286,13 +394,57 @@ int32_t flatbatch_loader_errors(const struct flatbatch_loader *loader,
                                 struct flatbatch_text **json,
                                 struct flatbatch_error **error);
 
+// As `flatbatch_loader_close`, but only tells the threads to stop, and does not wait for them. It
+// is for a finalizer, or for a thread that holds a lock which a callback needs.
+int32_t flatbatch_loader_stop(const struct flatbatch_loader *loader,
+                              struct flatbatch_error **error);
+
 // Stops the threads, waits for them, and frees the memory that nobody holds. A call that is
-// waiting for a batch on another thread fails with `FLATBATCH_ERROR_USAGE`.
+// waiting for a batch on another thread fails with `FLATBATCH_ERROR_USAGE`, as do later ones. It
+// may be called again. On a loader's own thread, it does not wait.
 int32_t flatbatch_loader_close(const struct flatbatch_loader *loader,
                                struct flatbatch_error **error);
 
 // Closes a loader and frees it. Its batches and retained tensors stay valid.
 void flatbatch_loader_release(struct flatbatch_loader *loader);
+
+// Makes an op of the caller's callbacks. It takes `user_data` over, even if it fails.
+int32_t flatbatch_op_new(const struct flatbatch_op_callbacks *callbacks,
+                         struct flatbatch_op **op,
+                         struct flatbatch_error **error);
+
+// Frees an op.
+void flatbatch_op_release(struct flatbatch_op *op);
+
+// Gives zeroed room for the callback's result, in row-major order and aligned for its dtype.
+//
+// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. The room
+// counts against `memory_limit`, and the library frees it. A later call replaces the result. If
+// there is no room or the type does not fit, the sample fails for that reason: return the status.
+int32_t flatbatch_sample_allocate(struct flatbatch_sample *sample,
+                                  DLDataType dtype,
+                                  const int64_t *shape,
+                                  size_t axes,
+                                  void **data,
+                                  struct flatbatch_error **error);
+
+// Gives the next 64 random bits of an op. They depend on the seed, the epoch, the record's place
+// and the column, and on nothing else. In a source, this is `FLATBATCH_ERROR_USAGE`.
+int32_t flatbatch_sample_random(struct flatbatch_sample *sample,
+                                uint64_t *bits,
+                                struct flatbatch_error **error);
+
+// Says why a callback fails, and gives `status` back for it to return. `cause` is copied, and the
+// loader adds the column and the record to it.
+//
+// `FLATBATCH_ERROR_DATA` marks a bad record, which `"on_error": "skip"` skips. No other status is
+// ever skipped. One that is not an error becomes `FLATBATCH_ERROR_BUG`.
+int32_t flatbatch_sample_fail(struct flatbatch_sample *sample, int32_t status, const char *cause);
+
+// Makes a dataset of the caller's own records. It takes `user_data` over, even if it fails.
+int32_t flatbatch_dataset_from_source(const struct flatbatch_source_callbacks *source,
+                                      struct flatbatch_dataset **dataset,
+                                      struct flatbatch_error **error);
 
 // The place, the cause and the remedy, in UTF-8. It is valid until the error is released.
 // A null error gives a fixed message.

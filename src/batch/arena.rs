@@ -23,7 +23,7 @@ pub(super) struct Waiting {
 }
 
 /// The slabs of one column, by [`Part`].
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Buffers {
     pub slabs: [Option<Slab>; 4],
     /// The bytes of [`Part::Values`] that are in use.

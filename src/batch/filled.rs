@@ -1,6 +1,7 @@
 //! A finished batch, and its buffers lent or kept.
 
 use std::slice;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::arena::Buffers;
@@ -23,6 +24,7 @@ pub struct Batch {
     rows: usize,
     columns: Vec<Buffers>,
     hold: Mutex<Holder>,
+    serial: u64,
 }
 
 /// Who counts the batch as held. Sharing the count takes the heap, so that waits until it is needed.
@@ -51,7 +53,19 @@ pub(crate) struct Kept {
 
 impl Batch {
     pub(super) fn new(pool: Pool, rows: usize, columns: Vec<Buffers>) -> Self {
-        Self { pool, rows, columns, hold: Mutex::default() }
+        static MADE: AtomicU64 = AtomicU64::new(1);
+        Self { pool, rows, columns, hold: Mutex::default(), serial: MADE.fetch_add(1, Relaxed) }
+    }
+
+    /// The same batch again, in the same slabs.
+    pub(crate) fn share(&self) -> Self {
+        let (pool, columns) = (self.pool.clone(), self.columns.clone());
+        Self { pool, columns, hold: Mutex::default(), ..*self }
+    }
+
+    /// A number that only this batch and its shares have.
+    pub(crate) fn serial(&self) -> u64 {
+        self.serial
     }
 
     /// The number of samples.

@@ -2,6 +2,7 @@
 
 mod arena;
 mod filled;
+mod mapping;
 mod pool;
 mod reader;
 mod schema;

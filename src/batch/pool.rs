@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::arena::{Arena, Buffers};
 use super::slab::{Shelves, Slab};
 use super::{BatchStruct, Part, Reader, Schema};
-use crate::sys::{Budget, OutOfMemory, Scratch};
+use crate::sys::{Budget, Hooks, OutOfMemory, Scratch};
 use crate::types::{Error, Result, ValueType, lock};
 
 /// The most empty lists of buffers that are kept for later batches.
@@ -54,7 +54,7 @@ impl Pool {
         rows: usize,
     ) -> Result<Self> {
         let columns = columns.into_iter().map(|(name, value_type)| (name.into(), value_type));
-        Ok(Self::within(Schema::new(columns, rows, false)?, 2, Budget::new(u64::MAX)))
+        Ok(Self::within(Schema::new(columns, rows, false)?, 2, Budget::new(u64::MAX), None))
     }
 
     /// An arena of `rows` rows, all zeros and empty strings.
@@ -74,9 +74,14 @@ impl Pool {
     }
 
     /// A pool of which `usual` arenas are expected to be out at once.
-    pub(crate) fn within(schema: Schema, usual: usize, budget: Arc<Budget>) -> Self {
+    pub(crate) fn within(
+        schema: Schema,
+        usual: usize,
+        budget: Arc<Budget>,
+        hooks: Option<Arc<dyn Hooks>>,
+    ) -> Self {
         Self(Arc::new(Shared {
-            shelves: Shelves::new(schema.columns.len() * Part::ALL.len(), usual, budget),
+            shelves: Shelves::new(schema.columns.len() * Part::ALL.len(), usual, budget, hooks),
             schema: Arc::new(schema),
             spares: Mutex::new(Some(Spares::default())),
             held: AtomicUsize::new(0),

@@ -6,7 +6,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::sys::{Budget, OutOfMemory, Pages};
+use super::mapping::Mapping;
+use crate::sys::{Budget, Hooks, OutOfMemory, Pages};
 use crate::types::lock;
 
 /// A spare slab is unmapped once this much time has passed without it, or this many batches if it
@@ -14,6 +15,8 @@ use crate::types::lock;
 /// filling warm ones, so this errs on keeping.
 const IDLE_BATCHES: u64 = 64;
 const IDLE_TIME: Duration = Duration::from_secs(10);
+/// With `FLATBATCH_POISON=1`, a slab that comes back is filled with this, so that a late read shows.
+const POISON: u8 = 0xA5;
 
 /// The slabs that nobody holds, on one shelf for each buffer of each column.
 #[derive(Debug)]
@@ -22,6 +25,8 @@ pub(super) struct Shelves {
     pub budget: Arc<Budget>,
     /// How many slabs of one shelf a loader may need at once when its user keeps nothing.
     usual: usize,
+    hooks: Option<Arc<dyn Hooks>>,
+    poison: bool,
     process: u32,
 }
 
@@ -43,7 +48,7 @@ struct Shelf {
 
 #[derive(Debug)]
 struct Spare {
-    pages: Arc<Pages>,
+    pages: Arc<Mapping>,
     since: Instant,
     since_batch: u64,
 }
@@ -55,10 +60,16 @@ impl Spare {
 }
 
 impl Shelves {
-    pub fn new(shelves: usize, usual: usize, budget: Arc<Budget>) -> Arc<Self> {
+    pub fn new(
+        shelves: usize,
+        usual: usize,
+        budget: Arc<Budget>,
+        hooks: Option<Arc<dyn Hooks>>,
+    ) -> Arc<Self> {
         let shelves = (0..shelves).map(|_| Shelf::default()).collect();
         let stock = Mutex::new(Stock { shelves, batches: 0, closed: false });
-        Arc::new(Self { stock, budget, usual, process: std::process::id() })
+        let poison = std::env::var_os("FLATBATCH_POISON").is_some_and(|value| value == "1");
+        Arc::new(Self { stock, budget, usual, hooks, poison, process: std::process::id() })
     }
 
     /// A slab of at least `len` bytes. A new one is made `roomy` bytes large if the limit allows.
@@ -76,10 +87,13 @@ impl Shelves {
         };
         let pages = match spare {
             Some(pages) => pages,
-            None => Arc::new(Pages::new(roomy, &self.budget).or_else(|_| {
-                self.clear();
-                Pages::new(len, &self.budget)
-            })?),
+            None => {
+                let pages = Pages::new(roomy, &self.budget).or_else(|_| {
+                    self.clear();
+                    Pages::new(len, &self.budget)
+                });
+                Arc::new(Mapping::new(pages?, self.hooks.as_ref()))
+            }
         };
         lock(&self.stock).shelves[shelf].leased += 1;
         Ok(Slab { pages: Some(pages), shelves: Arc::clone(self), shelf })
@@ -122,7 +136,7 @@ impl Shelves {
 /// A share in a slab. The last share to be dropped puts the slab back on its shelf.
 #[derive(Clone, Debug)]
 pub(super) struct Slab {
-    pages: Option<Arc<Pages>>,
+    pages: Option<Arc<Mapping>>,
     shelves: Arc<Shelves>,
     shelf: usize,
 }
@@ -145,6 +159,10 @@ impl Drop for Slab {
         let last = Arc::get_mut(&mut pages).is_some();
         stock.shelves[self.shelf].leased -= usize::from(last);
         if last && !stock.closed {
+            if self.shelves.poison {
+                // SAFETY: this is the last share, so nobody else has the right to use the pages.
+                unsafe { pages.start().write_bytes(POISON, pages.size()) };
+            }
             let spare = Spare { pages, since: Instant::now(), since_batch: stock.batches };
             stock.shelves[self.shelf].spares.push(spare);
         } else {

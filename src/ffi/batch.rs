@@ -49,6 +49,9 @@ pub struct flatbatch_batch_info {
     pub columns: usize,
     /// The number of bad records for which others stand in.
     pub skipped: usize,
+    /// A number that no other batch of this process has. A batch from `flatbatch_loader_peek` has
+    /// the same one when it is handed out.
+    pub serial: u64,
 }
 
 // SAFETY: it is `repr(C)`, begins with its size, and holds only integers.
@@ -123,12 +126,15 @@ pub unsafe extern "C" fn flatbatch_batch_describe(
         guard(error, || {
             let flatbatch_batch { batch, names, warnings, .. } = given(batch, "batch")?;
             let (rows, columns, skipped) = (batch.rows(), names.len(), warnings.len());
-            write_sized(info, &flatbatch_batch_info { size: 0, rows, columns, skipped }, "info")
+            let own =
+                flatbatch_batch_info { size: 0, rows, columns, skipped, serial: batch.serial() };
+            write_sized(info, &own, "info")
         })
     }
 }
 
 /// Finds the number of the column called `name`, which is the same in every batch of a loader.
+/// An unknown name is `FLATBATCH_ERROR_SPEC`, with the nearest match in its message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_batch_find(
     batch: *const flatbatch_batch,
@@ -146,8 +152,8 @@ pub unsafe extern "C" fn flatbatch_batch_find(
     }
 }
 
-/// Fills `column`, whose `size` must be set. All that it points to is valid until the batch is
-/// released.
+/// Fills `column`, whose `size` must be set. Nothing is copied: all that it points to is valid
+/// until the batch is released. An index past the last column is `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_batch_column(
     batch: *const flatbatch_batch,
@@ -176,6 +182,7 @@ pub unsafe extern "C" fn flatbatch_batch_column(
 ///
 /// `part` is `FLATBATCH_VALUES`, `FLATBATCH_OFFSETS` or `FLATBATCH_SHAPES`. A buffer under 64 KiB
 /// is copied; a larger one is shared with the batch, and is not used again until it is released.
+/// A part that the column's layout lacks is `FLATBATCH_ERROR_SPEC`.
 /// Release the tensor from any thread, with its own deleter or `flatbatch_tensor_release`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_batch_retain(

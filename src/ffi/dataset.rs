@@ -38,7 +38,8 @@ pub(super) unsafe fn make(
     }
 }
 
-/// Opens what the `source` of a spec describes, such as `{"path": "imagenet/train"}`.
+/// Opens what the `source` of a spec describes, such as `{"path": "imagenet/train"}`. The first
+/// opening may take long, since it builds the dataset's index.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_open(
     source: *const c_char,
@@ -54,6 +55,7 @@ pub unsafe extern "C" fn flatbatch_dataset_open(
 }
 
 /// Makes a dataset with a field for each of `count` columns, whose contiguous buffers are copied.
+/// Buffers that disagree with their layout or with each other are `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_from_columns(
     columns: *const *const flatbatch_column,
@@ -71,7 +73,8 @@ pub unsafe extern "C" fn flatbatch_dataset_from_columns(
     }
 }
 
-/// Makes a dataset of the records at `count` places of `from`, in that order.
+/// Makes a dataset of the records at `count` places of `from`, in that order. A place past the
+/// last record is `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_select(
     from: *const flatbatch_dataset,

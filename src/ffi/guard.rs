@@ -49,6 +49,13 @@ pub(super) unsafe fn given<'a, T>(pointer: *const T, name: &str) -> Result<&'a T
 }
 
 /// # Safety
+/// `pointer` is null or points to a `T` that nothing else uses for `'a`.
+pub(super) unsafe fn given_mut<'a, T>(pointer: *mut T, name: &str) -> Result<&'a mut T> {
+    // SAFETY: the caller's promise.
+    unsafe { pointer.as_mut() }.ok_or_else(|| misuse(format!("`{name}` is null")))
+}
+
+/// # Safety
 /// `pointer` is null or points to `len` values that live for `'a`.
 pub(super) unsafe fn given_slice<'a, T>(
     pointer: *const T,
@@ -96,7 +103,7 @@ pub(super) unsafe trait Extensible: Copy {}
 unsafe fn stated_size<T: Extensible>(pointer: *const T, name: &str) -> Result<usize> {
     // SAFETY: the caller's promise.
     match *unsafe { given(pointer.cast::<usize>(), name) }? {
-        size @ 8..=4096 if size.is_multiple_of(4) => Ok(size),
+        size @ 8..=4096 if size.is_multiple_of(8) => Ok(size),
         size => {
             Err(misuse(format!("`{name}->size` is {size}"))
                 .remedy("Set it to the struct's sizeof."))

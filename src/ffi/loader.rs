@@ -10,13 +10,16 @@ use serde_json::json;
 use super::batch::{flatbatch_batch, layout_code};
 use super::dataset::flatbatch_dataset;
 use super::guard::{
-    Extensible, boxed, c_string, given, given_text, guard, guard_status, output, read_sized,
-    release,
+    Extensible, boxed, c_string, given, given_slice, given_text, guard, guard_status, output,
+    read_sized, release,
 };
+use super::hooks::{CallerHooks, flatbatch_hooks};
+use super::op::flatbatch_op;
 use super::status::{FLATBATCH_END_OF_EPOCH, FLATBATCH_OK, FLATBATCH_TIMEOUT, flatbatch_error};
 use super::text::{answer, flatbatch_text};
 use crate::loader::{Loader, Next, skips};
 use crate::plan::Spec;
+use crate::sys::Hooks;
 use crate::types::{Result, json};
 
 /// Makes batches on its own threads, ahead of their use. After `fork`, the child's calls fail
@@ -37,6 +40,12 @@ pub struct flatbatch_loader_options {
     pub dataset: *const flatbatch_dataset,
     /// Not zero keeps skipped records off standard error. See `flatbatch_batch_warning`.
     pub quiet: i64,
+    /// The caller's own ops, which the spec can then name.
+    pub ops: *const *const flatbatch_op,
+    /// The number of `ops`.
+    pub op_count: usize,
+    /// The loader takes their `user_data` over, even if it cannot be made.
+    pub hooks: *const flatbatch_hooks,
 }
 
 // SAFETY: it is `repr(C)`, begins with its size, and holds only integers and raw pointers.
@@ -55,7 +64,8 @@ unsafe fn act(
     unsafe { guard(error, || act(&given(loader, "loader")?.loader)) }
 }
 
-/// Checks a JSON spec, opens its source and starts the threads.
+/// Checks a JSON spec, opens its source and starts the threads. Any mistake in the spec is found
+/// here, as `FLATBATCH_ERROR_SPEC`, and so is a batch that cannot fit in `memory_limit`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_new(
     spec: *const c_char,
@@ -78,13 +88,21 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
     // SAFETY: the caller keeps the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let made = output(loader, ptr::null_mut(), "loader")?;
+            let made = output(loader, ptr::null_mut(), "loader");
             let options = read_sized(options, "options")?;
+            let hooks = match options.hooks.is_null() {
+                true => None,
+                false => Some(CallerHooks::new(read_sized(options.hooks, "options->hooks")?)),
+            };
+            let (made, hooks) = (made?, hooks.map(|hooks| Arc::new(hooks) as Arc<dyn Hooks>));
+            let ops = given_slice(options.ops, options.op_count, "options->ops")?.iter();
+            let ops = ops.map(|&op| Ok(Arc::clone(&given(op, "options->ops[i]")?.0)));
+            let ops = ops.collect::<Result<Vec<_>>>()?;
             let data = options.dataset.as_ref().map(|data| data.0.clone());
-            let spec = Spec::from_json(given_text(spec, "spec")?, data, &[])?;
+            let spec = Spec::from_json(given_text(spec, "spec")?, data, &ops)?;
             let names = spec.columns.iter().map(|(name, _)| c_string(name)).collect();
             *made = boxed(flatbatch_loader {
-                loader: Loader::new(&spec)?,
+                loader: Loader::new(&spec, hooks)?,
                 names,
                 quiet: options.quiet != 0,
             });
@@ -120,11 +138,17 @@ pub unsafe extern "C" fn flatbatch_loader_steps(
     error: *mut *mut flatbatch_error,
 ) -> i32 {
     // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { act(loader, error, |loader| output(steps, loader.steps(), "steps").map(drop)) }
+    unsafe {
+        guard(error, || {
+            let steps = output(steps, 0, "steps")?;
+            *steps = given(loader, "loader")?.loader.steps();
+            Ok(())
+        })
+    }
 }
 
 /// Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in
-/// keeps the state's place.
+/// keeps the state's place. A step past the epoch's end is `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_set_epoch(
     loader: *const flatbatch_loader,
@@ -151,6 +175,8 @@ pub unsafe extern "C" fn flatbatch_loader_start_epoch(
 ///
 /// Returns `FLATBATCH_OK` with a batch, `FLATBATCH_END_OF_EPOCH`, `FLATBATCH_TIMEOUT` or an error.
 /// Errors come in the order of the batches. One ends the pass, and the loader stays usable.
+/// Before `flatbatch_loader_start_epoch` it is `FLATBATCH_ERROR_USAGE`. While it waits, other calls
+/// that read or move the loader's place wait too; stopping and closing do not.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_next(
     loader: *const flatbatch_loader,
@@ -178,6 +204,30 @@ pub unsafe extern "C" fn flatbatch_loader_next(
     }
 }
 
+/// Gives the batch that is likely to come next, without waiting and without handing it out: the
+/// loader's place does not move. It is for starting a copy to a device early.
+///
+/// Returns `FLATBATCH_TIMEOUT` if that batch is not ready, or has failed. Otherwise the batch has
+/// no warnings, and shares its memory and its `serial` with the one that `flatbatch_loader_next`
+/// gives, in this pass or the next, unless another place is chosen first. Release both.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_peek(
+    loader: *const flatbatch_loader,
+    batch: *mut *mut flatbatch_batch,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        guard_status(error, || {
+            let place = output(batch, ptr::null_mut(), "batch")?;
+            let own = given(loader, "loader")?;
+            let Some(coming) = own.loader.peek()? else { return Ok(FLATBATCH_TIMEOUT) };
+            *place = boxed(flatbatch_batch::new(coming, &own.names, &[]));
+            Ok(FLATBATCH_OK)
+        })
+    }
+}
+
 /// Gives the place after the last batch that was handed out: an object of a few numbers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_state(
@@ -190,6 +240,7 @@ pub unsafe extern "C" fn flatbatch_loader_state(
 }
 
 /// Makes the next pass go on from a saved state, at any world size, batch size or thread count.
+/// The state of another dataset or order is refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_load_state(
     loader: *const flatbatch_loader,
@@ -228,8 +279,24 @@ pub unsafe extern "C" fn flatbatch_loader_errors(
     unsafe { answer((loader, "loader"), json, error, |own| Ok(json!(own.loader.errors()?))) }
 }
 
+/// As `flatbatch_loader_close`, but only tells the threads to stop, and does not wait for them. It
+/// is for a finalizer, or for a thread that holds a lock which a callback needs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_loader_stop(
+    loader: *const flatbatch_loader,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    let stop = |loader: &Loader| {
+        loader.stop();
+        Ok(())
+    };
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe { act(loader, error, stop) }
+}
+
 /// Stops the threads, waits for them, and frees the memory that nobody holds. A call that is
-/// waiting for a batch on another thread fails with `FLATBATCH_ERROR_USAGE`.
+/// waiting for a batch on another thread fails with `FLATBATCH_ERROR_USAGE`, as do later ones. It
+/// may be called again. On a loader's own thread, it does not wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_close(
     loader: *const flatbatch_loader,

@@ -5,14 +5,24 @@
 
 mod batch;
 mod dataset;
+mod declared;
 /// cbindgen:ignore
 mod dlpack;
 mod fields;
 mod guard;
+mod hooks;
 mod loader;
+mod op;
+/// cbindgen:ignore
+mod pins;
 /// cbindgen:ignore
 mod python;
+mod sample;
+mod source;
 mod status;
+/// cbindgen:ignore
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::ffi::c_char;

@@ -35,6 +35,18 @@ pub(super) fn status_of(error: &Error) -> i32 {
     }
 }
 
+/// The kind of error that a callback's status stands for.
+pub(super) fn kind_of(status: i32) -> ErrorKind {
+    match status {
+        FLATBATCH_ERROR_SPEC => ErrorKind::Spec,
+        FLATBATCH_ERROR_DATA => ErrorKind::Data,
+        FLATBATCH_ERROR_IO => ErrorKind::Io,
+        FLATBATCH_ERROR_MEMORY_LIMIT => ErrorKind::MemoryLimit,
+        FLATBATCH_ERROR_USAGE => ErrorKind::Usage,
+        _ => ErrorKind::Bug,
+    }
+}
+
 /// Why a call failed.
 pub struct flatbatch_error(CString);
 

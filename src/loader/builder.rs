@@ -73,6 +73,6 @@ impl Builder {
 
     /// Checks everything, and starts the threads.
     pub fn build(&self) -> Result<Loader> {
-        Loader::new(&self.0)
+        Loader::new(&self.0, None)
     }
 }

@@ -11,7 +11,7 @@ use crate::Dataset;
 use crate::batch::{Batch, Pool, Schema};
 use crate::order::{Permutation, Position, Schedule, Tail};
 use crate::plan::{Plan, Settings, Spec};
-use crate::sys::{self, OutOfMemory};
+use crate::sys::{self, Hooks, OutOfMemory};
 use crate::types::{ByteSize, Error, ErrorKind, Result, keyed, lock};
 
 /// What the keys of an epoch's order and of its draws are told apart by.
@@ -41,7 +41,7 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    pub fn new(spec: &Spec, schedule: Schedule) -> Result<Self> {
+    pub fn new(spec: &Spec, schedule: Schedule, hooks: Option<Arc<dyn Hooks>>) -> Result<Self> {
         let (plan, settings) = (Plan::new(spec)?, spec.settings.clone());
         let most = if schedule.tail == Tail::Pad { u64::MAX } else { schedule.records };
         let rows = schedule.batch_size.min(most) as usize;
@@ -66,7 +66,7 @@ impl Engine {
         let memory_planned = batch * (arenas as u64).min(limit / batch.max(1));
         let shared = Arc::new(Shared {
             plan,
-            pool: Pool::within(schema, arenas, budget),
+            pool: Pool::within(schema, arenas, budget, hooks.clone()),
             schedule,
             settings,
             queue: Mutex::new(Queue::new(depth, workers)),
@@ -76,7 +76,7 @@ impl Engine {
             cpu_nanos: Default::default(),
         });
         let for_workers = Arc::clone(&shared);
-        let threads = Threads::start(workers, move || worker::serve(&for_workers))?;
+        let threads = Threads::start(workers, hooks, move || worker::serve(&for_workers))?;
         Ok(Self { shared, threads, memory_planned })
     }
 
@@ -136,6 +136,11 @@ impl Engine {
                 }
             }
         }
+    }
+
+    pub fn peek(&self) -> Option<Batch> {
+        let queue = lock(&self.shared.queue);
+        queue.flights.front()?.outcome.as_ref()?.as_ref().ok().map(Batch::share)
     }
 
     pub fn stats(&self, samples: u64, skipped: u64, waited: Duration) -> Stats {

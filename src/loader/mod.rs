@@ -11,7 +11,7 @@ mod threads;
 mod worker;
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 pub use builder::Builder;
@@ -25,6 +25,7 @@ use crate::Dataset;
 use crate::batch::{Batch, BatchStruct, Reader};
 use crate::order::Position;
 use crate::plan::Spec;
+use crate::sys::Hooks;
 use crate::types::{Error, ErrorKind, Result, lock};
 
 /// Makes batches on its own threads, ahead of their use.
@@ -80,13 +81,13 @@ impl Loader {
         Builder::from_json(spec)?.build()
     }
 
-    pub(crate) fn new(spec: &Spec) -> Result<Self> {
+    pub(crate) fn new(spec: &Spec, hooks: Option<Arc<dyn Hooks>>) -> Result<Self> {
         spec.settings.check()?;
         let schedule = spec.settings.schedule(spec.data.len())?;
         let skips = Skips::new(spec.settings.max_error_rate);
         let front =
             Front { cursor: Cursor::new(schedule), skips, samples: 0, waited: Duration::ZERO };
-        let engine = Engine::new(spec, schedule)?;
+        let engine = Engine::new(spec, schedule, hooks)?;
         Ok(Self { engine, front: Mutex::new(front), fingerprint: state::fingerprint(spec) })
     }
 
@@ -149,6 +150,18 @@ impl Loader {
         self.engine.close();
     }
 
+    /// Tells the threads to stop, without waiting for them.
+    pub(crate) fn stop(&self) {
+        self.engine.stop();
+    }
+
+    /// A share in the first prefetched batch, if it is ready. It does not count as handed out.
+    pub(crate) fn peek(&self) -> Result<Option<Batch>> {
+        self.check_process()?;
+        self.engine.check_open()?;
+        Ok(self.engine.peek())
+    }
+
     pub(crate) fn pool(&self) -> &crate::Pool {
         self.engine.pool()
     }
@@ -180,6 +193,10 @@ impl Loader {
     }
 
     fn front(&self) -> Result<MutexGuard<'_, Front>> {
+        self.check_process().map(|()| lock(&self.front))
+    }
+
+    fn check_process(&self) -> Result<()> {
         if self.engine.pool().forked() {
             return Err(Error::new(
                 ErrorKind::Usage,
@@ -187,7 +204,7 @@ impl Loader {
             )
             .remedy("Its threads stayed in the parent. Make a new loader in this process."));
         }
-        Ok(lock(&self.front))
+        Ok(())
     }
 }
 

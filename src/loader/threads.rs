@@ -1,11 +1,12 @@
 //! A private rayon pool whose threads can be waited for.
 
 use std::cell::Cell;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::sys::Hooks;
 use crate::types::{Error, Result, lock};
 
 thread_local! {
@@ -19,15 +20,22 @@ pub(super) struct Threads {
 
 impl Threads {
     /// Runs `serve` on each of `count` new threads. An op that uses rayon stays in this pool.
-    pub fn start(count: usize, serve: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+    pub fn start(
+        count: usize,
+        hooks: Option<Arc<dyn Hooks>>,
+        serve: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Self> {
         let mut handles = Vec::with_capacity(count);
         let pool = ThreadPoolBuilder::new()
             .num_threads(count)
             .spawn_handler(|worker| {
-                let named = thread::Builder::new().name(format!("flatbatch-{}", worker.index()));
-                handles.push(named.spawn(|| {
+                let (index, hooks) = (worker.index(), hooks.clone());
+                let named = thread::Builder::new().name(format!("flatbatch-{index}"));
+                handles.push(named.spawn(move || {
                     IS_WORKER.set(true);
+                    hooks.iter().for_each(|hooks| hooks.thread_started(index));
                     worker.run();
+                    hooks.iter().for_each(|hooks| hooks.thread_stopped(index));
                 })?);
                 Ok(())
             })

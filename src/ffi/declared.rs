@@ -1,0 +1,44 @@
+//! Types that a caller declares, in the words in which messages print them.
+
+use crate::batch::MOST_AXES;
+use crate::types::{DType, Error, Result, ValueType};
+
+/// Reads `text`, `bytes`, `int64` or `float32[3, ?]`.
+pub(super) fn parse(words: &str) -> Result<ValueType> {
+    read(words.trim()).ok_or_else(|| {
+        let dtypes: Vec<_> = DType::ALL.iter().map(DType::to_string).collect();
+        Error::spec(format!("{words:?} is not a type")).remedy(format!(
+            "Write \"text\", \"bytes\", a dtype, or a dtype with fewer than {MOST_AXES} axes, such \
+             as \"float32[3, ?]\". The dtypes are: {}.",
+            dtypes.join(", ")
+        ))
+    })
+}
+
+fn read(words: &str) -> Option<ValueType> {
+    let (name, shape) = match words.split_once('[') {
+        None if words == "text" => return Some(ValueType::Text),
+        None if words == "bytes" => return Some(ValueType::Bytes),
+        None => (words, Vec::new()),
+        Some((name, extents)) => {
+            let extents = extents.strip_suffix(']')?.split(',').map(|extent| match extent.trim() {
+                "?" => Some(None),
+                number => number.parse().ok().map(Some),
+            });
+            (name, extents.collect::<Option<_>>()?)
+        }
+    };
+    let dtype = DType::ALL.iter().copied().find(|dtype| dtype.to_string() == name)?;
+    (shape.len() < MOST_AXES).then_some(ValueType::Array { dtype, shape })
+}
+
+/// Whether every value of type `given` is of type `wanted`.
+pub(super) fn accepts(wanted: &ValueType, given: &ValueType) -> bool {
+    match (wanted.tensor(), given.tensor()) {
+        (Some((dtype, wanted)), Some((given_dtype, given))) => {
+            (dtype, wanted.len()) == (given_dtype, given.len())
+                && wanted.iter().zip(&given).all(|(want, have)| want.is_none() || want == have)
+        }
+        _ => wanted == given || (wanted, given) == (&ValueType::Bytes, &ValueType::Text),
+    }
+}

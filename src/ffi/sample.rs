@@ -1,0 +1,147 @@
+//! What a callback is given: room for its result, random draws, and a way to say why it failed.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::{ptr, slice};
+
+use super::dlpack::DLDataType;
+use super::guard::{given_mut, given_slice, guard, misuse, output};
+use super::status::{
+    FLATBATCH_ERROR_BUG, FLATBATCH_ERROR_USAGE, FLATBATCH_OK, flatbatch_error, kind_of,
+};
+use crate::Value;
+use crate::sys::Scratch;
+use crate::types::{Array, DType, Error, ErrorKind, Result, Rng, ValueType};
+
+/// The value that a callback is making. It is valid during that call, on that thread alone.
+pub struct flatbatch_sample<'a> {
+    scratch: &'a Scratch,
+    declared: &'a ValueType,
+    rng: Option<Rng>,
+    /// The result's shape, and the start and the length of its bytes.
+    made: Option<(&'a [usize], *mut u8, usize)>,
+    /// Why there was no room for the result.
+    refusal: Option<Error>,
+    cause: Option<String>,
+}
+
+impl<'a> flatbatch_sample<'a> {
+    /// Runs `callback`, and gives the value of the `declared` type that it made.
+    pub(super) fn make(
+        scratch: &'a Scratch,
+        declared: &'a ValueType,
+        rng: Option<Rng>,
+        callback: impl FnOnce(&mut Self) -> i32,
+    ) -> Result<Value<'a>> {
+        let mut sample = Self { scratch, declared, rng, made: None, refusal: None, cause: None };
+        let status = callback(&mut sample);
+        // Whatever the callback made of a refusal, a lack of memory never makes a record bad.
+        if let Some(refusal) = sample.refusal {
+            return Err(refusal);
+        }
+        if status != FLATBATCH_OK {
+            let cause = sample.cause.unwrap_or_else(|| format!("the callback returned {status}"));
+            return Err(Error::new(kind_of(status), cause));
+        }
+        let (shape, start, len) = sample.made.ok_or_else(|| {
+            Error::new(ErrorKind::Bug, "the callback returned FLATBATCH_OK without a result")
+                .remedy("Have it call flatbatch_sample_allocate.")
+        })?;
+        // SAFETY: `allocate` took these bytes from `scratch`, and the callback is done with them.
+        let bytes = unsafe { slice::from_raw_parts(start, len) };
+        match declared {
+            ValueType::Array { dtype, .. } => Ok(Array::from_bytes(*dtype, shape, bytes)?.into()),
+            ValueType::Text => str::from_utf8(bytes)
+                .map(Value::Text)
+                .map_err(|why| Error::data(format!("the text is not UTF-8: {why}"))),
+            _ => Ok(Value::Bytes(bytes)),
+        }
+    }
+
+    fn allocate(&mut self, elements: DLDataType, given: &[i64]) -> Result<*mut c_void> {
+        let (dtype, extents) = match self.declared {
+            ValueType::Array { dtype, shape } => (*dtype, &shape[..]),
+            _ => (DType::U8, &[None][..]),
+        };
+        if elements != dtype.into() {
+            let cause = format!("the callback asked for another dtype than {dtype}, as declared");
+            return Err(Error::new(ErrorKind::Bug, cause));
+        }
+        let shape = self.scratch.zeroed::<usize>(given.len())?;
+        shape.iter_mut().zip(given).for_each(|(extent, &given)| *extent = given as usize);
+        let fits = given.iter().all(|&n| n >= 0) && ValueType::shape_fits(extents, shape);
+        let len = Array::bytes_for(dtype, shape).filter(|_| fits).ok_or_else(|| {
+            let declared = self.declared;
+            let cause = format!("the callback asked for shape {given:?}, but declared {declared}");
+            Error::new(ErrorKind::Bug, cause)
+                .remedy("Declare an extent that varies as \"?\". Text and bytes have one axis.")
+        })?;
+        let start = self.scratch.zeroed::<u64>(len.div_ceil(8))?.as_mut_ptr();
+        self.made = Some((shape, start.cast(), len));
+        Ok(start.cast())
+    }
+}
+
+/// Gives zeroed room for the callback's result, in row-major order and aligned for its dtype.
+///
+/// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. The room
+/// counts against `memory_limit`, and the library frees it. A later call replaces the result. If
+/// there is no room or the type does not fit, the sample fails for that reason: return the status.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_sample_allocate(
+    sample: *mut flatbatch_sample,
+    dtype: DLDataType,
+    shape: *const i64,
+    axes: usize,
+    data: *mut *mut c_void,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers, and for a sample's one thread.
+    unsafe {
+        guard(error, || {
+            let data = output(data, ptr::null_mut(), "data")?;
+            let sample = given_mut(sample, "sample")?;
+            let room = sample.allocate(dtype, given_slice(shape, axes, "shape")?);
+            sample.refusal = room.as_ref().err().cloned();
+            *data = room?;
+            Ok(())
+        })
+    }
+}
+
+/// Gives the next 64 random bits of an op. They depend on the seed, the epoch, the record's place
+/// and the column, and on nothing else. In a source, this is `FLATBATCH_ERROR_USAGE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_sample_random(
+    sample: *mut flatbatch_sample,
+    bits: *mut u64,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers, and for a sample's one thread.
+    unsafe {
+        guard(error, || {
+            let bits = output(bits, 0, "bits")?;
+            let no_draws = || misuse("a source has no random draws").remedy("Draw in an op.");
+            *bits = given_mut(sample, "sample")?.rng.as_mut().ok_or_else(no_draws)?.bits();
+            Ok(())
+        })
+    }
+}
+
+/// Says why a callback fails, and gives `status` back for it to return. `cause` is copied, and the
+/// loader adds the column and the record to it.
+///
+/// `FLATBATCH_ERROR_DATA` marks a bad record, which `"on_error": "skip"` skips. No other status is
+/// ever skipped. One that is not an error becomes `FLATBATCH_ERROR_BUG`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_sample_fail(
+    sample: *mut flatbatch_sample,
+    status: i32,
+    cause: *const c_char,
+) -> i32 {
+    if sample.is_null() || cause.is_null() {
+        return FLATBATCH_ERROR_USAGE;
+    }
+    // SAFETY: neither is null, and the caller keeps the header's rules for them.
+    unsafe { (*sample).cause = Some(CStr::from_ptr(cause).to_string_lossy().into_owned()) };
+    if status < 0 { status } else { FLATBATCH_ERROR_BUG }
+}
