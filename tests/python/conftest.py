@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from toolchain import Installed
 
 import flatbatch as fb
 
@@ -21,6 +22,11 @@ def cache(tmp_path_factory, monkeypatch):
     for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
         monkeypatch.delenv(name, raising=False)
     return folder
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    return Installed(tmp_path_factory.mktemp("native"))
 
 
 def picture(width, height, seed=0, mode="RGB"):

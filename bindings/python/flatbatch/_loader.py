@@ -7,16 +7,22 @@ import json
 import operator
 import sys
 import warnings
+import weakref
 from collections.abc import Iterator, Mapping
-from ctypes import byref, c_char_p, sizeof
-from typing import Any, Literal
+from ctypes import addressof, byref, c_char_p, sizeof
+from typing import TYPE_CHECKING, Any, Literal
 
-from . import _native
+from . import _cuda, _native
 from ._dataset import Dataset, open_source
 from ._errors import Error, SpecError, check_choice, checks_arguments
 from ._export import exporter, wrapper
+from ._floats import Floats, deferred
 from ._json import encode, plain
-from ._structure import Group, SpecWriter, structure_of, structure_of_spec
+from ._structure import SpecWriter, structure_of, structure_of_spec
+from ._upload import Upload
+
+if TYPE_CHECKING:
+    import torch
 
 # Python handles Ctrl-C only between calls, so a wait is made of short ones.
 WAIT_MS = 50
@@ -48,6 +54,10 @@ class Loader:
         max_error_rate: The run stops when over 10 records, and over this share, were skipped.
         tensors: By default ``"torch"`` where it is installed, else ``"numpy"``.
         ragged: ``"list"`` gives a plain list of views in place of each ``Ragged``.
+        normalize_on: With ``"device"`` and a GPU, images are sent as uint8, and the ``normalize``
+            or ``to_float`` that ends their column is done there.
+        device: ``"cuda"``, ``"cuda:1"`` or a ``torch.device`` puts every tensor on that GPU. The
+            next batch is copied while the model works. Strings stay on the host.
         channels_last: Give images the strides of ``[B, H, W, C]``. Their shape stays
             ``[B, C, H, W]``.
     """
@@ -75,6 +85,8 @@ class Loader:
         max_error_rate: float = 0.01,
         tensors: Literal["torch", "numpy"] | None = None,
         ragged: Literal["flat", "list"] = "flat",
+        normalize_on: Literal["host", "device"] = "host",
+        device: str | int | torch.device | None = None,
         channels_last: bool = False,
     ) -> None:
         options = {
@@ -95,8 +107,9 @@ class Loader:
         }
         structure = structure_of(columns)
         given = {name: value for name, value in options.items() if value is not None}
-        self._start(data, {**SpecWriter(structure).spec, **plain(given, "Loader")})
-        self._plan_export(structure, tensors, ragged)
+        spec = {**SpecWriter(structure).spec, **plain(given, "Loader")}
+        self._start(data, spec, tensors, ragged, normalize_on, device)
+        self._structure = structure
 
     @classmethod
     @checks_arguments
@@ -107,6 +120,8 @@ class Loader:
         *,
         tensors: Literal["torch", "numpy"] | None = None,
         ragged: Literal["flat", "list"] = "flat",
+        normalize_on: Literal["host", "device"] = "host",
+        device: str | int | torch.device | None = None,
     ) -> Loader:
         """The loader that a JSON spec describes. ``data`` takes the place of its ``source``."""
         try:
@@ -117,33 +132,49 @@ class Loader:
             raise SpecError('the spec has no "source".\nAdd one, or pass a dataset as data=.')
         source = read.pop("source", None)
         loader = cls.__new__(cls)
-        loader._start(open_source(source) if data is None else data, read)
-        loader._plan_export(structure_of_spec(read["columns"]), tensors, ragged)
+        data = open_source(source) if data is None else data
+        loader._start(data, read, tensors, ragged, normalize_on, device)
+        loader._structure = structure_of_spec(read["columns"])
         return loader
 
-    def _start(self, data: Dataset, spec: dict[str, Any]) -> None:
+    def _start(
+        self,
+        data: Dataset,
+        spec: dict[str, Any],
+        tensors: str | None,
+        ragged: str,
+        normalize_on: str,
+        device: object,
+    ) -> None:
         if not isinstance(data, Dataset):
             raise SpecError(
                 f"data is {data!r:.60}, not a flatbatch dataset.\n"
                 "Make one with fb.open(path) or fb.from_columns(...)."
             )
-        self._data, self._spec, self._passes = data, spec, 0
-        self._handle = _native.LoaderHandle()
-        options = _native.LoaderOptions(sizeof(_native.LoaderOptions), data._handle.value, True)
-        _native.loader_new_with(encode(_with_ranks(spec)), byref(options), byref(self._handle))
-
-    def _plan_export(self, structure: Group, tensors: str | None, ragged: str) -> None:
+        check_choice("ragged", ragged, "flat", "list")
+        check_choice("normalize_on", normalize_on, "host", "device")
+        gpu = _cuda.gpu_for(device, tensors)
         if tensors is None:
             tensors = "torch" if importlib.util.find_spec("torch") else "numpy"
         check_choice("tensors", tensors, "torch", "numpy")
-        check_choice("ragged", ragged, "flat", "list")
+        self._data, self._spec, self._passes = data, spec, 0
+
+        floats: dict[int, Floats] = {}
+        if gpu and normalize_on == "device":
+            spec, floats = deferred(spec, lambda tried: _native.loader_describe(_new(data, tried)))
+        hooks = gpu.hooks() if gpu else None
+        self._handle = _new(data, spec, hooks)
         described, wrap = _native.loader_describe(self._handle), wrapper(tensors)
         self._steps: int = described["steps"]
-        self._structure = structure
         self._exporters = [
             exporter(index, column, wrap, ragged == "list")
             for index, column in enumerate(described["columns"])
         ]
+        self._upload = None
+        if gpu:
+            self._upload = Upload(gpu, self._handle, described["columns"], floats, ragged == "list")
+            # No slab may be unmapped under a copy, even if the loader is only dropped.
+            weakref.finalize(self, self._upload.close)
 
     @property
     def dataset(self) -> Dataset:
@@ -213,7 +244,20 @@ class Loader:
 
     def close(self) -> None:
         """Stops the threads, and frees the memory that nobody holds."""
-        _native.loader_close(self._handle)
+        if self._upload:
+            self._upload.close()
+        else:
+            _native.loader_close(self._handle)
+
+
+def _new(
+    data: Dataset, spec: dict[str, Any], hooks: _native.Hooks | None = None
+) -> _native.LoaderHandle:
+    handle = _native.LoaderHandle()
+    options = _native.LoaderOptions(sizeof(_native.LoaderOptions), data._handle.value, True)
+    options.hooks = addressof(hooks) if hooks else None
+    _native.loader_new_with(encode(_with_ranks(spec)), byref(options), byref(handle))
+    return handle
 
 
 def _with_ranks(spec: dict[str, Any]) -> dict[str, Any]:
@@ -249,6 +293,20 @@ class _Pass:
                 "a later pass over this loader has begun, which ended this one.\n"
                 "Make a loader for each pass that is to run at the same time."
             )
+        if loader._upload is None:
+            batch = self._wait(loader)
+            columns = [export(batch) for export in loader._exporters]
+        else:
+            with loader._upload.step():
+                batch = self._wait(loader)
+                columns = loader._upload.receive(batch, self._info.serial)
+        for index in range(self._info.skipped):
+            message = c_char_p()
+            _native.batch_warning(batch, index, byref(message))
+            warnings.warn(f"skipped a bad record: {(message.value or b'').decode()}", stacklevel=2)
+        return loader._structure.rebuild(iter(columns))
+
+    def _wait(self, loader: Loader) -> _native.BatchHandle:
         batch, status = _native.BatchHandle(), _native.TIMEOUT
         while status == _native.TIMEOUT:
             status = _native.loader_next(loader._handle, WAIT_MS, byref(batch))
@@ -256,8 +314,4 @@ class _Pass:
             self._loader = None
             raise StopIteration
         _native.batch_describe(batch, byref(self._info))
-        for index in range(self._info.skipped):
-            message = c_char_p()
-            _native.batch_warning(batch, index, byref(message))
-            warnings.warn(f"skipped a bad record: {(message.value or b'').decode()}", stacklevel=2)
-        return loader._structure.rebuild(iter([export(batch) for export in loader._exporters]))
+        return batch

@@ -122,11 +122,23 @@ class BatchInfo(ctypes.Structure):
         ("rows", c_size_t),
         ("columns", c_size_t),
         ("skipped", c_size_t),
+        ("serial", c_uint64),
     )
 
 
 class LoaderOptions(ctypes.Structure):
-    _fields_ = (("size", c_size_t), ("dataset", c_void_p), ("quiet", c_int64))
+    _fields_ = (
+        ("size", c_size_t),
+        ("dataset", c_void_p),
+        ("quiet", c_int64),
+        ("ops", c_void_p),
+        ("op_count", c_size_t),
+        ("hooks", c_void_p),
+    )
+
+
+class Hooks(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("user_data", c_void_p), ("functions", c_void_p * 5))
 
 
 _p = c_void_p
@@ -141,6 +153,7 @@ loader_describe = _telling("loader_describe")
 loader_set_epoch = _fallible(_waiting, "loader_set_epoch", _p, c_uint64, c_uint64)
 loader_start_epoch = _fallible(_waiting, "loader_start_epoch", _p)
 loader_next = _fallible(_waiting, "loader_next", _p, c_int64, _p)
+loader_peek = _fallible(_waiting, "loader_peek", _p, _p)
 loader_state = _telling("loader_state")
 loader_load_state = _fallible(_waiting, "loader_load_state", _p, c_char_p)
 loader_stats = _telling("loader_stats")
@@ -149,6 +162,8 @@ loader_close = _fallible(_waiting, "loader_close", _p)
 batch_describe = _fallible(_quick, "batch_describe", _p, _p)
 batch_warning = _fallible(_quick, "batch_warning", _p, c_size_t, _p)
 capsule = _declare(_quick, "python_capsule", ctypes.py_object, _p, c_size_t, c_int32, c_int32)
+pinning_hooks = _declare(_quick, "python_hooks", None, _p, _p, _p, _p, c_int32)
+pin = _declare(_waiting, "python_pin", c_int32, _p, _p, ctypes.c_uint32)
 
 _declare(_quick, "python_init", None, _p, _p, _p)(
     ctypes.pythonapi.PyCapsule_New,

@@ -1,0 +1,132 @@
+"""All that the upload asks of a GPU. It goes through torch, which is imported only for this."""
+
+from __future__ import annotations
+
+import ctypes
+import warnings
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._errors import SpecError
+
+if TYPE_CHECKING:
+    import torch
+
+# cudaHostRegisterPortable
+PORTABLE = 1
+RUNTIME = ("HostRegister", "HostUnregister", "SetDevice", "GetLastError")
+
+
+def gpu_for(device: Any, tensors: str | None) -> Cuda | None:
+    """The GPU that ``device`` names, or ``None`` if batches are to stay on the host."""
+    if device is None or str(device).partition(":")[0] == "cpu":
+        return None
+    place = f'device is "{device}", but'
+    if tensors == "numpy":
+        raise SpecError(f'{place} NumPy arrays stay on the host.\nPass tensors="torch".')
+    try:
+        import torch
+    except ImportError as error:
+        message = f"{place} torch cannot be imported: {error}.\nInstall it, or leave device out."
+        raise SpecError(message) from error
+    try:
+        named = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    except (RuntimeError, TypeError):
+        named = None
+    if named is None or named.type != "cuda":
+        raise SpecError(
+            f'{place} it must be "cpu", "cuda" or "cuda:N".\n'
+            "For another device, leave it out and move each batch with .to(device)."
+        )
+    if not torch.cuda.is_available():
+        built = torch.version.cuda or torch.version.hip
+        cause = "torch finds no CUDA device" if built else "this torch was built without CUDA"
+        remedy = "Check nvidia-smi and CUDA_VISIBLE_DEVICES" if built else "Install a CUDA build"
+        raise SpecError(f'{place} {cause}.\n{remedy}, or pass device="cpu".')
+    index = torch.cuda.current_device() if named.index is None else named.index
+    if index >= torch.cuda.device_count():
+        raise SpecError(
+            f"{place} there are only {torch.cuda.device_count()} GPUs.\n"
+            "Pass a lower index, or check CUDA_VISIBLE_DEVICES."
+        )
+    return Cuda(index)
+
+
+def runtime() -> list[Any]:
+    """The functions named in ``RUNTIME``, from the very runtime that torch uses, if it shows them.
+
+    ``torch.cuda.cudart()`` will not do, since the library must be able to unpin without Python.
+    """
+    import torch
+
+    # A look-up in a library goes on through the libraries that it needs.
+    library, prefix = ctypes.CDLL(torch._C.__file__), "hip" if torch.version.hip else "cuda"
+    try:
+        return [library[prefix + name] for name in RUNTIME]
+    except AttributeError:
+        return []
+
+
+class Cuda:
+    """A side stream that copies to one GPU, from the slabs of one loader."""
+
+    def __init__(self, index: int) -> None:
+        import torch
+
+        self._cuda: Any = torch.cuda
+        self.device = torch.device("cuda", index)
+        self._side = self._cuda.Stream(self.device)
+        self._runtime = runtime()
+        self._pins: int | None = None
+
+    def hooks(self) -> _native.Hooks | None:
+        """What makes the loader unpin each slab before it unmaps it."""
+        if not self._runtime:
+            _warn("torch does not show its cudaHostRegister")
+            return None
+        hooks = _native.Hooks()
+        _native.pinning_hooks(ctypes.byref(hooks), *self._runtime[:3], self.device.index)
+        self._pins = hooks.user_data
+        return hooks
+
+    def selected(self) -> AbstractContextManager[None]:
+        """Makes this the current GPU. Pinning on another would open a context there."""
+        guard: AbstractContextManager[None] = self._cuda.device(self.device)
+        return guard
+
+    def pin(self, host: torch.Tensor) -> None:
+        """Pins the slab that ``host`` lies in, if it lies in one, and unless it has been."""
+        status = _native.pin(self._pins, host.data_ptr(), PORTABLE) if self._pins else 0
+        if status:
+            # A failure that is not taken would be blamed on torch's next kernel.
+            self._runtime[3]()
+            _warn(f"cudaHostRegister gave error {status}")
+
+    def copy(self, host: torch.Tensor) -> torch.Tensor:
+        """Starts a copy on the side stream, into one allocation with the same strides."""
+        with self._cuda.stream(self._side):
+            return host.to(self.device, non_blocking=True)
+
+    def mark_copies(self) -> Any:
+        """An event after all the copies so far."""
+        return self._side.record_event()
+
+    def mark_work(self) -> Any:
+        """An event after all the work that this thread has queued so far."""
+        # A wait for it may last a whole step, so it sleeps and leaves the core to the loader.
+        event = self._cuda.Event(blocking=True)
+        return self._cuda.current_stream(self.device).record_event(event)
+
+    def hand_over(self, copied: Any, tensors: list[torch.Tensor]) -> None:
+        """Makes this thread's later work wait for ``copied``, and the allocator for that work."""
+        stream = self._cuda.current_stream(self.device)
+        stream.wait_event(copied)
+        for tensor in tensors:
+            tensor.record_stream(stream)
+
+
+def _warn(cause: str) -> None:
+    warnings.warn(
+        f"a batch's memory cannot be pinned, so its copy to the GPU blocks: {cause}", stacklevel=2
+    )
