@@ -9,6 +9,7 @@
 #include <iomanip>
 #include <iostream>
 #include <random>
+#include <sstream>
 
 namespace nn = torch::nn;
 
@@ -59,8 +60,9 @@ void train(const flatbatch::Dataset& data, bool encoded, int64_t classes) {
   for (int epoch = 0; epoch < kEpochs; ++epoch) {
     torch::Tensor total = torch::zeros({}, loader.device());
     for (auto& batch : loader) {
-      const torch::Tensor scores = model->forward(flatbatch::tensor(batch, "image"));
-      const torch::Tensor loss = torch::cross_entropy_loss(scores, flatbatch::tensor(batch, "label"));
+      const torch::Tensor images = flatbatch::tensor(batch, "image");
+      const torch::Tensor labels = flatbatch::tensor(batch, "label");
+      const torch::Tensor loss = torch::cross_entropy_loss(model->forward(images), labels);
       optimizer.zero_grad();
       loss.backward();
       optimizer.step();

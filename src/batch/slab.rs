@@ -15,7 +15,7 @@ use crate::types::lock;
 /// filling warm ones, so this errs on keeping.
 const IDLE_BATCHES: u64 = 64;
 const IDLE_TIME: Duration = Duration::from_secs(10);
-/// With `FLATBATCH_POISON=1`, a slab that comes back is filled with this, so that a late read shows.
+/// With `FLATBATCH_POISON=1`, a slab that comes back is filled with this, so a late read shows.
 const POISON: u8 = 0xA5;
 
 /// The slabs that nobody holds, on one shelf for each buffer of each column.

@@ -39,19 +39,19 @@ static inline void check_status(int32_t status, flatbatch_error *error, int32_t 
                                 const char *words, const char *file, int line, const char *what) {
   const char *message = error ? flatbatch_error_message(error) : "";
   const int right = status == wanted && (error != NULL) == (wanted < 0) && strstr(message, words);
-  if (!right) fprintf(stderr, "status %d, not %d with \"%s\": %s\n", status, wanted, words, message);
+  if (!right) fprintf(stderr, "got %d, not %d with \"%s\": %s\n", status, wanted, words, message);
   check_that(right, file, line, what);
   flatbatch_error_release(error);
 }
 
 #ifdef __cplusplus
-#define THROWS(wanted, words, ...)                                        \
-  try {                                                                   \
-    __VA_ARGS__;                                                          \
-    CHECK(!"it throws");                                                  \
-  } catch (const flatbatch::Error &error) {                               \
+#define THROWS(wanted, words, ...)                                              \
+  try {                                                                         \
+    __VA_ARGS__;                                                                \
+    CHECK(!"it throws");                                                        \
+  } catch (const flatbatch::Error &error) {                                     \
     const bool right = error.status() == wanted && strstr(error.what(), words); \
-    check_that(right, __FILE__, __LINE__, error.what());                  \
+    check_that(right, __FILE__, __LINE__, error.what());                        \
   }
 #endif
 

@@ -133,13 +133,13 @@ static void an_own_ops_draws_depend_on_the_epoch_and_not_on_threads_or_batches()
 }
 
 // A loader of the numbers 0 to 4 that skips bad records, and calls `mishap` for record 2.
-static Loader with_mishap(const char* type, std::function<void(Sample&)> mishap) {
+static Loader with_mishap(const std::string& type, std::function<void(Sample&)> mishap) {
   flatbatch::Options options;
   options.quiet = true;
   const auto read = [=](uint64_t record, size_t, Sample& sample) {
     record == 2 ? mishap(sample) : sample.set("fine");
   };
-  options.dataset = flatbatch::Dataset::from_source(5, R"({"x": ")" + (type + std::string("\"}")), read);
+  options.dataset = flatbatch::Dataset::from_source(5, "{\"x\": \"" + type + "\"}", read);
   return Loader(R"({"columns": {"n": "_index", "x": "x"}, "batch_size": 5, "on_error": "skip",
                     "memory_limit": "8MiB"})", options);
 }

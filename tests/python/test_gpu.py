@@ -156,10 +156,10 @@ def test_normalizing_on_the_device_moves_a_quarter_of_the_bytes(gpu, data, chann
         "normalized": image.normalize(MEAN, STD),
         "more": (image.to_float().normalize(0.5, 0.5, "float16"), image.to_float()),
     }
-    options = {"normalize_on": "device", "device": "cuda", "channels_last": channels_last}
+    options = {"normalize_on": "device", "device": "cuda"}
     # The stand-in cannot defer torch's own kernels, so here the model's stream runs at once.
     gpu.work.wait_event = lambda event: gpu.copies.run(event.place)
-    loader = fb.Loader(data, columns, 40, **options)
+    loader = fb.Loader(data, columns, 40, channels_last=channels_last, **options)
     assert json.loads(loader.to_json()) == json.loads(
         fb.Loader(data, columns, 40, channels_last=channels_last).to_json()
     )
@@ -167,7 +167,7 @@ def test_normalizing_on_the_device_moves_a_quarter_of_the_bytes(gpu, data, chann
     mean, std = (torch.tensor(numbers).view(3, 1, 1) for numbers in (MEAN, STD))
     for each in (
         loader,
-        fb.Loader.from_json(loader.to_json(), data, **dict([*options.items()][:2])),
+        fb.Loader.from_json(loader.to_json(), data, **options),
     ):
         [batch] = each
         torch.testing.assert_close(batch["normalized"], (levels - mean) / std, rtol=0, atol=1e-6)
