@@ -73,7 +73,7 @@ fn records() -> Builder {
     let ragged = lengths.iter().map(|shape| Array::new(shape, &floats[..shape[0]]).unwrap());
     let columns = Columns::new()
         .text("name", (0..COUNT).map(|record| format!("{record:0width$}", width = record % 40)))
-        .dense("label", Array::new(&[COUNT], &labels).unwrap())
+        .and_then(|columns| columns.dense("label", Array::new(&[COUNT], &labels)?))
         .and_then(|columns| columns.dense("x", Array::new(&[COUNT, 16], &floats)?))
         .and_then(|columns| columns.ragged("tokens", ragged));
     let builder = Loader::builder(Dataset::from_columns(columns.unwrap()).unwrap());

@@ -44,7 +44,7 @@ fn records(criterion: &mut Criterion) {
 
     let floats = vec![0.5f32; 16 * COUNT];
     let columns = Columns::new().text("name", (0..COUNT).map(|record| format!("{record:020}")));
-    let columns = columns.dense("x", Array::new(&[COUNT, 16], &floats).unwrap()).unwrap();
+    let columns = columns.and_then(|c| c.dense("x", Array::new(&[COUNT, 16], &floats)?)).unwrap();
     let builder = Loader::builder(Dataset::from_columns(columns).unwrap()).batch_size(1024);
     let builder = builder.column("label", "_index").column("name", "name").column("x", "x");
     measure(criterion, "small record", builder, all);

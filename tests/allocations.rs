@@ -65,7 +65,7 @@ fn a_warm_loader_makes_no_heap_allocation() {
     let shapes: Vec<_> = (0..5000).map(|record| [record % 9]).collect();
     let columns = Columns::new()
         .text("name", (0..5000).map(|record| record.to_string()))
-        .dense("x", Array::new(&[5000, 16], &floats).unwrap())
+        .and_then(|c| c.dense("x", Array::new(&[5000, 16], &floats)?))
         .and_then(|c| {
             c.ragged("y", shapes.iter().map(|s| Array::new(s, &floats[..s[0]]).unwrap()))
         });

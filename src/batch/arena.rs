@@ -217,7 +217,7 @@ impl<'a> Rows<'a> {
     }
 
     /// The `len` bytes in which to put one value of that `shape`. A later call replaces it.
-    #[inline]
+    #[inline(always)]
     pub fn place(
         &mut self,
         column: usize,

@@ -24,10 +24,10 @@ pub(super) unsafe fn add(columns: Columns, column: &flatbatch_column) -> Result<
     let offsets = unsafe { column.offsets.to_array(of_offsets, "offsets") }.map_err(named)?;
     let rows = split(values, offsets).map_err(named)?;
     match column.layout {
-        FLATBATCH_BYTES => Ok(columns.bytes(name, rows)),
+        FLATBATCH_BYTES => columns.bytes(name, rows),
         FLATBATCH_TEXT => match rows.clone().position(|row| str::from_utf8(row).is_err()) {
             Some(record) => Err(named(Error::spec(format!("record {record} is not UTF-8")))),
-            None => Ok(columns.text(name, rows.flat_map(str::from_utf8))),
+            None => columns.text(name, rows.flat_map(str::from_utf8)),
         },
         FLATBATCH_RAGGED => {
             // SAFETY: the caller's promise.

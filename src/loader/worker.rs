@@ -113,14 +113,15 @@ impl<'s> Worker<'s> {
         // Only a run's first sample is timed by stage, and stands for the rest.
         self.stopwatch.start();
         'run: for first in range.clone().step_by(GROUP) {
-            let places = &mut [0; GROUP][..GROUP.min(range.end - first)];
+            let (mut group, len) = ([0; GROUP], GROUP.min(range.end - first));
+            let places = &mut group[..len];
             places
                 .iter_mut()
                 .zip(first..)
                 .for_each(|(place, row)| *place = job.share.position(row));
             job.permutation.iter().for_each(|permutation| permutation.apply(places));
-            self.shared.plan.prefetch(places);
-            for (&place, row) in places.iter().zip(first..) {
+            self.shared.plan.prefetch(&mut { group }[..len]);
+            for (&place, row) in group[..len].iter().zip(first..) {
                 if row >= job.wanted.load(Relaxed) {
                     break 'run;
                 }

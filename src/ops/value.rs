@@ -48,7 +48,7 @@ impl<'a> Value<'a> {
     }
 
     /// Checks that a source or an op gave what it declared.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(&self, declared: &ValueType) -> Result<()> {
         let fits = match (self, declared) {
             (Self::Array(array), ValueType::Array { dtype, shape }) => {

@@ -20,6 +20,7 @@ impl Plan {
             early: Vec::new(),
             announced: Vec::new(),
             late: Vec::new(),
+            kept: 0,
             columns: Vec::new(),
             fields: Vec::new(),
             channels_last: spec.settings.channels_last,
@@ -29,9 +30,25 @@ impl Plan {
         for (name, expr) in &spec.columns {
             let step = plan.add(expr, name, &mut planned)?;
             plan.announce(step);
-            plan.columns.push(Output { name: name.clone(), step });
+            plan.columns.push(Output { name: name.clone(), step, direct: None });
         }
+        plan.find_direct_columns();
         Ok(plan)
+    }
+
+    fn find_direct_columns(&mut self) {
+        for column in 0..self.columns.len() {
+            let step = self.columns[column].step;
+            let alone = self.columns.iter().filter(|other| other.step == step).count() == 1;
+            let steps = self.steps.iter().filter(|other| other.origin == step).count();
+            if let (Action::Read { field, .. }, true, 1) = (&self.steps[step].action, alone, steps)
+            {
+                self.columns[column].direct = Some(*field);
+                self.early.retain(|&early| early != step);
+                self.announced.retain(|&announced| announced != step);
+            }
+        }
+        self.kept = self.early.iter().chain(&self.late).max().map_or(0, |last| last + 1);
     }
 
     /// The step that gives `expr`. An expression that several columns share belongs to the first.

@@ -29,6 +29,8 @@ pub(crate) struct Plan {
     /// Those of them whose images are then computed, once for each use.
     announced: Vec<usize>,
     late: Vec<usize>,
+    /// Only steps below this one need a place for their value.
+    kept: usize,
     columns: Vec<Output>,
     /// The stored fields that are read.
     fields: Vec<usize>,
@@ -58,6 +60,8 @@ enum Action {
 struct Output {
     name: String,
     step: usize,
+    /// The field that the step reads, if nothing else uses it. It is then read as it is stored.
+    direct: Option<usize>,
 }
 
 impl Plan {

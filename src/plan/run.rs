@@ -32,13 +32,10 @@ enum At {
 }
 
 impl Plan {
-    /// Tells the source which places come next.
-    pub fn prefetch(&self, places: &[u64]) {
-        for &field in &self.fields {
-            places
-                .iter()
-                .for_each(|&place| self.data.source().prefetch(self.data.record(place), field));
-        }
+    /// Tells the source which places come next, by turning them into their records.
+    pub fn prefetch(&self, places: &mut [u64]) {
+        places.iter_mut().for_each(|place| *place = self.data.record(*place));
+        self.fields.iter().for_each(|&field| self.data.source().prefetch(places, field));
     }
 
     /// Makes one sample, in `row`.
@@ -53,11 +50,12 @@ impl Plan {
         let at = Cell::new(At::Step(0));
         let work = || {
             let mut sample = self.sample(ticket, scratch, stopwatch);
-            let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
+            let values = scratch.filled(self.kept, Value::Bytes(&[]))?;
             for (steps, announced) in [(&self.early, &self.announced[..]), (&self.late, &[])] {
                 for &step in steps {
                     at.set(At::Step(step));
                     values[step] = self.compute(step, values, ticket, &mut sample)?;
+                    values[step].check(&self.steps[step].value_type)?;
                 }
                 for &step in announced {
                     if let Value::Image(image) = &values[step] {
@@ -65,21 +63,18 @@ impl Plan {
                     }
                 }
             }
-            for (column, &Output { step, .. }) in self.columns.iter().enumerate() {
+            for (column, &Output { step, direct, .. }) in self.columns.iter().enumerate() {
                 at.set(At::Column(column));
-                stopwatch.enter(Stage::Pack);
-                let (shape, bytes) = match &values[step] {
-                    Value::Array(array) => (array.shape(), array.bytes()),
-                    Value::Text(text) => (&[][..], text.as_bytes()),
-                    Value::Bytes(bytes) => (&[][..], *bytes),
-                    Value::Image(image) => {
-                        check_shape(image, &self.steps[step].value_type)?;
-                        let place = rows.place(column, row, &image.shape(), image.bytes())?;
-                        image.write(place, self.channels_last, &sample)?;
-                        continue;
-                    }
+                let Some(field) = direct else {
+                    self.store(&values[step], column, rows, row, &sample)?;
+                    continue;
                 };
-                rows.place(column, row, shape, bytes.len())?.copy_from_slice(bytes);
+                stopwatch.enter(Stage::Read);
+                // It is used where it lies: moving it would cost a small record half its time.
+                let read = self.data.source().read(sample.record, field, scratch);
+                let value = read.as_ref().map_err(Error::clone)?;
+                value.check(&self.steps[step].value_type)?;
+                self.store(value, column, rows, row, &sample)?;
             }
             Ok(())
         };
@@ -107,13 +102,38 @@ impl Plan {
             let mut sample = self.sample(ticket, &scratch, &stopwatch);
             let mut values = vec![Value::Bytes(&[]); step + 1];
             let computed = chain.iter().rev().try_for_each(|&step| {
-                self.compute(step, &values, ticket, &mut sample).map(|value| values[step] = value)
+                values[step] = self.compute(step, &values, ticket, &mut sample)?;
+                values[step].check(&self.steps[step].value_type)
             });
             if computed.is_ok() {
                 visit(values[step], &mut sample);
             }
             scratch.reset();
         }
+    }
+
+    #[inline(always)]
+    fn store(
+        &self,
+        value: &Value<'_>,
+        column: usize,
+        rows: &mut Rows<'_>,
+        row: usize,
+        sample: &Sample<'_>,
+    ) -> Result<()> {
+        sample.stopwatch.enter(Stage::Pack);
+        let (shape, bytes) = match value {
+            Value::Array(array) => (array.shape(), array.bytes()),
+            Value::Text(text) => (&[][..], text.as_bytes()),
+            Value::Bytes(bytes) => (&[][..], *bytes),
+            Value::Image(image) => {
+                check_shape(image, &self.steps[self.columns[column].step].value_type)?;
+                let place = rows.place(column, row, &image.shape(), image.bytes())?;
+                return image.write(place, self.channels_last, sample);
+            }
+        };
+        rows.place(column, row, shape, bytes.len())?.copy_from_slice(bytes);
+        Ok(())
     }
 
     #[inline]
@@ -127,7 +147,6 @@ impl Plan {
         Sample { scratch, stopwatch, simd: self.simd, rng, record, step: 0, checkpoints: None }
     }
 
-    #[inline(always)]
     fn compute<'a>(
         &'a self,
         step: usize,
@@ -135,14 +154,14 @@ impl Plan {
         ticket: Ticket,
         sample: &mut Sample<'a>,
     ) -> Result<Value<'a>> {
-        let Step { action, value_type, origin, .. } = &self.steps[step];
-        let value = match action {
+        let Step { action, origin, .. } = &self.steps[step];
+        match action {
             Action::Read { field, .. } => {
                 sample.stopwatch.enter(Stage::Read);
-                self.data.source().read(sample.record, *field, sample.scratch)?
+                self.data.source().read(sample.record, *field, sample.scratch)
             }
-            Action::Index => Array::scalar(&*sample.scratch.put(sample.record as i64)?).into(),
-            Action::Valid => Array::scalar(if ticket.valid { &true } else { &false }).into(),
+            Action::Index => Ok(Array::scalar(&*sample.scratch.put(sample.record as i64)?).into()),
+            Action::Valid => Ok(Array::scalar(if ticket.valid { &true } else { &false }).into()),
             Action::Apply { op, input, key } => {
                 sample.stopwatch.enter(Stage::Transform);
                 sample.rng = Rng::new(keyed(keyed(ticket.draws, ticket.place), *key));
@@ -151,11 +170,9 @@ impl Plan {
                     Action::Read { checkpoints, .. } => Some(checkpoints),
                     _ => None,
                 };
-                op.apply(values[*input], sample)?
+                op.apply(values[*input], sample)
             }
-        };
-        value.check(value_type)?;
-        Ok(value)
+        }
     }
 
     /// Names the column, the op and the record in an error.

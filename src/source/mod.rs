@@ -71,8 +71,8 @@ pub trait Source: Send + Sync + 'static {
     /// the source, or from `scratch`.
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>>;
 
-    /// Tells that `field` of `record` is about to be read, so that it can be fetched meanwhile.
-    fn prefetch(&self, _record: u64, _field: usize) {}
+    /// Tells that `field` of these records is about to be read, so that it can be fetched meanwhile.
+    fn prefetch(&self, _records: &[u64], _field: usize) {}
 
     /// What an error should call a record besides its number, such as its file.
     fn describe(&self, _record: u64) -> Option<String> {

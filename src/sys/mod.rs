@@ -2,6 +2,7 @@
 
 mod budget;
 mod file;
+mod frozen;
 mod machine;
 mod pages;
 mod scratch;
@@ -9,6 +10,7 @@ mod simd;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
 pub use file::{MappedFile, ReadBuffer, open_for_reading};
+pub use frozen::Frozen;
 pub use machine::{
     anonymous_memory, cores, local_ranks, memory, prefetch, thread_cpu_time, trim_heap,
 };

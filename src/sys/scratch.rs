@@ -112,8 +112,12 @@ impl Scratch {
     }
 
     /// Forgets all that was put in. Space that an outsized sample needed is given back in time.
+    #[inline]
     pub fn reset(&mut self) {
         let (used, capacity) = (self.used.take(), self.bump.allocated_bytes());
+        if used == 0 && capacity <= KEPT {
+            return;
+        }
         let roomy = capacity > KEPT && used < capacity / 4;
         self.roomy_resets = if roomy { self.roomy_resets + 1 } else { 0 };
         if self.roomy_resets > PATIENCE {
