@@ -154,34 +154,53 @@ mod avx2 {
     /// rows are written round the cache. That saves reading each line first.
     #[target_feature(enable = "avx2,fma,f16c")]
     pub fn convert(from: &[u8], terms: &Terms, dtype: DType, to: &mut [u8]) -> usize {
-        let levels = from.as_chunks::<8>().0;
         let streamed = to.as_ptr().addr().is_multiple_of(64) && to.len().is_multiple_of(64);
-        let vectors = |terms: [f32; 24]| bytemuck::cast::<_, [__m256; 3]>(terms);
-        let (high, low, offset) = (vectors(terms.high), vectors(terms.low), vectors(terms.offset));
-        let floats = levels.iter().zip((0..3).cycle()).map(|(&eight, phase)| {
-            let eight = _mm_cvtsi64_si128(i64::from_ne_bytes(eight));
-            let eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(eight));
-            _mm256_fmadd_ps(eight, high[phase], _mm256_fmadd_ps(eight, low[phase], offset[phase]))
-        });
         let store_half = |to: &mut [u8; 16], halves: __m128i| match streamed {
             // SAFETY: `to` has 16 bytes, and is aligned since the whole row is. The canvas fences.
             true => unsafe { _mm_stream_si128(to.as_mut_ptr().cast(), halves) },
             false => *to = bytemuck::cast(halves),
         };
         match dtype {
-            DType::F16 => floats.zip(to.as_chunks_mut().0).for_each(|(floats, to)| {
+            DType::F16 => each_vector(from, terms, to, |to, floats| {
                 store_half(to, _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats));
             }),
-            DType::BF16 => floats.zip(to.as_chunks_mut().0).for_each(|(floats, to)| {
-                store_half(to, to_bfloat16(floats));
-            }),
-            _ => floats.zip(to.as_chunks_mut::<32>().0).for_each(|(floats, to)| match streamed {
+            DType::BF16 => {
+                each_vector(from, terms, to, |to, floats| store_half(to, to_bfloat16(floats)));
+            }
+            _ if streamed => each_vector(from, terms, to, |to: &mut [u8; 32], floats| {
                 // SAFETY: `to` has 32 bytes, and is aligned since the whole row is. The canvas fences.
-                true => unsafe { _mm256_stream_ps(to.as_mut_ptr().cast(), floats) },
-                false => *to = bytemuck::cast(floats),
+                unsafe { _mm256_stream_ps(to.as_mut_ptr().cast(), floats) }
+            }),
+            _ => each_vector(from, terms, to, |to: &mut [u8; 32], floats| {
+                *to = bytemuck::cast(floats)
             }),
         }
-        levels.len() * 8
+        from.len() / 8 * 8
+    }
+
+    /// A whole period at a time, so that the terms stay in registers.
+    #[inline]
+    #[target_feature(enable = "avx2,fma,f16c")]
+    fn each_vector<const BYTES: usize>(
+        from: &[u8],
+        terms: &Terms,
+        to: &mut [u8],
+        store: impl Fn(&mut [u8; BYTES], __m256),
+    ) {
+        let vectors = |terms: [f32; 24]| bytemuck::cast::<_, [__m256; 3]>(terms);
+        let (high, low, offset) = (vectors(terms.high), vectors(terms.low), vectors(terms.offset));
+        let period = |from: &[[u8; 8]], to: &mut [[u8; BYTES]]| {
+            for (phase, (&eight, to)) in (0..3).zip(from.iter().zip(to)) {
+                let eight = _mm_cvtsi64_si128(i64::from_ne_bytes(eight));
+                let eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(eight));
+                let rest = _mm256_fmadd_ps(eight, low[phase], offset[phase]);
+                store(to, _mm256_fmadd_ps(eight, high[phase], rest));
+            }
+        };
+        let (from, last_from) = from.as_chunks().0.as_chunks::<3>();
+        let (to, last_to) = to.as_chunks_mut().0.as_chunks_mut::<3>();
+        from.iter().zip(to).for_each(|(from, to)| period(from, to));
+        period(last_from, last_to);
     }
 
     /// Rounds to nearest, with ties to even.

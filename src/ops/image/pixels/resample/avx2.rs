@@ -206,11 +206,14 @@ impl<'a> Across<'a> {
                     sum.add(pixels(row, step), weights);
                 }
             }
-            let by_row = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-            let rows: [u64; 4] = bytemuck::cast(_mm256_permutevar8x32_epi32(levels(sums), by_row));
+            let levels = levels(sums);
+            let (left, right) =
+                (_mm256_castsi256_si128(levels), _mm256_extracti128_si256::<1>(levels));
+            let rows = [_mm_unpacklo_epi32(left, right), _mm_unpackhi_epi32(left, right)];
+            let rows: [f64; 4] = bytemuck::cast(rows);
             for (to, eight) in to.into_iter().zip(rows) {
                 // SAFETY: there is a group for each eight of the `outputs`.
-                unsafe { to.add(8 * index).cast::<u64>().write_unaligned(eight) };
+                unsafe { to.add(8 * index).cast::<f64>().write_unaligned(eight) };
             }
         }
     }
