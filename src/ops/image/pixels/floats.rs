@@ -22,6 +22,7 @@ impl Channels {
         }
     }
 
+    #[cfg(target_arch = "x86_64")]
     fn number(self) -> usize {
         match self {
             Self::One(channel) => channel,
@@ -48,7 +49,7 @@ pub(crate) struct Floats {
     pub dtype: DType,
     /// What each channel's level is multiplied by, on a scale of 0 to 1, and what is then added.
     lines: [(f64, f64); 4],
-    /// By [`Channels::number`].
+    /// For each single channel, and then for each number of interleaved ones.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     terms: Vec<Terms>,
     /// The bits of the result for each channel and level.
