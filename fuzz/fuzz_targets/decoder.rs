@@ -60,8 +60,8 @@ fn exercise_store(file: &[u8], checkpoints: &[u8], choices: &[u8; 24]) {
     }
     stored.truncate(stored.len() * usize::from(choices[4]).min(128) / 128);
     fs::write(&path, stored).unwrap();
-    // Mending an entry that was cut short can overwrite the one appended after it, once each.
-    assert!((0..=RECORDS).any(|_| mend(open()) == 0));
+    mend(open());
+    assert_eq!(mend(open()), 0);
 }
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {

@@ -3,11 +3,11 @@
 //! The file is little-endian. It begins with four `u64`: magic, version, the dataset's fingerprint
 //! and its number of records. Then comes a `u64` slot for each record: zero, or an entry's offset
 //! in the upper 40 bits and its capacity in the lower 24. Entries follow in the order of their
-//! making: the low 32 bits of the record's number, the capacity and the length as `u32`, a `u64`
-//! checksum, and the checkpoints.
+//! making: a `u64` checksum, the `u64` hash of the image's file, the capacity and the length as
+//! `u32`, and the checkpoints. The checksum covers the rest, and is seeded with the record's number.
 //!
-//! The checksum is seeded with a hash of the whole image file, so one comparison finds a changed
-//! image, a torn write and a damaged store. Nothing in here can fail a sample: at worst it costs
+//! An entry whose image has changed is overwritten. A damaged one is not, since its place may have
+//! become another's, and a new one is appended. Nothing in here can fail a sample: at worst it costs
 //! the time to gather the checkpoints again.
 
 use std::fs::{File, OpenOptions};
@@ -24,7 +24,7 @@ use crate::types::lock;
 const MAGIC: u64 = u64::from_le_bytes(*b"FBJPEGCP");
 const VERSION: u64 = 1;
 const HEADER: u64 = 32;
-const ENTRY_HEAD: usize = 20;
+const ENTRY_HEAD: usize = 24;
 const CAPACITY_BITS: u32 = 24;
 const OFFSET_LIMIT: u64 = 1 << 40;
 
@@ -53,7 +53,7 @@ pub struct Lookup<'a> {
     files: &'a Files,
     record: u64,
     content: u64,
-    /// The offset and the capacity of the record's own entry.
+    /// The offset and the capacity of the record's own entry, if that is whole.
     owned: Option<(u64, usize)>,
 }
 
@@ -136,11 +136,14 @@ impl<'a> Lookup<'a> {
         // Checkpoints are smaller than their image, which bounds what a damaged slot can cost.
         let entry = scratch.zeroed::<u8>(ENTRY_HEAD + capacity.min(image_len)).ok()?;
         self.files.anywhere.read_exact_at(entry, offset).ok()?;
-        let (head, body) = entry.split_at(ENTRY_HEAD);
-        let len = u32::from_le_bytes(head[8..12].try_into().ok()?) as usize;
-        if head[..8] == self.head(capacity, &[])[..8] {
+        let word = |at: usize| entry[at..].first_chunk().copied().map(u64::from_le_bytes);
+        let (checksum, content, sizes) = (word(0)?, word(8)?, word(16)?);
+        let entry = entry.get(..ENTRY_HEAD + (sizes >> 32) as usize)?;
+        if checksum == xxh3_64_with_seed(&entry[8..], self.record)
+            && sizes as u32 as usize == capacity
+        {
             self.owned = Some((offset, capacity));
-            self.checkpoints = body.get(..len).filter(|body| head == self.head(capacity, body));
+            self.checkpoints = (content == self.content).then(|| &entry[ENTRY_HEAD..]);
         }
         Some(())
     }
@@ -150,8 +153,11 @@ impl<'a> Lookup<'a> {
         let reused = self.owned.filter(|&(_, capacity)| capacity >= checkpoints.len());
         let capacity = reused.map_or(checkpoints.len(), |(_, capacity)| capacity);
         let Ok(entry) = scratch.zeroed::<u8>(ENTRY_HEAD + checkpoints.len()) else { return };
-        entry[..ENTRY_HEAD].copy_from_slice(&self.head(capacity, checkpoints));
+        let sizes = (checkpoints.len() as u64) << 32 | capacity as u64;
+        entry[8..ENTRY_HEAD].copy_from_slice(bytemuck::bytes_of(&[self.content, sizes]));
         entry[ENTRY_HEAD..].copy_from_slice(checkpoints);
+        let checksum = xxh3_64_with_seed(&entry[8..], self.record);
+        entry[..8].copy_from_slice(&checksum.to_le_bytes());
         if let Some((offset, _)) = reused {
             self.files.anywhere.write_all_at(entry, offset).ok();
         } else if capacity < 1 << CAPACITY_BITS
@@ -174,13 +180,30 @@ impl<'a> Lookup<'a> {
         }
         offset
     }
+}
 
-    fn head(&self, capacity: usize, checkpoints: &[u8]) -> [u8; ENTRY_HEAD] {
-        let mut head = [0; ENTRY_HEAD];
-        head[..4].copy_from_slice(&(self.record as u32).to_le_bytes());
-        head[4..8].copy_from_slice(&(capacity as u32).to_le_bytes());
-        head[8..12].copy_from_slice(&(checkpoints.len() as u32).to_le_bytes());
-        head[12..].copy_from_slice(&xxh3_64_with_seed(checkpoints, self.content).to_le_bytes());
-        head
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The fuzzer's finding: once the store is cut, a stale slot points into a newer entry. Writing
+    /// there, because the bytes looked like the slot's own entry, spoilt the two in turn for ever.
+    #[test]
+    fn a_stale_slot_never_overwrites_the_entry_that_has_taken_its_place() {
+        let (folder, scratch) = (tempfile::tempdir().unwrap(), Scratch::default());
+        let store = CheckpointStore::new(&Cache::new(Some(folder.path())), 0, 0, 2);
+        let look_up = |record| store.look_up(record, &[0; 1000], &scratch).unwrap();
+        look_up(0).save(&[0; 50], &scratch);
+        look_up(1).save(&[1; 50], &scratch);
+        let stored = std::fs::read(&store.entry.path).unwrap();
+        let mut lookalike = stored[store.table_end() as usize + ENTRY_HEAD..].to_vec();
+        *lookalike.last_mut().unwrap() = 2;
+
+        look_up(0).files.anywhere.set_len(store.table_end()).unwrap();
+        look_up(0).save(&lookalike, &scratch);
+        assert_eq!(look_up(1).checkpoints, None);
+        look_up(1).save(&[1; 50], &scratch);
+        assert_eq!(look_up(0).checkpoints, Some(&lookalike[..]));
+        assert_eq!(look_up(1).checkpoints, Some(&[1; 50][..]));
     }
 }

@@ -1,6 +1,7 @@
 //! What the machine offers: memory, files, processors and their instructions.
 
 mod budget;
+mod expanse;
 mod file;
 mod frozen;
 mod machine;

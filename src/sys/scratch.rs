@@ -8,8 +8,11 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
-use super::{Budget, OutOfMemory, Reservation, trim_heap};
+use super::expanse::Expanse;
+use super::{Budget, OutOfMemory, Reservation};
 
+/// Buffers from this size up come from mappings, and not from the bump.
+const LARGE: usize = 32 << 10;
 /// The least size of a chunk.
 const CHUNK: usize = 64 << 10;
 /// What bumpalo may add to a chunk when it rounds the size.
@@ -25,7 +28,12 @@ const PATIENCE: u32 = 64;
 #[derive(Debug)]
 pub struct Scratch {
     bump: Bump,
+    /// What the bump holds.
     reservation: RefCell<Reservation>,
+    large: RefCell<Expanse>,
+    /// AddressSanitizer sees an overrun only where each buffer is an allocation of its own.
+    #[cfg(fuzzing)]
+    apart: RefCell<Vec<Apart>>,
     used: Cell<usize>,
     roomy_resets: u32,
 }
@@ -44,7 +52,15 @@ impl Scratch {
         let bump = Bump::new();
         bump.set_allocation_limit(Some(0));
         let reservation = RefCell::new(Reservation::new(budget));
-        Self { bump, reservation, used: Cell::new(0), roomy_resets: 0 }
+        Self {
+            bump,
+            reservation,
+            large: RefCell::default(),
+            #[cfg(fuzzing)]
+            apart: RefCell::default(),
+            used: Cell::new(0),
+            roomy_resets: 0,
+        }
     }
 
     /// `len` zeros. Buffers of 256 bytes or more begin on a cache line.
@@ -114,7 +130,8 @@ impl Scratch {
     /// Forgets all that was put in. Space that an outsized sample needed is given back in time.
     #[inline]
     pub fn reset(&mut self) {
-        let (used, capacity) = (self.used.take(), self.bump.allocated_bytes());
+        let (used, bumped) = (self.used.take(), self.bump.allocated_bytes());
+        let capacity = bumped + self.large.get_mut().size();
         if used == 0 && capacity <= KEPT {
             return;
         }
@@ -123,10 +140,11 @@ impl Scratch {
         if self.roomy_resets > PATIENCE {
             let budget = Arc::clone(self.reservation.get_mut().budget());
             *self = Self::within(&budget);
-            return trim_heap();
+            return;
         }
+        self.large.get_mut().reset();
         self.bump.reset();
-        if self.bump.allocated_bytes() != capacity {
+        if self.bump.allocated_bytes() != bumped {
             self.settle();
         }
     }
@@ -136,7 +154,15 @@ impl Scratch {
         let layout = Layout::array::<T>(len)
             .and_then(|layout| layout.align_to(if layout.size() >= 256 { 64 } else { 1 }))
             .map_err(|_| OutOfMemory { wanted: u64::MAX })?;
-        let start = self.bump.try_alloc_layout(layout).or_else(|_| self.grow(layout))?;
+        #[cfg(fuzzing)]
+        if layout.size() > 0 {
+            return Ok(self.apart.borrow_mut().push_mut(Apart::new(layout)).0.cast());
+        }
+        let start = if layout.size() >= LARGE && layout.align() == 64 {
+            self.large.borrow_mut().take(layout.size(), self.reservation.borrow().budget())?
+        } else {
+            self.bump.try_alloc_layout(layout).or_else(|_| self.grow(layout))?
+        };
         self.used.set(self.used.get() + layout.size());
         Ok(start.cast())
     }
@@ -168,5 +194,29 @@ impl Scratch {
         let held = self.bump.allocated_bytes();
         self.bump.set_allocation_limit(Some(held));
         self.reservation.borrow_mut().resize(held).ok();
+    }
+}
+
+#[cfg(fuzzing)]
+#[derive(Debug)]
+struct Apart(NonNull<u8>, Layout);
+
+// SAFETY: it owns its allocation.
+#[cfg(fuzzing)]
+unsafe impl Send for Apart {}
+
+#[cfg(fuzzing)]
+impl Apart {
+    fn new(layout: Layout) -> Self {
+        // SAFETY: the layout is not empty.
+        Self(NonNull::new(unsafe { std::alloc::alloc(layout) }).expect("out of memory"), layout)
+    }
+}
+
+#[cfg(fuzzing)]
+impl Drop for Apart {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it with this layout.
+        unsafe { std::alloc::dealloc(self.0.as_ptr(), self.1) }
     }
 }
