@@ -18,14 +18,15 @@ from .runner import Runner, Turn
 
 PEERS = ["mlx-data", "dali", "opencv", "torchvision.io"]
 STOCK = "pillow"
-SMALL_PEERS = ["dataloader", "dataloader, 0 workers"]
+WITH_TORCH = "flatbatch, torch"
+SMALL_PEERS = ["dataloader", "dataloader, 0 workers", "dataloader, whole batches"]
 SETS = ["photos", "quality-85", "12-megapixel", "small-records"]
 
 
 def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
     """Who runs, and which of them the ratios are against."""
     if photo_set == "small-records":
-        return ["flatbatch", *SMALL_PEERS, "dataloader, whole batches"], SMALL_PEERS
+        return ["flatbatch", *SMALL_PEERS], SMALL_PEERS
     names = ["flatbatch"]
     if recipe == "train":
         names += ["flatbatch, first epoch", "flatbatch, 1 thread"]
@@ -72,6 +73,8 @@ def report(turns: dict[str, list[Turn]], peers: list[str], pss: dict[str, int]) 
             against,
         )
         print("|", " | ".join(map(str, cells)), f"| {lead:.2f} |", flush=True)
+    if WITH_TORCH in pss:
+        print(f"\nWith torch imported, flatbatch peaks at {pss[WITH_TORCH]} MiB.")
     return rates
 
 
@@ -95,7 +98,7 @@ def main() -> None:
                 job = Job(recipe, str(folder), temporary, arguments.threads, batch_size)
                 names, peers = entrants(photo_set, recipe)
                 turns = race(names, job, arguments.rounds, arguments.seconds)
-                weighed = ["flatbatch", *PEERS, STOCK] * (
+                weighed = ["flatbatch", WITH_TORCH, *PEERS, STOCK] * (
                     (photo_set, recipe) == ("photos", "train")
                 )
                 pss = {name: peak_pss(name, job) for name in weighed}

@@ -53,7 +53,11 @@ def normalised(batches: Iterable[Any], channels_last: bool) -> Iterator[Any]:
 
 
 def flatbatch(
-    job: Job, first_epoch: bool = False, draft: bool = False, threads: int = 0
+    job: Job,
+    first_epoch: bool = False,
+    draft: bool = False,
+    tensors: Any = "numpy",
+    threads: int = 0,
 ) -> Iterator[Any]:
     import flatbatch as fb
 
@@ -73,7 +77,7 @@ def flatbatch(
             shuffle=True,
             drop_last=True,
             threads=threads,
-            tensors="numpy",
+            tensors=tensors,
         )
 
     # Every epoch is a first one here, and pays for its index, its threads and its fresh memory.
@@ -237,6 +241,7 @@ LOADERS: dict[str, Callable[[Job], Iterator[Any]]] = {
     "flatbatch, first epoch": partial(flatbatch, first_epoch=True),
     "flatbatch, 1 thread": partial(flatbatch, threads=1),
     "flatbatch, draft": partial(flatbatch, draft=True),
+    "flatbatch, torch": partial(flatbatch, tensors="torch"),
     "pillow": pillow,
     "torchvision.io": torchvision_io,
     "opencv": opencv,

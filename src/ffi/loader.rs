@@ -22,7 +22,7 @@ use crate::types::{Result, json};
 /// Makes batches on its own threads, ahead of their use. After `fork`, the child's calls fail
 /// with `FLATBATCH_ERROR_USAGE`, and its release does nothing to the parent.
 pub struct flatbatch_loader {
-    loader: Loader,
+    pub(super) loader: Loader,
     names: Arc<[CString]>,
     quiet: bool,
 }

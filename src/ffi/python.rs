@@ -1,4 +1,4 @@
-//! DLPack capsules for the Python package. These are private to it, and not in the header.
+//! Functions that are private to the Python package, and not in the header.
 //!
 //! A capsule's destructor must be native code: one made with ctypes fails when it runs while an
 //! exception is in flight. The library does not link to Python, which lends it three functions.
@@ -6,9 +6,11 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use super::batch::flatbatch_batch;
 use super::dlpack::{DLManagedTensor, DLManagedTensorVersioned, Managed, delete};
+use super::loader::flatbatch_loader;
 
 type Object = *mut c_void;
 type New = unsafe extern "C" fn(*mut c_void, *const c_char, unsafe extern "C" fn(Object)) -> Object;
@@ -39,6 +41,16 @@ pub extern "C" fn flatbatch_python_init(
 ) {
     if let (Some(new), Some(is_valid), Some(get_pointer)) = (new, is_valid, get_pointer) {
         CAPSULES.get_or_init(|| (new, is_valid, get_pointer));
+    }
+}
+
+/// Waits for a batch without taking it. Python raises `KeyboardInterrupt` as a call returns, and
+/// would lose a batch that the call had taken.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_wait(loader: *const flatbatch_loader, milliseconds: u32) {
+    // SAFETY: the caller passes null or a live loader.
+    if let Some(own) = unsafe { loader.as_ref() } {
+        own.loader.wait(Duration::from_millis(milliseconds.into()));
     }
 }
 

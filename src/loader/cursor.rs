@@ -83,7 +83,7 @@ impl Cursor {
     }
 
     pub fn restore(&mut self, position: Position) {
-        self.choose(self.schedule.settle(position), Choice::Restored);
+        self.choose(position, Choice::Restored);
     }
 
     fn choose(&mut self, position: Position, choice: Choice) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::queue::{Flight, Job, Mishaps, Queue};
 use super::threads::Threads;
-use super::{CpuSeconds, Stats, worker};
+use super::{CpuSeconds, Stats, siblings, worker};
 use crate::Dataset;
 use crate::batch::{Batch, Pool, Schema};
 use crate::order::{Permutation, Position, Schedule, Tail};
@@ -34,6 +34,22 @@ pub(super) struct Shared {
     pub cpu_nanos: [AtomicU64; 4],
 }
 
+impl Shared {
+    /// Waits until a batch has landed or the workers have gone idle, or for less.
+    pub fn wait<'q>(
+        &self,
+        mut queue: MutexGuard<'q, Queue>,
+        deadline: Option<Instant>,
+    ) -> MutexGuard<'q, Queue> {
+        let time =
+            deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+        queue.waiting += 1;
+        queue = self.progress.wait_timeout(queue, time).unwrap_or_else(PoisonError::into_inner).0;
+        queue.waiting -= 1;
+        queue
+    }
+}
+
 pub(super) struct Engine {
     shared: Arc<Shared>,
     threads: Threads,
@@ -42,11 +58,11 @@ pub(super) struct Engine {
 
 impl Engine {
     pub fn new(spec: &Spec, schedule: Schedule) -> Result<Self> {
-        let (plan, settings) = (Plan::new(spec)?, spec.settings.clone());
+        let (settings, budget) = (spec.settings.clone(), spec.settings.budget());
+        let plan = Plan::new(spec, &budget)?;
         let most = if schedule.tail == Tail::Pad { u64::MAX } else { schedule.records };
         let rows = schedule.batch_size.min(most) as usize;
-        let (schema, budget) =
-            (Schema::new(plan.columns(), rows, settings.channels_last)?, settings.budget());
+        let schema = Schema::new(plan.columns(), rows, settings.channels_last)?;
         let (batch, limit) = (schema.fixed_bytes(), budget.limit());
         if batch > limit {
             let (batch, limit) = (ByteSize(batch), ByteSize(limit));
@@ -75,6 +91,9 @@ impl Engine {
             closed: AtomicBool::new(false),
             cpu_nanos: Default::default(),
         });
+        if shared.settings.memory_limit.is_none() {
+            siblings::join(&shared);
+        }
         let for_workers = Arc::clone(&shared);
         let threads = Threads::start(workers, move || worker::serve(&for_workers))?;
         Ok(Self { shared, threads, memory_planned })
@@ -120,12 +139,15 @@ impl Engine {
                 None if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
                     return Ok(None);
                 }
-                None => queue = self.wait(queue, deadline),
+                None => queue = self.shared.wait(queue, deadline),
                 Some(Err(error)) if error.kind() == ErrorKind::MemoryLimit => {
                     queue.cancel();
                     if !queue.throttle.tighten() {
                         return Err(self.out_of_memory(error));
                     }
+                    drop(queue);
+                    siblings::of(&self.shared).iter().for_each(|other| siblings::make_room(other));
+                    queue = lock(&self.shared.queue);
                 }
                 Some(outcome) => {
                     queue.throttle.relax();
@@ -135,6 +157,15 @@ impl Engine {
                     return outcome.map(Some);
                 }
             }
+        }
+    }
+
+    /// Waits until [`fetch`](Self::fetch) may have something, without taking it.
+    pub fn wait(&self, time: Duration) {
+        let queue = lock(&self.shared.queue);
+        let pending = queue.flights.front().map_or(queue.busy > 0, |first| first.outcome.is_none());
+        if pending {
+            drop(self.shared.wait(queue, Some(Instant::now() + time)));
         }
     }
 
@@ -185,7 +216,6 @@ impl Engine {
         if queue.flights.is_empty() && queue.throttle.is_retrying() {
             queue.scratches.clear();
             self.pool().release_spares();
-            sys::trim_heap();
         }
         let launched = self.launch(queue, position, queue.throttle.depth.max(1));
         let Some(first) = queue.flights.front_mut() else {
@@ -231,29 +261,15 @@ impl Engine {
         Ok(())
     }
 
-    fn wait<'q>(
-        &self,
-        mut queue: MutexGuard<'q, Queue>,
-        deadline: Option<Instant>,
-    ) -> MutexGuard<'q, Queue> {
-        let time =
-            deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
-        queue.consumer_waits = true;
-        queue = self
-            .shared
-            .progress
-            .wait_timeout(queue, time)
-            .unwrap_or_else(PoisonError::into_inner)
-            .0;
-        queue.consumer_waits = false;
-        queue
-    }
-
     fn out_of_memory(&self, error: Error) -> Error {
         let (limit, held) = (ByteSize(self.pool().budget().limit()), self.pool().held());
         let batches = if held == 1 { "batch is" } else { "batches are" };
         let cause =
             format!("{}, beyond the memory_limit of {limit}; {held} {batches} held", error.cause());
+        let cause = match siblings::of(&self.shared).iter().map(|s| s.pool.budget().used()).sum() {
+            0 => cause,
+            bytes => format!("{cause}, and other loaders have {} of that limit", ByteSize(bytes)),
+        };
         let remedy = match held {
             0 => "Raise memory_limit, or lower batch_size.",
             _ => {

@@ -4,6 +4,7 @@ mod builder;
 mod cursor;
 mod engine;
 mod queue;
+mod siblings;
 pub(crate) mod skips;
 mod state;
 mod stats;
@@ -177,6 +178,15 @@ impl Loader {
             Ok(Next::Batch(batch, warnings))
         });
         admitted.inspect_err(|_| front.cursor.fail())
+    }
+
+    /// Waits for the batch that [`next`](Self::next) timed out on, but leaves it there.
+    pub(crate) fn wait(&self, time: Duration) {
+        let begun = Instant::now();
+        if !self.pool().forked() {
+            self.engine.wait(time);
+            lock(&self.front).waited += begun.elapsed();
+        }
     }
 
     fn front(&self) -> Result<MutexGuard<'_, Front>> {

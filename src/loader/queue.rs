@@ -58,7 +58,8 @@ pub(super) struct Queue {
     pub scratches: Vec<Scratch>,
     pub busy: usize,
     pub asleep: usize,
-    pub consumer_waits: bool,
+    /// The threads that wait for progress.
+    pub waiting: usize,
     pub throttle: Throttle,
 }
 
@@ -71,7 +72,7 @@ impl Queue {
             scratches: Vec::with_capacity(workers),
             busy: 0,
             asleep: 0,
-            consumer_waits: false,
+            waiting: 0,
             throttle: Throttle::new(depth, workers),
         }
     }

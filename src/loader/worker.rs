@@ -102,7 +102,7 @@ impl<'s> Worker<'s> {
         }
         queue.scratches.push(scratch);
         queue.busy -= 1;
-        if queue.consumer_waits && (landed || queue.busy == 0) {
+        if queue.waiting > 0 && (landed || queue.busy == 0) {
             progress.notify_all();
         }
         queue

@@ -7,7 +7,8 @@ use super::value::Value;
 use crate::types::{Result, ValueType};
 
 /// Shows an op its input for each of a dataset's first records.
-pub type Examples<'e> = dyn FnMut(&mut dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>)) + 'e;
+pub type Examples<'e> = dyn FnMut(&mut Visit<'_>) -> Result<()> + 'e;
+pub type Visit<'v> = dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>) -> Result<()> + 'v;
 
 /// A step from one value to another, run on the loader's threads.
 ///
@@ -68,8 +69,8 @@ pub trait Op: Send + Sync + 'static {
 
     /// An op to use instead, where the type of the result depends on the data.
     #[doc(hidden)]
-    fn fitted(&self, _examples: &mut Examples<'_>) -> Option<Arc<dyn Op>> {
-        None
+    fn fitted(&self, _examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+        Ok(None)
     }
 }
 

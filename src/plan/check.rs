@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::expr::{Expr, Node};
 use super::{Action, Output, Plan, Spec, Step};
-use crate::sys::Simd;
+use crate::sys::{Budget, Simd};
 use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
 use crate::{Dataset, Op};
 
 impl Plan {
-    pub fn new(spec: &Spec) -> Result<Self> {
+    pub fn new(spec: &Spec, budget: &Arc<Budget>) -> Result<Self> {
         if spec.columns.is_empty() {
             return Err(Error::spec("there are no columns").remedy("Ask for at least one."));
         }
@@ -25,6 +25,7 @@ impl Plan {
             fields: Vec::new(),
             channels_last: spec.settings.channels_last,
             simd: Simd::chosen(),
+            budget: Arc::clone(budget),
         };
         let mut planned = HashMap::new();
         for (name, expr) in &spec.columns {
@@ -105,7 +106,7 @@ impl Plan {
         let checked = |op: &Arc<dyn Op>| op.output(value_type).map_err(|error| error.at(&place));
         checked(op)?;
         let op = op
-            .fitted(&mut |visit| self.show_examples(input, visit))
+            .fitted(&mut |visit| self.show_examples(input, visit))?
             .unwrap_or_else(|| Arc::clone(op));
         let value_type = checked(&op)?;
 

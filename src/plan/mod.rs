@@ -15,7 +15,7 @@ pub(crate) use settings::Settings;
 pub(crate) use spec::Spec;
 
 use crate::storage::CheckpointStore;
-use crate::sys::Simd;
+use crate::sys::{Budget, Simd};
 use crate::types::ValueType;
 use crate::{Dataset, Op};
 
@@ -36,6 +36,7 @@ pub(crate) struct Plan {
     fields: Vec<usize>,
     channels_last: bool,
     simd: Simd,
+    budget: Arc<Budget>,
 }
 
 struct Step {

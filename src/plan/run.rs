@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Action, Output, Plan, Step};
 use crate::batch::Rows;
+use crate::ops::op::Visit;
 use crate::sys::Scratch;
 use crate::types::{
     Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, ValueType, keyed, panic_text,
@@ -86,17 +87,13 @@ impl Plan {
     }
 
     /// Calls `visit` with the value of `step` for each of the first records that is not bad.
-    pub(super) fn show_examples(
-        &self,
-        step: usize,
-        visit: &mut dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>),
-    ) {
+    pub(super) fn show_examples(&self, step: usize, visit: &mut Visit<'_>) -> Result<()> {
         let input = |&step: &usize| match self.steps[step].action {
             Action::Apply { input, .. } => Some(input),
             _ => None,
         };
         let chain: Vec<_> = std::iter::successors(Some(step), input).collect();
-        let (mut scratch, stopwatch) = (Scratch::default(), Stopwatch::default());
+        let (mut scratch, stopwatch) = (Scratch::within(&self.budget), Stopwatch::default());
         for place in 0..self.data.len().min(EXAMPLES) {
             let ticket = Ticket { place, draws: 0, valid: true };
             let mut sample = self.sample(ticket, &scratch, &stopwatch);
@@ -105,11 +102,15 @@ impl Plan {
                 values[step] = self.compute(step, &values, ticket, &mut sample)?;
                 values[step].check(&self.steps[step].value_type)
             });
-            if computed.is_ok() {
-                visit(values[step], &mut sample);
+            // A bad record is left to its batch. Anything else would make the type depend on luck.
+            match computed.and_then(|()| visit(values[step], &mut sample)) {
+                Err(error) if error.kind() != ErrorKind::Data => {
+                    return Err(self.locate(error, At::Step(step), ticket));
+                }
+                _ => scratch.reset(),
             }
-            scratch.reset();
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -193,6 +194,7 @@ impl Plan {
             ErrorKind::Data => {
                 error.or_remedy("Fix or remove the record, or pass on_error=\"skip\".")
             }
+            ErrorKind::MemoryLimit => error.or_remedy("Raise memory_limit."),
             _ => error,
         }
     }

@@ -11,7 +11,7 @@ use super::dataset::Opened;
 use super::folder::Folder;
 use super::{Dataset, Selection};
 use crate::storage::Cache;
-use crate::types::{Error, ErrorKind, Result, json, keyed, unknown};
+use crate::types::{ByteSize, Error, ErrorKind, Result, json, keyed, unknown};
 
 const FORMATS: [&str; 1] = ["folder"];
 
@@ -40,6 +40,9 @@ struct SourceSpec {
     #[serde(default)]
     allow_empty: bool,
     select: Option<Value>,
+    /// It bounds fetched and unpacked shards, of which a folder has none.
+    #[serde(rename = "cache_limit")]
+    _cache_limit: Option<ByteSize>,
 }
 
 impl OpenOptions {

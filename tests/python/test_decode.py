@@ -221,3 +221,18 @@ def test_draft_stays_close_and_is_unmoved_by_other_views(orientation):
         assert 0 < np.abs(alone.astype(int) - wanted).mean() < 3
         np.testing.assert_array_equal(load([file], (view, draft.resize(1000), view))[0], alone)
     np.testing.assert_array_equal(load([file], draft)[0], pillow(file, exif=True))
+
+
+@pytest.mark.parametrize("most", [1, 100, 254, 255, 1000, 65535])
+def test_pnm_samples_are_scaled_as_in_pillow(most):
+    stored = np.linspace(0, most, 3000).astype(">u2" if most > 255 else "u1")
+    file = b"P6 1000 1 %d\n" % most + stored.tobytes()
+    np.testing.assert_array_equal(decode(file), pillow(file))
+    np.testing.assert_array_equal(decode(file, mode="raw"), stored.reshape(1000, 1, 3).T)
+
+
+def test_kinds_that_a_library_would_misread_are_refused():
+    pam = b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 1\nMAXVAL 65535\nENDHDR\n\x12\x34"
+    for file in (pam, encoded(picture(9, 9).convert("PA"), "TIFF")):
+        with pytest.raises(fb.DataError, match="cannot decode"):
+            decode(file)

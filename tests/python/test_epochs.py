@@ -161,3 +161,11 @@ def test_a_state_holds_at_another_batch_size_and_through_set_epoch():
     for other in (numbers(51), numbers(50, seed=1), numbers(50, shuffle=False)):
         with pytest.raises(fb.SpecError, match="another dataset"):
             other.load_state_dict(first.state_dict())
+
+
+def test_a_restored_epoch_with_no_step_left_is_not_run_again():
+    first, second = numbers(100, 10, drop_last=True), numbers(100, 20, drop_last=True)
+    assert len(flat(itertools.islice(first, 9))) == 90
+    second.load_state_dict(first.state_dict())
+    second.set_epoch(0)
+    assert (flat(second), flat(second)) == ([], flat(first))

@@ -165,3 +165,17 @@ next(iter(loader))
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert done.returncode == -signal.SIGINT
     assert done.stderr.endswith(b"KeyboardInterrupt\n")
+
+
+def test_a_wait_that_is_interrupted_loses_no_batch(photos):
+    columns = PHOTO.resize((700, 700)).resize((8, 8)), "_index"
+    loader = fb.Loader(fb.open(photos), columns, 8, threads=1, prefetch=0, tensors="numpy")
+    batches, before = iter(loader), signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for first in range(0, 40, 8):
+        # The signal comes long before the batch, and Python acts on it when the wait returns.
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.0005)
+            next(batches)
+        assert loader.state_dict()["offset"] == first
+        assert next(batches)[1][0] == first
+    signal.signal(signal.SIGALRM, before)

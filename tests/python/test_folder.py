@@ -137,3 +137,18 @@ def test_a_dataset_travels_to_another_process(photos):
     assert (
         subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(data)) == b"2\n"
     )
+
+
+def test_a_pickle_names_the_same_folder_from_anywhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(folder(tmp_path, "data/1.jpg", "other/data/2.jpg"))
+    data = fb.open("data").select([0])
+    monkeypatch.chdir("other")
+    assert load(pickle.loads(pickle.dumps(data)), "path") == ["1.jpg"]
+
+
+def test_a_broken_link_is_warned_of_and_noticed_once_it_works(tmp_path):
+    (folder(tmp_path, "data/a/1.jpg", "data/c/1.jpg") / "data/b").symlink_to("../disk/b")
+    with pytest.warns(UserWarning, match="data/b leads nowhere"):
+        assert fb.open(tmp_path / "data").classes == ["a", "c"]
+    folder(tmp_path, "disk/b/1.jpg")
+    assert fb.open(tmp_path / "data").classes == ["a", "b", "c"]

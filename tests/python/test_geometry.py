@@ -167,3 +167,9 @@ def test_the_layout_follows_from_the_plan_and_not_from_the_batch():
     assert isinstance(free, fb.Ragged)
     assert short.shapes.tolist() == [[3, 10, 15]] * 2
     np.testing.assert_array_equal(np.stack(short.tolist()), fixed)
+
+
+def test_pillows_constants_name_filters_as_in_torchvision():
+    image = picture(30, 20)
+    pixels = load([encoded(image)], PHOTO.resize((7, 9), Image.BICUBIC))[0]
+    np.testing.assert_array_equal(pixels, chw(image.resize((9, 7), Image.BICUBIC)))

@@ -1,11 +1,14 @@
 """Kept batches and columns stay valid, and cost about their bytes."""
 
 import itertools
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
 import pytest
-from conftest import PHOTO, encoded, picture
+from conftest import PHOTO, encoded, picture, write_files
 
 import flatbatch as fb
 
@@ -99,3 +102,51 @@ def test_outsized_records_take_turns_and_their_memory_is_given_back():
     tight = fb.Loader(data, image, 8, memory_limit="5MiB", on_error="skip")
     with pytest.raises(fb.MemoryLimitError, match=r"decode_image\): record \d.*memory_limit"):
         next(iter(tight))
+
+
+def run_measured(script, **environment):
+    start = """
+import flatbatch as fb
+def mib(name):
+    return next(int(l.split()[1]) for l in open("/proc/self/status") if l.startswith(name)) / 1024
+"""
+    subprocess.run([sys.executable, "-c", start + script], check=True, env=os.environ | environment)
+
+
+@pytest.mark.parametrize(("format", "options"), [("PNG", {}), ("JPEG", {"progressive": True})])
+def test_the_process_itself_stays_under_the_limit(format, options, tmp_path):
+    file = encoded(picture(20, 20).resize((2000, 2000), 0), format, **options)
+    write_files(tmp_path, {f"{index}.png": file for index in range(24)})
+    run_measured(f"""
+image, before = fb.field("image").decode_image().resize((8, 8)), mib("VmHWM")
+data = fb.open({str(tmp_path)!r})
+list(fb.Loader(data, image, 4, threads=4, memory_limit="40MiB", tensors="numpy"))
+assert 20 < mib("VmHWM") - before < 40 + 4, mib("VmHWM") - before
+""")
+
+
+def test_an_idle_loader_makes_room_for_one_that_shares_its_limit():
+    run_measured(
+        """
+import numpy as np
+limit = fb.Loader(fb.range(1), "_index", tensors="numpy").stats()["memory_limit"]
+data = fb.from_columns({"x": np.ones((1, limit // 4 - 8192), np.uint8)}).select([0] * 6)
+train, validation = (fb.Loader(data, "x", tensors="numpy") for _ in range(2))
+for loader in (train, validation) * 2:
+    assert sum(batch[0, -1] for batch in loader) == 6
+kept = [next(iter(train)) for _ in range(4)]
+try:
+    next(iter(validation))
+except fb.MemoryLimitError as error:
+    assert "other loaders have" in str(error)
+else:
+    raise AssertionError
+""",
+        LOCAL_WORLD_SIZE="500",
+    )
+
+
+def test_looking_at_raw_images_stays_within_the_limit():
+    data = fb.from_columns({"image": [encoded(picture(20, 20).resize((2000, 2000), 0))]})
+    with pytest.raises(fb.MemoryLimitError, match=r"(?s)record 0.*Raise memory_limit"):
+        fb.Loader(data, fb.field("image").decode_image("raw"), memory_limit="4MiB")

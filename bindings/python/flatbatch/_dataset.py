@@ -34,6 +34,7 @@ class Dataset:
         described = _native.dataset_describe(self._handle)
         self._records: int = described["records"]
         self._warnings: list[str] = described["warnings"]
+        self._opened_in = ""
         self.fields: dict[str, str] = described["fields"]
         self.classes: list[str] = described["classes"]
 
@@ -53,6 +54,9 @@ class Dataset:
         source = _native.dataset_source(self._handle)
         if source is None:
             raise TypeError("a dataset in memory cannot be pickled: make it in each process")
+        for key in ("path", "cache_dir"):
+            if key in source:
+                source[key] = os.path.join(self._opened_in, os.path.expanduser(source[key]))
         return open_source, (source,)
 
     def select(self, which: builtins.range | slice | Iterable[int] | Iterable[bool]) -> Dataset:
@@ -67,7 +71,7 @@ class Dataset:
             bounds = which.start, which.stop, which.step
             if max(map(abs, bounds)) >= 2**63:
                 raise SpecError(f"{which} is outside a dataset of {len(self)} records.")
-            return Dataset(_native.dataset_select_range, self._handle, *bounds)
+            return self._selected(_native.dataset_select_range, *bounds)
         is_array = hasattr(which, "__array__") or not isinstance(which, Iterable)
         places = np.asarray(which if is_array else list(which))
         if places.ndim != 1 or (places.size and places.dtype.kind not in "iub"):
@@ -81,12 +85,18 @@ class Dataset:
             places = np.flatnonzero(places)
         places = places.astype(np.int64)
         places[(places < 0) & (places >= -len(self))] += len(self)
-        return Dataset(_native.dataset_select, self._handle, places.ctypes.data, len(places))
+        return self._selected(_native.dataset_select, places.ctypes.data, len(places))
+
+    def _selected(self, select: Callable[..., int], *arguments: int) -> Dataset:
+        selected = Dataset(select, self._handle, *arguments)
+        selected._opened_in = self._opened_in
+        return selected
 
 
 def open_source(source: Any) -> Dataset:
     """Opens the ``source`` of a spec."""
     data = Dataset(_native.dataset_open, encode(source))
+    data._opened_in = os.getcwd()
     for warning in data._warnings:
         warnings.warn(warning, stacklevel=3)
     return data
@@ -96,6 +106,7 @@ def open(
     path: str | os.PathLike[str],
     format: str | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
+    cache_limit: int | str | None = None,
     **options: Any,
 ) -> Dataset:
     """Opens a dataset where it lies. Nothing is written to it or beside it.
@@ -108,11 +119,11 @@ def open(
         format: ``"folder"``. By default it is detected.
         cache_dir: Where indexes and checkpoints go, instead of ``FLATBATCH_CACHE`` or the XDG
             cache.
+        cache_limit: A bound on shards that are fetched or unpacked. A folder has none.
         **options: ``allow_empty=True`` lets a class folder have no image.
     """
-    return open_source(
-        plain({"path": path, "format": format, "cache_dir": cache_dir, **options}, "open")
-    )
+    options |= {"format": format, "cache_dir": cache_dir, "cache_limit": cache_limit}
+    return open_source(plain({"path": path, **options}, "open"))
 
 
 def range(n: int) -> Dataset:

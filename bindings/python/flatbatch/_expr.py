@@ -11,6 +11,7 @@ from ._json import plain
 Size = int | Sequence[int]
 Interpolation = Literal["bilinear", "bicubic", "nearest"]
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
+PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 
 def field(name: str, *alternatives: str) -> Expr:
@@ -35,7 +36,11 @@ class Expr:
         self._fields, self._input, self._op = fields, before, op
 
     def _then(self, op: str, **arguments: Any) -> Expr:
-        return Expr(self._fields, self, {"op": op, **plain(arguments, op)})
+        arguments = plain(arguments, op)
+        if isinstance(arguments.get("interpolation"), int):
+            number = arguments["interpolation"]
+            arguments["interpolation"] = PILLOW_FILTERS.get(number, f"Pillow's filter {number}")
+        return Expr(self._fields, self, {"op": op, **arguments})
 
     def __repr__(self) -> str:
         if self._input is None:

@@ -36,4 +36,9 @@ def plain(value: Any, name: str) -> Any:
 
 
 def encode(value: Any) -> bytes:
-    return json.dumps(value).encode()
+    try:
+        return json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        near = error.object[max(error.start - 40, 0) : error.end + 20]
+        message = f"a name is not UTF-8, in {near!r}.\nRename it, or reach it through a link."
+        raise SpecError(message) from None

@@ -249,9 +249,9 @@ class _Pass:
                 "a later pass over this loader has begun, which ended this one.\n"
                 "Make a loader for each pass that is to run at the same time."
             )
-        batch, status = _native.BatchHandle(), _native.TIMEOUT
-        while status == _native.TIMEOUT:
-            status = _native.loader_next(loader._handle, WAIT_MS, byref(batch))
+        batch = _native.BatchHandle()
+        while (status := _native.loader_next(loader._handle, 0, byref(batch))) == _native.TIMEOUT:
+            _native.wait(loader._handle, WAIT_MS)
         if status == _native.END_OF_EPOCH:
             self._loader = None
             raise StopIteration

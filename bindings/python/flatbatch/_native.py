@@ -148,6 +148,7 @@ loader_errors = _telling("loader_errors")
 loader_close = _fallible(_waiting, "loader_close", _p)
 batch_describe = _fallible(_quick, "batch_describe", _p, _p)
 batch_warning = _fallible(_quick, "batch_warning", _p, c_size_t, _p)
+wait = _declare(_waiting, "python_wait", None, _p, ctypes.c_uint32)
 capsule = _declare(_quick, "python_capsule", ctypes.py_object, _p, c_size_t, c_int32, c_int32)
 
 _declare(_quick, "python_init", None, _p, _p, _p)(

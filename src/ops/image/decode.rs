@@ -97,21 +97,21 @@ impl Op for DecodeImage {
         true
     }
 
-    fn fitted(&self, examples: &mut Examples<'_>) -> Option<Arc<dyn Op>> {
+    fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
         if self.mode != Mode::Raw {
-            return None;
+            return Ok(None);
         }
         let (mut channels, mut dtype) = (Vec::new(), DType::U8);
         examples(&mut |value, sample| {
             let (mode, max_pixels) = (Mode::Raw, self.max_pixels.unwrap_or(u64::MAX));
             let options = Options { mode, max_pixels, ..Options::default() };
-            if let Ok(image) = value.as_bytes().and_then(|f| formats::decode(f, &options, sample)) {
-                channels.push(image.channels());
-                dtype = if image.dtype() == DType::U16 { DType::U16 } else { dtype };
-            }
-        });
+            let image = formats::decode(value.as_bytes()?, &options, sample)?;
+            channels.push(image.channels());
+            dtype = if image.dtype() == DType::U16 { DType::U16 } else { dtype };
+            Ok(())
+        })?;
         channels.dedup();
         let raw_channels = channels.first().copied().filter(|_| channels.len() == 1);
-        Some(Arc::new(Self { dtype: self.dtype.or(Some(dtype)), raw_channels, ..self.clone() }))
+        Ok(Some(Arc::new(Self { dtype: self.dtype.or(Some(dtype)), raw_channels, ..self.clone() })))
     }
 }

@@ -22,7 +22,7 @@ mod section {
     pub const CLASSES: usize = 2;
     /// The number of each class's first record.
     pub const CLASS_STARTS: usize = 3;
-    /// Every folder that was listed.
+    /// Every folder that was listed, and every broken link that might lead to one.
     pub const FOLDERS: usize = 4;
     /// The stamp of each of those, which changes when an entry comes or goes.
     pub const STAMPS: usize = 5;
@@ -42,14 +42,15 @@ fn names(section: &[u8]) -> impl Iterator<Item = &[u8]> {
     section.split_inclusive(|&byte| byte == 0).map(|name| &name[..name.len() - 1])
 }
 
+fn watched(index: &Index) -> impl Iterator<Item = (&OsStr, u64)> {
+    let names = names(index.bytes(section::FOLDERS)).map(OsStr::from_bytes);
+    names.zip(index.words(section::STAMPS).iter().copied())
+}
+
 impl Folder {
     pub fn open(root: PathBuf, cache: &Cache, key: u64) -> Result<Self> {
         let fresh = |index: &Index| {
-            let mut folders =
-                names(index.bytes(section::FOLDERS)).zip(index.words(section::STAMPS));
-            folders.all(|(name, &stamp)| {
-                walk::stamp(&root.join(OsStr::from_bytes(name))) == Some(stamp)
-            })
+            watched(index).all(|(name, stamp)| walk::stamp(&root.join(name)) == stamp)
         };
         let index =
             Index::open_or_build(cache, key, VERSION, fresh, |index| walk::walk(&root, index))?;
@@ -84,6 +85,10 @@ impl Folder {
             warnings.push(format!(
                 "{root} has {loose} image(s) outside its class folders, which are left out."
             ));
+        }
+        if let Some((link, _)) = watched(&self.index).find(|&(_, stamp)| stamp == walk::MISSING) {
+            let link = link.display();
+            warnings.push(format!("The link {root}/{link} leads nowhere. If it is a class, later labels are off by one."));
         }
         let splits = ["train", "training", "val", "valid", "validation", "test", "testing"];
         if classes.len() > 1 && classes.iter().all(|class| splits.contains(&class.as_str())) {

@@ -25,6 +25,9 @@ pub(super) const EXTENSIONS: [&str; 20] = [
 /// Folders that tools leave behind, besides those whose names begin with a dot.
 const LITTER: [&[u8]; 3] = [b"__MACOSX", b"__pycache__", b"lost+found"];
 
+/// The stamp of a link that leads nowhere, such as to a folder on a disk that is not mounted.
+pub(super) const MISSING: u64 = 0;
+
 type Writer = IndexWriter<{ section::COUNT }>;
 
 /// Writes the index of `root`.
@@ -62,8 +65,8 @@ pub(super) fn walk(root: &Path, index: &mut Writer) -> Result<()> {
 }
 
 /// A number that changes when a folder gains, loses or renames an entry.
-pub(super) fn stamp(folder: &Path) -> Option<u64> {
-    fs::metadata(folder).ok().as_ref().map(stamp_of)
+pub(super) fn stamp(folder: &Path) -> u64 {
+    fs::metadata(folder).as_ref().map_or(MISSING, stamp_of)
 }
 
 fn stamp_of(folder: &Metadata) -> u64 {
@@ -103,8 +106,7 @@ impl Walk<'_> {
         let failed = |why: io::Error| Error::io(format!("cannot list {}", folder.display()), &why);
         let metadata = fs::metadata(&folder).map_err(failed)?;
         let_settle(&metadata);
-        self.index.push(section::FOLDERS, &[relative, b"\0"].concat());
-        self.index.push_word(section::STAMPS, stamp_of(&metadata));
+        self.watch(relative, stamp_of(&metadata));
 
         let mut listing = Listing::default();
         for entry in fs::read_dir(&folder).map_err(failed)? {
@@ -114,7 +116,7 @@ impl Walk<'_> {
             if name.starts_with(b".") || LITTER.contains(&name) {
                 continue;
             }
-            // A broken link stays a link, and is listed so that reading it gives an error.
+            // A broken link stays a link, and if it names an image, reading it gives an error.
             if let Some(target) =
                 kind.is_symlink().then(|| fs::metadata(entry.path()).ok()).flatten()
             {
@@ -126,11 +128,20 @@ impl Walk<'_> {
             } else if (kind.is_file() || kind.is_symlink()) && is_image(name) {
                 listing.images.push((listing.names.len(), listing.names.len() + name.len()));
                 listing.names.extend_from_slice(name);
+            } else if kind.is_symlink() {
+                let link = Path::new(OsStr::from_bytes(relative)).join(entry.file_name());
+                self.watch(link.as_os_str().as_bytes(), MISSING);
             }
         }
         listing.folders.sort_unstable();
         listing.images.sort_unstable_by_key(|&(start, end)| &listing.names[start..end]);
         Ok(listing)
+    }
+
+    /// Makes the index stale once `relative` has another stamp.
+    fn watch(&mut self, relative: &[u8], stamp: u64) {
+        self.index.push(section::FOLDERS, &[relative, b"\0"].concat());
+        self.index.push_word(section::STAMPS, stamp);
     }
 
     fn add(&mut self, folder: &[u8], listing: &Listing) {

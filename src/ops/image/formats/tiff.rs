@@ -27,8 +27,15 @@ pub(super) fn decode<'a>(
 ) -> Result<Stored<'a>> {
     let (scratch, tag) =
         (sample.scratch, |tag: Tag| ifd::find(file, tag.to_u16()).map(|t| t.value));
-    if matches!(tag(Tag::Compression), Some(6 | 7)) {
-        return Err(refused("a JPEG-compressed TIFF"));
+    let lacking = match tag(Tag::Compression) {
+        Some(2 | 3) => Some("Group 3"),
+        Some(6 | 7) => Some("JPEG"),
+        Some(34925) => Some("LZMA"),
+        Some(50000) => Some("Zstandard"),
+        _ => None,
+    };
+    if let Some(compression) = lacking {
+        return Err(refused(format!("a {compression}-compressed TIFF")));
     }
     if tag(Tag::FillOrder) == Some(2) {
         return Err(refused("a TIFF whose bits are in reverse order"));
@@ -49,11 +56,16 @@ pub(super) fn decode<'a>(
             (Colour::palette(colours, [], scratch)?, bits)
         }
         ColorType::Gray(bits) if indexed.is_none() => (Colour::Gray, bits),
-        ColorType::Multiband { bit_depth, num_samples: 2 } => (Colour::GrayAlpha, bit_depth),
+        ColorType::Multiband { bit_depth, num_samples: 2 } if indexed.is_none() => {
+            (Colour::GrayAlpha, bit_depth)
+        }
         ColorType::RGB(bits) => (Colour::Rgb, bits),
         ColorType::RGBA(bits) if tag(Tag::ExtraSamples) != Some(1) => (Colour::Rgba, bits),
         ColorType::RGBA(_) => return Err(refused("a TIFF with premultiplied alpha")),
         ColorType::CMYK(bits) => (Colour::Cmyk, bits),
+        _ if indexed.is_some() => {
+            return Err(refused("a TIFF with a 16-bit palette, or one with alpha"));
+        }
         other => return Err(refused(format!("a TIFF of {other:?}"))),
     };
     let layout = decoder.image_buffer_layout().map_err(bad)?;
