@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::expr::{Expr, Node};
 use super::{Action, Output, Plan, Spec, Step};
-use crate::sys::Simd;
+use crate::sys::{Budget, Simd};
 use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
 use crate::{Dataset, Op};
 
 impl Plan {
-    pub fn new(spec: &Spec) -> Result<Self> {
+    pub fn new(spec: &Spec, budget: &Arc<Budget>) -> Result<Self> {
         if spec.columns.is_empty() {
             return Err(Error::spec("there are no columns").remedy("Ask for at least one."));
         }
@@ -20,18 +20,36 @@ impl Plan {
             early: Vec::new(),
             announced: Vec::new(),
             late: Vec::new(),
+            kept: 0,
             columns: Vec::new(),
             fields: Vec::new(),
             channels_last: spec.settings.channels_last,
             simd: Simd::chosen(),
+            budget: Arc::clone(budget),
         };
         let mut planned = HashMap::new();
         for (name, expr) in &spec.columns {
             let step = plan.add(expr, name, &mut planned)?;
             plan.announce(step);
-            plan.columns.push(Output { name: name.clone(), step });
+            plan.columns.push(Output { name: name.clone(), step, direct: None });
         }
+        plan.find_direct_columns();
         Ok(plan)
+    }
+
+    fn find_direct_columns(&mut self) {
+        for column in 0..self.columns.len() {
+            let step = self.columns[column].step;
+            let alone = self.columns.iter().filter(|other| other.step == step).count() == 1;
+            let steps = self.steps.iter().filter(|other| other.origin == step).count();
+            if let (Action::Read { field, .. }, true, 1) = (&self.steps[step].action, alone, steps)
+            {
+                self.columns[column].direct = Some(*field);
+                self.early.retain(|&early| early != step);
+                self.announced.retain(|&announced| announced != step);
+            }
+        }
+        self.kept = self.early.iter().chain(&self.late).max().map_or(0, |last| last + 1);
     }
 
     /// The step that gives `expr`. An expression that several columns share belongs to the first.
@@ -88,7 +106,7 @@ impl Plan {
         let checked = |op: &Arc<dyn Op>| op.output(value_type).map_err(|error| error.at(&place));
         checked(op)?;
         let op = op
-            .fitted(&mut |visit| self.show_examples(input, visit))
+            .fitted(&mut |visit| self.show_examples(input, visit))?
             .unwrap_or_else(|| Arc::clone(op));
         let value_type = checked(&op)?;
 

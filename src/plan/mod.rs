@@ -15,7 +15,7 @@ pub(crate) use settings::Settings;
 pub(crate) use spec::Spec;
 
 use crate::storage::CheckpointStore;
-use crate::sys::Simd;
+use crate::sys::{Budget, Simd};
 use crate::types::ValueType;
 use crate::{Dataset, Op};
 
@@ -29,11 +29,14 @@ pub(crate) struct Plan {
     /// Those of them whose images are then computed, once for each use.
     announced: Vec<usize>,
     late: Vec<usize>,
+    /// Only steps below this one need a place for their value.
+    kept: usize,
     columns: Vec<Output>,
     /// The stored fields that are read.
     fields: Vec<usize>,
     channels_last: bool,
     simd: Simd,
+    budget: Arc<Budget>,
 }
 
 struct Step {
@@ -58,6 +61,8 @@ enum Action {
 struct Output {
     name: String,
     step: usize,
+    /// The field that the step reads, if nothing else uses it. It is then read as it is stored.
+    direct: Option<usize>,
 }
 
 impl Plan {

@@ -1,7 +1,9 @@
 //! What the machine offers: memory, files, processors and their instructions.
 
 mod budget;
+mod expanse;
 mod file;
+mod frozen;
 mod hooks;
 mod machine;
 mod pages;
@@ -10,6 +12,7 @@ mod simd;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
 pub use file::{MappedFile, ReadBuffer, open_for_reading};
+pub use frozen::Frozen;
 pub(crate) use hooks::Hooks;
 pub use machine::{
     anonymous_memory, cores, local_ranks, memory, prefetch, thread_cpu_time, trim_heap,

@@ -1,5 +1,6 @@
 """``device=``: against a stand-in that reads late, and on a real GPU if there is one."""
 
+import gc
 import itertools
 import json
 import re
@@ -118,20 +119,25 @@ def test_an_error_comes_in_its_turn_and_the_loader_goes_on(gpu):
             next(batches)
 
 
-def test_ctrl_c_amid_the_copies_frees_no_slab_under_them(gpu, data, monkeypatch):
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_ctrl_c_amid_the_copies_loses_no_batch_and_frees_no_slab_under_them(gpu, data, goes_on):
     def interrupted(*arguments, **options):
         copied = LateGpu.to(gpu, *arguments, **options)
         if len(gpu.sent) == 2:
+            del gpu.to
             raise KeyboardInterrupt
         return copied
 
-    monkeypatch.setattr(gpu, "to", interrupted)
-    with (
-        fb.Loader(data, COLUMNS, 4, device="cuda") as loader,
-        pytest.raises(KeyboardInterrupt),
-    ):
-        next(iter(loader))
+    gpu.to = interrupted
+    with fb.Loader(data, COLUMNS, 4, device="cuda") as loader:
+        batches = iter(loader)
+        with pytest.raises(KeyboardInterrupt):
+            next(batches)
+        rest = list(batches) if goes_on else []
+        del batches
+    gc.collect()
     gpu.finish()
+    assert len(rest) == 10 * goes_on and all(map(is_right, rest))
     assert not gpu.faults and not gpu.pinned
 
 

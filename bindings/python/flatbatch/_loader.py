@@ -276,6 +276,7 @@ class _Pass:
     def __init__(self, loader: Loader) -> None:
         self._loader: Loader | None = loader
         self._number = 0
+        self._taken: _native.BatchHandle | None = None
         self._info = _native.BatchInfo(sizeof(_native.BatchInfo))
 
     def __iter__(self) -> _Pass:
@@ -298,8 +299,10 @@ class _Pass:
             columns = [export(batch) for export in loader._exporters]
         else:
             with loader._upload.step():
-                batch = self._wait(loader)
+                # Pinning takes long enough for Ctrl-C to land in it, which must not lose the batch.
+                batch = self._taken = self._taken or self._wait(loader)
                 columns = loader._upload.receive(batch, self._info.serial)
+                self._taken = None
         for index in range(self._info.skipped):
             message = c_char_p()
             _native.batch_warning(batch, index, byref(message))
@@ -307,9 +310,9 @@ class _Pass:
         return loader._structure.rebuild(iter(columns))
 
     def _wait(self, loader: Loader) -> _native.BatchHandle:
-        batch, status = _native.BatchHandle(), _native.TIMEOUT
-        while status == _native.TIMEOUT:
-            status = _native.loader_next(loader._handle, WAIT_MS, byref(batch))
+        batch = _native.BatchHandle()
+        while (status := _native.loader_next(loader._handle, 0, byref(batch))) == _native.TIMEOUT:
+            _native.wait(loader._handle, WAIT_MS)
         if status == _native.END_OF_EPOCH:
             self._loader = None
             raise StopIteration
