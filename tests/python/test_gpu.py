@@ -33,7 +33,9 @@ def data():
 
 @pytest.fixture
 def gpu(monkeypatch):
-    return LateGpu(monkeypatch)
+    yield LateGpu(monkeypatch)
+    # Each loader must end while the stand-in is still in place.
+    gc.collect()
 
 
 def is_right(batch):
