@@ -14,7 +14,7 @@ use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, lock};
 
 /// The work that a run should hold: enough that taking the lock is nothing beside it.
 const RUN_TIME: Duration = Duration::from_micros(200);
-/// Places that are drawn, and announced to the source, together.
+/// Places that are drawn and copied together.
 const GROUP: usize = 32;
 /// How many of the records after a bad one are tried in its place.
 const STAND_INS: u64 = 16;
@@ -109,8 +109,8 @@ impl<'s> Worker<'s> {
     }
 
     fn fill(&self, job: &Job, rows: &mut Rows<'_>, scratch: &mut Scratch) -> Mishaps {
-        let (range, mut mishaps) = (rows.range(), Mishaps::default());
-        // Only a run's first sample is timed by stage, and stands for the rest.
+        let (plan, range, mut mishaps) = (&self.shared.plan, rows.range(), Mishaps::default());
+        // Only the first group of a run is timed by stage, and stands for the rest.
         self.stopwatch.start();
         'run: for first in range.clone().step_by(GROUP) {
             let (mut group, len) = ([0; GROUP], GROUP.min(range.end - first));
@@ -120,15 +120,18 @@ impl<'s> Worker<'s> {
                 .zip(first..)
                 .for_each(|(place, row)| *place = job.share.position(row));
             job.permutation.iter().for_each(|permutation| permutation.apply(places));
-            self.shared.plan.prefetch(&mut { group }[..len]);
-            for (&place, row) in group[..len].iter().zip(first..) {
+            self.stopwatch.enter(Stage::Pack);
+            if let Err(error) = plan.copy(&mut { group }[..len], rows, first) {
+                mishaps.failure.get_or_insert((first, error));
+                break;
+            }
+            let stepped = if plan.has_steps() { &group[..len] } else { &[] };
+            for (&place, row) in stepped.iter().zip(first..) {
                 if row >= job.wanted.load(Relaxed) {
                     break 'run;
                 }
                 let ticket = Ticket { place, draws: job.draws, valid: !job.share.is_padding(row) };
-                let made = self.make(ticket, rows, row, scratch);
-                self.stopwatch.stop();
-                let Err(error) = made else { continue };
+                let Err(error) = self.make(ticket, rows, row, scratch) else { continue };
                 match self.stand_in(error, ticket, rows, row, scratch) {
                     // Padding repeats a record that is counted in its own row.
                     Ok(skipped) => mishaps.skipped.extend(ticket.valid.then_some((row, skipped))),
@@ -138,6 +141,7 @@ impl<'s> Worker<'s> {
                     }
                 }
             }
+            self.stopwatch.stop();
         }
         self.stopwatch.stop();
         mishaps
@@ -173,7 +177,7 @@ impl<'s> Worker<'s> {
         let tries = STAND_INS.min(records - 1);
         for place in (1..=tries).map(|later| (bad.place + later) % records) {
             match self.make(Ticket { place, valid: false, ..bad }, rows, row, scratch) {
-                Ok(()) => return Ok(error),
+                Ok(()) => return self.shared.plan.copy(&mut [place], rows, row).map(|()| error),
                 Err(other) if other.kind() == ErrorKind::Data => {}
                 Err(other) => return Err(other),
             }

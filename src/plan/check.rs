@@ -20,9 +20,9 @@ impl Plan {
             early: Vec::new(),
             announced: Vec::new(),
             late: Vec::new(),
-            kept: 0,
+
             columns: Vec::new(),
-            fields: Vec::new(),
+
             channels_last: spec.settings.channels_last,
             simd: Simd::chosen(),
             budget: Arc::clone(budget),
@@ -31,25 +31,18 @@ impl Plan {
         for (name, expr) in &spec.columns {
             let step = plan.add(expr, name, &mut planned)?;
             plan.announce(step);
-            plan.columns.push(Output { name: name.clone(), step, direct: None });
+            let copied = match plan.steps[step].action {
+                Action::Read { field, .. } => plan.data.source().flat(field).map(|_| field),
+                _ => None,
+            };
+            plan.columns.push(Output { name: name.clone(), step, copied });
         }
-        plan.find_direct_columns();
+        let Self { steps, columns, early, .. } = &mut plan;
+        early.retain(|&step| {
+            let followed = steps[step + 1..].iter().any(|later| later.origin == steps[step].origin);
+            followed || columns.iter().any(|column| column.step == step && column.copied.is_none())
+        });
         Ok(plan)
-    }
-
-    fn find_direct_columns(&mut self) {
-        for column in 0..self.columns.len() {
-            let step = self.columns[column].step;
-            let alone = self.columns.iter().filter(|other| other.step == step).count() == 1;
-            let steps = self.steps.iter().filter(|other| other.origin == step).count();
-            if let (Action::Read { field, .. }, true, 1) = (&self.steps[step].action, alone, steps)
-            {
-                self.columns[column].direct = Some(*field);
-                self.early.retain(|&early| early != step);
-                self.announced.retain(|&announced| announced != step);
-            }
-        }
-        self.kept = self.early.iter().chain(&self.late).max().map_or(0, |last| last + 1);
     }
 
     /// The step that gives `expr`. An expression that several columns share belongs to the first.
@@ -87,7 +80,6 @@ impl Plan {
         }
         let (action, value_type) = match field.checked_sub(stored.len()) {
             None => {
-                self.fields.push(field);
                 let checkpoints = Box::new(self.data.checkpoints(field));
                 (Action::Read { field, checkpoints }, stored[field].value_type.clone())
             }

@@ -29,11 +29,7 @@ pub(crate) struct Plan {
     /// Those of them whose images are then computed, once for each use.
     announced: Vec<usize>,
     late: Vec<usize>,
-    /// Only steps below this one need a place for their value.
-    kept: usize,
     columns: Vec<Output>,
-    /// The stored fields that are read.
-    fields: Vec<usize>,
     channels_last: bool,
     simd: Simd,
     budget: Arc<Budget>,
@@ -61,8 +57,8 @@ enum Action {
 struct Output {
     name: String,
     step: usize,
-    /// The field that the step reads, if nothing else uses it. It is then read as it is stored.
-    direct: Option<usize>,
+    /// The flat field that this column is a plain copy of. It needs no step to be run.
+    copied: Option<usize>,
 }
 
 impl Plan {

@@ -33,13 +33,31 @@ enum At {
 }
 
 impl Plan {
-    /// Tells the source which places come next, by turning them into their records.
-    pub fn prefetch(&self, places: &mut [u64]) {
+    /// Fills the columns that are plain copies of flat fields, a column at a time, for the rows
+    /// from `first` on. It turns `places` into their records.
+    pub fn copy(&self, places: &mut [u64], rows: &mut Rows<'_>, first: usize) -> Result<()> {
         places.iter_mut().for_each(|place| *place = self.data.record(*place));
-        self.fields.iter().for_each(|&field| self.data.source().prefetch(places, field));
+        let flats = || {
+            let columns = self.columns.iter().enumerate();
+            columns
+                .filter_map(|(column, out)| Some((column, self.data.source().flat(out.copied?)?)))
+        };
+        flats().for_each(|(_, flat)| flat.prefetch(places));
+        for (column, flat) in flats() {
+            for (&record, row) in places.iter().zip(first..) {
+                let bytes = flat.bytes(record);
+                rows.place(column, row, flat.shape(record), bytes.len())?.copy_from_slice(bytes);
+            }
+        }
+        Ok(())
     }
 
-    /// Makes one sample, in `row`.
+    /// Whether [`copy`](Self::copy) leaves anything for [`run`](Self::run) to do.
+    pub fn has_steps(&self) -> bool {
+        !self.early.is_empty()
+    }
+
+    /// Fills the other columns of one sample, in `row`.
     pub fn run(
         &self,
         ticket: Ticket,
@@ -51,7 +69,7 @@ impl Plan {
         let at = Cell::new(At::Step(0));
         let work = || {
             let mut sample = self.sample(ticket, scratch, stopwatch);
-            let values = scratch.filled(self.kept, Value::Bytes(&[]))?;
+            let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
             for (steps, announced) in [(&self.early, &self.announced[..]), (&self.late, &[])] {
                 for &step in steps {
                     at.set(At::Step(step));
@@ -64,18 +82,11 @@ impl Plan {
                     }
                 }
             }
-            for (column, &Output { step, direct, .. }) in self.columns.iter().enumerate() {
-                at.set(At::Column(column));
-                let Some(field) = direct else {
+            for (column, &Output { step, copied, .. }) in self.columns.iter().enumerate() {
+                if copied.is_none() {
+                    at.set(At::Column(column));
                     self.store(&values[step], column, rows, row, &sample)?;
-                    continue;
-                };
-                stopwatch.enter(Stage::Read);
-                // It is used where it lies: moving it would cost a small record half its time.
-                let read = self.data.source().read(sample.record, field, scratch);
-                let value = read.as_ref().map_err(Error::clone)?;
-                value.check(&self.steps[step].value_type)?;
-                self.store(value, column, rows, row, &sample)?;
+                }
             }
             Ok(())
         };

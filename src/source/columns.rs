@@ -1,13 +1,12 @@
 //! Records held in memory, in a few flat buffers for each field.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Field, Source};
+use super::{Field, Flat, Source};
 use crate::Value;
-use crate::sys::{Frozen, Scratch, prefetch};
+use crate::sys::{Frozen, Scratch};
 use crate::types::{Array, DType, Error, Result, ValueType, hash_text, keyed};
 
 /// Fields for [`Dataset::from_columns`](crate::Dataset::from_columns). Each is copied once.
@@ -150,11 +149,18 @@ impl Columns {
 }
 
 impl Store {
-    #[inline]
-    fn span(&self, row: usize) -> Range<usize> {
+    fn flat(&self) -> Flat<'_> {
+        let flat = Flat {
+            values: &self.values,
+            offsets: &self.offsets,
+            row_bytes: 0,
+            shapes: &[],
+            axes: 0,
+        };
         match self.kind {
-            Kind::Dense { row_bytes, .. } => row * row_bytes..(row + 1) * row_bytes,
-            _ => self.offsets[row]..self.offsets[row + 1],
+            Kind::Dense { row_bytes, .. } => Flat { row_bytes, ..flat },
+            Kind::Ragged { axes, ref shapes, .. } => Flat { shapes, axes, ..flat },
+            Kind::Text | Kind::Bytes => flat,
         }
     }
 }
@@ -180,27 +186,20 @@ impl Source for InMemory {
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, _: &'a Scratch) -> Result<Value<'a>> {
-        let (store, row) = (&self.stores[field], record as usize);
-        let bytes = &store.values[store.span(row)];
+        let store = &self.stores[field];
+        let bytes = store.flat().bytes(record);
         Ok(match &store.kind {
             Kind::Dense { dtype, shape, .. } => Array::from_bytes(*dtype, shape, bytes)?.into(),
-            Kind::Ragged { dtype, axes, shapes } => {
-                Array::from_bytes(*dtype, &shapes[row * axes..][..*axes], bytes)?.into()
+            Kind::Ragged { dtype, .. } => {
+                Array::from_bytes(*dtype, store.flat().shape(record), bytes)?.into()
             }
             Kind::Text => Value::Text(str::from_utf8(bytes).map_err(Error::data)?),
             Kind::Bytes => Value::Bytes(bytes),
         })
     }
 
-    fn prefetch(&self, records: &[u64], field: usize) {
-        let store = &self.stores[field];
-        records.iter().filter_map(|&record| store.offsets.get(record as usize)).for_each(prefetch);
-        for &record in records {
-            if let [first, .., last] | [first @ last] = &store.values[store.span(record as usize)] {
-                prefetch(first);
-                prefetch(last);
-            }
-        }
+    fn flat(&self, field: usize) -> Option<Flat<'_>> {
+        Some(self.stores[field].flat())
     }
 
     fn fingerprint(&self) -> u64 {

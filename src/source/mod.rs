@@ -2,6 +2,7 @@
 
 mod columns;
 mod dataset;
+mod flat;
 mod folder;
 mod open;
 mod range;
@@ -9,6 +10,7 @@ mod selection;
 
 pub use columns::Columns;
 pub use dataset::Dataset;
+pub use flat::Flat;
 pub use open::OpenOptions;
 pub(crate) use selection::Selection;
 
@@ -71,8 +73,11 @@ pub trait Source: Send + Sync + 'static {
     /// the source, or from `scratch`.
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>>;
 
-    /// Tells that `field` of these records is about to be read, so that it can be fetched meanwhile.
-    fn prefetch(&self, _records: &[u64], _field: usize) {}
+    /// The whole of a field, if it lies in memory. Its columns are then copied many rows at a time.
+    #[doc(hidden)]
+    fn flat(&self, _field: usize) -> Option<Flat<'_>> {
+        None
+    }
 
     /// What an error should call a record besides its number, such as its file.
     fn describe(&self, _record: u64) -> Option<String> {

@@ -126,6 +126,13 @@ def test_skipping_has_a_budget():
         load([b"bad"] * 17 + [GOOD], PHOTO, on_error="skip", max_error_rate=1)
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_a_stand_in_brings_all_of_its_own_fields():
+    data = fb.from_columns({"image": [GOOD, b"bad", GOOD], "label": [5, 6, 7], "name": list("abc")})
+    _, label, name, file = load(data, (PHOTO, "label", "name", "image"), on_error="skip")
+    assert (label.tolist(), name, file) == ([5, 7, 7], ["a", "c", "c"], [GOOD] * 3)
+
+
 def test_close_from_another_thread_ends_a_pass(photos):
     loader = fb.Loader(fb.open(photos).select([0] * 10**6), PHOTO.resize((2, 2)), 10**6)
     threading.Timer(0.1, loader.close).start()
