@@ -191,7 +191,8 @@ impl Plan {
     #[cold]
     fn locate(&self, error: Error, at: At, ticket: Ticket) -> Error {
         let record = self.data.record(ticket.place);
-        let record = match self.data.source().describe(record) {
+        let name = catch_unwind(AssertUnwindSafe(|| self.data.source().describe(record)));
+        let record = match name.ok().flatten() {
             Some(name) => format!("{name} (record {record})"),
             None => format!("record {record}"),
         };

@@ -33,6 +33,7 @@ impl Source for Ramps {
     }
 
     fn describe(&self, record: u64) -> Option<String> {
+        assert_ne!(record, PANICS, "it has no name either");
         Some(format!("ramp{record}"))
     }
 }
