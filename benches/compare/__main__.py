@@ -18,18 +18,22 @@ from .runner import Runner, Turn
 
 PEERS = ["mlx-data", "dali", "opencv", "torchvision.io"]
 STOCK = "pillow"
+ONE_THREAD = "flatbatch, 1 thread"
 WITH_TORCH = "flatbatch, torch"
 SMALL_PEERS = ["dataloader", "dataloader, 0 workers", "dataloader, whole batches"]
-SETS = ["photos", "quality-85", "12-megapixel", "small-records"]
+SETS = ["photos", "quality-85", "12-megapixel", "small-records", "scaling"]
+RECIPES = {"small-records": ["records"], "scaling": ["train"]}
 
 
 def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
     """Who runs, and which of them the ratios are against."""
     if photo_set == "small-records":
         return ["flatbatch", *SMALL_PEERS], SMALL_PEERS
+    if photo_set == "scaling":
+        return ["flatbatch", ONE_THREAD], [ONE_THREAD]
     names = ["flatbatch"]
     if recipe == "train":
-        names += ["flatbatch, first epoch", "flatbatch, 1 thread"]
+        names += ["flatbatch, first epoch", ONE_THREAD]
     if photo_set == "12-megapixel":
         names.append("flatbatch, draft")
     return names + PEERS + [STOCK] * (photo_set == "photos"), PEERS
@@ -93,7 +97,7 @@ def main() -> None:
     for photo_set in arguments.sets:
         with tempfile.TemporaryDirectory() as temporary:
             folder, batch_size = photo_sets.make(photo_set, arguments.folder, Path(temporary))
-            for recipe in ["records"] if photo_set == "small-records" else ["train", "eval"]:
+            for recipe in RECIPES.get(photo_set, ["train", "eval"]):
                 print(f"\n{photo_set}, {recipe}, batches of {batch_size}\n", flush=True)
                 job = Job(recipe, str(folder), temporary, arguments.threads, batch_size)
                 names, peers = entrants(photo_set, recipe)
