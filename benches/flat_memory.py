@@ -4,6 +4,7 @@ Each case then runs again with a small leak planted in it, and fails if that goe
 """
 
 import argparse
+import ctypes
 import gc
 import itertools
 import sys
@@ -43,6 +44,9 @@ class Case(NamedTuple):
                 count -= done
             return anonymous_mib()
 
+        # A leak could hide in memory that setting up has freed, and the allocator has kept.
+        advance(1)
+        ctypes.CDLL(None).malloc_trim(0)
         warm, growth = advance(self.warm_up), 0.0
         for _ in range(READINGS):
             growth = max(growth, advance(self.total // READINGS) - warm)

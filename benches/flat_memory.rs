@@ -7,7 +7,7 @@ mod photos;
 use std::hint::black_box;
 use std::process::ExitCode;
 
-use flatbatch::sys::anonymous_memory;
+use flatbatch::sys::{anonymous_memory, trim_heap};
 use flatbatch::{Array, Builder, Columns, Dataset, Loader};
 
 const MIB: f64 = (1 << 20) as f64;
@@ -34,6 +34,8 @@ impl Case<'_> {
             }
             anonymous_memory() as f64 / MIB
         };
+        // A leak could hide in memory that setting up has freed, and the allocator has kept.
+        trim_heap();
         let (warm, mut growth) = (advance(self.warm_up), 0f64);
         for _ in 0..READINGS {
             growth = growth.max(advance(self.count / READINGS) - warm);

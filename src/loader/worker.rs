@@ -100,6 +100,10 @@ impl<'s> Worker<'s> {
                 flight.outcome = Some(outcome);
             }
         }
+        if landed {
+            // Space that an outsized sample needed must age even while no worker picks it up.
+            queue.scratches.iter_mut().for_each(Scratch::reset);
+        }
         queue.scratches.push(scratch);
         queue.busy -= 1;
         if queue.waiting > 0 && (landed || queue.busy == 0) {

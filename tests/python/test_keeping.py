@@ -150,3 +150,12 @@ def test_looking_at_raw_images_stays_within_the_limit():
     data = fb.from_columns({"image": [encoded(picture(20, 20).resize((2000, 2000), 0))]})
     with pytest.raises(fb.MemoryLimitError, match=r"(?s)record 0.*Raise memory_limit"):
         fb.Loader(data, fb.field("image").decode_image("raw"), memory_limit="4MiB")
+
+
+def test_working_space_that_no_worker_uses_any_more_is_given_back():
+    small, huge = encoded(picture(20, 20)), encoded(picture(20, 20).resize((2000, 2000), 0))
+    data = fb.from_columns({"image": [huge, small]}).select([0] * 4 + [1] * 996)
+    loader = fb.Loader(data, PHOTO.resize((8, 8)), 4, threads=4, prefetch=0, tensors="numpy")
+    used = [loader.stats()["memory_in_use"] for _ in loader]
+    assert used[0] > 20 * MIB
+    assert used[-1] < 4 * MIB
