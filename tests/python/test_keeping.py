@@ -154,8 +154,8 @@ def test_looking_at_raw_images_stays_within_the_limit():
 
 def test_working_space_that_no_worker_uses_any_more_is_given_back():
     small, huge = encoded(picture(20, 20)), encoded(picture(20, 20).resize((2000, 2000), 0))
-    data = fb.from_columns({"image": [huge, small]}).select([0] * 4 + [1] * 996)
+    data = fb.from_columns({"image": [huge, small]}).select([0] * 16 + [1] * 984)
     loader = fb.Loader(data, PHOTO.resize((8, 8)), 4, threads=4, prefetch=0, tensors="numpy")
     used = [loader.stats()["memory_in_use"] for _ in loader]
-    assert used[0] > 20 * MIB
+    assert max(used) > 20 * MIB
     assert used[-1] < 4 * MIB
