@@ -134,7 +134,7 @@ fn missing(path: &Path, why: &io::Error) -> Error {
         let others = fs::read_dir(full.parent()?).ok()?.flatten().take(10_000);
         let others = others.map(|other| other.file_name().to_string_lossy().into_owned());
         let scored = others.map(|other| (strsim::damerau_levenshtein(&name, &other), other));
-        scored.min().filter(|&(edits, _)| (1..=2).contains(&edits))
+        scored.min().filter(|&(edits, _)| (1..=name.len() / 3).contains(&edits) && edits <= 2)
     };
     let remedy = match nearest() {
         Some((_, other)) => format!("Did you mean {}?", path.with_file_name(other).display()),
