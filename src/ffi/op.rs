@@ -94,7 +94,7 @@ impl Op for CallerOp {
         let input = match value {
             Value::Array(array) => describe(array),
             Value::Image(image) => describe(image.to_array(sample)?),
-            Value::Text(_) | Value::Bytes(_) => {
+            _ => {
                 let bytes = value.as_bytes()?;
                 describe(Array::from_bytes(DType::U8, &[bytes.len()], bytes)?)
             }

@@ -17,14 +17,13 @@ macro_rules! setters {
 mod arguments;
 mod image;
 pub(crate) mod op;
+mod read;
 pub(crate) mod registry;
 pub(crate) mod sample;
 pub(crate) mod value;
 
 pub(crate) use image::pixels::lazy;
-pub use image::{
-    CenterCrop, Crop, DecodeImage, Fill, Interpolation, Mode, Normalize, Pad, Padding, PaddingMode,
-    RandomCrop, RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, Resize, Size, ToFloat,
-};
+pub use image::*;
 #[cfg(doc)]
 use op::Op;
+pub use read::*;

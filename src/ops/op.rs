@@ -67,6 +67,12 @@ pub trait Op: Send + Sync + 'static {
         false
     }
 
+    /// Whether the op is given [`Value::Missing`], which otherwise passes it by.
+    #[doc(hidden)]
+    fn takes_missing(&self) -> bool {
+        false
+    }
+
     /// An op to use instead, where the type of the result depends on the data.
     #[doc(hidden)]
     fn fitted(&self, _examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {

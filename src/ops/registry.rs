@@ -13,7 +13,10 @@ pub(crate) type Maker = fn(&serde_json::Value) -> Result<Arc<dyn Op>>;
 /// Each built-in op, by name.
 pub(crate) fn built_in() -> Vec<(String, Maker)> {
     vec![
+        // Read
         entry::<super::DecodeImage>(),
+        entry::<super::Get>(),
+        // Geometry
         entry::<super::Resize>(),
         entry::<super::CenterCrop>(),
         entry::<super::Crop>(),
@@ -22,8 +25,15 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         entry::<super::RandomResizedCrop>(),
         entry::<super::RandomHorizontalFlip>(),
         entry::<super::RandomVerticalFlip>(),
+        // Colour
+        // To floats
         entry::<super::ToFloat>(),
         entry::<super::Normalize>(),
+        // Views, pairs and masks
+        // Audio
+        // Text
+        // Arrays
+        // Cache
     ]
 }
 

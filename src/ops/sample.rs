@@ -2,7 +2,7 @@
 
 use crate::storage::CheckpointStore;
 use crate::sys::{Scratch, Simd};
-use crate::types::{Rng, Stopwatch};
+use crate::types::{Rng, Stopwatch, ValueType};
 
 /// The sample that an op is working on.
 pub struct Sample<'a> {
@@ -12,6 +12,8 @@ pub struct Sample<'a> {
     pub(crate) rng: Rng,
     /// The record's number in its source.
     pub(crate) record: u64,
+    /// What the op's `output` was given.
+    pub(crate) input_type: &'a ValueType,
     /// The op's number in the plan.
     pub(crate) step: usize,
     /// Where the checkpoints of the field that this value comes from are kept.

@@ -16,6 +16,11 @@ pub enum Value<'a> {
     Text(&'a str),
     /// Raw bytes.
     Bytes(&'a [u8]),
+    /// The values of [`ValueType::Parts`], in its order.
+    Parts(&'a [Value<'a>]),
+    /// No value, with a clause that says why. It may stand for any type. Ops are skipped until a
+    /// `fill_missing`, and in a column it makes the record bad.
+    Missing(&'a str),
 }
 
 impl<'a> Value<'a> {
@@ -56,6 +61,8 @@ impl<'a> Value<'a> {
             }
             (Self::Image(image), ValueType::Image(declared)) => image.dtype() == declared.dtype,
             (Self::Text(_), ValueType::Text) | (Self::Bytes(_), ValueType::Bytes) => true,
+            (Self::Parts(parts), ValueType::Parts(declared)) => parts.len() == declared.len(),
+            (Self::Missing(_), _) => true,
             _ => false,
         };
         if fits { Ok(()) } else { Err(self.is_not(format_args!("{declared}, as declared"))) }
@@ -68,6 +75,8 @@ impl<'a> Value<'a> {
             Self::Image(image) => format!("an image of {}{:?}", image.dtype(), image.shape()),
             Self::Text(_) => "text".to_owned(),
             Self::Bytes(_) => "bytes".to_owned(),
+            Self::Parts(parts) => format!("{} parts", parts.len()),
+            Self::Missing(_) => "missing".to_owned(),
         };
         Error::new(ErrorKind::Bug, format!("the value is {own}, not {wanted}"))
     }

@@ -7,7 +7,7 @@ use super::expr::{Expr, Node};
 use super::{Action, Output, Plan, Spec, Step};
 use crate::sys::{Budget, Simd};
 use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
-use crate::{Dataset, Op};
+use crate::{Dataset, Field, Op};
 
 impl Plan {
     pub fn new(spec: &Spec, budget: &Arc<Budget>) -> Result<Self> {
@@ -31,8 +31,15 @@ impl Plan {
         for (name, expr) in &spec.columns {
             let step = plan.add(expr, name, &mut planned)?;
             plan.announce(step);
-            let copied = match plan.steps[step].action {
-                Action::Read { field, .. } => plan.data.source().flat(field).map(|_| field),
+            if let ValueType::Parts(parts) = &plan.steps[step].value_type {
+                let cause = format!("column {name:?} is {}", plan.steps[step].value_type);
+                let first = parts.first().map_or("", |(name, _)| name);
+                return Err(Error::spec(cause).remedy(format!("Take one, as in [{first:?}].")));
+            }
+            let copied = match &plan.steps[step].action {
+                Action::Read { fields, .. } => {
+                    plan.data.source().flat(fields[0]).map(|_| fields[0])
+                }
                 _ => None,
             };
             plan.columns.push(Output { name: name.clone(), step, copied });
@@ -70,18 +77,28 @@ impl Plan {
         let (place, stored) = (format!("column {column:?}"), self.data.fields());
         let known =
             || stored.iter().map(|f| f.name.as_str()).chain([Dataset::INDEX, Dataset::VALID]);
-        let found = names.iter().find_map(|name| known().position(|known| known == name));
+        let find = |name: &String| known().position(|known| known == name);
+        let mut fields: Vec<_> = names.iter().filter_map(find).collect();
         let wanted = names.first().map_or("", String::as_str);
-        let field = found.ok_or_else(|| unknown("field", wanted, known()).at(&place))?;
+        let field = *fields.first().ok_or_else(|| unknown("field", wanted, known()).at(&place))?;
+        // `_index` and `_valid` are never missing, and never stand in.
+        fields.retain(|&field| field < stored.len());
         let reads_it =
-            |step: &Step| matches!(step.action, Action::Read { field: f, .. } if f == field);
-        if let Some(step) = self.steps.iter().position(reads_it) {
+            |step: &Step| matches!(&step.action, Action::Read { fields: f, .. } if *f == fields);
+        if let Some(step) = self.steps.iter().position(reads_it).filter(|_| field < stored.len()) {
             return Ok(step);
         }
         let (action, value_type) = match field.checked_sub(stored.len()) {
             None => {
+                let Field { name, value_type } = &stored[field];
+                let mut others = fields.iter().map(|&other| &stored[other]);
+                if let Some(other) = others.find(|other| other.value_type != *value_type) {
+                    let (other, its_type) = (&other.name, &other.value_type);
+                    let cause = format!("{name:?} is {value_type}, but {other:?} is {its_type}");
+                    return Err(Error::spec(cause).at(&place).remedy("Name fields of one type."));
+                }
                 let checkpoints = Box::new(self.data.checkpoints(field));
-                (Action::Read { field, checkpoints }, stored[field].value_type.clone())
+                (Action::Read { fields, checkpoints }, value_type.clone())
             }
             Some(0) => (Action::Index, ValueType::scalar(DType::I64)),
             Some(_) => (Action::Valid, ValueType::scalar(DType::Bool)),

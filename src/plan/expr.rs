@@ -23,7 +23,7 @@ use crate::Op;
 pub struct Expr(pub(super) Arc<Node>);
 
 pub(super) enum Node {
-    /// The first of these that the dataset has.
+    /// The first of these that the record has.
     Field(Vec<String>),
     Apply {
         input: Expr,
@@ -34,6 +34,11 @@ pub(super) enum Node {
 /// Starts an expression from a field of the dataset.
 pub fn field(name: impl Into<String>) -> Expr {
     Expr(Arc::new(Node::Field(vec![name.into()])))
+}
+
+/// Starts an expression from the first of these fields that each record has.
+pub fn first_field(names: impl IntoIterator<Item = impl Into<String>>) -> Expr {
+    Expr(Arc::new(Node::Field(names.into_iter().map(Into::into).collect())))
 }
 
 impl Expr {

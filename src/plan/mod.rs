@@ -8,7 +8,7 @@ mod spec;
 
 use std::sync::Arc;
 
-pub use expr::{Expr, field};
+pub use expr::{Expr, field, first_field};
 pub(crate) use run::Ticket;
 pub use settings::OnError;
 pub(crate) use settings::Settings;
@@ -48,10 +48,18 @@ struct Step {
 }
 
 enum Action {
-    Read { field: usize, checkpoints: Box<CheckpointStore> },
+    /// Takes the first of `fields` that the record has.
+    Read {
+        fields: Vec<usize>,
+        checkpoints: Box<CheckpointStore>,
+    },
     Index,
     Valid,
-    Apply { op: Arc<dyn Op>, input: usize, key: u64 },
+    Apply {
+        op: Arc<dyn Op>,
+        input: usize,
+        key: u64,
+    },
 }
 
 struct Output {

@@ -114,7 +114,11 @@ impl Plan {
                 values[step].check(&self.steps[step].value_type)
             });
             // A bad record is left to its batch. Anything else would make the type depend on luck.
-            match computed.and_then(|()| visit(values[step], &mut sample)) {
+            let shown = |()| match values[step] {
+                Value::Missing(_) => Ok(()),
+                value => visit(value, &mut sample),
+            };
+            match computed.and_then(shown) {
                 Err(error) if error.kind() != ErrorKind::Data => {
                     return Err(self.locate(error, At::Step(step), ticket));
                 }
@@ -138,6 +142,13 @@ impl Plan {
             Value::Array(array) => (array.shape(), array.bytes()),
             Value::Text(text) => (&[][..], text.as_bytes()),
             Value::Bytes(bytes) => (&[][..], *bytes),
+            Value::Parts(_) => unreachable!("the plan refuses a column of parts"),
+            Value::Missing(why) => {
+                return Err(Error::data(why).remedy(
+                    "Give a value with fill_missing(), name alternatives in field(), or pass \
+                     on_error=\"skip\".",
+                ));
+            }
             Value::Image(image) => {
                 check_shape(image, &self.steps[self.columns[column].step].value_type)?;
                 let place = rows.place(column, row, &image.shape(), image.bytes())?;
@@ -156,7 +167,8 @@ impl Plan {
         stopwatch: &'a Stopwatch,
     ) -> Sample<'a> {
         let (record, rng) = (self.data.record(ticket.place), Rng::new(0));
-        Sample { scratch, stopwatch, simd: self.simd, rng, record, step: 0, checkpoints: None }
+        let (simd, input_type) = (self.simd, &ValueType::Bytes);
+        Sample { scratch, stopwatch, simd, rng, record, input_type, step: 0, checkpoints: None }
     }
 
     fn compute<'a>(
@@ -168,16 +180,27 @@ impl Plan {
     ) -> Result<Value<'a>> {
         let Step { action, origin, .. } = &self.steps[step];
         match action {
-            Action::Read { field, .. } => {
+            Action::Read { fields, .. } => {
                 sample.stopwatch.enter(Stage::Read);
-                self.data.source().read(sample.record, *field, sample.scratch)
+                let read = |&field| self.data.source().read(sample.record, field, sample.scratch);
+                let first = read(&fields[0]);
+                let missing = |value: &Result<_>| matches!(value, Ok(Value::Missing(_)));
+                if !missing(&first) {
+                    return first;
+                }
+                fields[1..].iter().map(read).find(|value| !missing(value)).unwrap_or(first)
             }
             Action::Index => Ok(Array::scalar(&*sample.scratch.put(sample.record as i64)?).into()),
             Action::Valid => Ok(Array::scalar(if ticket.valid { &true } else { &false }).into()),
+            Action::Apply { op, input, .. }
+                if matches!(values[*input], Value::Missing(_)) && !op.takes_missing() =>
+            {
+                Ok(values[*input])
+            }
             Action::Apply { op, input, key } => {
                 sample.stopwatch.enter(Stage::Transform);
                 sample.rng = Rng::new(keyed(keyed(ticket.draws, ticket.place), *key));
-                sample.step = step;
+                (sample.step, sample.input_type) = (step, &self.steps[*input].value_type);
                 sample.checkpoints = match &self.steps[*origin].action {
                     Action::Read { checkpoints, .. } => Some(checkpoints),
                     _ => None,

@@ -21,6 +21,8 @@ pub enum ValueType {
     Text,
     /// Raw bytes, such as an encoded image.
     Bytes,
+    /// Named parts, of which a column takes one with [`Get`](crate::ops::Get).
+    Parts(Vec<(String, ValueType)>),
 }
 
 /// What is known of a decoded image.
@@ -86,7 +88,7 @@ impl ValueType {
                 let (height, width) = size.map(|(h, w)| (h as usize, w as usize)).unzip();
                 Some((*dtype, vec![*channels, height, width]))
             }
-            Self::Text | Self::Bytes => None,
+            Self::Text | Self::Bytes | Self::Parts(_) => None,
         }
     }
 }
@@ -102,7 +104,14 @@ impl ImageType {
 impl fmt::Display for ValueType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some((dtype, shape)) = self.tensor() else {
-            return f.write_str(if *self == Self::Text { "text" } else { "bytes" });
+            return match self {
+                Self::Text => f.write_str("text"),
+                Self::Parts(parts) => {
+                    let names: Vec<_> = parts.iter().map(|(name, _)| name).collect();
+                    write!(f, "the parts {names:?}")
+                }
+                _ => f.write_str("bytes"),
+            };
         };
         let extent = |extent: &Option<usize>| extent.map_or("?".to_owned(), |n| n.to_string());
         let extents = shape.iter().map(extent).collect::<Vec<_>>().join(", ");

@@ -1,0 +1,1 @@
+"""The methods of ``Expr``, a file for each kind of op."""

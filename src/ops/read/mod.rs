@@ -1,0 +1,5 @@
+//! Ops that get at what a field holds.
+
+mod get;
+
+pub use get::Get;
