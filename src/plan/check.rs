@@ -29,7 +29,7 @@ impl Plan {
         };
         let mut planned = HashMap::new();
         for (name, expr) in &spec.columns {
-            let step = plan.add(expr, name, &mut planned)?;
+            let step = plan.add(expr, name, &mut 0, &mut planned)?;
             plan.announce(step);
             if let ValueType::Parts(parts) = &plan.steps[step].value_type {
                 let cause = format!("column {name:?} is {}", plan.steps[step].value_type);
@@ -46,17 +46,20 @@ impl Plan {
         }
         let Self { steps, columns, early, .. } = &mut plan;
         early.retain(|&step| {
-            let followed = steps[step + 1..].iter().any(|later| later.origin == steps[step].origin);
+            let followed =
+                steps[step + 1..].iter().any(|later| later.action.inputs().contains(&step));
             followed || columns.iter().any(|column| column.step == step && column.copied.is_none())
         });
         Ok(plan)
     }
 
     /// The step that gives `expr`. An expression that several columns share belongs to the first.
+    /// `drawn` counts the column's random ops, so that those of two inputs draw independently.
     fn add(
         &mut self,
         expr: &Expr,
         column: &str,
+        drawn: &mut u64,
         planned: &mut HashMap<*const Node, usize>,
     ) -> Result<usize> {
         if let Some(&step) = planned.get(&Arc::as_ptr(&expr.0)) {
@@ -65,8 +68,13 @@ impl Plan {
         let step = match &*expr.0 {
             Node::Field(names) => self.add_field(names, column)?,
             Node::Apply { input, op } => {
-                let input = self.add(input, column, planned)?;
-                self.add_op(op, input, column)?
+                let input = self.add(input, column, drawn, planned)?;
+                self.add_op(op, input, column, drawn)?
+            }
+            Node::Inputs(exprs) => {
+                let inputs = exprs.iter().map(|expr| self.add(expr, column, drawn, planned));
+                let inputs = inputs.collect::<Result<_>>()?;
+                self.add_gather(inputs, column)
             }
         };
         planned.insert(Arc::as_ptr(&expr.0), step);
@@ -109,8 +117,35 @@ impl Plan {
         Ok(origin)
     }
 
-    fn add_op(&mut self, op: &Arc<dyn Op>, input: usize, column: &str) -> Result<usize> {
+    fn add_gather(&mut self, inputs: Vec<usize>, column: &str) -> usize {
+        inputs.iter().for_each(|&input| self.announce(input));
+        let steps = || inputs.iter().map(|&input| &self.steps[input]);
+        let parts = steps().enumerate().map(|(at, step)| (at.to_string(), step.value_type.clone()));
+        let value_type = ValueType::Parts(parts.collect());
+        let ops = steps().map(|step| step.ops).max().unwrap_or(0);
+        let draws = steps().map(|step| step.draws).max().unwrap_or(0);
+        let (origin, place) = (self.steps.len(), format!("column {column:?}"));
+        self.steps.push(Step {
+            action: Action::Gather(inputs),
+            value_type,
+            place,
+            origin,
+            ops,
+            draws,
+        });
+        self.late.push(origin);
+        origin
+    }
+
+    fn add_op(
+        &mut self,
+        op: &Arc<dyn Op>,
+        input: usize,
+        column: &str,
+        drawn: &mut u64,
+    ) -> Result<usize> {
         let Step { origin, ops, draws, ref value_type, .. } = self.steps[input];
+        let draws = draws.max(*drawn);
         let place = format!("column {column:?}, op {} ({})", ops + 1, op.name());
         let checked = |op: &Arc<dyn Op>| op.output(value_type).map_err(|error| error.at(&place));
         checked(op)?;
@@ -123,6 +158,7 @@ impl Plan {
         let key = keyed(hash_text(column), draws);
         let key = if op.is_random() { key } else { keyed(key, ops as u64) };
         let (ops, draws, step) = (ops + 1, draws + u64::from(op.is_random()), self.steps.len());
+        *drawn = draws;
         if op.is_lazy() && self.early.contains(&input) {
             self.early.push(step);
         } else {

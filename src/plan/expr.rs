@@ -29,6 +29,7 @@ pub(super) enum Node {
         input: Expr,
         op: Arc<dyn Op>,
     },
+    Inputs(Vec<Expr>),
 }
 
 /// Starts an expression from a field of the dataset.
@@ -39,6 +40,14 @@ pub fn field(name: impl Into<String>) -> Expr {
 /// Starts an expression from the first of these fields that each record has.
 pub fn first_field(names: impl IntoIterator<Item = impl Into<String>>) -> Expr {
     Expr(Arc::new(Node::Field(names.into_iter().map(Into::into).collect())))
+}
+
+/// Starts an expression from several others, for an op with several inputs.
+///
+/// The op gets [`Value::Parts`](crate::Value::Parts) of them, in order, named `"0"`, `"1"` and so
+/// on. If one is missing, so is the whole.
+pub fn inputs(exprs: impl IntoIterator<Item = impl Into<Expr>>) -> Expr {
+    Expr(Arc::new(Node::Inputs(exprs.into_iter().map(Into::into).collect())))
 }
 
 impl Expr {
@@ -63,6 +72,7 @@ impl fmt::Debug for Expr {
         match &*self.0 {
             Node::Field(names) => write!(f, "field({:?})", names.join("\", \"")),
             Node::Apply { input, op } => write!(f, "{input:?}.{}()", op.name()),
+            Node::Inputs(exprs) => write!(f, "inputs({exprs:?})"),
         }
     }
 }

@@ -8,7 +8,7 @@ mod spec;
 
 use std::sync::Arc;
 
-pub use expr::{Expr, field, first_field};
+pub use expr::{Expr, field, first_field, inputs};
 pub(crate) use run::Ticket;
 pub use settings::OnError;
 pub(crate) use settings::Settings;
@@ -60,6 +60,19 @@ enum Action {
         input: usize,
         key: u64,
     },
+    /// Makes parts of these steps' values.
+    Gather(Vec<usize>),
+}
+
+impl Action {
+    /// The steps whose values it takes.
+    fn inputs(&self) -> &[usize] {
+        match self {
+            Self::Read { .. } | Self::Index | Self::Valid => &[],
+            Self::Apply { input, .. } => std::slice::from_ref(input),
+            Self::Gather(inputs) => inputs,
+        }
+    }
 }
 
 struct Output {

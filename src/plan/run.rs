@@ -54,7 +54,7 @@ impl Plan {
 
     /// Whether [`copy`](Self::copy) leaves anything for [`run`](Self::run) to do.
     pub fn has_steps(&self) -> bool {
-        !self.early.is_empty()
+        !(self.early.is_empty() && self.late.is_empty())
     }
 
     /// Fills the other columns of one sample, in `row`.
@@ -99,11 +99,12 @@ impl Plan {
 
     /// Calls `visit` with the value of `step` for each of the first records that is not bad.
     pub(super) fn show_examples(&self, step: usize, visit: &mut Visit<'_>) -> Result<()> {
-        let input = |&step: &usize| match self.steps[step].action {
-            Action::Apply { input, .. } => Some(input),
-            _ => None,
-        };
-        let chain: Vec<_> = std::iter::successors(Some(step), input).collect();
+        let mut chain = vec![step];
+        for earlier in (0..step).rev() {
+            if chain.iter().any(|&later| self.steps[later].action.inputs().contains(&earlier)) {
+                chain.push(earlier);
+            }
+        }
         let (mut scratch, stopwatch) = (Scratch::within(&self.budget), Stopwatch::default());
         for place in 0..self.data.len().min(EXAMPLES) {
             let ticket = Ticket { place, draws: 0, valid: true };
@@ -192,6 +193,12 @@ impl Plan {
             }
             Action::Index => Ok(Array::scalar(&*sample.scratch.put(sample.record as i64)?).into()),
             Action::Valid => Ok(Array::scalar(if ticket.valid { &true } else { &false }).into()),
+            Action::Gather(inputs) => {
+                let parts = sample.scratch.filled(inputs.len(), Value::Bytes(&[]))?;
+                parts.iter_mut().zip(inputs).for_each(|(part, &input)| *part = values[input]);
+                let missing = parts.iter().find(|part| matches!(part, Value::Missing(_)));
+                Ok(missing.copied().unwrap_or(Value::Parts(parts)))
+            }
             Action::Apply { op, input, .. }
                 if matches!(values[*input], Value::Missing(_)) && !op.takes_missing() =>
             {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Settings;
-use super::expr::{Expr, Node, field};
+use super::expr::{Expr, Node, field, inputs};
 use crate::ops::registry::{self, Maker};
 use crate::types::{Error, Result, json, unknown};
 use crate::{Dataset, Op};
@@ -30,7 +30,7 @@ pub(crate) struct Spec {
 struct Entry {
     field: Option<Value>,
     value: Option<String>,
-    columns: Option<Value>,
+    inputs: Option<Vec<Value>>,
     #[serde(default)]
     ops: Vec<Map<String, Value>>,
 }
@@ -139,17 +139,21 @@ impl Reader<'_> {
             return Ok((field(name), 0));
         }
         let entry: Entry = json::typed("key", entry).map_err(|error| error.at(place))?;
-        let (mut expr, mut count) = match (entry.field, entry.value, entry.columns) {
+        let (mut expr, mut count) = match (entry.field, entry.value, entry.inputs) {
             (Some(Value::String(name)), None, None) => (field(name), 0),
             (Some(names), None, None) => {
                 let names = json::typed("field", &names).map_err(|error| error.at(place))?;
                 (Expr(Arc::new(Node::Field(names))), 0)
             }
             (None, Some(name), None) => self.value(&name).map_err(|error| error.at(place))?,
+            (None, None, Some(entries)) => {
+                let chains = entries.iter().map(|entry| self.chain(place, entry));
+                let (exprs, counts): (Vec<_>, Vec<_>) = chains.collect::<Result<_>>()?;
+                (inputs(exprs), counts.into_iter().max().unwrap_or(0))
+            }
             _ => {
-                return Err(
-                    Error::spec("it must start from one \"field\" or one \"value\"").at(place)
-                );
+                let cause = "it must start from one \"field\", one \"value\" or \"inputs\"";
+                return Err(Error::spec(cause).at(place));
             }
         };
         for mut arguments in entry.ops {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._errors import SpecError, UnknownOpError, unknown
@@ -18,7 +19,19 @@ def field(name: str, *alternatives: str) -> Expr:
     names = (name, *alternatives)
     if not all(isinstance(each, str) for each in names):
         raise SpecError(f"a field's name is a string, not {names!r}.")
-    return Expr(names, None, {})
+    return Expr({"field": names[0] if len(names) == 1 else names})
+
+
+def expression(given: Expr | str, taker: str) -> Expr:
+    """``given``, where a string stands for the field of that name."""
+    if not isinstance(given, (Expr, str)):
+        raise SpecError(f"{taker} takes expressions or fields' names, not {given!r:.80}.")
+    return field(given) if isinstance(given, str) else given
+
+
+def inputs(exprs: Iterable[Expr | str], taker: str) -> Expr:
+    """Starts an expression from several others. The next op gets them as parts, in order."""
+    return Expr({"inputs": [expression(each, taker) for each in exprs]})
 
 
 class Expr(
@@ -33,23 +46,32 @@ class Expr(
     """
 
     __module__ = "flatbatch"
-    __slots__ = ("_fields", "_input", "_op")
+    __slots__ = ("_input", "_op")
     # Without this, Python would iterate for ever through ``__getitem__``.
     __iter__ = None
 
-    def __init__(self, fields: tuple[str, ...], before: Expr | None, op: dict[str, Any]) -> None:
-        self._fields, self._input, self._op = fields, before, op
+    def __init__(self, op: dict[str, Any], before: Expr | None = None) -> None:
+        # With nothing before it, ``op`` is the start of a spec's entry.
+        self._op, self._input = op, before
+
+    def _sources(self) -> Iterator[Expr]:
+        """The expressions that this one is made from."""
+        for given in (self._input, *self._op.values()):
+            listed = given if isinstance(given, list) else [given]
+            yield from (each for each in listed if isinstance(each, Expr))
 
     def _then(self, op: str, **arguments: Any) -> Expr:
         arguments = plain(arguments, op)
         if isinstance(arguments.get("interpolation"), int):
             number = arguments["interpolation"]
             arguments["interpolation"] = PILLOW_FILTERS.get(number, f"Pillow's filter {number}")
-        return Expr(self._fields, self, {"op": op, **arguments})
+        return Expr({"op": op, **arguments}, self)
 
     def __repr__(self) -> str:
         if self._input is None:
-            return f"field({', '.join(map(repr, self._fields))})"
+            ((start, given),) = self._op.items()
+            listed = given if isinstance(given, tuple) else [given]
+            return f"{start}({', '.join(map(repr, listed))})"
         arguments = (f"{name}={value!r}" for name, value in self._op.items() if name != "op")
         return f"{self._input!r}.{self._op['op']}({', '.join(arguments)})"
 

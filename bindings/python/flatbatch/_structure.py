@@ -85,11 +85,12 @@ class SpecWriter:
 
     def __init__(self, structure: Group) -> None:
         self._uses: Counter[Expr] = Counter()
-        for leaf in structure.leaves():
-            expr: Expr | None = leaf
-            while expr is not None:
-                self._uses[expr] += 1
-                expr = expr._input if self._uses[expr] == 1 else None
+        waiting = list(structure.leaves())
+        while waiting:
+            expr = waiting.pop()
+            self._uses[expr] += 1
+            if self._uses[expr] == 1:
+                waiting += expr._sources()
         self._names: dict[Expr, str] = {}
         self._values: dict[str, Any] = {}
         columns = self._group(structure)
@@ -107,19 +108,30 @@ class SpecWriter:
                 if member.names is not None
                 else self._group(member)
             )
-        if member._input is None and len(member._fields) == 1:
-            return member._fields[0]
+        if member._input is None and isinstance(member._op.get("field"), str):
+            return member._op["field"]
         return self._chain(member, [])
 
     def _chain(self, expr: Expr, ops: list[dict[str, Any]]) -> dict[str, Any]:
         """The entry for ``expr``, followed by ``ops``."""
         while expr._input is not None and self._uses[expr] == 1:
-            ops, expr = [expr._op, *ops], expr._input
+            ops, expr = [self._written(expr._op), *ops], expr._input
         tail = {"ops": ops} if ops else {}
-        if expr._input is None:
-            return {"field": expr._fields[0] if len(expr._fields) == 1 else expr._fields, **tail}
+        if expr._input is None and (self._uses[expr] == 1 or "field" in expr._op):
+            return {**self._written(expr._op), **tail}
         if expr not in self._names:
-            entry = self._chain(expr._input, [expr._op])
-            self._names[expr] = f"{expr._op['op']}_{len(self._names)}"
+            op = self._written(expr._op)
+            entry = op if expr._input is None else self._chain(expr._input, [op])
+            self._names[expr] = f"{op.get('op', next(iter(op)))}_{len(self._names)}"
             self._values[self._names[expr]] = entry
         return {"value": self._names[expr], **tail}
+
+    def _written(self, op: dict[str, Any]) -> dict[str, Any]:
+        """``op``, with entries for the expressions among its arguments."""
+
+        def written(given: Any) -> Any:
+            if isinstance(given, list):
+                return [self._entry(each) if isinstance(each, Expr) else each for each in given]
+            return self._entry(given) if isinstance(given, Expr) else given
+
+        return {name: written(given) for name, given in op.items()}
