@@ -15,6 +15,7 @@ macro_rules! setters {
 }
 
 mod arguments;
+mod audio;
 mod image;
 pub(crate) mod op;
 mod read;
@@ -22,6 +23,7 @@ pub(crate) mod registry;
 pub(crate) mod sample;
 pub(crate) mod value;
 
+pub use audio::*;
 pub(crate) use image::pixels::lazy;
 pub use image::*;
 #[cfg(doc)]

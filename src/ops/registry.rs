@@ -31,6 +31,9 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         entry::<super::Normalize>(),
         // Views, pairs and masks
         // Audio
+        entry::<super::FixLength>(),
+        entry::<super::RandomGain>(),
+        entry::<super::GaussianNoise>(),
         // Text
         // Arrays
         // Cache

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import SpecError, UnknownOpError, unknown
 from ._json import plain
+from ._ops.audio import AudioOps
 from ._ops.floats import FloatOps
 from ._ops.geometry import GeometryOps
 from ._ops.read import ReadOps
@@ -38,6 +39,7 @@ class Expr(
     ReadOps,
     GeometryOps,
     FloatOps,
+    AudioOps,
 ):
     """How a column's values are made. Each op gives a new expression.
 

@@ -1,0 +1,116 @@
+//! `fix_length`.
+
+use serde::Deserialize;
+
+use super::array_type;
+use crate::ops::arguments::require;
+use crate::types::{Array, Error, Result, Rng, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Which part of a value that is too long is kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Keep {
+    /// Any part, each with the same chance.
+    #[default]
+    Random,
+    /// The first.
+    Start,
+    /// The middle. Of an odd surplus, the end loses one more.
+    Center,
+}
+
+/// Cuts one axis of an array to a length, or pads its end with zeros.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FixLength {
+    samples: usize,
+    #[serde(default)]
+    crop: Keep,
+    #[serde(default = "last_axis")]
+    axis: i32,
+}
+
+fn last_axis() -> i32 {
+    -1
+}
+
+impl FixLength {
+    /// Makes the last axis `samples` long, keeping a random part.
+    pub fn new(samples: usize) -> Self {
+        Self { samples, crop: Keep::Random, axis: last_axis() }
+    }
+
+    setters! {
+        /// The part that is kept.
+        crop: Keep,
+        /// The axis, counted from the end if it is negative. The batch's own axis does not count.
+        axis: i32,
+    }
+
+    /// Where the kept part of `length` samples starts.
+    pub(crate) fn draw(&self, length: usize, rng: &mut Rng) -> usize {
+        let surplus = length.saturating_sub(self.samples);
+        match self.crop {
+            Keep::Random => rng.below(surplus as u64 + 1) as usize,
+            Keep::Start => 0,
+            Keep::Center => surplus / 2,
+        }
+    }
+
+    /// The number of the axis in a shape that has so many. It is out of range if there is none.
+    fn axis_among(&self, axes: usize) -> usize {
+        let axis = self.axis as isize;
+        if axis < 0 { axes.wrapping_add_signed(axis) } else { axis as usize }
+    }
+
+    /// The part of `array` from `start` on.
+    pub(crate) fn cut<'a>(
+        &self,
+        array: Array<'a>,
+        start: usize,
+        sample: &Sample<'a>,
+    ) -> Result<Array<'a>> {
+        let axis = self.axis_among(array.shape().len());
+        let (dtype, length) = (array.dtype(), array.shape()[axis]);
+        let shape = sample.scratch.copy(array.shape())?;
+        shape[axis] = self.samples;
+        let size = Array::bytes_for(dtype, shape).unwrap_or(usize::MAX);
+        let kept = length.saturating_sub(start).min(self.samples);
+        let step = Array::bytes_for(dtype, &shape[axis + 1..]).unwrap_or(0);
+        if kept == self.samples && shape[..axis].iter().all(|&extent| extent == 1) {
+            return Array::from_bytes(dtype, shape, &array.bytes()[start * step..][..size]);
+        }
+        let words = sample.scratch.zeroed::<u64>(size.div_ceil(8))?;
+        let bytes = &mut bytemuck::cast_slice_mut(words)[..size];
+        if kept > 0 && size > 0 {
+            let rows = array.bytes().chunks_exact(length * step);
+            for (to, row) in bytes.chunks_exact_mut(self.samples * step).zip(rows) {
+                to[..kept * step].copy_from_slice(&row[start * step..][..kept * step]);
+            }
+        }
+        Array::from_bytes(dtype, shape, bytes)
+    }
+}
+
+impl Op for FixLength {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        require(self.samples > 0, || "samples must be 1 or more".to_owned())?;
+        let (dtype, shape) = array_type(input)?;
+        let (axis, mut shape) = (self.axis_among(shape.len()), shape.to_vec());
+        let absent = || Error::spec(format!("{input} has no axis {}", self.axis));
+        *shape.get_mut(axis).ok_or_else(absent)? = Some(self.samples);
+        Ok(ValueType::Array { dtype, shape })
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let array = value.as_array()?;
+        let start = self.draw(array.shape()[self.axis_among(array.shape().len())], sample.rng());
+        Ok(self.cut(array, start, sample)?.into())
+    }
+
+    fn is_random(&self) -> bool {
+        self.crop == Keep::Random
+    }
+}
