@@ -112,7 +112,8 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
 }
 
 /// Gives an object with `steps`, the batches in an epoch, and `columns`: a list of objects with
-/// `name`, `layout` (a number, as in `flatbatch_column`), `dtype` and `channels_last`.
+/// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last` and `shape`
+/// (a row's extents, with null for those that vary).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_describe(
     loader: *const flatbatch_loader,
@@ -122,7 +123,8 @@ pub unsafe extern "C" fn flatbatch_loader_describe(
     let describe = |flatbatch_loader { loader, .. }: &flatbatch_loader| {
         let columns = loader.pool().schema().columns.iter().map(|column| {
             let (layout, dtype) = (layout_code(&column.layout), column.dtype());
-            json!({"name": column.name, "layout": layout, "dtype": dtype, "channels_last": column.channels_last})
+            let shape = column.value_type.tensor().map(|(_, shape)| shape);
+            json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.channels_last})
         });
         Ok(json!({"steps": loader.steps(), "columns": columns.collect::<Vec<_>>()}))
     };

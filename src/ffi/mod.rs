@@ -17,6 +17,8 @@ mod op;
 mod pins;
 /// cbindgen:ignore
 mod python;
+/// cbindgen:ignore
+mod record;
 mod sample;
 mod source;
 mod status;

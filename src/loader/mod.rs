@@ -1,6 +1,7 @@
 //! The loader: epochs, prefetch, bad records and stats.
 
 mod builder;
+mod column;
 mod cursor;
 mod engine;
 mod queue;

@@ -220,12 +220,7 @@ impl Plan {
     /// Names the column, the op and the record in an error.
     #[cold]
     fn locate(&self, error: Error, at: At, ticket: Ticket) -> Error {
-        let record = self.data.record(ticket.place);
-        let name = catch_unwind(AssertUnwindSafe(|| self.data.source().describe(record)));
-        let record = match name.ok().flatten() {
-            Some(name) => format!("{name} (record {record})"),
-            None => format!("record {record}"),
-        };
+        let record = self.data.describe(self.data.record(ticket.place));
         let error = match error.step().map_or(at, At::Step) {
             At::Step(step) => error.at(record).at(&self.steps[step].place),
             At::Column(column) => {

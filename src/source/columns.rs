@@ -202,6 +202,10 @@ impl Source for InMemory {
         Some(self.stores[field].flat())
     }
 
+    fn is_nested(&self, _: usize) -> bool {
+        true
+    }
+
     fn fingerprint(&self) -> u64 {
         *self.fingerprint.get_or_init(|| {
             let of_field = |Store { name, values, offsets, .. }: &Store| {

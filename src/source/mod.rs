@@ -6,6 +6,7 @@ mod flat;
 mod folder;
 mod open;
 mod range;
+mod record;
 mod selection;
 
 pub use columns::Columns;
@@ -76,6 +77,19 @@ pub trait Source: Send + Sync + 'static {
     /// The whole of a field, if it lies in memory. Its columns are then copied many rows at a time.
     #[doc(hidden)]
     fn flat(&self, _field: usize) -> Option<Flat<'_>> {
+        None
+    }
+
+    /// Whether the dots in a field's name stand for nesting, as in `clean.path`, and are not just
+    /// part of it, as in `meta.json`.
+    #[doc(hidden)]
+    fn is_nested(&self, _field: usize) -> bool {
+        false
+    }
+
+    /// The folder that the paths in its records start from, such as that of its table.
+    #[doc(hidden)]
+    fn root(&self) -> Option<&std::path::Path> {
         None
     }
 

@@ -1,6 +1,7 @@
 //! One sample's numbers.
 
 use super::{DType, Element, Error, ErrorKind, Result};
+use crate::sys::Scratch;
 
 /// Borrowed numbers in row-major order. A single number has an empty shape.
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +12,9 @@ pub struct Array<'a> {
 }
 
 impl<'a> Array<'a> {
+    /// The most axes that an array in a file may have.
+    pub(crate) const MAX_AXES: usize = 32;
+
     /// Views `values` as an array of that shape.
     ///
     /// ```
@@ -37,6 +41,42 @@ impl<'a> Array<'a> {
             return Err(Error::new(ErrorKind::Bug, cause));
         }
         Ok(Self { dtype, shape, bytes })
+    }
+
+    /// Views little-endian `bytes` from a file. They are copied if they are not aligned, or are
+    /// booleans other than 0 and 1.
+    pub(crate) fn from_stored(
+        dtype: DType,
+        shape: &'a [usize],
+        bytes: &'a [u8],
+        scratch: &'a Scratch,
+    ) -> Result<Self> {
+        let stored = Self::from_bytes(dtype, shape, bytes)?;
+        if dtype == DType::Bool && bytes.iter().any(|&byte| byte > 1) {
+            return Self { dtype: DType::U8, ..stored }.cast(dtype, scratch);
+        }
+        if bytes.as_ptr().addr().is_multiple_of(dtype.size()) {
+            return Ok(stored);
+        }
+        let copy = Self::room(dtype, shape, scratch)?;
+        copy.copy_from_slice(bytes);
+        Ok(Self { bytes: copy, ..stored })
+    }
+
+    /// Aligned zeros, as many bytes as such an array has.
+    pub(crate) fn room(
+        dtype: DType,
+        shape: &[usize],
+        scratch: &'a Scratch,
+    ) -> Result<&'a mut [u8]> {
+        let size = Self::bytes_for(dtype, shape).unwrap_or(usize::MAX);
+        Ok(&mut bytemuck::cast_slice_mut(scratch.zeroed::<u64>(size.div_ceil(8))?)[..size])
+    }
+
+    /// Whether strides can be worked out for `shape`, even where an extent of 0 leaves it empty.
+    pub(crate) fn is_countable(shape: &[usize]) -> bool {
+        let times = |size: i64, &extent: &usize| size.checked_mul(extent.max(1).try_into().ok()?);
+        shape.iter().try_fold(8, times).is_some()
     }
 
     /// The size of such an array, unless it overflows.

@@ -67,4 +67,14 @@ impl DType {
     pub(crate) fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
+
+    /// The least and the greatest value, if it is for whole numbers.
+    pub(crate) fn whole_range(self) -> Option<(i128, i128)> {
+        let values = 1i128 << (8 * self.size());
+        match self {
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 => Some((0, values - 1)),
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => Some((-values / 2, values / 2 - 1)),
+            _ => None,
+        }
+    }
 }

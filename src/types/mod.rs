@@ -2,9 +2,12 @@
 
 mod array;
 mod byte_size;
+mod convert;
 mod dtype;
 mod error;
 pub(crate) mod json;
+pub(crate) mod npy;
+mod number;
 mod rng;
 mod stopwatch;
 mod value_type;
@@ -14,6 +17,7 @@ pub(crate) use byte_size::ByteSize;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use error::{lock, panic_text, unknown};
+pub(crate) use number::Number;
 pub use rng::Rng;
 pub(crate) use rng::{hash_text, keyed, mix, scale_down};
 pub(crate) use stopwatch::{Stage, Stopwatch};

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import builtins
 import ctypes
+import operator
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from ctypes import byref
-from typing import Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from . import _native
+from . import _native, _record
+from ._columns import Ragged, Strings
 from ._errors import SpecError
 from ._json import encode, plain
 from ._packing import pack
+
+if TYPE_CHECKING:
+    from ._expr import Expr
 
 
 class Dataset:
@@ -35,11 +40,28 @@ class Dataset:
         self._records: int = described["records"]
         self._warnings: list[str] = described["warnings"]
         self._opened_in = ""
+        self._literal: frozenset[str] = frozenset()
         self.fields: dict[str, str] = described["fields"]
         self.classes: list[str] = described["classes"]
 
     def __len__(self) -> int:
         return self._records
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        """One record's stored fields, undecoded: bytes, strings, numbers and NumPy arrays.
+
+        A value that the record lacks is ``None``. Nested fields come in nested dicts.
+        """
+        try:
+            place = operator.index(index)
+        except TypeError:
+            raise TypeError(
+                f"a dataset's index is a whole number, not {index!r:.60}.\n"
+                "Use select() for several records, and column() for a field."
+            ) from None
+        if not -len(self) <= place < len(self):
+            raise IndexError(f"index {place} is outside a dataset of {len(self)} records")
+        return _record.read(self._handle, place % len(self), self._literal)
 
     def __repr__(self) -> str:
         parts = [f"{len(self):,} records"]
@@ -58,6 +80,24 @@ class Dataset:
             if key in source:
                 source[key] = os.path.join(self._opened_in, os.path.expanduser(source[key]))
         return open_source, (source,)
+
+    def column(self, name: str | Expr) -> Any:
+        """One field of every record, in order: a NumPy array, ``Ragged`` or ``Strings``.
+
+        It is the same on every rank. An expression may stand for the name, as in
+        ``fb.field("age").fill_missing(-1)``.
+        """
+        from ._expr import Expr
+        from ._loader import Loader
+
+        if not isinstance(name, (str, Expr)):
+            raise SpecError(f"column takes a field's name or an expression, not {name!r:.60}.")
+        key = name if isinstance(name, str) else repr(name)
+        options: dict[str, Any] = {"rank": 0, "world_size": 1, "prefetch": 0, "tensors": "numpy"}
+        with Loader(self, {key: name}, max(len(self), 1), **options) as loader:
+            if len(self):
+                return next(iter(loader))[key]
+            return _no_rows(_native.loader_describe(loader._handle)["columns"][0])
 
     def select(self, which: builtins.range | slice | Iterable[int] | Iterable[bool]) -> Dataset:
         """The records in a range, at some indices, or where a mask is true.
@@ -89,8 +129,18 @@ class Dataset:
 
     def _selected(self, select: Callable[..., int], *arguments: int) -> Dataset:
         selected = Dataset(select, self._handle, *arguments)
-        selected._opened_in = self._opened_in
+        selected._opened_in, selected._literal = self._opened_in, self._literal
         return selected
+
+
+def _no_rows(column: dict[str, Any]) -> Any:
+    offsets, layout = np.zeros(1, np.int64), column["layout"]
+    if layout in (_native.TEXT, _native.BYTES):
+        return Strings(np.empty(0, np.uint8), offsets, layout == _native.TEXT)
+    if layout == _native.DENSE:
+        return np.empty((0, *column["shape"]), column["dtype"])
+    shapes = np.empty((0, len(column["shape"])), np.int64)
+    return Ragged(np.empty(0, column["dtype"]), offsets, shapes)
 
 
 def open_source(source: Any) -> Dataset:
@@ -141,4 +191,6 @@ def from_columns(columns: Mapping[str, Any]) -> Dataset:
         raise SpecError(f"from_columns takes a dict of columns, not {type(columns).__name__}.")
     fields = list(pack(columns))
     pointers = np.array([ctypes.addressof(field.column) for field in fields], np.uintp)
-    return Dataset(_native.dataset_from_columns, pointers.ctypes.data, len(fields))
+    data = Dataset(_native.dataset_from_columns, pointers.ctypes.data, len(fields))
+    data._literal = frozenset(map(str, columns.keys()))
+    return data

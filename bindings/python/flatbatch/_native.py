@@ -54,6 +54,10 @@ class DatasetHandle(Handle):
     release = _declare(_quick, "dataset_release", None, c_void_p)
 
 
+class RecordHandle(Handle):
+    release = _declare(_quick, "python_record_release", None, c_void_p)
+
+
 class LoaderHandle(Handle):
     release = _declare(_waiting, "loader_release", None, c_void_p)
 
@@ -116,6 +120,10 @@ class Column(ctypes.Structure):
     )
 
 
+class Record(ctypes.Structure):
+    _fields_ = (("description", c_char_p), ("data", c_void_p))
+
+
 class BatchInfo(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -146,6 +154,7 @@ dataset_open = _fallible(_waiting, "dataset_open", c_char_p, _p)
 dataset_from_columns = _fallible(_waiting, "dataset_from_columns", _p, c_size_t, _p)
 dataset_select = _fallible(_waiting, "dataset_select", _p, _p, c_size_t, _p)
 dataset_select_range = _fallible(_waiting, "dataset_select_range", _p, *[c_int64] * 3, _p)
+record = _fallible(_waiting, "python_record", _p, c_uint64, _p)
 dataset_describe = _telling("dataset_describe")
 dataset_source = _telling("dataset_source")
 loader_new_with = _fallible(_waiting, "loader_new_with", c_char_p, _p, _p)

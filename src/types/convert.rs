@@ -1,0 +1,152 @@
+//! Numbers from one dtype to another.
+//!
+//! Values that fit come out as from NumPy's `astype`. The 16-bit floats are reached through
+//! float32, as in torch. A value that a whole-number dtype cannot hold is an error.
+
+use std::fmt::Display;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use super::{Array, DType, Error, Result};
+use crate::sys::Scratch;
+
+/// How many elements are widened at a time, on the stack.
+const RUN: usize = 512;
+
+impl<'a> Array<'a> {
+    /// This array with elements of `dtype`. It is copied only if they differ.
+    pub(crate) fn cast(self, dtype: DType, scratch: &'a Scratch) -> Result<Self> {
+        if dtype == self.dtype() {
+            return Ok(self);
+        }
+        let to = Self::room(dtype, self.shape(), scratch)?;
+        self.cast_into(dtype, to)?;
+        Self::from_bytes(dtype, self.shape(), to)
+    }
+
+    /// Writes the elements as `dtype` into `to`, which is aligned and has room for just them.
+    pub(crate) fn cast_into(self, dtype: DType, to: &mut [u8]) -> Result<()> {
+        let from = self.bytes();
+        match self.dtype() {
+            _ if from.is_empty() => Ok(()),
+            DType::Bool | DType::U8 => through::<u8, i32>(from, dtype, to, widen),
+            DType::U16 => through::<u16, i32>(from, dtype, to, widen),
+            DType::U32 => through::<u32, i64>(from, dtype, to, widen),
+            DType::U64 => through::<u64, u64>(from, dtype, to, widen),
+            DType::I8 => through::<i8, i32>(from, dtype, to, widen),
+            DType::I16 => through::<i16, i32>(from, dtype, to, widen),
+            DType::I32 => through::<i32, i32>(from, dtype, to, widen),
+            DType::I64 => through::<i64, i64>(from, dtype, to, widen),
+            DType::F16 => through(from, dtype, to, <[f16]>::convert_to_f32_slice),
+            DType::BF16 => through(from, dtype, to, <[bf16]>::convert_to_f32_slice),
+            DType::F32 => through::<f32, f32>(from, dtype, to, widen),
+            DType::F64 => through::<f64, f64>(from, dtype, to, widen),
+        }
+    }
+}
+
+fn widen<T: Copy, W: From<T>>(from: &[T], to: &mut [W]) {
+    to.iter_mut().zip(from).for_each(|(to, &from)| *to = from.into());
+}
+
+/// Converts by way of `W`, which holds every `T` exactly. `from` need not be aligned.
+fn through<T: Pod, W: Wide>(
+    from: &[u8],
+    dtype: DType,
+    to: &mut [u8],
+    widen: fn(&[T], &mut [W]),
+) -> Result<()> {
+    let (mut aligned, mut wide) = ([T::zeroed(); RUN], [W::zeroed(); RUN]);
+    for (from, to) in from.chunks(RUN * size_of::<T>()).zip(to.chunks_mut(RUN * dtype.size())) {
+        let count = from.len() / size_of::<T>();
+        let from = bytemuck::try_cast_slice(from).unwrap_or_else(|_| {
+            cast_slice_mut(&mut aligned[..count]).copy_from_slice(from);
+            &aligned[..count]
+        });
+        widen(from, &mut wide[..count]);
+        narrow(&wide[..count], dtype, to)?;
+    }
+    Ok(())
+}
+
+/// Writes up to [`RUN`] numbers as `dtype`, into aligned room for just them.
+pub(super) fn narrow<W: Wide>(from: &[W], dtype: DType, to: &mut [u8]) -> Result<()> {
+    fn each<W: Wide, T: Pod>(from: &[W], to: &mut [u8], convert: impl Fn(W) -> T) {
+        cast_slice_mut(to).iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
+    }
+    if let Some((least, most)) = dtype.whole_range() {
+        let fits = W::between(least, most);
+        if !from.iter().fold(true, |all, &number| all & fits(number)) {
+            let stray = from.iter().find(|&&number| !fits(number)).expect("one does not fit");
+            return Err(Error::data(format!("{stray} does not fit {dtype}"))
+                .remedy("Choose a dtype that holds it, or pass on_error=\"skip\"."));
+        }
+    }
+    match dtype {
+        DType::Bool => each(from, to, |number| u8::from(number != W::zeroed())),
+        DType::U8 | DType::I8 => each(from, to, |number| number.bits() as u8),
+        DType::U16 | DType::I16 => each(from, to, |number| number.bits() as u16),
+        DType::U32 | DType::I32 => each(from, to, |number| number.bits() as u32),
+        DType::U64 | DType::I64 => each(from, to, W::bits),
+        DType::BF16 => each(from, to, |number| bf16::from_f32(number.single())),
+        DType::F32 => each(from, to, W::single),
+        DType::F64 => each(from, to, W::double),
+        DType::F16 => {
+            let singles = &mut [0f32; RUN][..from.len()];
+            each(from, cast_slice_mut(singles), W::single);
+            cast_slice_mut::<_, f16>(to).convert_from_f32_slice(cast_slice(singles));
+        }
+    }
+    Ok(())
+}
+
+/// A type that others are widened to.
+pub(super) trait Wide: Pod + PartialEq + Display {
+    /// A test of whether a number's whole part is from `least` to `most`.
+    fn between(least: i128, most: i128) -> impl Fn(Self) -> bool;
+    /// The whole part, in two's complement.
+    fn bits(self) -> u64;
+    fn single(self) -> f32;
+    fn double(self) -> f64;
+}
+
+macro_rules! wide {
+    ($($type:ty),*: $between:expr, $bits:expr) => {$(
+        impl Wide for $type {
+            fn between(least: i128, most: i128) -> impl Fn(Self) -> bool {
+                $between(least, most)
+            }
+
+            fn bits(self) -> u64 {
+                $bits(self)
+            }
+
+            fn single(self) -> f32 {
+                self as f32
+            }
+
+            fn double(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
+}
+
+wide!(i32, i64, u64, i128:
+    |least: i128, most: i128| {
+        let range = least.try_into().unwrap_or(Self::MIN)..=most.try_into().unwrap_or(Self::MAX);
+        move |number| range.contains(&number)
+    },
+    |number| number as u64
+);
+
+wide!(f32, f64:
+    |least: i128, most: i128| {
+        // Both are 0 or a power of two, and so exact.
+        let (least, beyond) = (least as Self, (most + 1) as Self);
+        move |number| number - least > -1.0 && number < beyond
+    },
+    |number: Self| if number < 0.0 { number as i64 as u64 } else { number as u64 }
+);
