@@ -40,7 +40,7 @@ impl<'a> Flat<'a> {
     }
 
     #[inline]
-    fn span(&self, record: usize) -> Range<usize> {
+    pub(super) fn span(&self, record: usize) -> Range<usize> {
         match self.offsets {
             [] => record * self.row_bytes..(record + 1) * self.row_bytes,
             offsets => offsets[record]..offsets[record + 1],

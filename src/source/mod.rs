@@ -5,6 +5,7 @@ mod dataset;
 mod flat;
 mod folder;
 mod open;
+mod packed;
 mod range;
 mod record;
 mod selection;

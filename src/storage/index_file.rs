@@ -6,12 +6,13 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Cache;
-use crate::sys::MappedFile;
+use crate::sys::{MappedFile, Scratch};
 use crate::types::{Error, Result};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"FBINDEX\0");
@@ -19,6 +20,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"FBINDEX\0");
 /// A checked, mapped index with `N` sections.
 #[derive(Debug)]
 pub(crate) struct IndexFile<const N: usize> {
+    file: File,
     map: MappedFile,
     sections: [Range<usize>; N],
 }
@@ -80,6 +82,22 @@ impl<const N: usize> IndexFile<N> {
         bytemuck::cast_slice(&bytes[..bytes.len() / 8 * 8])
     }
 
+    /// Copies a part of a section, so that its pages do not become resident. It is aligned for any
+    /// element.
+    pub fn read<'a>(
+        &self,
+        section: usize,
+        part: Range<usize>,
+        scratch: &'a Scratch,
+    ) -> Result<&'a [u8]> {
+        let words = scratch.zeroed::<u64>(part.len().div_ceil(8))?;
+        let bytes = &mut bytemuck::cast_slice_mut(words)[..part.len()];
+        let read =
+            self.file.read_exact_at(bytes, (self.sections[section].start + part.start) as u64);
+        read.map_err(|why| Error::io("the dataset's index cannot be read", &why))?;
+        Ok(bytes)
+    }
+
     fn open(file: &mut File, version: u64) -> io::Result<Self> {
         let damaged = || io::Error::from(io::ErrorKind::InvalidData);
         let size = file.metadata()?.len();
@@ -105,12 +123,13 @@ impl<const N: usize> IndexFile<N> {
         if end.next_multiple_of(8) as u64 + 8 != size {
             return Err(damaged());
         }
-        Ok(Self { map, sections })
+        Ok(Self { file: file.try_clone()?, map, sections })
     }
 }
 
 /// Spools each section to a file of its own, so that building an index takes no memory per record.
 pub(crate) struct IndexWriter<const N: usize> {
+    folder: PathBuf,
     spools: Vec<BufWriter<File>>,
     lens: [u64; N],
     failure: Option<io::Error>,
@@ -119,7 +138,13 @@ pub(crate) struct IndexWriter<const N: usize> {
 impl<const N: usize> IndexWriter<N> {
     fn new(folder: &Path) -> io::Result<Self> {
         let spools = (0..N).map(|_| tempfile::tempfile_in(folder).map(BufWriter::new));
-        Ok(Self { spools: spools.collect::<io::Result<_>>()?, lens: [0; N], failure: None })
+        let spools = spools.collect::<io::Result<_>>()?;
+        Ok(Self { folder: folder.to_owned(), spools, lens: [0; N], failure: None })
+    }
+
+    /// A file without a name, on the disk that the index is written to.
+    pub fn temporary(&self) -> io::Result<File> {
+        tempfile::tempfile_in(&self.folder)
     }
 
     /// Appends to a section. A failure to write shows when the index is finished.

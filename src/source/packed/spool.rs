@@ -1,0 +1,94 @@
+//! Many growing streams of bytes in one temporary file, so that a wide table needs neither a file
+//! for each column nor memory for each row.
+//!
+//! A stream is a chain of chunks. Each begins with the offset and the length of the next.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+/// The bytes that all streams together gather before they write.
+const BUFFERED: usize = 2 << 20;
+const LEAST_CHUNK: usize = 1 << 10;
+const LARGEST_CHUNK: usize = 128 << 10;
+
+/// The offset and the length of a chunk. A length of 0 ends the chain.
+type Link = [u64; 2];
+const LINK: usize = size_of::<Link>();
+
+pub(super) struct Spool {
+    file: File,
+    end: u64,
+    streams: Vec<Stream>,
+    chunk: usize,
+}
+
+#[derive(Clone)]
+struct Stream {
+    first: Link,
+    last: Option<u64>,
+    /// The next chunk, with room for its link.
+    buffer: Vec<u8>,
+}
+
+impl Spool {
+    pub fn new(file: File) -> Self {
+        Self { file, end: 0, streams: Vec::new(), chunk: LARGEST_CHUNK }
+    }
+
+    /// Lets `write` append to a stream. What one call writes stays in one chunk.
+    #[inline]
+    pub fn append(&mut self, stream: usize, write: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+        if stream >= self.streams.len() {
+            self.streams
+                .resize(stream + 1, Stream { first: [0; 2], last: None, buffer: vec![0; LINK] });
+            self.chunk = (BUFFERED / self.streams.len()).clamp(LEAST_CHUNK, LARGEST_CHUNK);
+        }
+        let buffer = &mut self.streams[stream].buffer;
+        write(buffer);
+        if buffer.len() < self.chunk { Ok(()) } else { self.flush(stream) }
+    }
+
+    fn flush(&mut self, stream: usize) -> io::Result<()> {
+        let Stream { first, last, buffer } = &mut self.streams[stream];
+        let link = [self.end, buffer.len() as u64];
+        self.file.write_all_at(buffer, self.end)?;
+        match last.replace(self.end) {
+            Some(before) => self.file.write_all_at(bytemuck::bytes_of(&link), before)?,
+            None => *first = link,
+        }
+        self.end += link[1];
+        buffer.truncate(LINK);
+        buffer.shrink_to(2 * self.chunk);
+        Ok(())
+    }
+
+    /// Reads a stream back, once.
+    pub fn take(&mut self, stream: usize) -> Chunks<'_> {
+        let stream = self.streams.get_mut(stream);
+        let (next, tail) =
+            stream.map(|s| (s.first, std::mem::take(&mut s.buffer))).unwrap_or_default();
+        Chunks { file: &self.file, next, chunk: Vec::new(), tail }
+    }
+}
+
+pub(super) struct Chunks<'s> {
+    file: &'s File,
+    next: Link,
+    chunk: Vec<u8>,
+    /// What was never written.
+    tail: Vec<u8>,
+}
+
+impl Chunks<'_> {
+    pub fn next(&mut self) -> io::Result<Option<&[u8]>> {
+        if let [offset, len @ (1..)] = self.next {
+            self.chunk.resize(len as usize, 0);
+            self.file.read_exact_at(&mut self.chunk, offset)?;
+            self.next = bytemuck::pod_read_unaligned(&self.chunk[..LINK]);
+        } else {
+            self.chunk = std::mem::take(&mut self.tail);
+        }
+        Ok(self.chunk.get(LINK..))
+    }
+}
