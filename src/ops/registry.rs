@@ -25,6 +25,8 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         entry::<super::RandomResizedCrop>(),
         entry::<super::RandomHorizontalFlip>(),
         entry::<super::RandomVerticalFlip>(),
+        entry::<super::RandomRotation>(),
+        entry::<super::RandomAffine>(),
         // Colour
         // To floats
         entry::<super::ToFloat>(),

@@ -4,11 +4,14 @@ mod crop;
 mod decode;
 mod flip;
 mod formats;
+mod interval;
 mod normalize;
 mod pad;
 pub(crate) mod pixels;
+mod random_affine;
 mod random_crop;
 mod random_resized_crop;
+mod random_rotation;
 mod resize;
 mod size;
 
@@ -16,15 +19,19 @@ pub use crop::{CenterCrop, Crop};
 pub use decode::DecodeImage;
 pub use flip::{RandomHorizontalFlip, RandomVerticalFlip};
 pub use formats::Mode;
+pub use interval::Interval;
 pub use normalize::{Normalize, ToFloat};
 pub use pad::{Fill, Pad, Padding};
 pub use pixels::border::PaddingMode;
 pub use pixels::geometry::Interpolation;
+pub use random_affine::{RandomAffine, Shear};
 pub use random_crop::RandomCrop;
 pub use random_resized_crop::RandomResizedCrop;
+pub use random_rotation::RandomRotation;
 pub use resize::Resize;
 pub use size::Size;
 
+use crate::ops::arguments::require;
 use crate::types::{Error, ImageType, Result, ValueType};
 
 /// The input of an op that works on whole-number pixels.
@@ -35,4 +42,17 @@ fn before_floats(input: &ValueType) -> Result<ImageType> {
             .remedy("Put it before to_float() and normalize()."));
     }
     Ok(image)
+}
+
+/// The default filter of the ops that warp.
+fn nearest() -> Interpolation {
+    Interpolation::Nearest
+}
+
+fn check_center(center: Option<(f64, f64)>) -> Result<()> {
+    let (x, y) = center.unwrap_or_default();
+    let most = f64::from(pixels::geometry::LONGEST_SIDE);
+    require(x.abs() <= most && y.abs() <= most, || {
+        format!("center must lie within {most} pixels of the corner, not at ({x}, {y})")
+    })
 }

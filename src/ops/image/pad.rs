@@ -59,7 +59,7 @@ impl<'de> Deserialize<'de> for Padding {
     }
 }
 
-/// The colour of constant padding: one level for all channels, or one for each.
+/// The colour of what lies outside an image: one level for all channels, or one for each.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Fill(#[serde(deserialize_with = "one_or_more")] Vec<u16>);
 
@@ -76,7 +76,12 @@ impl Fill {
     }
 
     pub(super) fn border(&self, mode: PaddingMode) -> Border {
-        Border { mode, fill: std::array::from_fn(|channel| self.0[channel % self.0.len()]) }
+        Border { mode, fill: self.levels() }
+    }
+
+    /// The level of each channel.
+    pub(super) fn levels(&self) -> [u16; 4] {
+        std::array::from_fn(|channel| self.0[channel % self.0.len()])
     }
 }
 

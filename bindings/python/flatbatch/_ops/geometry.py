@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .._expr import Expr
 
 Size = int | Sequence[int]
+Interval = float | Sequence[float]
 Interpolation = Literal["bilinear", "bicubic", "nearest"]
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
@@ -93,3 +94,52 @@ class GeometryOps(Ops):
     def random_vertical_flip(self, p: float = 0.5) -> Expr:
         """Swaps top and bottom, with probability ``p``."""
         return self._then("random_vertical_flip", p=p)
+
+    @checks_arguments
+    def random_rotation(
+        self,
+        degrees: Interval,
+        interpolation: Interpolation = "nearest",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: Size | None = 0,
+    ) -> Expr:
+        """Turns anticlockwise by an angle from ``(low, high)``, or up to ``degrees`` either way.
+
+        ``center`` is ``(x, y)``. With ``expand`` the result holds the whole image, and is ragged.
+        """
+        return self._then(
+            "random_rotation",
+            degrees=degrees,
+            interpolation=interpolation,
+            expand=expand,
+            center=center,
+            fill=0 if fill is None else fill,
+        )
+
+    @checks_arguments
+    def random_affine(
+        self,
+        degrees: Interval,
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: Interval | None = None,
+        interpolation: Interpolation = "nearest",
+        fill: Size | None = 0,
+        center: Sequence[float] | None = None,
+    ) -> Expr:
+        """Turns clockwise, shifts, scales and shears at random, keeping the size.
+
+        ``translate`` is the longest shift, as shares of the width and the height. ``shear`` is in
+        degrees: one number or a range along x, or four numbers for x and then y.
+        """
+        return self._then(
+            "random_affine",
+            degrees=degrees,
+            translate=translate,
+            scale=scale,
+            shear=shear,
+            interpolation=interpolation,
+            fill=0 if fill is None else fill,
+            center=center,
+        )

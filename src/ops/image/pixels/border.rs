@@ -90,7 +90,7 @@ impl Window {
         };
         let (ys, first_y, rows) = sources(top, size.0, height)?;
         let (xs, first_x, columns) = sources(left, size.1, width)?;
-        let seen = image.crop(first_y, first_x, (rows, columns)).to_planes(sample)?;
+        let seen = image.crop(first_y, first_x, (rows, columns)).to_planes(sample)?.freeze();
 
         let extents = Extents { height: ys.len(), width: xs.len(), ..seen.extents };
         let mut planes = PlanesMut::new(extents, sample.scratch)?;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::canvas::Canvas;
+use super::effects::Recipe;
 use super::floats::Floats;
 use super::geometry::{Geometry, Interpolation, LONGEST_SIDE};
 use super::picture::Picture;
@@ -19,7 +20,9 @@ pub struct Image<'a> {
     pub(crate) geometry: Geometry,
     pub(super) floats: Option<&'a Floats>,
     /// The values are indices or measurements, which a resize must not blend.
-    raw: bool,
+    pub(super) raw: bool,
+    /// What the picture is made by, if it is by effects. A further one joins them.
+    pub(super) recipe: Option<&'a Recipe<'a>>,
 }
 
 impl<'a> Image<'a> {
@@ -41,7 +44,8 @@ impl<'a> Image<'a> {
 
     pub(crate) fn new(picture: &'a dyn Picture, raw: bool) -> Self {
         let Extents { height, width, .. } = picture.extents();
-        Self { picture, geometry: Geometry::whole(height as u32, width as u32), floats: None, raw }
+        let geometry = Geometry::whole(height as u32, width as u32);
+        Self { picture, geometry, floats: None, raw, recipe: None }
     }
 
     pub(crate) fn from_array(array: Array<'a>, scratch: &'a Scratch) -> Result<Self> {
@@ -98,7 +102,7 @@ impl<'a> Image<'a> {
             return Ok(self);
         }
         if self.geometry.is_resized() {
-            self = self.showing(self.to_planes(sample)?, sample)?;
+            self = self.showing(self.to_planes(sample)?.freeze(), sample)?;
         }
         self.geometry.resize(size, if self.raw { Interpolation::Nearest } else { filter });
         Ok(self)
@@ -125,15 +129,20 @@ impl<'a> Image<'a> {
     }
 
     /// Computes the pixels of an image that has not been turned into floats.
-    pub(super) fn to_planes(self, sample: &Sample<'a>) -> Result<Planes<'a>> {
+    pub(super) fn to_planes(self, sample: &Sample<'a>) -> Result<PlanesMut<'a>> {
         let planes = PlanesMut::new(self.extents(), sample.scratch)?;
         self.write(&mut planes.bytes[..self.bytes()], false, sample)?;
-        Ok(planes.freeze())
+        Ok(planes)
     }
 
     /// An image of the same kind with other pixels.
     pub(super) fn showing(self, planes: Planes<'a>, sample: &Sample<'a>) -> Result<Self> {
         Ok(Self::new(sample.scratch.put(planes)?, self.raw))
+    }
+
+    /// Whether the image shows all of its picture, as it is.
+    pub(super) fn is_whole(&self) -> bool {
+        self.geometry == Self::new(self.picture, self.raw).geometry
     }
 
     pub(super) fn extents(&self) -> Extents {

@@ -1,8 +1,10 @@
 //! Lazy images. Ops only collect a description; `render` then reads the region that it needs,
 //! resamples it, and writes finished rows through a `canvas`, mostly straight into the arena.
 
+mod alpha;
 pub(super) mod border;
 mod canvas;
+pub(super) mod effects;
 pub(super) mod floats;
 pub(super) mod geometry;
 pub(crate) mod lazy;

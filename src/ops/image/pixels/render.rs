@@ -1,5 +1,6 @@
 //! A lazy image's description, carried out.
 
+use super::alpha;
 use super::canvas::Canvas;
 use super::geometry::{Axis, Geometry, Interpolation};
 use super::lazy::Image;
@@ -42,12 +43,8 @@ pub(super) fn render(
     if extents.channels % 2 == 1 {
         return filter.run(read, |y, rows| canvas.put(y, rows));
     }
-    // Pillow weighs colours by their alpha while it resizes.
     let mut source = gather(extents, region, sample.scratch, read)?;
-    weigh(&mut source, |colour, alpha| {
-        let product = colour * alpha + 128;
-        (product + (product >> 8)) >> 8
-    });
+    alpha::premultiply(&mut source);
     let mut row = PlanesMut::new(Extents { height: 1, ..extents }, sample.scratch)?;
     let weighed = |_: Region, sink: &mut Sink<'_>| {
         sink(0, source.view());
@@ -55,9 +52,7 @@ pub(super) fn render(
     };
     filter.run(weighed, |y, data| {
         row.paste(0, Planes { data, stride: 0, extents: row.extents });
-        weigh(&mut row, |colour, alpha| {
-            (255 * colour).checked_div(alpha).unwrap_or(colour).min(255)
-        });
+        alpha::divide(&mut row);
         canvas.put(y, row.view().rows(0));
     })
 }
@@ -74,17 +69,6 @@ fn scalings(image: &Image<'_>) -> Option<(Scaling, Scaling)> {
         Scaling::new(axis, interpolation, reduction)
     };
     scaling(y, above).zip(scaling(x, left))
-}
-
-/// Replaces each colour with `change(colour, alpha)`.
-fn weigh(planes: &mut PlanesMut<'_>, change: impl Fn(u32, u32) -> u32) {
-    let plane = planes.stride * planes.extents.height;
-    let (colours, alphas) = planes.bytes.split_at_mut(plane * (planes.extents.channels - 1));
-    for colours in colours.chunks_exact_mut(plane) {
-        for (colour, &alpha) in colours.iter_mut().zip(&*alphas) {
-            *colour = change(u32::from(*colour), alpha.into()) as u8;
-        }
-    }
 }
 
 /// Two passes with 8 bits between them.
