@@ -15,17 +15,23 @@ macro_rules! setters {
 }
 
 mod arguments;
+mod array;
 mod audio;
+mod constant;
 mod image;
 pub(crate) mod op;
 mod read;
 pub(crate) mod registry;
 pub(crate) mod sample;
+mod stand_in;
 pub(crate) mod value;
 
+pub use array::*;
 pub use audio::*;
+pub use constant::Constant;
 pub(crate) use image::pixels::lazy;
 pub use image::*;
 #[cfg(doc)]
 use op::Op;
+pub(crate) use read::settle::Settle;
 pub use read::*;

@@ -73,6 +73,13 @@ pub trait Op: Send + Sync + 'static {
         false
     }
 
+    /// An op to run first, where only the data can tell the type of `input`. An op that takes
+    /// [`ValueType::Json`] or [`ValueType::AnyArray`] as it is has none.
+    #[doc(hidden)]
+    fn settler(&self, input: &ValueType) -> Option<Arc<dyn Op>> {
+        super::Settle::of(input, None)
+    }
+
     /// An op to use instead, where the type of the result depends on the data.
     #[doc(hidden)]
     fn fitted(&self, _examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {

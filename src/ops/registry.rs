@@ -15,7 +15,12 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
     vec![
         // Read
         entry::<super::DecodeImage>(),
+        entry::<super::ReadFile>(),
+        entry::<super::DecodeNpy>(),
+        entry::<super::ParseJson>(),
+        entry::<super::ParseList>(),
         entry::<super::Get>(),
+        entry::<super::FillMissing>(),
         // Geometry
         entry::<super::Resize>(),
         entry::<super::CenterCrop>(),
@@ -38,6 +43,10 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         entry::<super::GaussianNoise>(),
         // Text
         // Arrays
+        entry::<super::Cast>(),
+        entry::<super::Shape>(),
+        entry::<super::MultiHot>(),
+        entry::<super::RandomReplace>(),
         // Cache
     ]
 }

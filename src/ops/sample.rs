@@ -1,5 +1,7 @@
 //! What an op is given besides its input.
 
+use std::path::Path;
+
 use crate::storage::CheckpointStore;
 use crate::sys::{Scratch, Simd};
 use crate::types::{Rng, Stopwatch, ValueType};
@@ -12,6 +14,8 @@ pub struct Sample<'a> {
     pub(crate) rng: Rng,
     /// The record's number in its source.
     pub(crate) record: u64,
+    /// The folder that the record's paths start from.
+    pub(crate) root: Option<&'a Path>,
     /// What the op's `output` was given.
     pub(crate) input_type: &'a ValueType,
     /// The op's number in the plan.

@@ -62,6 +62,7 @@ impl<'a> Value<'a> {
             (Self::Image(image), ValueType::Image(declared)) => image.dtype() == declared.dtype,
             (Self::Text(_), ValueType::Text) | (Self::Bytes(_), ValueType::Bytes) => true,
             (Self::Parts(parts), ValueType::Parts(declared)) => parts.len() == declared.len(),
+            (Self::Text(_), ValueType::Json(_)) | (Self::Array(_), ValueType::AnyArray(_)) => true,
             (Self::Missing(_), _) => true,
             _ => false,
         };

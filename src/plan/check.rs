@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::expr::{Expr, Node};
 use super::{Action, Output, Plan, Spec, Step};
+use crate::ops::Settle;
 use crate::sys::{Budget, Simd};
 use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
 use crate::{Dataset, Field, Op};
@@ -30,6 +31,7 @@ impl Plan {
         let mut planned = HashMap::new();
         for (name, expr) in &spec.columns {
             let step = plan.add(expr, name, &mut 0, &mut planned)?;
+            let step = plan.settled(step, None)?;
             plan.announce(step);
             if let ValueType::Parts(parts) = &plan.steps[step].value_type {
                 let cause = format!("column {name:?} is {}", plan.steps[step].value_type);
@@ -69,10 +71,14 @@ impl Plan {
             Node::Field(names) => self.add_field(names, column)?,
             Node::Apply { input, op } => {
                 let input = self.add(input, column, drawn, planned)?;
+                let input = self.settled(input, Some(op))?;
                 self.add_op(op, input, column, drawn)?
             }
             Node::Inputs(exprs) => {
-                let inputs = exprs.iter().map(|expr| self.add(expr, column, drawn, planned));
+                let inputs = exprs.iter().map(|expr| {
+                    let input = self.add(expr, column, drawn, planned)?;
+                    self.settled(input, None)
+                });
                 let inputs = inputs.collect::<Result<_>>()?;
                 self.add_gather(inputs, column)
             }
@@ -167,6 +173,18 @@ impl Plan {
         }
         let action = Action::Apply { op, input, key };
         self.steps.push(Step { action, value_type, place, origin, ops, draws });
+        Ok(step)
+    }
+
+    /// A step that gives the value of `input` in a type that `taker`, or else a column, takes.
+    /// It counts as part of `input`, in messages and in the keys of draws.
+    fn settled(&mut self, input: usize, taker: Option<&Arc<dyn Op>>) -> Result<usize> {
+        let Step { ref value_type, ref place, ops, .. } = self.steps[input];
+        let settler =
+            taker.map_or_else(|| Settle::of(value_type, None), |op| op.settler(value_type));
+        let (Some(settler), place) = (settler, place.clone()) else { return Ok(input) };
+        let step = self.add_op(&settler, input, "", &mut 0)?;
+        (self.steps[step].place, self.steps[step].ops) = (place, ops);
         Ok(step)
     }
 

@@ -162,14 +162,25 @@ impl Plan {
 
     #[inline]
     fn sample<'a>(
-        &self,
+        &'a self,
         ticket: Ticket,
         scratch: &'a Scratch,
         stopwatch: &'a Stopwatch,
     ) -> Sample<'a> {
         let (record, rng) = (self.data.record(ticket.place), Rng::new(0));
         let (simd, input_type) = (self.simd, &ValueType::Bytes);
-        Sample { scratch, stopwatch, simd, rng, record, input_type, step: 0, checkpoints: None }
+        let root = self.data.source().root_of(record);
+        Sample {
+            scratch,
+            stopwatch,
+            simd,
+            rng,
+            record,
+            root,
+            input_type,
+            step: 0,
+            checkpoints: None,
+        }
     }
 
     fn compute<'a>(

@@ -94,6 +94,12 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// [`root`](Self::root), where it differs between records.
+    #[doc(hidden)]
+    fn root_of(&self, _record: u64) -> Option<&std::path::Path> {
+        self.root()
+    }
+
     /// What an error should call a record besides its number, such as its file.
     fn describe(&self, _record: u64) -> Option<String> {
         None

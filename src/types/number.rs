@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::convert::narrow;
-use super::{Array, DType, Result};
+use super::{Array, DType, Error, Result};
 use crate::sys::Scratch;
 
 /// A number that has no dtype yet.
@@ -23,6 +23,26 @@ impl Number {
         number.ok().or_else(|| Some(Self::Bool(truth()? == 1)))
     }
 
+    /// Each element of `array`.
+    pub fn all_of(array: Array<'_>) -> impl Iterator<Item = Self> {
+        let dtype = array.dtype();
+        array.bytes().chunks_exact(dtype.size()).map(move |element| {
+            let bits = |wide: DType| {
+                let mut bits = 0u64;
+                let one = Array::from_bytes(dtype, &[], element);
+                one.and_then(|one| one.cast_into(wide, bytemuck::bytes_of_mut(&mut bits)))
+                    .expect("the widest dtype of a kind holds all of that kind");
+                bits
+            };
+            match dtype {
+                DType::Bool => Self::Bool(element[0] != 0),
+                DType::U64 => Self::Whole(bits(DType::U64).into()),
+                _ if dtype.is_float() => Self::Float(f64::from_bits(bits(DType::F64))),
+                _ => Self::Whole((bits(DType::I64) as i64).into()),
+            }
+        })
+    }
+
     /// Writes it as [`Array::cast`] would, into aligned room for one `dtype`.
     pub fn write(self, dtype: DType, to: &mut [u8]) -> Result<()> {
         match self {
@@ -32,6 +52,15 @@ impl Number {
         }
     }
 
+    /// As [`write`](Self::write), but a fraction that would be dropped is an error.
+    pub fn write_whole(self, dtype: DType, to: &mut [u8]) -> Result<()> {
+        if self.is_cut_by(dtype) {
+            return Err(Error::data(format!("{self} does not fit {dtype}"))
+                .remedy("Choose a dtype that holds it, such as \"float32\"."));
+        }
+        self.write(dtype, to)
+    }
+
     /// It as an array without axes.
     pub fn to_array(self, dtype: DType, scratch: &Scratch) -> Result<Array<'_>> {
         let room = Array::room(dtype, &[], scratch)?;
@@ -39,13 +68,17 @@ impl Number {
         Array::from_bytes(dtype, &[], room)
     }
 
-    /// Whether `dtype` would drop a fraction of it, or make it a mere truth.
-    pub fn is_cut_by(self, dtype: DType) -> bool {
-        let number = match self {
-            Self::Bool(_) => return false,
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Self::Bool(truth) => f64::from(truth),
             Self::Whole(whole) => whole as f64,
             Self::Float(float) => float,
-        };
+        }
+    }
+
+    /// Whether `dtype` would drop a fraction of it, or make it a mere truth.
+    pub fn is_cut_by(self, dtype: DType) -> bool {
+        let number = self.to_f64();
         match dtype {
             DType::Bool => number != 0.0 && number != 1.0,
             _ => !dtype.is_float() && number.fract() != 0.0,

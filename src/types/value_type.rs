@@ -23,6 +23,14 @@ pub enum ValueType {
     Bytes,
     /// Named parts, of which a column takes one with [`Get`](crate::ops::Get).
     Parts(Vec<(String, ValueType)>),
+    /// The text of a JSON value, whose type only the data can tell. With it is the JSON that
+    /// `fill_missing` gives, if any. Only an op that asks for it is given this type.
+    #[doc(hidden)]
+    Json(Option<String>),
+    /// An array whose number of axes, and perhaps whose dtype, only the data can tell. Only an op
+    /// that asks for it is given this type.
+    #[doc(hidden)]
+    AnyArray(Option<DType>),
 }
 
 /// What is known of a decoded image.
@@ -88,7 +96,7 @@ impl ValueType {
                 let (height, width) = size.map(|(h, w)| (h as usize, w as usize)).unzip();
                 Some((*dtype, vec![*channels, height, width]))
             }
-            Self::Text | Self::Bytes | Self::Parts(_) => None,
+            _ => None,
         }
     }
 }
@@ -106,6 +114,8 @@ impl fmt::Display for ValueType {
         let Some((dtype, shape)) = self.tensor() else {
             return match self {
                 Self::Text => f.write_str("text"),
+                Self::Json(_) => f.write_str("JSON"),
+                Self::AnyArray(_) => f.write_str("an array"),
                 Self::Parts(parts) => {
                     let names: Vec<_> = parts.iter().map(|(name, _)| name).collect();
                     write!(f, "the parts {names:?}")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import SpecError, UnknownOpError, unknown
 from ._json import plain
+from ._ops.array import ArrayOps
 from ._ops.audio import AudioOps
 from ._ops.floats import FloatOps
 from ._ops.geometry import GeometryOps
@@ -40,6 +41,7 @@ class Expr(
     GeometryOps,
     FloatOps,
     AudioOps,
+    ArrayOps,
 ):
     """How a column's values are made. Each op gives a new expression.
 

@@ -35,6 +35,32 @@ def plain(value: Any, name: str) -> Any:
     raise SpecError(f"{name} is {value!r}, which is not a number, a string or a list of them.")
 
 
+def dtype_name(dtype: Any) -> Any:
+    """``dtype``, where Python's ``int``, ``float`` and ``bool`` mean what they do to NumPy."""
+    return np.dtype(dtype).name if any(dtype is kind for kind in (int, float, bool)) else dtype
+
+
+def constant(value: Any, name: str) -> Any:
+    """A number, text, bytes or an array, as a spec writes one that stands for a whole value."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return {"hex": value.hex()}
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.double() if value.is_floating_point() else value
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf":
+        raise SpecError(f"{name} takes a number, text, bytes or an array, not {value!r:.60}.")
+    if array.size and np.isfinite(array).all():
+        return array.tolist()
+    values = [each if math.isfinite(each) else str(each) for each in array.ravel().tolist()]
+    return {"shape": array.shape, "values": values}
+
+
 def encode(value: Any) -> bytes:
     try:
         return json.dumps(value, ensure_ascii=False).encode()

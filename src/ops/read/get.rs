@@ -1,39 +1,112 @@
-//! `expr["key"]`.
+//! `expr["key"]` and `expr[0]`.
+
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
-use crate::types::{Error, Result, ValueType, unknown};
+use super::json::Json;
+use super::settle::Settle;
+use crate::types::{Array, Error, Result, ValueType, unknown};
 use crate::{Op, Sample, Value};
 
-/// Takes one of a value's named parts.
+/// Takes one of a value's named parts, a value out of JSON, or a row of an array.
+///
+/// Text and bytes are read as JSON. A key or an item that JSON lacks is [`Value::Missing`], and so
+/// is `null`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Get {
-    key: String,
+    key: Key,
+    #[serde(skip)]
+    why_missing: OnceLock<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a string or a whole number")]
+enum Key {
+    Name(String),
+    Index(i64),
 }
 
 impl Get {
-    /// Takes the part called `key`.
+    /// Takes the part, or the JSON object's value, called `key`.
     pub fn new(key: impl Into<String>) -> Self {
-        Self { key: key.into() }
+        Self { key: Key::Name(key.into()), why_missing: OnceLock::new() }
     }
+
+    /// Takes an item of a JSON list, or a row of an array. A negative `index` counts from the end.
+    pub fn index(index: i64) -> Self {
+        Self { key: Key::Index(index), why_missing: OnceLock::new() }
+    }
+
+    fn part(&self, parts: &[(String, ValueType)]) -> Result<usize> {
+        let names = || parts.iter().map(|(name, _)| name.as_str());
+        match &self.key {
+            Key::Name(key) => {
+                names().position(|name| name == key).ok_or_else(|| unknown("part", key, names()))
+            }
+            Key::Index(index) => Err(unknown("part", &index.to_string(), names())),
+        }
+    }
+
+    fn look_up<'a>(&'a self, json: Json<'a>) -> Result<Value<'a>> {
+        let found = match &self.key {
+            Key::Name(key) => json.member(key)?,
+            Key::Index(index) => json.item(*index)?,
+        };
+        let why = self.why_missing.get_or_init(|| match &self.key {
+            Key::Name(key) => format!("the JSON's key {key:?} is missing or null"),
+            Key::Index(index) => format!("the JSON's item {index} is missing or null"),
+        });
+        Ok(found.map_or(Value::Missing(why), |found| found.into_value(why)))
+    }
+}
+
+/// Which of `rows` rows `index` names.
+fn row_at(index: i64, rows: usize) -> Result<usize, String> {
+    let row =
+        if index < 0 { rows.checked_add_signed(index as isize) } else { Some(index as usize) };
+    row.filter(|&row| row < rows).ok_or_else(|| format!("there is no row {index} in {rows} rows"))
 }
 
 impl Op for Get {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let ValueType::Parts(parts) = input else {
-            return Err(Error::spec(format!("it takes a value with parts, but gets {input}")));
-        };
-        let found = parts.iter().find(|(name, _)| *name == self.key);
-        let names = parts.iter().map(|(name, _)| name.as_str());
-        Ok(found.ok_or_else(|| unknown("part", &self.key, names))?.1.clone())
+        match (input, &self.key) {
+            (ValueType::Parts(parts), _) => Ok(parts[self.part(parts)?].1.clone()),
+            (ValueType::Json(_) | ValueType::Text | ValueType::Bytes, _) => {
+                Ok(ValueType::Json(None))
+            }
+            (ValueType::Array { dtype, shape }, &Key::Index(index)) if !shape.is_empty() => {
+                shape[0].map(|rows| row_at(index, rows)).transpose().map_err(Error::spec)?;
+                Ok(ValueType::Array { dtype: *dtype, shape: shape[1..].to_vec() })
+            }
+            (_, Key::Index(_)) => {
+                Err(Error::spec(format!("it takes JSON or an array, but gets {input}")))
+            }
+            _ => Err(Error::spec(format!("it takes JSON or a value with parts, but gets {input}"))),
+        }
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let (Value::Parts(values), ValueType::Parts(parts)) = (value, sample.input_type) else {
-            unreachable!("the plan has checked the input");
-        };
-        let found = parts.iter().zip(values).find(|((name, _), _)| *name == self.key);
-        Ok(*found.expect("the plan has checked the key").1)
+        match (value, sample.input_type, &self.key) {
+            (Value::Parts(values), ValueType::Parts(parts), _) => Ok(values[self.part(parts)?]),
+            (Value::Array(array), _, &Key::Index(index)) => {
+                let (rows, shape) = (array.shape()[0], &array.shape()[1..]);
+                let row = row_at(index, rows).map_err(Error::data)?;
+                let size = array.bytes().len() / rows;
+                Ok(Array::from_bytes(array.dtype(), shape, &array.bytes()[row * size..][..size])?
+                    .into())
+            }
+            (_, ValueType::Json(_), _) => self.look_up(Json::checked(value)?),
+            _ => self.look_up(Json::parse(value)?),
+        }
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+
+    fn settler(&self, input: &ValueType) -> Option<Arc<dyn Op>> {
+        Settle::of(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
     }
 }

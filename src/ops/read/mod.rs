@@ -1,5 +1,19 @@
 //! Ops that get at what a field holds.
 
+mod decode_npy;
+mod fill_missing;
 mod get;
+pub(super) mod json;
+pub(super) mod list;
+mod parse_json;
+mod parse_list;
+mod read_file;
+pub(super) mod settle;
+pub(super) mod text;
 
+pub use decode_npy::DecodeNpy;
+pub use fill_missing::FillMissing;
 pub use get::Get;
+pub use parse_json::ParseJson;
+pub use parse_list::ParseList;
+pub use read_file::ReadFile;

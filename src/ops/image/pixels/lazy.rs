@@ -42,6 +42,14 @@ impl<'a> Image<'a> {
         Array::from_bytes(self.dtype(), shape, bytes)
     }
 
+    /// The pixels, as an array of `[C, H, W]`.
+    pub(crate) fn to_planar(self, sample: &Sample<'a>) -> Result<Array<'a>> {
+        let shape = sample.scratch.copy(&self.shape())?;
+        let bytes = Array::room(self.dtype(), shape, sample.scratch)?;
+        self.write(bytes, false, sample)?;
+        Array::from_bytes(self.dtype(), shape, bytes)
+    }
+
     pub(crate) fn new(picture: &'a dyn Picture, raw: bool) -> Self {
         let Extents { height, width, .. } = picture.extents();
         let geometry = Geometry::whole(height as u32, width as u32);

@@ -12,3 +12,4 @@ pub(super) mod picture;
 pub(super) mod planes;
 mod render;
 mod resample;
+pub(crate) mod uniform;

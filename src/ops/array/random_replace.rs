@@ -1,0 +1,56 @@
+//! `random_replace`.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::ops::Constant;
+use crate::ops::arguments::check_probability;
+use crate::ops::op::Examples;
+use crate::ops::stand_in::StandIn;
+use crate::types::{Result, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Replaces a whole value with a constant, at random, as when a caption is dropped.
+///
+/// One number fills the shape of the array or image that it replaces. An array in place of an
+/// image is `[C, H, W]`, and makes the result an array.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RandomReplace {
+    value: StandIn,
+    p: f64,
+}
+
+impl RandomReplace {
+    /// Gives `value` with the chance `p`.
+    pub fn new(value: impl Into<Constant>, p: f64) -> Self {
+        Self { value: value.into().into(), p }
+    }
+}
+
+impl Op for RandomReplace {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        check_probability(self.p)?;
+        self.value.output(input)
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        match sample.rng().chance(self.p) {
+            true => self.value.instead_of(value, sample),
+            false => self.value.beside(value, sample),
+        }
+    }
+
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+
+    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+        Ok(Some(Arc::new(Self { value: self.value.unused(), p: self.p })))
+    }
+}

@@ -1,0 +1,42 @@
+//! `decode_npy`.
+
+use serde::Deserialize;
+
+use crate::types::{Error, Result, Stage, ValueType, npy};
+use crate::{Op, Sample, Value};
+
+/// Reads the bytes of a NumPy `.npy` file. Nothing is ever unpickled.
+///
+/// The result is ragged, with the dtype and the number of axes of the dataset's first array.
+/// A [`Cast`](crate::ops::Cast) right after it takes others too, and can make it dense.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DecodeNpy {}
+
+impl DecodeNpy {
+    /// It has no arguments.
+    pub fn new() -> Self {
+        Self {}
+    }
+}
+
+impl Op for DecodeNpy {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let remedy = match input {
+            ValueType::Bytes => return Ok(ValueType::AnyArray(None)),
+            ValueType::Text => "If it is a file's path, put read_file() before it.",
+            ValueType::Array { .. } => "Remove it: this is an array already.",
+            _ => "Start from a field that holds a .npy file's bytes.",
+        };
+        Err(Error::spec(format!("it takes bytes, but gets {input}")).remedy(remedy))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        sample.stopwatch.enter(Stage::Decode);
+        Ok(npy::parse(value.as_bytes()?, sample.scratch)?.into())
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,64 @@
+//! `fill_missing`.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::settle::Settle;
+use crate::ops::Constant;
+use crate::ops::op::Examples;
+use crate::ops::stand_in::StandIn;
+use crate::types::{Error, Result, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Gives a value where there is none: an empty cell, a member that a record lacks, or `null`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FillMissing {
+    value: StandIn,
+}
+
+impl FillMissing {
+    /// One number fills a whole array or image, if its shape is known.
+    pub fn new(value: impl Into<Constant>) -> Self {
+        Self { value: value.into().into() }
+    }
+}
+
+impl Op for FillMissing {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let varies = input.tensor().is_some_and(|(_, shape)| shape.contains(&None));
+        if varies && self.value.is_one_number() {
+            let remedy = match input {
+                ValueType::Image(_) => "Put it after the op that fixes the image's size.",
+                _ => "Give an array, such as [], or put cast(dtype, shape=) before it.",
+            };
+            let cause = format!("one number cannot fill {input}, whose shape varies");
+            return Err(Error::spec(cause).remedy(remedy));
+        }
+        self.value.output(input)
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        match value {
+            Value::Missing(_) => self.value.instead_of(value, sample),
+            _ => self.value.beside(value, sample),
+        }
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+
+    fn takes_missing(&self) -> bool {
+        true
+    }
+
+    fn settler(&self, input: &ValueType) -> Option<Arc<dyn Op>> {
+        Settle::of(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
+    }
+
+    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+        Ok(Some(Arc::new(Self { value: self.value.unused() })))
+    }
+}

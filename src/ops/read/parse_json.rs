@@ -1,0 +1,39 @@
+//! `parse_json`.
+
+use serde::Deserialize;
+
+use super::json::Json;
+use crate::types::{Error, Result, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Reads text or bytes as JSON, for [`Get`](super::Get) to take values from.
+///
+/// A value gets its type from the dataset's first records: bool, int64, float64, a ragged array of
+/// those, or text. An object, or a list with strings in it, stays JSON text.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ParseJson {}
+
+impl ParseJson {
+    /// It has no arguments.
+    pub fn new() -> Self {
+        Self {}
+    }
+}
+
+impl Op for ParseJson {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        match input {
+            ValueType::Text | ValueType::Bytes => Ok(ValueType::Json(None)),
+            _ => Err(Error::spec(format!("it takes text or bytes, but gets {input}"))),
+        }
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, _: &mut Sample<'a>) -> Result<Value<'a>> {
+        Ok(Json::parse(value)?.into_value("the JSON is null"))
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+}

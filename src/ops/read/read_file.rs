@@ -1,0 +1,122 @@
+//! `read_file`.
+
+use std::ffi::CStr;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::ops::op::Examples;
+use crate::storage::read_whole;
+use crate::types::{DType, Error, ErrorKind, Result, Stage, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Reads the file that a value names: text, or a whole number. A file that does not exist makes
+/// the record bad.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReadFile {
+    root: Option<PathBuf>,
+    suffix: String,
+}
+
+impl ReadFile {
+    /// Names start from the dataset's own folder, or from the working folder if it has none.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The folder that names start from.
+    #[must_use]
+    pub fn root(self, root: impl Into<PathBuf>) -> Self {
+        Self { root: Some(root.into()), ..self }
+    }
+
+    setters! {
+        /// What is added to each name, such as `.jpg`.
+        suffix: &str,
+    }
+
+    fn full_root(&self) -> Result<Option<PathBuf>> {
+        let Some(root) = &self.root else { return Ok(None) };
+        if root.to_string_lossy().contains("://") {
+            let cause = format!("root is {}, but only local files can be read", root.display());
+            return Err(Error::spec(cause).remedy("Mount or copy them, or pack them into shards."));
+        }
+        let full = std::path::absolute(Path::new(".").join(root)).unwrap_or_default();
+        if !full.is_dir() {
+            let cause = format!("root is {}, which is not a folder", root.display());
+            return Err(Error::spec(cause).remedy(format!("It stands for {}.", full.display())));
+        }
+        Ok(Some(full))
+    }
+}
+
+fn name<'a>(value: Value<'a>, sample: &Sample<'a>) -> Result<&'a [u8]> {
+    let Value::Array(array) = value else { return value.as_bytes() };
+    let number = array.cast(DType::I64, sample.scratch)?.values::<i64>()?[0];
+    let mut digits = std::io::Cursor::new([0; 20]);
+    write!(digits, "{number}").expect("an int64 has room");
+    Ok(sample.scratch.copy(&digits.get_ref()[..digits.position() as usize])?)
+}
+
+impl Op for ReadFile {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        self.full_root()?;
+        match input {
+            ValueType::Text => Ok(ValueType::Bytes),
+            ValueType::Array { dtype, shape }
+                if shape.is_empty() && dtype.whole_range().is_some() =>
+            {
+                Ok(ValueType::Bytes)
+            }
+            _ => Err(Error::spec(format!("it takes a file's name, but gets {input}"))
+                .remedy("Start from a field of text or whole numbers.")),
+        }
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        sample.stopwatch.enter(Stage::Read);
+        let name = name(value, sample)?;
+        if name.is_empty() {
+            return Ok(Value::Missing("the file's name is empty"));
+        }
+        let root = self.root.as_deref().or(sample.root).filter(|_| !name.starts_with(b"/"));
+        let root = root.map_or(&[][..], |root| root.as_os_str().as_bytes());
+        let slash: &[u8] = if root.is_empty() || root.ends_with(b"/") { b"" } else { b"/" };
+        let pieces = [root, slash, name, self.suffix.as_bytes(), b"\0"];
+        let path = sample.scratch.zeroed::<u8>(pieces.iter().map(|piece| piece.len()).sum())?;
+        path.iter_mut().zip(pieces.into_iter().flatten()).for_each(|(to, &from)| *to = from);
+        let path = CStr::from_bytes_with_nul(path)
+            .map_err(|_| Error::data("the file's name has a NUL character in it"))?;
+        read_whole(path, sample.scratch).map(Value::Bytes).map_err(|error| explain(error, path))
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+
+    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+        Ok(Some(Arc::new(Self { root: self.full_root()?, ..self.clone() })))
+    }
+}
+
+/// A name that leads to no file is the record's fault, and not that of the disk.
+#[cold]
+fn explain(error: Error, path: &CStr) -> Error {
+    use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    let path = Path::new(std::ffi::OsStr::from_bytes(path.to_bytes()));
+    let shown = format!("{:.300}", path.to_string_lossy());
+    let cause = match path.metadata() {
+        _ if error.kind() != ErrorKind::Io => return error.at(shown),
+        Ok(found) if found.is_dir() => "is a folder",
+        Err(why) if matches!(why.kind(), NotFound | NotADirectory | InvalidFilename) => {
+            "does not exist"
+        }
+        _ => return error.at(shown),
+    };
+    Error::data(format!("the file {shown} {cause}"))
+        .remedy("Check read_file(root=, suffix=), or pass on_error=\"skip\".")
+}
