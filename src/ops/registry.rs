@@ -33,6 +33,14 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         entry::<super::RandomRotation>(),
         entry::<super::RandomAffine>(),
         // Colour
+        entry::<super::ColorJitter>(),
+        entry::<super::GaussianBlur>(),
+        entry::<super::Grayscale>(),
+        entry::<super::RandomGrayscale>(),
+        entry::<super::RandomSolarize>(),
+        entry::<super::RandomErasing>(),
+        entry::<super::RandAugment>(),
+        entry::<super::TrivialAugmentWide>(),
         // To floats
         entry::<super::ToFloat>(),
         entry::<super::Normalize>(),

@@ -41,6 +41,8 @@ pub struct ImageType {
     pub(crate) size: Option<(u32, u32)>,
     pub(crate) dtype: DType,
     pub(crate) normalized: bool,
+    /// It holds stored values, such as ids, and not colours.
+    pub(crate) raw: bool,
 }
 
 impl ValueType {
@@ -64,7 +66,7 @@ impl ValueType {
         let from_array = |height: Option<usize>, width: Option<usize>, channels| {
             let side = |extent: Option<usize>| u32::try_from(extent?).ok();
             let size = side(height).zip(side(width));
-            Ok(ImageType { channels, size, dtype: DType::U8, normalized: false })
+            Ok(ImageType { channels, size, dtype: DType::U8, normalized: false, raw: false })
         };
         let remedy = match self {
             Self::Image(image) => return Ok(*image),

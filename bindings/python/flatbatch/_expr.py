@@ -9,6 +9,7 @@ from ._errors import SpecError, UnknownOpError, unknown
 from ._json import plain
 from ._ops.array import ArrayOps
 from ._ops.audio import AudioOps
+from ._ops.colour import ColourOps
 from ._ops.floats import FloatOps
 from ._ops.geometry import GeometryOps
 from ._ops.read import ReadOps
@@ -39,6 +40,7 @@ def inputs(exprs: Iterable[Expr | str], taker: str) -> Expr:
 class Expr(
     ReadOps,
     GeometryOps,
+    ColourOps,
     FloatOps,
     AudioOps,
     ArrayOps,

@@ -81,7 +81,8 @@ impl Op for DecodeImage {
             format!("dtype must be uint8, or uint16 with mode=\"raw\", not {dtype}")
         })?;
         let channels = self.mode.channels().or(self.raw_channels);
-        Ok(ValueType::Image(ImageType { channels, size: None, dtype, normalized: false }))
+        let raw = self.mode == Mode::Raw;
+        Ok(ValueType::Image(ImageType { channels, size: None, dtype, normalized: false, raw }))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {

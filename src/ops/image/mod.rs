@@ -1,24 +1,34 @@
 //! Image ops. `formats` turns files into pixels, and `pixels` does the work that the ops describe.
 
+mod auto_augment;
+mod color_jitter;
 mod crop;
 mod decode;
 mod flip;
 mod formats;
+mod gaussian_blur;
+mod grayscale;
 mod interval;
 mod normalize;
 mod pad;
 pub(crate) mod pixels;
 mod random_affine;
 mod random_crop;
+mod random_erasing;
 mod random_resized_crop;
 mod random_rotation;
+mod random_solarize;
 mod resize;
 mod size;
 
+pub use auto_augment::{RandAugment, TrivialAugmentWide};
+pub use color_jitter::ColorJitter;
 pub use crop::{CenterCrop, Crop};
 pub use decode::DecodeImage;
 pub use flip::{RandomHorizontalFlip, RandomVerticalFlip};
 pub use formats::Mode;
+pub use gaussian_blur::GaussianBlur;
+pub use grayscale::{Grayscale, RandomGrayscale};
 pub use interval::Interval;
 pub use normalize::{Normalize, ToFloat};
 pub use pad::{Fill, Pad, Padding};
@@ -26,13 +36,15 @@ pub use pixels::border::PaddingMode;
 pub use pixels::geometry::Interpolation;
 pub use random_affine::{RandomAffine, Shear};
 pub use random_crop::RandomCrop;
+pub use random_erasing::{Erasure, RandomErasing};
 pub use random_resized_crop::RandomResizedCrop;
 pub use random_rotation::RandomRotation;
+pub use random_solarize::RandomSolarize;
 pub use resize::Resize;
 pub use size::Size;
 
 use crate::ops::arguments::require;
-use crate::types::{Error, ImageType, Result, ValueType};
+use crate::types::{DType, Error, ImageType, Result, ValueType};
 
 /// The input of an op that works on whole-number pixels.
 fn before_floats(input: &ValueType) -> Result<ImageType> {
@@ -40,6 +52,16 @@ fn before_floats(input: &ValueType) -> Result<ImageType> {
     if image.dtype.is_float() {
         return Err(Error::spec(format!("it works on whole-number pixels, but gets {input}"))
             .remedy("Put it before to_float() and normalize()."));
+    }
+    Ok(image)
+}
+
+/// The input of an op that works on 8-bit colours.
+fn with_colours(input: &ValueType) -> Result<ImageType> {
+    let image = before_floats(input)?;
+    if image.raw || image.dtype != DType::U8 {
+        let cause = "it works on colours, but gets a raw image, whose values may be ids or 16 bits";
+        return Err(Error::spec(cause).remedy("Decode with mode=\"rgb\", \"gray\" or \"rgba\"."));
     }
     Ok(image)
 }

@@ -25,7 +25,7 @@ pub enum PaddingMode {
 
 impl PaddingMode {
     /// The pixel of `0..len` that position `at` shows, or `None` for the fill.
-    fn source(self, at: i64, len: i64) -> Option<u32> {
+    pub(super) fn source(self, at: i64, len: i64) -> Option<u32> {
         let mirror = |period: i64, turn: i64| {
             let phase = at.rem_euclid(period.max(1));
             if phase < len { phase } else { turn - phase }

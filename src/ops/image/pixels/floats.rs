@@ -48,7 +48,7 @@ struct Terms {
 pub(crate) struct Floats {
     pub dtype: DType,
     /// What each channel's level is multiplied by, on a scale of 0 to 1, and what is then added.
-    lines: [(f64, f64); 4],
+    pub(super) lines: [(f64, f64); 4],
     /// For each single channel, and then for each number of interleaved ones.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     terms: Vec<Terms>,
@@ -135,7 +135,7 @@ impl Floats {
     }
 }
 
-fn bits(value: f32, dtype: DType) -> u32 {
+pub(super) fn bits(value: f32, dtype: DType) -> u32 {
     match dtype {
         DType::F16 => f16::from_f32(value).to_bits().into(),
         DType::BF16 => bf16::from_f32(value).to_bits().into(),

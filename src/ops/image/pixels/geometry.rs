@@ -91,6 +91,11 @@ impl Geometry {
         self.x.resized.is_some()
     }
 
+    /// Whether a flip is in force, down and across.
+    pub fn flips(mut self) -> [bool; 2] {
+        [self.y.last().reversed, self.x.last().reversed]
+    }
+
     /// There is room for one resize only: two that were folded into one would give other pixels.
     pub fn resize(&mut self, (height, width): (u32, u32), interpolation: Interpolation) {
         assert!(!self.is_resized());

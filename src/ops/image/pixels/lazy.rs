@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::canvas::Canvas;
-use super::effects::Recipe;
+use super::effects::{Erased, Recipe};
 use super::floats::Floats;
 use super::geometry::{Geometry, Interpolation, LONGEST_SIDE};
 use super::picture::Picture;
@@ -23,6 +23,8 @@ pub struct Image<'a> {
     pub(super) raw: bool,
     /// What the picture is made by, if it is by effects. A further one joins them.
     pub(super) recipe: Option<&'a Recipe<'a>>,
+    /// The last patch that is painted over the floats.
+    pub(super) erased: Option<&'a Erased<'a>>,
 }
 
 impl<'a> Image<'a> {
@@ -53,7 +55,7 @@ impl<'a> Image<'a> {
     pub(crate) fn new(picture: &'a dyn Picture, raw: bool) -> Self {
         let Extents { height, width, .. } = picture.extents();
         let geometry = Geometry::whole(height as u32, width as u32);
-        Self { picture, geometry, floats: None, raw, recipe: None }
+        Self { picture, geometry, floats: None, raw, recipe: None, erased: None }
     }
 
     pub(crate) fn from_array(array: Array<'a>, scratch: &'a Scratch) -> Result<Self> {
@@ -133,7 +135,9 @@ impl<'a> Image<'a> {
         sample: &Sample<'_>,
     ) -> Result<()> {
         let mut canvas = Canvas::new(bytes, self.extents(), channels_last, self.floats, sample)?;
-        render::render(self, &mut canvas, sample)
+        render::render(self, &mut canvas, sample)?;
+        drop(canvas);
+        self.erased.map_or(Ok(()), |erased| erased.paint(self, bytes, channels_last, sample))
     }
 
     /// Computes the pixels of an image that has not been turned into floats.

@@ -88,6 +88,22 @@ impl<'a> PlanesMut<'a> {
         &mut self.onwards(channel, y)[..len]
     }
 
+    /// All the planes but that of alpha.
+    #[inline]
+    pub fn colours(&mut self) -> &mut [u8] {
+        let planes = if self.extents.channels < 3 { 1 } else { 3 };
+        &mut self.bytes[..planes * self.extents.height * self.stride]
+    }
+
+    /// The red, green and blue planes, unless the pixels are grey.
+    #[inline]
+    pub fn rgb(&mut self) -> Option<[&mut [u8]; 3]> {
+        let len = self.extents.height * self.stride;
+        let (red, rest) = self.colours().split_at_mut(len);
+        let (green, blue) = rest.split_at_mut_checked(len)?;
+        Some([red, green, blue])
+    }
+
     /// Copies `strip` in, with its first row at `y`.
     pub fn paste(&mut self, y: usize, strip: Planes<'_>) {
         for channel in 0..self.extents.channels {

@@ -3,22 +3,50 @@
 //! An effect is lazy too. It gives an image whose picture renders the earlier image when it is
 //! first read, and then runs every effect since, in place and while the pixels are in cache.
 
+mod blend;
+mod blur;
+mod hue;
+mod levels;
+mod patch;
 mod warp;
 
 use std::cell::OnceCell;
 
+use blend::Blend;
+pub(crate) use blur::Blur;
+pub(super) use patch::Erased;
+use patch::Surface;
+pub(crate) use patch::{Paint, Patch};
 pub(crate) use warp::Warp;
 
 use super::lazy::Image;
 use super::picture::{Picture, Region, Sink};
 use super::planes::{Extents, Planes, PlanesMut};
 use crate::Sample;
-use crate::types::Result;
+use crate::types::{DType, Result};
 
 /// One change, with all of its draws made.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Effect {
     Warp(Warp),
+    Patch(Patch),
+    Blur(Blur),
+    Brightness(f32),
+    Contrast(f32),
+    Saturation(f32),
+    Sharpness(f32),
+    /// A turn, of which 255 make a full circle.
+    Hue(u8),
+    /// The luma, in this many channels. A fourth is the alpha as it was.
+    Grey {
+        channels: usize,
+    },
+    /// The first level that is inverted.
+    Solarize(u8),
+    /// The bits that are kept.
+    Posterize(u8),
+    Autocontrast,
+    Equalize,
 }
 
 impl Effect {
@@ -27,14 +55,62 @@ impl Effect {
             Self::Warp(Warp { size: (height, width), .. }) => {
                 Extents { height: height as usize, width: width as usize, ..before }
             }
+            Self::Grey { channels } => Extents { channels, ..before },
+            _ => before,
         }
     }
 
-    /// The planes have no gaps between their rows.
-    fn run<'a>(&self, planes: PlanesMut<'a>, sample: &Sample<'a>) -> Result<PlanesMut<'a>> {
-        match self {
-            Self::Warp(warp) => warp.run(planes, sample),
+    /// The planes have no gaps between their rows. A single one may stand for three `channels`
+    /// that are alike, which saves two thirds of the work.
+    #[inline(always)]
+    fn run<'a>(
+        &self,
+        mut planes: PlanesMut<'a>,
+        channels: usize,
+        sample: &Sample<'a>,
+    ) -> Result<PlanesMut<'a>> {
+        let (len, depth) = (planes.extents.height * planes.stride, planes.extents.depth);
+        if planes.extents.channels < channels && matches!(self, Self::Warp(_) | Self::Patch(_)) {
+            let grey = planes.freeze().pick(&[0; 3]);
+            planes = PlanesMut::new(grey.extents, sample.scratch)?;
+            planes.paste(0, grey);
         }
+        match *self {
+            Self::Warp(warp) => return warp.run(planes, sample),
+            Self::Patch(patch) => {
+                let dtype = if depth == 2 { DType::U16 } else { DType::U8 };
+                patch.paint(Surface::new(planes.bytes, planes.extents, dtype), sample)?;
+            }
+            Self::Blur(blur) => blur.run(&mut planes, sample)?,
+            Self::Brightness(factor) => Blend::new(factor).with_level(&mut planes, 0),
+            Self::Contrast(factor) => {
+                let mean = blend::mean(&mut planes);
+                Blend::new(factor).with_level(&mut planes, mean);
+            }
+            Self::Saturation(factor) => Blend::new(factor).with_luma(&mut planes),
+            Self::Sharpness(factor) => Blend::new(factor).with_smoothed(&mut planes, sample)?,
+            Self::Hue(shift) => {
+                if let Some(rgb) = planes.rgb() {
+                    hue::turn(rgb, shift, sample.simd);
+                }
+            }
+            Self::Grey { channels } => {
+                blend::to_luma(&mut planes);
+                match channels {
+                    4 => (1..3).for_each(|plane| planes.bytes.copy_within(..len, plane * len)),
+                    _ => planes.extents.channels = 1,
+                }
+            }
+            Self::Solarize(threshold) => levels::solarize(planes.colours(), threshold),
+            Self::Posterize(bits) => levels::posterize(planes.colours(), bits),
+            Self::Autocontrast => {
+                for plane in planes.colours().chunks_exact_mut(len) {
+                    levels::autocontrast(plane);
+                }
+            }
+            Self::Equalize => planes.colours().chunks_exact_mut(len).for_each(levels::equalize),
+        }
+        Ok(planes)
     }
 }
 
@@ -75,11 +151,17 @@ struct Retouched<'a> {
 
 impl<'a> Retouched<'a> {
     fn compute(&self) -> Result<Planes<'a>> {
-        let mut planes = self.recipe.base.to_planes(&self.sample)?;
-        for effect in self.recipe.effects {
-            planes = effect.run(planes, &self.sample)?;
+        let (Recipe { base, effects }, sample) = (self.recipe, &self.sample);
+        let (mut planes, mut extents) = (base.to_planes(sample)?, base.extents());
+        for effect in *effects {
+            planes = sample.simd.vectorised(
+                #[inline(always)]
+                || effect.run(planes, extents.channels, sample),
+            )?;
+            extents = effect.extents(extents);
         }
-        Ok(planes.freeze())
+        let planes = planes.freeze();
+        Ok(if planes.extents == extents { planes } else { planes.pick(&[0; 3]) })
     }
 }
 

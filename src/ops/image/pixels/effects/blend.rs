@@ -1,0 +1,183 @@
+//! Brightness, contrast, saturation and sharpness. As in Pillow, each blends the image with a dull
+//! version of it: black, its mean, its luma, or a smoothed copy.
+//!
+//! The loops work in 16 bits, so that the compiler vectorises them well.
+
+use super::super::planes::{Extents, PlanesMut};
+use crate::Sample;
+use crate::types::Result;
+
+/// Pixels that are worked on at once.
+const RUN: usize = 2048;
+
+/// `dull + factor * (level - dull)` in float32, clamped and rounded down.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Blend {
+    /// A whole number and 65536ths that give the same levels as the factor, in half the time.
+    Fixed(i16, i16),
+    Float(f32),
+}
+
+impl Blend {
+    #[inline(always)]
+    pub fn new(factor: f32) -> Self {
+        // More than all the roundings of float32 together, in units of 2^-24.
+        const DOUBT: i32 = 1 << 10;
+        let whole = factor.round();
+        let fraction = ((factor - whole) * (1 << 24) as f32) as i32;
+        // Products are rounded down, so any fraction will do whose products lie between the same
+        // whole numbers as the true ones.
+        let agrees = |short: i32| {
+            let differing = (1..256).fold(0, |bits, difference| {
+                let (exact, near) = (fraction * difference, (short << 8) * difference);
+                bits | ((exact - DOUBT) ^ near) | ((exact + DOUBT) ^ near) | ((near - 1) ^ near)
+            });
+            differing >> 24 == 0
+        };
+        for short in [fraction >> 8, (fraction >> 8) + 1] {
+            if whole < 100.0 && short < 1 << 15 && agrees(short) {
+                return Self::Fixed(whole as i16, short as i16);
+            }
+        }
+        Self::Float(factor.min(256.0))
+    }
+
+    #[inline(always)]
+    fn run(self, levels: &mut [u8], dull: &[u8]) {
+        match self {
+            Self::Fixed(whole, fraction) => {
+                for (level, &dull) in levels.iter_mut().zip(dull) {
+                    let difference = i16::from(*level) - i16::from(dull);
+                    let part = ((i32::from(difference) * i32::from(fraction)) >> 16) as i16;
+                    *level = (i16::from(dull) + difference * whole + part).clamp(0, 255) as u8;
+                }
+            }
+            Self::Float(factor) => {
+                for (level, &dull) in levels.iter_mut().zip(dull) {
+                    let exact = f32::from(dull) + factor * (f32::from(*level) - f32::from(dull));
+                    // The sum holds the whole number in its low bits. Unlike `as`, this vectorises.
+                    *level = (exact.clamp(0.0, 255.0).floor() + (1 << 23) as f32).to_bits() as u8;
+                }
+            }
+        }
+    }
+
+    /// Blends with one level everywhere.
+    #[inline(always)]
+    pub fn with_level(self, planes: &mut PlanesMut<'_>, level: u8) {
+        let dull = [level; RUN];
+        for levels in planes.colours().chunks_mut(RUN) {
+            self.run(levels, &dull);
+        }
+    }
+
+    #[inline(always)]
+    pub fn with_luma(self, planes: &mut PlanesMut<'_>) {
+        let Some([red, green, blue]) = planes.rgb() else { return };
+        let mut dull = [0; RUN];
+        let runs = red.chunks_mut(RUN).zip(green.chunks_mut(RUN)).zip(blue.chunks_mut(RUN));
+        for ((red, green), blue) in runs {
+            lumas([red, green, blue], &mut dull);
+            for levels in [red, green, blue] {
+                self.run(levels, &dull);
+            }
+        }
+    }
+
+    /// Blends with a mean of 3 by 3 pixels in which the middle counts five times. The edge stays.
+    #[inline(always)]
+    pub fn with_smoothed(self, planes: &mut PlanesMut<'_>, sample: &Sample<'_>) -> Result<()> {
+        let Extents { height, width, .. } = planes.extents;
+        if height < 3 || width < 3 {
+            return Ok(());
+        }
+        let len = (height - 2) * width - 2;
+        let dull = sample.scratch.zeroed::<u8>(len)?;
+        for plane in planes.colours().chunks_exact_mut(height * width) {
+            let near = [0, 1, 2].map(|y| [0, 1, 2].map(|x| &plane[y * width + x..][..len]));
+            for (at, dull) in dull.iter_mut().enumerate() {
+                let mut sum = 4 * u16::from(near[1][1][at]) + 6;
+                for [left, middle, right] in near {
+                    sum += u16::from(left[at]) + u16::from(middle[at]) + u16::from(right[at]);
+                }
+                *dull = (sum / 13) as u8;
+            }
+            let inner = &mut plane[width + 1..][..len];
+            for edge in (width - 2..len).step_by(width) {
+                dull[edge..edge + 2].copy_from_slice(&inner[edge..edge + 2]);
+            }
+            self.run(inner, dull);
+        }
+        Ok(())
+    }
+}
+
+/// `(19595 red + 38470 green + 7471 blue) / 65536`, rounded, with each weight split in two bytes.
+#[inline(always)]
+fn luma(red: u8, green: u8, blue: u8) -> u8 {
+    let (red, green, blue) = (u16::from(red), u16::from(green), u16::from(blue));
+    let low = 139 * red + 70 * green + 47 * blue;
+    ((76 * red + 150 * green + 29 * blue + (low >> 8) + 128) >> 8) as u8
+}
+
+#[inline(always)]
+fn lumas([red, green, blue]: [&[u8]; 3], to: &mut [u8]) {
+    for (to, ((&red, &green), &blue)) in to.iter_mut().zip(red.iter().zip(green).zip(blue)) {
+        *to = luma(red, green, blue);
+    }
+}
+
+/// The mean luma, rounded.
+#[inline(always)]
+pub(super) fn mean(planes: &mut PlanesMut<'_>) -> u8 {
+    let (pixels, mut sum) = (planes.extents.height * planes.extents.width, 0);
+    let mut run = [0; RUN];
+    for start in (0..pixels).step_by(RUN) {
+        let len = RUN.min(pixels - start);
+        let levels = match planes.rgb() {
+            Some([red, green, blue]) => {
+                lumas([&red[start..], &green[start..], &blue[start..]], &mut run);
+                &run[..len]
+            }
+            None => &planes.bytes[start..][..len],
+        };
+        for levels in levels.chunks(256) {
+            sum += usize::from(levels.iter().map(|&level| u16::from(level)).sum::<u16>());
+        }
+    }
+    ((2 * sum + pixels) / (2 * pixels)) as u8
+}
+
+/// Replaces the first plane with the luma.
+#[inline(always)]
+pub(super) fn to_luma(planes: &mut PlanesMut<'_>) {
+    let Some([red, green, blue]) = planes.rgb() else { return };
+    for (red, (&green, &blue)) in red.iter_mut().zip(green.iter().zip(&*blue)) {
+        *red = luma(*red, green, blue);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::Rng;
+
+    #[test]
+    fn a_fixed_factor_gives_the_levels_of_its_float() {
+        let (mut rng, mut fixed) = (Rng::new(1), 0);
+        let levels: Vec<u8> = (0..=255).collect();
+        for _ in 0..2000 {
+            let factor = rng.uniform(0.0, 3.0) as f32;
+            fixed += usize::from(matches!(Blend::new(factor), Blend::Fixed(..)));
+            for dull in [0, 255, rng.bits() as u8] {
+                let [chosen, float] = [Blend::new(factor), Blend::Float(factor)].map(|blend| {
+                    let mut levels = levels.clone();
+                    blend.run(&mut levels, &[dull; 256]);
+                    levels
+                });
+                assert_eq!(chosen, float, "{factor}");
+            }
+        }
+        assert!(fixed > 1800, "{fixed}");
+    }
+}

@@ -1,0 +1,153 @@
+//! `random_erasing`.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use super::Interval;
+use super::pixels::effects::{Paint, Patch};
+use crate::ops::arguments::{check_probability, one_or_more, require};
+use crate::types::{DType, Error, Result, Rng, ValueType};
+use crate::{Op, Sample, Value};
+
+const TRIES: usize = 10;
+
+/// What an erased rectangle holds, in the units of the image at that point.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Erasure {
+    /// One value for all channels, or one for each.
+    Values(Vec<f64>),
+    /// Standard normal noise. A spec calls it `"random"`.
+    Random,
+}
+
+impl From<f64> for Erasure {
+    fn from(value: f64) -> Self {
+        Self::Values(vec![value])
+    }
+}
+
+impl<const N: usize> From<[f64; N]> for Erasure {
+    fn from(values: [f64; N]) -> Self {
+        Self::Values(values.into())
+    }
+}
+
+impl<'de> Deserialize<'de> for Erasure {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            word if word == "random" => Ok(Self::Random),
+            numbers => one_or_more(numbers)
+                .map(Self::Values)
+                .map_err(|_| D::Error::custom("expected a number, a list of them, or \"random\"")),
+        }
+    }
+}
+
+/// Paints over a rectangle of random area and aspect ratio, before or after the turn to floats.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RandomErasing {
+    p: f64,
+    scale: (f64, f64),
+    ratio: (f64, f64),
+    value: Erasure,
+}
+
+impl RandomErasing {
+    /// Puts zeros in half of the images.
+    pub fn new() -> Self {
+        Self { p: 0.5, scale: (0.02, 0.33), ratio: (0.3, 3.3), value: 0.0.into() }
+    }
+
+    setters! {
+        /// The chance of a rectangle.
+        p: f64,
+        /// The least and the most of the image's area. 0.02 to 0.33 by default.
+        scale: (f64, f64),
+        /// The least and the most of height over width. 0.3 to 3.3 by default.
+        ratio: (f64, f64),
+        /// What the rectangle holds.
+        value: impl Into<Erasure>,
+    }
+
+    fn draw(&self, (height, width): (u32, u32), rng: &mut Rng) -> Option<Patch> {
+        let round = |side: f64| side.round_ties_even() as u32;
+        let mut sizes = (0..TRIES).map(|_| {
+            let area =
+                f64::from(height) * f64::from(width) * rng.uniform(self.scale.0, self.scale.1);
+            let ratio = libm::exp(rng.uniform(libm::log(self.ratio.0), libm::log(self.ratio.1)));
+            (round((area * ratio).sqrt()), round((area / ratio).sqrt()))
+        });
+        let size = sizes.find(|size| size.0 < height && size.1 < width)?;
+        let top = rng.below(u64::from(height - size.0) + 1) as u32;
+        let left = rng.below(u64::from(width - size.1) + 1) as u32;
+        let paint = match &self.value {
+            Erasure::Values(values) => {
+                Paint::Flat(std::array::from_fn(|channel| values[channel % values.len()] as f32))
+            }
+            Erasure::Random => Paint::Noise(rng.bits()),
+        };
+        (size.0 > 0 && size.1 > 0).then_some(Patch { top, left, size, paint })
+    }
+
+    /// Why the values do not suit an image, if they do not.
+    fn misfit(&self, channels: Option<usize>) -> Option<String> {
+        let Erasure::Values(values) = &self.value else { return None };
+        let given = values.len();
+        let fits = given == 1 || channels.map_or((1..=4).contains(&given), |n| n == given);
+        (!fits)
+            .then(|| format!("value has {given} numbers, but needs one, or one for each channel"))
+    }
+}
+
+impl Default for RandomErasing {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Op for RandomErasing {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let (image, Self { scale, ratio, .. }) = (input.as_image()?, self);
+        check_probability(self.p)?;
+        require(0.0 <= scale.0 && scale.1 <= 1.0, || {
+            format!("scale must stay from 0 to 1, not {scale:?}")
+        })?;
+        require(ratio.0 > 0.0, || format!("ratio must be above 0, not {ratio:?}"))?;
+        Interval::from(*scale).check("scale")?;
+        Interval::from(*ratio).check("ratio")?;
+        if let Some(cause) = self.misfit(image.channels) {
+            return Err(Error::spec(cause));
+        }
+        if let Erasure::Values(values) = &self.value {
+            let held = match image.dtype {
+                DType::U8 => 0.0..=255.0,
+                DType::U16 => 0.0..=65535.0,
+                _ => f64::from(f32::MIN)..=f64::from(f32::MAX),
+            };
+            require(values.iter().all(|value| held.contains(value)), || {
+                format!("{} cannot hold the value {values:?}", image.dtype)
+            })?;
+        }
+        Ok(ValueType::Image(image))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let (image, rng) = (value.into_image(sample)?, sample.rng());
+        if let Some(cause) = self.misfit(Some(image.channels())) {
+            return Err(Error::data(cause));
+        }
+        match rng.chance(self.p).then(|| self.draw(image.size(), rng)).flatten() {
+            Some(patch) => Ok(patch.apply(image, sample)?.into()),
+            None => Ok(image.into()),
+        }
+    }
+
+    fn is_random(&self) -> bool {
+        true
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+}
