@@ -328,7 +328,7 @@ int32_t flatbatch_loader_new_with(const char *spec,
                                   struct flatbatch_loader **loader,
                                   struct flatbatch_error **error);
 
-// Gives an object with `steps`, the batches in an epoch, and `columns`: a list of objects with
+// Gives an object with `rank`, `world_size`, `steps` (an epoch's) and `columns`: objects with
 // `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last` and `shape`
 // (a row's extents, with null for those that vary).
 int32_t flatbatch_loader_describe(const struct flatbatch_loader *loader,

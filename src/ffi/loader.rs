@@ -111,7 +111,7 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
     }
 }
 
-/// Gives an object with `steps`, the batches in an epoch, and `columns`: a list of objects with
+/// Gives an object with `rank`, `world_size`, `steps` (an epoch's) and `columns`: objects with
 /// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last` and `shape`
 /// (a row's extents, with null for those that vary).
 #[unsafe(no_mangle)]
@@ -126,7 +126,10 @@ pub unsafe extern "C" fn flatbatch_loader_describe(
             let shape = column.value_type.tensor().map(|(_, shape)| shape);
             json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.channels_last})
         });
-        Ok(json!({"steps": loader.steps(), "columns": columns.collect::<Vec<_>>()}))
+        let ((rank, world_size), columns) = (loader.ranks(), columns.collect::<Vec<_>>());
+        Ok(
+            json!({"rank": rank, "world_size": world_size, "steps": loader.steps(), "columns": columns}),
+        )
     };
     // SAFETY: the caller keeps the header's rules for pointers.
     unsafe { answer((loader, "loader"), json, error, describe) }

@@ -164,6 +164,11 @@ impl Loader {
         Ok(self.engine.peek())
     }
 
+    /// The rank and the world size.
+    pub(crate) fn ranks(&self) -> (u64, u64) {
+        (self.engine.schedule().rank, self.engine.schedule().world_size)
+    }
+
     pub(crate) fn pool(&self) -> &crate::Pool {
         self.engine.pool()
     }

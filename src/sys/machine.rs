@@ -11,8 +11,11 @@ pub fn cores() -> usize {
 
 /// The number of ranks on this machine, as its launcher tells it.
 pub fn local_ranks() -> usize {
+    // Lightning tells only the world size. Ranks that meet on the loopback are all here.
+    let is_local = env::var("MASTER_ADDR").is_ok_and(|at| at == "127.0.0.1" || at == "localhost");
     ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"]
-        .iter()
+        .into_iter()
+        .chain(is_local.then_some("WORLD_SIZE"))
         .find_map(|name| env::var(name).ok()?.parse().ok().filter(|&ranks| ranks > 0))
         .unwrap_or(1)
 }

@@ -1,4 +1,6 @@
 import io
+import os
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,15 @@ def cache(tmp_path_factory, monkeypatch):
     for name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
         monkeypatch.delenv(name, raising=False)
     return folder
+
+
+@pytest.fixture
+def two_ranks():
+    """The environment in which processes meet at a free port of the loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = str(server.getsockname()[1])
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
+    return {**os.environ, **meeting}
 
 
 @pytest.fixture(scope="session")

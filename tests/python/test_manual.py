@@ -13,7 +13,7 @@ from conftest import ROOT, SHARED
 
 import flatbatch as fb
 
-PAGES = ["README.md", "docs/python.md", "docs/images.md", "docs/spec.md"]
+PAGES = ["README.md", "docs/python.md", "docs/images.md", "docs/spec.md", "docs/frameworks.md"]
 
 
 def blocks(page, language):

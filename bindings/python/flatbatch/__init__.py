@@ -12,6 +12,7 @@
         loss = criterion(model(batch["image"]), batch["label"])
 """
 
+from . import hf
 from ._columns import Ragged, Strings
 from ._dataset import Dataset, from_columns, open, range
 from ._errors import DataError, Error, MemoryLimitError, SpecError
@@ -37,6 +38,7 @@ __all__ = [
     "__version__",
     "field",
     "from_columns",
+    "hf",
     "open",
     "range",
 ]

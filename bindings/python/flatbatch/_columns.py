@@ -29,8 +29,18 @@ class Strings(Sequence[Any]):
     __module__ = "flatbatch"
     __slots__ = ("_text", "data", "offsets")
 
-    def __init__(self, data: NDArray[np.uint8], offsets: NDArray[np.int64], text: bool) -> None:
-        self.data, self.offsets, self._text = data, offsets, text
+    def __init__(
+        self, data: Any, offsets: NDArray[np.int64] | None = None, text: bool = True
+    ) -> None:
+        if offsets is None:
+            # Lightning, as it moves a batch, makes each sequence anew from a list of its rows.
+            rows = list(data)
+            text = all(isinstance(row, str) for row in rows)
+            rows = [row.encode() for row in rows] if text else rows
+            data = np.frombuffer(bytearray().join(rows), np.uint8)
+            offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+        self.data: NDArray[np.uint8] = data
+        self.offsets, self._text = offsets, text
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import importlib.util
 import json
 import operator
-import sys
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,7 @@ from ._errors import Error, SpecError, check_choice, checks_arguments
 from ._export import exporter, wrapper
 from ._floats import Floats, deferred
 from ._json import encode, plain
+from ._ranks import is_distributed, with_ranks
 from ._structure import SpecWriter, structure_of, structure_of_spec
 from ._upload import Upload
 
@@ -44,7 +45,7 @@ class Loader:
         lanes: 0, a full shuffle.
         drop_last: Leave out a last step that is not full.
         pad_last: Fill a last step that is not full with repeats, whose ``_valid`` is false.
-        rank: By default from ``torch.distributed`` if it is running, else from ``RANK``.
+        rank: By default from ``torch.distributed`` once it is running, else from ``RANK``.
         world_size: Likewise, or from ``WORLD_SIZE``.
         threads: By default, this rank's share of the cores that the process may use.
         prefetch: How many batches are made ahead.
@@ -63,6 +64,8 @@ class Loader:
     """
 
     __module__ = "flatbatch"
+    # Lightning reads this of anything that has a ``sampler``.
+    batch_sampler = None
 
     @checks_arguments
     def __init__(
@@ -158,6 +161,8 @@ class Loader:
             tensors = "torch" if importlib.util.find_spec("torch") else "numpy"
         check_choice("tensors", tensors, "torch", "numpy")
         self._data, self._spec, self._passes = data, spec, 0
+        self._output = tensors, ragged, normalize_on, device
+        self._awaits_ranks, self._is_pass_chosen = not is_distributed(), True
 
         floats: dict[int, Floats] = {}
         if gpu and normalize_on == "device":
@@ -166,6 +171,7 @@ class Loader:
         self._handle = _new(data, spec, hooks)
         described, wrap = _native.loader_describe(self._handle), wrapper(tensors)
         self._steps: int = described["steps"]
+        self._ranks: tuple[int, int] = described["rank"], described["world_size"]
         self._exporters = [
             exporter(index, column, wrap, ragged == "list")
             for index, column in enumerate(described["columns"])
@@ -175,6 +181,33 @@ class Loader:
             self._upload = Upload(gpu, self._handle, described["columns"], floats, ragged == "list")
             # No slab may be unmapped under a copy, even if the loader is only dropped.
             weakref.finalize(self, self._upload.close)
+
+    def _with(self, **options: Any) -> Loader:
+        """A new loader that differs from this one in ``options``."""
+        other = copy.copy(self)
+        other._start(self._data, {**self._spec, **options}, *self._output)
+        return other
+
+    def _follow_ranks(self) -> None:
+        """Takes the ranks of ``torch.distributed``, if it has started since the loader was made."""
+        if not (self._awaits_ranks and is_distributed()):
+            return
+        self._awaits_ranks, spec = False, with_ranks(self._spec)
+        if self._ranks == (spec["rank"], spec["world_size"]):
+            return
+        state, is_chosen, passes = self.state_dict(), self._is_pass_chosen, self._passes
+        self.close()
+        self._start(self._data, self._spec, *self._output)
+        self._passes = passes + 1
+        if is_chosen:
+            self.load_state_dict(state)
+        else:
+            self.set_epoch(state["epoch"] + (state["offset"] > 0))
+
+    @property
+    def sampler(self) -> _Sampler:
+        """Has ``set_epoch``, as the sampler of a ``DataLoader`` does."""
+        return _Sampler(self)
 
     @property
     def dataset(self) -> Dataset:
@@ -193,6 +226,7 @@ class Loader:
 
     def __len__(self) -> int:
         """The batches in an epoch, which is the same on every rank."""
+        self._follow_ranks()
         return self._steps
 
     def __iter__(self) -> Iterator[Any]:
@@ -216,7 +250,9 @@ class Loader:
         """
         if not all(0 <= operator.index(number) < 2**63 for number in (n, step)):
             raise SpecError(f"the epoch and the step must be 0 or more, not {n} and {step}.")
+        self._follow_ranks()
         _native.loader_set_epoch(self._handle, n, step)
+        self._is_pass_chosen = True
 
     def state_dict(self) -> dict[str, int]:
         """The place after the last batch that was handed out, as a few numbers."""
@@ -225,6 +261,7 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Makes the next pass go on from ``state``, at any world size, batch size or threads."""
         _native.loader_load_state(self._handle, encode(plain(state, "the state")))
+        self._is_pass_chosen = True
 
     def to_json(self) -> str:
         """The spec, which gives the same batches in every language.
@@ -244,6 +281,7 @@ class Loader:
 
     def close(self) -> None:
         """Stops the threads, and frees the memory that nobody holds."""
+        self._awaits_ranks = False
         if self._upload:
             self._upload.close()
         else:
@@ -256,18 +294,15 @@ def _new(
     handle = _native.LoaderHandle()
     options = _native.LoaderOptions(sizeof(_native.LoaderOptions), data._handle.value, True)
     options.hooks = addressof(hooks) if hooks else None
-    _native.loader_new_with(encode(_with_ranks(spec)), byref(options), byref(handle))
+    _native.loader_new_with(encode(with_ranks(spec)), byref(options), byref(handle))
     return handle
 
 
-def _with_ranks(spec: dict[str, Any]) -> dict[str, Any]:
-    """``spec``, with the ranks of ``torch.distributed`` where it is running and none is given."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
-        return spec
-    given = {key: value for key, value in spec.items() if value is not None}
-    rank = 0 if given.get("world_size") == 1 else distributed.get_rank()
-    return {"rank": rank, "world_size": distributed.get_world_size(), **given}
+class _Sampler:
+    """Where Lightning, and loops that were written for ``DistributedSampler``, name the epoch."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.set_epoch = loader.set_epoch
 
 
 class _Pass:
@@ -287,7 +322,9 @@ class _Pass:
         if loader is None:
             raise StopIteration
         if not self._number:
+            loader._follow_ranks()
             _native.loader_start_epoch(loader._handle)
+            loader._is_pass_chosen = False
             loader._passes = self._number = loader._passes + 1
         if self._number != loader._passes:
             raise Error(

@@ -1,0 +1,242 @@
+"""A real Hugging Face Trainer, on loaders. Run as a script, it is one rank of two."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import flatbatch as fb
+from flatbatch.hf import TrainerMixin
+
+
+class Trainer(TrainerMixin, transformers.Trainer):
+    pass
+
+
+class Echo(torch.nn.Module):
+    """It notes the records that it trains on. Its logits are their numbers, its loss their mean."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.zeros(1)), []
+
+    def forward(self, number, labels=None, mask_labels=None):
+        if self.training:
+            self.seen.append(number.tolist())
+        loss = number.float().mean() + self.weight.sum() * 0
+        return {"loss": loss, "logits": number[:, None]}
+
+
+def masks(i):
+    return np.full((i % 3, 2 + i % 2, 2), i, np.float32)
+
+
+def numbers(records, batch_size, columns=(), **options):
+    every = range(records)
+    data = fb.from_columns(
+        {"name": [f"n{i}" for i in every], "mask_labels": [masks(i) for i in every]}
+    )
+    columns = {"name": "name", "number": "_index", "label": "_index", **dict(columns)}
+    return fb.Loader(data, columns, batch_size, threads=1, **options)
+
+
+def trainer(folder, train=None, evaluated=None, metrics=None, model=None, **arguments):
+    quiet = {"report_to": [], "disable_tqdm": True, "logging_strategy": "no", "use_cpu": True}
+    defaults = {"save_strategy": "no", "label_names": None if model else ["labels"]}
+    args = transformers.TrainingArguments(folder, **{**quiet, **defaults, **arguments})
+    datasets = {"train_dataset": train, "eval_dataset": evaluated}
+    return Trainer(model or Echo(), args, **datasets, compute_metrics=metrics)
+
+
+def epochs(loader, count):
+    return [batch["number"].tolist() for _ in range(count) for batch in loader]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """Three epochs of seven batches, in updates of three, three and one."""
+    folder = tmp_path_factory.mktemp("run")
+    arguments = {"num_train_epochs": 3, "gradient_accumulation_steps": 3}
+    saving = {"save_strategy": "steps", "save_steps": 1}
+    run = trainer(folder, numbers(26, 4, shuffle=True), **arguments, **saving)
+    run.train()
+    return folder, arguments, run
+
+
+def test_accumulation_trains_on_every_batch_of_each_epoch(unbroken):
+    run = unbroken[2]
+    assert run.model.seen == epochs(numbers(26, 4, shuffle=True), 3)
+    assert (run.state.global_step, run.state.train_batch_size) == (9, 4)
+
+
+@pytest.mark.parametrize(("update", "batches"), [(1, 3), (3, 7), (5, 13)])
+def test_it_resumes_at_the_right_batch_without_making_the_others(
+    unbroken, tmp_path, update, batches
+):
+    folder, arguments, whole = unbroken
+    loader = numbers(26, 4, shuffle=True)
+    run = trainer(tmp_path, loader, **arguments)
+    run.train(resume_from_checkpoint=str(folder / f"checkpoint-{update}"))
+    assert run.model.seen == whole.model.seen[batches:]
+    assert loader.stats()["samples"] == sum(map(len, run.model.seen))
+
+
+@pytest.mark.parametrize("pad_last", [False, True])
+def test_each_of_many_evaluations_sees_each_record_once(tmp_path, pad_last):
+    seen, threads = [], []
+
+    def metrics(results):
+        seen.append((results.predictions[:, 0].tolist(), results.label_ids.tolist()))
+        threads.append(len(os.listdir("/proc/self/task")))
+        return {}
+
+    evaluated = numbers(11, 4, pad_last=pad_last)
+    run = trainer(tmp_path, numbers(4, 4), evaluated, metrics, eval_strategy="epoch", max_steps=12)
+    run.train()
+    assert seen == [(list(range(11)),) * 2] * 12
+    assert threads[-1] <= threads[1]
+    assert run.evaluate()["eval_loss"] == pytest.approx(5)
+    assert run.predict(evaluated).predictions[:, 0].tolist() == list(range(11))
+
+
+def test_one_loader_may_serve_for_training_and_evaluation(tmp_path):
+    loader = numbers(12, 4, shuffle=True)
+    often = {"eval_strategy": "steps", "eval_steps": 2, "num_train_epochs": 2}
+    run = trainer(tmp_path, loader, {"same": loader, "other": numbers(3, 2)}, **often)
+    run.train()
+    assert run.model.seen == epochs(numbers(12, 4, shuffle=True), 2)
+    assert run.evaluate()["eval_other_loss"] == pytest.approx(1)
+
+
+def test_metrics_by_batch_are_told_of_the_last(tmp_path):
+    calls = []
+
+    def metrics(results, compute_result):
+        calls.append((results.label_ids.tolist(), compute_result))
+        return {}
+
+    trainer(tmp_path, None, numbers(5, 3), metrics, batch_eval_metrics=True).evaluate()
+    assert calls == [([0, 1, 2], False), ([3, 4], True)]
+
+
+def test_strings_reach_a_trainer_that_keeps_unused_columns(tmp_path):
+    run = trainer(tmp_path, numbers(3, 3), remove_unused_columns=False, num_train_epochs=1)
+    names, compute_loss = [], run.compute_loss
+
+    def named(model, inputs, **options):
+        names.extend(inputs.pop("name"))
+        return compute_loss(model, inputs, **options)
+
+    run.compute_loss = named
+    run.train()
+    assert names == ["n0", "n1", "n2"]
+
+
+def test_other_datasets_work_as_before(tmp_path):
+    records = [{"number": i, "label": i} for i in range(5)]
+    run = trainer(tmp_path, records, records, num_train_epochs=1)
+    run.train()
+    assert sorted(run.model.seen[0]) == run.predict(records).label_ids.tolist() == list(range(5))
+
+
+def test_batches_that_the_trainer_cannot_take_are_refused_in_words(tmp_path):
+    with pytest.raises(fb.SpecError, match="dict of columns"):
+        trainer(tmp_path, fb.Loader(fb.range(4), ("_index", "_index"))).train()
+    ragged = numbers(5, 2, {"mask_labels": "mask_labels"})
+    with pytest.raises(fb.SpecError, match="eval_do_concat_batches=False"):
+        trainer(tmp_path, label_names=["mask_labels"]).predict(ragged)
+
+
+@pytest.mark.parametrize("ragged", ["list", "flat"])
+def test_a_maskformer_trains_and_is_evaluated_on_ragged_labels(tmp_path, ragged, monkeypatch):
+    # transformers takes mlx-data, which the benchmarks install, for all of mlx.
+    monkeypatch.setattr("transformers.utils.generic._is_mlx_available", False, raising=False)
+    rng = np.random.default_rng(0)
+    objects = [2, 1, 3, 1, 2]
+    columns = {
+        "pixel_values": rng.random((5, 3, 32, 32), np.float32),
+        "mask_labels": [(rng.random((n, 32, 32)) < 0.5).astype(np.float32) for n in objects],
+        "class_labels": [rng.integers(0, 3, n) for n in objects],
+        "path": list("abcde"),
+    }
+    backbone = transformers.ResNetConfig(
+        embedding_size=8,
+        hidden_sizes=[32] * 2,
+        depths=[1] * 2,
+        out_features=["stage1", "stage2"],
+    )
+    decoder = transformers.DetrConfig(
+        d_model=32, decoder_layers=1, decoder_ffn_dim=16, decoder_attention_heads=2, num_queries=4
+    )
+    sizes = {"fpn_feature_size": 32, "mask_feature_size": 32, "num_labels": 3}
+    config = transformers.MaskFormerConfig(
+        backbone_config=backbone, decoder_config=decoder, **sizes
+    )
+    seen = []
+
+    def metrics(results):
+        seen.append([row for _, labels in results.label_ids for row in labels])
+        return {"records": sum(len(batch[0]) for batch in results.predictions)}
+
+    data, names = fb.from_columns(columns), {name: name for name in columns}
+    run = trainer(
+        tmp_path,
+        fb.Loader(data, names, 2, shuffle=True, ragged=ragged),
+        fb.Loader(data, names, 2, pad_last=True, ragged=ragged),
+        metrics,
+        transformers.MaskFormerForInstanceSegmentation(config),
+        num_train_epochs=2,
+        gradient_accumulation_steps=2,
+        eval_strategy="epoch",
+        eval_do_concat_batches=False,
+    )
+    assert np.isfinite(run.train().training_loss)
+    assert run.evaluate()["eval_records"] == 5
+    wanted = [row.tolist() for row in columns["class_labels"]]
+    assert [[row.tolist() for row in rows] for rows in seen] == [wanted] * 3
+
+
+def one_rank(folder):
+    # These are made before the Trainer's arguments start torch.distributed.
+    train, ragged = numbers(13, 2, shuffle=True), {"mask_labels": "mask_labels"}
+    cases = [(9, {}), (11, {}), (9, {"pad_last": True}), (3, {"rank": 0, "world_size": 1})]
+    loaders = [numbers(records, 2, ragged, **options) for records, options in cases]
+    labels = {"label_names": ["labels", "mask_labels"], "eval_do_concat_batches": False}
+    run = trainer(folder, train, num_train_epochs=1, ddp_backend="gloo", **labels)
+    run.train()
+    for (records, _), loader in zip(cases, loaders, strict=True):
+        results = run.predict(loader)
+        assert np.concatenate(results.predictions)[:, 0].tolist() == list(range(records))
+        rows = [row for _, batch in results.label_ids for row in batch]
+        assert len(rows) == records
+        assert all(np.array_equal(row, masks(i)) for i, row in enumerate(rows))
+        assert results.metrics["test_loss"] == pytest.approx((records - 1) / 2)
+    with open(f"{folder}/{os.environ['RANK']}.json", "w") as file:
+        json.dump(run.model.seen, file)
+
+
+def test_two_ranks_train_on_their_shares_and_gather_each_record_once(tmp_path, two_ranks):
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, __file__, tmp_path],
+            env={**two_ranks, "WORLD_SIZE": "2", "RANK": rank, "LOCAL_RANK": rank},
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [rank.wait(300) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    for rank in (0, 1):
+        wanted = epochs(numbers(13, 2, shuffle=True, rank=rank, world_size=2), 1)
+        assert json.loads((tmp_path / f"{rank}.json").read_text()) == wanted
+
+
+if __name__ == "__main__":
+    one_rank(sys.argv[1])

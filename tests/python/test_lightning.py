@@ -1,0 +1,121 @@
+"""A real Lightning Trainer, on loaders as they are. Run as a script, it trains on two ranks."""
+
+import json
+import subprocess
+import sys
+
+import lightning
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+import flatbatch as fb
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Echo(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen, self.validated = torch.nn.Parameter(torch.zeros(1)), [], []
+
+    def training_step(self, batch):
+        self.seen.append(batch["number"].tolist())
+        assert batch["name"] == [f"é{i}" for i in self.seen[-1]]
+        assert batch["raw"] == [bytes(i) for i in self.seen[-1]]
+        assert [len(row) for row in batch["tokens"]] == self.seen[-1]
+        self.log("loss", 1.0, on_epoch=True)
+        return self.weight.sum()
+
+    def validation_step(self, batch):
+        self.validated += batch["number"].tolist()
+
+    def predict_step(self, batch):
+        return batch["number"].tolist()
+
+    test_step = validation_step
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+def numbers(records=14, **options):
+    every = range(records)
+    fields = {
+        "name": [f"é{i}" for i in every],
+        "raw": [bytes(i) for i in every],
+        "tokens": [[1] * i for i in every],
+    }
+    columns = {"number": "_index", **{name: name for name in fields}}
+    return fb.Loader(fb.from_columns(fields), columns, 4, threads=1, **options)
+
+
+def trainer(*callbacks, **options):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    saving = {"callbacks": list(callbacks), "enable_checkpointing": bool(callbacks)}
+    return lightning.Trainer(accelerator="cpu", max_epochs=3, **quiet, **saving, **options)
+
+
+def epochs(loader):
+    return [batch["number"].tolist() for _ in range(3) for batch in loader]
+
+
+def test_each_epoch_has_a_new_shuffle_and_a_whole_validation():
+    model = Echo()
+    trainer().fit(model, numbers(shuffle=True), numbers(9))
+    assert model.seen == epochs(numbers(shuffle=True))
+    assert model.seen[:4] != model.seen[4:8]
+    assert model.validated == [*range(8), *range(9), *range(9), *range(9)]
+
+
+def test_it_validates_tests_and_predicts():
+    model, loader = Echo(), numbers(6)
+    trainer().validate(model, loader, verbose=False)
+    trainer().test(model, loader, verbose=False)
+    assert model.validated == [*range(6), *range(6)]
+    assert trainer().predict(model, loader) == [[0, 1, 2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize(
+    ("saving", "options", "steps"),
+    [
+        ({"every_n_train_steps": 1}, {}, (1, 4, 6)),
+        ({"save_on_train_epoch_end": True}, {}, (4, 8)),
+        ({"save_on_train_epoch_end": False}, {"val_check_interval": 2}, (4, 6)),
+        ({"save_on_train_epoch_end": True}, {"limit_train_batches": 3}, (3,)),
+    ],
+)
+def test_it_resumes_at_the_right_batch(tmp_path, saving, options, steps):
+    whole, saver = Echo(), ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **saving)
+    trainer(saver, **options).fit(whole, numbers(shuffle=True), numbers(3))
+    for step in steps:
+        model, loaders = Echo(), (numbers(shuffle=True), numbers(3))
+        trainer(**options).fit(model, *loaders, ckpt_path=tmp_path / f"step={step}.ckpt")
+        assert model.seen == whole.seen[step:]
+
+
+def two_ranks_of_ddp(folder):
+    # The first rank makes these before it knows of the second.
+    model, train, validation = Echo(), numbers(shuffle=True), numbers(6)
+    next(iter(train))
+    saver = ModelCheckpoint(folder, "{step}", save_top_k=-1, every_n_train_steps=1)
+    run = trainer(saver, devices=2, strategy="ddp", num_sanity_val_steps=0)
+    run.fit(model, train, validation)
+    resumed, checkpoint = Echo(), f"{folder}/step=3.ckpt"
+    trainer(devices=2, strategy="ddp").fit(resumed, numbers(shuffle=True), ckpt_path=checkpoint)
+    with open(f"{folder}/{run.global_rank}.json", "w") as file:
+        json.dump([model.seen, model.validated, resumed.seen], file)
+    run.strategy.barrier()
+
+
+def test_ddp_gives_each_rank_its_share_of_loaders_made_before_it(tmp_path, two_ranks):
+    subprocess.run([sys.executable, __file__, tmp_path], env=two_ranks, check=True, timeout=300)
+    for rank in (0, 1):
+        seen, validated, resumed = json.loads((tmp_path / f"{rank}.json").read_text())
+        assert seen == epochs(numbers(shuffle=True, rank=rank, world_size=2))
+        assert validated == [*range(3 * rank, 3 * rank + 3)] * 3
+        assert resumed == seen[3:]
+
+
+if __name__ == "__main__":
+    two_ranks_of_ddp(sys.argv[1])
