@@ -52,6 +52,12 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Stored bytes as text. They make the record bad unless they are UTF-8.
+    pub(crate) fn text(stored: &'a [u8]) -> Result<Self> {
+        let invalid = |why| Error::data(format!("its text is not UTF-8: {why}"));
+        str::from_utf8(stored).map(Self::Text).map_err(invalid)
+    }
+
     /// Checks that a source or an op gave what it declared.
     #[inline(always)]
     pub(crate) fn check(&self, declared: &ValueType) -> Result<()> {

@@ -1,20 +1,29 @@
 //! Datasets, read where they lie. Each format is one [`Source`].
 
+mod braces;
 mod columns;
 mod dataset;
+mod detect;
+mod files;
 mod flat;
 mod folder;
+mod mds;
 mod open;
 mod packed;
 mod range;
 mod record;
+mod request;
 mod selection;
+mod shard_table;
+mod sharding;
+mod webdataset;
 
 pub use columns::Columns;
 pub use dataset::Dataset;
 pub use flat::Flat;
 pub use open::OpenOptions;
 pub(crate) use selection::Selection;
+pub use sharding::Sharding;
 
 use crate::Value;
 use crate::sys::Scratch;
@@ -98,6 +107,12 @@ pub trait Source: Send + Sync + 'static {
     #[doc(hidden)]
     fn root_of(&self, _record: u64) -> Option<&std::path::Path> {
         self.root()
+    }
+
+    /// The shards that the records lie in, if they do.
+    #[doc(hidden)]
+    fn sharding(&self) -> Option<&dyn Sharding> {
+        None
     }
 
     /// What an error should call a record besides its number, such as its file.

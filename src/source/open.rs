@@ -1,49 +1,51 @@
 //! From a path, or a spec's `source`, to a dataset.
 
-use std::os::unix::ffi::OsStrExt;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::dataset::Opened;
-use super::folder::Folder;
-use super::{Dataset, Selection};
-use crate::storage::Cache;
-use crate::types::{ByteSize, Error, ErrorKind, Result, json, keyed, unknown};
+use super::detect::detect;
+use super::request::{self, Request, expand_home};
+use super::{Dataset, Selection, folder, mds, webdataset};
+use crate::storage::{Cache, Remotes};
+use crate::types::{ByteSize, Error, Result, json, unknown};
 
-const FORMATS: [&str; 1] = ["folder"];
+type Open = fn(&Request) -> Result<Opened>;
+
+/// Each format, by name.
+const FORMATS: &[(&str, Open)] =
+    &[("folder", folder::open), ("webdataset", webdataset::open), ("mds", mds::open)];
+
+const RETRIES: u32 = 8;
 
 /// How a dataset is opened.
 ///
 /// ```no_run
-/// let data = flatbatch::OpenOptions::new().cache_dir("/scratch/cache").open("imagenet/train")?;
+/// let data = flatbatch::OpenOptions::new().cache_limit(200 << 30).open("s3://bucket/train")?;
 /// # Ok::<(), flatbatch::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct OpenOptions {
-    format: Option<String>,
-    cache_dir: Option<PathBuf>,
-    allow_empty: bool,
+    /// As a spec's `source` has them.
+    options: Map<String, Value>,
 }
 
-/// The `source` of a spec.
+/// The options that every format has.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SourceSpec {
-    path: Option<PathBuf>,
-    range: Option<u64>,
+struct Common {
     format: Option<String>,
     cache_dir: Option<PathBuf>,
-    #[serde(default)]
-    allow_empty: bool,
-    select: Option<Value>,
-    /// It bounds fetched and unpacked shards, of which a folder has none.
-    #[serde(rename = "cache_limit")]
-    _cache_limit: Option<ByteSize>,
+    cache_limit: Option<ByteSize>,
+    retries: Option<u32>,
+    storage_options: Option<BTreeMap<String, Value>>,
 }
+
+const COMMON: [&str; 5] = ["format", "cache_dir", "cache_limit", "retries", "storage_options"];
 
 impl OpenOptions {
     /// Detects the format, and uses the default cache folder.
@@ -53,93 +55,135 @@ impl OpenOptions {
 
     /// Names the format, instead of having it detected.
     pub fn format(self, format: impl Into<String>) -> Self {
-        Self { format: Some(format.into()), ..self }
+        self.with("format", json!(format.into()))
     }
 
-    /// Where indexes and checkpoints are kept, instead of `FLATBATCH_CACHE` or the XDG cache.
-    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
-        Self { cache_dir: Some(folder.into()), ..self }
+    /// Where indexes, checkpoints and shards are kept, instead of `FLATBATCH_CACHE` or the XDG
+    /// cache.
+    pub fn cache_dir(self, folder: impl AsRef<Path>) -> Self {
+        self.with("cache_dir", json!(folder.as_ref().to_string_lossy()))
+    }
+
+    /// The most bytes of fetched and unpacked shards in the cache folder, over all processes. By
+    /// default, half of the room that its disk has for them.
+    pub fn cache_limit(self, bytes: u64) -> Self {
+        self.with("cache_limit", json!(bytes))
+    }
+
+    /// How often a failed request to a store is made again. 8 by default.
+    pub fn retries(self, retries: u32) -> Self {
+        self.with("retries", json!(retries))
+    }
+
+    /// A setting of the object store, such as `endpoint`. It wins over the environment.
+    pub fn storage_option(mut self, name: &str, value: &str) -> Self {
+        self.options.entry("storage_options").or_insert(json!({}))[name] = json!(value);
+        self
     }
 
     /// Lets a class folder have no image. It still takes up its label.
     pub fn allow_empty(self, allow_empty: bool) -> Self {
-        Self { allow_empty, ..self }
+        self.with("allow_empty", json!(allow_empty))
     }
 
-    /// Opens the dataset at `path`.
+    /// The records in each tar but the last, which spares a scan of remote or compressed ones.
+    pub fn samples_per_shard(self, samples: u64) -> Self {
+        self.with("samples_per_shard", json!(samples))
+    }
+
+    /// Members of tars besides those that are seen when they are opened.
+    pub fn fields(self, names: &[&str]) -> Self {
+        self.with("fields", json!(names))
+    }
+
+    fn with(mut self, name: &str, value: Value) -> Self {
+        self.options.insert(name.to_owned(), value);
+        self
+    }
+
+    /// Opens the dataset at `path`: a folder, a file, a glob, a brace pattern or a URL.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Dataset> {
-        let path = path.as_ref();
-        if let Some(format) = self.format.as_deref().filter(|format| !FORMATS.contains(format)) {
-            return Err(unknown("format", format, FORMATS));
-        }
-        let root = fs::canonicalize(expand_home(path)).map_err(|why| missing(path, &why))?;
-        if !root.is_dir() {
-            let cause = format!("{} is a file, not a folder of images", path.display());
-            return Err(Error::data(cause).remedy("Name the folder that holds the class folders."));
-        }
-        let cache = Cache::new(self.cache_dir.as_deref().map(expand_home).as_deref());
-        let home = keyed(xxhash_rust::xxh3::xxh3_64(root.as_os_str().as_bytes()), 0);
-        let folder = Folder::open(root, &cache, home)?;
-        let warnings = folder.check(self.allow_empty)?;
-        let spec = Some(self.to_json(path));
-        Opened { cache, home: Some(home), spec, warnings, ..Opened::new(folder) }.into_dataset()
+        self.open_all([path])
     }
 
-    fn to_json(&self, path: &Path) -> Value {
-        let mut spec = json!({"path": path.to_string_lossy()});
-        if let Some(format) = &self.format {
-            spec["format"] = json!(format);
-        }
-        if let Some(folder) = &self.cache_dir {
-            spec["cache_dir"] = json!(folder.to_string_lossy());
-        }
-        if self.allow_empty {
-            spec["allow_empty"] = json!(true);
-        }
-        spec
+    /// Opens several paths of one format as one dataset.
+    pub fn open_all(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Dataset> {
+        let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        let mut given = self.options.clone();
+        given.retain(|_, value| !value.is_null());
+        let common: Common = json::typed("option", &Value::Object(given.clone()))?;
+        let opener = |name: &str| {
+            let found = FORMATS.iter().find(|(known, _)| *known == name).map(|&(_, open)| open);
+            found.ok_or_else(|| unknown("format", name, FORMATS.iter().map(|&(known, _)| known)))
+        };
+        common.format.as_deref().map(opener).transpose()?;
+
+        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let settings = common.storage_options.into_iter().flatten();
+        let settings = settings.map(|(name, value)| (name, text(value))).collect();
+        let places =
+            request::places(&paths, &Remotes::new(settings, common.retries.unwrap_or(RETRIES)))?;
+        let mut cache = Cache::new(common.cache_dir.as_deref().map(expand_home).as_deref());
+        cache.shard_limit = common.cache_limit.map(|limit| limit.0);
+        let mut options = given.clone();
+        options.retain(|name, _| !COMMON.contains(&name.as_str()));
+        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let mut request = Request { places, cache, home: 0, options };
+
+        let format = common.format.as_deref().map_or_else(|| detect(&request), Ok)?;
+        request.home = home(&request, format);
+        let opened = opener(format)?(&request)?;
+        let path = if let [one] = &names[..] { json!(one) } else { json!(names) };
+        let spec = [("path".to_owned(), path)].into_iter().chain(given).collect();
+        let Request { cache, home, .. } = request;
+        Opened { cache, home: Some(home), spec: Some(Value::Object(spec)), ..opened }.into_dataset()
     }
+}
+
+/// The same for the same places, read in the same way.
+fn home(request: &Request, format: &str) -> u64 {
+    let mut options = request.options.clone();
+    options.shift_remove("allow_empty");
+    options.sort_keys();
+    let mut home = Xxh3::new();
+    home.update(json!([format, options]).to_string().as_bytes());
+    for place in 0..request.places.len() {
+        home.update(request.places.location(place).as_bytes());
+        home.update(b"\0");
+    }
+    home.digest()
 }
 
 impl Dataset {
     /// Opens the `source` of a spec.
     pub(crate) fn from_json(source: &Value) -> Result<Self> {
-        let spec: SourceSpec = json::typed("option", source)?;
-        let SourceSpec { format, cache_dir, allow_empty, .. } = spec;
-        let data = match (spec.path, spec.range) {
-            (Some(path), None) => OpenOptions { format, cache_dir, allow_empty }.open(path)?,
-            (None, Some(records)) => Self::range(records)?,
-            _ => return Err(Error::spec("a source has either a \"path\" or a \"range\"")),
+        let mut options: Map<_, _> = json::typed("option", source)?;
+        let mut take = |key| options.shift_remove(key).filter(|value| !value.is_null());
+        let (path, range, select) = (take("path"), take("range"), take("select"));
+        let data = match (path, range) {
+            (Some(Value::String(path)), None) => OpenOptions { options }.open(path)?,
+            (Some(paths), None) => {
+                let paths: Vec<String> =
+                    json::typed("path", &paths).map_err(|error| error.at("path"))?;
+                OpenOptions { options }.open_all(paths)?
+            }
+            (None, Some(records)) if options.is_empty() => {
+                Self::range(json::typed("range", &records).map_err(|error| error.at("range"))?)?
+            }
+            _ => {
+                let stray = options.keys().find(|name| !COMMON.contains(&name.as_str()));
+                let known = ["path", "range", "select"].into_iter().chain(COMMON);
+                let neither = || {
+                    Error::spec("a source has either a \"path\" and its options, or a \"range\"")
+                };
+                return Err(stray.map_or_else(neither, |name| unknown("option", name, known)));
+            }
         };
-        match spec.select {
+        match select {
             Some(places) => {
                 data.narrowed(Selection::from_json(&places).map_err(|e| e.at("select"))?)
             }
             None => Ok(data),
         }
     }
-}
-
-fn expand_home(path: &Path) -> PathBuf {
-    let expanded = || Some(std::env::home_dir()?.join(path.strip_prefix("~").ok()?));
-    expanded().filter(|_| !path.exists()).unwrap_or_else(|| path.to_owned())
-}
-
-fn missing(path: &Path, why: &io::Error) -> Error {
-    if why.kind() != io::ErrorKind::NotFound {
-        return Error::io(format!("cannot open {}", path.display()), why);
-    }
-    let full = std::path::absolute(expand_home(path)).unwrap_or_default();
-    let nearest = || {
-        let name = full.file_name()?.to_string_lossy();
-        let others = fs::read_dir(full.parent()?).ok()?.flatten().take(10_000);
-        let others = others.map(|other| other.file_name().to_string_lossy().into_owned());
-        let scored = others.map(|other| (strsim::damerau_levenshtein(&name, &other), other));
-        scored.min().filter(|&(edits, _)| (1..=name.len() / 3).contains(&edits) && edits <= 2)
-    };
-    let remedy = match nearest() {
-        Some((_, other)) => format!("Did you mean {}?", path.with_file_name(other).display()),
-        None => format!("Check the path, which stands for {}.", full.display()),
-    };
-    Error::new(ErrorKind::Io, format!("the folder {} does not exist", path.display()))
-        .remedy(remedy)
 }

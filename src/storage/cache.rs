@@ -11,6 +11,8 @@ use tempfile::NamedTempFile;
 #[derive(Clone, Debug)]
 pub struct Cache {
     folder: PathBuf,
+    /// The most bytes of fetched and unpacked shards.
+    pub(crate) shard_limit: Option<u64>,
 }
 
 impl Cache {
@@ -22,12 +24,17 @@ impl Cache {
             let base = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
             base.unwrap_or_else(env::temp_dir).join("flatbatch")
         });
-        Self { folder: std::path::absolute(&folder).unwrap_or(folder) }
+        Self { folder: std::path::absolute(&folder).unwrap_or(folder), shard_limit: None }
+    }
+
+    /// The subfolder for one kind of file.
+    pub(super) fn folder(&self, kind: &str) -> PathBuf {
+        self.folder.join(kind)
     }
 
     /// The place of one file: `kind` names a subfolder, and `key` the file in it.
     pub(super) fn entry(&self, kind: &str, key: u64) -> Entry {
-        Entry { path: self.folder.join(kind).join(format!("{key:016x}")) }
+        Entry { path: self.folder(kind).join(format!("{key:016x}")) }
     }
 }
 
@@ -42,10 +49,7 @@ impl Entry {
     pub fn lock(&self) -> io::Result<Lock> {
         fs::create_dir_all(self.folder())?;
         let path = self.path.with_extension("lock");
-        let file = OpenOptions::new().create(true).append(true).open(path)?;
-        // A file system without locks costs repeated work, and no more.
-        while file.lock().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
-        Ok(Lock(file))
+        OpenOptions::new().create(true).append(true).open(path).map(Lock::wait)
     }
 
     /// An empty file beside this one, to be filled and then persisted at `path`.
@@ -60,7 +64,15 @@ impl Entry {
 }
 
 /// The right to make one entry.
-pub(super) struct Lock(File);
+pub(super) struct Lock(pub File);
+
+impl Lock {
+    /// Waits for the sole right to `file`. A file system without locks costs repeated work.
+    pub fn wait(file: File) -> Self {
+        while file.lock().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+        Self(file)
+    }
+}
 
 impl Drop for Lock {
     fn drop(&mut self) {

@@ -22,7 +22,7 @@ pub(crate) fn read_whole<'a>(path: &CStr, scratch: &'a Scratch) -> Result<&'a [u
     Ok(buffer.into_bytes())
 }
 
-fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
+pub(super) fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
     use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied, UnexpectedEof};
     let mut pauses = RETRIES.iter();
     loop {

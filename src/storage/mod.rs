@@ -1,11 +1,27 @@
-//! Bytes on disk: the dataset's own files, and what flatbatch keeps in its cache folder.
+//! Bytes on disks and in object stores: a dataset's own files, and what the cache folder keeps.
 
 mod cache;
 mod checkpoints;
+mod compression;
 mod index_file;
+mod ledger;
 mod local;
+mod location;
+mod progress;
+mod remote;
+mod shard_cache;
+mod shard_file;
+mod shard_files;
+mod snappy;
 
 pub use cache::Cache;
 pub use checkpoints::CheckpointStore;
+pub(crate) use compression::{Codec, unpacked};
 pub(crate) use index_file::{IndexFile, IndexWriter};
 pub(crate) use local::read_whole;
+pub(crate) use location::{Location, Stat, is_litter};
+pub(crate) use progress::Progress;
+pub(crate) use remote::Remotes;
+pub(crate) use shard_cache::Draft;
+pub(crate) use shard_file::ShardFile;
+pub(crate) use shard_files::{Origin, ShardFiles, Unpack};

@@ -1,10 +1,12 @@
 //! Files opened and read without the heap, and files mapped whole.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use super::{OutOfMemory, Scratch};
 
@@ -17,6 +19,16 @@ pub fn open_for_reading(path: &CStr) -> io::Result<File> {
         // SAFETY: the descriptor was just opened, and nothing else owns it.
         descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
     }
+}
+
+/// The bytes that the disk of `path` has left, if `path` exists.
+pub fn free_space(path: &Path) -> Option<u64> {
+    let (path, mut disk) = (CString::new(path.as_os_str().as_bytes()).ok()?, MaybeUninit::uninit());
+    // SAFETY: `path` ends in a NUL, and `disk` is read only once the call has filled it.
+    let disk = unsafe {
+        (libc::statvfs(path.as_ptr(), disk.as_mut_ptr()) == 0).then(|| disk.assume_init())
+    }?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// Scratch space that is filled from a file, and so is not zeroed first.

@@ -11,7 +11,7 @@ mod scratch;
 mod simd;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
-pub use file::{MappedFile, ReadBuffer, open_for_reading};
+pub use file::{MappedFile, ReadBuffer, free_space, open_for_reading};
 pub use frozen::Frozen;
 pub(crate) use hooks::Hooks;
 pub use machine::{

@@ -85,6 +85,18 @@ impl<'a> Array<'a> {
         shape.iter().try_fold(dtype.size(), |bytes, &extent| bytes.checked_mul(extent))
     }
 
+    /// This array, if it has the dtype and the axes that its field took from the first record.
+    pub(crate) fn like_the_first(self, dtype: DType, axes: usize) -> Result<Self> {
+        if (self.dtype, self.shape.len()) == (dtype, axes) {
+            return Ok(self);
+        }
+        let (own, shape) = (self.dtype, self.shape);
+        Err(Error::data(format!(
+            "its array is {own}{shape:?}, but the first record's is {dtype} with {axes} axes"
+        ))
+        .remedy("Save all of a field's arrays with one dtype and one number of axes."))
+    }
+
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.dtype

@@ -70,8 +70,23 @@ impl Error {
         self.0.kind
     }
 
+    /// An error of ours that has passed through a reader or a writer comes out as it went in.
     pub(crate) fn io(doing: impl Display, error: &io::Error) -> Self {
-        Self::new(ErrorKind::Io, format!("{doing}: {error}"))
+        let own = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>());
+        own.cloned().unwrap_or_else(|| Self::new(ErrorKind::Io, format!("{doing}: {error}")))
+    }
+
+    /// Makes damage that is not one record's own an error that no loader skips.
+    pub(crate) fn never_skipped(mut self) -> Self {
+        if self.0.kind == ErrorKind::Data {
+            self.0.kind = ErrorKind::Io;
+        }
+        self
+    }
+
+    /// Puts `place` in front of the cause, unless that names it already.
+    pub(crate) fn naming(self, place: impl Display) -> Self {
+        if self.0.cause.contains(&place.to_string()) { self } else { self.at(place) }
     }
 
     /// Puts `place` in front of the cause.
@@ -115,6 +130,12 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
 
 impl From<OutOfMemory> for Error {
     fn from(error: OutOfMemory) -> Self {

@@ -6,6 +6,11 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use serde::Deserialize;
+pub(super) use walk::is_image as is_media;
+
+use super::dataset::Opened;
+use super::request::Request;
 use super::{Field, Source};
 use crate::Value;
 use crate::storage::{Cache, IndexFile, read_whole};
@@ -47,8 +52,31 @@ fn watched(index: &Index) -> impl Iterator<Item = (&OsStr, u64)> {
     names.zip(index.words(section::STAMPS).iter().copied())
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    #[serde(default)]
+    allow_empty: bool,
+}
+
+pub(super) fn open(request: &Request) -> Result<Opened> {
+    let (Options { allow_empty }, place) = (request.options()?, request.places.location(0));
+    let Some(root) = place.local() else {
+        return Err(Error::spec(format!(
+            "{place} holds loose files, which are read only from a disk"
+        ))
+        .remedy("Mount or copy them, or pack them as tars, MDS or Parquet."));
+    };
+    if request.places.known(0).is_some() || request.places.len() > 1 {
+        let cause = format!("{place} is a file, not a folder of images");
+        return Err(Error::data(cause).remedy("Name the folder that holds the class folders."));
+    }
+    let folder = Folder::open(root.to_owned(), &request.cache, request.home)?;
+    Ok(Opened { warnings: folder.check(allow_empty)?, ..Opened::new(folder) })
+}
+
 impl Folder {
-    pub fn open(root: PathBuf, cache: &Cache, key: u64) -> Result<Self> {
+    fn open(root: PathBuf, cache: &Cache, key: u64) -> Result<Self> {
         let fresh = |index: &Index| {
             watched(index).all(|(name, stamp)| walk::stamp(&root.join(name)) == stamp)
         };

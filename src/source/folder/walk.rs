@@ -13,7 +13,7 @@ use std::{io, thread};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::section;
-use crate::storage::IndexWriter;
+use crate::storage::{IndexWriter, Progress, is_litter};
 use crate::types::{Error, Result, keyed};
 
 /// The last few cannot be decoded. They are listed so that they are refused, not lost in silence.
@@ -22,9 +22,6 @@ pub(super) const EXTENSIONS: [&str; 20] = [
     "jfif", "mpo", "avif", "heic", "heif", "jxl", "jp2",
 ];
 
-/// Folders that tools leave behind, besides those whose names begin with a dot.
-const LITTER: [&[u8]; 3] = [b"__MACOSX", b"__pycache__", b"lost+found"];
-
 /// The stamp of a link that leads nowhere, such as to a folder on a disk that is not mounted.
 pub(super) const MISSING: u64 = 0;
 
@@ -32,7 +29,8 @@ type Writer = IndexWriter<{ section::COUNT }>;
 
 /// Writes the index of `root`.
 pub(super) fn walk(root: &Path, index: &mut Writer) -> Result<()> {
-    let mut walk = Walk { root, index, paths: Xxh3::new(), records: 0 };
+    let mut walk =
+        Walk { root, index, paths: Xxh3::new(), records: 0, progress: Progress::files(None) };
     let top = walk.list(b"")?;
     let mut classes = Vec::with_capacity(top.folders.len());
     for class in &top.folders {
@@ -98,6 +96,7 @@ struct Walk<'w> {
     index: &'w mut Writer,
     paths: Xxh3,
     records: u64,
+    progress: Progress,
 }
 
 impl Walk<'_> {
@@ -111,9 +110,10 @@ impl Walk<'_> {
         let mut listing = Listing::default();
         for entry in fs::read_dir(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;
+            self.progress.advance(1)?;
             let (name, mut kind) = (entry.file_name(), entry.file_type().map_err(failed)?);
             let name = name.as_bytes();
-            if name.starts_with(b".") || LITTER.contains(&name) {
+            if is_litter(name) {
                 continue;
             }
             // A broken link stays a link, and if it names an image, reading it gives an error.
@@ -157,7 +157,7 @@ impl Walk<'_> {
     }
 }
 
-fn is_image(name: &[u8]) -> bool {
+pub fn is_image(name: &[u8]) -> bool {
     let extension = Path::new(OsStr::from_bytes(name)).extension().unwrap_or_default();
     EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }

@@ -7,6 +7,7 @@ mod ifd;
 mod jpeg;
 mod mode;
 mod orientation;
+mod pil;
 mod png;
 mod pnm;
 mod stored;
@@ -71,6 +72,8 @@ pub(super) fn decode<'a>(
 fn recognise(file: &[u8]) -> Result<(&'static str, Decoder)> {
     let has = |at: usize, magic: &[u8]| file.get(at..).is_some_and(|rest| rest.starts_with(magic));
     Ok(match file {
+        // Its first bytes are a width, which may look like anything.
+        _ if pil::parts(file).is_some() => ("Pillow image", pil::decode),
         [0xff, 0xd8, ..] => ("JPEG", jpeg::decode),
         [0x89, b'P', b'N', b'G', ..] => ("PNG", png::decode),
         _ if has(0, b"RIFF") && has(8, b"WEBP") => ("WebP", webp::decode),

@@ -1,0 +1,155 @@
+//! Telling a dataset's format from its names, and where those do not say, from its content.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+
+use super::request::{Request, ends_in};
+use super::{folder, webdataset};
+use crate::storage::{Location, is_litter, unpacked};
+use crate::types::{Error, Result};
+
+/// How much of a folder is looked at: entries in each folder, and folders.
+const ENTRIES: usize = 4000;
+const FOLDERS: usize = 12;
+const HEAD: u64 = 64 << 10;
+
+/// The format of the first place that is named.
+pub(super) fn detect(request: &Request) -> Result<&'static str> {
+    let place = request.places.location(0);
+    if request.options.contains_key("images") {
+        return Ok("coco");
+    }
+    let named = by_name(place.file_name());
+    let is_file = match place.local() {
+        Some(_) => request.places.known(0).is_some(),
+        None => named.is_some() || place.find()?.is_some(),
+    };
+    match named {
+        _ if !is_file => of_folder(&place),
+        Some(format) => Ok(format),
+        None => by_content(&place),
+    }
+}
+
+fn by_name(name: &[u8]) -> Option<&'static str> {
+    Some(match () {
+        () if ends_in(name, &webdataset::ENDINGS) => "webdataset",
+        () if ends_in(name, &[".parquet", ".pq", ".parq"]) => "parquet",
+        () if ends_in(name, &[".csv", ".tsv", ".jsonl", ".ndjson"]) => "table",
+        () if ends_in(name, &[".mds", ".mds.br", ".mds.snappy"]) => "mds",
+        () if folder::is_media(name) => "folder",
+        () => return None,
+    })
+}
+
+fn by_content(file: &Location) -> Result<&'static str> {
+    let (mut head, failed) = (Vec::new(), |why| Error::io(format!("cannot read {file}"), &why));
+    let input = unpacked(file.read(file.stat()?)?).map_err(failed)?;
+    input.take(HEAD).read_to_end(&mut head).map_err(failed)?;
+    if head.starts_with(b"PAR1") {
+        return Ok("parquet");
+    } else if head.get(257..262) == Some(b"ustar") {
+        return Ok("webdataset");
+    }
+    // Without its zeros and its byte-order mark, UTF-16 reads as ASCII.
+    head.retain(|byte| byte.is_ascii() && *byte != 0 && !byte.is_ascii_whitespace());
+    let has_list = |key: &str| memmem::find(&head, format!("\"{key}\":[").as_bytes()).is_some();
+    match head.first() {
+        Some(b'{') if has_list("shards") => Ok("mds"),
+        Some(b'{') if ["images", "annotations", "categories"].into_iter().any(has_list) => {
+            Ok("coco")
+        }
+        _ if ends_in(file.file_name(), &[".json"]) => Ok("table"),
+        _ => Err(Error::data(format!("{file} is a file of no format that flatbatch knows"))
+            .remedy("Name a dataset's folder, or say what the file is, as in format=\"table\".")),
+    }
+}
+
+fn of_folder(folder: &Location) -> Result<&'static str> {
+    let manifest = folder.join(b"index.json");
+    let is_manifest = || {
+        manifest.find().map(|found| {
+            found.is_some() && by_content(&manifest).is_ok_and(|format| format == "mds")
+        })
+    };
+    if is_manifest()? {
+        return Ok("mds");
+    }
+    // For each format, the file nearest the top that speaks for it, and how deep that lies.
+    let mut found = BTreeMap::<_, (usize, Vec<u8>)>::new();
+    let mut note = |path: &[u8]| {
+        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let format = match by_name(name) {
+            _ if name.starts_with(b"instances") && name.ends_with(b".json") => "coco",
+            Some("table" | "parquet") if name.starts_with(b"metadata.") => "folder",
+            Some(format) => format,
+            None => return,
+        };
+        let seen = (path.iter().filter(|&&byte| byte == b'/').count(), path.to_vec());
+        found
+            .entry(format)
+            .and_modify(|best| *best = seen.clone().min(best.clone()))
+            .or_insert(seen);
+    };
+    match folder.local() {
+        Some(root) => survey(root, &mut note),
+        None => {
+            let mut left = ENTRIES;
+            folder.list(&|_| true, &mut |name, _| {
+                note(name);
+                left -= 1;
+                Ok(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            })?;
+        }
+    }
+    // Class folders often hold a stray table or archive, and shards are often sorted into folders.
+    if found.contains_key("folder") {
+        found.retain(|&format, (depth, _)| *depth == 0 || ["folder", "coco"].contains(&format));
+    }
+    match found.first_key_value() {
+        None if folder.local().is_some() => Ok("folder"),
+        None => Err(Error::data(format!("there is no dataset at {folder}"))
+            .remedy("Check the URL. It should name files, or the prefix that holds them.")),
+        Some((format, _)) if found.len() == 1 => Ok(format),
+        Some(_) => {
+            let choices = found.iter().map(|(format, (_, name))| {
+                format!("format={format:?} for {}", name.escape_ascii())
+            });
+            Err(Error::spec(format!("{folder} holds more than one kind of dataset")).remedy(
+                format!(
+                    "Name the files that you mean, or pass {}.",
+                    choices.collect::<Vec<_>>().join(", or ")
+                ),
+            ))
+        }
+    }
+}
+
+/// Shows `note` the files near the top of `root`. What cannot be listed is left to the format.
+fn survey(root: &Path, note: &mut dyn FnMut(&[u8])) {
+    let mut waiting = VecDeque::from([PathBuf::new()]);
+    for _ in 0..FOLDERS {
+        let Some(folder) = waiting.pop_front() else { return };
+        let mut inner = Vec::new();
+        for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten().take(ENTRIES)
+        {
+            let is_folder = entry
+                .file_type()
+                .is_ok_and(|kind| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()));
+            match folder.join(entry.file_name()) {
+                _ if is_litter(entry.file_name().as_bytes()) => {}
+                path if is_folder => inner.push(path),
+                path => note(path.as_os_str().as_bytes()),
+            }
+        }
+        // A few of each level, so that the look goes deep as well as wide.
+        inner.sort_unstable();
+        waiting.extend(inner.into_iter().take(FOLDERS / 3));
+    }
+}

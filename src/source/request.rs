@@ -1,0 +1,197 @@
+//! What a format is asked to open: places, options, and where its index goes.
+
+use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use glob::{MatchOptions, Pattern};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::braces;
+use super::files::Files;
+use crate::storage::{Cache, Codec, Location, Progress, Remotes, is_litter};
+use crate::types::{Error, ErrorKind, Result, json};
+
+const AS_A_SHELL: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
+
+pub(super) struct Request {
+    /// What the path names, with patterns expanded: never nothing. Local paths are absolute, and
+    /// their files have been looked up. A URL may be a file, a folder or neither.
+    pub places: Files,
+    pub cache: Cache,
+    /// Names this dataset's index and checkpoints in the cache.
+    pub home: u64,
+    /// The options that are the format's own.
+    pub options: Map<String, Value>,
+}
+
+impl Request {
+    /// The format's options, in a struct that denies unknown fields.
+    pub fn options<T: DeserializeOwned>(&self) -> Result<T> {
+        json::typed("option", &Value::Object(self.options.clone()))
+    }
+
+    /// Each file that is named, and in each folder that is named, those whose names end in one of
+    /// `endings`, sorted. A named URL with such an ending has not been looked up.
+    pub fn files(&self, endings: &[&str]) -> Result<Files> {
+        let mut files = Files::new(&self.places.location(0));
+        let progress = Progress::files(None);
+        for place in 0..self.places.len() {
+            let (mut stat, place) = (self.places.known(place), self.places.location(place));
+            let by_its_name = place.local().is_none() && ends_in(place.file_name(), endings);
+            if stat.is_none() && !by_its_name {
+                stat = place.find()?;
+            }
+            if stat.is_some() || by_its_name {
+                files.push(&place, stat);
+                continue;
+            }
+            let first = files.len();
+            place.list(&|name| ends_in(name, endings), &mut |name, stat| {
+                files.push(&place.join(name), Some(stat));
+                progress.advance(1).map(ControlFlow::Continue)
+            })?;
+            if files.len() == first {
+                let cause = format!("no file in {place} ends in {}", endings.join(" or "));
+                return Err(Error::data(cause).remedy("Check the path and the format."));
+            }
+            files.sort_from(first);
+        }
+        Ok(files)
+    }
+}
+
+/// Whether `name` has one of the `endings`, in any case, before any ending of compression.
+pub(super) fn ends_in(name: &[u8], endings: &[&str]) -> bool {
+    fn without<'n>(name: &'n [u8], ending: &str) -> Option<&'n [u8]> {
+        let (stem, end) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
+        end.eq_ignore_ascii_case(ending.as_bytes()).then_some(stem)
+    }
+    let name = Codec::ENDINGS.iter().find_map(|ending| without(name, ending)).unwrap_or(name);
+    endings.iter().any(|ending| without(name, ending).is_some())
+}
+
+/// The files and folders that `paths` stand for.
+pub(super) fn places(paths: &[PathBuf], remotes: &Arc<Remotes>) -> Result<Files> {
+    let model = Location::new("", remotes);
+    let mut places = Files::new(&model);
+    for path in paths {
+        let Some(text) = path.to_str().filter(|_| !expand_home(path).exists()) else {
+            add_local(path, &model, &mut places)?;
+            continue;
+        };
+        if text.starts_with("pipe:") {
+            return Err(Error::spec(format!("{text:?} is a command, and flatbatch runs none"))
+                .remedy("Give the URL itself, such as s3://bucket/shard-{000..099}.tar."));
+        }
+        for part in substituted(text)?.split("::") {
+            braces::expand(part, &mut |name| add(name, &model, &mut places))?;
+        }
+    }
+    if places.len() == 0 {
+        return Err(Error::spec("the list of paths is empty").remedy("Name at least one."));
+    }
+    Ok(places)
+}
+
+/// Replaces `${X}` with the variable `WDS_X`, as WebDataset does.
+fn substituted(text: &str) -> Result<String> {
+    let Some((before, (name, after))) =
+        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    else {
+        return Ok(text.to_owned());
+    };
+    let value = env::var(format!("WDS_{name}")).map_err(|_| {
+        Error::spec(format!("{text} needs the variable WDS_{name}")).remedy("Set it.")
+    })?;
+    Ok(format!("{before}{value}{}", substituted(after)?))
+}
+
+fn add(name: &str, model: &Location, places: &mut Files) -> Result<()> {
+    let name = name.strip_prefix("file://").unwrap_or(name);
+    let (is_url, first) = (Location::is_url(name.as_bytes()), places.len());
+    let wildcard = name.find(['*', '?', '[']).filter(|_| match is_url {
+        true => !name.starts_with("http"),
+        false => !Path::new(name).exists(),
+    });
+    let invalid = |why| Error::spec(format!("{name:?} is not a valid pattern: {why}"));
+    match wildcard {
+        None if is_url => places.push(&model.other(name.as_bytes()), None),
+        None => add_local(Path::new(name), model, places)?,
+        Some(wildcard) if is_url => {
+            let (folder, rest) = name.split_at(name[..wildcard].rfind('/').map_or(0, |at| at + 1));
+            let (folder, pattern) =
+                (model.other(folder.as_bytes()), Pattern::new(rest).map_err(invalid)?);
+            let matches =
+                |name: &[u8]| pattern.matches_with(&String::from_utf8_lossy(name), AS_A_SHELL);
+            let progress = Progress::files(None);
+            folder.list(&matches, &mut |name, stat| {
+                places.push(&folder.join(name), Some(stat));
+                progress.advance(1).map(ControlFlow::Continue)
+            })?;
+            places.sort_from(first);
+        }
+        Some(_) => {
+            let pattern = expand_home(Path::new(name));
+            let progress = Progress::files(None);
+            // The crate's own rule for leading dots panics on names that are not UTF-8.
+            for path in glob::glob(&pattern.to_string_lossy()).map_err(invalid)? {
+                let path = path.map_err(|why| {
+                    Error::io(format!("cannot list {}", why.path().display()), why.error())
+                })?;
+                let matched =
+                    path.iter().filter(|part| !pattern.iter().any(|given| given == *part));
+                if !matched.map(OsStrExt::as_bytes).any(is_litter) {
+                    add_local(&path, model, places)?;
+                }
+                progress.advance(1)?;
+            }
+        }
+    }
+    if places.len() == first {
+        return Err(Error::new(ErrorKind::Io, format!("nothing matches {name}"))
+            .remedy("Check the pattern."));
+    }
+    Ok(())
+}
+
+fn add_local(path: &Path, model: &Location, places: &mut Files) -> Result<()> {
+    let full = expand_home(path);
+    let found = fs::metadata(&full).map_err(|why| missing(path, &why))?;
+    // A file keeps its own name, which a link's target may lack.
+    let full = if found.is_dir() { fs::canonicalize(full) } else { std::path::absolute(full) };
+    let place = model.other(full.map_err(|why| missing(path, &why))?.as_os_str().as_bytes());
+    places.push(&place, (!found.is_dir()).then(|| crate::storage::Stat::of(&found)));
+    Ok(())
+}
+
+pub(super) fn expand_home(path: &Path) -> PathBuf {
+    let expanded = || Some(std::env::home_dir()?.join(path.strip_prefix("~").ok()?));
+    expanded().filter(|_| !path.exists()).unwrap_or_else(|| path.to_owned())
+}
+
+fn missing(path: &Path, why: &io::Error) -> Error {
+    if why.kind() != io::ErrorKind::NotFound {
+        return Error::io(format!("cannot open {}", path.display()), why);
+    }
+    let full = std::path::absolute(expand_home(path)).unwrap_or_default();
+    let nearest = || {
+        let name = full.file_name()?.to_string_lossy();
+        let others = fs::read_dir(full.parent()?).ok()?.flatten().take(10_000);
+        let others = others.map(|other| other.file_name().to_string_lossy().into_owned());
+        let scored = others.map(|other| (strsim::damerau_levenshtein(&name, &other), other));
+        scored.min().filter(|&(edits, _)| (1..=name.len() / 3).contains(&edits) && edits <= 2)
+    };
+    let remedy = match nearest() {
+        Some((_, other)) => format!("Did you mean {}?", path.with_file_name(other).display()),
+        None => format!("Check the path, which stands for {}.", full.display()),
+    };
+    Error::new(ErrorKind::Io, format!("{} does not exist", path.display())).remedy(remedy)
+}

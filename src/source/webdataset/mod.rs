@@ -1,0 +1,208 @@
+//! WebDataset: tars in which neighbouring members with one key make a record.
+//!
+//! The index holds only where each record begins. Its members are found by reading their headers.
+
+mod index;
+mod members;
+mod scan;
+mod tar;
+
+use index::{Row, Summary};
+use members::FIRST_DOT;
+use tar::Members;
+
+use super::dataset::Opened;
+use super::request::Request;
+use super::shard_table::{self, ShardTable};
+use super::sharding::{Sharded, Sharding};
+use super::{Field, Source};
+use crate::Value;
+use crate::storage::{Draft, IndexFile, Location, Origin, ShardFile, ShardFiles, Stat, Unpack};
+use crate::sys::Scratch;
+use crate::types::{Error, ErrorKind, Result, ValueType};
+
+pub(super) const ENDINGS: [&str; 4] = [".tar", ".tgz", ".tbz2", ".txz"];
+
+const VERSION: u64 = 1;
+/// Names the layout of a tar in the cache.
+const PRODUCT: u64 = u64::from_le_bytes(*b"tar 1\0\0\0");
+/// For each tar that is read in place, where its records begin and where the last one ends.
+const OFFSETS: usize = shard_table::SECTIONS;
+const SECTIONS: usize = OFFSETS + 1;
+
+type Index = IndexFile<SECTIONS>;
+
+struct WebDataset {
+    table: ShardTable<SECTIONS>,
+    summary: Summary,
+    files: ShardFiles,
+}
+
+pub(super) fn open(request: &Request) -> Result<Opened> {
+    let (files, first) = (ShardFiles::new(&request.cache), request.places.location(0));
+    let (table, summary) =
+        ShardTable::new::<Summary>(index::open(request, &files)?, first.clone(), false);
+    if table.records() == 0 {
+        return Err(Error::data(format!("the tars at {first} hold no records"))
+            .remedy("A record is made of members with names like key.jpg and key.cls."));
+    }
+    let unclosed = summary.unclosed.iter();
+    let warnings = unclosed
+        .map(|tar| format!("{tar} lacks the end of a tar, so its writer may not have finished."))
+        .collect();
+    Ok(Opened { warnings, ..Opened::new(WebDataset { table, summary, files }) })
+}
+
+fn miscounted(tar: &Location, found: u64, given: u64) -> Error {
+    Error::new(ErrorKind::Io, format!("{tar} holds {found} records, not {given}")).remedy(
+        "Correct samples_per_shard or sizes.json, or leave them out to have the tars counted.",
+    )
+}
+
+impl WebDataset {
+    fn row(&self, shard: u64) -> Row {
+        bytemuck::cast(self.table.words(shard))
+    }
+
+    /// The members of record `within` of an open shard.
+    fn members<'f>(
+        &self,
+        file: &'f ShardFile,
+        shard: u64,
+        within: u64,
+        scratch: &Scratch,
+    ) -> Result<Members<'f>> {
+        let [start, end] = match file.note {
+            None => {
+                let offsets = &self.table.index.words(OFFSETS)
+                    [(self.row(shard).first_offset + within) as usize..];
+                [offsets[0], offsets[1]]
+            }
+            Some(found) if found == self.records_in(shard) => bytemuck::pod_read_unaligned(
+                file.read(scan::table_start(file) + 8 * within, 16, scratch)?,
+            ),
+            Some(found) => {
+                return Err(miscounted(&self.table.location(shard), found, self.records_in(shard)));
+            }
+        };
+        Ok(Members::new(&file.file, start..end))
+    }
+}
+
+/// The key of a record, and the names of its fields.
+#[cold]
+fn outline(mut members: Members<'_>) -> Result<(String, Vec<String>)> {
+    let (mut key, mut fields) = (String::new(), Vec::new());
+    while members.next()?.is_some() {
+        if let Some((own, field)) = members::split(members.name()) {
+            key = String::from_utf8_lossy(own).into_owned();
+            fields.push(String::from_utf8_lossy(field).to_ascii_lowercase());
+        }
+    }
+    Ok((key, fields))
+}
+
+impl Source for WebDataset {
+    fn records(&self) -> u64 {
+        self.table.records()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        let members =
+            self.summary.fields.iter().map(|(name, kind)| Field::new(name, kind.value_type()));
+        members.chain([Field::new("__key__", ValueType::Text)]).collect()
+    }
+
+    fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        let (shard, within) = self.find(record);
+        let (file, wanted) = (self.files.open(shard, self)?, self.summary.fields.get(field));
+        let (mut members, mut found) = (self.members(&file, shard, within, scratch)?, None);
+        while let Some(member) = members.next()? {
+            match (members::split(members.name()), wanted) {
+                (Some((key, _)), None) => {
+                    return Ok(Value::Text(scratch.text(&String::from_utf8_lossy(key))?));
+                }
+                (Some((_, own)), Some((name, _)))
+                    if own.eq_ignore_ascii_case(name.as_bytes())
+                        && found.replace(member).is_some() =>
+                {
+                    return Err(Error::data(format!("it has two members for the field {name:?}")));
+                }
+                _ => {}
+            }
+        }
+        if let Some((member, (name, kind))) = found.zip(wanted) {
+            return kind.decode(name, file.read(member.data, member.size, scratch)?, scratch);
+        }
+        let (key, has) = outline(self.members(&file, shard, within, scratch)?)?;
+        let name = wanted.map_or("__key__", |(name, _)| name);
+        Ok(Value::Missing(scratch.text(&format!(
+            "the key {key:?} has the fields {has:?}, but no {name:?} ({FIRST_DOT})"
+        ))?))
+    }
+
+    fn sharding(&self) -> Option<&dyn Sharding> {
+        Some(self)
+    }
+
+    fn describe(&self, record: u64) -> Option<String> {
+        let (shard, within) = self.find(record);
+        let (tar, file) = (self.table.location(shard), self.files.if_open(shard));
+        let key = || {
+            Some(
+                outline(self.members(file.as_ref()?, shard, within, &Scratch::default()).ok()?)
+                    .ok()?
+                    .0,
+            )
+        };
+        Some(
+            key().map_or_else(
+                || format!("{tar}, sample {within}"),
+                |key| format!("{tar}, key {key:?}"),
+            ),
+        )
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.table.fingerprint()
+    }
+}
+
+impl Unpack for WebDataset {
+    fn origin(&self, shard: u64) -> Result<Origin> {
+        let Row { size, stamp, cached, .. } = self.row(shard);
+        let (size, stamp) = (stamp != 0).then_some((size, stamp)).unzip();
+        Ok(Origin {
+            location: self.table.location(shard),
+            size,
+            stamp,
+            product: (cached == 1).then_some(PRODUCT),
+        })
+    }
+
+    fn unpack(&self, _: u64, file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {
+        scan::unpack(file, stat, draft)
+    }
+}
+
+impl Sharded for WebDataset {
+    fn starts(&self) -> &[u64] {
+        self.table.starts()
+    }
+
+    fn files(&self) -> &ShardFiles {
+        &self.files
+    }
+
+    fn is_streamed(&self) -> bool {
+        self.summary.streamed
+    }
+
+    fn cached_bytes(&self, shard: u64) -> u64 {
+        match (self.row(shard), self.summary.growth) {
+            (Row { cached: 0, .. }, _) => 0,
+            (Row { stamp: 0, .. }, (_, first)) => first,
+            (Row { size, .. }, (growth, _)) => (size as f64 * growth.max(1.0)) as u64,
+        }
+    }
+}

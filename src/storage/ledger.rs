@@ -1,0 +1,165 @@
+//! The room in the shard cache, shared by every process that uses it.
+//!
+//! The file `ledger` holds a `u64` that is never below the size of all the cache's files. It is
+//! raised, under a lock, before a file grows. Only when it would pass the limit is the folder listed.
+
+use std::collections::BinaryHeap;
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use super::cache::Lock;
+use crate::sys::free_space;
+use crate::types::lock;
+
+pub(super) const FINISHED: &str = "fbshard";
+pub(super) const DRAFT: &str = "fbpart";
+/// A shard that a loader has done with is dated back by this, so that it goes before any that
+/// waits for its turn.
+pub(super) const SPENT: Duration = Duration::from_secs(3600);
+/// How many files one listing remembers as the next to go.
+const CANDIDATES: usize = 4096;
+/// A draft that has not grown for this long is not about to free its room.
+const STALLED: Duration = Duration::from_secs(5);
+
+pub(super) struct Ledger {
+    pub folder: PathBuf,
+    limit: Option<u64>,
+    /// Spent shards that the last listing saw, with the oldest at the end.
+    spent: Mutex<Vec<Candidate>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    used: SystemTime,
+    key: u64,
+    is_draft: bool,
+}
+
+/// What came of asking for room.
+#[derive(PartialEq, Eq)]
+pub(super) enum Room {
+    Granted,
+    /// Shards are coming in, which may be evicted once they are whole.
+    Later,
+    Taken,
+}
+
+impl Ledger {
+    pub fn new(folder: PathBuf, limit: Option<u64>) -> Self {
+        Self { folder, limit, spent: Mutex::default() }
+    }
+
+    pub fn path(&self, key: u64, ending: &str) -> PathBuf {
+        self.folder.join(format!("{key:016x}.{ending}"))
+    }
+
+    /// The limit that was given, or else half of the room that the disk has for the cache.
+    pub fn limit(&self) -> u64 {
+        self.limit.unwrap_or_else(|| {
+            let held = File::open(self.folder.join("ledger")).ok().as_ref().and_then(total);
+            let free = self.folder.ancestors().find_map(free_space).unwrap_or(u64::MAX);
+            free.saturating_add(held.unwrap_or(0)) / 2
+        })
+    }
+
+    /// Sets the length of `draft`, first evicting what it takes to stay within the limit.
+    pub fn resize(&self, draft: &File, len: u64) -> io::Result<Room> {
+        let path = self.folder.join("ledger");
+        let file =
+            OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)?;
+        let ledger = Lock::wait(file);
+        let (limit, had) = (self.limit(), draft.metadata()?.len());
+        let fits = |held: u64| len <= had || held.saturating_add(len - had) <= limit;
+        let mut spent = lock(&self.spent);
+        let mut held = total(&ledger.0).filter(|&held| held >= had).unwrap_or(u64::MAX);
+        while held < u64::MAX
+            && !fits(held)
+            && let Some(oldest) = spent.pop()
+        {
+            held = held.saturating_sub(self.evict(&oldest));
+        }
+        let mut room = Room::Granted;
+        if held == u64::MAX || !fits(held) {
+            let arriving;
+            (held, arriving, *spent) = self.list()?;
+            while !fits(held)
+                && let Some(oldest) = spent.pop()
+            {
+                held = held.saturating_sub(self.evict(&oldest));
+            }
+            spent.retain(|file| file.used.elapsed().is_ok_and(|age| age > SPENT / 2));
+            if !fits(held) {
+                room = if arriving { Room::Later } else { Room::Taken };
+            }
+        }
+        // Whichever step a process dies before, the total is not too low.
+        let granted = if room == Room::Granted { len } else { had };
+        if granted < had {
+            draft.set_len(granted)?;
+        }
+        let held = held.saturating_add(granted).saturating_sub(had);
+        ledger.0.write_all_at(bytemuck::bytes_of(&[held, !held]), 0)?;
+        if granted > had {
+            draft.set_len(granted)?;
+        }
+        Ok(room)
+    }
+
+    /// The size of our own files, whether any is growing, and those that should go first.
+    fn list(&self) -> io::Result<(u64, bool, Vec<Candidate>)> {
+        let (mut held, mut arriving, mut oldest) = (0, false, BinaryHeap::new());
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            let Some((key, is_draft)) = own_name(&entry.path()) else { continue };
+            let Some(file) = entry.metadata().ok().filter(|file| file.is_file()) else { continue };
+            held += file.len();
+            let growing =
+                || file.modified().is_ok_and(|t| t.elapsed().unwrap_or_default() < STALLED);
+            arriving |= is_draft && file.len() > 0 && growing();
+            let used = if is_draft { SystemTime::UNIX_EPOCH } else { file.accessed()? };
+            oldest.push(Candidate { used, key, is_draft });
+            if oldest.len() > CANDIDATES {
+                oldest.pop();
+            }
+        }
+        Ok((held, arriving, oldest.into_sorted_vec().into_iter().rev().collect()))
+    }
+
+    /// Removes a file unless it is in use, or has been since it was listed. Gives the bytes freed.
+    fn evict(&self, &Candidate { used, key, is_draft }: &Candidate) -> u64 {
+        let path = self.path(key, if is_draft { DRAFT } else { FINISHED });
+        let removed = || {
+            let file = OpenOptions::new().read(true).write(true).open(&path).ok()?;
+            file.try_lock().ok()?;
+            let (now, file) = (file.metadata().ok()?, Lock(file));
+            let unused = is_draft || now.accessed().ok()? <= used;
+            (unused && is_at(&file.0, &path) && fs::remove_file(&path).is_ok()).then_some(now.len())
+        };
+        removed().unwrap_or(0)
+    }
+}
+
+fn total(ledger: &File) -> Option<u64> {
+    let mut words = [0u64; 2];
+    ledger.read_exact_at(bytemuck::bytes_of_mut(&mut words), 0).ok()?;
+    (words[0] == !words[1]).then_some(words[0])
+}
+
+/// The key of a file that the cache made, and whether it is a draft.
+fn own_name(path: &Path) -> Option<(u64, bool)> {
+    let (key, ending) = path.file_name()?.to_str()?.split_once('.')?;
+    let key = u64::from_str_radix(key, 16).ok().filter(|_| key.len() == 16)?;
+    [FINISHED, DRAFT].contains(&ending).then_some((key, ending == DRAFT))
+}
+
+/// Whether `path` still names this very file.
+pub(super) fn is_at(file: &File, path: &Path) -> bool {
+    let identity = |file: fs::Metadata| (file.dev(), file.ino());
+    fs::metadata(path)
+        .map(identity)
+        .is_ok_and(|named| file.metadata().map(identity).ok() == Some(named))
+}

@@ -1,0 +1,244 @@
+//! One connection's worth of a store, used by one thread at a time, with retries.
+
+use std::mem::ManuallyDrop;
+use std::ops::ControlFlow;
+use std::pin::pin;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta, ObjectStore};
+use tokio::runtime::{Builder, Runtime};
+
+use super::Remotes;
+use super::stores::Address;
+use crate::storage::location::{Listener, Location, Stat};
+use crate::types::{Error, ErrorKind, Interrupt, Result, hash_text, lock, mix};
+
+/// A request that gets nothing for this long has failed.
+const STALL: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A store that has never answered is more likely misnamed than down, so it gets fewer tries.
+const RETRIES_AT_FIRST: u32 = 4;
+const MOST_IDLE: usize = 16;
+
+/// The clients that no thread is using. Each has answered at least once.
+pub(super) type Idle = Mutex<Vec<Client>>;
+
+/// A store with a runtime of its own. No thread runs in the background, each download decrypts on
+/// its own thread, and a forked child simply makes new clients.
+pub(super) struct Client {
+    origin: String,
+    process: u32,
+    answered: bool,
+    parts: Option<(Box<dyn ObjectStore>, Runtime)>,
+}
+
+/// Why a request failed.
+pub(super) enum Failure {
+    Absent,
+    Passing(String),
+    Final(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}
+
+impl From<object_store::Error> for Failure {
+    fn from(error: object_store::Error) -> Self {
+        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+        let mut causes =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+        let (top, root) = (error.to_string(), causes.by_ref().last().map(|e| e.to_string()));
+        let words = root
+            .filter(|root| !top.contains(root))
+            .map_or(top.clone(), |root| format!("{top}: {root}"));
+        // A query may hold a token.
+        let words = words.split(' ').map(|word| word.split('?').next().unwrap_or(word));
+        let words = words.collect::<Vec<_>>().join(" ");
+        let refused = ["401 Unauthorized", "403 Forbidden"].iter().any(|code| words.contains(code));
+        match error {
+            NotFound { .. } => Self::Absent,
+            _ if words.contains("404 Not Found") => Self::Absent,
+            _ if refused || matches!(error, PermissionDenied { .. } | Unauthenticated { .. }) => {
+                Self::Final(
+                    Error::new(ErrorKind::Io, format!("access is refused: {words}")).remedy(
+                        "Check the credentials and the region, and that they may read and list it.",
+                    ),
+                )
+            }
+            _ => Self::Passing(words),
+        }
+    }
+}
+
+impl Client {
+    pub fn store(&self) -> &dyn ObjectStore {
+        &*self.parts.as_ref().expect("only drop takes the parts").0
+    }
+
+    /// Waits for `work`, unless it stalls or this thread is interrupted.
+    pub fn run<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let (mut work, begun) = (pin!(work), Instant::now());
+        self.parts.as_ref().expect("only drop takes the parts").1.block_on(async {
+            while begun.elapsed() < STALL {
+                Interrupt::check()?;
+                if let Ok(done) = tokio::time::timeout(Interrupt::TICK, &mut work).await {
+                    return Ok(done);
+                }
+            }
+            Err(Failure::Passing(format!("nothing came for {} s", STALL.as_secs())))
+        })
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        let parts = ManuallyDrop::new(self.parts.take());
+        // After a fork, the sockets and the poller are still the parent's.
+        if self.process == std::process::id()
+            && let Some((store, runtime)) = ManuallyDrop::into_inner(parts)
+        {
+            drop(store);
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// A client on loan, which goes back if it has answered.
+pub(super) struct Lease<'r> {
+    remotes: &'r Remotes,
+    client: Option<Client>,
+    pub key: Path,
+    failures: u32,
+}
+
+impl Lease<'_> {
+    pub fn client(&self) -> &Client {
+        self.client.as_ref().expect("only drop takes the client")
+    }
+
+    /// Notes that the store has answered, so that failures count from nothing again.
+    pub fn succeeded(&mut self) {
+        self.failures = 0;
+        self.client.iter_mut().for_each(|client| client.answered = true);
+    }
+
+    /// Pauses before another try at `place`, or gives the error.
+    pub fn recover(&mut self, failure: Failure, place: &Location) -> Result<()> {
+        let why = match failure {
+            Failure::Passing(why) => why,
+            Failure::Absent => return Err(place.absent()),
+            Failure::Final(error) => return Err(error.at(place)),
+        };
+        let known = self.client().answered || !lock(&self.remotes.idle).is_empty();
+        self.failures += 1;
+        if self.failures > self.remotes.retries.min(if known { u32::MAX } else { RETRIES_AT_FIRST })
+        {
+            let cause = format!("cannot fetch {place}, in {} tries: {why}", self.failures);
+            return Err(Error::new(ErrorKind::Io, cause)
+                .remedy("Check the network, the endpoint and the region, or raise retries."));
+        }
+        // Ranks that failed together should not come back together.
+        let jitter = mix(u64::from(std::process::id()) ^ hash_text(self.key.as_ref())) % 256;
+        let pause = FIRST_PAUSE.saturating_mul(1 << (self.failures - 1).min(16)).min(LONGEST_PAUSE);
+        Interrupt::sleep(pause.mul_f64(0.75 + jitter as f64 / 512.0))
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let mut idle = lock(&self.remotes.idle);
+        idle.extend(self.client.take().filter(|client| client.answered));
+        if idle.len() > MOST_IDLE {
+            idle.remove(0);
+        }
+    }
+}
+
+pub(super) fn stat_of(meta: &ObjectMeta) -> Stat {
+    let tag = meta.e_tag.as_deref().map(|tag| hash_text(tag.trim_matches('"')));
+    Stat::new(meta.size, tag.unwrap_or(meta.last_modified.timestamp() as u64))
+}
+
+impl Remotes {
+    pub(super) fn lease(&self, place: &Location) -> Result<Lease<'_>> {
+        let Address { origin, key } = Address::of(place)?;
+        let (process, mut idle) = (std::process::id(), lock(&self.idle));
+        idle.retain(|client| client.process == process);
+        let found =
+            idle.iter().rposition(|client| client.origin == origin).map(|at| idle.remove(at));
+        drop(idle);
+        let client = match found {
+            Some(client) => client,
+            None => {
+                let store = self.connect(&origin).map_err(|error| error.at(place))?;
+                let runtime = Builder::new_current_thread().enable_all().build();
+                let runtime =
+                    runtime.map_err(|why| Error::io(format!("cannot fetch {place}"), &why))?;
+                Client { origin, process, answered: false, parts: Some((store, runtime)) }
+            }
+        };
+        Ok(Lease { remotes: self, client: Some(client), key, failures: 0 })
+    }
+
+    pub fn stat(&self, file: &Location) -> Result<Option<Stat>> {
+        let mut lease = self.lease(file)?;
+        if file.file_name().is_empty() || lease.key.as_ref().is_empty() {
+            return Ok(None);
+        }
+        loop {
+            let (client, head) = (lease.client(), GetOptions { head: true, ..Default::default() });
+            let answer = client.run(client.store().get_opts(&lease.key, head));
+            let stat = match answer.and_then(|answer| Ok(answer?)) {
+                Ok(found) => Some(stat_of(&found.meta)),
+                Err(Failure::Absent) => None,
+                Err(failure) => {
+                    lease.recover(failure, file)?;
+                    continue;
+                }
+            };
+            lease.succeeded();
+            return Ok(stat);
+        }
+    }
+
+    pub fn list(&self, folder: &Location, listener: &mut Listener<'_>) -> Result<()> {
+        if folder.as_bytes().starts_with(b"http") {
+            return Err(Error::spec(format!(
+                "{folder} is no file, and a web server cannot be listed"
+            ))
+            .remedy("Name the files, as in shard-{000..099}.tar."));
+        }
+        let (mut lease, mut last) = (self.lease(folder)?, None::<Path>);
+        let skipped = lease.key.as_ref().len();
+        loop {
+            let (store, prefix) = (lease.client().store(), Some(&lease.key));
+            let mut objects = match &last {
+                Some(last) => store.list_with_offset(prefix, last),
+                None => store.list(prefix),
+            };
+            let failure = loop {
+                match lease.client().run(objects.next()) {
+                    Ok(Some(Ok(object))) => {
+                        lease.succeeded();
+                        let name = object.location.as_ref()[skipped..].trim_start_matches('/');
+                        if listener(name.as_bytes(), stat_of(&object))? == ControlFlow::Break(()) {
+                            return Ok(());
+                        }
+                        last = Some(object.location);
+                    }
+                    Ok(None) => return Ok(()),
+                    Ok(Some(Err(error))) => break error.into(),
+                    Err(failure) => break failure,
+                }
+            };
+            lease.recover(failure, folder)?;
+        }
+    }
+}

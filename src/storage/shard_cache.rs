@@ -1,0 +1,203 @@
+//! The cache of shards that have been fetched or unpacked.
+//!
+//! A shard is written to a locked draft, synced, and renamed into place. Its file ends in five `u64`:
+//! magic, version, key, a note of its format's, and the file's own time in seconds, so that any
+//! later write shows. Readers hold a shared lock, and eviction needs an exclusive one.
+
+use std::fs::{self, File, FileTimes, OpenOptions, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::ledger::{DRAFT, FINISHED, Ledger, Room, is_at};
+use super::{Cache, ShardFile, Stat};
+use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result};
+
+const MAGIC: u64 = u64::from_le_bytes(*b"FBSHARD\0");
+const VERSION: u64 = 1;
+const TRAILER: u64 = 40;
+/// How long a shard waits for others to be let go of.
+const PATIENCE: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(5);
+
+/// Is called when a shard that is needed now finds no room. One that is fetched ahead has none,
+/// and gives up at once.
+pub(super) type MakeRoom<'m> = Option<&'m dyn Fn()>;
+
+pub(super) struct ShardCache(Ledger);
+
+impl ShardCache {
+    pub fn new(cache: &Cache) -> Self {
+        Self(Ledger::new(cache.folder("shards"), cache.shard_limit))
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.0.limit()
+    }
+
+    /// The shard called `key`. If it is missing or damaged, one thread of one process fills it
+    /// while the others wait. `fill` gives the note.
+    pub fn open_or_fill(
+        &self,
+        key: u64,
+        make_room: MakeRoom<'_>,
+        fill: impl FnOnce(&mut Draft<'_>) -> Result<u64>,
+    ) -> Result<ShardFile> {
+        let path = self.0.path(key, DRAFT);
+        let file = loop {
+            if let Some(shard) = self.open(key) {
+                return Ok(shard);
+            }
+            let mut options = OpenOptions::new();
+            options.read(true).write(true).create(true).truncate(false);
+            let file = fs::create_dir_all(&self.0.folder).and_then(|()| options.open(&path));
+            let file = file.map_err(|why| self.unwritable(&why))?;
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => Interrupt::sleep(POLL)?,
+                Err(TryLockError::Error(why)) => return Err(self.unwritable(&why)),
+                Ok(()) if is_at(&file, &path) => break file,
+                Ok(()) => {}
+            }
+        };
+        let mut draft = Draft { cache: self, make_room, path, file: Some(file), len: 0, room: 0 };
+        if let Some(shard) = self.open(key) {
+            return Ok(shard);
+        }
+        // Both a damaged shard and what a killed process left would take up room.
+        fs::remove_file(self.0.path(key, FINISHED)).ok();
+        draft.resize(0)?;
+        let note = fill(&mut draft)?;
+        draft.finish(key, note)
+    }
+
+    fn open(&self, key: u64) -> Option<ShardFile> {
+        let file = File::open(self.0.path(key, FINISHED)).ok()?;
+        // Whoever has the exclusive lock is about to remove the file, or has just renamed it.
+        while file.lock_shared().is_err_and(|why| why.kind() == io::ErrorKind::Interrupted) {}
+        let (found, mut trailer) = (file.metadata().ok()?, [0u64; 5]);
+        let len = found.len().checked_sub(TRAILER)?;
+        file.read_exact_at(bytemuck::bytes_of_mut(&mut trailer), len).ok()?;
+        let note = trailer[3];
+        (trailer == [MAGIC, VERSION, key, note, found.mtime() as u64] && found.mtime_nsec() == 0)
+            .then(|| ShardFile::cached(file, Stat::of(&found), len, note))
+    }
+
+    fn unwritable(&self, why: &io::Error) -> Error {
+        Error::io(format!("cannot write to the cache in {}", self.0.folder.display()), why)
+            .or_remedy("Free some space, lower cache_limit, or name another cache_dir.")
+    }
+}
+
+/// A shard that is being written into the cache. It takes room as it grows.
+pub(crate) struct Draft<'c> {
+    cache: &'c ShardCache,
+    make_room: MakeRoom<'c>,
+    path: PathBuf,
+    /// `None` once it has been renamed.
+    file: Option<File>,
+    len: u64,
+    room: u64,
+}
+
+impl Draft<'_> {
+    /// What has been written so far can be read back from here.
+    pub fn file(&self) -> &File {
+        self.file.as_ref().expect("a finished draft is not used")
+    }
+
+    /// The bytes written so far.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Takes the room for `more` bytes at once, where that is known.
+    pub fn reserve(&mut self, more: u64) -> Result<()> {
+        let needed = self.len.saturating_add(more).saturating_add(TRAILER);
+        if needed > self.room { self.resize(needed) } else { Ok(()) }
+    }
+
+    /// Appends all of `input`.
+    pub fn copy(&mut self, input: impl Read) -> io::Result<u64> {
+        io::copy(&mut io::BufReader::with_capacity(256 << 10, input), self)
+    }
+
+    fn resize(&mut self, len: u64) -> Result<()> {
+        let (ledger, mut since) = (&self.cache.0, Instant::now());
+        let (needed, limit) = (ByteSize(len), ByteSize(ledger.limit()));
+        if len > limit.0 {
+            let cause = format!("the shard needs {needed} or more, but cache_limit is {limit}");
+            return Err(Error::new(ErrorKind::Io, cause).remedy("Raise cache_limit."));
+        }
+        loop {
+            match ledger.resize(self.file(), len).map_err(|why| self.cache.unwritable(&why))? {
+                Room::Granted => break,
+                Room::Later => since = Instant::now(),
+                Room::Taken => {}
+            }
+            let Some(make_room) = self.make_room.filter(|_| since.elapsed() < PATIENCE) else {
+                let cause = format!("the shards that are in use fill the cache_limit of {limit}");
+                return Err(
+                    Error::new(ErrorKind::Io, cause).remedy("Raise cache_limit, or lower lanes.")
+                );
+            };
+            make_room();
+            Interrupt::sleep(POLL)?;
+        }
+        self.room = len;
+        Ok(())
+    }
+
+    fn finish(mut self, key: u64, note: u64) -> Result<ShardFile> {
+        let (len, cache, now) = (self.len, self.cache, SystemTime::now());
+        self.resize(len + TRAILER)?;
+        // An even second in the past, which every file system keeps and no later write gives.
+        let seal = (now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() & !1)
+            .saturating_sub(2);
+        let sealed = SystemTime::UNIX_EPOCH + Duration::from_secs(seal);
+        let mut publish = || {
+            let file = self.file();
+            file.write_all_at(bytemuck::bytes_of(&[MAGIC, VERSION, key, note, seal]), len)?;
+            file.set_times(FileTimes::new().set_modified(sealed).set_accessed(now))?;
+            file.sync_all()?;
+            fs::rename(&self.path, cache.0.path(key, FINISHED))?;
+            let file = self.file.take().expect("a draft is finished once");
+            file.lock_shared()?;
+            let stat = Stat::of(&file.metadata()?);
+            Ok(ShardFile::cached(file, stat, len, note))
+        };
+        publish().map_err(|why| cache.unwritable(&why))
+    }
+}
+
+impl Write for Draft<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Interrupt::check()?;
+        let more = bytes.len() as u64;
+        if self.len + more + TRAILER > self.room {
+            // Growing by an eighth keeps the ledger's lock rare. Near the limit, less must do.
+            let (roomy, ledger) = (self.len + self.len / 8 + more + TRAILER, &self.cache.0);
+            match ledger.resize(self.file(), roomy) {
+                Ok(Room::Granted) => self.room = roomy,
+                _ => self.reserve(more)?,
+            }
+        }
+        self.file().write_all_at(bytes, self.len).map_err(|why| self.cache.unwritable(&why))?;
+        self.len += more;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if let Some(file) = &self.file {
+            self.cache.0.resize(file, 0).ok();
+            fs::remove_file(&self.path).ok();
+            file.unlock().ok();
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! One open shard: a dataset's own file, or what the cache holds of it.
+
+use std::fs::{File, FileTimes};
+use std::time::SystemTime;
+
+use super::Stat;
+use super::ledger::SPENT;
+use super::local::retried;
+use crate::sys::{ReadBuffer, Scratch};
+use crate::types::{Error, Result};
+
+/// A shard that can be read at random.
+pub(crate) struct ShardFile {
+    pub file: File,
+    pub len: u64,
+    /// What its format said of it when it was unpacked. `None` if it is read in place.
+    pub note: Option<u64>,
+    stat: Stat,
+    /// The process whose lock keeps it from being evicted.
+    locker: Option<u32>,
+}
+
+impl ShardFile {
+    pub(super) fn in_place(file: File, stat: Stat) -> Self {
+        Self { file, len: stat.size, note: None, stat, locker: None }
+    }
+
+    pub(super) fn cached(file: File, stat: Stat, len: u64, note: u64) -> Self {
+        Self { file, len, note: Some(note), stat, locker: Some(std::process::id()) }
+    }
+
+    /// Reads `len` bytes into `scratch`. A place outside the shard makes the record bad.
+    pub fn read<'a>(&self, offset: u64, len: u64, scratch: &'a Scratch) -> Result<&'a [u8]> {
+        if offset.checked_add(len).is_none_or(|end| end > self.len) {
+            let size = self.len;
+            return Err(Error::data(format!(
+                "it claims {len} bytes at byte {offset}, in a shard of {size}"
+            )));
+        }
+        let mut buffer = ReadBuffer::new(len as usize, scratch)?;
+        retried(|| buffer.fill(&self.file, offset))?;
+        Ok(buffer.into_bytes())
+    }
+
+    /// Whether nothing has written to the file since it was opened.
+    pub(super) fn is_unchanged(&self) -> bool {
+        self.file.metadata().is_ok_and(|now| Stat::of(&now) == self.stat)
+    }
+
+    /// Puts a cached shard last in line for eviction, or among the first if it is `spent`.
+    pub(super) fn date(&self, spent: bool) {
+        if self.locker.is_some() {
+            let now = SystemTime::now();
+            let used = if spent { now - SPENT } else { now };
+            self.file.set_times(FileTimes::new().set_accessed(used)).ok();
+        }
+    }
+}
+
+impl Drop for ShardFile {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that was forked meanwhile would keep the lock.
+        if self.locker.is_some_and(|locker| locker == std::process::id()) {
+            self.file.unlock().ok();
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A dataset's shards, opened through a bounded set of files and the shard cache.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::shard_cache::{MakeRoom, ShardCache};
+use super::{Cache, Draft, Location, ShardFile, Stat};
+use crate::types::{Error, ErrorKind, Result, keyed, lock};
+
+/// The most local files that stay open.
+const OPEN_FILES: usize = 128;
+/// How many objects' ETags are remembered, so that a cached shard is not looked up for each read.
+const KNOWN_STATS: usize = 16_384;
+
+/// Where a shard comes from, and what the index knows of that file.
+pub(crate) struct Origin {
+    pub location: Location,
+    pub size: Option<u64>,
+    pub stamp: Option<u64>,
+    /// `None` to read a local file in place. Otherwise it goes through the cache, and this tells
+    /// apart what can be made of one file: by format, version, part and so on.
+    pub product: Option<u64>,
+}
+
+/// How a format's shards are had.
+pub(crate) trait Unpack {
+    /// It is asked only when a shard is not open.
+    fn origin(&self, shard: u64) -> Result<Origin>;
+
+    /// Writes what the cache is to hold of the file, and gives a [note](ShardFile::note) on it.
+    fn unpack(&self, shard: u64, file: &Location, stat: Stat, draft: &mut Draft<'_>)
+    -> Result<u64>;
+}
+
+/// The shards of one dataset that are open.
+pub(crate) struct ShardFiles {
+    cache: ShardCache,
+    /// Files that are read in place, each in the slot that its number gives.
+    slots: Vec<Mutex<Option<(u64, Arc<ShardFile>)>>>,
+    /// Cached shards that loaders are drawing from, and how many loaders each has.
+    pinned: Mutex<HashMap<u64, (Arc<ShardFile>, u32)>>,
+    stats: Mutex<HashMap<u64, Stat>>,
+}
+
+impl ShardFiles {
+    pub fn new(cache: &Cache) -> Self {
+        let (cache, slots) = (ShardCache::new(cache), (0..OPEN_FILES).map(|_| Mutex::default()));
+        Self { cache, slots: slots.collect(), pinned: Mutex::default(), stats: Mutex::default() }
+    }
+
+    pub fn cache_limit(&self) -> u64 {
+        self.cache.limit()
+    }
+
+    /// The shard, checked for change. It is fetched and unpacked first if it must be.
+    pub fn open(&self, shard: u64, format: &dyn Unpack) -> Result<Arc<ShardFile>> {
+        if let Some(file) = self.if_open(shard) {
+            if file.is_unchanged() {
+                return Ok(file);
+            }
+            lock(&self.pinned).remove(&shard);
+        }
+        let unpin = || lock(&self.pinned).clear();
+        let file = Arc::new(self.open_afresh(shard, format, Some(&unpin))?);
+        if file.note.is_none() {
+            *lock(&self.slots[shard as usize % OPEN_FILES]) = Some((shard, Arc::clone(&file)));
+        }
+        Ok(file)
+    }
+
+    /// The shard, if it takes no work to have it.
+    pub fn if_open(&self, shard: u64) -> Option<Arc<ShardFile>> {
+        let slot = lock(&self.slots[shard as usize % OPEN_FILES]).clone();
+        let in_place = slot.filter(|(held, _)| *held == shard).map(|(_, file)| file);
+        in_place.or_else(|| lock(&self.pinned).get(&shard).map(|(file, _)| Arc::clone(file)))
+    }
+
+    /// Brings a shard into the cache ahead of its use, if there is room. With `pin`, it cannot be
+    /// evicted until it is [released](Self::release), or a shard that is needed now finds no room.
+    pub fn fetch(&self, shard: u64, format: &dyn Unpack, pin: bool) -> Result<()> {
+        let file = self.open_afresh(shard, format, None)?;
+        file.date(false);
+        if pin {
+            lock(&self.pinned).entry(shard).or_insert((Arc::new(file), 0)).1 += 1;
+        }
+        Ok(())
+    }
+
+    /// Lets go of a pinned shard, which is then among the first to be evicted.
+    pub fn release(&self, shard: u64) {
+        let mut pinned = lock(&self.pinned);
+        if let Some((_, loaders @ 2..)) = pinned.get_mut(&shard) {
+            *loaders -= 1;
+        } else if let Some((file, _)) = pinned.remove(&shard) {
+            file.date(true);
+        }
+    }
+
+    fn open_afresh(
+        &self,
+        shard: u64,
+        format: &dyn Unpack,
+        room: MakeRoom<'_>,
+    ) -> Result<ShardFile> {
+        let origin = format.origin(shard)?;
+        let location = &origin.location;
+        let Some(product) = origin.product else {
+            let file = location.open()?;
+            let found = file.metadata().map_err(|why| Error::io(location, &why))?;
+            return Ok(ShardFile::in_place(file, origin.check(Stat::of(&found))?));
+        };
+        let stat = origin.check(self.stat(shard, &origin)?).inspect_err(|_| self.forget(shard))?;
+        let key = keyed(keyed(xxh3_64(location.to_string().as_bytes()), stat.stamp), product);
+        let fill = |draft: &mut Draft<'_>| format.unpack(shard, location, stat, draft);
+        self.cache.open_or_fill(key, room, fill).map_err(|error| {
+            self.forget(shard);
+            // All of the shard is lost, so no record of it could stand in for another.
+            error.never_skipped().naming(location)
+        })
+    }
+
+    fn stat(&self, shard: u64, origin: &Origin) -> Result<Stat> {
+        if origin.location.local().is_some() {
+            return origin.location.stat();
+        }
+        let indexed = origin.size.zip(origin.stamp).map(|(size, stamp)| Stat { size, stamp });
+        if let Some(stat) = indexed.or_else(|| lock(&self.stats).get(&shard).copied()) {
+            return Ok(stat);
+        }
+        let (stat, mut stats) = (origin.location.stat()?, lock(&self.stats));
+        if stats.len() == KNOWN_STATS {
+            stats.clear();
+        }
+        stats.insert(shard, stat);
+        Ok(stat)
+    }
+
+    fn forget(&self, shard: u64) {
+        lock(&self.stats).remove(&shard);
+    }
+}
+
+impl Origin {
+    fn check(&self, found: Stat) -> Result<Stat> {
+        match (self.stamp, self.size) {
+            (Some(stamp), _) if stamp != found.stamp => Err(self.location.changed()),
+            (_, Some(size)) if size != found.size => {
+                let cause = format!(
+                    "{} has {} bytes, not the {size} that its index states",
+                    self.location, found.size
+                );
+                Err(Error::new(ErrorKind::Io, cause)
+                    .remedy("Copy it again, or let its writer finish."))
+            }
+            _ => Ok(found),
+        }
+    }
+}
