@@ -58,6 +58,7 @@ macro_rules! built {
 impl Remotes {
     pub(super) fn connect(&self, origin: &str) -> Result<Box<dyn ObjectStore>> {
         // It fails only if the program has chosen a provider already.
+        #[allow(deprecated, reason = "the other provider takes minutes to build")]
         rustls::crypto::ring::default_provider().install_default().ok();
         let (scheme, host) = origin.split_once("://").unwrap_or_default();
         match scheme {
