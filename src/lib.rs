@@ -75,7 +75,7 @@ pub use ops::lazy::Image;
 pub use ops::op::Op;
 pub use ops::sample::Sample;
 pub use ops::value::Value;
-pub use plan::{Expr, OnError, field, first_field, inputs};
+pub use plan::{Expr, OnError, block_mask, field, first_field, inputs, stack};
 pub use source::{Columns, Dataset, Field, OpenOptions, Source};
 #[cfg(fuzzing)]
 #[doc(hidden)]

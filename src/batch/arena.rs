@@ -5,8 +5,9 @@ use std::slice;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::packing::{self, Waiting};
 use super::slab::Slab;
-use super::{Batch, Layout, Part, Pool};
+use super::{Batch, Layout, MOST_AXES, Part, Pool};
 use crate::sys::{OutOfMemory, Scratch};
 use crate::types::{Array, Element, Error, Result, ValueType, lock};
 
@@ -14,23 +15,26 @@ use crate::types::{Array, Element, Error, Result, ValueType, lock};
 /// do not each take the lock.
 const STAGING_PER_ROW: usize = 64;
 
-/// Where one row of a ragged or string column waits to be packed. All zeros is an empty row.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Waiting {
-    start: *const u8,
-    len: usize,
-}
-
 /// The slabs of one column, by [`Part`].
 #[derive(Clone, Debug, Default)]
 pub(super) struct Buffers {
     pub slabs: [Option<Slab>; 4],
     /// The bytes of [`Part::Values`] that are in use.
     pub used: usize,
+    /// The shape of a dense column, in its first `axes`.
+    extents: [usize; MOST_AXES],
+    axes: usize,
 }
 
 impl Buffers {
+    pub fn shape(&self) -> &[usize] {
+        &self.extents[..self.axes]
+    }
+
+    pub fn set_shape(&mut self, shape: impl Iterator<Item = usize>) {
+        self.axes = self.extents.iter_mut().zip(shape).map(|(own, extent)| *own = extent).count();
+    }
+
     #[inline]
     pub fn start<T>(&self, part: Part) -> *mut T {
         self.slabs[part as usize].as_ref().expect("the layout has this part").start().cast()
@@ -64,6 +68,9 @@ impl Arena {
         for (index, column) in schema.columns.iter().enumerate() {
             let used = column.fixed_bytes(Part::Values, rows).unwrap_or(0);
             let mut buffers = Buffers { used, ..Buffers::default() };
+            if let Layout::Dense { shape, .. } = &column.layout {
+                buffers.set_shape(column.leading(rows).chain(shape.iter().copied()));
+            }
             for part in Part::ALL {
                 let Some(len) = column.fixed_bytes(part, schema.rows) else { continue };
                 let slab = arena.pool.lease(index, part, len, len)?;
@@ -122,31 +129,31 @@ impl Arena {
     pub(crate) fn pack(mut self) -> Result<Batch, OutOfMemory> {
         let columns = self.pool.schema().columns.iter().zip(&mut self.columns);
         for (index, (column, buffers)) in columns.enumerate() {
-            let Some(waiting) = buffers.slabs[Part::Waiting as usize].take() else { continue };
-            // SAFETY: the slab holds a zeroed or written `Waiting` for each row, and owning the
-            // arena means that no `Rows` is left to write to it.
-            let waiting: &[Waiting] =
-                unsafe { slice::from_raw_parts(waiting.start().cast(), self.rows) };
-            let total: usize = waiting.iter().map(|row| row.len).sum();
-            let values = self.pool.lease(index, Part::Values, total, total + total / 4)?;
-            let (start, offsets) = (values.start(), buffers.start::<i64>(Part::Offsets));
-            let (mut end, element) = (0, column.dtype().size().ilog2());
-            // SAFETY: `values` has room for all the rows, and `offsets` for one more than there
-            // are; both are ours alone. Each row points to its `len` bytes in the staging space,
-            // which is not reset before the arena is dropped.
-            unsafe {
-                offsets.write(0);
-                for (row, waiting) in waiting.iter().enumerate() {
-                    if waiting.len > 0 {
-                        start.add(end).copy_from_nonoverlapping(waiting.start, waiting.len);
-                    }
-                    end += waiting.len;
-                    offsets.add(row + 1).write((end >> element) as i64);
-                }
-            }
-            (buffers.slabs[Part::Values as usize], buffers.used) = (Some(values), total);
+            let lease =
+                |len: usize| self.pool.lease(index, Part::Values, len, len.saturating_add(len / 4));
+            // SAFETY: owning the arena means that no `Rows` is left to write to it, and its staging
+            // space is not reset before it is dropped.
+            unsafe { packing::pack(column, buffers, self.rows, lease) }?;
         }
         Ok(Batch::new(self.pool.clone(), self.rows, std::mem::take(&mut self.columns)))
+    }
+
+    /// Fills a column that has one array for the whole batch.
+    pub(crate) fn set_whole(&mut self, column: usize, array: Array<'_>) -> Result<(), OutOfMemory> {
+        let (bytes, buffers) = (array.bytes(), &mut self.columns[column]);
+        assert!(
+            self.pool.schema().columns[column].layout == Layout::Whole { dtype: array.dtype() }
+        );
+        let slab = self.pool.lease(column, Part::Values, bytes.len(), bytes.len())?;
+        // SAFETY: the slab is fresh, and has room for the bytes.
+        unsafe { slab.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        (buffers.slabs[Part::Values as usize], buffers.used) = (Some(slab), bytes.len());
+        buffers.set_shape(array.shape().iter().copied());
+        Ok(())
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.rows
     }
 
     /// Hands the next rows, `most` at most, to one worker. No row is ever handed out twice.
@@ -192,7 +199,7 @@ impl Arena {
         }
         // `&mut self` means that no other `Rows` exists.
         let mut rows = Rows { arena: self, range: row..row + 1, block: &mut [] };
-        rows.place(index, row, shape, bytes.len())?.copy_from_slice(bytes);
+        rows.place(index, 0, row, shape, bytes.len())?.copy_from_slice(bytes);
         Ok(())
     }
 }
@@ -221,33 +228,37 @@ impl<'a> Rows<'a> {
     pub fn place(
         &mut self,
         column: usize,
+        view: usize,
         row: usize,
         shape: &[usize],
         len: usize,
     ) -> Result<&mut [u8], OutOfMemory> {
-        assert!(self.range.contains(&row));
-        let buffers = &self.arena.columns[column];
-        match self.arena.pool.schema().columns[column].layout {
+        let (buffers, column) =
+            (&self.arena.columns[column], &self.arena.pool.schema().columns[column]);
+        assert!(self.range.contains(&row) && view < column.form.views.unwrap_or(1));
+        let slot = view * self.arena.rows + row;
+        match column.layout {
             Layout::Dense { row_bytes, .. } => {
                 assert_eq!(len, row_bytes);
                 let values = buffers.start::<u8>(Part::Values);
                 // SAFETY: the slab holds every row, this row is ours alone, and the batch is not
                 // published while a `Rows` borrows the arena.
-                return Ok(unsafe { slice::from_raw_parts_mut(values.add(row * len), len) });
+                return Ok(unsafe { slice::from_raw_parts_mut(values.add(slot * len), len) });
             }
-            Layout::Ragged { axes, .. } => {
+            Layout::Ragged { axes, .. } | Layout::Padded { axes, .. } => {
                 assert_eq!(shape.len(), axes);
                 let shapes = buffers.start::<i64>(Part::Shapes);
                 // SAFETY: the slab holds `axes` numbers for every row, and this row is ours alone.
-                let own = unsafe { slice::from_raw_parts_mut(shapes.add(row * axes), axes) };
+                let own = unsafe { slice::from_raw_parts_mut(shapes.add(slot * axes), axes) };
                 own.iter_mut().zip(shape).for_each(|(own, &extent)| *own = extent as i64);
             }
             Layout::Strings { .. } => {}
+            Layout::Whole { .. } => unreachable!("such a column has no rows"),
         }
         let bytes = self.stage(row, len)?;
         let waiting = Waiting { start: bytes.as_ptr(), len };
         // SAFETY: the slab holds a `Waiting` for every row, and this row is ours alone.
-        unsafe { buffers.start::<Waiting>(Part::Waiting).add(row).write(waiting) };
+        unsafe { buffers.start::<Waiting>(Part::Waiting).add(slot).write(waiting) };
         Ok(bytes)
     }
 

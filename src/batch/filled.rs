@@ -95,12 +95,19 @@ impl Batch {
         unsafe { slice::from_raw_parts(start, len) }
     }
 
+    /// The shape of a dense column.
+    pub(super) fn shape(&self, column: usize) -> &[usize] {
+        self.columns[column].shape()
+    }
+
     /// Describes a buffer, if the column's layout has it. It is valid for as long as the batch.
     pub(crate) fn tensor(&self, index: usize, part: Part) -> Option<Tensor> {
         let (column, buffers) = (&self.schema().columns[index], &self.columns[index]);
         let start = buffers.slabs[part as usize].as_ref()?.start();
         let (dtype, first, rest): (_, _, &[usize]) = match (&column.layout, part) {
-            (Layout::Dense { dtype, shape, .. }, _) => (*dtype, self.rows, shape),
+            (layout, _) if layout.is_dense() => {
+                (column.dtype(), buffers.shape()[0], &buffers.shape()[1..])
+            }
             (_, Part::Values) => (column.dtype(), buffers.used / column.dtype().size(), &[]),
             (Layout::Ragged { axes, .. }, Part::Shapes) => {
                 (DType::I64, self.rows, slice::from_ref(axes))
@@ -113,8 +120,8 @@ impl Batch {
         }
         let mut stride = 1i64;
         for step in 0..axes {
-            let interleaved = column.channels_last && axes == 4;
-            let axis = if interleaved { [1, 3, 2, 0][step] } else { axes - 1 - step };
+            let interleaved = column.form.channels_last && column.layout.is_dense() && step < 3;
+            let axis = axes - 1 - if interleaved { [2, 0, 1][step] } else { step };
             strides[axis] = stride;
             stride = stride.saturating_mul(shape[axis].max(1));
         }

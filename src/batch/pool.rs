@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::arena::{Arena, Buffers};
 use super::slab::{Shelves, Slab};
-use super::{BatchStruct, Part, Reader, Schema};
+use super::{BatchStruct, Form, Part, Reader, Schema};
 use crate::sys::{Budget, Hooks, OutOfMemory, Scratch};
 use crate::types::{Error, Result, ValueType, lock};
 
@@ -53,8 +53,10 @@ impl Pool {
         columns: impl IntoIterator<Item = (N, ValueType)>,
         rows: usize,
     ) -> Result<Self> {
-        let columns = columns.into_iter().map(|(name, value_type)| (name.into(), value_type));
-        Ok(Self::within(Schema::new(columns, rows, false)?, 2, Budget::new(u64::MAX), None))
+        let columns = columns
+            .into_iter()
+            .map(|(name, value_type)| (name.into(), value_type, Form::default()));
+        Ok(Self::within(Schema::new(columns, rows)?, 2, Budget::new(u64::MAX), None))
     }
 
     /// An arena of `rows` rows, all zeros and empty strings.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use super::Padding;
 use crate::sys::Pages;
 use crate::types::{Array, DType, Error, Result, ValueType, unknown};
 
@@ -13,10 +14,21 @@ pub(crate) const MOST_AXES: usize = 12;
 pub(crate) enum Layout {
     /// Rows of one shape, back to back.
     Dense { dtype: DType, shape: Vec<usize>, row_bytes: usize },
+    /// The same, but the shape is only known once a batch's rows have been padded to the longest.
+    Padded { dtype: DType, axes: usize },
+    /// One array for the whole batch, of any shape.
+    Whole { dtype: DType },
     /// Rows of any shape, back to back, with their offsets and shapes.
     Ragged { dtype: DType, axes: usize },
     /// Text or bytes, back to back, with their offsets.
     Strings { text: bool },
+}
+
+impl Layout {
+    /// Whether a finished column is one tensor.
+    pub fn is_dense(&self) -> bool {
+        !matches!(self, Self::Ragged { .. } | Self::Strings { .. })
+    }
 }
 
 /// One of a column's buffers.
@@ -35,54 +47,93 @@ impl Part {
     pub const ALL: [Self; 4] = [Self::Values, Self::Offsets, Self::Shapes, Self::Waiting];
 }
 
+/// What decides a column's layout, besides its type.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Form {
+    /// The column is `[views, rows, ...]`.
+    pub views: Option<usize>,
+    /// The axes that are padded to a batch's longest.
+    pub longest: Option<Padding>,
+    /// Each row is an image of shape `[C, H, W]` that is stored as `[H, W, C]`.
+    pub channels_last: bool,
+    /// The type is that of the whole column, not of a row.
+    pub whole: bool,
+}
+
 /// A named column.
 #[derive(Debug)]
 pub struct Column {
     pub(crate) name: String,
     pub(crate) value_type: ValueType,
     pub(crate) layout: Layout,
-    /// Each row is an image of shape `[C, H, W]` that is stored as `[H, W, C]`.
-    pub(crate) channels_last: bool,
+    pub(crate) form: Form,
 }
 
 impl Column {
-    fn new(name: String, value_type: ValueType, channels_last: bool) -> Result<Self> {
+    fn new(name: String, value_type: ValueType, form: Form) -> Result<Self> {
+        let most = MOST_AXES - 1 - usize::from(form.views.is_some());
+        let padded = form.longest.as_ref().map_or(0, |padding| padding.margins.len());
         let layout = match value_type.tensor() {
             None => Layout::Strings { text: value_type == ValueType::Text },
-            Some((_, shape)) if shape.len() >= MOST_AXES => {
-                let most = MOST_AXES - 1;
+            Some((_, shape)) if shape.len() > most => {
                 return Err(Error::spec(format!("column {name:?} has more than {most} axes")));
             }
-            Some((dtype, shape)) => match shape.iter().copied().collect::<Option<Vec<_>>>() {
-                None => Layout::Ragged { dtype, axes: shape.len() },
-                Some(shape) => {
-                    let row_bytes = Array::bytes_for(dtype, &shape).unwrap_or(usize::MAX);
-                    Layout::Dense { dtype, shape, row_bytes }
+            Some((dtype, _)) if form.whole => Layout::Whole { dtype },
+            Some((dtype, extents)) => {
+                let (shape, axes): (Vec<_>, _) =
+                    (extents.iter().flatten().copied().collect(), extents.len());
+                match axes - shape.len() {
+                    0 => {
+                        let row_bytes = Array::bytes_for(dtype, &shape).unwrap_or(usize::MAX);
+                        Layout::Dense { dtype, shape, row_bytes }
+                    }
+                    varying if varying == padded => Layout::Padded { dtype, axes },
+                    _ => Layout::Ragged { dtype, axes },
                 }
-            },
+            }
         };
-        let channels_last = channels_last && matches!(value_type, ValueType::Image(_));
-        Ok(Self { name, value_type, layout, channels_last })
+        if form.views.is_some() && !layout.is_dense() {
+            let cause =
+                format!("column {name:?} has views, which need one shape, but holds {value_type}");
+            return Err(Error::spec(cause).remedy(match layout {
+                Layout::Ragged { .. } => "Give them one with a crop, resize() or pad_to().",
+                _ => "Turn it into numbers of one shape, or make a column of each view.",
+            }));
+        }
+        Ok(Self { name, value_type, layout, form })
+    }
+
+    /// The extents that come before a row's own.
+    pub(super) fn leading(&self, rows: usize) -> impl Iterator<Item = usize> + use<> {
+        self.form.views.into_iter().chain([rows])
+    }
+
+    /// The rows of all the views.
+    pub(super) fn slots(&self, rows: usize) -> usize {
+        rows.saturating_mul(self.form.views.unwrap_or(1))
     }
 
     /// The size of `part`, if the column has it and the number of rows alone decides it.
     pub(crate) fn fixed_bytes(&self, part: Part, rows: usize) -> Option<usize> {
+        let rows = self.slots(rows);
         match (&self.layout, part) {
             (Layout::Dense { row_bytes, .. }, Part::Values) => Some(row_bytes.saturating_mul(rows)),
-            (Layout::Dense { .. }, _) | (_, Part::Values) => None,
+            (Layout::Dense { .. } | Layout::Whole { .. }, _) | (_, Part::Values) => None,
+            (Layout::Padded { .. }, Part::Offsets) | (Layout::Strings { .. }, Part::Shapes) => None,
             (_, Part::Offsets) => Some(rows.saturating_add(1).saturating_mul(8)),
-            (_, Part::Waiting) => Some(rows.saturating_mul(size_of::<super::arena::Waiting>())),
-            (Layout::Ragged { axes, .. }, Part::Shapes) => Some(rows.saturating_mul(axes * 8)),
-            (Layout::Strings { .. }, Part::Shapes) => None,
+            (_, Part::Waiting) => Some(rows.saturating_mul(size_of::<super::packing::Waiting>())),
+            (Layout::Ragged { axes, .. } | Layout::Padded { axes, .. }, Part::Shapes) => {
+                Some(rows.saturating_mul(axes * 8))
+            }
         }
     }
 
     /// The error for using this column as something that it is not.
     pub(super) fn mismatch(&self, wanted: impl Display) -> Error {
         let layout = match self.layout {
-            Layout::Dense { .. } => "dense",
             Layout::Ragged { .. } => "ragged",
             Layout::Strings { .. } => "strings",
+            _ => "dense",
         };
         let (name, held) = (&self.name, &self.value_type);
         Error::spec(format!(
@@ -93,7 +144,10 @@ impl Column {
     /// The type of the elements of [`Part::Values`].
     pub(crate) fn dtype(&self) -> DType {
         match self.layout {
-            Layout::Dense { dtype, .. } | Layout::Ragged { dtype, .. } => dtype,
+            Layout::Dense { dtype, .. }
+            | Layout::Padded { dtype, .. }
+            | Layout::Whole { dtype }
+            | Layout::Ragged { dtype, .. } => dtype,
             Layout::Strings { .. } => DType::U8,
         }
     }
@@ -108,17 +162,16 @@ pub struct Schema {
 
 impl Schema {
     pub(crate) fn new(
-        columns: impl IntoIterator<Item = (String, ValueType)>,
+        columns: impl IntoIterator<Item = (String, ValueType, Form)>,
         rows: usize,
-        channels_last: bool,
     ) -> Result<Self> {
         let mut schema = Self { columns: Vec::new(), rows };
-        for (name, value_type) in columns {
+        for (name, value_type, form) in columns {
             if schema.columns.iter().any(|column| column.name == name) {
                 let cause = format!("two columns are called {name:?}");
                 return Err(Error::spec(cause).remedy("Rename one of them."));
             }
-            schema.columns.push(Column::new(name, value_type, channels_last)?);
+            schema.columns.push(Column::new(name, value_type, form)?);
         }
         Ok(schema)
     }

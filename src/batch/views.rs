@@ -37,6 +37,9 @@ fn elements<T: Element>(batch: &Batch, column: usize, part: Part) -> Result<&[T]
 /// A column whose rows all have one shape.
 ///
 /// An image's shape is `[C, H, W]`. With `channels_last`, its values lie as `[H, W, C]`.
+///
+/// Rows are what lies along the first axis. So in a column of [views](crate::Expr::views), each is
+/// one view of the whole batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Dense<'a, T> {
     values: &'a [T],
@@ -69,20 +72,14 @@ impl<'a, T> Dense<'a, T> {
 
 impl<'a, T: Element> ColumnView<'a> for Dense<'a, T> {
     fn find(schema: &Schema, name: &str) -> Result<usize> {
-        find_as(
-            schema,
-            name,
-            std::any::type_name::<Self>(),
-            |column| matches!(column.layout, Layout::Dense { dtype, .. } if dtype == T::DTYPE),
-        )
+        find_as(schema, name, std::any::type_name::<Self>(), |column| {
+            column.layout.is_dense() && column.dtype() == T::DTYPE
+        })
     }
 
     fn read(batch: &'a Batch, column: usize) -> Result<Self> {
-        let row_shape = match &batch.schema().columns[column].layout {
-            Layout::Dense { shape, .. } => shape,
-            _ => unreachable!("`find` checks the layout"),
-        };
-        Ok(Self { values: elements(batch, column, Part::Values)?, rows: batch.rows(), row_shape })
+        let (values, shape) = (elements(batch, column, Part::Values)?, batch.shape(column));
+        Ok(Self { values, rows: shape[0], row_shape: &shape[1..] })
     }
 }
 

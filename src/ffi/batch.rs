@@ -83,7 +83,7 @@ unsafe impl Extensible for flatbatch_column {}
 
 pub(super) fn layout_code(layout: &Layout) -> i32 {
     match layout {
-        Layout::Dense { .. } => FLATBATCH_DENSE,
+        Layout::Dense { .. } | Layout::Padded { .. } | Layout::Whole { .. } => FLATBATCH_DENSE,
         Layout::Ragged { .. } => FLATBATCH_RAGGED,
         Layout::Strings { text: true } => FLATBATCH_TEXT,
         Layout::Strings { text: false } => FLATBATCH_BYTES,
@@ -168,7 +168,7 @@ pub unsafe extern "C" fn flatbatch_batch_column(
         let [values, offsets, shapes] =
             tensors[index].each_ref().map(|t| t.as_ref().map_or(DLTensor::ABSENT, DLTensor::of));
         let known = &own.batch.schema().columns[index];
-        let (layout, channels_last) = (layout_code(&known.layout), known.channels_last.into());
+        let (layout, channels_last) = (layout_code(&known.layout), known.form.channels_last.into());
         let name = own.names[index].as_ptr();
         Ok(flatbatch_column { size: 0, name, layout, channels_last, values, offsets, shapes })
     };

@@ -124,7 +124,7 @@ pub unsafe extern "C" fn flatbatch_loader_describe(
         let columns = loader.pool().schema().columns.iter().map(|column| {
             let (layout, dtype) = (layout_code(&column.layout), column.dtype());
             let shape = column.value_type.tensor().map(|(_, shape)| shape);
-            json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.channels_last})
+            json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.form.channels_last})
         });
         let ((rank, world_size), columns) = (loader.ranks(), columns.collect::<Vec<_>>());
         Ok(

@@ -17,6 +17,7 @@ use crate::types::{ByteSize, Error, ErrorKind, Result, keyed, lock};
 /// What the keys of an epoch's order and of its draws are told apart by.
 const ORDER: u64 = 0;
 const DRAWS: u64 = 1;
+const BATCH_DRAWS: u64 = 2;
 
 /// All that the consumer and the workers share.
 pub(super) struct Shared {
@@ -62,7 +63,7 @@ impl Engine {
         let plan = Plan::new(spec, &budget)?;
         let most = if schedule.tail == Tail::Pad { u64::MAX } else { schedule.records };
         let rows = schedule.batch_size.min(most) as usize;
-        let schema = Schema::new(plan.columns(), rows, settings.channels_last)?;
+        let schema = Schema::new(plan.columns(), rows)?;
         let (batch, limit) = (schema.fixed_bytes(), budget.limit());
         if batch > limit {
             let (batch, limit) = (ByteSize(batch), ByteSize(limit));
@@ -246,6 +247,9 @@ impl Engine {
                 share,
                 permutation: settings.shuffle.then(shuffled),
                 draws: keyed(epoch, DRAWS),
+                batch_draws: [BATCH_DRAWS, position.offset, schedule.rank]
+                    .into_iter()
+                    .fold(epoch, keyed),
                 wanted: AtomicUsize::new(rows),
             };
             let mut shared = queue.emptied.pop().unwrap_or_default();

@@ -15,6 +15,8 @@ pub(super) struct Job {
     pub share: Share,
     pub permutation: Option<Permutation>,
     pub draws: u64,
+    /// The key of what is drawn for the batch as a whole.
+    pub batch_draws: u64,
     /// Rows from here on need not be made: an earlier one has failed, or the batch is unwanted.
     pub wanted: AtomicUsize,
 }

@@ -60,7 +60,7 @@ impl<'s> Worker<'s> {
         id: u64,
         shared_job: Arc<Option<Job>>,
     ) -> MutexGuard<'s, Queue> {
-        let Shared { pool, work, progress, .. } = self.shared;
+        let Shared { plan, pool, work, progress, .. } = self.shared;
         let job = Option::as_ref(&shared_job).expect("an open job is not emptied");
         let mut rows = job.arena.claim(self.run);
         let mut scratch = queue.scratches.pop().unwrap_or_else(|| Scratch::within(pool.budget()));
@@ -85,12 +85,14 @@ impl<'s> Worker<'s> {
         let landed = last.is_some();
         if let Some((mut shared_job, failure)) = last {
             drop(queue);
-            let job = Arc::get_mut(&mut shared_job)
+            let mut job = Arc::get_mut(&mut shared_job)
                 .and_then(Option::take)
                 .expect("all workers have let go");
             let outcome = match failure {
                 Some((_, error)) => Err(error),
-                None => job.arena.pack().map_err(Error::from),
+                None => plan
+                    .finish(&mut job.arena, job.batch_draws, &mut scratch)
+                    .and_then(|()| Ok(job.arena.pack()?)),
             };
             self.shared.cpu_nanos[Stage::Pack as usize]
                 .fetch_add(self.spent().as_nanos() as u64, Relaxed);

@@ -19,6 +19,7 @@ mod array;
 mod audio;
 mod constant;
 mod image;
+mod masks;
 pub(crate) mod op;
 mod read;
 pub(crate) mod registry;
@@ -31,6 +32,7 @@ pub use audio::*;
 pub use constant::Constant;
 pub(crate) use image::pixels::lazy;
 pub use image::*;
+pub use masks::*;
 #[cfg(doc)]
 use op::Op;
 pub(crate) use read::settle::Settle;

@@ -1,7 +1,9 @@
 //! What every op is.
 
+use std::any::Any;
 use std::sync::Arc;
 
+use super::Moves;
 use super::sample::Sample;
 use super::value::Value;
 use crate::types::{Result, ValueType};
@@ -41,7 +43,7 @@ pub type Visit<'v> = dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>) -> Result<()>
 /// assert_eq!(batch.column::<Dense<f64>>("x")?.values()[2].floor(), 2.0);
 /// # Ok::<(), Error>(())
 /// ```
-pub trait Op: Send + Sync + 'static {
+pub trait Op: Any + Send + Sync {
     /// Checks the op's arguments and its input, and gives the type of its result. It is called
     /// once, when the loader is made.
     fn output(&self, input: &ValueType) -> Result<ValueType>;
@@ -65,6 +67,12 @@ pub trait Op: Send + Sync + 'static {
     #[doc(hidden)]
     fn is_lazy(&self) -> bool {
         false
+    }
+
+    /// The op as geometry, which `follow` repeats.
+    #[doc(hidden)]
+    fn moves(&self) -> Option<&dyn Moves> {
+        None
     }
 
     /// Whether the op is given [`Value::Missing`], which otherwise passes it by.

@@ -45,6 +45,9 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         entry::<super::ToFloat>(),
         entry::<super::Normalize>(),
         // Views, pairs and masks
+        entry::<super::InstanceMasks>(),
+        entry::<super::PixelMask>(),
+        entry::<super::PadTo>(),
         // Audio
         entry::<super::FixLength>(),
         entry::<super::RandomGain>(),

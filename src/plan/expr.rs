@@ -1,9 +1,11 @@
 //! Expressions: a field, and the ops that follow it.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::Op;
+use crate::ops::{BlockMask, PadTo};
 
 /// How a column's values are made. A string stands for [`field`] of it.
 ///
@@ -30,6 +32,17 @@ pub(super) enum Node {
         op: Arc<dyn Op>,
     },
     Inputs(Vec<Expr>),
+    Views {
+        input: Expr,
+        n: usize,
+    },
+    Stack(Vec<Expr>),
+    /// A follower and its leader.
+    Follow {
+        pair: [Expr; 2],
+        mask: bool,
+    },
+    BlockMask(BlockMask),
 }
 
 /// Starts an expression from a field of the dataset.
@@ -50,10 +63,61 @@ pub fn inputs(exprs: impl IntoIterator<Item = impl Into<Expr>>) -> Expr {
     Expr(Arc::new(Node::Inputs(exprs.into_iter().map(Into::into).collect())))
 }
 
+/// Makes views of different chains, for a column of `[views, rows, ...]`. Later ops apply to each.
+pub fn stack(exprs: impl IntoIterator<Item = impl Into<Expr>>) -> Expr {
+    Expr(Arc::new(Node::Stack(exprs.into_iter().map(Into::into).collect())))
+}
+
+/// Starts an expression whose parts, taken with [`Get`](crate::ops::Get), are columns of patch masks.
+pub fn block_mask(mask: BlockMask) -> Expr {
+    Expr(Arc::new(Node::BlockMask(mask)))
+}
+
 impl Expr {
     /// This expression, and then `op`.
     pub fn then(&self, op: impl Op) -> Self {
         self.then_shared(Arc::new(op))
+    }
+
+    /// Runs the ops after it `n` times, each with its own draws, for a column of `[n, rows, ...]`.
+    ///
+    /// ```
+    /// use flatbatch::{Dataset, Dense, Loader, field};
+    ///
+    /// let numbers = field("_index").views(3);
+    /// let mut loader = Loader::builder(Dataset::range(2)?).column("x", numbers).batch_size(2).build()?;
+    /// let batch = loader.epoch().next().unwrap()?;
+    /// assert_eq!(batch.column::<Dense<i64>>("x")?.values(), [0, 1, 0, 1, 0, 1]);
+    /// # Ok::<(), flatbatch::Error>(())
+    /// ```
+    pub fn views(&self, n: usize) -> Self {
+        Self(Arc::new(Node::Views { input: self.clone(), n }))
+    }
+
+    /// Repeats the geometry that `leader` drew on this image, raw mask, float boxes or array.
+    pub fn follow(&self, leader: &Self) -> Self {
+        self.following(leader, false)
+    }
+
+    /// The same, for a mask that is not a raw image. It is never blended, and is padded with 0.
+    pub fn follow_as_mask(&self, leader: &Self) -> Self {
+        self.following(leader, true)
+    }
+
+    pub(super) fn following(&self, leader: &Self, mask: bool) -> Self {
+        Self(Arc::new(Node::Follow { pair: [self.clone(), leader.clone()], mask }))
+    }
+
+    /// What comes before the calls of `pad_to` that end this expression, and those in order.
+    pub(super) fn without_padding(&self) -> (&Self, Vec<&PadTo>) {
+        let (mut expr, mut calls) = (self, Vec::new());
+        while let Node::Apply { input, op } = &*expr.0
+            && let Some(call) = (&**op as &dyn Any).downcast_ref()
+        {
+            calls.insert(0, call);
+            expr = input;
+        }
+        (expr, calls)
     }
 
     pub(super) fn then_shared(&self, op: Arc<dyn Op>) -> Self {
@@ -73,6 +137,10 @@ impl fmt::Debug for Expr {
             Node::Field(names) => write!(f, "field({:?})", names.join("\", \"")),
             Node::Apply { input, op } => write!(f, "{input:?}.{}()", op.name()),
             Node::Inputs(exprs) => write!(f, "inputs({exprs:?})"),
+            Node::Views { input, n } => write!(f, "{input:?}.views({n})"),
+            Node::Stack(exprs) => write!(f, "stack({exprs:?})"),
+            Node::Follow { pair: [input, leader], .. } => write!(f, "{input:?}.follow({leader:?})"),
+            Node::BlockMask(mask) => write!(f, "block_mask({mask:?})"),
         }
     }
 }

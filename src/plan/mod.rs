@@ -1,19 +1,25 @@
 //! The spec, and its check into a plan: typed steps that make one sample.
 
 mod check;
+mod column;
 mod expr;
+mod follow;
 mod run;
+mod schedule;
 mod settings;
 mod spec;
 
 use std::sync::Arc;
 
-pub use expr::{Expr, field, first_field, inputs};
+pub use expr::{Expr, block_mask, field, first_field, inputs, stack};
 pub(crate) use run::Ticket;
 pub use settings::OnError;
 pub(crate) use settings::Settings;
 pub(crate) use spec::Spec;
 
+use self::column::{Drawn, Output};
+use self::schedule::Task;
+use crate::batch::Form;
 use crate::storage::CheckpointStore;
 use crate::sys::{Budget, Simd};
 use crate::types::ValueType;
@@ -24,12 +30,9 @@ pub(crate) struct Plan {
     pub data: Dataset,
     /// Each comes after its input.
     steps: Vec<Step>,
-    /// The steps that compute no pixels, which run first.
-    early: Vec<usize>,
-    /// Those of them whose images are then computed, once for each use.
-    announced: Vec<usize>,
-    late: Vec<usize>,
+    tasks: Vec<Task>,
     columns: Vec<Output>,
+    drawn: Vec<Drawn>,
     channels_last: bool,
     simd: Simd,
     budget: Arc<Budget>,
@@ -45,6 +48,8 @@ struct Step {
     /// The ops, and the random ops, up to and including this one.
     ops: usize,
     draws: u64,
+    /// The leader's step, if this one follows it.
+    repeats: Option<usize>,
 }
 
 enum Action {
@@ -60,8 +65,11 @@ enum Action {
         input: usize,
         key: u64,
     },
-    /// Makes parts of these steps' values.
-    Gather(Vec<usize>),
+    /// Makes parts of these steps' values. If it is `lazy`, so is the op that takes them.
+    Gather {
+        inputs: Vec<usize>,
+        lazy: bool,
+    },
 }
 
 impl Action {
@@ -70,21 +78,14 @@ impl Action {
         match self {
             Self::Read { .. } | Self::Index | Self::Valid => &[],
             Self::Apply { input, .. } => std::slice::from_ref(input),
-            Self::Gather(inputs) => inputs,
+            Self::Gather { inputs, .. } => inputs,
         }
     }
 }
 
-struct Output {
-    name: String,
-    step: usize,
-    /// The flat field that this column is a plain copy of. It needs no step to be run.
-    copied: Option<usize>,
-}
-
 impl Plan {
-    /// Each column's name and type.
-    pub fn columns(&self) -> impl Iterator<Item = (String, ValueType)> {
-        self.columns.iter().map(|out| (out.name.clone(), self.steps[out.step].value_type.clone()))
+    /// Each column's name, type and form.
+    pub fn columns(&self) -> impl Iterator<Item = (String, ValueType, Form)> {
+        self.columns.iter().map(|out| (out.name.clone(), out.value_type.clone(), out.form.clone()))
     }
 }

@@ -3,14 +3,14 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Action, Output, Plan, Step};
+use super::{Action, Plan, Step, Task};
 use crate::batch::Rows;
 use crate::ops::op::Visit;
 use crate::sys::Scratch;
 use crate::types::{
     Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, ValueType, keyed, panic_text,
 };
-use crate::{Image, Sample, Value};
+use crate::{Sample, Value};
 
 /// How many records an op is shown when it is fitted to the data.
 const EXAMPLES: u64 = 32;
@@ -46,7 +46,7 @@ impl Plan {
         for (column, flat) in flats() {
             for (&record, row) in places.iter().zip(first..) {
                 let bytes = flat.bytes(record);
-                rows.place(column, row, flat.shape(record), bytes.len())?.copy_from_slice(bytes);
+                rows.place(column, 0, row, flat.shape(record), bytes.len())?.copy_from_slice(bytes);
             }
         }
         Ok(())
@@ -54,7 +54,7 @@ impl Plan {
 
     /// Whether [`copy`](Self::copy) leaves anything for [`run`](Self::run) to do.
     pub fn has_steps(&self) -> bool {
-        !(self.early.is_empty() && self.late.is_empty())
+        !self.tasks.is_empty()
     }
 
     /// Fills the other columns of one sample, in `row`.
@@ -70,22 +70,24 @@ impl Plan {
         let work = || {
             let mut sample = self.sample(ticket, scratch, stopwatch);
             let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
-            for (steps, announced) in [(&self.early, &self.announced[..]), (&self.late, &[])] {
-                for &step in steps {
-                    at.set(At::Step(step));
-                    values[step] = self.compute(step, values, ticket, &mut sample)?;
-                    values[step].check(&self.steps[step].value_type)?;
-                }
-                for &step in announced {
-                    if let Value::Image(image) = &values[step] {
-                        image.announce();
+            for &task in &self.tasks {
+                match task {
+                    Task::Compute(step) => {
+                        at.set(At::Step(step));
+                        values[step] = self.compute(step, values, ticket, &mut sample)?;
+                        values[step].check(&self.steps[step].value_type)?;
+                    }
+                    Task::Announce(step) => {
+                        if let Value::Image(image) = &values[step] {
+                            image.announce();
+                        }
                     }
                 }
             }
-            for (column, &Output { step, copied, .. }) in self.columns.iter().enumerate() {
-                if copied.is_none() {
+            for (column, output) in self.columns.iter().enumerate() {
+                if output.copied.is_none() {
                     at.set(At::Column(column));
-                    self.store(&values[step], column, rows, row, &sample)?;
+                    self.store(values, column, rows, row, &sample)?;
                 }
             }
             Ok(())
@@ -126,37 +128,6 @@ impl Plan {
                 _ => scratch.reset(),
             }
         }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn store(
-        &self,
-        value: &Value<'_>,
-        column: usize,
-        rows: &mut Rows<'_>,
-        row: usize,
-        sample: &Sample<'_>,
-    ) -> Result<()> {
-        sample.stopwatch.enter(Stage::Pack);
-        let (shape, bytes) = match value {
-            Value::Array(array) => (array.shape(), array.bytes()),
-            Value::Text(text) => (&[][..], text.as_bytes()),
-            Value::Bytes(bytes) => (&[][..], *bytes),
-            Value::Parts(_) => unreachable!("the plan refuses a column of parts"),
-            Value::Missing(why) => {
-                return Err(Error::data(why).remedy(
-                    "Give a value with fill_missing(), name alternatives in field(), or pass \
-                     on_error=\"skip\".",
-                ));
-            }
-            Value::Image(image) => {
-                check_shape(image, &self.steps[self.columns[column].step].value_type)?;
-                let place = rows.place(column, row, &image.shape(), image.bytes())?;
-                return image.write(place, self.channels_last, sample);
-            }
-        };
-        rows.place(column, row, shape, bytes.len())?.copy_from_slice(bytes);
         Ok(())
     }
 
@@ -204,7 +175,7 @@ impl Plan {
             }
             Action::Index => Ok(Array::scalar(&*sample.scratch.put(sample.record as i64)?).into()),
             Action::Valid => Ok(Array::scalar(if ticket.valid { &true } else { &false }).into()),
-            Action::Gather(inputs) => {
+            Action::Gather { inputs, .. } => {
                 let parts = sample.scratch.filled(inputs.len(), Value::Bytes(&[]))?;
                 parts.iter_mut().zip(inputs).for_each(|(part, &input)| *part = values[input]);
                 let missing = parts.iter().find(|part| matches!(part, Value::Missing(_)));
@@ -246,17 +217,4 @@ impl Plan {
             _ => error,
         }
     }
-}
-
-/// A dense column has one shape, while the channels of a raw image are up to its file.
-fn check_shape(image: &Image<'_>, declared: &ValueType) -> Result<()> {
-    let ValueType::Image(declared) = declared else { return Ok(()) };
-    let Some((channels, size)) = declared.channels.zip(declared.size) else { return Ok(()) };
-    if (image.channels(), image.size()) == (channels, size) {
-        return Ok(());
-    }
-    let column = ValueType::Image(*declared);
-    let cause = format!("the image's shape is {:?}, but the column holds {column}", image.shape());
-    Err(Error::data(cause)
-        .remedy("Save it like the others, or decode with a mode other than \"raw\"."))
 }

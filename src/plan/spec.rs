@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Settings;
-use super::expr::{Expr, Node, field, inputs};
+use super::expr::{Expr, Node, block_mask, field, inputs, stack};
+use crate::ops::BlockMask;
 use crate::ops::registry::{self, Maker};
 use crate::types::{Error, Result, json, unknown};
 use crate::{Dataset, Op};
@@ -31,8 +32,27 @@ struct Entry {
     field: Option<Value>,
     value: Option<String>,
     inputs: Option<Vec<Value>>,
+    stack: Option<Vec<Value>>,
+    block_mask: Option<BlockMask>,
     #[serde(default)]
     ops: Vec<Map<String, Value>>,
+}
+
+/// The ops that shape the plan, and so are not in the registry.
+const OF_THE_PLAN: [&str; 2] = ["views", "follow"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ViewsArguments {
+    n: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FollowArguments {
+    expr: Value,
+    #[serde(default)]
+    mask: bool,
 }
 
 impl Spec {
@@ -139,22 +159,30 @@ impl Reader<'_> {
             return Ok((field(name), 0));
         }
         let entry: Entry = json::typed("key", entry).map_err(|error| error.at(place))?;
-        let (mut expr, mut count) = match (entry.field, entry.value, entry.inputs) {
-            (Some(Value::String(name)), None, None) => (field(name), 0),
-            (Some(names), None, None) => {
+        let mut starts = Vec::new();
+        match entry.field {
+            Some(Value::String(name)) => starts.push((field(name), 0)),
+            Some(names) => {
                 let names = json::typed("field", &names).map_err(|error| error.at(place))?;
-                (Expr(Arc::new(Node::Field(names))), 0)
+                starts.push((Expr(Arc::new(Node::Field(names))), 0));
             }
-            (None, Some(name), None) => self.value(&name).map_err(|error| error.at(place))?,
-            (None, None, Some(entries)) => {
-                let chains = entries.iter().map(|entry| self.chain(place, entry));
-                let (exprs, counts): (Vec<_>, Vec<_>) = chains.collect::<Result<_>>()?;
-                (inputs(exprs), counts.into_iter().max().unwrap_or(0))
-            }
-            _ => {
-                let cause = "it must start from one \"field\", one \"value\" or \"inputs\"";
-                return Err(Error::spec(cause).at(place));
-            }
+            None => {}
+        }
+        if let Some(name) = entry.value {
+            starts.push(self.value(&name).map_err(|error| error.at(place))?);
+        }
+        let joins: [fn(Vec<Expr>) -> Expr; 2] = [inputs, stack];
+        for (entries, join) in [entry.inputs, entry.stack].into_iter().zip(joins) {
+            let Some(entries) = entries else { continue };
+            let chains = entries.iter().map(|entry| self.chain(place, entry));
+            let (exprs, counts): (Vec<_>, Vec<_>) = chains.collect::<Result<_>>()?;
+            starts.push((join(exprs), counts.into_iter().max().unwrap_or(0)));
+        }
+        starts.extend(entry.block_mask.map(|mask| (block_mask(mask), 0)));
+        let Ok([(mut expr, mut count)]) = <[Chain; 1]>::try_from(starts) else {
+            return Err(Error::spec("it must start from one \"field\" or one \"value\"")
+                .remedy("In their place, it can have \"inputs\", \"stack\" or \"block_mask\".")
+                .at(place));
         };
         for mut arguments in entry.ops {
             count += 1;
@@ -164,9 +192,20 @@ impl Reader<'_> {
             if count > MOST_OPS {
                 return Err(Error::spec(format!("{place} has more than {MOST_OPS} ops")));
             }
-            let op = self.op(&name, arguments);
-            expr = expr
-                .then_shared(op.map_err(|e| e.at(format_args!("{place}, op {count} ({name})")))?);
+            let place = format!("{place}, op {count} ({name})");
+            expr = match name.as_str() {
+                "views" => {
+                    let given = json::typed("argument", &arguments.into());
+                    let ViewsArguments { n } = given.map_err(|error| error.at(&place))?;
+                    expr.views(n)
+                }
+                "follow" => {
+                    let given = json::typed("argument", &arguments.into());
+                    let FollowArguments { expr: leader, mask } = given.map_err(|e| e.at(&place))?;
+                    expr.following(&self.chain(&place, &leader)?.0, mask)
+                }
+                _ => expr.then_shared(self.op(&name, arguments).map_err(|e| e.at(&place))?),
+            };
         }
         Ok((expr, count))
     }
@@ -182,6 +221,8 @@ impl Reader<'_> {
         }
         let known = self.built_in.iter().map(|(name, _)| name).chain(&own).map(String::as_str);
         let found = self.built_in.iter().find(|(known, _)| known == name);
-        found.ok_or_else(|| unknown("op", name, known))?.1(&Value::Object(arguments))
+        found.ok_or_else(|| unknown("op", name, known.chain(OF_THE_PLAN)))?.1(&Value::Object(
+            arguments,
+        ))
     }
 }

@@ -115,6 +115,13 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// The height and width of the picture that a field's boxes lie on, if the dataset states them.
+    /// Boxes that follow an image of another size are a bad record.
+    #[doc(hidden)]
+    fn picture_size(&self, _record: u64, _field: usize) -> Option<(u32, u32)> {
+        None
+    }
+
     /// What an error should call a record besides its number, such as its file.
     fn describe(&self, _record: u64) -> Option<String> {
         None

@@ -16,7 +16,7 @@ from . import hf
 from ._columns import Ragged, Strings
 from ._dataset import Dataset, from_columns, open, range
 from ._errors import DataError, Error, MemoryLimitError, SpecError
-from ._expr import Expr, field
+from ._expr import Expr, block_mask, field, stack
 from ._loader import Loader
 from ._native import VERSION as __version__
 
@@ -36,9 +36,11 @@ __all__ = [
     "SpecError",
     "Strings",
     "__version__",
+    "block_mask",
     "field",
     "from_columns",
     "hf",
     "open",
     "range",
+    "stack",
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._errors import SpecError, UnknownOpError, unknown
@@ -12,6 +12,7 @@ from ._ops.audio import AudioOps
 from ._ops.colour import ColourOps
 from ._ops.floats import FloatOps
 from ._ops.geometry import GeometryOps
+from ._ops.masks import MaskOps
 from ._ops.read import ReadOps
 
 PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
@@ -37,11 +38,35 @@ def inputs(exprs: Iterable[Expr | str], taker: str) -> Expr:
     return Expr({"inputs": [expression(each, taker) for each in exprs]})
 
 
+def stack(exprs: Iterable[Expr | str]) -> Expr:
+    """Views from different chains, as a column of ``[n, B, ...]``. Later ops apply to each."""
+    if isinstance(exprs, str) or not isinstance(exprs, Iterable):
+        raise SpecError(f"stack takes a list of expressions, not {exprs!r:.80}.")
+    return Expr({"stack": [expression(each, "stack") for each in exprs]})
+
+
+def block_mask(
+    grid: int | Sequence[int],
+    views: int = 2,
+    ratio: Sequence[float] = (0.1, 0.5),
+    p: float = 0.5,
+) -> Expr:
+    """iBOT's patch masks, drawn a batch at a time, for ``views`` grids of patches a sample.
+
+    The share ``p`` of them is masked, in blocks, at evenly spaced ratios. ``["masks"]`` is bool
+    ``[views * B, patches]``, ``["indices"]`` has the flat places of the masked patches, and
+    ``["weights"]`` has 1 over the number in its mask for each of those.
+    """
+    arguments = {"grid": grid, "views": views, "ratio": ratio, "p": p}
+    return Expr({"block_mask": plain(arguments, "block_mask")})
+
+
 class Expr(
     ReadOps,
     GeometryOps,
     ColourOps,
     FloatOps,
+    MaskOps,
     AudioOps,
     ArrayOps,
 ):
@@ -72,6 +97,15 @@ class Expr(
             number = arguments["interpolation"]
             arguments["interpolation"] = PILLOW_FILTERS.get(number, f"Pillow's filter {number}")
         return Expr({"op": op, **arguments}, self)
+
+    def follow(self, expr: Expr, mask: bool = False) -> Expr:
+        """Repeats the geometry that ``expr`` drew, and none of its other ops.
+
+        It moves a second image with the same filter, a mask (``mode="raw"``, or any with
+        ``mask=True``) without blending, float ``[n, 4]`` boxes as xyxy, or a second clip or array.
+        """
+        leader = expression(expr, "follow")
+        return Expr({"op": "follow", "expr": leader, "mask": bool(mask)}, self)
 
     def __repr__(self) -> str:
         if self._input is None:

@@ -65,6 +65,12 @@ impl FixLength {
         if axis < 0 { axes.wrapping_add_signed(axis) } else { axis as usize }
     }
 
+    /// How long a value is along the axis.
+    pub(crate) fn length_of(&self, value: Value<'_>) -> Result<usize> {
+        let shape = value.as_array()?.shape();
+        Ok(shape[self.axis_among(shape.len())])
+    }
+
     /// The part of `array` from `start` on.
     pub(crate) fn cut<'a>(
         &self,

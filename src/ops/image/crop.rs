@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::pixels::border::{Border, Window};
-use super::{Size, before_floats};
-use crate::types::{ImageType, Result, ValueType};
+use super::{Boxes, Moves, Size, before_floats};
+use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Cuts a fixed window from an image, padding with black where it reaches outside.
@@ -22,6 +22,10 @@ impl Crop {
     pub fn new(top: i32, left: i32, height: u32, width: u32) -> Self {
         Self { top, left, height, width }
     }
+
+    fn window(&self) -> Window {
+        Window::new(self.top, self.left, (self.height, self.width))
+    }
 }
 
 impl Op for Crop {
@@ -31,8 +35,11 @@ impl Op for Crop {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let window = Window::new(self.top, self.left, (self.height, self.width));
-        Ok(window.cut(value.into_image(sample)?, Border::BLACK, sample)?.into())
+        Ok(self.window().cut(value.into_image(sample)?, Border::BLACK, sample)?.into())
+    }
+
+    fn moves(&self) -> Option<&dyn Moves> {
+        Some(self)
     }
 
     fn is_lazy(&self) -> bool {
@@ -52,6 +59,16 @@ impl CenterCrop {
     pub fn new(size: impl Into<Size>) -> Self {
         Self { size: size.into() }
     }
+
+    fn window(&self, (height, width): (u32, u32)) -> Window {
+        // Torchvision rounds a crop's offset to even, but puts the odd pixel of padding last.
+        let offset = |whole: u32, part: u32| match i64::from(whole) - i64::from(part) {
+            spare @ 0.. => (spare as f64 / 2.0).round_ties_even() as i64,
+            lacking => lacking / 2,
+        };
+        let size = self.size.height_and_width();
+        Window::new(offset(height, size.0), offset(width, size.1), size)
+    }
 }
 
 impl Op for CenterCrop {
@@ -61,18 +78,29 @@ impl Op for CenterCrop {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let (image, size) = (value.into_image(sample)?, self.size.height_and_width());
-        // Torchvision rounds a crop's offset to even, but puts the odd pixel of padding last.
-        let offset = |whole: u32, part: u32| match i64::from(whole) - i64::from(part) {
-            spare @ 0.. => (spare as f64 / 2.0).round_ties_even() as i64,
-            lacking => lacking / 2,
-        };
-        let (height, width) = image.size();
-        let window = Window::new(offset(height, size.0), offset(width, size.1), size);
-        Ok(window.cut(image, Border::BLACK, sample)?.into())
+        let image = value.into_image(sample)?;
+        Ok(self.window(image.size()).cut(image, Border::BLACK, sample)?.into())
+    }
+
+    fn moves(&self) -> Option<&dyn Moves> {
+        Some(self)
     }
 
     fn is_lazy(&self) -> bool {
         true
+    }
+}
+
+impl Moves for Crop {
+    fn move_boxes(&self, boxes: &mut Boxes<'_>, _: &mut Rng) -> Result<()> {
+        boxes.cut(self.window());
+        Ok(())
+    }
+}
+
+impl Moves for CenterCrop {
+    fn move_boxes(&self, boxes: &mut Boxes<'_>, _: &mut Rng) -> Result<()> {
+        boxes.cut(self.window(boxes.size));
+        Ok(())
     }
 }

@@ -2,12 +2,13 @@
 
 use serde::Deserialize;
 
+use super::{Boxes, Moves};
 use crate::ops::arguments::check_probability;
-use crate::types::{Result, ValueType};
+use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 macro_rules! flip {
-    ($(#[$doc:meta])* $name:ident, $axis:ident) => {
+    ($(#[$doc:meta])* $name:ident, $axis:ident, $boxes:ident) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Deserialize)]
         #[serde(default, deny_unknown_fields)]
@@ -51,8 +52,21 @@ macro_rules! flip {
                 true
             }
 
+            fn moves(&self) -> Option<&dyn Moves> {
+                Some(self)
+            }
+
             fn is_lazy(&self) -> bool {
                 true
+            }
+        }
+
+        impl Moves for $name {
+            fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
+                if rng.chance(self.p) {
+                    boxes.$boxes();
+                }
+                Ok(())
             }
         }
     };
@@ -60,10 +74,10 @@ macro_rules! flip {
 
 flip! {
     /// Swaps left and right, at random.
-    RandomHorizontalFlip, x
+    RandomHorizontalFlip, x, flip_x
 }
 
 flip! {
     /// Swaps top and bottom, at random.
-    RandomVerticalFlip, y
+    RandomVerticalFlip, y, flip_y
 }

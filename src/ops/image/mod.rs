@@ -1,6 +1,7 @@
 //! Image ops. `formats` turns files into pixels, and `pixels` does the work that the ops describe.
 
 mod auto_augment;
+mod boxes;
 mod color_jitter;
 mod crop;
 mod decode;
@@ -22,6 +23,7 @@ mod resize;
 mod size;
 
 pub use auto_augment::{RandAugment, TrivialAugmentWide};
+pub(crate) use boxes::{Boxes, Moves};
 pub use color_jitter::ColorJitter;
 pub use crop::{CenterCrop, Crop};
 pub use decode::DecodeImage;

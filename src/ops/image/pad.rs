@@ -1,13 +1,15 @@
 //! `pad`, and its arguments.
 
+use std::sync::Arc;
+
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::pixels::border::{Border, Window};
 use super::pixels::geometry::LONGEST_SIDE;
-use super::{PaddingMode, before_floats};
+use super::{Boxes, Moves, PaddingMode, before_floats};
 use crate::ops::arguments::{one_or_more, require};
-use crate::types::{DType, Error, ImageType, Result, ValueType};
+use crate::types::{DType, Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Pixels to add on each side: one number, `(left and right, top and bottom)`, or
@@ -152,7 +154,23 @@ impl Op for Pad {
         Ok(window.cut(image, self.fill.border(self.padding_mode), sample)?.into())
     }
 
+    fn moves(&self) -> Option<&dyn Moves> {
+        Some(self)
+    }
+
     fn is_lazy(&self) -> bool {
         true
+    }
+}
+
+impl Moves for Pad {
+    fn move_boxes(&self, boxes: &mut Boxes<'_>, _: &mut Rng) -> Result<()> {
+        let [left, top, ..] = self.padding.0.map(i64::from);
+        boxes.cut(Window::new(-top, -left, self.padding.around(boxes.size)?));
+        Ok(())
+    }
+
+    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(self.clone().fill(0)))
     }
 }

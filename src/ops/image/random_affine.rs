@@ -1,11 +1,13 @@
 //! `random_affine`.
 
+use std::sync::Arc;
+
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::interval::{Interval, draw};
 use super::pixels::effects::Warp;
-use super::{Fill, Interpolation, before_floats, check_center, nearest};
+use super::{Boxes, Fill, Interpolation, Moves, before_floats, check_center, nearest};
 use crate::ops::arguments::{one_or_more, require};
 use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -128,7 +130,23 @@ impl Op for RandomAffine {
         true
     }
 
+    fn moves(&self) -> Option<&dyn Moves> {
+        Some(self)
+    }
+
     fn is_lazy(&self) -> bool {
         true
+    }
+}
+
+impl Moves for RandomAffine {
+    fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
+        let warp = self.draw(boxes.size, rng);
+        boxes.map(warp.size, |corner| warp.destination(corner));
+        Ok(())
+    }
+
+    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(self.clone().fill(0)))
     }
 }

@@ -1,11 +1,13 @@
 //! `random_crop`.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::pixels::border::Window;
-use super::{Fill, Padding, PaddingMode, Size, before_floats};
+use super::{Boxes, Fill, Moves, Padding, PaddingMode, Size, before_floats};
 use crate::ops::arguments::require;
-use crate::types::{Error, ImageType, Result, ValueType};
+use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Cuts a window of a fixed size at a random place, after padding if asked.
@@ -57,6 +59,17 @@ impl RandomCrop {
         }
         Ok((height, width))
     }
+
+    fn draw(&self, image: (u32, u32), rng: &mut Rng) -> Result<Window> {
+        let ((height, width), size) = (self.padded(image)?, self.size.height_and_width());
+        let [left, top, ..] = self.padding.unwrap_or_default().0;
+        // Torchvision adds all that an image lacks to both of its sides.
+        let mut draw = |whole: u32, part: u32, before: i32| {
+            let offset = rng.below(u64::from(whole.abs_diff(part)) + 1);
+            offset as i64 - i64::from(part.saturating_sub(whole)) - i64::from(before)
+        };
+        Ok(Window::new(draw(height, size.0, top), draw(width, size.1, left), size))
+    }
 }
 
 impl Op for RandomCrop {
@@ -73,15 +86,8 @@ impl Op for RandomCrop {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let (image, size) = (value.into_image(sample)?, self.size.height_and_width());
-        let (height, width) = self.padded(image.size())?;
-        let [left, top, ..] = self.padding.unwrap_or_default().0;
-        // Torchvision adds all that an image lacks to both of its sides.
-        let mut draw = |whole: u32, part: u32, before: i32| {
-            let offset = sample.rng().below(u64::from(whole.abs_diff(part)) + 1);
-            offset as i64 - i64::from(part.saturating_sub(whole)) - i64::from(before)
-        };
-        let window = Window::new(draw(height, size.0, top), draw(width, size.1, left), size);
+        let image = value.into_image(sample)?;
+        let window = self.draw(image.size(), sample.rng())?;
         Ok(window.cut(image, self.fill.border(self.padding_mode), sample)?.into())
     }
 
@@ -89,7 +95,22 @@ impl Op for RandomCrop {
         true
     }
 
+    fn moves(&self) -> Option<&dyn Moves> {
+        Some(self)
+    }
+
     fn is_lazy(&self) -> bool {
         true
+    }
+}
+
+impl Moves for RandomCrop {
+    fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
+        boxes.cut(self.draw(boxes.size, rng)?);
+        Ok(())
+    }
+
+    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(self.clone().fill(0)))
     }
 }

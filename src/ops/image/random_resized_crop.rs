@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{Interpolation, Size, before_floats};
+use super::pixels::border::Window;
+use super::{Boxes, Interpolation, Moves, Size, before_floats};
 use crate::ops::arguments::require;
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -94,7 +95,20 @@ impl Op for RandomResizedCrop {
         true
     }
 
+    fn moves(&self) -> Option<&dyn Moves> {
+        Some(self)
+    }
+
     fn is_lazy(&self) -> bool {
         true
+    }
+}
+
+impl Moves for RandomResizedCrop {
+    fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
+        let (top, left, size) = self.draw(boxes.size, rng);
+        boxes.cut(Window::new(top, left, size));
+        boxes.resize(self.size.height_and_width());
+        Ok(())
     }
 }

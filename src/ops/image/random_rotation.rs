@@ -1,10 +1,12 @@
 //! `random_rotation`.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::interval::{Interval, draw};
 use super::pixels::effects::Warp;
-use super::{Fill, Interpolation, before_floats, check_center, nearest};
+use super::{Boxes, Fill, Interpolation, Moves, before_floats, check_center, nearest};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -65,7 +67,23 @@ impl Op for RandomRotation {
         true
     }
 
+    fn moves(&self) -> Option<&dyn Moves> {
+        Some(self)
+    }
+
     fn is_lazy(&self) -> bool {
         true
+    }
+}
+
+impl Moves for RandomRotation {
+    fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
+        let warp = self.draw(boxes.size, rng);
+        boxes.map(warp.size, |corner| warp.destination(corner));
+        Ok(())
+    }
+
+    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(self.clone().fill(0)))
     }
 }

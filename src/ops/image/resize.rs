@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use super::pixels::geometry::LONGEST_SIDE;
-use super::{Interpolation, Size, before_floats};
+use super::{Boxes, Interpolation, Moves, Size, before_floats};
 use crate::ops::arguments::require;
-use crate::types::{Error, ImageType, Result, ValueType};
+use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Resizes an image, always with antialiasing.
@@ -68,7 +68,18 @@ impl Op for Resize {
         Ok(image.resize(self.size_for(image.size())?, self.interpolation, sample)?.into())
     }
 
+    fn moves(&self) -> Option<&dyn Moves> {
+        Some(self)
+    }
+
     fn is_lazy(&self) -> bool {
         true
+    }
+}
+
+impl Moves for Resize {
+    fn move_boxes(&self, boxes: &mut Boxes<'_>, _: &mut Rng) -> Result<()> {
+        boxes.resize(self.size_for(boxes.size)?);
+        Ok(())
     }
 }

@@ -17,14 +17,14 @@ pub enum Size {
 }
 
 impl Size {
-    pub(super) fn height_and_width(self) -> (u32, u32) {
+    pub(crate) fn height_and_width(self) -> (u32, u32) {
         match self {
             Self::Side(side) => (side, side),
             Self::Exact(height, width) => (height, width),
         }
     }
 
-    pub(super) fn checked(self) -> Result<(u32, u32)> {
+    pub(crate) fn checked(self) -> Result<(u32, u32)> {
         let (height, width) = self.height_and_width();
         for side in [height, width] {
             require((1..=LONGEST_SIDE).contains(&side), || {

@@ -39,7 +39,7 @@ impl Get {
         Self { key: Key::Index(index), why_missing: OnceLock::new() }
     }
 
-    fn part(&self, parts: &[(String, ValueType)]) -> Result<usize> {
+    pub(crate) fn part(&self, parts: &[(String, ValueType)]) -> Result<usize> {
         let names = || parts.iter().map(|(name, _)| name.as_str());
         match &self.key {
             Key::Name(key) => {

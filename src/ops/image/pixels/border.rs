@@ -54,9 +54,9 @@ impl Border {
 /// A rectangle in an image's coordinates.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Window {
-    top: i64,
-    left: i64,
-    size: (u32, u32),
+    pub top: i64,
+    pub left: i64,
+    pub size: (u32, u32),
 }
 
 impl Window {

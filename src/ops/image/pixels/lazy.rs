@@ -118,6 +118,15 @@ impl<'a> Image<'a> {
         Ok(self)
     }
 
+    pub(crate) fn is_raw(&self) -> bool {
+        self.raw
+    }
+
+    /// The same pixels, never to be blended from here on.
+    pub(crate) fn into_raw(self) -> Self {
+        Self { raw: true, ..self }
+    }
+
     pub(crate) fn with_floats(self, floats: &'a Floats) -> Self {
         Self { floats: Some(floats), ..self }
     }

@@ -2,11 +2,11 @@
 //! resamples it, and writes finished rows through a `canvas`, mostly straight into the arena.
 
 mod alpha;
-pub(super) mod border;
+pub(crate) mod border;
 mod canvas;
 pub(super) mod effects;
 pub(super) mod floats;
-pub(super) mod geometry;
+pub(crate) mod geometry;
 pub(crate) mod lazy;
 pub(super) mod picture;
 pub(super) mod planes;

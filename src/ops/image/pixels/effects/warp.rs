@@ -105,6 +105,13 @@ impl Warp {
         (a * x + b * y + c, d * x + e * y + f)
     }
 
+    /// Where a point of the source ends up.
+    pub fn destination(&self, (x, y): (f64, f64)) -> (f64, f64) {
+        let [a, b, c, d, e, f] = self.matrix;
+        let (x, y, determinant) = (x - c, y - f, a * e - b * d);
+        ((e * x - b * y) / determinant, (a * y - d * x) / determinant)
+    }
+
     pub(super) fn run<'a>(
         &self,
         mut from: PlanesMut<'a>,

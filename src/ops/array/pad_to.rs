@@ -1,0 +1,222 @@
+//! `pad_to`.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use crate::batch::{Margin, Padding};
+use crate::ops::PaddingMode;
+use crate::ops::arguments::require;
+use crate::ops::image::pixels::border::{Border, Window};
+use crate::ops::image::pixels::geometry::LONGEST_SIDE;
+use crate::types::{Array, Error, ImageType, Number, Result, ValueType};
+use crate::{Image, Op, Sample, Value};
+
+/// Pads the end of one axis of an array, or of an image's `[C, H, W]`.
+///
+/// Calls on different axes combine. Where their padding meets, the later value shows.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PadTo {
+    length: Option<usize>,
+    #[serde(deserialize_with = "number")]
+    value: Number,
+    axis: i32,
+}
+
+/// JSON has no word for infinity, so a number may come as text.
+fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Number, D::Error> {
+    let given = serde_json::Value::deserialize(deserializer)?.to_string();
+    Number::parse(given.trim_matches('"')).ok_or_else(|| D::Error::custom("expected a number"))
+}
+
+impl PadTo {
+    /// Pads the last axis with zeros, to the longest in each batch. Only more padding may follow.
+    pub fn new() -> Self {
+        Self { length: None, value: Number::Whole(0), axis: -1 }
+    }
+
+    setters! {
+        /// A fixed length. A longer value is a bad record.
+        length: usize,
+        /// The axis, counted from the end if it is negative. The batch's own axis does not count.
+        axis: i32,
+    }
+
+    /// What the padding holds.
+    #[must_use]
+    pub fn value(self, value: f64) -> Self {
+        Self { value: Number::Float(value), ..self }
+    }
+}
+
+impl Default for PadTo {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Op for PadTo {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        Pads::new(&[self], input, false)?.output(input)
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        Pads::new(&[self], sample.input_type, false)?.pad(value, sample)
+    }
+}
+
+/// Some calls in a row, as a plan has them: at a column's end they are done as it is stored.
+pub(crate) struct Pads {
+    fixed: Padding,
+    /// The axes that are padded when the batch is packed.
+    pub longest: Padding,
+    /// What is known of the shape, after `fixed`.
+    pub shape: Vec<Option<usize>>,
+}
+
+impl Pads {
+    pub fn new(calls: &[&PadTo], input: &ValueType, channels_last: bool) -> Result<Self> {
+        let (dtype, shape) = input.tensor().ok_or_else(|| {
+            Error::spec(format!("it takes an array or an image, but gets {input}"))
+                .remedy("Put an op that gives numbers before it, such as encode_utf8().")
+        })?;
+        let none = Padding { dtype, margins: Vec::new(), channels_last };
+        let mut pads = Self { fixed: none.clone(), longest: none, shape };
+        let mut padded = Vec::new();
+        for &&PadTo { length, value, axis: given } in calls {
+            let axes = pads.shape.len();
+            let axis = (if given < 0 { axes } else { 0 }).wrapping_add_signed(given as isize);
+            require(axis < axes, || format!("{input} has no axis {given}"))?;
+            require(!padded.contains(&axis), || format!("axis {given} is padded twice"))?;
+            padded.push(axis);
+
+            let mut fill = [0u64];
+            let written =
+                value.write(dtype, &mut bytemuck::bytes_of_mut(&mut fill)[..dtype.size()]);
+            require(written.is_ok() && !value.is_cut_by(dtype), || {
+                format!("the value {value} does not fit {dtype}")
+            })?;
+            let margin = Margin { axis, fill: fill[0].to_ne_bytes() };
+            match (length, pads.shape[axis]) {
+                (Some(length), Some(known)) if known > length => {
+                    return Err(Error::spec(format!("{input} is longer than {length}")).remedy(CUT));
+                }
+                (Some(_), _) => {
+                    pads.shape[axis] = length;
+                    pads.fixed.margins.push(margin);
+                }
+                (None, None) => pads.longest.margins.push(margin),
+                (None, Some(_)) => {}
+            }
+        }
+        Ok(pads)
+    }
+
+    /// Where an axis is padded to the batch's longest, pads all that vary, but for a `ragged` first.
+    pub fn made_dense(mut self, ragged: bool) -> Self {
+        let Some(&Margin { fill, .. }) = self.longest.margins.first() else { return self };
+        for axis in usize::from(ragged)..self.shape.len() {
+            if self.shape[axis].is_none() && self.longest.margins.iter().all(|m| m.axis != axis) {
+                self.longest.margins.insert(0, Margin { axis, fill });
+            }
+        }
+        self
+    }
+
+    /// The shape of a value once its fixed lengths are reached.
+    pub fn shape_for<'a>(&self, have: &[usize], sample: &Sample<'a>) -> Result<&'a [usize]> {
+        let want = sample.scratch.copy(have)?;
+        for &Margin { axis, .. } in &self.fixed.margins {
+            want[axis] = self.shape[axis].unwrap_or(0);
+            if have[axis] > want[axis] {
+                let length = want[axis];
+                let cause = format!("axis {axis} of {have:?} is longer than pad_to's {length}");
+                return Err(Error::data(cause).remedy(CUT));
+            }
+        }
+        if !ValueType::shape_fits(&self.shape, want) {
+            let column = ValueType::Array { dtype: self.fixed.dtype, shape: self.shape.clone() };
+            return Err(Error::data(format!(
+                "its shape is {have:?}, but the column holds {column}"
+            )));
+        }
+        Ok(want)
+    }
+
+    /// The size of a value of that shape.
+    pub fn bytes(&self, shape: &[usize]) -> usize {
+        Array::bytes_for(self.fixed.dtype, shape).unwrap_or(usize::MAX)
+    }
+
+    /// Fills `to`, whose shape [`shape_for`](Self::shape_for) gave.
+    pub fn write_array(&self, array: Array<'_>, to: &mut [u8], want: &[usize]) {
+        self.fixed.spread(array.bytes(), array.shape(), to, want);
+    }
+
+    /// The same for an image.
+    pub fn write_image(
+        &self,
+        image: &Image<'_>,
+        to: &mut [u8],
+        want: &[usize],
+        sample: &Sample<'_>,
+    ) -> Result<()> {
+        if image.shape() == want {
+            return image.write(to, self.fixed.channels_last, sample);
+        }
+        let pixels = Array::room(image.dtype(), &image.shape(), sample.scratch)?;
+        image.write(pixels, self.fixed.channels_last, sample)?;
+        self.fixed.spread(pixels, &image.shape(), to, want);
+        Ok(())
+    }
+
+    fn pad<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
+        let Value::Image(mut image) = value else {
+            let array = value.as_array()?;
+            let want = self.shape_for(array.shape(), sample)?;
+            let to = Array::room(array.dtype(), want, sample.scratch)?;
+            self.write_array(array, to, want);
+            return Ok(Array::from_bytes(array.dtype(), want, to)?.into());
+        };
+        let want = self.shape_for(&image.shape(), sample)?;
+        for &Margin { axis, fill } in &self.fixed.margins {
+            let (length, (height, width)) = (want[axis] as u32, image.size());
+            let size = if axis == 1 { (length, width) } else { (height, length) };
+            let fill = [u16::from_le_bytes([fill[0], fill[1]]); 4];
+            let border = Border { mode: PaddingMode::Constant, fill };
+            image = Window::new(0, 0, size).cut(image, border, sample)?;
+        }
+        Ok(image.into())
+    }
+}
+
+const CUT: &str = "Raise the length or leave it out, or cut first with fix_length() or a crop.";
+
+impl Op for Pads {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let last = "Make it the column's last op, after any stack().";
+        if !self.longest.margins.is_empty() {
+            let cause = "without a length it pads a whole batch, so only pad_to() can follow it";
+            return Err(Error::spec(cause).remedy(last));
+        }
+        let ValueType::Image(image) = *input else {
+            return Ok(ValueType::Array { dtype: self.fixed.dtype, shape: self.shape.clone() });
+        };
+        let side =
+            |axis: usize| u32::try_from(self.shape[axis]?).ok().filter(|&n| n <= LONGEST_SIDE);
+        let sides = self.fixed.margins.iter().all(|m| m.axis > 0 && side(m.axis).is_some());
+        if image.dtype.is_float() || !sides {
+            let cause = "before other ops it pads only the sides of an image of whole numbers";
+            return Err(Error::spec(cause).remedy(last));
+        }
+        Ok(ValueType::Image(ImageType { size: side(1).zip(side(2)), ..image }))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        self.pad(value, sample)
+    }
+
+    fn name(&self) -> String {
+        PadTo::new().name()
+    }
+}

@@ -1,0 +1,144 @@
+//! `instance_masks`.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use serde::Deserialize;
+
+use crate::ops::arguments::require;
+use crate::types::{Array, DType, Error, Number, Result, ValueType};
+use crate::{Image, Op, Sample, Value};
+
+/// Splits an image of ids into the parts `masks`, `[objects, H, W]` by ascending id, and `labels`,
+/// as Hugging Face's MaskFormer processor does.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct InstanceMasks {
+    instance_channel: usize,
+    class_channel: Option<usize>,
+    ignore_index: Option<i64>,
+    reduce_labels: bool,
+    dtype: DType,
+}
+
+impl InstanceMasks {
+    /// A float32 mask for each value in channel 0, which is also its label.
+    pub fn new() -> Self {
+        Self {
+            instance_channel: 0,
+            class_channel: None,
+            ignore_index: None,
+            reduce_labels: false,
+            dtype: DType::F32,
+        }
+    }
+
+    setters! {
+        /// The channel that holds the ids.
+        instance_channel: usize,
+        /// The channel that holds the labels. An object with several gets the highest.
+        class_channel: usize,
+        /// An id that gets no mask. It is compared after `reduce_labels`.
+        ignore_index: i64,
+        /// Leaves out id 0, and takes 1 from other ids and from labels. It needs `ignore_index`.
+        reduce_labels: bool,
+        /// The type of the masks' zeros and ones.
+        dtype: DType,
+    }
+
+    /// Why an image with so many channels will not do.
+    fn misfit(&self, channels: usize) -> Option<String> {
+        let last = self.instance_channel.max(self.class_channel.unwrap_or(0));
+        (last >= channels).then(|| format!("there is no channel {last} in {channels} channels"))
+    }
+
+    /// The masks and labels of an image whose samples are `T`.
+    fn split<'a, T: Pod + Ord + Into<usize> + TryFrom<usize>>(
+        &self,
+        image: Image<'a>,
+        sample: &Sample<'a>,
+    ) -> Result<[Value<'a>; 2]> {
+        let ([_, height, width], scratch) = (image.shape(), sample.scratch);
+        let pixels = Array::room(image.dtype(), &image.shape(), scratch)?;
+        image.write(pixels, false, sample)?;
+        let plane =
+            |channel| &cast_slice::<u8, T>(pixels)[channel * height * width..][..height * width];
+        let ids = plane(self.instance_channel);
+        let classes = self.class_channel.map_or(ids, plane);
+
+        // For each id, one more than its class, or 0 if it is absent.
+        let highest = ids.iter().copied().max().map_or(0, Into::into);
+        let found = scratch.zeroed::<usize>(highest + 1)?;
+        for (&id, &class) in ids.iter().zip(classes) {
+            if found[id.into()] <= class.into() {
+                found[id.into()] = class.into() + 1;
+            }
+        }
+        let reduction = i64::from(self.reduce_labels);
+        let kept = found.iter().enumerate().filter(|&(id, &class)| {
+            let id = id as i64 - reduction;
+            class > 0 && id >= 0 && Some(id) != self.ignore_index
+        });
+
+        let shape = scratch.copy(&[kept.clone().count(), height, width])?;
+        let (masks, size) = (Array::room(self.dtype, shape, scratch)?, self.dtype.size());
+        let labels = scratch.zeroed::<i64>(shape[0])?;
+        let one = Number::Whole(1).to_array(self.dtype, scratch)?.bytes();
+        let places = masks.chunks_exact_mut(height * width * size).zip(labels.iter_mut());
+        for ((id, &class), (mask, label)) in kept.zip(places) {
+            *label = class as i64 - 1 - reduction;
+            let id = T::try_from(id).ok().expect("a pixel has this id");
+            match size {
+                1 => mark::<T, u8>(ids, id, one, mask),
+                2 => mark::<T, u16>(ids, id, one, mask),
+                4 => mark::<T, u32>(ids, id, one, mask),
+                _ => mark::<T, u64>(ids, id, one, mask),
+            }
+        }
+        let masks = Array::from_bytes(self.dtype, shape, masks)?;
+        Ok([masks.into(), Array::new(&shape[..1], labels)?.into()])
+    }
+}
+
+fn mark<T: Copy + Eq, Bits: Pod>(ids: &[T], id: T, one: &[u8], mask: &mut [u8]) {
+    let one: Bits = bytemuck::pod_read_unaligned(one);
+    for (to, &own) in cast_slice_mut(mask).iter_mut().zip(ids) {
+        *to = if own == id { one } else { Bits::zeroed() };
+    }
+}
+
+impl Default for InstanceMasks {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Op for InstanceMasks {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let image = input.as_image()?;
+        if image.dtype.is_float() {
+            return Err(Error::spec(format!("it takes whole-number ids, but gets {input}"))
+                .remedy("Leave out to_float() and normalize()."));
+        }
+        if let Some(cause) = image.channels.and_then(|channels| self.misfit(channels)) {
+            return Err(Error::spec(cause));
+        }
+        require(!self.reduce_labels || self.ignore_index.is_some(), || {
+            "reduce_labels needs an ignore_index, such as 255".to_owned()
+        })?;
+        let (height, width) = image.size.map(|(h, w)| (h as usize, w as usize)).unzip();
+        let masks = ValueType::Array { dtype: self.dtype, shape: vec![None, height, width] };
+        let labels = ValueType::ragged(DType::I64, 1);
+        Ok(ValueType::Parts(vec![("masks".to_owned(), masks), ("labels".to_owned(), labels)]))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let image = value.into_image(sample)?;
+        if let Some(cause) = self.misfit(image.channels()) {
+            return Err(Error::data(cause));
+        }
+        let parts = match image.dtype() {
+            DType::U16 => self.split::<u16>(image, sample)?,
+            _ => self.split::<u8>(image, sample)?,
+        };
+        Ok(Value::Parts(sample.scratch.copy(&parts)?))
+    }
+}

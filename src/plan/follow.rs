@@ -1,0 +1,234 @@
+//! `follow`: each geometry op of a leader is run again on a follower, with the leader's draws.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::check::Checker;
+use super::{Action, Plan, Step};
+use crate::ops::{Boxes, FixLength};
+use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
+use crate::{Dataset, Op, Sample, Value};
+
+/// Ops that choose between colour and geometry as they go.
+const UNREPEATABLE: [&str; 2] = ["rand_augment", "trivial_augment_wide"];
+
+impl Checker<'_> {
+    /// The step that gives the value of `follower` with the geometry of `leader`.
+    pub(super) fn add_follow(
+        &mut self,
+        follower: usize,
+        leader: usize,
+        mask: bool,
+    ) -> Result<usize> {
+        let Step { ops, draws, origin, .. } = self.plan.steps[follower];
+        let place = self.place(ops, "follow");
+        let moves = self.plan.moves(follower, leader).map_err(|error| error.at(&place))?;
+        let (mut step, mut canvas) = (follower, None);
+        for (led, moved) in moves {
+            let steps = &self.plan.steps;
+            let (op, key) = match moved.map(|moved| &steps[moved].action) {
+                Some(Action::Apply { op, key, .. }) => (Some(Arc::clone(op)), *key),
+                _ => (None, 0),
+            };
+            // Only the field itself is sure to lie on a picture of the size that its source states.
+            let stated = match &steps[origin].action {
+                Action::Read { fields, .. } if self.plan.repeated(step).next().is_none() => {
+                    Some((self.plan.data.clone(), fields[0]))
+                }
+                _ => None,
+            };
+            let unfilled = op.as_ref().and_then(|op| op.moves()?.unfilled());
+            let result = steps[moved.unwrap_or(led)].value_type.clone();
+            let repeat = Repeat { op, unfilled, result, stated, mask };
+
+            let input = self.add_gather([step, led].into_iter().chain(canvas).collect(), true);
+            step =
+                self.plan.apply(Arc::new(repeat), input, key, place.clone(), (ops + 1, draws))?;
+            self.plan.steps[step].repeats = moved;
+            canvas = moved;
+        }
+        Ok(step)
+    }
+}
+
+impl Plan {
+    /// `step`, and those that lead to it, latest first. Of several inputs, the first leads.
+    pub(super) fn chain(&self, step: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(step), |&step| self.steps[step].action.inputs().first().copied())
+    }
+
+    /// The geometry steps that the value of `step` has been through or has followed, latest first.
+    fn repeated(&self, step: usize) -> impl Iterator<Item = usize> {
+        self.chain(step).filter_map(|step| match &self.steps[step].action {
+            Action::Apply { op, .. } if op.moves().is_some() || cuts(&**op).is_some() => Some(step),
+            _ => self.steps[step].repeats,
+        })
+    }
+
+    /// Each geometry step that `follower` has yet to repeat, after the step that was its input. A
+    /// leader without any gives its image alone, so that the sizes are still compared.
+    fn moves(&self, follower: usize, leader: usize) -> Result<Vec<(usize, Option<usize>)>> {
+        let own: Vec<_> = self.chain(follower).collect();
+        for step in self.chain(leader).filter(|step| !own.contains(step)) {
+            if let Action::Apply { op, .. } = &self.steps[step].action
+                && UNREPEATABLE.contains(&op.name().as_str())
+            {
+                return Err(Error::spec(format!(
+                    "it cannot repeat how {} moves pixels",
+                    op.name()
+                ))
+                .remedy("Use random_affine() and the colour ops in its place."));
+            }
+        }
+        let mut moves: Vec<_> = self.repeated(leader).collect();
+        if moves.is_empty() {
+            let type_of = |step: usize| &self.steps[step].value_type;
+            let image =
+                self.chain(leader).find(|&step| matches!(type_of(step), ValueType::Image(_)));
+            if image.is_none() && type_of(leader).tensor().is_none() {
+                let cause = format!("it follows an image or an array, not {}", type_of(leader));
+                return Err(Error::spec(cause).remedy("Give it the expression with the geometry."));
+            }
+            return Ok(image.map(|image| (image, None)).into_iter().collect());
+        }
+        let done: Vec<_> = self.repeated(follower).collect();
+        moves.retain(|step| !done.contains(step));
+        let with_input = |&step: &usize| (self.steps[step].action.inputs()[0], Some(step));
+        Ok(moves.iter().rev().map(with_input).collect())
+    }
+}
+
+fn cuts(op: &dyn Op) -> Option<&FixLength> {
+    (op as &dyn Any).downcast_ref()
+}
+
+/// One geometry op, run again. Its input has the follower, what the op was given, and from the
+/// second op on, what the one before it gave.
+struct Repeat {
+    op: Option<Arc<dyn Op>>,
+    /// The op for masks.
+    unfilled: Option<Arc<dyn Op>>,
+    /// The type that the op gave the leader.
+    result: ValueType,
+    /// The field whose source may know the size of the picture that it describes.
+    stated: Option<(Dataset, usize)>,
+    /// Any image is to be taken for a mask.
+    mask: bool,
+}
+
+/// The follower's type, in that of a [`Repeat`]'s input.
+fn follower_type(input: &ValueType) -> &ValueType {
+    let ValueType::Parts(parts) = input else { unreachable!("its input is gathered") };
+    &parts[0].1
+}
+
+fn holds_boxes(value_type: &ValueType) -> bool {
+    matches!(value_type, ValueType::Array { dtype: DType::F32 | DType::F64, shape }
+        if matches!(shape[..], [None | Some(4)] | [_, None | Some(4)]))
+}
+
+impl Op for Repeat {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let follower = follower_type(input);
+        if let Some(cut) = self.op.as_deref().and_then(cuts) {
+            return cut.output(follower);
+        }
+        if holds_boxes(follower) {
+            return Ok(follower.clone());
+        }
+        let remedy = match (follower, follower.as_image()) {
+            (_, Ok(image)) if !image.dtype.is_float() => {
+                return Ok(ValueType::Image(ImageType {
+                    size: self.result.as_image()?.size,
+                    ..image
+                }));
+            }
+            (_, Ok(_)) => "Put it before to_float() and normalize().",
+            (ValueType::Bytes, _) => "Put decode_image(mode=\"raw\") before it, for a mask.",
+            _ => "Cast boxes to float32, and a mask to uint8.",
+        };
+        let cause =
+            format!("it moves whole-number pixels or float boxes [?, 4], but gets {follower}");
+        Err(Error::spec(cause).remedy(remedy))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let Value::Parts(&[follower, leader, ref before @ ..]) = value else {
+            unreachable!("its input is gathered");
+        };
+        sample.input_type = follower_type(sample.input_type);
+        if let Some(cut) = self.op.as_deref().and_then(cuts) {
+            let (own, led) = (cut.length_of(follower)?, cut.length_of(leader)?);
+            if own != led {
+                return Err(Error::data(format!("it is {own} long, but what it follows is {led}"))
+                    .remedy("Give the two one length, and clips one sample rate."));
+            }
+            return cut.apply(follower, sample);
+        }
+        let size = size_of_image(leader);
+        if holds_boxes(sample.input_type) {
+            let stated = || {
+                let (data, field) = self.stated.as_ref()?;
+                data.source().picture_size(sample.record, *field)
+            };
+            let own = before.first().copied().map(size_of_image).or_else(stated);
+            check_size("the boxes are for an image of", own.unwrap_or(size), size)?;
+            return self.move_boxes(follower.as_array()?, size, sample);
+        }
+        let image = follower.into_image(sample)?;
+        check_size("it is", image.size(), size)?;
+        let image = if self.mask { image.into_raw() } else { image };
+        match self.unfilled.as_ref().filter(|_| image.is_raw()).or(self.op.as_ref()) {
+            Some(op) => op.apply(image.into(), sample),
+            None => Ok(image.into()),
+        }
+    }
+
+    fn is_lazy(&self) -> bool {
+        self.op.as_ref().is_none_or(|op| op.is_lazy())
+    }
+}
+
+impl Repeat {
+    fn move_boxes<'a>(
+        &self,
+        given: Array<'a>,
+        size: (u32, u32),
+        sample: &mut Sample<'a>,
+    ) -> Result<Value<'a>> {
+        if given.shape().last() != Some(&4) && !given.bytes().is_empty() {
+            let cause = format!("an array of shape {:?} is not boxes", given.shape());
+            return Err(Error::data(cause).remedy("Give [n, 4]: left, top, right and bottom."));
+        }
+        let scratch = sample.scratch;
+        let numbers = scratch.copy(given.cast(DType::F64, scratch)?.values::<f64>()?)?;
+        let mut boxes = Boxes { corners: numbers.as_chunks_mut().0, size };
+        if let Some(moves) = self.op.as_ref().and_then(|op| op.moves()) {
+            moves.move_boxes(&mut boxes, sample.rng())?;
+        }
+        boxes.clamp();
+        Ok(Array::new(given.shape(), numbers)?.cast(given.dtype(), scratch)?.into())
+    }
+}
+
+/// The height and width of a value that an image op has taken or given.
+fn size_of_image(value: Value<'_>) -> (u32, u32) {
+    match value {
+        Value::Image(image) => image.size(),
+        Value::Array(array) => (array.shape()[0] as u32, array.shape()[1] as u32),
+        _ => unreachable!("the plan has checked that it counts as an image"),
+    }
+}
+
+fn check_size(what: &str, own: (u32, u32), led: (u32, u32)) -> Result<()> {
+    if own == led {
+        return Ok(());
+    }
+    let remedy = match own == (led.1, led.0) {
+        true => "If its EXIF orientation has turned one of them, decode with exif=False.",
+        false => "Give the two one size. A map() or pad_to() in the leader is not repeated.",
+    };
+    let cause =
+        format!("{what} {}x{}, but the image to follow is {}x{}", own.1, own.0, led.1, led.0);
+    Err(Error::data(cause).remedy(remedy))
+}

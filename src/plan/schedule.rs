@@ -1,0 +1,55 @@
+//! The order in which a sample's steps are run.
+//!
+//! It goes in rounds. Each begins with the ops that compute, and goes on with all the lazy ones
+//! that can follow them. Then the pictures are told which of their regions will be read, so that
+//! one decode can serve every view.
+
+use super::{Action, Plan};
+use crate::types::ValueType;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Task {
+    Compute(usize),
+    /// Says that this step's image is going to be computed. There is one for each use.
+    Announce(usize),
+}
+
+impl Plan {
+    pub(super) fn schedule(&self) -> Vec<Task> {
+        let is_image = |step: usize| matches!(self.steps[step].value_type, ValueType::Image(_));
+        let stored = self.columns.iter().filter(|column| column.copied.is_none());
+        let mut computed: Vec<_> = stored.flat_map(|column| column.steps.clone()).collect();
+        let mut needed = vec![false; self.steps.len()];
+        computed.iter().for_each(|&step| needed[step] = true);
+
+        // `unread` holds where only lazy ops have had the picture.
+        let (mut rounds, mut unread) = (Vec::<usize>::new(), Vec::<bool>::new());
+        for step in &self.steps {
+            let (inputs, lazy) = (step.action.inputs(), step.action.is_lazy());
+            let after = inputs.iter().map(|&input| rounds[input]).max().unwrap_or(0);
+            rounds.push(after + usize::from(!lazy));
+            unread.push(lazy && inputs.first().is_none_or(|&from| unread[from] || !is_image(from)));
+            inputs.iter().for_each(|&input| needed[input] = true);
+            computed.extend(if lazy { &[] } else { inputs });
+        }
+        let announced = computed.into_iter().filter(|&step| is_image(step) && unread[step]);
+        let steps = (0..self.steps.len()).filter(|&step| needed[step]);
+        let mut tasks: Vec<_> =
+            steps.map(Task::Compute).chain(announced.map(Task::Announce)).collect();
+        tasks.sort_by_key(|&task| {
+            let (Task::Compute(step) | Task::Announce(step)) = task;
+            (rounds[step], task)
+        });
+        tasks
+    }
+}
+
+impl Action {
+    fn is_lazy(&self) -> bool {
+        match self {
+            Self::Apply { op, .. } => op.is_lazy(),
+            Self::Gather { lazy, .. } => *lazy,
+            Self::Read { .. } | Self::Index | Self::Valid => true,
+        }
+    }
+}

@@ -1,0 +1,172 @@
+"""``follow`` keeps masks, boxes, second images and arrays with their leader."""
+
+import numpy as np
+import pytest
+import torch
+from conftest import PHOTO, chw, encoded, load, picture
+from PIL import Image
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+import flatbatch as fb
+
+MASK = fb.field("mask").decode_image(mode="raw")
+BOXES = fb.field("boxes")
+CORNERS = np.array([[10, 8, 40, 30], [0, 0, 61, 47], [50.5, 40.25, 60, 46]], np.float32)
+IDS = np.zeros((47, 61), np.uint8) + 200
+IDS[8:30, 10:40] = 7
+
+
+def pairs(count=1):
+    return fb.from_columns(
+        {
+            "image": [encoded(picture(61, 47), "JPEG")] * count,
+            "other": [encoded(picture(61, 47, 1))] * count,
+            "mask": [encoded(Image.fromarray(IDS))] * count,
+            "ids": [IDS] * count,
+            "boxes": [CORNERS[: 3 - at % 4] for at in range(count)],
+        }
+    )
+
+
+FIXED = [
+    [("resize", "Resize", (30,), {})],
+    [("resize", "Resize", ((20, 90),), {}), ("center_crop", "CenterCrop", (16,), {})],
+    [("center_crop", "CenterCrop", ((51, 69),), {})],
+    [("pad", "Pad", ((1, 2, 3, 4),), {"fill": 99}), ("resize", "Resize", (33,), {})],
+    [("pad", "Pad", ((-12, 2, 3, -4),), {})],
+    [("random_horizontal_flip", "RandomHorizontalFlip", (1,), {})],
+    [("random_vertical_flip", "RandomVerticalFlip", (1,), {})],
+    [("random_crop", "RandomCrop", ((51, 65),), {"padding": 2, "fill": (1, 2, 3)})],
+    [("random_resized_crop", "RandomResizedCrop", (24, (2, 2), (0.5, 0.5)), {})],
+    [("random_rotation", "RandomRotation", ((25, 25),), {"fill": 50})],
+    [("random_rotation", "RandomRotation", ((90, 90),), {"expand": True})],
+    [("random_affine", "RandomAffine", ((10, 10), None, (0.8, 0.8), (5, 5, 9, 9)), {"fill": 50})],
+]
+
+
+@pytest.mark.parametrize("ops", FIXED, ids=lambda ops: "+".join(op[0] for op in ops))
+def test_followers_match_torchvision(ops):
+    image, other, mask = PHOTO, picture(61, 47, 1), Image.fromarray(IDS)
+    boxes = tv_tensors.BoundingBoxes(CORNERS, format="XYXY", canvas_size=(47, 61))
+    for name, theirs, arguments, options in ops:
+        image, make = getattr(image, name)(*arguments, **options), getattr(v2, theirs)
+        other, boxes = make(*arguments, **options)(other), make(*arguments, **options)(boxes)
+        for_mask = make(*arguments, **{k: v for k, v in options.items() if k != "fill"})
+        for_mask.interpolation = v2.InterpolationMode.NEAREST
+        mask = for_mask(mask)
+    image = image.normalize(0.5, 0.5)
+    followers = [fb.field("other").decode_image(), MASK, BOXES]
+    columns = [each.follow(image) for each in followers] + [fb.field("ids").follow(image, True)]
+    ours = [column[0] for column in load(pairs(), columns)]
+    assert np.array_equal(ours[0], chw(other))
+    assert np.array_equal(ours[1], chw(mask)) and np.array_equal(ours[3], chw(mask))
+    assert ours[2].dtype == np.float32
+    np.testing.assert_allclose(ours[2], boxes, atol=1e-4)
+
+
+def drawn(image):
+    image = image.random_resized_crop(48, scale=(0.5, 1)).random_horizontal_flip()
+    image = image.random_rotation(20, expand=True).random_vertical_flip().random_crop(44, padding=4)
+    return image.random_affine(0, translate=(0.1, 0.1))
+
+
+@pytest.mark.parametrize("mask_first", [False, True])
+def test_a_follower_repeats_the_leaders_draws_in_each_view(mask_first):
+    image = drawn(PHOTO.views(3))
+    columns = {"image": image, "again": fb.field("image").decode_image().follow(image.to_float())}
+    batch = load(pairs(8), dict(reversed(columns.items())) if mask_first else columns)
+    assert np.array_equal(batch["image"], batch["again"])
+    assert len(np.unique(batch["image"].reshape(24, -1), axis=0)) == 24
+
+
+def test_following_changes_none_of_the_leaders_bytes_and_survives_json():
+    image = drawn(PHOTO)
+    loader = fb.Loader(pairs(4), (image, MASK.follow(image)), 4)
+    first = next(iter(loader))
+    second = next(iter(fb.Loader.from_json(loader.to_json(), pairs(4))))
+    assert np.array_equal(load(pairs(4), (image,))[0], first[0])
+    assert torch.equal(first[1], second[1])
+
+
+def test_a_box_stays_on_its_object_and_its_row_is_kept():
+    image = PHOTO.random_resized_crop(90).random_horizontal_flip().random_vertical_flip()
+    image = image.random_crop(60, padding=9)
+    masks, boxes = load(pairs(200), (MASK.follow(image), BOXES.follow(image)))
+    assert [len(rows) for rows in boxes] == [3, 2, 1, 0] * 50
+    assert boxes.values.min() == 0 and boxes.values.max() == 60
+    seen = 0
+    for mask, rows in zip(masks, boxes, strict=True):
+        ys, xs = np.nonzero(mask[0] == 7)
+        if len(rows) and len(ys):
+            seen += 1
+            assert np.abs(rows[0] - [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]).max() <= 0.51
+    assert seen > 100
+
+
+def test_boxes_follow_views_once_they_are_padded():
+    image = PHOTO.views(2).random_horizontal_flip()
+    masks, boxes = load(pairs(9), (MASK.follow(image).crop(0, 0, 47, 61), padded(image)))
+    assert boxes.shape == (2, 9, 3, 4) and (boxes[:, 3] == -1).all()
+    flipped = masks[:, ::4, 0, 10, 10] != 7
+    assert np.array_equal(boxes[:, ::4, 0, 0], np.where(flipped, 21, 10)) and flipped.any()
+
+
+def padded(image):
+    return BOXES.follow(image).pad_to(axis=0, value=-1)
+
+
+def test_geometry_that_both_have_had_is_not_repeated_and_a_follower_can_lead():
+    small = PHOTO.random_crop(30)
+    image = small.random_crop(9)
+    mask = MASK.follow(image)
+    columns = [
+        image,
+        small.follow(image),
+        mask,
+        MASK.follow(small).follow(image),
+        MASK.follow(mask),
+    ]
+    image, again, mask, in_two_steps, second_hand = load(pairs(20), columns)
+    assert np.array_equal(image, again)
+    assert np.array_equal(mask, in_two_steps) and np.array_equal(mask, second_hand)
+
+
+def test_arrays_are_cut_alike():
+    clean = [np.arange(length * 2, dtype=np.float32).reshape(-1, 2) for length in (50, 3, 90, 70)]
+    data = fb.from_columns({"clean": clean, "noisy": [-each[:, :1] for each in clean]})
+    leader = fb.field("clean").views(2).fix_length(8, axis=0)
+    clean, noisy = load(data, (leader.pad_to(), fb.field("noisy").follow(leader).pad_to()))
+    assert np.array_equal(clean[..., :1], -noisy) and (clean[0] != clean[1]).any()
+
+
+def test_another_size_is_a_bad_record_that_names_both():
+    data = fb.from_columns(
+        {
+            "image": [encoded(picture(61, 47))],
+            "mask": [encoded(picture(60, 47, mode="L"))],
+            "a": [np.zeros(9)],
+            "b": [np.zeros(8)],
+        }
+    )
+    for leader in (PHOTO, PHOTO.resize((8, 8))):
+        with pytest.raises(fb.DataError, match=r"\(follow\): record 0: .*60x47.*61x47"):
+            load(data, MASK.follow(leader))
+    with pytest.raises(fb.DataError, match=r"8 long.* 9"):
+        load(data, fb.field("b").follow(fb.field("a").fix_length(4)))
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [
+        (fb.field("mask").follow(PHOTO), "decode_image"),
+        (MASK.to_float().follow(PHOTO), "before to_float"),
+        (fb.field("_index").follow(PHOTO), "gets int64"),
+        (MASK.follow("image"), "not bytes"),
+        (MASK.views(2).follow(PHOTO.views(3)), "2 views with 3"),
+        (BOXES.follow(PHOTO.views(2)), "need one shape"),
+    ],
+)
+def test_what_cannot_follow_is_refused(column, words):
+    with pytest.raises(fb.SpecError, match=words):
+        fb.Loader(pairs(4), column)
