@@ -4,6 +4,8 @@
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
 mod batch;
+/// cbindgen:ignore
+mod combine;
 mod dataset;
 mod declared;
 /// cbindgen:ignore

@@ -16,6 +16,7 @@ mod request;
 mod selection;
 mod shard_table;
 mod sharding;
+mod split;
 mod webdataset;
 
 pub use columns::Columns;

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::split::Part;
 use crate::types::{Error, Result, json, keyed};
+
+/// After this many selections that take no memory, each of the last, the records are listed.
+const LONGEST_CHAIN: usize = 16;
 
 /// The record at each place.
 #[derive(Clone, Debug)]
@@ -17,6 +21,10 @@ pub(crate) enum Selection {
         len: u64,
     },
     Listed(Arc<Vec<u64>>),
+    /// A part of a split, which takes no memory.
+    Part(Part),
+    /// The second one's places in the first. Neither is listed.
+    Chained(Arc<[Self; 2]>),
 }
 
 /// A stepped selection in a spec, read as Python's `range`.
@@ -45,6 +53,19 @@ impl Selection {
     }
 
     pub fn from_json(value: &Value) -> Result<Self> {
+        if let Some([first @ Value::Object(_), later @ ..]) = value.as_array().map(Vec::as_slice) {
+            if later.len() >= LONGEST_CHAIN {
+                return Err(Error::spec(format!(
+                    "there are over {LONGEST_CHAIN} selections in a row"
+                )));
+            }
+            let chain =
+                |outer, inner| Ok(Self::Chained(Arc::new([outer, Self::from_json(inner)?])));
+            return later.iter().try_fold(Self::from_json(first)?, chain);
+        }
+        if value.get("split").is_some() {
+            return Ok(Self::Part(json::typed("key", value)?));
+        }
         if value.is_array() {
             return Ok(Self::Listed(Arc::new(json::typed("index", value)?)));
         }
@@ -60,6 +81,8 @@ impl Selection {
                 json!({"start": start, "stop": stop, "step": step})
             }
             Self::Listed(ref records) => json!(**records),
+            Self::Part(part) => json!(part),
+            Self::Chained(_) => self.links().into_iter().map(Self::to_json).collect(),
         }
     }
 
@@ -67,6 +90,8 @@ impl Selection {
         match self {
             Self::Stepped { len, .. } => *len,
             Self::Listed(records) => records.len() as u64,
+            Self::Part(part) => part.len(),
+            Self::Chained(chain) => chain[1].len(),
         }
     }
 
@@ -81,14 +106,39 @@ impl Selection {
                 start.wrapping_add(place.wrapping_mul(*step as u64))
             }
             Self::Listed(records) => records[place as usize],
+            _ => self.computed(place),
+        }
+    }
+
+    #[inline(never)]
+    fn computed(&self, place: u64) -> u64 {
+        match self {
+            Self::Part(part) => part.record(place),
+            Self::Chained(chain) => chain[0].record(chain[1].record(place)),
+            _ => self.record(place),
+        }
+    }
+
+    /// The selections that were made one after another to give this one.
+    fn links(&self) -> Vec<&Self> {
+        match self {
+            Self::Chained(chain) => chain.iter().flat_map(Self::links).collect(),
+            _ => vec![self],
         }
     }
 
     /// The records at some of this selection's `places`.
     pub fn narrowed(&self, places: Self) -> Result<Self> {
+        let places = match places {
+            Self::Chained(chain) => {
+                return self.narrowed(chain[0].clone())?.narrowed(chain[1].clone());
+            }
+            Self::Part(part) => Self::Part(part.of(self.len())?),
+            _ => places,
+        };
         let outside = |place: &u64| *place >= self.len();
         let stray = match &places {
-            Self::Stepped { len: 0, .. } => None,
+            Self::Stepped { len: 0, .. } | Self::Part(_) | Self::Chained(_) => None,
             Self::Stepped { len, .. } => {
                 [0, len - 1].map(|end| places.record(end)).into_iter().find(outside)
             }
@@ -110,6 +160,12 @@ impl Selection {
                     .for_each(|place| *place = self.record(*place));
                 Self::Listed(places)
             }
+            (_, places) if places.len() == 0 => Self::all(0),
+            (Self::Stepped { .. } | Self::Chained(_), places)
+                if self.links().len() < LONGEST_CHAIN =>
+            {
+                Self::Chained(Arc::new([self.clone(), places]))
+            }
             (_, places) => {
                 let records = (0..places.len()).map(|index| self.record(places.record(index)));
                 Self::Listed(Arc::new(records.collect()))
@@ -117,7 +173,7 @@ impl Selection {
         })
     }
 
-    /// The same for the same records, however they were selected.
+    /// The same for the same records, whether they were listed or stepped through.
     pub fn fingerprint(&self) -> u64 {
         let len = self.len();
         let [first, second] = [0, 1].map(|place| if place < len { self.record(place) } else { 0 });
@@ -130,6 +186,8 @@ impl Selection {
             {
                 keyed(outline, xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(records)))
             }
+            Self::Part(part) => keyed(outline, part.fingerprint()),
+            Self::Chained(chain) => chain.iter().map(Self::fingerprint).fold(outline, keyed),
             _ => outline,
         }
     }

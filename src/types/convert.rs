@@ -1,7 +1,7 @@
 //! Numbers from one dtype to another.
 //!
-//! Values that fit come out as from NumPy's `astype`. The 16-bit floats are reached through
-//! float32, as in torch. A value that a whole-number dtype cannot hold is an error.
+//! Values that fit come out as from NumPy's `astype`. The 16-bit floats are rounded to the
+//! nearest, and ties to even, as in torch. A value that a whole-number dtype cannot hold is an error.
 
 use std::fmt::Display;
 
@@ -90,20 +90,33 @@ pub(super) fn narrow<W: Wide>(from: &[W], dtype: DType, to: &mut [u8]) -> Result
         DType::U16 | DType::I16 => each(from, to, |number| number.bits() as u16),
         DType::U32 | DType::I32 => each(from, to, |number| number.bits() as u32),
         DType::U64 | DType::I64 => each(from, to, W::bits),
-        DType::BF16 => each(from, to, |number| bf16::from_f32(number.single())),
+        DType::BF16 => each(from, to, |number| bf16::from_f32(to_be_halved(number))),
         DType::F32 => each(from, to, W::single),
         DType::F64 => each(from, to, W::double),
         DType::F16 => {
             let singles = &mut [0f32; RUN][..from.len()];
-            each(from, cast_slice_mut(singles), W::single);
+            each(from, cast_slice_mut(singles), to_be_halved);
             cast_slice_mut::<_, f16>(to).convert_from_f32_slice(cast_slice(singles));
         }
     }
     Ok(())
 }
 
+/// A float32 that rounds to the same 16-bit float as `number` does. One that is not exact is made
+/// odd, so that it is never taken for a tie.
+fn to_be_halved<W: Wide>(number: W) -> f32 {
+    let (single, double) = (number.single(), number.double());
+    if !W::IS_DOUBLE || !single.is_finite() || f64::from(single) == double {
+        return single;
+    }
+    let towards_zero = single.to_bits() - u32::from(f64::from(single).abs() > double.abs());
+    f32::from_bits(towards_zero | 1)
+}
+
 /// A type that others are widened to.
 pub(super) trait Wide: Pod + PartialEq + Display {
+    const IS_DOUBLE: bool;
+
     /// A test of whether a number's whole part is from `least` to `most`.
     fn between(least: i128, most: i128) -> impl Fn(Self) -> bool;
     /// The whole part, in two's complement.
@@ -113,8 +126,10 @@ pub(super) trait Wide: Pod + PartialEq + Display {
 }
 
 macro_rules! wide {
-    ($($type:ty),*: $between:expr, $bits:expr) => {$(
+    ($($type:ty),*: $is_double:expr, $between:expr, $bits:expr) => {$(
         impl Wide for $type {
+            const IS_DOUBLE: bool = $is_double;
+
             fn between(least: i128, most: i128) -> impl Fn(Self) -> bool {
                 $between(least, most)
             }
@@ -135,6 +150,7 @@ macro_rules! wide {
 }
 
 wide!(i32, i64, u64, i128:
+    false,
     |least: i128, most: i128| {
         let range = least.try_into().unwrap_or(Self::MIN)..=most.try_into().unwrap_or(Self::MAX);
         move |number| range.contains(&number)
@@ -143,6 +159,7 @@ wide!(i32, i64, u64, i128:
 );
 
 wide!(f32, f64:
+    size_of::<Self>() == 8,
     |least: i128, most: i128| {
         // Both are 0 or a power of two, and so exact.
         let (least, beyond) = (least as Self, (most + 1) as Self);

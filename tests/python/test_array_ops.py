@@ -21,8 +21,7 @@ def test_values_that_fit_are_cast_as_numpy_casts_them(source):
     rows = np.random.default_rng(0).uniform(-0.9, 127.9, (2, 700)).astype(source)
     got = load(fb.from_columns({"x": rows}), tuple(X.cast(dtype) for dtype in DTYPES))
     for column, dtype in zip(got, DTYPES, strict=True):
-        through = np.float32 if dtype == np.float16 else dtype
-        np.testing.assert_array_equal(column, rows.astype(through).astype(dtype), strict=True)
+        np.testing.assert_array_equal(column, rows.astype(dtype), strict=True)
 
 
 @pytest.mark.parametrize("dtype", WHOLE, ids=str)
@@ -42,7 +41,7 @@ def test_sixteen_bit_floats_round_as_torch_does(source):
     bits = np.random.default_rng(0).integers(0, 2**32, 20_000, np.uint32)
     ties = np.concatenate([bits & 0xFFFF0000 | 0x8000, bits & 0xFFFFE000 | 0x1000, bits])
     floats = torch.from_numpy(ties.view(np.float32)).double()
-    rows = torch.stack([floats, floats * (1 + 2**-40)]).to(source)
+    rows = torch.stack([floats, floats * (1 + 2**-40), floats * (1 - 2**-40)]).to(source)
     dtypes = torch.float16, torch.bfloat16, torch.float32
     got = load(fb.from_columns({"x": rows}), tuple(map(X.cast, dtypes)), tensors="torch")
     for column, dtype in zip(got, dtypes, strict=True):

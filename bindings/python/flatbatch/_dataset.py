@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import ctypes
+import numbers
 import operator
 import os
 import warnings
@@ -12,10 +13,11 @@ from ctypes import byref
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native, _record
 from ._columns import Ragged, Strings
-from ._errors import SpecError
+from ._errors import SpecError, checks_arguments
 from ._json import encode, plain
 from ._packing import pack
 
@@ -127,7 +129,49 @@ class Dataset:
         places[(places < 0) & (places >= -len(self))] += len(self)
         return self._selected(_native.dataset_select, places.ctypes.data, len(places))
 
-    def _selected(self, select: Callable[..., int], *arguments: int) -> Dataset:
+    @checks_arguments
+    def split(
+        self, fraction: float, seed: int = 0, stratify: Any = None
+    ) -> tuple[Dataset, Dataset]:
+        """Two datasets: ``fraction`` of the records, drawn at random, and the rest.
+
+        Each keeps this one's order. A seed gives the same parts in every version.
+
+        Args:
+            fraction: The first part's share, from 0 to 1.
+            seed: The key of the draw.
+            stratify: A field's name, or a label for each record. Each label's records are then
+                divided in that proportion.
+        """
+        if not isinstance(fraction, numbers.Real):
+            raise SpecError(f"a split's fraction is one number from 0 to 1, not {fraction!r:.60}.")
+        if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**64:
+            raise SpecError(f"a split's seed is a whole number, 0 or more, not {seed!r:.60}.")
+        classes = None if stratify is None else self._classes_of(stratify)
+        labels = (None, 0) if classes is None else (classes.ctypes.data, len(classes))
+        arguments = float(fraction), int(seed), *labels
+        first, rest = (self._selected(_native.split, *arguments, part) for part in (0, 1))
+        return first, rest
+
+    def _classes_of(self, labels: Any) -> NDArray[np.int64]:
+        """A number for each record, which is the same where their labels are."""
+        from ._expr import Expr
+
+        labels = self.column(labels) if isinstance(labels, (str, Expr)) else labels
+        if hasattr(labels, "__array__") and np.ndim(labels) == 1:
+            labels = np.asarray(labels)
+            if labels.dtype.kind != "O":
+                return np.unique(labels, return_inverse=True)[1].astype(np.int64)
+        known: dict[Any, int] = {}
+        try:
+            labels = labels.tolist() if hasattr(labels, "tolist") else labels
+            return np.fromiter((known.setdefault(each, len(known)) for each in labels), np.int64)
+        except TypeError:
+            raise SpecError(
+                "stratify takes a field's name, or one number or string for each record."
+            ) from None
+
+    def _selected(self, select: Callable[..., int], *arguments: Any) -> Dataset:
         selected = Dataset(select, self._handle, *arguments)
         selected._opened_in, selected._literal = self._opened_in, self._literal
         return selected

@@ -155,6 +155,9 @@ dataset_from_columns = _fallible(_waiting, "dataset_from_columns", _p, c_size_t,
 dataset_select = _fallible(_waiting, "dataset_select", _p, _p, c_size_t, _p)
 dataset_select_range = _fallible(_waiting, "dataset_select_range", _p, *[c_int64] * 3, _p)
 record = _fallible(_waiting, "python_record", _p, c_uint64, _p)
+split = _fallible(
+    _waiting, "python_split", _p, ctypes.c_double, c_uint64, _p, c_size_t, c_int32, _p
+)
 dataset_describe = _telling("dataset_describe")
 dataset_source = _telling("dataset_source")
 loader_new_with = _fallible(_waiting, "loader_new_with", c_char_p, _p, _p)
