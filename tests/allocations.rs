@@ -8,7 +8,7 @@ mod photos;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use flatbatch::ops::{CenterCrop, DecodeImage, Resize};
+use flatbatch::ops::{BlockMask, CenterCrop, DecodeImage, Get, PadTo, Resize};
 use flatbatch::{
     Array, Builder, Columns, Dataset, Error, Loader, Op, Sample, Value, ValueType, field,
 };
@@ -73,6 +73,11 @@ fn a_warm_loader_makes_no_heap_allocation() {
     let records = ["name", "x", "y", "_index"].into_iter().fold(records, |b, n| b.column(n, n));
     assert_eq!(allocations_once_warm(records.clone().batch_size(256), 20), 0);
     assert_eq!(allocations_once_warm(records.clone().batch_size(1), 1), 0);
+    let padded = flatbatch::stack(["x", "x"]).then(PadTo::new().length(20));
+    let masks = flatbatch::block_mask(BlockMask::new(4)).then(Get::new("indices"));
+    let shaped = records.clone().column("padded", padded).column("masks", masks);
+    let shaped = shaped.column("longest", field("y").then(PadTo::new()));
+    assert_eq!(allocations_once_warm(shaped.batch_size(256), 4), 0);
     let control = records.column("planted", field("_index").then(Allocates)).batch_size(256);
     assert!(allocations_once_warm(control, 1) >= 4000);
 

@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use super::check::Checker;
 use super::{Action, Plan, Step};
-use crate::ops::{Boxes, FixLength};
+use crate::ops::{Boxes, FixLength, RandAugment, TrivialAugmentWide};
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Dataset, Op, Sample, Value};
-
-/// Ops that choose between colour and geometry as they go.
-const UNREPEATABLE: [&str; 2] = ["rand_augment", "trivial_augment_wide"];
 
 impl Checker<'_> {
     /// The step that gives the value of `follower` with the geometry of `leader`.
@@ -71,7 +68,7 @@ impl Plan {
         let own: Vec<_> = self.chain(follower).collect();
         for step in self.chain(leader).filter(|step| !own.contains(step)) {
             if let Action::Apply { op, .. } = &self.steps[step].action
-                && UNREPEATABLE.contains(&op.name().as_str())
+                && is_unrepeatable(&**op)
             {
                 return Err(Error::spec(format!(
                     "it cannot repeat how {} moves pixels",
@@ -96,6 +93,11 @@ impl Plan {
         let with_input = |&step: &usize| (self.steps[step].action.inputs()[0], Some(step));
         Ok(moves.iter().rev().map(with_input).collect())
     }
+}
+
+/// Whether `op` chooses between colour and geometry as it goes.
+fn is_unrepeatable(op: &dyn Any) -> bool {
+    op.is::<RandAugment>() || op.is::<TrivialAugmentWide>()
 }
 
 fn cuts(op: &dyn Op) -> Option<&FixLength> {

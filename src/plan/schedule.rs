@@ -21,6 +21,12 @@ impl Plan {
         let mut computed: Vec<_> = stored.flat_map(|column| column.steps.clone()).collect();
         let mut needed = vec![false; self.steps.len()];
         computed.iter().for_each(|&step| needed[step] = true);
+        for (at, step) in self.steps.iter().enumerate().rev() {
+            if needed[at] {
+                step.action.inputs().iter().for_each(|&input| needed[input] = true);
+                computed.extend(if step.action.is_lazy() { &[] } else { step.action.inputs() });
+            }
+        }
 
         // `unread` holds where only lazy ops have had the picture.
         let (mut rounds, mut unread) = (Vec::<usize>::new(), Vec::<bool>::new());
@@ -29,8 +35,6 @@ impl Plan {
             let after = inputs.iter().map(|&input| rounds[input]).max().unwrap_or(0);
             rounds.push(after + usize::from(!lazy));
             unread.push(lazy && inputs.first().is_none_or(|&from| unread[from] || !is_image(from)));
-            inputs.iter().for_each(|&input| needed[input] = true);
-            computed.extend(if lazy { &[] } else { inputs });
         }
         let announced = computed.into_iter().filter(|&step| is_image(step) && unread[step]);
         let steps = (0..self.steps.len()).filter(|&step| needed[step]);

@@ -89,6 +89,12 @@ def test_following_changes_none_of_the_leaders_bytes_and_survives_json():
     assert torch.equal(first[1], second[1])
 
 
+def test_colour_is_not_repeated_and_does_not_disturb_the_draws():
+    image = PHOTO.random_solarize(0, p=1).random_crop(20).random_grayscale(0).random_vertical_flip()
+    image, plain = load(pairs(12), (image, fb.field("image").decode_image().follow(image)))
+    assert np.array_equal(plain, 255 - image)
+
+
 def test_a_box_stays_on_its_object_and_its_row_is_kept():
     image = PHOTO.random_resized_crop(90).random_horizontal_flip().random_vertical_flip()
     image = image.random_crop(60, padding=9)
@@ -162,6 +168,7 @@ def test_another_size_is_a_bad_record_that_names_both():
         (fb.field("mask").follow(PHOTO), "decode_image"),
         (MASK.to_float().follow(PHOTO), "before to_float"),
         (fb.field("_index").follow(PHOTO), "gets int64"),
+        (MASK.follow(PHOTO.rand_augment()), "how rand_augment moves pixels"),
         (MASK.follow("image"), "not bytes"),
         (MASK.views(2).follow(PHOTO.views(3)), "2 views with 3"),
         (BOXES.follow(PHOTO.views(2)), "need one shape"),

@@ -184,6 +184,25 @@ def test_normalizing_on_the_device_moves_a_quarter_of_the_bytes(gpu, data, chann
     assert set(gpu.sent) == {IMAGES.nbytes}
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_views_and_leaders_are_normalized_on_the_device(gpu, data, channels_last):
+    image = fb.field("image")
+    leader = image.random_crop(64).normalize(MEAN, STD)
+    columns = (
+        image.views(2).random_crop(64).normalize(MEAN, STD),
+        fb.stack([leader, image.random_crop(64).normalize(MEAN, STD)]),
+        leader,
+        leader,
+        image.follow(leader),
+    )
+    gpu.work.wait_event = lambda event: gpu.copies.run(event.place)
+    options = {"batch_size": 40, "channels_last": channels_last}
+    [wanted] = fb.Loader(data, columns, **options)
+    [batch] = fb.Loader(data, columns, normalize_on="device", device="cuda", **options)
+    torch.testing.assert_close(batch, wanted, rtol=0, atol=1e-6, check_stride=True)
+    assert set(gpu.sent) == {40 * 3 * 64 * 64, 2 * 40 * 3 * 64 * 64}
+
+
 def test_floats_that_the_device_cannot_make_are_made_on_the_host(gpu):
     deep = encoded(Image.fromarray(np.full((4, 4), 40000, np.uint16)))
     data, image = fb.from_columns({"image": [deep]}), fb.field("image")
@@ -191,7 +210,8 @@ def test_floats_that_the_device_cannot_make_are_made_on_the_host(gpu):
     columns = (
         image.decode_image("raw").center_crop(2).to_float(),
         shared.normalize(0.5, 0.5),
-        shared,
+        shared.random_vertical_flip(),
+        fb.stack([shared, shared.normalize(0.5, 0.5)]),
     )
     [wanted] = fb.Loader(data, columns)
     [batch] = fb.Loader(data, columns, normalize_on="device", device="cuda")

@@ -60,12 +60,43 @@ def _without_floats(spec: Spec, columns: Collection[int]) -> tuple[Spec, dict[in
     taken: dict[int, Spec] = {}
     spec = copy.deepcopy(spec)
     for index, entry in enumerate(_entries(spec["columns"])):
-        ops = entry.get("ops", []) if isinstance(entry, dict) and index in columns else []
-        while ops and ops[-1]["op"] in ("normalize", "to_float"):
-            taken.setdefault(index, ops.pop())
-        if index in taken:
-            ops.append(AS_IMAGE)
+        op = _take_floats(entry, spec.get("values", {})) if index in columns else None
+        if op:
+            taken[index] = op
+            entry.setdefault("ops", []).append(AS_IMAGE)
     return spec, taken
+
+
+def _take_floats(entry: Any, values: Spec) -> Spec | None:
+    """Takes away the float ops that end ``entry``, and gives the last of them."""
+    if not isinstance(entry, dict):
+        return None
+    if entry.get("ops"):
+        return next(reversed(_pop_floats(entry)), None)
+    if "stack" in entry:
+        members, tried = copy.deepcopy((entry["stack"], values))
+        ops = [_take_floats(member, tried) for member in members]
+        if not all(op == ops[0] for op in ops):
+            return None
+        entry["stack"] = members
+        values.update(tried)
+        return ops[0]
+    # A value keeps its floats for its other uses, such as being followed, and is split in two.
+    shared = values.get(entry.get("value", ""))
+    floats = _pop_floats(shared) if isinstance(shared, dict) else []
+    if not floats:
+        return None
+    levels = f"{entry['value']} as levels {len(values)}"
+    values[entry["value"]], values[levels] = {"value": levels, "ops": floats}, shared
+    entry["value"] = levels
+    return floats[-1]
+
+
+def _pop_floats(entry: Spec) -> list[Spec]:
+    ops, floats = entry.get("ops", []), []
+    while ops and ops[-1]["op"] in ("normalize", "to_float"):
+        floats.append(ops.pop())
+    return floats[::-1]
 
 
 def _entries(group: Any) -> Iterator[Any]:
