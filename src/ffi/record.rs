@@ -7,8 +7,9 @@ use serde_json::json;
 use super::dataset::flatbatch_dataset;
 use super::guard::{boxed, given, guard, output, release};
 use super::status::flatbatch_error;
-use crate::types::{DType, Error, Result, ValueType};
-use crate::{Dataset, Scratch, Value};
+use crate::sys::Simd;
+use crate::types::{DType, Error, Result, Stopwatch, ValueType};
+use crate::{Dataset, Sample, Scratch, Value};
 
 /// A record's values, back to back. Python reads the first two fields.
 #[repr(C)]
@@ -78,6 +79,11 @@ fn pack<'a>(
                 // NumPy lacks it.
                 array = array.cast(DType::F32, scratch)?;
             }
+            (array.dtype().to_string(), array.shape(), array.bytes())
+        }
+        (Value::Image(image), _) => {
+            let stopwatch = &*scratch.put(Stopwatch::default())?;
+            let array = image.to_array(&Sample::new(scratch, stopwatch, Simd::chosen()))?;
             (array.dtype().to_string(), array.shape(), array.bytes())
         }
         (Value::Text(text), _) => ("text".to_owned(), &[][..], text.as_bytes()),

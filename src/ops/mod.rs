@@ -30,7 +30,7 @@ pub(crate) mod value;
 pub use array::*;
 pub use audio::*;
 pub use constant::Constant;
-pub(crate) use image::pixels::lazy;
+pub(crate) use image::pixels::{self, lazy};
 pub use image::*;
 pub use masks::*;
 #[cfg(doc)]

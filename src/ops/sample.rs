@@ -25,6 +25,23 @@ pub struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
+    /// A sample of no record yet, before any op.
+    #[inline]
+    pub(crate) fn new(scratch: &'a Scratch, stopwatch: &'a Stopwatch, simd: Simd) -> Self {
+        let (rng, input_type) = (Rng::new(0), &ValueType::Bytes);
+        Self {
+            scratch,
+            stopwatch,
+            simd,
+            rng,
+            record: 0,
+            root: None,
+            input_type,
+            step: 0,
+            checkpoints: None,
+        }
+    }
+
     /// Working space, which lasts until the sample has been stored.
     pub fn scratch(&self) -> &'a Scratch {
         self.scratch

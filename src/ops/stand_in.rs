@@ -69,7 +69,8 @@ impl StandIn {
             Ready::Text(text) => Value::Text(text),
             Ready::Bytes(bytes) => Value::Bytes(bytes),
             Ready::Image(uniform) => {
-                uniform.image(shape_of(value, sample)?, sample.scratch)?.into()
+                let layered = sample.input_type.as_image()?.layered;
+                uniform.image(shape_of(value, sample)?, layered, sample.scratch)?.into()
             }
             Ready::Numbers { dtype, shape, words } => {
                 let size = shape.iter().product::<usize>() * dtype.size();

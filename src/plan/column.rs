@@ -47,8 +47,8 @@ impl Checker<'_> {
         let types: Vec<_> = views.steps.iter().map(|&step| &plan.steps[step].value_type).collect();
         let mut value_type =
             shared_type(&types).map_err(|e| e.at(format_args!("column {name:?}")))?;
-        let channels_last =
-            plan.channels_last && types.iter().all(|each| matches!(each, ValueType::Image(_)));
+        let channels_last = plan.channels_last
+            && types.iter().all(|each| matches!(each, ValueType::Image(image) if !image.layered));
         let mut form = Form { views: views.count(), channels_last, ..Form::default() };
 
         let first = &plan.steps[views.steps[0]];

@@ -138,20 +138,9 @@ impl Plan {
         scratch: &'a Scratch,
         stopwatch: &'a Stopwatch,
     ) -> Sample<'a> {
-        let (record, rng) = (self.data.record(ticket.place), Rng::new(0));
-        let (simd, input_type) = (self.simd, &ValueType::Bytes);
+        let record = self.data.record(ticket.place);
         let root = self.data.source().root_of(record);
-        Sample {
-            scratch,
-            stopwatch,
-            simd,
-            rng,
-            record,
-            root,
-            input_type,
-            step: 0,
-            checkpoints: None,
-        }
+        Sample { record, root, ..Sample::new(scratch, stopwatch, self.simd) }
     }
 
     fn compute<'a>(

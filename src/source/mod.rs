@@ -1,6 +1,7 @@
 //! Datasets, read where they lie. Each format is one [`Source`].
 
 mod braces;
+mod coco;
 mod columns;
 mod dataset;
 mod detect;
@@ -17,6 +18,8 @@ mod selection;
 mod shard_table;
 mod sharding;
 mod split;
+mod table;
+mod text;
 mod webdataset;
 
 pub use columns::Columns;

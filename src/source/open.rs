@@ -10,15 +10,20 @@ use xxhash_rust::xxh3::Xxh3;
 use super::dataset::Opened;
 use super::detect::detect;
 use super::request::{self, Request, expand_home};
-use super::{Dataset, Selection, folder, mds, webdataset};
+use super::{Dataset, Selection, coco, folder, mds, table, webdataset};
 use crate::storage::{Cache, Remotes};
 use crate::types::{ByteSize, Error, Result, json, unknown};
 
 type Open = fn(&Request) -> Result<Opened>;
 
 /// Each format, by name.
-const FORMATS: &[(&str, Open)] =
-    &[("folder", folder::open), ("webdataset", webdataset::open), ("mds", mds::open)];
+const FORMATS: &[(&str, Open)] = &[
+    ("folder", folder::open),
+    ("webdataset", webdataset::open),
+    ("mds", mds::open),
+    ("table", table::open),
+    ("coco", coco::open),
+];
 
 const RETRIES: u32 = 8;
 
@@ -94,6 +99,26 @@ impl OpenOptions {
     /// Members of tars besides those that are seen when they are opened.
     pub fn fields(self, names: &[&str]) -> Self {
         self.with("fields", json!(names))
+    }
+
+    /// The folder that a COCO file's images lie in.
+    pub fn images(self, folder: impl AsRef<Path>) -> Self {
+        self.with("images", json!(folder.as_ref().to_string_lossy()))
+    }
+
+    /// Any other option of the format, such as a table's `dtypes`, by its name in a spec.
+    ///
+    /// ```no_run
+    /// let dtypes = std::collections::BTreeMap::from([("age", "uint8")]);
+    /// let options = flatbatch::OpenOptions::new().option("dtypes", dtypes).option("delimiter", ';');
+    /// let data = options.open("people.csv")?;
+    /// # Ok::<(), flatbatch::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If JSON cannot hold `value`.
+    pub fn option(self, name: &str, value: impl serde::Serialize) -> Self {
+        self.with(name, json!(value))
     }
 
     fn with(mut self, name: &str, value: Value) -> Self {

@@ -1,16 +1,59 @@
 //! A dataset's files on a local or mounted disk.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
 use crate::sys::{ReadBuffer, Scratch, open_for_reading};
-use crate::types::{Error, Result};
+use crate::types::{Error, ErrorKind, Result};
 
 /// How long to wait before each further try.
 const RETRIES: [Duration; 3] =
     [Duration::from_millis(10), Duration::from_millis(100), Duration::from_millis(1000)];
+
+/// The path of the file called `name` and then `suffix`, from `root` unless it is absolute.
+pub(crate) fn path_below<'a>(
+    root: &Path,
+    name: &[u8],
+    suffix: &str,
+    scratch: &'a Scratch,
+) -> Result<&'a CStr> {
+    let root = if name.starts_with(b"/") { b"" } else { root.as_os_str().as_bytes() };
+    let slash: &[u8] = if root.is_empty() || root.ends_with(b"/") { b"" } else { b"/" };
+    let pieces = [root, slash, name, suffix.as_bytes(), b"\0"];
+    let path = scratch.zeroed::<u8>(pieces.iter().map(|piece| piece.len()).sum())?;
+    path.iter_mut().zip(pieces.into_iter().flatten()).for_each(|(to, &from)| *to = from);
+    CStr::from_bytes_with_nul(path)
+        .map_err(|_| Error::data("the file's name has a NUL character in it"))
+}
+
+/// Reads the file that a record names. A name that leads to no file is the record's fault, and not
+/// that of the disk.
+pub(crate) fn read_named<'a>(
+    root: &Path,
+    name: &[u8],
+    suffix: &str,
+    scratch: &'a Scratch,
+) -> Result<&'a [u8]> {
+    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    let path = path_below(root, name, suffix, scratch)?;
+    read_whole(path, scratch).map_err(|error| {
+        let path = Path::new(OsStr::from_bytes(path.to_bytes()));
+        let shown = format!("{:.300}", path.to_string_lossy());
+        let cause = match path.metadata() {
+            _ if error.kind() != ErrorKind::Io => return error.at(shown),
+            Ok(found) if found.is_dir() => "is a folder",
+            Err(why) if matches!(why.kind(), NotFound | NotADirectory | InvalidFilename) => {
+                "does not exist"
+            }
+            _ => return error.at(shown),
+        };
+        Error::data(format!("the file {shown} {cause}"))
+    })
+}
 
 /// Reads a whole file into `scratch`. It is not mapped: mapped data counts as resident memory,
 /// and a file that is cut short under a mapping kills the process.

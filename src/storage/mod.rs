@@ -18,7 +18,7 @@ pub use cache::Cache;
 pub use checkpoints::CheckpointStore;
 pub(crate) use compression::{Codec, unpacked};
 pub(crate) use index_file::{IndexFile, IndexWriter};
-pub(crate) use local::read_whole;
+pub(crate) use local::{path_below, read_named, read_whole};
 pub(crate) use location::{Location, Stat, is_litter};
 pub(crate) use progress::Progress;
 pub(crate) use remote::Remotes;

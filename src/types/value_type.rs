@@ -43,6 +43,8 @@ pub struct ImageType {
     pub(crate) normalized: bool,
     /// It holds stored values, such as ids, and not colours.
     pub(crate) raw: bool,
+    /// Each channel is an object's mask. They stay planes, in a batch and in an array.
+    pub(crate) layered: bool,
 }
 
 impl ValueType {
@@ -66,7 +68,14 @@ impl ValueType {
         let from_array = |height: Option<usize>, width: Option<usize>, channels| {
             let side = |extent: Option<usize>| u32::try_from(extent?).ok();
             let size = side(height).zip(side(width));
-            Ok(ImageType { channels, size, dtype: DType::U8, normalized: false, raw: false })
+            Ok(ImageType {
+                channels,
+                size,
+                dtype: DType::U8,
+                normalized: false,
+                raw: false,
+                layered: false,
+            })
         };
         let remedy = match self {
             Self::Image(image) => return Ok(*image),
@@ -107,7 +116,9 @@ impl ImageType {
     /// The type of the array that [`Image::to_array`](crate::Image::to_array) gives: `[H, W, C]`.
     pub fn to_array(self) -> ValueType {
         let (height, width) = self.size.map(|(h, w)| (h as usize, w as usize)).unzip();
-        ValueType::Array { dtype: self.dtype, shape: vec![height, width, self.channels] }
+        let mut shape = vec![height, width, self.channels];
+        shape.rotate_right(self.layered.into());
+        ValueType::Array { dtype: self.dtype, shape }
     }
 }
 

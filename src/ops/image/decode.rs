@@ -82,7 +82,14 @@ impl Op for DecodeImage {
         })?;
         let channels = self.mode.channels().or(self.raw_channels);
         let raw = self.mode == Mode::Raw;
-        Ok(ValueType::Image(ImageType { channels, size: None, dtype, normalized: false, raw }))
+        Ok(ValueType::Image(ImageType {
+            channels,
+            size: None,
+            dtype,
+            normalized: false,
+            raw,
+            layered: false,
+        }))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {

@@ -114,6 +114,11 @@ impl Default for InstanceMasks {
 impl Op for InstanceMasks {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let image = input.as_image()?;
+        if image.layered {
+            return Err(
+                Error::spec("its input has a mask for each object already").remedy("Leave it out.")
+            );
+        }
         if image.dtype.is_float() {
             return Err(Error::spec(format!("it takes whole-number ids, but gets {input}"))
                 .remedy("Leave out to_float() and normalize()."));

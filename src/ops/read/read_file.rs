@@ -1,15 +1,13 @@
 //! `read_file`.
 
-use std::ffi::CStr;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use crate::ops::op::Examples;
-use crate::storage::read_whole;
+use crate::storage::read_named;
 use crate::types::{DType, Error, ErrorKind, Result, Stage, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -83,15 +81,14 @@ impl Op for ReadFile {
         if name.is_empty() {
             return Ok(Value::Missing("the file's name is empty"));
         }
-        let root = self.root.as_deref().or(sample.root).filter(|_| !name.starts_with(b"/"));
-        let root = root.map_or(&[][..], |root| root.as_os_str().as_bytes());
-        let slash: &[u8] = if root.is_empty() || root.ends_with(b"/") { b"" } else { b"/" };
-        let pieces = [root, slash, name, self.suffix.as_bytes(), b"\0"];
-        let path = sample.scratch.zeroed::<u8>(pieces.iter().map(|piece| piece.len()).sum())?;
-        path.iter_mut().zip(pieces.into_iter().flatten()).for_each(|(to, &from)| *to = from);
-        let path = CStr::from_bytes_with_nul(path)
-            .map_err(|_| Error::data("the file's name has a NUL character in it"))?;
-        read_whole(path, sample.scratch).map(Value::Bytes).map_err(|error| explain(error, path))
+        let root = self.root.as_deref().or(sample.root).unwrap_or(Path::new(""));
+        let remedy = |error: Error| match error.kind() {
+            ErrorKind::Data => {
+                error.remedy("Check read_file(root=, suffix=), or pass on_error=\"skip\".")
+            }
+            _ => error,
+        };
+        read_named(root, name, &self.suffix, sample.scratch).map(Value::Bytes).map_err(remedy)
     }
 
     fn is_lazy(&self) -> bool {
@@ -101,22 +98,4 @@ impl Op for ReadFile {
     fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
         Ok(Some(Arc::new(Self { root: self.full_root()?, ..self.clone() })))
     }
-}
-
-/// A name that leads to no file is the record's fault, and not that of the disk.
-#[cold]
-fn explain(error: Error, path: &CStr) -> Error {
-    use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
-    let path = Path::new(std::ffi::OsStr::from_bytes(path.to_bytes()));
-    let shown = format!("{:.300}", path.to_string_lossy());
-    let cause = match path.metadata() {
-        _ if error.kind() != ErrorKind::Io => return error.at(shown),
-        Ok(found) if found.is_dir() => "is a folder",
-        Err(why) if matches!(why.kind(), NotFound | NotADirectory | InvalidFilename) => {
-            "does not exist"
-        }
-        _ => return error.at(shown),
-    };
-    Error::data(format!("the file {shown} {cause}"))
-        .remedy("Check read_file(root=, suffix=), or pass on_error=\"skip\".")
 }

@@ -1,46 +1,70 @@
-//! A folder of images, with a subfolder for each class or none.
+//! Folders of images or audio, with a subfolder for each class or none.
 
+mod media;
+mod metadata;
 mod walk;
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-pub(super) use walk::is_image as is_media;
 
+use self::media::Media;
+pub(super) use self::media::is_media;
+use self::metadata::Described;
 use super::dataset::Opened;
 use super::request::Request;
-use super::{Field, Source};
+use super::{Field, Source, table};
 use crate::Value;
-use crate::storage::{Cache, IndexFile, read_whole};
+use crate::storage::{IndexFile, path_below, read_whole};
 use crate::sys::Scratch;
-use crate::types::{Array, DType, Error, Result, ValueType};
+use crate::types::{Array, DType, Error, Result, ValueType, json};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// The sections of the index. Names are relative to the root, and each ends in a NUL.
 mod section {
-    pub const PATHS: usize = 0;
-    /// Where each record's path begins.
-    pub const PATH_STARTS: usize = 1;
-    pub const CLASSES: usize = 2;
-    /// The number of each class's first record.
-    pub const CLASS_STARTS: usize = 3;
     /// Every folder that was listed, and every broken link that might lead to one.
-    pub const FOLDERS: usize = 4;
+    pub const FOLDERS: usize = 0;
     /// The stamp of each of those, which changes when an entry comes or goes.
-    pub const STAMPS: usize = 5;
-    /// The fingerprint, and then the number of images that lie beside the class folders.
-    pub const SUMMARY: usize = 6;
-    pub const COUNT: usize = 7;
+    pub const STAMPS: usize = 1;
+    /// The names of the metadata files.
+    pub const METADATA: usize = 2;
+    pub const COUNT: usize = 3 + 2 * EACH;
+
+    // Images and audio each have these.
+    pub const PATHS: usize = 3;
+    /// Where each record's path begins.
+    pub const PATH_STARTS: usize = 4;
+    pub const CLASSES: usize = 5;
+    /// The first record and the label of each run of records in one class.
+    pub const RUNS: usize = 6;
+    /// The fingerprint, the files that are left out for lying beside class folders, and whether
+    /// only some records have a class.
+    pub const SUMMARY: usize = 7;
+    const EACH: usize = 5;
+
+    pub(super) fn of(media: super::Media, section: usize) -> usize {
+        section + EACH * media as usize
+    }
 }
 
 type Index = IndexFile<{ section::COUNT }>;
 
-pub(super) struct Folder {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    #[serde(default)]
+    allow_empty: bool,
+    media: Option<Media>,
+    metadata: Option<bool>,
+}
+
+struct Folder {
     root: PathBuf,
     index: Index,
+    media: Media,
 }
 
 fn names(section: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -52,128 +76,180 @@ fn watched(index: &Index) -> impl Iterator<Item = (&OsStr, u64)> {
     names.zip(index.words(section::STAMPS).iter().copied())
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Options {
-    #[serde(default)]
-    allow_empty: bool,
+pub(super) fn open(request: &Request) -> Result<Opened> {
+    let (of_table, own): (serde_json::Map<_, _>, _) = request
+        .options
+        .clone()
+        .into_iter()
+        .partition(|(name, _)| table::Options::NAMES.contains(&name.as_str()));
+    let options: Options = json::typed("option", &own.into())?;
+    let root = common_folder(request)?;
+    let fresh =
+        |index: &Index| watched(index).all(|(name, stamp)| walk::stamp(&root.join(name)) == stamp);
+    let index = Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
+        walk::walk(&root, &request.places, index)
+    })?;
+    let mut folder = Folder { root, index, media: Media::Image };
+    let has_more_audio = folder.count(Media::Audio) > folder.count(Media::Image);
+    folder.media =
+        options.media.unwrap_or(if has_more_audio { Media::Audio } else { Media::Image });
+
+    let (root, metadata) = (folder.root.display(), folder.index.bytes(section::METADATA));
+    if options.metadata.unwrap_or(!metadata.is_empty()) {
+        if metadata.is_empty() {
+            return Err(Error::data(format!("{root} has no metadata.csv or metadata.jsonl")));
+        }
+        let of_table = json::typed("option", &of_table.into())?;
+        let described =
+            Described::open(request, &folder.root, names(metadata), options.media, &of_table)?;
+        let mut warnings = described.table.warnings().to_vec();
+        if let unlisted @ 1.. = folder.records().saturating_sub(described.named_files()) {
+            let noun = folder.media.noun();
+            warnings.push(format!(
+                "{root} has {unlisted} {noun}(s) more than its metadata names, which are left out."
+            ));
+        }
+        warnings.extend(split_warning(&folder.root, &described.classes()));
+        return Ok(Opened { warnings, ..Opened::new(described) });
+    }
+    if let Some(name) = of_table.keys().next() {
+        return Err(Error::spec(format!(
+            "the option {name:?} is for a metadata file, and none is read"
+        )));
+    }
+    folder.check(options.allow_empty)?;
+    Ok(Opened { warnings: folder.warnings(options.media.is_none()), ..Opened::new(folder) })
 }
 
-pub(super) fn open(request: &Request) -> Result<Opened> {
-    let (Options { allow_empty }, place) = (request.options()?, request.places.location(0));
-    let Some(root) = place.local() else {
-        return Err(Error::spec(format!(
-            "{place} holds loose files, which are read only from a disk"
-        ))
-        .remedy("Mount or copy them, or pack them as tars, MDS or Parquet."));
-    };
-    if request.places.known(0).is_some() || request.places.len() > 1 {
-        let cause = format!("{place} is a file, not a folder of images");
-        return Err(Error::data(cause).remedy("Name the folder that holds the class folders."));
+/// The deepest folder that holds all that is named, or that is itself all that is named.
+fn common_folder(request: &Request) -> Result<PathBuf> {
+    let mut common: Option<PathBuf> = None;
+    for number in 0..request.places.len() {
+        let place = request.places.location(number);
+        let Some(path) = place.local() else {
+            return Err(Error::spec(format!(
+                "{place} holds loose files, which are read only from a disk"
+            ))
+            .remedy("Mount or copy them, or pack them as tars, MDS or Parquet."));
+        };
+        let own = path.parent().filter(|_| request.places.known(number).is_some()).unwrap_or(path);
+        let common = common.get_or_insert_with(|| own.to_owned());
+        while !own.starts_with(&common) && common.pop() {}
     }
-    let folder = Folder::open(root.to_owned(), &request.cache, request.home)?;
-    Ok(Opened { warnings: folder.check(allow_empty)?, ..Opened::new(folder) })
+    Ok(common.unwrap_or_default())
+}
+
+fn split_warning(root: &Path, classes: &[String]) -> Option<String> {
+    let splits = ["train", "training", "val", "valid", "validation", "test", "testing"];
+    (classes.len() > 1 && classes.iter().all(|class| splits.contains(&class.as_str()))).then(|| {
+        let (root, classes) = (root.display(), classes.join(", "));
+        format!("The classes of {root} are {classes}. Did you mean to open one of them?")
+    })
 }
 
 impl Folder {
-    fn open(root: PathBuf, cache: &Cache, key: u64) -> Result<Self> {
-        let fresh = |index: &Index| {
-            watched(index).all(|(name, stamp)| walk::stamp(&root.join(name)) == stamp)
-        };
-        let index =
-            Index::open_or_build(cache, key, VERSION, fresh, |index| walk::walk(&root, index))?;
-        Ok(Self { root, index })
+    fn words(&self, section: usize) -> &[u64] {
+        self.index.words(section::of(self.media, section))
     }
 
-    /// Refuses a folder with nothing to train on, and gives warnings about one that looks wrong.
-    pub fn check(&self, allow_empty: bool) -> Result<Vec<String>> {
-        let (root, classes) = (self.root.display(), self.classes());
+    fn count(&self, media: Media) -> u64 {
+        self.index.words(section::of(media, section::PATH_STARTS)).len() as u64
+    }
+
+    fn runs(&self) -> &[[u64; 2]] {
+        self.words(section::RUNS).as_chunks().0
+    }
+
+    /// Refuses a folder with nothing to train on.
+    fn check(&self, allow_empty: bool) -> Result<()> {
+        let (root, classes, noun) = (self.root.display(), self.classes(), self.media.noun());
         if self.records() == 0 {
-            let endings = walk::EXTENSIONS[..12].join(", .");
+            let endings = [&media::IMAGES[..12], &media::AUDIO[..6]].concat().join(", .");
             return Err(Error::data(format!(
-                "the folder {root} is empty: there are no images in it"
+                "the folder {root} is empty: there are no {noun}s in it"
             ))
             .remedy(format!(
                 "Name a folder whose files, or whose class folders' files, end in .{endings}."
             )));
         }
-        let starts = self.index.words(section::CLASS_STARTS);
-        let ends = starts.iter().copied().skip(1).chain([self.records()]);
-        let empty = starts.iter().zip(ends).position(|(&start, end)| start == end);
-        if let Some(empty) = empty.filter(|_| !allow_empty) {
-            return Err(Error::data(format!(
-                "the class folder {root}/{} has no images",
+        let mut has_records = vec![allow_empty; classes.len()];
+        self.runs().iter().for_each(|&[_, label]| has_records[label as usize] = true);
+        match has_records.iter().position(|&has| !has) {
+            Some(empty) => Err(Error::data(format!(
+                "the class folder {root}/{} has no {noun}s",
                 classes[empty]
             ))
-            .remedy("Remove it, or pass allow_empty=True to keep its label."));
+            .remedy("Remove it, or pass allow_empty=True to keep its label.")),
+            None => Ok(()),
         }
+    }
 
+    /// What looks wrong.
+    fn warnings(&self, is_media_guessed: bool) -> Vec<String> {
+        let (root, noun, other) = (self.root.display(), self.media.noun(), self.media.other());
         let mut warnings = Vec::new();
-        if let loose @ 1.. = self.index.words(section::SUMMARY)[1] {
+        if let loose @ 1.. = self.words(section::SUMMARY)[1] {
             warnings.push(format!(
-                "{root} has {loose} image(s) outside its class folders, which are left out."
+                "{root} has {loose} {noun}(s) outside its class folders, which are left out."
             ));
+        }
+        if self.words(section::SUMMARY)[2] != 0 {
+            warnings.push(format!(
+                "Some of the {noun}s lie directly in {root}, in no class, so there is no label."
+            ));
+        }
+        if let (count @ 1.., true) = (self.count(other), is_media_guessed) {
+            let (noun, field) = (other.noun(), other.field());
+            warnings.push(format!("{root} also has {count} {noun}(s), which are left out. media={field:?} reads them instead."));
         }
         if let Some((link, _)) = watched(&self.index).find(|&(_, stamp)| stamp == walk::MISSING) {
             let link = link.display();
             warnings.push(format!("The link {root}/{link} leads nowhere. If it is a class, later labels are off by one."));
         }
-        let splits = ["train", "training", "val", "valid", "validation", "test", "testing"];
-        if classes.len() > 1 && classes.iter().all(|class| splits.contains(&class.as_str())) {
-            let classes = classes.join(", ");
-            warnings.push(format!(
-                "The classes of {root} are {classes}. Did you mean to open one of them?"
-            ));
-        }
-        Ok(warnings)
-    }
-
-    /// A record's path, with its NUL.
-    fn path(&self, record: u64) -> &[u8] {
-        let (paths, starts) =
-            (self.index.bytes(section::PATHS), self.index.words(section::PATH_STARTS));
-        let end = starts.get(record as usize + 1).map_or(paths.len(), |&end| end as usize);
-        &paths[starts[record as usize] as usize..end]
+        warnings.extend(split_warning(&self.root, &self.classes()));
+        warnings
     }
 
     fn name(&self, record: u64) -> &[u8] {
-        self.path(record).split_last().map_or(&[], |(_, name)| name)
-    }
-
-    fn image<'a>(&self, record: u64, scratch: &'a Scratch) -> Result<&'a [u8]> {
-        let (root, path) = (self.root.as_os_str().as_bytes(), self.path(record));
-        let full = scratch.filled(root.len() + 1 + path.len(), b'/')?;
-        full[..root.len()].copy_from_slice(root);
-        full[root.len() + 1..].copy_from_slice(path);
-        read_whole(CStr::from_bytes_with_nul(full).map_err(Error::data)?, scratch)
+        let paths = self.index.bytes(section::of(self.media, section::PATHS));
+        let starts = self.words(section::PATH_STARTS);
+        let end = starts.get(record as usize + 1).map_or(paths.len(), |&end| end as usize);
+        &paths[starts[record as usize] as usize..end - 1]
     }
 }
 
 impl Source for Folder {
     fn records(&self) -> u64 {
-        self.index.words(section::PATH_STARTS).len() as u64
+        self.count(self.media)
     }
 
     fn fields(&self) -> Vec<Field> {
-        let labelled = !self.index.words(section::CLASS_STARTS).is_empty();
-        let label = labelled.then(|| Field::new("label", ValueType::scalar(DType::I64)));
-        let always = [Field::new("image", ValueType::Bytes), Field::new("path", ValueType::Text)];
+        let label = self.runs().first().map(|_| Field::new("label", ValueType::scalar(DType::I64)));
+        let always =
+            [Field::new(self.media.field(), ValueType::Bytes), Field::new("path", ValueType::Text)];
         always.into_iter().chain(label).collect()
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
         Ok(match field {
-            0 => Value::Bytes(self.image(record, scratch)?),
+            0 => Value::Bytes(read_whole(
+                path_below(&self.root, self.name(record), "", scratch)?,
+                scratch,
+            )?),
             1 => Value::Text(match str::from_utf8(self.name(record)) {
                 Ok(name) => name,
                 Err(_) => scratch.text(&String::from_utf8_lossy(self.name(record)))?,
             }),
             _ => {
-                let begun =
-                    self.index.words(section::CLASS_STARTS).partition_point(|&s| s <= record);
-                Array::scalar(&*scratch.put(begun as i64 - 1)?).into()
+                let [_, label] =
+                    self.runs()[self.runs().partition_point(|run| run[0] <= record) - 1];
+                Array::scalar(&*scratch.put(label as i64)?).into()
             }
         })
+    }
+
+    fn root(&self) -> Option<&Path> {
+        Some(&self.root)
     }
 
     fn describe(&self, record: u64) -> Option<String> {
@@ -181,12 +257,11 @@ impl Source for Folder {
     }
 
     fn classes(&self) -> Vec<String> {
-        names(self.index.bytes(section::CLASSES))
-            .map(|name| String::from_utf8_lossy(name).into())
-            .collect()
+        let classes = names(self.index.bytes(section::of(self.media, section::CLASSES)));
+        classes.map(|name| String::from_utf8_lossy(name).into()).collect()
     }
 
     fn fingerprint(&self) -> u64 {
-        self.index.words(section::SUMMARY)[0]
+        self.words(section::SUMMARY)[0]
     }
 }

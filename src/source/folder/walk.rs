@@ -1,7 +1,7 @@
-//! Listing a folder into its index, in the order of torchvision's `ImageFolder`.
+//! Listing folders into their index, in the order of torchvision's `ImageFolder`.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
@@ -12,53 +12,38 @@ use std::{io, thread};
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::media::Media;
+use super::metadata::is_metadata;
 use super::section;
+use crate::source::files::Files;
 use crate::storage::{IndexWriter, Progress, is_litter};
 use crate::types::{Error, Result, keyed};
-
-/// The last few cannot be decoded. They are listed so that they are refused, not lost in silence.
-pub(super) const EXTENSIONS: [&str; 20] = [
-    "jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "jpe",
-    "jfif", "mpo", "avif", "heic", "heif", "jxl", "jp2",
-];
 
 /// The stamp of a link that leads nowhere, such as to a folder on a disk that is not mounted.
 pub(super) const MISSING: u64 = 0;
 
 type Writer = IndexWriter<{ section::COUNT }>;
 
-/// Writes the index of `root`.
-pub(super) fn walk(root: &Path, index: &mut Writer) -> Result<()> {
-    let mut walk =
-        Walk { root, index, paths: Xxh3::new(), records: 0, progress: Progress::files(None) };
-    let top = walk.list(b"")?;
-    let mut classes = Vec::with_capacity(top.folders.len());
-    for class in &top.folders {
-        classes.push((class, walk.records));
-        // A folder sorts after its parent, so the least of those that wait is the next overall.
-        let mut waiting = BinaryHeap::from([Reverse(class.clone())]);
-        while let Some(Reverse(folder)) = waiting.pop() {
-            let listing = walk.list(&folder)?;
-            walk.add(&folder, &listing);
-            waiting.extend(
-                listing.folders.iter().map(|name| Reverse([&folder[..], name].join(&b'/'))),
-            );
+/// Writes the index of `places`, which are files and folders in `root`, or that alone.
+pub(super) fn walk(root: &Path, places: &Files, index: &mut Writer) -> Result<()> {
+    let mut walk = Walk { root, index, found: Default::default(), progress: Progress::files(None) };
+    for number in 0..places.len() {
+        let place = places.location(number);
+        let relative = place.local().and_then(|place| place.strip_prefix(root).ok());
+        let relative = relative.map_or(&[][..], |relative| relative.as_os_str().as_bytes());
+        if places.known(number).is_none() {
+            walk.folder(relative)?;
+        } else if is_metadata(place.file_name()) {
+            walk.index.push(section::METADATA, &[relative, b"\0"].concat());
+        } else if let Some(media) = Media::of(relative) {
+            let class = memchr::memchr(b'/', relative).map(|slash| &relative[..slash]);
+            walk.found[media as usize].enter(class);
+            walk.add(media, b"", relative);
         }
     }
-    let loose = if walk.records == 0 {
-        classes.clear();
-        walk.add(b"", &top);
-        0
-    } else {
-        top.images.len()
-    };
-    let fingerprint = walk.paths.digest();
-    for (class, start) in classes {
-        index.push(section::CLASSES, &[class, &b"\0"[..]].concat());
-        index.push_word(section::CLASS_STARTS, start);
+    for (found, media) in walk.found.into_iter().zip(Media::ALL) {
+        found.finish(media, walk.index);
     }
-    index.push_word(section::SUMMARY, fingerprint);
-    index.push_word(section::SUMMARY, loose as u64);
     Ok(())
 }
 
@@ -83,23 +68,100 @@ fn let_settle(folder: &Metadata) {
     }
 }
 
-/// One folder's entries, sorted. The images' names lie in one buffer, since they may be millions.
+fn joined(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    if folder.is_empty() { name.to_vec() } else { [folder, name].join(&b'/') }
+}
+
+/// One folder's entries, sorted. The files' names lie in one buffer, since they may be millions.
 #[derive(Default)]
 struct Listing {
     folders: Vec<Vec<u8>>,
     names: Vec<u8>,
-    images: Vec<(usize, usize)>,
+    /// For each kind of media.
+    files: [Vec<(usize, usize)>; 2],
+}
+
+/// The files of one kind of media, so far.
+#[derive(Default)]
+struct Found {
+    records: u64,
+    paths: Xxh3,
+    /// Each class, numbered as it was met.
+    classes: BTreeMap<Vec<u8>, usize>,
+    /// The first record and the class of each run.
+    runs: Vec<(u64, Option<usize>)>,
+    /// The class of the next record.
+    class: Option<usize>,
+    loose: usize,
+}
+
+impl Found {
+    fn enter(&mut self, class: Option<&[u8]>) {
+        let next = self.classes.len();
+        self.class = class.map(|class| *self.classes.entry(class.to_vec()).or_insert(next));
+    }
+
+    fn finish(self, media: Media, index: &mut Writer) {
+        let is_labelled = self.runs.iter().all(|(_, class)| class.is_some());
+        if is_labelled {
+            let mut labels = vec![0; self.classes.len()];
+            for ((name, &class), label) in self.classes.iter().zip(0..) {
+                index.push(section::of(media, section::CLASSES), &[name, &b"\0"[..]].concat());
+                labels[class] = label;
+            }
+            for (first, class) in
+                self.runs.iter().filter_map(|&(first, class)| Some((first, class?)))
+            {
+                index.push(
+                    section::of(media, section::RUNS),
+                    bytemuck::bytes_of(&[first, labels[class]]),
+                );
+            }
+        }
+        let summary =
+            [self.paths.digest(), self.loose as u64, (!is_labelled && self.runs.len() > 1).into()];
+        index.push(section::of(media, section::SUMMARY), bytemuck::bytes_of(&summary));
+    }
 }
 
 struct Walk<'w> {
     root: &'w Path,
     index: &'w mut Writer,
-    paths: Xxh3,
-    records: u64,
+    found: [Found; 2],
     progress: Progress,
 }
 
 impl Walk<'_> {
+    /// Adds a folder that was named. If its subfolders hold nothing, its own files are the records.
+    fn folder(&mut self, relative: &[u8]) -> Result<()> {
+        let top = self.list(relative)?;
+        let before = self.found.each_ref().map(|found| (found.records, found.classes.len()));
+        for class in &top.folders {
+            self.found.iter_mut().for_each(|found| found.enter(Some(class)));
+            // A folder sorts after its parent, so the least of those that wait is the next overall.
+            let mut waiting = BinaryHeap::from([Reverse(joined(relative, class))]);
+            while let Some(Reverse(folder)) = waiting.pop() {
+                let listing = self.list(&folder)?;
+                Media::ALL.into_iter().for_each(|media| self.add_all(media, &folder, &listing));
+                waiting.extend(listing.folders.iter().map(|name| Reverse(joined(&folder, name))));
+            }
+        }
+        for (media, (records, classes)) in Media::ALL.into_iter().zip(before) {
+            let found = &mut self.found[media as usize];
+            if found.records > records {
+                found.loose += top.files[media as usize].len();
+                continue;
+            }
+            if !top.folders.is_empty() {
+                found.classes.retain(|_, class| *class < classes);
+            }
+            found
+                .enter(relative.split(|&byte| byte == b'/').next().filter(|name| !name.is_empty()));
+            self.add_all(media, relative, &top);
+        }
+        Ok(())
+    }
+
     fn list(&mut self, relative: &[u8]) -> Result<Listing> {
         let folder = self.root.join(OsStr::from_bytes(relative));
         let failed = |why: io::Error| Error::io(format!("cannot list {}", folder.display()), &why);
@@ -125,16 +187,22 @@ impl Walk<'_> {
             }
             if kind.is_dir() {
                 listing.folders.push(name.to_vec());
-            } else if (kind.is_file() || kind.is_symlink()) && is_image(name) {
-                listing.images.push((listing.names.len(), listing.names.len() + name.len()));
+            } else if let Some(media) =
+                Media::of(name).filter(|_| kind.is_file() || kind.is_symlink())
+            {
+                listing.files[media as usize]
+                    .push((listing.names.len(), listing.names.len() + name.len()));
                 listing.names.extend_from_slice(name);
+            } else if is_metadata(name) {
+                self.index.push(section::METADATA, &[&joined(relative, name), &b"\0"[..]].concat());
             } else if kind.is_symlink() {
-                let link = Path::new(OsStr::from_bytes(relative)).join(entry.file_name());
-                self.watch(link.as_os_str().as_bytes(), MISSING);
+                self.watch(&joined(relative, name), MISSING);
             }
         }
         listing.folders.sort_unstable();
-        listing.images.sort_unstable_by_key(|&(start, end)| &listing.names[start..end]);
+        for files in &mut listing.files {
+            files.sort_unstable_by_key(|&(start, end)| &listing.names[start..end]);
+        }
         Ok(listing)
     }
 
@@ -144,22 +212,24 @@ impl Walk<'_> {
         self.index.push_word(section::STAMPS, stamp);
     }
 
-    fn add(&mut self, folder: &[u8], listing: &Listing) {
-        let separator: &[u8] = if folder.is_empty() { b"" } else { b"/" };
-        for &(start, end) in &listing.images {
-            self.index.push_word(section::PATH_STARTS, self.index.size(section::PATHS));
-            for part in [folder, separator, &listing.names[start..end], b"\0"] {
-                self.index.push(section::PATHS, part);
-                self.paths.update(part);
-            }
+    fn add_all(&mut self, media: Media, folder: &[u8], listing: &Listing) {
+        for &(start, end) in &listing.files[media as usize] {
+            self.add(media, folder, &listing.names[start..end]);
         }
-        self.records += listing.images.len() as u64;
     }
-}
 
-pub fn is_image(name: &[u8]) -> bool {
-    let extension = Path::new(OsStr::from_bytes(name)).extension().unwrap_or_default();
-    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    fn add(&mut self, media: Media, folder: &[u8], name: &[u8]) {
+        let (found, paths) = (&mut self.found[media as usize], section::of(media, section::PATHS));
+        if found.runs.last().is_none_or(|&(_, class)| class != found.class) {
+            found.runs.push((found.records, found.class));
+        }
+        found.records += 1;
+        self.index.push_word(section::of(media, section::PATH_STARTS), self.index.size(paths));
+        for part in [folder, if folder.is_empty() { b"" } else { b"/" }, name, b"\0"] {
+            self.index.push(paths, part);
+            found.paths.update(part);
+        }
+    }
 }
 
 fn refuse_loop(link: &Path, target: &Metadata) -> Result<()> {

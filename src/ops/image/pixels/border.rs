@@ -77,6 +77,9 @@ impl Window {
         if inside(top, size.0, height) && inside(left, size.1, width) {
             return Ok(image.crop(top as u32, left as u32, size));
         }
+        if let Some(cut) = image.by_layer(size, sample, |layer| self.cut(layer, border, sample)) {
+            return cut;
+        }
         let sources = |at: i64, part: u32, whole: u32| -> Result<_> {
             let sources = sample.scratch.filled(part as usize, None)?;
             for (source, at) in sources.iter_mut().zip(at..) {

@@ -34,10 +34,12 @@ impl<'a> Image<'a> {
         [self.channels(), height as usize, width as usize]
     }
 
-    /// The pixels, as an array of `[H, W, C]`.
+    /// The pixels, as an array of `[H, W, C]`. COCO's masks are `[N, H, W]`.
     pub fn to_array(&self, sample: &Sample<'a>) -> Result<Array<'a>> {
         let [channels, height, width] = self.shape();
-        let (len, shape) = (self.bytes(), sample.scratch.copy(&[height, width, channels])?);
+        let layered = self.picture.layers().is_some();
+        let shape = if layered { self.shape() } else { [height, width, channels] };
+        let (len, shape) = (self.bytes(), sample.scratch.copy(&shape)?);
         let words = sample.scratch.zeroed::<u32>(len.div_ceil(4))?;
         let bytes = &mut bytemuck::cast_slice_mut(words)[..len];
         self.write(bytes, true, sample)?;
@@ -112,7 +114,9 @@ impl<'a> Image<'a> {
             return Ok(self);
         }
         if self.geometry.is_resized() {
-            self = self.showing(self.to_planes(sample)?.freeze(), sample)?;
+            let finished = |image: Self| image.showing(image.to_planes(sample)?.freeze(), sample);
+            self =
+                self.by_layer(self.size(), sample, finished).unwrap_or_else(|| finished(self))?;
         }
         self.geometry.resize(size, if self.raw { Interpolation::Nearest } else { filter });
         Ok(self)
@@ -136,13 +140,16 @@ impl<'a> Image<'a> {
         self.picture.expect(render::region(self));
     }
 
-    /// Computes the pixels into `bytes`, as `[C, H, W]` or else `[H, W, C]`.
+    /// Computes the pixels into `bytes`, as `[C, H, W]` or else `[H, W, C]`. Layers are never mixed.
     pub(crate) fn write(
         &self,
         bytes: &mut [u8],
         channels_last: bool,
         sample: &Sample<'_>,
     ) -> Result<()> {
+        if let Some(layers) = self.picture.layers() {
+            return self.write_layers(layers, bytes, sample);
+        }
         let mut canvas = Canvas::new(bytes, self.extents(), channels_last, self.floats, sample)?;
         render::render(self, &mut canvas, sample)?;
         drop(canvas);

@@ -46,6 +46,11 @@ pub(crate) trait Picture {
     fn reduction_grid(&self) -> Option<(u32, u32)> {
         None
     }
+
+    /// A picture for each channel, if this one is [made of them](super::layers). Only they can be read.
+    fn layers(&self) -> Option<&[&dyn Picture]> {
+        None
+    }
 }
 
 /// Reads a region into one piece of memory.

@@ -28,9 +28,15 @@ impl Uniform {
     }
 
     /// `shape` is channels, height and width.
-    pub fn image<'a>(&'a self, shape: &[usize], scratch: &'a Scratch) -> Result<Image<'a>> {
+    pub fn image<'a>(
+        &'a self,
+        shape: &[usize],
+        layered: bool,
+        scratch: &'a Scratch,
+    ) -> Result<Image<'a>> {
         let depth = if self.dtype == DType::U16 { 2 } else { 1 };
-        let extents = Extents { channels: shape[0], height: shape[1], width: shape[2], depth };
+        let channels = if layered { 1 } else { shape[0] };
+        let extents = Extents { channels, height: shape[1], width: shape[2], depth };
         let planes = PlanesMut::new(extents, scratch)?;
         match self.dtype {
             DType::U8 => planes.bytes.fill(self.value as u8),
@@ -38,7 +44,10 @@ impl Uniform {
             _ => {}
         }
         // Nearest keeps it uniform through any resize, and is all that 16-bit samples have.
-        let image = Image::new(scratch.put(planes.freeze())?, true);
+        let mut image = Image::new(scratch.put(planes.freeze())?, true);
+        if layered {
+            image = Image::layered(shape[0], image.size(), scratch, |_| Ok(image.picture))?;
+        }
         Ok(self.floats.as_deref().map_or(image, |floats| image.with_floats(floats)))
     }
 }

@@ -124,6 +124,11 @@ pub(super) struct Recipe<'a> {
 impl<'a> Image<'a> {
     /// This image, which has not been turned into floats, after `effect`.
     pub(crate) fn with_effect(self, effect: Effect, sample: &Sample<'a>) -> Result<Self> {
+        let Extents { height, width, .. } = effect.extents(self.extents());
+        let changed = |layer: Self| layer.with_effect(effect, sample);
+        if let Some(changed) = self.by_layer((height as u32, width as u32), sample, changed) {
+            return changed;
+        }
         let Recipe { base, effects: earlier } = match self.recipe {
             Some(recipe) if self.is_whole() => *recipe,
             _ => Recipe { base: self, effects: &[] },

@@ -1,0 +1,52 @@
+//! Where a COCO dataset's annotations and images lie.
+
+use std::path::{Path, PathBuf};
+
+use crate::source::request::{Request, expand_home};
+use crate::storage::{Location, Stat};
+use crate::types::{Error, ErrorKind, Result};
+
+/// The one annotation file that the request names, or that its folder holds.
+pub(super) fn annotations(request: &Request) -> Result<(Location, Stat)> {
+    let mut files = request.files(&[".json"])?;
+    let mut choices: Vec<_> = (0..files.len()).collect();
+    let is_instances = |&file: &usize| files.location(file).file_name().starts_with(b"instances");
+    if request.places.len() == 1 && choices.iter().any(is_instances) {
+        choices.retain(is_instances);
+    }
+    if let [file] = choices[..] {
+        return Ok((files.location(file), files.stat(file)?));
+    }
+    let names: Vec<_> =
+        choices.iter().take(8).map(|&file| files.location(file).to_string()).collect();
+    Err(Error::spec(format!("there are {} annotation files: {}", choices.len(), names.join(", ")))
+        .remedy("Name one. concat() joins the datasets of several."))
+}
+
+/// The folder that the `images` option names.
+pub(super) fn named_images(folder: &Path) -> Result<PathBuf> {
+    if Location::is_url(folder.as_os_str().as_encoded_bytes()) {
+        return Err(Error::spec("images names loose files, which are read only from a disk")
+            .remedy("Mount or copy them."));
+    }
+    expand_home(folder).canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
+        Error::new(ErrorKind::Io, format!("images: there is no folder {}", folder.display()))
+            .remedy("Name the folder that each file_name is relative to.")
+    })
+}
+
+/// The folder near `annotations` that holds one of `images`, as val2017 lies beside
+/// annotations/instances_val2017.json.
+pub(super) fn guessed_images(annotations: &Path, images: &[&str]) -> Option<PathBuf> {
+    let name = annotations.file_name()?.to_str()?;
+    let stem = name.rsplit_once(".json").map_or(name, |(stem, _)| stem);
+    let tails = stem.match_indices(['_', '-']).map(|(at, _)| &stem[at + 1..]);
+    let splits = std::iter::once(stem)
+        .chain(tails)
+        .flat_map(|split| [split.into(), Path::new("images").join(split)]);
+    let mut folders = splits.chain(["", "images", "data"].map(PathBuf::from));
+    folders.find_map(|folder| {
+        let mut near = annotations.ancestors().skip(1).take(2).map(|base| base.join(&folder));
+        near.find(|folder| images.iter().any(|image| folder.join(image).is_file()))
+    })
+}

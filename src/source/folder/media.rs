@@ -1,0 +1,49 @@
+//! The kinds of file that a folder's records can be.
+
+use serde::Deserialize;
+
+/// The last few cannot be decoded. They are listed so that they are refused, not lost in silence.
+pub(super) const IMAGES: [&str; 20] = [
+    "jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "jpe",
+    "jfif", "mpo", "avif", "heic", "heif", "jxl", "jp2",
+];
+pub(super) const AUDIO: [&str; 13] =
+    ["wav", "flac", "mp3", "ogg", "m4a", "aac", "oga", "opus", "aif", "aiff", "au", "sph", "wma"];
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Media {
+    Image,
+    Audio,
+}
+
+impl Media {
+    pub const ALL: [Self; 2] = [Self::Image, Self::Audio];
+
+    /// What a file of this name holds.
+    pub fn of(name: &[u8]) -> Option<Self> {
+        let ending = &name[memchr::memrchr(b'.', name)? + 1..];
+        let among = |known: &[&str]| {
+            known.iter().any(|known| ending.eq_ignore_ascii_case(known.as_bytes()))
+        };
+        if among(&IMAGES) { Some(Self::Image) } else { among(&AUDIO).then_some(Self::Audio) }
+    }
+
+    pub fn other(self) -> Self {
+        Self::ALL[1 - self as usize]
+    }
+
+    /// The field that has a file's bytes.
+    pub fn field(self) -> &'static str {
+        ["image", "audio"][self as usize]
+    }
+
+    /// What a message calls one file.
+    pub fn noun(self) -> &'static str {
+        ["image", "audio file"][self as usize]
+    }
+}
+
+pub(in crate::source) fn is_media(name: &[u8]) -> bool {
+    Media::of(name).is_some()
+}
