@@ -13,6 +13,8 @@ mod dlpack;
 mod fields;
 mod guard;
 mod hooks;
+/// cbindgen:ignore
+mod interrupt;
 mod loader;
 mod op;
 /// cbindgen:ignore

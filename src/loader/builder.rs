@@ -43,6 +43,9 @@ impl Builder {
         shuffle: bool,
         /// The key of the order and of every random draw. 0 by default.
         seed: u64,
+        /// How many runs of shards a shuffle draws from at once, or 0 for a full shuffle. By
+        /// default, 64 for shards that must be fetched or unpacked, and 0 otherwise.
+        lanes: u64,
         /// Leaves out a last step that is not full.
         drop_last: bool,
         /// Fills a last step that is not full with repeats, whose `_valid` is false.

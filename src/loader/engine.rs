@@ -4,26 +4,25 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::fetcher::Fetcher;
 use super::queue::{Flight, Job, Mishaps, Queue};
+use super::room::room;
 use super::threads::Threads;
 use super::{CpuSeconds, Stats, siblings, worker};
 use crate::Dataset;
 use crate::batch::{Batch, Pool, Schema};
-use crate::order::{Permutation, Position, Schedule, Tail};
+use crate::order::{Order, Position, Schedule, Tail};
 use crate::plan::{Plan, Settings, Spec};
+use crate::source::Grouping;
 use crate::sys::{self, Hooks, OutOfMemory};
-use crate::types::{ByteSize, Error, ErrorKind, Result, keyed, lock};
-
-/// What the keys of an epoch's order and of its draws are told apart by.
-const ORDER: u64 = 0;
-const DRAWS: u64 = 1;
-const BATCH_DRAWS: u64 = 2;
+use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result, lock};
 
 /// All that the consumer and the workers share.
 pub(super) struct Shared {
     pub plan: Plan,
     pub pool: Pool,
     pub schedule: Schedule,
+    pub order: Arc<Order>,
     pub settings: Settings,
     pub queue: Mutex<Queue>,
     /// Wakes a worker.
@@ -31,6 +30,8 @@ pub(super) struct Shared {
     /// Wakes the consumer.
     pub progress: Condvar,
     pub closed: AtomicBool,
+    /// Stops downloads when the loader is closed.
+    pub interrupt: Interrupt,
     /// By stage.
     pub cpu_nanos: [AtomicU64; 4],
 }
@@ -54,6 +55,7 @@ impl Shared {
 pub(super) struct Engine {
     shared: Arc<Shared>,
     threads: Threads,
+    fetcher: Option<Fetcher>,
     memory_planned: u64,
 }
 
@@ -81,15 +83,22 @@ impl Engine {
         // Besides those, the user has the batch that is in use and, for a moment, the one before.
         let arenas = depth + 2;
         let memory_planned = batch * (arenas as u64).min(limit / batch.max(1));
+        let grouping = Grouping::new(spec.data.clone());
+        let order = Arc::new(Order::new(grouping, settings.seed, settings.lanes(&spec.data)));
+        let streamed =
+            order.grouping.sharding().filter(|all| all.is_streamed() && plan.reads_records());
+        let room = streamed.map(|sharding| room(&order, sharding, &schedule)).transpose()?;
         let shared = Arc::new(Shared {
             plan,
             pool: Pool::within(schema, arenas, budget, hooks.clone()),
             schedule,
+            order,
             settings,
             queue: Mutex::new(Queue::new(depth, workers)),
             work: Condvar::new(),
             progress: Condvar::new(),
             closed: AtomicBool::new(false),
+            interrupt: Interrupt::new(),
             cpu_nanos: Default::default(),
         });
         if shared.settings.memory_limit.is_none() {
@@ -97,7 +106,11 @@ impl Engine {
         }
         let for_workers = Arc::clone(&shared);
         let threads = Threads::start(workers, hooks, move || worker::serve(&for_workers))?;
-        Ok(Self { shared, threads, memory_planned })
+        let mut engine = Self { shared, threads, fetcher: None, memory_planned };
+        let Shared { order, interrupt, .. } = &*engine.shared;
+        engine.fetcher =
+            room.map(|room| Fetcher::start(order, schedule, depth, room, interrupt)).transpose()?;
+        Ok(engine)
     }
 
     pub fn schedule(&self) -> &Schedule {
@@ -127,6 +140,8 @@ impl Engine {
         position: Position,
         deadline: Option<Instant>,
     ) -> Result<Option<(Batch, Vec<Error>)>> {
+        self.check_open()?;
+        self.fetcher.iter().for_each(|fetcher| fetcher.follow(position));
         let mut queue = lock(&self.shared.queue);
         if queue.flights.front().is_some_and(|flight| flight.position != position) {
             queue.cancel();
@@ -199,6 +214,8 @@ impl Engine {
         }
         let mut queue = lock(&self.shared.queue);
         self.shared.closed.store(true, Relaxed);
+        self.shared.interrupt.raise();
+        self.fetcher.iter().for_each(Fetcher::stop);
         self.pool().close();
         queue.cancel();
         queue.scratches.clear();
@@ -209,6 +226,7 @@ impl Engine {
     pub fn close(&self) {
         self.stop();
         if !self.pool().forked() && self.threads.join() {
+            self.fetcher.iter().for_each(Fetcher::join);
             sys::trim_heap();
         }
     }
@@ -235,21 +253,17 @@ impl Engine {
 
     /// Launches batches until `depth` are in flight. In an empty queue they begin at `first`.
     fn launch(&self, queue: &mut Queue, first: Position, depth: usize) -> Result<(), OutOfMemory> {
-        let Shared { schedule, settings, pool, work, .. } = &*self.shared;
+        let Shared { schedule, order, pool, work, .. } = &*self.shared;
         while queue.flights.len() < depth {
             let position = queue.flights.back().map_or(first, |last| schedule.after(last.position));
-            let (share, epoch) =
-                (schedule.share(position.offset), keyed(settings.seed, position.epoch));
-            let (rows, shuffled) =
-                (share.rows, || Permutation::new(schedule.records, keyed(epoch, ORDER)));
+            let share = schedule.share(position.offset);
+            let rows = share.rows;
             let job = Job {
                 arena: pool.take(rows)?,
                 share,
-                permutation: settings.shuffle.then(shuffled),
-                draws: keyed(epoch, DRAWS),
-                batch_draws: [BATCH_DRAWS, position.offset, schedule.rank]
-                    .into_iter()
-                    .fold(epoch, keyed),
+                order: order.of(position.epoch),
+                draws: order.draws(position.epoch),
+                batch_draws: order.batch_draws(position, schedule.rank),
                 wanted: AtomicUsize::new(rows),
             };
             let mut shared = queue.emptied.pop().unwrap_or_default();
@@ -294,6 +308,7 @@ impl Drop for Engine {
         self.close();
         if self.pool().forked() {
             self.threads.abandon();
+            self.fetcher.take().into_iter().for_each(Fetcher::abandon);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::batch::{Arena, Batch};
-use crate::order::{Permutation, Position, Share};
+use crate::order::{EpochOrder, Position, Share};
 use crate::sys::Scratch;
 use crate::types::Error;
 
@@ -13,7 +13,7 @@ use crate::types::Error;
 pub(super) struct Job {
     pub arena: Arena,
     pub share: Share,
-    pub permutation: Option<Permutation>,
+    pub order: EpochOrder,
     pub draws: u64,
     /// The key of what is drawn for the batch as a whole.
     pub batch_draws: u64,

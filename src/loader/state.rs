@@ -23,7 +23,9 @@ pub struct State {
 /// every JSON reader keeps it whole.
 pub(super) fn fingerprint(spec: &Spec) -> u64 {
     let seed = if spec.settings.shuffle { spec.settings.seed } else { 0 };
-    keyed(keyed(spec.data.fingerprint(), spec.settings.shuffle.into()), seed) >> 11
+    let order = keyed(keyed(spec.data.fingerprint(), spec.settings.shuffle.into()), seed);
+    let lanes = spec.settings.lanes(&spec.data).filter(|&lanes| lanes > 0);
+    lanes.map_or(order, |lanes| keyed(order, lanes)) >> 11
 }
 
 impl State {
@@ -43,7 +45,7 @@ impl State {
         }
         if self.fingerprint != fingerprint || self.offset > records {
             return Err(Error::spec(
-                "the state was saved with another dataset, selection, shuffle or seed",
+                "the state was saved with another dataset, selection, shuffle, seed or lanes",
             )
             .remedy("Use the same ones, or call set_epoch() to start an epoch afresh."));
         }

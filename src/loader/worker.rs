@@ -17,12 +17,13 @@ const RUN_TIME: Duration = Duration::from_micros(200);
 /// Places that are drawn and copied together.
 const GROUP: usize = 32;
 /// How many of the records after a bad one are tried in its place.
-const STAND_INS: u64 = 16;
+const STAND_INS: usize = 16;
 /// How often a sleeping worker looks for memory that has stayed idle.
 const NAP: Duration = Duration::from_secs(5);
 
 /// Works until the loader is closed.
 pub(super) fn serve(shared: &Shared) {
+    shared.interrupt.heed();
     let mut worker =
         Worker { shared, stopwatch: Stopwatch::default(), run: 1, cpu: thread_cpu_time() };
     let mut queue = lock(&shared.queue);
@@ -121,11 +122,7 @@ impl<'s> Worker<'s> {
         'run: for first in range.clone().step_by(GROUP) {
             let (mut group, len) = ([0; GROUP], GROUP.min(range.end - first));
             let places = &mut group[..len];
-            places
-                .iter_mut()
-                .zip(first..)
-                .for_each(|(place, row)| *place = job.share.position(row));
-            job.permutation.iter().for_each(|permutation| permutation.apply(places));
+            job.order.places(&job.share, first, places);
             self.stopwatch.enter(Stage::Pack);
             if let Err(error) = plan.copy(&mut { group }[..len], rows, first) {
                 mishaps.failure.get_or_insert((first, error));
@@ -179,9 +176,9 @@ impl<'s> Worker<'s> {
         if error.kind() != ErrorKind::Data || self.shared.settings.on_error != OnError::Skip {
             return Err(error);
         }
-        let records = self.shared.schedule.records;
-        let tries = STAND_INS.min(records - 1);
-        for place in (1..=tries).map(|later| (bad.place + later) % records) {
+        let others = self.shared.order.grouping.others(bad.place).take(STAND_INS);
+        let tries = others.len();
+        for place in others {
             match self.make(Ticket { place, valid: false, ..bad }, rows, row, scratch) {
                 Ok(()) => return self.shared.plan.copy(&mut [place], rows, row).map(|()| error),
                 Err(other) if other.kind() == ErrorKind::Data => {}
@@ -189,7 +186,7 @@ impl<'s> Worker<'s> {
             }
         }
         Err(error.remedy(format!(
-            "None of the {tries} records after it can stand in. Fix or remove them."
+            "None of the {tries} records after it in its shard can stand in. Fix or remove them."
         )))
     }
 

@@ -1,7 +1,10 @@
 //! Which record goes where: pure functions of the seed, the epoch and a position.
 
+mod epoch;
+mod lanes;
 mod permutation;
 mod steps;
 
+pub(crate) use epoch::{EpochOrder, Order};
 pub(crate) use permutation::Permutation;
 pub(crate) use steps::{Position, Schedule, Share, Tail};

@@ -37,6 +37,8 @@ pub(crate) struct Schedule {
 /// The positions that one rank takes in one step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Share {
+    /// The positions of all the ranks.
+    pub step: Range<u64>,
     own: Range<u64>,
     /// The rows of the batch: those of `own`, and then padding.
     pub rows: usize,
@@ -51,6 +53,16 @@ impl Share {
         match self.own.start + row as u64 {
             position if position < self.own.end => position,
             beyond => (self.first_repeat + (beyond - self.own.end)) % self.records,
+        }
+    }
+
+    /// Which of the step's slots `row` draws, where the step is sorted before it is sliced. Padding
+    /// then repeats what this step has, so that it needs no other shard.
+    #[inline]
+    pub fn slot(&self, row: usize) -> u64 {
+        match (row as u64).checked_rem(self.own.end - self.own.start) {
+            Some(row) => self.own.start - self.step.start + row,
+            None => self.step.end - self.step.start - 1,
         }
     }
 
@@ -91,7 +103,8 @@ impl Schedule {
         let own = each + u64::from(self.rank < extra);
         let rows = if self.tail == Tail::Pad { self.batch_size } else { own.max(1) };
         let first_repeat = self.rank * (rows - own) % self.records;
-        Share { own: start..start + own, rows: rows as usize, first_repeat, records: self.records }
+        let (step, own) = (offset..offset + step, start..start + own);
+        Share { step, own, rows: rows as usize, first_repeat, records: self.records }
     }
 }
 

@@ -84,6 +84,12 @@ impl Action {
 }
 
 impl Plan {
+    /// Whether any field is read a record at a time, and so may need the record's shard.
+    pub fn reads_records(&self) -> bool {
+        let reads = |step: usize| matches!(self.steps[step].action, Action::Read { .. });
+        self.tasks.iter().any(|task| matches!(*task, Task::Compute(step) if reads(step)))
+    }
+
     /// Each column's name, type and form.
     pub fn columns(&self) -> impl Iterator<Item = (String, ValueType, Form)> {
         self.columns.iter().map(|out| (out.name.clone(), out.value_type.clone(), out.form.clone()))

@@ -6,10 +6,12 @@ use std::sync::{Arc, OnceLock};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::Dataset;
 use crate::order::{Schedule, Tail};
 use crate::sys::{self, Budget};
 use crate::types::{ByteSize, Error, Result};
 
+const LANES: u64 = 64;
 const MOST_THREADS: usize = 4096;
 const MOST_PREFETCH: usize = 4096;
 
@@ -91,8 +93,6 @@ impl Settings {
             "drop_last and pad_last cannot both be set".to_owned()
         } else if !(0.0..=1.0).contains(&self.max_error_rate) {
             format!("max_error_rate must be from 0 to 1, not {}", self.max_error_rate)
-        } else if self.lanes.is_some_and(|lanes| lanes > 0) {
-            "lanes must be 0, a full shuffle, for a dataset without shards".to_owned()
         } else {
             return Ok(());
         };
@@ -130,6 +130,12 @@ impl Settings {
             _ => Tail::Keep,
         };
         Ok(Schedule { records, batch_size, rank, world_size, tail })
+    }
+
+    /// `None` for the stored order, 0 for a full shuffle, or else the number of lanes.
+    pub fn lanes(&self, data: &Dataset) -> Option<u64> {
+        let streamed = data.source().sharding().is_some_and(|shards| shards.is_streamed());
+        self.shuffle.then(|| self.lanes.unwrap_or(if streamed { LANES } else { 0 }))
     }
 
     pub fn threads(&self) -> usize {

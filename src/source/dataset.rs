@@ -130,6 +130,11 @@ impl Dataset {
         self.selection.record(place)
     }
 
+    /// Whether it has all of its source's records, in their order.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.selection.is_all(self.source().records())
+    }
+
     pub(crate) fn fingerprint(&self) -> u64 {
         keyed(self.source_fingerprint(), self.selection.fingerprint())
     }
@@ -137,7 +142,7 @@ impl Dataset {
     /// The `source` of a spec that gives this dataset, unless it is in memory.
     pub(crate) fn to_json(&self) -> Option<serde_json::Value> {
         let mut spec = self.opened.spec.clone()?;
-        if !self.selection.is_all(self.source().records()) {
+        if !self.is_whole() {
             spec["select"] = self.selection.to_json();
         }
         Some(spec)

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from . import _native, _record
 from ._columns import Ragged, Strings
 from ._errors import SpecError, checks_arguments
+from ._interrupt import interruptibly
 from ._json import encode, plain
 from ._packing import pack
 
@@ -189,7 +190,7 @@ def _no_rows(column: dict[str, Any]) -> Any:
 
 def open_source(source: Any) -> Dataset:
     """Opens the ``source`` of a spec."""
-    data = Dataset(_native.dataset_open, encode(source))
+    data = interruptibly(lambda: Dataset(_native.dataset_open, encode(source)))
     data._opened_in = os.getcwd()
     for warning in data._warnings:
         warnings.warn(warning, stacklevel=3)
@@ -197,7 +198,7 @@ def open_source(source: Any) -> Dataset:
 
 
 def open(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     format: str | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     cache_limit: int | str | None = None,
@@ -205,17 +206,20 @@ def open(
 ) -> Dataset:
     """Opens a dataset where it lies. Nothing is written to it or beside it.
 
-    A folder has the fields ``image`` (the file's bytes), ``path`` (relative), and ``label`` if
-    its images are in class folders.
-
     Args:
-        path: The folder.
-        format: ``"folder"``. By default it is detected.
-        cache_dir: Where indexes and checkpoints go, instead of ``FLATBATCH_CACHE`` or the XDG
-            cache.
-        cache_limit: A bound on shards that are fetched or unpacked. A folder has none.
-        **options: ``allow_empty=True`` lets a class folder have no image.
+        path: A folder, a file, a glob, a brace pattern, a URL, or a list of them.
+        format: ``"folder"``, ``"table"``, ``"webdataset"``, ``"mds"``, ``"parquet"`` or
+            ``"coco"``. By default it is detected.
+        cache_dir: Where indexes, checkpoints and shards go, instead of ``FLATBATCH_CACHE`` or the
+            XDG cache.
+        cache_limit: The most bytes of fetched and unpacked shards there, over all processes. By
+            default, half of the room that its disk has for them.
+        **options: ``retries`` and ``storage_options`` for object stores, ``allow_empty`` for
+            folders, ``dtypes`` for tables, ``images`` for COCO, and ``samples_per_shard`` and
+            ``fields`` for tars.
     """
+    if isinstance(path, Iterable) and not isinstance(path, (str, bytes)):
+        path = list(path)
     options |= {"format": format, "cache_dir": cache_dir, "cache_limit": cache_limit}
     return open_source(plain({"path": path, **options}, "open"))
 

@@ -42,7 +42,8 @@ class Loader:
         batch_size: The rows of a batch on each rank.
         shuffle: Give each epoch an order of its own.
         seed: The key of the order and of every random draw.
-        lanes: 0, a full shuffle.
+        lanes: How many runs of shards a shuffle draws from at once, or 0 for a full shuffle. By
+            default, 64 for shards that must be fetched or unpacked, and 0 otherwise.
         drop_last: Leave out a last step that is not full.
         pad_last: Fill a last step that is not full with repeats, whose ``_valid`` is false.
         rank: By default from ``torch.distributed`` once it is running, else from ``RANK``.

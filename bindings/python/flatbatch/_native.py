@@ -62,6 +62,10 @@ class LoaderHandle(Handle):
     release = _declare(_waiting, "loader_release", None, c_void_p)
 
 
+class InterruptHandle(Handle):
+    release = _declare(_quick, "python_interrupt_release", None, c_void_p)
+
+
 class BatchHandle(Handle):
     release = _declare(_quick, "batch_release", None, c_void_p)
 
@@ -173,6 +177,9 @@ loader_errors = _telling("loader_errors")
 loader_close = _fallible(_waiting, "loader_close", _p)
 batch_describe = _fallible(_quick, "batch_describe", _p, _p)
 batch_warning = _fallible(_quick, "batch_warning", _p, c_size_t, _p)
+interrupt_new = _declare(_quick, "python_interrupt_new", None, _p)
+interrupt_heed = _declare(_quick, "python_interrupt_heed", None, _p)
+interrupt_raise = _declare(_quick, "python_interrupt_raise", None, _p)
 wait = _declare(_waiting, "python_wait", None, _p, ctypes.c_uint32)
 capsule = _declare(_quick, "python_capsule", ctypes.py_object, _p, c_size_t, c_int32, c_int32)
 pinning_hooks = _declare(_quick, "python_hooks", None, _p, _p, _p, _p, c_int32)
