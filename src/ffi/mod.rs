@@ -14,6 +14,8 @@ mod fields;
 mod guard;
 mod hooks;
 /// cbindgen:ignore
+mod interpreter;
+/// cbindgen:ignore
 mod interrupt;
 mod loader;
 mod op;
@@ -21,6 +23,8 @@ mod op;
 mod pins;
 /// cbindgen:ignore
 mod python;
+/// cbindgen:ignore
+mod python_code;
 /// cbindgen:ignore
 mod record;
 mod sample;

@@ -48,11 +48,14 @@ pub(super) fn kind_of(status: i32) -> ErrorKind {
 }
 
 /// Why a call failed.
-pub struct flatbatch_error(CString);
+pub struct flatbatch_error {
+    message: CString,
+    pub(super) whole: Error,
+}
 
 impl From<&Error> for flatbatch_error {
     fn from(error: &Error) -> Self {
-        Self(c_string(error.to_string()))
+        Self { message: c_string(error.to_string()), whole: error.clone() }
     }
 }
 
@@ -61,7 +64,7 @@ impl From<&Error> for flatbatch_error {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_error_message(error: *const flatbatch_error) -> *const c_char {
     // SAFETY: the caller passes null or a live error.
-    unsafe { error.as_ref() }.map_or(c"the error is null", |error| &error.0).as_ptr()
+    unsafe { error.as_ref() }.map_or(c"the error is null", |error| &error.message).as_ptr()
 }
 
 /// Frees an error.

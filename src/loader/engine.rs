@@ -223,6 +223,10 @@ impl Engine {
         self.shared.progress.notify_all();
     }
 
+    pub fn would_wait(&self) -> bool {
+        !self.pool().forked() && !Threads::is_worker() && lock(&self.shared.queue).busy > 0
+    }
+
     pub fn close(&self) {
         self.stop();
         if !self.pool().forked() && self.threads.join() {

@@ -159,6 +159,11 @@ impl Loader {
         self.engine.stop();
     }
 
+    /// Whether [`close`](Self::close) would have to wait for a sample.
+    pub(crate) fn would_wait(&self) -> bool {
+        self.engine.would_wait()
+    }
+
     /// A share in the first prefetched batch, if it is ready. It does not count as handed out.
     pub(crate) fn peek(&self) -> Result<Option<Batch>> {
         self.check_process()?;

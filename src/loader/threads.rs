@@ -47,6 +47,11 @@ impl Threads {
         Ok(Self { running: Mutex::new(Some((pool, handles))), count })
     }
 
+    /// Whether this thread is one of any loader's.
+    pub fn is_worker() -> bool {
+        IS_WORKER.get()
+    }
+
     pub fn count(&self) -> usize {
         self.count
     }
@@ -54,7 +59,7 @@ impl Threads {
     /// Waits for the threads, whose work must have been told to end, and says whether it did. A
     /// worker does not wait, since it might be waiting for itself.
     pub fn join(&self) -> bool {
-        if IS_WORKER.get() {
+        if Self::is_worker() {
             return false;
         }
         let mut running = lock(&self.running);

@@ -18,6 +18,7 @@ mod arguments;
 mod array;
 mod audio;
 mod constant;
+pub(crate) mod flattened;
 mod image;
 mod masks;
 pub(crate) mod op;

@@ -36,6 +36,8 @@ pub struct Scratch {
     apart: RefCell<Vec<Apart>>,
     used: Cell<usize>,
     roomy_resets: u32,
+    /// A key, and the address and length of its bytes.
+    remembered: Cell<Option<([u64; 2], usize, usize)>>,
 }
 
 impl Default for Scratch {
@@ -60,6 +62,7 @@ impl Scratch {
             apart: RefCell::default(),
             used: Cell::new(0),
             roomy_resets: 0,
+            remembered: Cell::new(None),
         }
     }
 
@@ -103,6 +106,30 @@ impl Scratch {
         Ok(unsafe { std::str::from_utf8_unchecked(bytes) })
     }
 
+    /// A copy of `bytes` that is aligned for any element.
+    pub(crate) fn aligned(&self, bytes: &[u8]) -> Result<&[u8], OutOfMemory> {
+        let start = self.array::<u64>(bytes.len().div_ceil(8))?.as_ptr().cast::<u8>();
+        // SAFETY: `array` gave fresh room for at least that many bytes, and the copy fills them.
+        unsafe {
+            start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            Ok(std::slice::from_raw_parts(start, bytes.len()))
+        }
+    }
+
+    /// As [`aligned`](Self::aligned), and [`recall`](Self::recall) gives the latest such copy
+    /// again. It lets a source read a whole record once, for all of a sample's fields.
+    pub(crate) fn remember(&self, key: [u64; 2], bytes: &[u8]) -> Result<&[u8], OutOfMemory> {
+        let copy = self.aligned(bytes)?;
+        self.remembered.set(Some((key, copy.as_ptr().expose_provenance(), copy.len())));
+        Ok(copy)
+    }
+
+    pub(crate) fn recall(&self, key: [u64; 2]) -> Option<&[u8]> {
+        let (_, start, len) = self.remembered.get().filter(|(own, ..)| *own == key)?;
+        // SAFETY: the bytes were put in since the last reset, and have only ever been shared.
+        Some(unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start), len) })
+    }
+
     /// Room for `len` bytes that are about to be written.
     pub(super) fn unwritten(&self, len: usize) -> Result<&mut [MaybeUninit<u8>], OutOfMemory> {
         let start = self.array(len)?;
@@ -130,6 +157,7 @@ impl Scratch {
     /// Forgets all that was put in. Space that an outsized sample needed is given back in time.
     #[inline]
     pub fn reset(&mut self) {
+        self.remembered.set(None);
         let (used, bumped) = (self.used.take(), self.bump.allocated_bytes());
         let capacity = bumped + self.large.get_mut().size();
         if used == 0 && capacity <= KEPT {

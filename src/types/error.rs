@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt::{self, Display};
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::ByteSize;
 use crate::sys::OutOfMemory;
@@ -39,13 +39,20 @@ struct Details {
     cause: String,
     remedy: Option<String>,
     step: Option<usize>,
+    carried: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Error {
     /// An error whose `cause` is a clause without a full stop.
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl Display) -> Self {
-        Self(Box::new(Details { kind, cause: cause.to_string(), remedy: None, step: None }))
+        Self(Box::new(Details {
+            kind,
+            cause: cause.to_string(),
+            remedy: None,
+            step: None,
+            carried: None,
+        }))
     }
 
     /// A wrong argument, or an op in the wrong place.
@@ -104,6 +111,16 @@ impl Error {
     pub(crate) fn in_step(mut self, step: usize) -> Self {
         self.0.step.get_or_insert(step);
         self
+    }
+
+    /// Makes it keep what a binding knows of the failure, such as an exception.
+    pub(crate) fn carrying(mut self, carried: Arc<dyn Any + Send + Sync>) -> Self {
+        self.0.carried = Some(carried);
+        self
+    }
+
+    pub(crate) fn carried(&self) -> Option<&dyn Any> {
+        Some(&**self.0.carried.as_ref()?)
     }
 
     pub(crate) fn step(&self) -> Option<usize> {

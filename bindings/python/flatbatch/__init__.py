@@ -17,7 +17,9 @@ from ._columns import Ragged, Strings
 from ._dataset import Dataset, from_columns, open, range
 from ._errors import DataError, Error, MemoryLimitError, SpecError
 from ._expr import Expr, block_mask, field, stack
+from ._items import from_dataset
 from ._loader import Loader
+from ._map import map
 from ._native import VERSION as __version__
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -39,7 +41,9 @@ __all__ = [
     "block_mask",
     "field",
     "from_columns",
+    "from_dataset",
     "hf",
+    "map",
     "open",
     "range",
     "stack",

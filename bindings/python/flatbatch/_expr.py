@@ -9,6 +9,7 @@ from ._errors import SpecError, UnknownOpError, unknown
 from ._json import plain
 from ._ops.array import ArrayOps
 from ._ops.audio import AudioOps
+from ._ops.code import CodeOps
 from ._ops.colour import ColourOps
 from ._ops.floats import FloatOps
 from ._ops.geometry import GeometryOps
@@ -69,6 +70,7 @@ class Expr(
     MaskOps,
     AudioOps,
     ArrayOps,
+    CodeOps,
 ):
     """How a column's values are made. Each op gives a new expression.
 

@@ -12,12 +12,15 @@ from collections.abc import Iterator, Mapping
 from ctypes import addressof, byref, c_char_p, sizeof
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _cuda, _native
+import numpy as np
+
+from . import _calls, _cuda, _native
 from ._dataset import Dataset, open_source
 from ._errors import Error, SpecError, check_choice, checks_arguments
 from ._export import exporter, wrapper
 from ._floats import Floats, deferred
 from ._json import encode, plain
+from ._map import Calls
 from ._ranks import is_distributed, with_ranks
 from ._structure import SpecWriter, structure_of, structure_of_spec
 from ._upload import Upload
@@ -112,8 +115,12 @@ class Loader:
         structure = structure_of(columns)
         given = {name: value for name, value in options.items() if value is not None}
         spec = {**SpecWriter(structure).spec, **plain(given, "Loader")}
-        self._start(data, spec, tensors, ragged, normalize_on, device)
-        self._structure = structure
+        self._structure, self._calls = structure, Calls(_checked(data), structure.leaves())
+        try:
+            self._start(data, self._calls.named_in(spec), tensors, ragged, normalize_on, device)
+        except SpecError:
+            self._calls.explain_guesses()
+            raise
 
     @classmethod
     @checks_arguments
@@ -136,7 +143,8 @@ class Loader:
             raise SpecError('the spec has no "source".\nAdd one, or pass a dataset as data=.')
         source = read.pop("source", None)
         loader = cls.__new__(cls)
-        data = open_source(source) if data is None else data
+        data = open_source(source) if data is None else _checked(data)
+        loader._calls = Calls(data, ())
         loader._start(data, read, tensors, ragged, normalize_on, device)
         loader._structure = structure_of_spec(read["columns"])
         return loader
@@ -150,11 +158,6 @@ class Loader:
         normalize_on: str,
         device: object,
     ) -> None:
-        if not isinstance(data, Dataset):
-            raise SpecError(
-                f"data is {data!r:.60}, not a flatbatch dataset.\n"
-                "Make one with fb.open(path) or fb.from_columns(...)."
-            )
         check_choice("ragged", ragged, "flat", "list")
         check_choice("normalize_on", normalize_on, "host", "device")
         gpu = _cuda.gpu_for(device, tensors)
@@ -167,9 +170,9 @@ class Loader:
 
         floats: dict[int, Floats] = {}
         if gpu and normalize_on == "device":
-            spec, floats = deferred(spec, lambda tried: _native.loader_describe(_new(data, tried)))
+            spec, floats = deferred(spec, lambda tried: _native.loader_describe(self._new(tried)))
         hooks = gpu.hooks() if gpu else None
-        self._handle = _new(data, spec, hooks)
+        self._handle = self._new(spec, hooks)
         described, wrap = _native.loader_describe(self._handle), wrapper(tensors)
         self._steps: int = described["steps"]
         self._ranks: tuple[int, int] = described["rank"], described["world_size"]
@@ -181,7 +184,20 @@ class Loader:
         if gpu:
             self._upload = Upload(gpu, self._handle, described["columns"], floats, ragged == "list")
             # No slab may be unmapped under a copy, even if the loader is only dropped.
-            weakref.finalize(self, self._upload.close)
+            weakref.finalize(self, self._upload.close, 0)
+
+    def _new(
+        self, spec: dict[str, Any], hooks: _native.Hooks | None = None
+    ) -> _native.LoaderHandle:
+        handle, calls = _native.LoaderHandle(), self._calls.by_function.values()
+        ops = np.array([call.handle.value for call in calls], np.uintp)
+        options = _native.LoaderOptions(
+            sizeof(_native.LoaderOptions), self._data._handle.value, True
+        )
+        options.ops, options.op_count = ops.ctypes.data, len(ops)
+        options.hooks = addressof(hooks) if hooks else None
+        _native.loader_new_with(encode(with_ranks(spec)), byref(options), byref(handle))
+        return handle
 
     def _with(self, **options: Any) -> Loader:
         """A new loader that differs from this one in ``options``."""
@@ -269,6 +285,11 @@ class Loader:
 
         It has no ``source`` if the dataset is in memory.
         """
+        for call in self._calls.by_function.values():
+            raise SpecError(
+                f"this loader has no JSON: {call.name} calls a Python function, which a spec cannot"
+                " hold.\nUse native ops in its place, or make the loader in Python."
+            )
         source = _native.dataset_source(self._data._handle)
         return json.dumps({"version": 1, **({"source": source} if source else {}), **self._spec})
 
@@ -281,22 +302,24 @@ class Loader:
         return dict(_native.loader_stats(self._handle))
 
     def close(self) -> None:
-        """Stops the threads, and frees the memory that nobody holds."""
+        """Stops the threads, and frees the memory that nobody holds.
+
+        It waits for a ``map`` or a Python dataset to return, but for 5 seconds at most.
+        """
         self._awaits_ranks = False
         if self._upload:
-            self._upload.close()
+            self._upload.close(_calls.CLOSE_PATIENCE)
         else:
-            _native.loader_close(self._handle)
+            _calls.close(self._handle, _calls.CLOSE_PATIENCE)
 
 
-def _new(
-    data: Dataset, spec: dict[str, Any], hooks: _native.Hooks | None = None
-) -> _native.LoaderHandle:
-    handle = _native.LoaderHandle()
-    options = _native.LoaderOptions(sizeof(_native.LoaderOptions), data._handle.value, True)
-    options.hooks = addressof(hooks) if hooks else None
-    _native.loader_new_with(encode(with_ranks(spec)), byref(options), byref(handle))
-    return handle
+def _checked(data: object) -> Dataset:
+    if not isinstance(data, Dataset):
+        raise SpecError(
+            f"data is {data!r:.60}, not a flatbatch dataset.\n"
+            "Make one with fb.open(path), fb.from_columns(...) or fb.from_dataset(...)."
+        )
+    return data
 
 
 class _Sampler:

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import warnings
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint8, c_uint64, c_void_p
 from pathlib import Path
@@ -12,6 +13,7 @@ from ._errors import DataError, Error, MemoryLimitError, SpecError
 OK, END_OF_EPOCH, TIMEOUT = range(3)
 DENSE, RAGGED, TEXT, BYTES = range(4)
 VALUES, OFFSETS, SHAPES = range(3)
+IDLE, WORKING, CALLING = range(3)
 EXCEPTIONS = {-1: SpecError, -2: DataError, -3: DataError, -4: MemoryLimitError}
 
 _path = str(Path(__file__).with_name("libflatbatch.so"))
@@ -42,6 +44,26 @@ class Handle(c_void_p):
         raise TypeError("this object cannot be pickled or copied: make it in each process")
 
 
+# Objects that the library knows by a key: exceptions on their way, and Python's datasets.
+kept: dict[int, Any] = {}
+_retired = _declare(_quick, "python_retired", c_uint64)
+_exception = _declare(_quick, "python_exception", c_uint64, c_void_p)
+
+
+def sweep(retired: Any = _retired, objects: dict[int, Any] = kept) -> None:
+    """Lets go of what the library is done with. Its defaults outlast the module, at exit."""
+    while key := retired():
+        objects.pop(key, None)
+
+
+class Keeper(Handle):
+    """A handle whose release may retire some of ``kept``."""
+
+    def __del__(self, sweep: Callable[[], None] = sweep) -> None:
+        self.release(self)
+        sweep()
+
+
 class ErrorHandle(Handle):
     release = _declare(_quick, "error_release", None, c_void_p)
 
@@ -50,7 +72,11 @@ class TextHandle(Handle):
     release = _declare(_quick, "text_release", None, c_void_p)
 
 
-class DatasetHandle(Handle):
+class OpHandle(Handle):
+    release = _declare(_quick, "op_release", None, c_void_p)
+
+
+class DatasetHandle(Keeper):
     release = _declare(_quick, "dataset_release", None, c_void_p)
 
 
@@ -58,8 +84,8 @@ class RecordHandle(Handle):
     release = _declare(_quick, "python_record_release", None, c_void_p)
 
 
-class LoaderHandle(Handle):
-    release = _declare(_waiting, "loader_release", None, c_void_p)
+class LoaderHandle(Keeper):
+    release = _declare(_waiting, "python_loader_release", None, c_void_p)
 
 
 class InterruptHandle(Handle):
@@ -70,6 +96,23 @@ class BatchHandle(Handle):
     release = _declare(_quick, "batch_release", None, c_void_p)
 
 
+def _failure(status: int, error: ErrorHandle) -> BaseException:
+    """The library's error, or the exception of a user's code with a note of where it came from."""
+    message = _error_message(error).decode()
+    exception: BaseException | None = kept.pop(_exception(error), None)
+    if exception is None:
+        return EXCEPTIONS.get(status, Error)(message)
+    if isinstance(exception, StopIteration):
+        # As itself, it would end the epoch in silence.
+        cause, exception = exception, RuntimeError("your code raised StopIteration")
+        exception.__cause__ = cause
+    vars(exception).setdefault("__notes__", []).append(message)
+    if not hasattr(exception, "add_note"):
+        # Python 3.10 prints no notes.
+        warnings.warn(message, stacklevel=2)
+    return exception
+
+
 def _fallible(library: ctypes.CDLL, name: str, *types: Any) -> Callable[..., int]:
     """A function whose last argument takes an error, as one that raises it."""
     function = _declare(library, name, c_int32, *types, c_void_p)
@@ -78,8 +121,7 @@ def _fallible(library: ctypes.CDLL, name: str, *types: Any) -> Callable[..., int
         error = c_void_p()
         status: int = function(*arguments, byref(error))
         if status < 0:
-            message = _error_message(ErrorHandle(error.value)).decode()
-            raise EXCEPTIONS.get(status, Error)(message)
+            raise _failure(status, ErrorHandle(error.value))
         return status
 
     return call
@@ -181,6 +223,16 @@ interrupt_new = _declare(_quick, "python_interrupt_new", None, _p)
 interrupt_heed = _declare(_quick, "python_interrupt_heed", None, _p)
 interrupt_raise = _declare(_quick, "python_interrupt_raise", None, _p)
 wait = _declare(_waiting, "python_wait", None, _p, ctypes.c_uint32)
+stop = _declare(_waiting, "python_stop", c_int32, _p)
+begin = _declare(_quick, "python_begin", None, _p)
+end = _declare(_quick, "python_end", c_size_t)
+reply = _declare(_quick, "python_reply", None, _p, c_char_p, c_size_t)
+map = _fallible(_quick, "python_map", c_uint64, c_char_p, c_char_p, c_int32, _p)
+dataset = _fallible(_quick, "python_dataset", c_uint64, c_uint64, c_char_p, _p)
+# A bytearray of the bytes at an address. Unlike ``memmove``, it keeps the GIL.
+copied = ctypes.PYFUNCTYPE(ctypes.py_object, _p, ctypes.c_ssize_t)(
+    ("PyByteArray_FromStringAndSize", ctypes.pythonapi)
+)
 capsule = _declare(_quick, "python_capsule", ctypes.py_object, _p, c_size_t, c_int32, c_int32)
 pinning_hooks = _declare(_quick, "python_hooks", None, _p, _p, _p, _p, c_int32)
 pin = _declare(_waiting, "python_pin", c_int32, _p, _p, ctypes.c_uint32)

@@ -47,7 +47,7 @@ def pack(columns: Mapping[Any, Any], prefix: str = "") -> Iterator[Packed]:
 
 def _field(name: str, rows: Any) -> Packed:
     if hasattr(rows, "__array__") and not isinstance(rows, np.generic):
-        rows = _array(rows)
+        rows = as_array(rows)
         if rows.dtype.kind not in "OUST":
             return Packed(name, DENSE, rows)
         rows = rows.tolist()
@@ -55,11 +55,11 @@ def _field(name: str, rows: Any) -> Packed:
         raise SpecError(
             f'field "{name}" is {rows!r:.60}, not an array or a list with a value for each record.'
         )
-    kinds = {_kind(each) for each in set(map(type, rows))}
+    kinds = {kind_of(each) for each in set(map(type, rows))}
     if len(kinds) > 1 or "nothing" in kinds:
-        first = _kind(type(rows[0]))
+        first = kind_of(type(rows[0]))
         at = next(
-            i for i, row in enumerate(rows) if _kind(type(row)) != first or first == "nothing"
+            i for i, row in enumerate(rows) if kind_of(type(row)) != first or first == "nothing"
         )
         raise SpecError(
             f'field "{name}": record {at} is {rows[at]!r:.60}.\n'
@@ -72,7 +72,7 @@ def _field(name: str, rows: Any) -> Packed:
     return _arrays(name, rows) if kinds == {"array"} else Packed(name, DENSE, np.asarray(rows))
 
 
-def _kind(kind: type) -> str:
+def kind_of(kind: type) -> str:
     if issubclass(kind, (str, os.PathLike)):
         return "text"
     if issubclass(kind, (bytes, bytearray, memoryview)):
@@ -83,7 +83,7 @@ def _kind(kind: type) -> str:
     return "array" if is_array or hasattr(kind, "__array__") else "nothing"
 
 
-def _array(value: Any) -> Array:
+def as_array(value: Any) -> Array:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         if str(value.dtype) == "torch.bfloat16":
@@ -106,7 +106,7 @@ def _arrays(name: str, rows: Sequence[Any]) -> Packed:
     arrays: list[Array] = []
     for at, row in enumerate(rows):
         try:
-            arrays.append(_array(row))
+            arrays.append(as_array(row))
         except ValueError as error:
             raise SpecError(f'field "{name}": record {at} is not an array: {error}') from None
         if arrays[at].ndim != arrays[0].ndim:

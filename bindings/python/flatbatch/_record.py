@@ -7,9 +7,7 @@ import json
 from collections.abc import Container
 from typing import Any
 
-import numpy as np
-
-from . import _native
+from . import _flattened, _native
 
 
 class Nested(dict[str, Any]):
@@ -39,18 +37,6 @@ def read(data: _native.DatasetHandle, place: int, literal: Container[str]) -> di
             outer, last = [], name
         for key in outer:
             inner = inner.setdefault(key, {})
-        inner[last] = _value(field["value"], buffers.data or 0)
+        stored = _native.copied(buffers.data + field["start"], field["size"])
+        inner[last] = _flattened.read(stored)[0]
     return dict(record) if record.keys() == names else record
-
-
-def _value(described: dict[str, Any] | None, data: int) -> Any:
-    if described is None:
-        return None
-    if "parts" in described:
-        return {name: _value(part, data) for name, part in described["parts"].items()}
-    kind, stored = described["kind"], np.empty(described["size"], np.uint8)
-    ctypes.memmove(stored.ctypes.data, data + described["start"], stored.size)
-    if kind in ("text", "bytes"):
-        return stored.tobytes().decode() if kind == "text" else stored.tobytes()
-    array = stored.view(kind).reshape(described["shape"])
-    return array if array.ndim else array.item()

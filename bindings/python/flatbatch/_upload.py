@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from ctypes import byref, sizeof
 from typing import Any, NamedTuple
 
-from . import _native
+from . import _calls, _native
 from ._columns import Ragged
 from ._cuda import Cuda
 from ._export import exporter, to_numpy, wrapper
@@ -90,13 +90,13 @@ class Upload:
             self._ahead = self._send(coming, info.serial)
         return columns
 
-    def close(self) -> None:
+    def close(self, patience: float) -> None:
         """Closes the loader, and lets go of its slabs once they have been read."""
         if self._process != os.getpid():
             return
         # This ends a wait on another thread, which holds the lock. Lent slabs stay mapped.
         with self._gpu.selected():
-            _native.loader_close(self._loader)
+            _calls.close(self._loader, patience)
             with self._lock:
                 self._settle()
                 self._ahead = None

@@ -1,0 +1,142 @@
+//! The op of `fb.map`, and the source of `fb.from_dataset`. Neither is in the header.
+
+use std::ffi::c_char;
+use std::ptr;
+use std::sync::Arc;
+
+use super::dataset::{flatbatch_dataset, make};
+use super::declared;
+use super::guard::{boxed, given_text, guard, misuse, output};
+use super::interpreter::{self, Kept};
+use super::op::flatbatch_op;
+use super::status::flatbatch_error;
+use crate::ops::flattened::{flatten, restore};
+use crate::sys::Scratch;
+use crate::types::{Result, ValueType, hash_text, json};
+use crate::{Dataset, Field, Op, Sample, Source, Value};
+
+struct Map {
+    /// The Python loader keeps the function, where the cycle collector can see it.
+    key: u64,
+    name: String,
+    output: ValueType,
+    is_random: bool,
+}
+
+impl Op for Map {
+    fn output(&self, _: &ValueType) -> Result<ValueType> {
+        Ok(self.output.clone())
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let (seed, scratch) = (sample.rng().bits(), sample.scratch());
+        let input = flatten(value, sample.input_type, 0, sample)?;
+        let result = interpreter::call(self.key, seed, input, |bytes| Ok(scratch.aligned(bytes)?));
+        restore(result?, &self.output, scratch)
+    }
+
+    fn is_random(&self) -> bool {
+        self.is_random
+    }
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+}
+
+struct Items {
+    dataset: Kept,
+    records: u64,
+    fields: Vec<Field>,
+}
+
+impl Source for Items {
+    fn records(&self) -> u64 {
+        self.records
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.fields.clone()
+    }
+
+    /// Python answers with all the fields: where each begins, and then their flattened values.
+    fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        let Kept(key) = self.dataset;
+        let item = match scratch.recall([key, record]) {
+            Some(item) => item,
+            None => {
+                let remember = |bytes: &[u8]| Ok(scratch.remember([key, record], bytes)?);
+                interpreter::call(key, record, &[], remember)?
+            }
+        };
+        let start = usize::from_ne_bytes(item.as_chunks().0[field]);
+        restore(&item[start..], &self.fields[field].value_type, scratch)
+    }
+
+    fn is_nested(&self, _field: usize) -> bool {
+        true
+    }
+
+    fn fingerprint(&self) -> u64 {
+        hash_text(&self.fields.iter().map(|field| field.name.as_str()).collect::<String>())
+    }
+}
+
+/// Reads a type as [`declared::parse`] does, `image` and an array's type, or an object of parts.
+fn parse(described: &serde_json::Value) -> Result<ValueType> {
+    if let Some(parts) = described.as_object() {
+        let parts = parts.iter().map(|(name, part)| Ok((name.clone(), parse(part)?)));
+        return parts.collect::<Result<_>>().map(ValueType::Parts);
+    }
+    let words = described.as_str().ok_or_else(|| misuse("a type is text or an object"))?;
+    match words.strip_prefix("image ") {
+        Some(array) => declared::parse(array)?.as_image().map(ValueType::Image),
+        None => declared::parse(words),
+    }
+}
+
+/// Makes the op that calls the object of `key`, whose result has the type that JSON describes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_map(
+    key: u64,
+    name: *const c_char,
+    result: *const c_char,
+    is_random: i32,
+    op: *mut *mut flatbatch_op,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        guard(error, || {
+            let (op, name) = (output(op, ptr::null_mut(), "op")?, given_text(name, "name")?);
+            let output = parse(&json::parse("type", given_text(result, "result")?)?);
+            let (output, name) = (output.map_err(|error| error.at(name))?, name.to_owned());
+            *op =
+                boxed(flatbatch_op(Arc::new(Map { key, name, output, is_random: is_random != 0 })));
+            Ok(())
+        })
+    }
+}
+
+/// Makes the dataset that calls the object of `key`, which it retires at its end.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_dataset(
+    key: u64,
+    records: u64,
+    fields: *const c_char,
+    dataset: *mut *mut flatbatch_dataset,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    let kept = Kept(key);
+    // SAFETY: the caller keeps the header's rules for pointers.
+    unsafe {
+        make(dataset, error, || {
+            let described = json::parse("list of fields", given_text(fields, "fields")?)?;
+            let ValueType::Parts(parts) = parse(&described)? else {
+                return Err(misuse("the fields are an object"));
+            };
+            let fields = parts.into_iter().map(|(name, value_type)| Field::new(name, value_type));
+            Dataset::new(Items { dataset: kept, records, fields: fields.collect() })
+        })
+    }
+}
