@@ -38,7 +38,9 @@ impl Given {
                     .map(Self::Bytes);
             }
             Value::Object(keys) if keys.len() == 2 => {
-                shape = Vec::deserialize(keys.get("shape")?).ok()?;
+                shape = Vec::deserialize(keys.get("shape")?)
+                    .ok()
+                    .filter(|shape| shape.len() <= Array::MAX_AXES)?;
                 let count =
                     Array::bytes_for(DType::U8, &shape).filter(|_| Array::is_countable(&shape));
                 flatten(keys.get("values")?, &[count?], &mut values)?;
@@ -57,11 +59,12 @@ impl Given {
     pub fn to_json(&self) -> Option<String> {
         fn nested(shape: &[usize], values: &[Number]) -> String {
             let Some((&rows, shape)) = shape.split_first() else { return values[0].to_string() };
-            let size = values.len() / rows.max(1);
+            let size = values.len() / rows;
             let rows = (0..rows).map(|row| nested(shape, &values[row * size..][..size]));
             format!("[{}]", rows.collect::<Vec<_>>().join(","))
         }
         match self {
+            Self::Numbers { values, .. } if values.is_empty() => Some("[]".to_owned()),
             Self::Numbers { shape, values } => {
                 Some(nested(shape, values).replace("inf", "Infinity"))
             }

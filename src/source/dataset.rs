@@ -148,6 +148,11 @@ impl Dataset {
         Some(spec)
     }
 
+    /// Its cache folder, if it has a place there.
+    pub(super) fn cache(&self) -> Option<&Cache> {
+        self.opened.home.map(|_| &self.opened.cache)
+    }
+
     /// Where the checkpoints of a field's JPEGs go. All selections of a source share them.
     pub(crate) fn checkpoints(&self, field: usize) -> CheckpointStore {
         let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());

@@ -3,6 +3,7 @@
 mod braces;
 mod coco;
 mod columns;
+mod concat;
 mod dataset;
 mod detect;
 mod files;

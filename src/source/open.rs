@@ -185,21 +185,28 @@ impl Dataset {
         let mut options: Map<_, _> = json::typed("option", source)?;
         let mut take = |key| options.shift_remove(key).filter(|value| !value.is_null());
         let (path, range, select) = (take("path"), take("range"), take("select"));
-        let data = match (path, range) {
-            (Some(Value::String(path)), None) => OpenOptions { options }.open(path)?,
-            (Some(paths), None) => {
+        let data = match (path, range, take("concat")) {
+            (None, None, Some(parts)) if options.is_empty() => {
+                let parts: Vec<Value> =
+                    json::typed("concat", &parts).map_err(|e| e.at("concat"))?;
+                Self::concat(parts.iter().map(Self::from_json).collect::<Result<Vec<_>>>()?)?
+            }
+            (Some(Value::String(path)), None, None) => OpenOptions { options }.open(path)?,
+            (Some(paths), None, None) => {
                 let paths: Vec<String> =
                     json::typed("path", &paths).map_err(|error| error.at("path"))?;
                 OpenOptions { options }.open_all(paths)?
             }
-            (None, Some(records)) if options.is_empty() => {
+            (None, Some(records), None) if options.is_empty() => {
                 Self::range(json::typed("range", &records).map_err(|error| error.at("range"))?)?
             }
             _ => {
                 let stray = options.keys().find(|name| !COMMON.contains(&name.as_str()));
-                let known = ["path", "range", "select"].into_iter().chain(COMMON);
+                let known = ["path", "range", "concat", "select"].into_iter().chain(COMMON);
                 let neither = || {
-                    Error::spec("a source has either a \"path\" and its options, or a \"range\"")
+                    Error::spec(
+                        "a source has either a \"path\" and its options, a \"range\" or a \"concat\"",
+                    )
                 };
                 return Err(stray.map_or_else(neither, |name| unknown("option", name, known)));
             }

@@ -57,3 +57,11 @@ def test_a_column_of_no_records_keeps_its_type():
     data = fb.from_columns(COLUMNS).select([])
     assert (data.column("clean.x").shape, data.column("clean.x").dtype) == ((0, 2, 2), np.float16)
     assert data.column("clean.path") == data.column("tokens").tolist() == []
+
+
+def test_bfloat16_comes_as_float32():
+    import torch
+
+    data = fb.from_columns({"x": torch.tensor([[1.5, -2]]).bfloat16()})
+    for got in (data[0]["x"], data.column("x")[0]):
+        np.testing.assert_array_equal(got, np.float32([1.5, -2]), strict=True)

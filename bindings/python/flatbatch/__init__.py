@@ -14,7 +14,7 @@
 
 from . import hf
 from ._columns import Ragged, Strings
-from ._dataset import Dataset, from_columns, open, range
+from ._dataset import Dataset, concat, from_columns, open, range
 from ._errors import DataError, Error, MemoryLimitError, SpecError
 from ._expr import Expr, block_mask, field, stack
 from ._items import from_dataset
@@ -39,6 +39,7 @@ __all__ = [
     "Strings",
     "__version__",
     "block_mask",
+    "concat",
     "field",
     "from_columns",
     "from_dataset",

@@ -42,7 +42,8 @@ class Dataset:
         described = _native.dataset_describe(self._handle)
         self._records: int = described["records"]
         self._warnings: list[str] = described["warnings"]
-        self._opened_in = ""
+        # The working folder when it was opened. One that was joined has its parts' in a list.
+        self._opened_in: str | list[Any] = ""
         self._literal: frozenset[str] = frozenset()
         self.fields: dict[str, str] = described["fields"]
         self.classes: list[str] = described["classes"]
@@ -79,10 +80,7 @@ class Dataset:
         source = _native.dataset_source(self._handle)
         if source is None:
             raise TypeError("a dataset in memory cannot be pickled: make it in each process")
-        for key in ("path", "cache_dir"):
-            if key in source:
-                source[key] = os.path.join(self._opened_in, os.path.expanduser(source[key]))
-        return open_source, (source,)
+        return open_source, (_anchored(source, self._opened_in),)
 
     def column(self, name: str | Expr) -> Any:
         """One field of every record, in order: a NumPy array, ``Ragged`` or ``Strings``.
@@ -90,12 +88,15 @@ class Dataset:
         It is the same on every rank. An expression may stand for the name, as in
         ``fb.field("age").fill_missing(-1)``.
         """
-        from ._expr import Expr
+        from ._expr import Expr, field
         from ._loader import Loader
 
         if not isinstance(name, (str, Expr)):
             raise SpecError(f"column takes a field's name or an expression, not {name!r:.60}.")
         key = name if isinstance(name, str) else repr(name)
+        if self.fields.get(key, "").startswith("bfloat16"):
+            # NumPy lacks it.
+            name = field(key).cast("float32")
         options: dict[str, Any] = {"rank": 0, "world_size": 1, "prefetch": 0, "tensors": "numpy"}
         with Loader(self, {key: name}, max(len(self), 1), **options) as loader:
             if len(self):
@@ -178,6 +179,24 @@ class Dataset:
         return selected
 
 
+def _anchored(source: dict[str, Any], folder: Any) -> dict[str, Any]:
+    """``source``, with paths that hold in any working folder."""
+
+    def full(path: Any) -> Any:
+        if isinstance(path, list):
+            return list(map(full, path))
+        pieces = (os.path.expanduser(piece) for piece in path.split("::"))
+        return "::".join(
+            p if "://" in p or p[:2] == "${" else os.path.join(folder, p) for p in pieces
+        )
+
+    if "concat" in source:
+        folders = folder if isinstance(folder, list) else [folder] * len(source["concat"])
+        return source | {"concat": list(map(_anchored, source["concat"], folders))}
+    paths = source.keys() & {"path", "cache_dir", "images"}
+    return source | {key: full(source[key]) for key in paths}
+
+
 def _no_rows(column: dict[str, Any]) -> Any:
     offsets, layout = np.zeros(1, np.int64), column["layout"]
     if layout in (_native.TEXT, _native.BYTES):
@@ -241,4 +260,23 @@ def from_columns(columns: Mapping[str, Any]) -> Dataset:
     pointers = np.array([ctypes.addressof(field.column) for field in fields], np.uintp)
     data = Dataset(_native.dataset_from_columns, pointers.ctypes.data, len(fields))
     data._literal = frozenset(map(str, columns.keys()))
+    return data
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """The records of each dataset in turn. ``_index`` numbers them anew, from 0.
+
+    Fields are matched by name, and are missing in a dataset that lacks them. Numbers are widened
+    where that loses nothing. If the datasets have different classes, ``label`` is renumbered to a
+    joint list, with a warning.
+    """
+    parts = list(datasets) if isinstance(datasets, Iterable) else []
+    if not parts or not all(isinstance(part, Dataset) for part in parts):
+        raise SpecError(f"concat takes a list of one or more datasets, not {datasets!r:.80}.")
+    handles = np.array([part._handle.value for part in parts], np.uintp)
+    data = Dataset(_native.concat, handles.ctypes.data, len(parts))
+    data._opened_in = [part._opened_in for part in parts]
+    data._literal = frozenset().union(*(part._literal for part in parts))
+    for warning in data._warnings:
+        warnings.warn(warning, stacklevel=2)
     return data

@@ -204,6 +204,7 @@ record = _fallible(_waiting, "python_record", _p, c_uint64, _p)
 split = _fallible(
     _waiting, "python_split", _p, ctypes.c_double, c_uint64, _p, c_size_t, c_int32, _p
 )
+concat = _fallible(_waiting, "python_concat", _p, c_size_t, _p)
 dataset_describe = _telling("dataset_describe")
 dataset_source = _telling("dataset_source")
 loader_new_with = _fallible(_waiting, "loader_new_with", c_char_p, _p, _p)

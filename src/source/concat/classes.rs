@@ -1,0 +1,93 @@
+//! The classes of joined datasets. A label goes on naming the class that it named before.
+
+use std::collections::HashMap;
+
+use crate::source::{Dataset, Field};
+use crate::sys::Scratch;
+use crate::types::{Array, DType, Error, Result, ValueType};
+
+const LABEL: &str = "label";
+
+pub(super) struct Classes {
+    /// The first part's, and then each later part's new ones.
+    pub names: Vec<String>,
+    /// For each part, the joint number of each of its classes, unless they keep their own.
+    numbers: Vec<Option<Vec<i64>>>,
+    /// The field that holds labels.
+    field: Option<usize>,
+}
+
+fn label_among(fields: &[Field]) -> Option<usize> {
+    fields.iter().position(|Field { name, value_type }| {
+        let whole =
+            matches!(value_type, ValueType::Array { dtype, .. } if dtype.whole_range().is_some());
+        name == LABEL && whole
+    })
+}
+
+impl Classes {
+    pub fn join(parts: &[Dataset], fields: &[Field]) -> Result<Self> {
+        let (mut names, mut known, mut numbers) = (Vec::new(), HashMap::new(), Vec::new());
+        for (number, part) in parts.iter().enumerate() {
+            let own = part.classes();
+            // Lists that agree may have a name twice, as ImageNet's "crane".
+            if own.iter().zip(&names).all(|(own, joint)| own == joint) {
+                for name in own.into_iter().skip(names.len()) {
+                    known.entry(name.clone()).or_insert(names.len());
+                    names.push(name);
+                }
+                numbers.push(None);
+                continue;
+            }
+            if label_among(part.fields()).and(label_among(fields)).is_none() {
+                let (own, joint) =
+                    own.iter().zip(&names).find(|(a, b)| a != b).expect("they differ");
+                let cause = format!(
+                    "concat: dataset {number} has the class {own:?} where those before it have {joint:?}"
+                );
+                return Err(Error::spec(cause).remedy("Give them all one list of classes."));
+            }
+            let joint = |name: String| {
+                *known.entry(name).or_insert_with_key(|name| {
+                    names.push(name.clone());
+                    names.len() - 1
+                }) as i64
+            };
+            numbers.push(Some(own.into_iter().map(joint).collect()));
+        }
+        Ok(Self { names, numbers, field: label_among(fields) })
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let part = self.numbers.iter().position(Option::is_some)?;
+        Some(format!(
+            "concat: dataset {part} has other classes than those before it, so its {LABEL:?} is \
+             renumbered to match the {} joint classes.",
+            self.names.len()
+        ))
+    }
+
+    /// A part's value of `field`, with any labels in their joint numbers. Negative ones stay.
+    pub fn renumber<'a>(
+        &self,
+        array: Array<'a>,
+        field: usize,
+        part: usize,
+        scratch: &'a Scratch,
+    ) -> Result<Array<'a>> {
+        let Some(numbers) = self.numbers[part].as_ref().filter(|_| self.field == Some(field))
+        else {
+            return Ok(array);
+        };
+        let labels = scratch.copy(array.cast(DType::I64, scratch)?.values::<i64>()?)?;
+        for label in labels.iter_mut().filter(|label| **label >= 0) {
+            *label = *numbers.get(*label as usize).ok_or_else(|| {
+                Error::data(format!(
+                    "the label {label} is not among its dataset's {} classes",
+                    numbers.len()
+                ))
+            })?;
+        }
+        Array::new(array.shape(), labels)
+    }
+}
