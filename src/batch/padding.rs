@@ -7,6 +7,8 @@ use crate::types::DType;
 pub(crate) struct Margin {
     pub axis: usize,
     pub fill: [u8; 8],
+    /// The start is padded instead. Only an array's one margin may be so.
+    pub leading: bool,
 }
 
 /// How some axes are padded. Where margins meet, the later one shows.
@@ -28,7 +30,7 @@ impl Padding {
         if to.is_empty() {
             return;
         }
-        for &Margin { axis, fill } in &self.margins {
+        for &Margin { axis, fill, leading } in &self.margins {
             let axis = if self.channels_last { (axis + 2) % 3 } else { axis };
             let step = want[axis + 1..].iter().product::<usize>() * self.dtype.size();
             for line in to.chunks_exact_mut(want[axis] * step) {
@@ -38,6 +40,9 @@ impl Padding {
                     2 => repeat::<2>(margin, fill),
                     4 => repeat::<4>(margin, fill),
                     _ => repeat::<8>(margin, fill),
+                }
+                if leading {
+                    line.rotate_left(have[axis] * step);
                 }
             }
         }

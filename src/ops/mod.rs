@@ -26,6 +26,7 @@ mod read;
 pub(crate) mod registry;
 pub(crate) mod sample;
 mod stand_in;
+mod text;
 pub(crate) mod value;
 
 pub use array::*;
@@ -38,3 +39,4 @@ pub use masks::*;
 use op::Op;
 pub(crate) use read::settle::Settle;
 pub use read::*;
+pub use text::*;

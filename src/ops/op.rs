@@ -88,6 +88,12 @@ pub trait Op: Any + Send + Sync {
         super::Settle::of(input, None)
     }
 
+    /// Whether the op is given [`Value::Clip`], which is otherwise decoded for it.
+    #[doc(hidden)]
+    fn takes_clips(&self) -> bool {
+        false
+    }
+
     /// An op to use instead, where the type of the result depends on the data.
     #[doc(hidden)]
     fn fitted(&self, _examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {

@@ -49,10 +49,22 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         entry::<super::PixelMask>(),
         entry::<super::PadTo>(),
         // Audio
+        #[cfg(feature = "audio")]
+        entry::<super::DecodeAudio>(),
+        #[cfg(not(feature = "audio"))]
+        ("decode_audio".to_owned(), |_| Err(left_out("audio"))),
         entry::<super::FixLength>(),
         entry::<super::RandomGain>(),
         entry::<super::GaussianNoise>(),
         // Text
+        entry::<super::Replace>(),
+        entry::<super::Lower>(),
+        entry::<super::EncodeUtf8>(),
+        entry::<super::Lookup>(),
+        #[cfg(feature = "tokenizers")]
+        entry::<super::Tokenize>(),
+        #[cfg(not(feature = "tokenizers"))]
+        ("tokenize".to_owned(), |_| Err(left_out("tokenizers"))),
         // Arrays
         entry::<super::Cast>(),
         entry::<super::Shape>(),
@@ -64,4 +76,10 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
 
 fn entry<T: Op + DeserializeOwned>() -> (String, Maker) {
     (snake_name::<T>(), |arguments| Ok(Arc::new(json::typed::<T>("argument", arguments)?)))
+}
+
+#[cfg(not(all(feature = "audio", feature = "tokenizers")))]
+fn left_out(feature: &str) -> crate::Error {
+    crate::Error::spec("this build of flatbatch lacks the op")
+        .remedy(format!("Build it with the {feature:?} feature."))
 }

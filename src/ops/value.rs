@@ -1,5 +1,6 @@
 //! What flows from a source, through ops, into a column.
 
+use super::audio::clip::Clip;
 use super::lazy::Image;
 use super::sample::Sample;
 use crate::types::{Array, Error, ErrorKind, Result, ValueType};
@@ -21,12 +22,36 @@ pub enum Value<'a> {
     /// No value, with a clause that says why. It may stand for any type. Ops are skipped until a
     /// `fill_missing`, and in a column it makes the record bad.
     Missing(&'a str),
+    /// Audio that is yet to be decoded.
+    #[doc(hidden)]
+    Clip(&'a dyn Clip),
 }
 
 impl<'a> Value<'a> {
     /// The numbers, if this is an array.
     pub fn as_array(&self) -> Result<Array<'a>> {
-        if let Self::Array(array) = *self { Ok(array) } else { Err(self.is_not("an array")) }
+        match *self {
+            Self::Array(array) => Ok(array),
+            Self::Clip(clip) => clip.check_channels().and_then(|()| clip.whole()),
+            _ => Err(self.is_not("an array")),
+        }
+    }
+
+    /// The same, with each clip in it turned into its array.
+    #[inline]
+    pub(crate) fn decoded(self, sample: &Sample<'a>) -> Result<Self> {
+        let is_clip = |value: &Self| matches!(value, Self::Clip(_));
+        match self {
+            Self::Clip(_) => self.as_array().map(Self::Array),
+            Self::Parts(parts) if parts.iter().any(is_clip) => {
+                let parts = sample.scratch.copy(parts)?;
+                for part in parts.iter_mut().filter(|part| is_clip(part)) {
+                    *part = part.as_array()?.into();
+                }
+                Ok(Self::Parts(parts))
+            }
+            _ => Ok(self),
+        }
     }
 
     /// The text, if this is text.
@@ -69,7 +94,7 @@ impl<'a> Value<'a> {
             (Self::Text(_), ValueType::Text) | (Self::Bytes(_), ValueType::Bytes) => true,
             (Self::Parts(parts), ValueType::Parts(declared)) => parts.len() == declared.len(),
             (Self::Text(_), ValueType::Json(_)) | (Self::Array(_), ValueType::AnyArray(_)) => true,
-            (Self::Missing(_), _) => true,
+            (Self::Missing(_), _) | (Self::Clip(_), ValueType::Array { .. }) => true,
             _ => false,
         };
         if fits { Ok(()) } else { Err(self.is_not(format_args!("{declared}, as declared"))) }
@@ -80,6 +105,7 @@ impl<'a> Value<'a> {
         let own = match self {
             Self::Array(array) => ValueType::array(array.dtype(), array.shape()).to_string(),
             Self::Image(image) => format!("an image of {}{:?}", image.dtype(), image.shape()),
+            Self::Clip(_) => "audio".to_owned(),
             Self::Text(_) => "text".to_owned(),
             Self::Bytes(_) => "bytes".to_owned(),
             Self::Parts(parts) => format!("{} parts", parts.len()),

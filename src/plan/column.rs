@@ -41,7 +41,7 @@ impl Checker<'_> {
             let added = self.plan.add_drawn(name, input, mask, get);
             return added.map_err(|error| error.at(format_args!("column {name:?} (block_mask)")));
         }
-        let (unpadded, calls) = expr.without_padding();
+        let (unpadded, mut calls) = expr.without_padding();
         let views = self.add_settled(unpadded, None)?;
         let plan = &*self.plan;
         let types: Vec<_> = views.steps.iter().map(|&step| &plan.steps[step].value_type).collect();
@@ -52,6 +52,11 @@ impl Checker<'_> {
         let mut form = Form { views: views.count(), channels_last, ..Form::default() };
 
         let first = &plan.steps[views.steps[0]];
+        #[cfg(feature = "tokenizers")]
+        let implied = plan.token_padding(views.steps[0]).filter(|_| calls.is_empty());
+        #[cfg(not(feature = "tokenizers"))]
+        let implied = None;
+        calls.extend(implied.as_ref());
         let pads = (!calls.is_empty()).then(|| Pads::new(&calls, &value_type, channels_last));
         let pads = pads.transpose().map_err(|error| error.at(self.place(first.ops, "pad_to")))?;
         let pads = pads.map(|pads| pads.made_dense(plan.lists_objects(views.steps[0])));
@@ -129,6 +134,21 @@ impl Plan {
         Ok(())
     }
 
+    /// The padding that a row of tokens, or of their mask, has asked the batch for.
+    #[cfg(feature = "tokenizers")]
+    fn token_padding(&self, step: usize) -> Option<crate::ops::PadTo> {
+        let ops = || {
+            self.chain(step).filter_map(|step| match &self.steps[step].action {
+                Action::Apply { op, .. } => Some(&**op as &dyn Any),
+                _ => None,
+            })
+        };
+        let tokenize: &crate::ops::Tokenize = ops().find_map(|op| op.downcast_ref())?;
+        let part: &Get = ops().find_map(|op| op.downcast_ref())?;
+        let is_row = self.steps[step].value_type.tensor()?.1 == [None];
+        tokenize.batch_padding(part).filter(|_| is_row)
+    }
+
     /// Fills the columns that are made a batch at a time. `draws` is the batch's own key.
     pub fn finish(&self, arena: &mut Arena, draws: u64, scratch: &mut Scratch) -> Result<()> {
         self.drawn.iter().try_for_each(|Drawn { mask, key, columns, .. }| {
@@ -154,12 +174,22 @@ impl Plan {
     ) -> Result<()> {
         let Output { steps, pads, form, .. } = &self.columns[column];
         for (view, &step) in steps.iter().enumerate() {
+            let whole;
+            let value = match &values[step] {
+                Value::Clip(clip) => {
+                    // A ragged column takes any number of channels.
+                    pads.iter().try_for_each(|_| clip.check_channels())?;
+                    whole = Value::Array(clip.whole()?);
+                    &whole
+                }
+                value => value,
+            };
             sample.stopwatch.enter(Stage::Pack);
-            let (shape, bytes) = match (&values[step], pads) {
+            let (shape, bytes) = match (value, pads) {
                 (Value::Array(array), None) => (array.shape(), array.bytes()),
                 (Value::Text(text), _) => (&[][..], text.as_bytes()),
                 (Value::Bytes(bytes), _) => (&[][..], *bytes),
-                (Value::Parts(_), _) => unreachable!("the plan refuses a column of parts"),
+                (Value::Parts(_) | Value::Clip(_), _) => unreachable!("a column holds neither"),
                 (Value::Missing(why), _) => {
                     return Err(Error::data(why).remedy(
                         "Give a value with fill_missing(), name alternatives in field(), or pass \

@@ -189,6 +189,10 @@ impl Op for Repeat {
     fn is_lazy(&self) -> bool {
         self.op.as_ref().is_none_or(|op| op.is_lazy())
     }
+
+    fn takes_clips(&self) -> bool {
+        self.op.as_ref().is_some_and(|op| op.takes_clips())
+    }
 }
 
 impl Repeat {

@@ -119,7 +119,7 @@ impl Plan {
             // A bad record is left to its batch. Anything else would make the type depend on luck.
             let shown = |()| match values[step] {
                 Value::Missing(_) => Ok(()),
-                value => visit(value, &mut sample),
+                value => visit(value.decoded(&sample)?, &mut sample),
             };
             match computed.and_then(shown) {
                 Err(error) if error.kind() != ErrorKind::Data => {
@@ -183,7 +183,8 @@ impl Plan {
                     Action::Read { checkpoints, .. } => Some(checkpoints),
                     _ => None,
                 };
-                op.apply(values[*input], sample)
+                let value = values[*input];
+                op.apply(if op.takes_clips() { value } else { value.decoded(sample)? }, sample)
             }
         }
     }

@@ -51,11 +51,11 @@ impl Simd {
     pub fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
         #[cfg(target_arch = "x86_64")]
         if self.avx2 {
-            #[target_feature(enable = "avx2")]
+            #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,movbe")]
             fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
                 work()
             }
-            // SAFETY: `self.avx2` proves that the processor has AVX2.
+            // SAFETY: `self.avx2` proves that the processor has all of these.
             return unsafe { with_avx2(work) };
         }
         work()

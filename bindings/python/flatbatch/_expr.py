@@ -15,6 +15,7 @@ from ._ops.floats import FloatOps
 from ._ops.geometry import GeometryOps
 from ._ops.masks import MaskOps
 from ._ops.read import ReadOps
+from ._ops.text import TextOps
 
 PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
@@ -69,6 +70,7 @@ class Expr(
     FloatOps,
     MaskOps,
     AudioOps,
+    TextOps,
     ArrayOps,
     CodeOps,
 ):

@@ -21,6 +21,9 @@ pub struct PadTo {
     #[serde(deserialize_with = "number")]
     value: Number,
     axis: i32,
+    /// Pads the start, for a tokenizer that pads on the left.
+    #[serde(skip)]
+    pub(crate) leading: bool,
 }
 
 /// JSON has no word for infinity, so a number may come as text.
@@ -32,7 +35,7 @@ fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Number, D::Error
 impl PadTo {
     /// Pads the last axis with zeros, to the longest in each batch. Only more padding may follow.
     pub fn new() -> Self {
-        Self { length: None, value: Number::Whole(0), axis: -1 }
+        Self { length: None, value: Number::Whole(0), axis: -1, leading: false }
     }
 
     setters! {
@@ -83,7 +86,7 @@ impl Pads {
         let none = Padding { dtype, margins: Vec::new(), channels_last };
         let mut pads = Self { fixed: none.clone(), longest: none, shape };
         let mut padded = Vec::new();
-        for &&PadTo { length, value, axis: given } in calls {
+        for &&PadTo { length, value, axis: given, leading } in calls {
             let axes = pads.shape.len();
             let axis = (if given < 0 { axes } else { 0 }).wrapping_add_signed(given as isize);
             require(axis < axes, || format!("{input} has no axis {given}"))?;
@@ -96,7 +99,7 @@ impl Pads {
             require(written.is_ok() && !value.is_cut_by(dtype), || {
                 format!("the value {value} does not fit {dtype}")
             })?;
-            let margin = Margin { axis, fill: fill[0].to_ne_bytes() };
+            let margin = Margin { axis, fill: fill[0].to_ne_bytes(), leading };
             match (length, pads.shape[axis]) {
                 (Some(length), Some(known)) if known > length => {
                     return Err(Error::spec(format!("{input} is longer than {length}")).remedy(CUT));
@@ -114,10 +117,10 @@ impl Pads {
 
     /// Where an axis is padded to the batch's longest, pads all that vary, but for a `ragged` first.
     pub fn made_dense(mut self, ragged: bool) -> Self {
-        let Some(&Margin { fill, .. }) = self.longest.margins.first() else { return self };
+        let Some(&first) = self.longest.margins.first() else { return self };
         for axis in usize::from(ragged)..self.shape.len() {
             if self.shape[axis].is_none() && self.longest.margins.iter().all(|m| m.axis != axis) {
-                self.longest.margins.insert(0, Margin { axis, fill });
+                self.longest.margins.insert(0, Margin { axis, ..first });
             }
         }
         self
@@ -179,7 +182,7 @@ impl Pads {
             return Ok(Array::from_bytes(array.dtype(), want, to)?.into());
         };
         let want = self.shape_for(&image.shape(), sample)?;
-        for &Margin { axis, fill } in &self.fixed.margins {
+        for &Margin { axis, fill, .. } in &self.fixed.margins {
             let (length, (height, width)) = (want[axis] as u32, image.size());
             let size = if axis == 1 { (length, width) } else { (height, length) };
             let fill = [u16::from_le_bytes([fill[0], fill[1]]); 4];

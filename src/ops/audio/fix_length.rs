@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::array_type;
+use super::clip::Clip;
 use crate::ops::arguments::require;
 use crate::types::{Array, Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -50,7 +51,7 @@ impl FixLength {
     }
 
     /// Where the kept part of `length` samples starts.
-    pub(crate) fn draw(&self, length: usize, rng: &mut Rng) -> usize {
+    fn draw(&self, length: usize, rng: &mut Rng) -> usize {
         let surplus = length.saturating_sub(self.samples);
         match self.crop {
             Keep::Random => rng.below(surplus as u64 + 1) as usize,
@@ -67,17 +68,20 @@ impl FixLength {
 
     /// How long a value is along the axis.
     pub(crate) fn length_of(&self, value: Value<'_>) -> Result<usize> {
+        if let Some(clip) = self.clip_in_time(value) {
+            return Ok(clip.length());
+        }
         let shape = value.as_array()?.shape();
         Ok(shape[self.axis_among(shape.len())])
     }
 
+    /// The clip, if `value` is one and the axis is its samples.
+    fn clip_in_time<'a>(&self, value: Value<'a>) -> Option<&'a dyn Clip> {
+        if let (Value::Clip(clip), 1) = (value, self.axis_among(2)) { Some(clip) } else { None }
+    }
+
     /// The part of `array` from `start` on.
-    pub(crate) fn cut<'a>(
-        &self,
-        array: Array<'a>,
-        start: usize,
-        sample: &Sample<'a>,
-    ) -> Result<Array<'a>> {
+    fn cut<'a>(&self, array: Array<'a>, start: usize, sample: &Sample<'a>) -> Result<Array<'a>> {
         let axis = self.axis_among(array.shape().len());
         let (dtype, length) = (array.dtype(), array.shape()[axis]);
         let shape = sample.scratch.copy(array.shape())?;
@@ -111,12 +115,19 @@ impl Op for FixLength {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let array = value.as_array()?;
-        let start = self.draw(array.shape()[self.axis_among(array.shape().len())], sample.rng());
-        Ok(self.cut(array, start, sample)?.into())
+        let start = self.draw(self.length_of(value)?, sample.rng());
+        let kept = match self.clip_in_time(value) {
+            Some(clip) => clip.check_channels().and_then(|()| clip.part(start, self.samples)),
+            None => self.cut(value.as_array()?, start, sample),
+        };
+        kept.map(Value::Array)
     }
 
     fn is_random(&self) -> bool {
         self.crop == Keep::Random
+    }
+
+    fn takes_clips(&self) -> bool {
+        true
     }
 }

@@ -1,9 +1,20 @@
 //! Audio ops. Apart from decoding, they take any array.
 
+pub(super) mod clip;
+#[cfg(feature = "audio")]
+mod decode;
 mod fix_length;
+#[cfg(feature = "audio")]
+mod formats;
 mod gain;
 mod noise;
+#[cfg(feature = "audio")]
+mod opened;
+#[cfg(feature = "audio")]
+mod resample;
 
+#[cfg(feature = "audio")]
+pub use decode::DecodeAudio;
 pub use fix_length::{FixLength, Keep};
 pub use gain::RandomGain;
 pub use noise::GaussianNoise;

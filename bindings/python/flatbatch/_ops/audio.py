@@ -16,6 +16,17 @@ class AudioOps(Ops):
     __slots__ = ()
 
     @checks_arguments
+    def decode_audio(self, sample_rate: int | None = None, channels: int | None = None) -> Expr:
+        """Decodes WAV, FLAC, MP3, Ogg Vorbis or M4A to float32 of ``[channels, samples]``.
+
+        Args:
+            sample_rate: The rate to resample to, in Hz. By default, each file's own.
+            channels: 1 gives the mean of a file's channels, and a larger number repeats a mono
+                file. By default, each file's own.
+        """
+        return self._then("decode_audio", sample_rate=sample_rate, channels=channels)
+
+    @checks_arguments
     def fix_length(
         self, samples: int, crop: Literal["random", "start", "center"] = "random", axis: int = -1
     ) -> Expr:

@@ -1,0 +1,21 @@
+//! Audio that is decoded only when it is known how much of it is wanted.
+
+use std::fmt::Debug;
+
+use crate::types::{Array, Result};
+
+/// Stands for a float32 array of `[channels, samples]`. Only an op that
+/// [takes clips](crate::Op::takes_clips) ever sees one; all others get the array.
+pub trait Clip: Debug {
+    /// The samples in each channel.
+    fn length(&self) -> usize;
+
+    /// All of it. It is decoded once, however often this is called.
+    fn whole(&self) -> Result<Array<'_>>;
+
+    /// `len` samples of each channel from `start` on, with zeros past the end.
+    fn part(&self, start: usize, len: usize) -> Result<Array<'_>>;
+
+    /// Fails unless it has the channels that the plan declares, which later ops rely on.
+    fn check_channels(&self) -> Result<()>;
+}

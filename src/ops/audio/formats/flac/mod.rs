@@ -1,0 +1,149 @@
+//! FLAC, as RFC 9639 has it: up to 8 channels of up to 32 bits.
+//!
+//! Frames stand alone and say where they belong, so the first of a crop is found by bisection.
+
+mod bits;
+mod checksum;
+mod frame;
+mod subframe;
+
+use self::frame::{Header, Stream};
+use super::{Extent, Recording, Window, big_endian, damaged, tags};
+use crate::sys::{Scratch, Simd};
+use crate::types::{Error, Result};
+
+pub(super) struct Flac<'a> {
+    stream: Stream,
+    frames: &'a [u8],
+    /// The position that the first frame states, which is not 0 in a piece of a longer stream.
+    origin: u64,
+    length: u64,
+}
+
+fn broken(why: impl std::fmt::Display) -> Error {
+    damaged("FLAC", why)
+}
+
+impl<'a> Flac<'a> {
+    pub fn open(file: &'a [u8], scratch: &Scratch) -> Result<Self> {
+        let incomplete = || broken("its header is incomplete");
+        let (stream, claimed) = Stream::parse(&file[4..]).ok_or_else(incomplete)?;
+        let (mut rest, mut last) = (&file[4..], false);
+        while !last {
+            let size = big_endian(rest, 1, 3).ok_or_else(incomplete)? as usize;
+            (last, rest) = (rest[0] & 0x80 != 0, rest.get(4 + size..).ok_or_else(incomplete)?);
+        }
+        let frames = tags::before_trailers(rest);
+        let origin = Header::parse(frames, &stream).map_or(0, |header| header.first);
+        let mut flac = Self { stream, frames, origin, length: claimed };
+        match flac.sound_length() {
+            Some(length) if claimed == 0 || claimed == length => flac.length = length,
+            _ => flac.length = flac.decoded_length(scratch)?,
+        }
+        Ok(flac)
+    }
+
+    /// The length by the last frame, if all bytes are as they were written. Each frame ends in a
+    /// checksum that makes its own come to zero, and so any run of frames comes to zero too.
+    fn sound_length(&self) -> Option<u64> {
+        let starts = memchr::memrchr_iter(0xff, self.frames);
+        let mut headers = starts.filter_map(|at| Some((at, self.header(at)?))).take(4);
+        let (_, last) = headers.find(|&(at, _)| checksum::is_zero(&self.frames[at..]))?;
+        // At least so many bytes go to a frame.
+        let possible = (self.frames.len() / 9 * self.stream.largest_block) as u64;
+        Some(last.first + last.len as u64)
+            .filter(|&length| length <= possible && checksum::is_zero(self.frames))
+    }
+
+    /// Decodes all frames, to tell a damaged file from one with other bytes after its end.
+    fn decoded_length(&self, scratch: &Scratch) -> Result<u64> {
+        let (blocks, claimed) = (self.blocks(scratch)?, self.length);
+        let (mut at, mut position) = (0, 0);
+        while position < claimed || (claimed == 0 && at < self.frames.len()) {
+            let (header, size) = self.frame(at, position, blocks, Simd::PLAIN)?;
+            (at, position) = (at + size, position + header.len as u64);
+        }
+        Ok(if claimed == 0 { position } else { claimed })
+    }
+
+    fn blocks<'s>(&self, scratch: &'s Scratch) -> Result<&'s mut [i64]> {
+        Ok(scratch.zeroed(self.stream.largest_block * self.stream.channels)?)
+    }
+
+    fn header(&self, at: usize) -> Option<Header> {
+        let header = Header::parse(&self.frames[at..], &self.stream)?;
+        Some(Header { first: header.first.checked_sub(self.origin)?, ..header })
+    }
+
+    /// Decodes the frame at byte `at`, which must begin at `position`, and gives its size too.
+    fn frame(
+        &self,
+        at: usize,
+        position: u64,
+        blocks: &mut [i64],
+        simd: Simd,
+    ) -> Result<(Header, usize)> {
+        let header = self.header(at).filter(|header| header.first == position);
+        let decoded = header.and_then(|header| {
+            Some((header, header.decode(&self.frames[at..], &self.stream, blocks, simd)?))
+        });
+        decoded.ok_or_else(|| match self.length {
+            0 => broken(format!("it breaks off at sample {position}")),
+            length => broken(format!("it breaks off at sample {position} of {length}")),
+        })
+    }
+
+    /// The byte and the position of what looks like the frame that holds `sample`.
+    fn seek(&self, sample: u64) -> (usize, u64) {
+        let (mut low, mut position, mut high) = (0, 0, self.frames.len());
+        while high - low > 1 && sample - position >= self.stream.smallest_block as u64 {
+            let middle = low.midpoint(high);
+            let mut starts = memchr::memchr_iter(0xff, &self.frames[middle..high]);
+            match starts.find_map(|at| Some((middle + at, self.header(middle + at)?.first))) {
+                Some((at, first)) if first <= sample => (low, position) = (at, first),
+                _ => high = middle,
+            }
+        }
+        (low, position)
+    }
+
+    fn decode_from(
+        &self,
+        (mut at, mut position): (usize, u64),
+        window: &mut Window<'_>,
+        blocks: &mut [i64],
+        simd: Simd,
+    ) -> Result<()> {
+        let scale = 1.0 / (1u64 << (self.stream.bits - 1)) as f32;
+        while position < window.range.end as u64 {
+            let (header, size) = self.frame(at, position, blocks, simd)?;
+            let blocks = blocks.chunks_exact(header.len).take(self.stream.channels);
+            for (channel, block) in blocks.enumerate() {
+                let (wanted, room) = window.share(channel, position as i64, header.len);
+                let pairs = room.iter_mut().zip(&block[wanted]);
+                simd.vectorised(
+                    #[inline(always)]
+                    || pairs.for_each(|(to, &value)| *to = value as i32 as f32 * scale),
+                );
+            }
+            (at, position) = (at + size, position + header.len as u64);
+        }
+        Ok(())
+    }
+}
+
+impl Recording for Flac<'_> {
+    fn extent(&self) -> Extent {
+        let Stream { rate, channels, .. } = self.stream;
+        Extent { rate, channels, length: self.length as usize }
+    }
+
+    fn decode(&self, window: &mut Window<'_>, scratch: &Scratch, simd: Simd) -> Result<()> {
+        let (blocks, near) = (self.blocks(scratch)?, self.seek(window.range.start as u64));
+        match self.decode_from(near, window, blocks, simd) {
+            // Samples can look like a header.
+            Err(_) if near.0 > 0 => self.decode_from((0, 0), window, blocks, simd),
+            result => result,
+        }
+    }
+}

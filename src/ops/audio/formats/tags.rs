@@ -1,0 +1,28 @@
+//! The tags that players put before and after a file's audio.
+
+use super::{damaged, little_endian};
+use crate::types::Result;
+
+/// What follows any ID3v2 tags.
+pub(super) fn after_id3(mut bytes: &[u8]) -> Result<&[u8]> {
+    while let [b'I', b'D', b'3', _, _, flags, a, b, c, d, ..] = *bytes {
+        let size = [a, b, c, d].iter().fold(0, |size, &byte| size << 7 | usize::from(byte & 0x7f));
+        let footer = if flags & 0x10 == 0 { 0 } else { 10 };
+        let rest = bytes.get(10 + size + footer..);
+        bytes = rest.ok_or_else(|| damaged("audio file", "it ends inside its ID3 tag"))?;
+    }
+    Ok(bytes)
+}
+
+/// What precedes an APE tag and an ID3v1 tag.
+pub(super) fn before_trailers(mut bytes: &[u8]) -> &[u8] {
+    if let Some((before, [b'T', b'A', b'G', ..])) = bytes.split_last_chunk::<128>() {
+        bytes = before;
+    }
+    let Some(footer) = bytes.last_chunk::<32>().filter(|last| last.starts_with(b"APETAGEX")) else {
+        return bytes;
+    };
+    let header = if footer[23] & 0x80 == 0 { 0 } else { 32 };
+    let size = little_endian(footer, 12, 4).unwrap_or(0) as usize + header;
+    &bytes[..bytes.len().checked_sub(size).unwrap_or(bytes.len())]
+}
