@@ -25,16 +25,19 @@ pub(super) fn detect(request: &Request) -> Result<&'static str> {
     if request.options.contains_key("images") {
         return Ok("coco");
     }
-    let named = by_name(place.file_name());
-    let is_file = match place.local() {
-        Some(_) => request.places.known(0).is_some(),
-        None => named.is_some() || place.find()?.is_some(),
-    };
-    match named {
-        _ if !is_file => of_folder(&place),
-        Some(format) => Ok(format),
-        None => by_content(&place),
+    // The manifest comes first, since a web server answers for a folder as if it were a file.
+    let (is_remote, is_file) = (place.local().is_none(), request.places.known(0).is_some());
+    match by_name(place.file_name()) {
+        Some(format) if is_file || is_remote => Ok(format),
+        _ if !is_file && has_manifest(&place)? => Ok("mds"),
+        _ if place.find()?.is_some() => by_content(&place),
+        _ => of_folder(&place),
     }
+}
+
+fn has_manifest(folder: &Location) -> Result<bool> {
+    let manifest = folder.join(b"index.json");
+    Ok(manifest.find_beside()?.is_some() && by_content(&manifest).is_ok_and(|format| format == "mds"))
 }
 
 fn by_name(name: &[u8]) -> Option<&'static str> {
@@ -72,15 +75,6 @@ fn by_content(file: &Location) -> Result<&'static str> {
 }
 
 fn of_folder(folder: &Location) -> Result<&'static str> {
-    let manifest = folder.join(b"index.json");
-    let is_manifest = || {
-        manifest.find().map(|found| {
-            found.is_some() && by_content(&manifest).is_ok_and(|format| format == "mds")
-        })
-    };
-    if is_manifest()? {
-        return Ok("mds");
-    }
     // For each format, the file nearest the top that speaks for it, and how deep that lies.
     let mut found = BTreeMap::<_, (usize, Vec<u8>)>::new();
     let mut note = |path: &[u8]| {

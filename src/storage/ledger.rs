@@ -66,12 +66,19 @@ impl Ledger {
         })
     }
 
+    /// Gives a draft its final name. A listing that ran meanwhile could miss both names.
+    pub fn publish(&self, key: u64) -> io::Result<()> {
+        let _ledger = self.lock()?;
+        fs::rename(self.path(key, DRAFT), self.path(key, FINISHED))
+    }
+
+    fn lock(&self) -> io::Result<Lock> {
+        open_or_make(&self.folder.join("ledger")).map(Lock::wait)
+    }
+
     /// Sets the length of `draft`, first evicting what it takes to stay within the limit.
     pub fn resize(&self, draft: &File, len: u64) -> io::Result<Room> {
-        let path = self.folder.join("ledger");
-        let file =
-            OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)?;
-        let ledger = Lock::wait(file);
+        let ledger = self.lock()?;
         let (limit, had) = (self.limit(), draft.metadata()?.len());
         let fits = |held: u64| len <= had || held.saturating_add(len - had) <= limit;
         let mut spent = lock(&self.spent);
@@ -141,6 +148,10 @@ impl Ledger {
         };
         removed().unwrap_or(0)
     }
+}
+
+pub(super) fn open_or_make(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)
 }
 
 fn total(ledger: &File) -> Option<u64> {

@@ -17,6 +17,7 @@ use crate::types::{Error, ErrorKind, Result, keyed};
 
 /// Folders that tools leave behind, besides those whose names begin with a dot.
 const LITTER: [&[u8]; 3] = [b"__MACOSX", b"__pycache__", b"lost+found"];
+pub(super) const REFUSED: &str = "access is refused";
 /// Deeper folders are taken for a loop of links.
 const MOST_DEPTH: usize = 64;
 
@@ -111,6 +112,12 @@ impl Location {
             Err(why) if why.kind() == io::ErrorKind::NotADirectory => Ok(None),
             Err(why) => Err(Error::io(format!("cannot open {self}"), &why)),
         }
+    }
+
+    /// As [`find`](Self::find), for a file that the user did not name. A store that may not be
+    /// listed refuses a name that it lacks.
+    pub fn find_beside(&self) -> Result<Option<Stat>> {
+        self.find().or_else(|error| if error.cause().contains(REFUSED) { Ok(None) } else { Err(error) })
     }
 
     /// The stat of a file that must exist.

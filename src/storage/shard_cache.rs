@@ -4,13 +4,13 @@
 //! magic, version, key, a note of its format's, and the file's own time in seconds, so that any
 //! later write shows. Readers hold a shared lock, and eviction needs an exclusive one.
 
-use std::fs::{self, File, FileTimes, OpenOptions, TryLockError};
+use std::fs::{self, File, FileTimes, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::ledger::{DRAFT, FINISHED, Ledger, Room, is_at};
+use super::ledger::{DRAFT, FINISHED, Ledger, Room, is_at, open_or_make};
 use super::{Cache, ShardFile, Stat};
 use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result};
 
@@ -49,9 +49,7 @@ impl ShardCache {
             if let Some(shard) = self.open(key) {
                 return Ok(shard);
             }
-            let mut options = OpenOptions::new();
-            options.read(true).write(true).create(true).truncate(false);
-            let file = fs::create_dir_all(&self.0.folder).and_then(|()| options.open(&path));
+            let file = fs::create_dir_all(&self.0.folder).and_then(|()| open_or_make(&path));
             let file = file.map_err(|why| self.unwritable(&why))?;
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) => Interrupt::sleep(POLL)?,
@@ -160,7 +158,7 @@ impl Draft<'_> {
             file.write_all_at(bytemuck::bytes_of(&[MAGIC, VERSION, key, note, seal]), len)?;
             file.set_times(FileTimes::new().set_modified(sealed).set_accessed(now))?;
             file.sync_all()?;
-            fs::rename(&self.path, cache.0.path(key, FINISHED))?;
+            cache.0.publish(key)?;
             let file = self.file.take().expect("a draft is finished once");
             file.lock_shared()?;
             let stat = Stat::of(&file.metadata()?);

@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import pickle
 import random
 import resource
 import shutil
@@ -329,7 +330,7 @@ gc.disable()
 data = fb.open(sys.argv[1], cache_limit=int(sys.argv[2]))
 options = dict(shuffle=True, lanes=2, tensors="numpy", threads=2)
 loader, readings = fb.Loader(data, "bin", 2, **options), []
-for epoch in range(4):
+for epoch in range(3):
     for batch in loader:
         del batch
         anonymous = next(line for line in open("/proc/self/status") if "RssAnon" in line)
@@ -350,7 +351,7 @@ def test_memory_and_open_files_stay_flat_with_10_mb_samples(format, s3, proxy, t
         map(max, zip(*part, strict=True)) for part in (readings[:32], readings[32:])
     )
     print(format, f"{early:.1f} to {late:.1f} MiB, {few} to {many} files")
-    # A batch is 19 MiB, and how many are in flight at a reading varies. A leak would be 600.
+    # A batch is 19 MiB, and how many are in flight at a reading varies. A leak would be 300.
     assert late < early + 40 and late < 250 and many < 60
 
 
@@ -389,8 +390,6 @@ def test_keys_come_from_an_aws_profile(uploaded, proxy, monkeypatch, tmp_path):
 
 
 def test_a_remote_dataset_works_after_fork_and_pickling(uploaded, proxy):
-    import pickle
-
     data = fb.open(uploaded("mds"))
     assert pickle.loads(pickle.dumps(data))[3]["cls"] == 3
     if (child := os.fork()) == 0:

@@ -113,11 +113,7 @@ fn given_counts(files: &Files, options: &Options) -> Result<Vec<Option<u64>>> {
 
 fn sizes_in(folder: &Location) -> Result<HashMap<String, u64>> {
     let file = folder.join(b"sizes.json");
-    // A store that may not be listed refuses a name that it lacks.
-    let found = file.find().or_else(|error| {
-        if error.cause().contains("access is refused") { Ok(None) } else { Err(error) }
-    });
-    let Some(stat) = found? else { return Ok(HashMap::new()) };
+    let Some(stat) = file.find_beside()? else { return Ok(HashMap::new()) };
     serde_json::from_reader(BufReader::new(file.read(stat)?.take(LARGEST_SIZES))).map_err(|why| {
         Error::data(format!("{file} is not an object of names and counts: {why}"))
             .remedy("Correct or remove it, or pass samples_per_shard.")

@@ -13,7 +13,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::Remotes;
 use super::stores::Address;
-use crate::storage::location::{Listener, Location, Stat};
+use crate::storage::location::{Listener, Location, REFUSED, Stat};
 use crate::types::{Error, ErrorKind, Interrupt, Result, hash_text, lock, mix};
 
 /// A request that gets nothing for this long has failed.
@@ -67,7 +67,7 @@ impl From<object_store::Error> for Failure {
             _ if words.contains("404 Not Found") => Self::Absent,
             _ if refused || matches!(error, PermissionDenied { .. } | Unauthenticated { .. }) => {
                 Self::Final(
-                    Error::new(ErrorKind::Io, format!("access is refused: {words}")).remedy(
+                    Error::new(ErrorKind::Io, format!("{REFUSED}: {words}")).remedy(
                         "Check the credentials and the region, and that they may read and list it.",
                     ),
                 )
