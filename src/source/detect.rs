@@ -37,7 +37,8 @@ pub(super) fn detect(request: &Request) -> Result<&'static str> {
 
 fn has_manifest(folder: &Location) -> Result<bool> {
     let manifest = folder.join(b"index.json");
-    Ok(manifest.find_beside()?.is_some() && by_content(&manifest).is_ok_and(|format| format == "mds"))
+    Ok(manifest.find_beside()?.is_some()
+        && by_content(&manifest).is_ok_and(|format| format == "mds"))
 }
 
 fn by_name(name: &[u8]) -> Option<&'static str> {

@@ -117,7 +117,8 @@ impl Location {
     /// As [`find`](Self::find), for a file that the user did not name. A store that may not be
     /// listed refuses a name that it lacks.
     pub fn find_beside(&self) -> Result<Option<Stat>> {
-        self.find().or_else(|error| if error.cause().contains(REFUSED) { Ok(None) } else { Err(error) })
+        self.find()
+            .or_else(|error| if error.cause().contains(REFUSED) { Ok(None) } else { Err(error) })
     }
 
     /// The stat of a file that must exist.

@@ -66,11 +66,9 @@ impl From<object_store::Error> for Failure {
             NotFound { .. } => Self::Absent,
             _ if words.contains("404 Not Found") => Self::Absent,
             _ if refused || matches!(error, PermissionDenied { .. } | Unauthenticated { .. }) => {
-                Self::Final(
-                    Error::new(ErrorKind::Io, format!("{REFUSED}: {words}")).remedy(
-                        "Check the credentials and the region, and that they may read and list it.",
-                    ),
-                )
+                Self::Final(Error::new(ErrorKind::Io, format!("{REFUSED}: {words}")).remedy(
+                    "Check the credentials and the region, and that they may read and list it.",
+                ))
             }
             _ => Self::Passing(words),
         }
