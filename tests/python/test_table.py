@@ -226,8 +226,9 @@ def test_a_number_is_never_changed_in_silence(table, cells, why):
 def test_marks_that_may_set_off_thousands_are_not_guessed_in_silence(table):
     with pytest.warns(UserWarning, match='"a" is read as text'):
         assert records(table("a;b\n4.200;1,5\n")) == [{"a": "4.200", "b": 1.5}]
-    with pytest.warns(UserWarning, match="might set off thousands"):
-        table("a;b\n4,200;1\n")
+    for number in ("4,200", "4.200"):
+        with pytest.warns(UserWarning, match="might set off thousands"):
+            table(f"a;b\n{number};1\n")
     assert records(table('a,b\n"4,200",1\n', decimal=",")) == [{"a": 4.2, "b": 1}]
 
 
@@ -236,6 +237,12 @@ def test_json_that_is_no_array_stays_json(table):
     data = table(json.dumps(row), "t.jsonl", dtypes={"kept": str})
     assert {name: json.loads(text) for name, text in data[0].items()} == row
     assert table('{"a.b": 1, "a": {"b": 2}, "c": 3, "c": 4}', "t.jsonl")[0] == {"a.b": 1, "c": 4}
+
+
+def test_an_array_that_few_rows_have_takes_no_room_in_the_others(table, cache):
+    data = table("{}\n" * 5000 + json.dumps({"v": [1] * 999}) + '\n{"v": null}', "t.jsonl")
+    assert column(data, "v")[-3:] == [None, [1] * 999, None]
+    assert sum(index.stat().st_size for index in (cache / "index").iterdir()) < 100_000
 
 
 def test_dtypes_override_the_guess(table):

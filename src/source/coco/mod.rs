@@ -177,6 +177,10 @@ impl Coco {
         let Some(size) = self.size(record) else {
             return Ok(Value::Missing("the annotations give the image no width and height"));
         };
+        if size.0.checked_mul(size.1).is_none() {
+            let (height, width) = size;
+            return Err(Error::data(format!("{width}x{height} is too large for a mask")));
+        }
         let (numbers, easel) = (self.numbers(record), &*scratch.put(Easel::new(size, scratch))?);
         let masks = Image::layered(numbers.len(), size, scratch, |layer| {
             let &Object { outline, outline_bytes, .. } = self.object(numbers[layer]);

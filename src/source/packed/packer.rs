@@ -19,7 +19,8 @@ pub(in crate::source) struct Packer {
     /// For each row of a column: 0 if it has no cell, else the cell's length plus 1, 7 bits to a
     /// byte, and the cell.
     spool: Spool,
-    rows: Vec<u64>,
+    /// For each column, the rows so far, and how many of them have a cell.
+    rows: Vec<(u64, u64)>,
 }
 
 /// Where a cell's value is put.
@@ -40,9 +41,11 @@ impl Packer {
     #[inline]
     pub fn push(&mut self, column: usize, row: u64, cell: &[u8]) -> Result<()> {
         if column >= self.rows.len() {
-            self.rows.resize(column + 1, 0);
+            self.rows.resize(column + 1, (0, 0));
         }
-        for _ in std::mem::replace(&mut self.rows[column], row + 1)..row {
+        let (rows, cells) = &mut self.rows[column];
+        *cells += 1;
+        for _ in std::mem::replace(rows, row + 1)..row {
             self.spool.append(column, |stream| stream.push(0)).map_err(failed)?;
         }
         let write = |stream: &mut Vec<u8>| {
@@ -67,7 +70,8 @@ impl Packer {
         index: &mut IndexWriter<N>,
         mut convert: impl FnMut(&[u8], &mut Rows) -> Result<bool>,
     ) -> Result<()> {
-        let (mut writer, mut digest) = (ColumnWriter::new(field, index)?, Xxh3::new());
+        let is_sparse = self.rows.get(column).is_none_or(|&(_, cells)| cells < rows / 2);
+        let (mut writer, mut digest) = (ColumnWriter::new(field, is_sparse, index)?, Xxh3::new());
         let mut chunks = self.spool.take(column);
         while let Some(mut chunk) = chunks.next().map_err(failed)? {
             digest.update(chunk);
@@ -105,6 +109,8 @@ struct ColumnWriter<'i, const N: usize> {
     /// What has been written so far.
     column: Column,
     waiting: Rows,
+    /// The bytes that every row takes, if the column has no offsets.
+    stride: Option<usize>,
     offsets: Vec<u64>,
     /// The bits of the rows since the last multiple of 64.
     missing: u64,
@@ -112,7 +118,12 @@ struct ColumnWriter<'i, const N: usize> {
 }
 
 impl<'i, const N: usize> ColumnWriter<'i, N> {
-    fn new(Field { name, value_type }: Field, index: &'i mut IndexWriter<N>) -> Result<Self> {
+    /// In a column that `is_sparse`, a missing value takes no room but its offset.
+    fn new(
+        Field { name, value_type }: Field,
+        is_sparse: bool,
+        index: &'i mut IndexWriter<N>,
+    ) -> Result<Self> {
         let kind = match value_type {
             ValueType::Array { dtype, shape } => {
                 match shape.iter().copied().collect::<Option<Vec<_>>>() {
@@ -133,7 +144,11 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
             let end = index.size(section) as usize / unit;
             end..end
         };
-        let offsets = if matches!(kind, Kind::Dense { .. }) { Vec::new() } else { vec![0] };
+        let stride = match kind {
+            Kind::Dense { row_bytes, .. } if !is_sparse || row_bytes <= 8 => Some(row_bytes),
+            _ => None,
+        };
+        let offsets = if stride.is_some() { Vec::new() } else { vec![0] };
         let column = Column {
             name,
             kind,
@@ -149,6 +164,7 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
             index,
             column,
             waiting: Rows::default(),
+            stride,
             offsets,
             missing: 0,
             any_missing: false,
@@ -161,15 +177,15 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
         if !present {
             self.missing |= 1 << (self.column.rows % 64);
             self.any_missing = true;
-            match &self.column.kind {
-                Kind::Dense { row_bytes, .. } => values.resize(values.len() + row_bytes, 0),
-                Kind::Ragged { shape, .. } => shapes.resize(shapes.len() + shape.len(), 0),
-                Kind::Text | Kind::Bytes => {}
-            }
+            values.resize(values.len() + self.stride.unwrap_or(0), 0);
         }
-        match self.column.kind {
-            Kind::Dense { .. } => shapes.clear(),
-            _ => self.offsets.push((self.column.values.len() + values.len()) as u64),
+        match &self.column.kind {
+            Kind::Ragged { shape, .. } if !present => shapes.resize(shapes.len() + shape.len(), 0),
+            Kind::Ragged { .. } => {}
+            _ => shapes.clear(),
+        }
+        if self.stride.is_none() {
+            self.offsets.push((self.column.values.len() + values.len()) as u64);
         }
         if values.len() + 8 * (shapes.len() + self.offsets.len()) >= WAITING {
             self.flush();

@@ -20,7 +20,7 @@ pub(super) struct Column {
     /// The first cell that is no plain number, with its place.
     odd: Option<String>,
     /// Whether some cell is text that is not even a number in another spelling.
-    has_words: bool,
+    pub has_words: bool,
     lists: Lists,
 }
 

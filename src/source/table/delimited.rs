@@ -57,6 +57,7 @@ pub(super) fn read(
         (None, b';') => 0,
         _ => COMMAS,
     };
+    scan.takes_either_mark |= foreign == 0;
     let mut reader =
         Reader { dialect, foreign, header, columns, least, ends_in_total: false, locate };
     while text.peek_after(is_line_end)?.is_some() {

@@ -6,7 +6,7 @@ use std::io::Read;
 use super::column::Column;
 use super::options::{Declared, Options};
 use super::spelling::{
-    COMMA, COMMA_OR_THOUSANDS, COMMAS, POINT_OR_THOUSANDS, POINTS, Spellings, TEXT,
+    COMMA, COMMA_OR_THOUSANDS, COMMAS, POINT, POINT_OR_THOUSANDS, POINTS, Spellings, TEXT,
 };
 use super::{delimited, objects};
 use crate::Field;
@@ -27,6 +27,8 @@ pub(super) struct Scan<'o> {
     pub columns: Vec<Column>,
     numbers: HashMap<String, usize>,
     pub rows: u64,
+    /// Some file may have decimal points or decimal commas.
+    pub takes_either_mark: bool,
     warnings: Vec<String>,
     /// The file that is being read.
     file: String,
@@ -45,6 +47,7 @@ impl<'o> Scan<'o> {
             columns: Vec::new(),
             numbers: HashMap::new(),
             rows: 0,
+            takes_either_mark: false,
             warnings: Vec::new(),
             file: String::new(),
         })
@@ -121,7 +124,9 @@ impl<'o> Scan<'o> {
             let known = self.columns.iter().map(|column| column.name.as_str());
             return Err(unknown("column", name, known).at("dtypes"));
         }
-        self.weigh_decimal_marks();
+        if self.takes_either_mark {
+            self.weigh_decimal_marks();
+        }
         let mut nested = Vec::new();
         for (number, column) in self.columns.iter().enumerate() {
             if column.seen == 0 && self.is_filler(&column.name) {
@@ -159,29 +164,28 @@ impl<'o> Scan<'o> {
 
     /// `1.234` and `1,234` are a fraction in one country, and over a thousand in another.
     fn weigh_decimal_marks(&mut self) {
-        let all = self
-            .columns
-            .iter()
-            .filter(|c| c.value_type() != ValueType::Text)
-            .fold(0, |all, c| all | c.seen);
-        let guessed = self
-            .columns
-            .iter_mut()
-            .filter(|c| c.declared.is_none() && c.value_type() != ValueType::Text);
-        for column in guessed.filter(|_| self.options.decimal.is_none()) {
-            let (name, marks) = (&column.name, column.seen & (POINTS | COMMAS));
-            if marks == POINT_OR_THOUSANDS && all & COMMA != 0 {
-                self.warnings.push(format!(
-                    "Column {name:?} is read as text, because the table has decimal commas, and its \
-                     points may set off thousands. dtypes= can give its type."
-                ));
-                column.seen |= TEXT;
-            } else if marks == COMMA_OR_THOUSANDS && all & COMMA == 0 {
-                self.warnings.push(format!(
-                    "The commas of column {name:?} are read as decimal marks, though they might set \
-                     off thousands. decimal= says which they are."
-                ));
-            }
+        let numeric = self.columns.iter().filter(|column| !column.has_words);
+        let all = numeric.fold(0, |all, column| all | column.seen);
+        for column in self.columns.iter_mut().filter(|column| column.declared.is_none()) {
+            let name = &column.name;
+            let marks = match column.seen & (POINTS | COMMAS) {
+                _ if column.value_type() == ValueType::Text => continue,
+                POINT_OR_THOUSANDS if all & COMMA != 0 => {
+                    self.warnings.push(format!(
+                        "Column {name:?} is read as text, because the table has decimal commas, \
+                         and its points may set off thousands. dtypes= can give its type."
+                    ));
+                    column.seen |= TEXT;
+                    continue;
+                }
+                POINT_OR_THOUSANDS if all & POINT == 0 => "points",
+                COMMA_OR_THOUSANDS if all & COMMA == 0 => "commas",
+                _ => continue,
+            };
+            self.warnings.push(format!(
+                "The {marks} of column {name:?} are read as decimal marks, though they might set \
+                 off thousands. decimal= says which they are."
+            ));
         }
     }
 }
