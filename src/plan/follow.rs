@@ -7,7 +7,7 @@ use super::check::Checker;
 use super::{Action, Plan, Step};
 use crate::ops::{Boxes, FixLength, RandAugment, TrivialAugmentWide};
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
-use crate::{Dataset, Op, Sample, Value};
+use crate::{Dataset, Image, Op, Sample, Value};
 
 impl Checker<'_> {
     /// The step that gives the value of `follower` with the geometry of `leader`.
@@ -167,13 +167,13 @@ impl Op for Repeat {
             }
             return cut.apply(follower, sample);
         }
-        let size = size_of_image(leader);
+        let size = size_of_image(leader)?;
         if holds_boxes(sample.input_type) {
             let stated = || {
                 let (data, field) = self.stated.as_ref()?;
                 data.source().picture_size(sample.record, *field)
             };
-            let own = before.first().copied().map(size_of_image).or_else(stated);
+            let own = before.first().copied().map(size_of_image).transpose()?.or_else(stated);
             check_size("the boxes are for an image of", own.unwrap_or(size), size)?;
             return self.move_boxes(follower.as_array()?, size, sample);
         }
@@ -218,11 +218,10 @@ impl Repeat {
 }
 
 /// The height and width of a value that an image op has taken or given.
-fn size_of_image(value: Value<'_>) -> (u32, u32) {
+fn size_of_image(value: Value<'_>) -> Result<(u32, u32)> {
     match value {
-        Value::Image(image) => image.size(),
-        Value::Array(array) => (array.shape()[0] as u32, array.shape()[1] as u32),
-        _ => unreachable!("the plan has checked that it counts as an image"),
+        Value::Image(image) => Ok(image.size()),
+        _ => Image::size_of_array(value.as_array()?),
     }
 }
 

@@ -95,6 +95,18 @@ def test_colour_is_not_repeated_and_does_not_disturb_the_draws():
     assert np.array_equal(plain, 255 - image)
 
 
+def test_a_map_in_the_leader_is_left_out_unless_it_changes_the_size():
+    def led(function):
+        return PHOTO.views(2).random_crop(30).map(function, dtype="uint8").random_crop(9)
+
+    leader = led(lambda pixels: 255 - pixels)
+    image, plain = load(pairs(6), (leader.center_crop(9), PHOTO.follow(leader)))
+    assert np.array_equal(plain, 255 - np.reshape(image, plain.shape))
+    for follower in (MASK, BOXES):
+        with pytest.raises(fb.DataError, match=r"30x30.*30x20.\n.*map"):
+            load(pairs(), follower.follow(led(lambda pixels: pixels[:20])).pad_to())
+
+
 def test_a_box_stays_on_its_object_and_its_row_is_kept():
     image = PHOTO.random_resized_crop(90).random_horizontal_flip().random_vertical_flip()
     image = image.random_crop(60, padding=9)

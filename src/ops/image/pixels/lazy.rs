@@ -60,16 +60,22 @@ impl<'a> Image<'a> {
         Self { picture, geometry, floats: None, raw, recipe: None, erased: None }
     }
 
-    pub(crate) fn from_array(array: Array<'a>, scratch: &'a Scratch) -> Result<Self> {
+    /// The height and width of an array, if it is an image.
+    pub(crate) fn size_of_array(array: Array<'_>) -> Result<(u32, u32)> {
         const SIDE: usize = LONGEST_SIDE as usize;
-        let (height, width, channels) = match *array.shape() {
-            [height @ 1..=SIDE, width @ 1..=SIDE] => (height, width, 1),
-            [height @ 1..=SIDE, width @ 1..=SIDE, channels @ 1..=4] => (height, width, channels),
-            _ => {
-                let cause = format!("an array of shape {:?} is not an image", array.shape());
-                return Err(Error::data(cause).remedy("Give [H, W], or [H, W, C] with C up to 4."));
-            }
+        let (&[height @ 1..=SIDE, width @ 1..=SIDE]
+        | &[height @ 1..=SIDE, width @ 1..=SIDE, 1..=4]) = array.shape()
+        else {
+            let cause = format!("an array of shape {:?} is not an image", array.shape());
+            return Err(Error::data(cause).remedy("Give [H, W], or [H, W, C] with C up to 4."));
         };
+        Ok((height as u32, width as u32))
+    }
+
+    pub(crate) fn from_array(array: Array<'a>, scratch: &'a Scratch) -> Result<Self> {
+        let (height, width) = Self::size_of_array(array)?;
+        let (height, width) = (height as usize, width as usize);
+        let channels = array.shape().get(2).copied().unwrap_or(1);
         let mut planes = PlanesMut::new(Extents { channels, height, width, depth: 1 }, scratch)?;
         for channel in 0..channels {
             let pixels = array.values::<u8>()?.chunks_exact(channels);
