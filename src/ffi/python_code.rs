@@ -10,7 +10,7 @@ use super::guard::{boxed, given_text, guard, misuse, output};
 use super::interpreter::{self, Kept};
 use super::op::flatbatch_op;
 use super::status::flatbatch_error;
-use crate::ops::flattened::{flatten, restore};
+use crate::ops::flattened::{Images, flatten, restore};
 use crate::sys::Scratch;
 use crate::types::{Result, ValueType, hash_text, json};
 use crate::{Dataset, Field, Op, Sample, Source, Value};
@@ -30,7 +30,7 @@ impl Op for Map {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (seed, scratch) = (sample.rng().bits(), sample.scratch());
-        let input = flatten(value, sample.input_type, 0, sample)?;
+        let input = flatten(value, sample.input_type, Images::Arrays, sample)?;
         let result = interpreter::call(self.key, seed, input, |bytes| Ok(scratch.aligned(bytes)?));
         restore(result?, &self.output, scratch)
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::dataset::flatbatch_dataset;
 use super::guard::{boxed, given, guard, output, release};
 use super::status::flatbatch_error;
-use crate::ops::flattened::flatten;
+use crate::ops::flattened::{Images, flatten};
 use crate::sys::Simd;
 use crate::types::{Result, Stopwatch};
 use crate::{Dataset, Sample, Scratch};
@@ -55,7 +55,7 @@ fn read(data: &Dataset, place: u64) -> Result<(String, Vec<u8>)> {
     for (number, field) in data.fields().iter().enumerate() {
         let (start, nested) = (bytes.len(), data.source().is_nested(number));
         let value = data.read(place, &field.name, &scratch)?;
-        bytes.extend_from_slice(flatten(value, &field.value_type, 0, &sample)?);
+        bytes.extend_from_slice(flatten(value, &field.value_type, Images::Arrays, &sample)?);
         let size = bytes.len() - start;
         fields.push(json!({"name": field.name, "nested": nested, "start": start, "size": size}));
     }

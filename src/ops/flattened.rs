@@ -8,8 +8,9 @@
 //! | 2 text, 3 bytes | its bytes | those bytes |
 //! | 4 parts | its parts | for each, its name as text, and its value |
 //! | 5 and up, an array of that entry of `DType::ALL` | its axes | the extents, and the elements |
+//! | 255 planar image | 1 if it is raw, and 2 more if it is layered | an array of `[C, H, W]` |
 //!
-//! Bytes are padded to a whole word. An image is an array of `[H, W, C]`.
+//! Bytes are padded to a whole word.
 
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ErrorKind, Result, ValueType};
@@ -22,18 +23,28 @@ const TEXT: usize = 2;
 const BYTES: usize = 3;
 const PARTS: usize = 4;
 const ARRAY: usize = 5;
+const PLANAR: usize = 255;
 const WORD: usize = size_of::<usize>();
 
-/// The bytes of `value`, after `margin` bytes of room.
+/// How images are flattened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Images {
+    /// As a user's code takes them.
+    Arrays,
+    /// So that they come back as they were.
+    Planar,
+}
+
+/// The bytes of `value`.
 pub(crate) fn flatten<'a>(
     value: Value<'a>,
     value_type: &ValueType,
-    margin: usize,
+    images: Images,
     sample: &Sample<'a>,
-) -> Result<&'a mut [u8]> {
-    let (value, mut len) = (computed(value, sample)?, margin);
+) -> Result<&'a [u8]> {
+    let (value, mut len) = (computed(value, images, sample)?, 0);
     pieces(value, value_type, &mut |piece| len += piece.len().next_multiple_of(WORD));
-    let (bytes, mut at) = (Array::room(DType::U8, &[len], sample.scratch)?, margin);
+    let (bytes, mut at) = (Array::room(DType::U8, &[len], sample.scratch)?, 0);
     pieces(value, value_type, &mut |piece| {
         bytes[at..][..piece.len()].copy_from_slice(piece);
         at += piece.len().next_multiple_of(WORD);
@@ -41,14 +52,19 @@ pub(crate) fn flatten<'a>(
     Ok(bytes)
 }
 
-/// `value`, with an array in place of all that was only described.
-fn computed<'a>(value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
+/// `value`, with arrays in place of all that was only described. A planar image becomes two parts:
+/// itself, and its pixels.
+fn computed<'a>(value: Value<'a>, images: Images, sample: &Sample<'a>) -> Result<Value<'a>> {
     match value {
-        Value::Image(image) => Ok(image.to_array(sample)?.into()),
+        Value::Image(image) if images == Images::Arrays => Ok(image.to_array(sample)?.into()),
+        Value::Image(image) => {
+            Ok(Value::Parts(sample.scratch.copy(&[value, image.to_planar(sample)?.into()])?))
+        }
+        Value::Clip(_) => value.as_array().map(Value::Array),
         Value::Parts(parts) => {
             let parts = sample.scratch.copy(parts)?;
             for part in parts.iter_mut() {
-                *part = computed(*part, sample)?;
+                *part = computed(*part, images, sample)?;
             }
             Ok(Value::Parts(parts))
         }
@@ -70,6 +86,11 @@ fn pieces(value: Value<'_>, value_type: &ValueType, put: &mut dyn FnMut(&[u8])) 
             put(bytemuck::bytes_of(&[ARRAY + dtype.expect("it has all"), array.shape().len()]));
             put(bytemuck::cast_slice(array.shape()));
             put(array.bytes());
+        }
+        (Value::Parts(&[Value::Image(image), pixels]), _) => {
+            let flags = usize::from(image.is_raw()) + 2 * usize::from(image.is_layered());
+            put(bytemuck::bytes_of(&[PLANAR, flags]));
+            pieces(pixels, value_type, put);
         }
         (Value::Parts(parts), ValueType::Parts(types)) => {
             put(bytemuck::bytes_of(&[PARTS, parts.len()]));
@@ -107,6 +128,11 @@ fn take_value<'a>(
         }
         (TEXT, _) => Value::Text(text(take(rest, count)?)?),
         (BYTES, _) => Value::Bytes(take(rest, count)?),
+        (PLANAR, _) => {
+            let &[kind, axes] = take_words(rest, 2)? else { return Err(damaged()) };
+            let pixels = take_array(rest, kind, axes, scratch)?;
+            Image::from_planar(pixels, count & 1 != 0, count & 2 != 0, scratch)?.into()
+        }
         (PARTS, ValueType::Parts(types)) if count == types.len() => {
             let parts = scratch.filled(count, Value::Bytes(&[]))?;
             for (part, (_, value_type)) in parts.iter_mut().zip(types) {
@@ -115,18 +141,24 @@ fn take_value<'a>(
             }
             Value::Parts(parts)
         }
-        _ => {
-            let dtype = kind.checked_sub(ARRAY).and_then(|dtype| DType::ALL.get(dtype));
-            let (&dtype, shape) = (dtype.ok_or_else(damaged)?, take_words(rest, count)?);
-            let elements = take(rest, Array::bytes_for(dtype, shape).ok_or_else(damaged)?)?;
-            let array = Array::from_stored(dtype, shape, elements, scratch)?;
-            match value_type {
-                ValueType::Image(_) => Image::from_array(array, scratch)?.into(),
-                _ => array.into(),
-            }
+        (_, ValueType::Image(_)) => {
+            Image::from_array(take_array(rest, kind, count, scratch)?, scratch)?.into()
         }
+        _ => take_array(rest, kind, count, scratch)?.into(),
     };
     value.check(value_type).map(|()| value)
+}
+
+fn take_array<'a>(
+    rest: &mut &'a [u8],
+    kind: usize,
+    axes: usize,
+    scratch: &'a Scratch,
+) -> Result<Array<'a>> {
+    let dtype = kind.checked_sub(ARRAY).and_then(|dtype| DType::ALL.get(dtype));
+    let (&dtype, shape) = (dtype.ok_or_else(damaged)?, take_words(rest, axes)?);
+    let elements = take(rest, Array::bytes_for(dtype, shape).ok_or_else(damaged)?)?;
+    Array::from_stored(dtype, shape, elements, scratch)
 }
 
 fn take<'a>(rest: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {

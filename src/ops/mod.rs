@@ -17,6 +17,7 @@ macro_rules! setters {
 mod arguments;
 mod array;
 mod audio;
+mod cache;
 mod constant;
 pub(crate) mod flattened;
 mod image;
@@ -31,6 +32,7 @@ pub(crate) mod value;
 
 pub use array::*;
 pub use audio::*;
+pub use cache::Cache;
 pub use constant::Constant;
 pub(crate) use image::pixels::{self, lazy};
 pub use image::*;

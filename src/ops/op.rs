@@ -94,6 +94,13 @@ pub trait Op: Any + Send + Sync {
         false
     }
 
+    /// All that a built-in op's result depends on besides its input, where the op is not in the
+    /// registry, or its `Debug` text does not say that or differs from run to run.
+    #[doc(hidden)]
+    fn recipe(&self) -> Option<String> {
+        None
+    }
+
     /// An op to use instead, where the type of the result depends on the data.
     #[doc(hidden)]
     fn fitted(&self, _examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {

@@ -1,5 +1,7 @@
 //! The ops that a spec can name.
 
+use std::any::Any;
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -10,8 +12,21 @@ use crate::types::{Result, json};
 /// Makes an op from its arguments.
 pub(crate) type Maker = fn(&serde_json::Value) -> Result<Arc<dyn Op>>;
 
+/// Gives an op's `Debug` text, if it is of one type.
+type Describer = fn(&dyn Any) -> Option<String>;
+
 /// Each built-in op, by name.
 pub(crate) fn built_in() -> Vec<(String, Maker)> {
+    entries().into_iter().map(|(name, maker, _)| (name, maker)).collect()
+}
+
+/// All that the result of `op` depends on besides its input, unless it is random or a user's own.
+pub(crate) fn recipe(op: &dyn Op) -> Option<String> {
+    let described = || entries().into_iter().find_map(|(.., describe)| describe(op));
+    if op.is_random() { None } else { op.recipe().or_else(described) }
+}
+
+fn entries() -> Vec<(String, Maker, Describer)> {
     vec![
         // Read
         entry::<super::DecodeImage>(),
@@ -52,7 +67,7 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         #[cfg(feature = "audio")]
         entry::<super::DecodeAudio>(),
         #[cfg(not(feature = "audio"))]
-        ("decode_audio".to_owned(), |_| Err(left_out("audio"))),
+        ("decode_audio".to_owned(), |_| Err(left_out("audio")), |_| None),
         entry::<super::FixLength>(),
         entry::<super::RandomGain>(),
         entry::<super::GaussianNoise>(),
@@ -64,18 +79,24 @@ pub(crate) fn built_in() -> Vec<(String, Maker)> {
         #[cfg(feature = "tokenizers")]
         entry::<super::Tokenize>(),
         #[cfg(not(feature = "tokenizers"))]
-        ("tokenize".to_owned(), |_| Err(left_out("tokenizers"))),
+        ("tokenize".to_owned(), |_| Err(left_out("tokenizers")), |_| None),
         // Arrays
         entry::<super::Cast>(),
         entry::<super::Shape>(),
         entry::<super::MultiHot>(),
         entry::<super::RandomReplace>(),
         // Cache
+        entry::<super::Cache>(),
     ]
 }
 
-fn entry<T: Op + DeserializeOwned>() -> (String, Maker) {
-    (snake_name::<T>(), |arguments| Ok(Arc::new(json::typed::<T>("argument", arguments)?)))
+fn entry<T: Op + DeserializeOwned + Debug>() -> (String, Maker, Describer) {
+    let describe: Describer = |op| Some(format!("{:?}", op.downcast_ref::<T>()?));
+    (
+        snake_name::<T>(),
+        |arguments| Ok(Arc::new(json::typed::<T>("argument", arguments)?)),
+        describe,
+    )
 }
 
 #[cfg(not(all(feature = "audio", feature = "tokenizers")))]

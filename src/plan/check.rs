@@ -2,12 +2,13 @@
 //!
 //! Views are unrolled here: each gets steps of its own, and only a column knows of several.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::expr::{Expr, Node};
 use super::{Action, Plan, Spec, Step};
-use crate::ops::{Pads, Settle};
+use crate::ops::{Cache, Pads, Settle};
 use crate::sys::{Budget, Simd};
 use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
 use crate::{Dataset, Field, Op};
@@ -260,6 +261,9 @@ impl Plan {
         place: String,
         (ops, draws): (usize, u64),
     ) -> Result<usize> {
+        if (&*op as &dyn Any).is::<Cache>() {
+            return self.add_cached(input, &place, (ops, draws));
+        }
         let Step { origin, ref value_type, .. } = self.steps[input];
         let checked = |op: &Arc<dyn Op>| op.output(value_type).map_err(|error| error.at(&place));
         checked(&op)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::check::Checker;
 use super::{Action, Plan, Step};
-use crate::ops::{Boxes, FixLength, RandAugment, TrivialAugmentWide};
+use crate::ops::{Boxes, FixLength, RandAugment, TrivialAugmentWide, registry};
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Dataset, Image, Op, Sample, Value};
 
@@ -184,6 +184,19 @@ impl Op for Repeat {
             Some(op) => op.apply(image.into(), sample),
             None => Ok(image.into()),
         }
+    }
+
+    fn recipe(&self) -> Option<String> {
+        let op = self.op.as_deref().map_or(Some(String::new()), registry::recipe)?;
+        Some(format!("follow {op} {}", self.mask))
+    }
+
+    fn name(&self) -> String {
+        "follow".to_owned()
+    }
+
+    fn is_random(&self) -> bool {
+        self.op.as_ref().is_some_and(|op| op.is_random())
     }
 
     fn is_lazy(&self) -> bool {

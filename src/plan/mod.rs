@@ -1,5 +1,6 @@
 //! The spec, and its check into a plan: typed steps that make one sample.
 
+mod cached;
 mod check;
 mod column;
 mod expr;
@@ -17,6 +18,7 @@ pub use settings::OnError;
 pub(crate) use settings::Settings;
 pub(crate) use spec::Spec;
 
+use self::cached::Cached;
 use self::column::{Drawn, Output};
 use self::schedule::Task;
 use crate::batch::Form;
@@ -70,6 +72,7 @@ enum Action {
         inputs: Vec<usize>,
         lazy: bool,
     },
+    Cached(Box<Cached>),
 }
 
 impl Action {
@@ -79,15 +82,35 @@ impl Action {
             Self::Read { .. } | Self::Index | Self::Valid => &[],
             Self::Apply { input, .. } => std::slice::from_ref(input),
             Self::Gather { inputs, .. } => inputs,
+            Self::Cached(cached) => std::slice::from_ref(&cached.input),
         }
+    }
+
+    /// Those of them that must be computed before it. A cache computes its own, on a miss.
+    fn computed_inputs(&self) -> &[usize] {
+        if let Self::Cached(_) = self { &[] } else { self.inputs() }
     }
 }
 
 impl Plan {
     /// Whether any field is read a record at a time, and so may need the record's shard.
     pub fn reads_records(&self) -> bool {
-        let reads = |step: usize| matches!(self.steps[step].action, Action::Read { .. });
+        let reads = |step: usize| {
+            matches!(self.steps[step].action, Action::Read { .. } | Action::Cached(_))
+        };
         self.tasks.iter().any(|task| matches!(*task, Task::Compute(step) if reads(step)))
+    }
+
+    /// `step` and all that it comes from by way of `inputs`, in order.
+    fn ancestors(&self, step: usize, inputs: fn(&Action) -> &[usize]) -> Vec<usize> {
+        let mut needed = vec![false; step + 1];
+        needed[step] = true;
+        for later in (0..=step).rev() {
+            if needed[later] {
+                inputs(&self.steps[later].action).iter().for_each(|&input| needed[input] = true);
+            }
+        }
+        (0..=step).filter(|&earlier| needed[earlier]).collect()
     }
 
     /// Each column's name, type and form.

@@ -7,9 +7,7 @@ use super::{Action, Plan, Step, Task};
 use crate::batch::Rows;
 use crate::ops::op::Visit;
 use crate::sys::Scratch;
-use crate::types::{
-    Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, ValueType, keyed, panic_text,
-};
+use crate::types::{Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, keyed, panic_text};
 use crate::{Sample, Value};
 
 /// How many records an op is shown when it is fitted to the data.
@@ -101,21 +99,13 @@ impl Plan {
 
     /// Calls `visit` with the value of `step` for each of the first records that is not bad.
     pub(super) fn show_examples(&self, step: usize, visit: &mut Visit<'_>) -> Result<()> {
-        let mut chain = vec![step];
-        for earlier in (0..step).rev() {
-            if chain.iter().any(|&later| self.steps[later].action.inputs().contains(&earlier)) {
-                chain.push(earlier);
-            }
-        }
+        let chain = self.ancestors(step, Action::computed_inputs);
         let (mut scratch, stopwatch) = (Scratch::within(&self.budget), Stopwatch::default());
         for place in 0..self.data.len().min(EXAMPLES) {
             let ticket = Ticket { place, draws: 0, valid: true };
             let mut sample = self.sample(ticket, &scratch, &stopwatch);
             let mut values = vec![Value::Bytes(&[]); step + 1];
-            let computed = chain.iter().rev().try_for_each(|&step| {
-                values[step] = self.compute(step, &values, ticket, &mut sample)?;
-                values[step].check(&self.steps[step].value_type)
-            });
+            let computed = self.compute_all(&chain, &mut values, ticket, &mut sample);
             // A bad record is left to its batch. Anything else would make the type depend on luck.
             let shown = |()| match values[step] {
                 Value::Missing(_) => Ok(()),
@@ -143,6 +133,21 @@ impl Plan {
         Sample { record, root, ..Sample::new(scratch, stopwatch, self.simd) }
     }
 
+    /// Computes `steps` into `values`, outside the schedule.
+    pub(super) fn compute_all<'a>(
+        &'a self,
+        steps: &[usize],
+        values: &mut [Value<'a>],
+        ticket: Ticket,
+        sample: &mut Sample<'a>,
+    ) -> Result<()> {
+        steps.iter().try_for_each(|&step| {
+            let value = self.compute(step, values, ticket, sample);
+            values[step] = value.map_err(|error| error.in_step(step))?;
+            values[step].check(&self.steps[step].value_type)
+        })
+    }
+
     fn compute<'a>(
         &'a self,
         step: usize,
@@ -162,6 +167,7 @@ impl Plan {
                 }
                 fields[1..].iter().map(read).find(|value| !missing(value)).unwrap_or(first)
             }
+            Action::Cached(cached) => self.load_or_make(cached, ticket, sample),
             Action::Index => Ok(Array::scalar(&*sample.scratch.put(sample.record as i64)?).into()),
             Action::Valid => Ok(Array::scalar(if ticket.valid { &true } else { &false }).into()),
             Action::Gather { inputs, .. } => {

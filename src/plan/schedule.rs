@@ -23,15 +23,19 @@ impl Plan {
         computed.iter().for_each(|&step| needed[step] = true);
         for (at, step) in self.steps.iter().enumerate().rev() {
             if needed[at] {
-                step.action.inputs().iter().for_each(|&input| needed[input] = true);
-                computed.extend(if step.action.is_lazy() { &[] } else { step.action.inputs() });
+                step.action.computed_inputs().iter().for_each(|&input| needed[input] = true);
+                computed.extend(if step.action.is_lazy() {
+                    &[]
+                } else {
+                    step.action.computed_inputs()
+                });
             }
         }
 
         // `unread` holds where only lazy ops have had the picture.
         let (mut rounds, mut unread) = (Vec::<usize>::new(), Vec::<bool>::new());
         for step in &self.steps {
-            let (inputs, lazy) = (step.action.inputs(), step.action.is_lazy());
+            let (inputs, lazy) = (step.action.computed_inputs(), step.action.is_lazy());
             let after = inputs.iter().map(|&input| rounds[input]).max().unwrap_or(0);
             rounds.push(after + usize::from(!lazy));
             unread.push(lazy && inputs.first().is_none_or(|&from| unread[from] || !is_image(from)));
@@ -53,7 +57,7 @@ impl Action {
         match self {
             Self::Apply { op, .. } => op.is_lazy(),
             Self::Gather { lazy, .. } => *lazy,
-            Self::Read { .. } | Self::Index | Self::Valid => true,
+            Self::Read { .. } | Self::Index | Self::Valid | Self::Cached(_) => true,
         }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Columns, Field, OpenOptions, Selection, Source};
-use crate::storage::{Cache, CheckpointStore};
+use crate::storage::{Cache, CheckpointStore, ValueStore};
 use crate::types::{Error, Result, hash_text, keyed};
 
 /// Records to load. It is cheap to clone, and holds no object for each record.
@@ -158,6 +158,13 @@ impl Dataset {
         let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());
         let key = keyed(home.unwrap_or(fingerprint), hash_text(&self.fields()[field].name));
         CheckpointStore::new(cache, key, fingerprint, self.source().records())
+    }
+
+    /// Where `cache()` keeps the values that `recipe` stands for. All selections share them.
+    pub(crate) fn values(&self, recipe: u64) -> ValueStore {
+        let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());
+        let key = keyed(home.unwrap_or(fingerprint), recipe);
+        ValueStore::new(cache, key, fingerprint, self.source().records())
     }
 
     fn source_fingerprint(&self) -> u64 {

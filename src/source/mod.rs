@@ -129,6 +129,13 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// A number that changes when a field's stored bytes do, and is cheaper to have than they are,
+    /// such as from a file's size and time. Without one, `cache()` reads the field and hashes it.
+    #[doc(hidden)]
+    fn stamp(&self, _record: u64, _field: usize, _scratch: &Scratch) -> Option<u64> {
+        None
+    }
+
     /// What an error should call a record besides its number, such as its file.
     fn describe(&self, _record: u64) -> Option<String> {
         None

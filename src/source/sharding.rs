@@ -42,6 +42,14 @@ pub(super) trait Sharded: Unpack + Send + Sync {
         (shard as u64, record - self.starts()[shard])
     }
 
+    /// A record's [stamp](super::Source::stamp), which is that of its shard.
+    fn shard_stamp(&self, record: u64) -> Option<u64>
+    where
+        Self: Sized,
+    {
+        self.files().stamp(self.find(record).0, self).ok()
+    }
+
     /// The number of records in a shard.
     fn records_in(&self, shard: u64) -> u64 {
         self.starts()[shard as usize + 1] - self.starts()[shard as usize]

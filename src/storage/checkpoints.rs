@@ -1,51 +1,32 @@
 //! JPEG checkpoints on disk: one file for each field of a dataset, shared by ranks and runs.
 //!
-//! The file is little-endian. It begins with four `u64`: magic, version, the dataset's fingerprint
-//! and its number of records. Then comes a `u64` slot for each record: zero, or an entry's offset
-//! in the upper 40 bits and its capacity in the lower 24. Entries follow in the order of their
-//! making: a `u64` checksum, the `u64` hash of the image's file, the capacity and the length as
-//! `u32`, and the checkpoints. The checksum covers the rest, and is seeded with the record's number.
+//! It is a [slotted file](super::slotted). A slot is a `u64`: zero, or an entry's offset in the
+//! upper 40 bits and its capacity in the lower 24. An entry is a `u64` checksum, the `u64` hash of
+//! the image's file, the capacity and the length as `u32`, and the checkpoints. The checksum covers
+//! the rest, and is seeded with the record's number.
 //!
 //! An entry whose image has changed is overwritten. A damaged one is not, since its place may have
 //! become another's, and a new one is appended. Nothing in here can fail a sample: at worst it costs
 //! the time to gather the checkpoints again.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::sync::{Mutex, OnceLock};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::cache::{Cache, Entry};
+use super::cache::Cache;
+use super::slotted::{Files, Slotted};
 use crate::sys::Scratch;
-use crate::types::lock;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"FBJPEGCP");
 const VERSION: u64 = 1;
-const HEADER: u64 = 32;
 const ENTRY_HEAD: usize = 24;
 const CAPACITY_BITS: u32 = 24;
 const OFFSET_LIMIT: u64 = 1 << 40;
 
 /// The checkpoints of one field. Its file is opened, or made, when the first JPEG needs it.
 #[derive(Debug)]
-pub struct CheckpointStore {
-    entry: Entry,
-    fingerprint: u64,
-    records: u64,
-    files: OnceLock<Option<Files>>,
-}
+pub struct CheckpointStore(Slotted);
 
-#[derive(Debug)]
-struct Files {
-    anywhere: File,
-    /// Opened for appending, which gives each process's entry a place of its own. `None` where
-    /// the store is read-only or its disk has filled up.
-    end: Mutex<Option<File>>,
-}
-
-/// What a store holds for one record, and the means to replace it.
 pub struct Lookup<'a> {
     /// The stored checkpoints, if they are whole and were made from these very bytes.
     pub checkpoints: Option<&'a [u8]>,
@@ -60,12 +41,8 @@ pub struct Lookup<'a> {
 impl CheckpointStore {
     /// `key` stays the same when the dataset changes, so that the new store replaces the old one.
     pub fn new(cache: &Cache, key: u64, fingerprint: u64, records: u64) -> Self {
-        Self {
-            entry: cache.entry("checkpoints", key),
-            fingerprint,
-            records,
-            files: OnceLock::new(),
-        }
+        let header = [MAGIC, VERSION, fingerprint, records];
+        Self(Slotted::new(cache.entry("checkpoints", key), header, size_of::<u64>()))
     }
 
     /// Looks for the checkpoints of `image`, which is the file of `record`. `None` means that the
@@ -76,61 +53,22 @@ impl CheckpointStore {
         image: &[u8],
         scratch: &'a Scratch,
     ) -> Option<Lookup<'a>> {
-        let files = self.files.get_or_init(|| self.open_or_make().ok()).as_ref()?;
+        let files = self.0.files()?;
         let content = xxh3_64(image);
         let mut lookup =
             Lookup { checkpoints: None, store: self, files, record, content, owned: None };
         lookup.read(image.len(), scratch);
         Some(lookup)
     }
-
-    fn table_end(&self) -> u64 {
-        self.records.saturating_mul(8).saturating_add(HEADER)
-    }
-
-    fn header(&self) -> [u64; 4] {
-        [MAGIC, VERSION, self.fingerprint, self.records]
-    }
-
-    fn open_or_make(&self) -> io::Result<Files> {
-        if self.table_end() >= OFFSET_LIMIT {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.open().or_else(|_| {
-            let _lock = self.entry.lock()?;
-            self.open().or_else(|_| {
-                let mut draft = self.entry.draft()?;
-                draft.write_all(bytemuck::bytes_of(&self.header()))?;
-                draft.as_file().set_len(self.table_end())?;
-                draft.persist(&self.entry.path)?;
-                self.open()
-            })
-        })
-    }
-
-    fn open(&self) -> io::Result<Files> {
-        use std::os::unix::fs::MetadataExt;
-        let path = &self.entry.path;
-        let writable = OpenOptions::new().read(true).write(true).open(path);
-        let anywhere = writable.or_else(|_| File::open(path))?;
-        let (metadata, mut header) = (anywhere.metadata()?, [0u64; 4]);
-        anywhere.read_exact_at(bytemuck::bytes_of_mut(&mut header), 0)?;
-        if header != self.header() || metadata.len() < self.table_end() {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        let same_file = |end: &File| end.metadata().is_ok_and(|end| end.ino() == metadata.ino());
-        let end = OpenOptions::new().append(true).open(path).ok().filter(same_file);
-        Ok(Files { anywhere, end: Mutex::new(end) })
-    }
 }
 
 impl<'a> Lookup<'a> {
     fn read(&mut self, image_len: usize, scratch: &'a Scratch) -> Option<()> {
         let mut slot = [0; 8];
-        self.files.anywhere.read_exact_at(&mut slot, HEADER + 8 * self.record).ok()?;
+        self.files.anywhere.read_exact_at(&mut slot, self.store.0.slot(self.record)).ok()?;
         let slot = u64::from_le_bytes(slot);
         let (offset, capacity) = (slot >> CAPACITY_BITS, slot as usize % (1 << CAPACITY_BITS));
-        if offset < self.store.table_end() {
+        if offset < self.store.0.table_end() {
             return None;
         }
         // Checkpoints are smaller than their image, which bounds what a damaged slot can cost.
@@ -161,24 +99,14 @@ impl<'a> Lookup<'a> {
         if let Some((offset, _)) = reused {
             self.files.anywhere.write_all_at(entry, offset).ok();
         } else if capacity < 1 << CAPACITY_BITS
-            && let Some(offset) = self.append(entry)
+            && let Some(offset) = self.files.append(entry, OFFSET_LIMIT)
         {
             let slot = offset << CAPACITY_BITS | capacity as u64;
-            self.files.anywhere.write_all_at(&slot.to_le_bytes(), HEADER + 8 * self.record).ok();
+            self.files
+                .anywhere
+                .write_all_at(&slot.to_le_bytes(), self.store.0.slot(self.record))
+                .ok();
         }
-    }
-
-    fn append(&self, entry: &[u8]) -> Option<u64> {
-        let mut end = lock(&self.files.end);
-        let file = end.as_mut()?;
-        let offset = (file.write(entry).ok() == Some(entry.len()))
-            .then(|| file.stream_position().ok()?.checked_sub(entry.len() as u64))
-            .flatten()
-            .filter(|offset| (self.store.table_end()..OFFSET_LIMIT).contains(offset));
-        if offset.is_none() {
-            *end = None;
-        }
-        offset
     }
 }
 
@@ -195,11 +123,11 @@ mod tests {
         let look_up = |record| store.look_up(record, &[0; 1000], &scratch).unwrap();
         look_up(0).save(&[0; 50], &scratch);
         look_up(1).save(&[1; 50], &scratch);
-        let stored = std::fs::read(&store.entry.path).unwrap();
-        let mut lookalike = stored[store.table_end() as usize + ENTRY_HEAD..].to_vec();
+        let stored = std::fs::read(store.0.path()).unwrap();
+        let mut lookalike = stored[store.0.table_end() as usize + ENTRY_HEAD..].to_vec();
         *lookalike.last_mut().unwrap() = 2;
 
-        look_up(0).files.anywhere.set_len(store.table_end()).unwrap();
+        look_up(0).files.anywhere.set_len(store.0.table_end()).unwrap();
         look_up(0).save(&lookalike, &scratch);
         assert_eq!(look_up(1).checkpoints, None);
         look_up(1).save(&[1; 50], &scratch);

@@ -7,6 +7,9 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Stat;
 use crate::sys::{ReadBuffer, Scratch, open_for_reading};
 use crate::types::{Error, ErrorKind, Result};
 
@@ -53,6 +56,18 @@ pub(crate) fn read_named<'a>(
         };
         Error::data(format!("the file {shown} {cause}"))
     })
+}
+
+/// What changes when the file that [`read_named`] would read does. It is 0 if there is none.
+pub(crate) fn stamp_named(
+    root: &Path,
+    name: &[u8],
+    suffix: &str,
+    scratch: &Scratch,
+) -> Result<u64> {
+    let path = path_below(root, name, suffix, scratch)?.to_bytes();
+    let found = Path::new(OsStr::from_bytes(path)).metadata();
+    Ok(found.map_or(0, |found| xxh3_64_with_seed(path, Stat::of(&found).stamp)))
 }
 
 /// Reads a whole file into `scratch`. It is not mapped: mapped data counts as resident memory,

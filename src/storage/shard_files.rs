@@ -70,6 +70,17 @@ impl ShardFiles {
         Ok(file)
     }
 
+    /// What changes when the file that the shard is read from does. Nothing is fetched for it.
+    pub fn stamp(&self, shard: u64, format: &dyn Unpack) -> Result<u64> {
+        if self.if_open(shard).is_none_or(|file| file.note.is_some()) {
+            let origin = format.origin(shard)?;
+            if origin.product.is_some() {
+                return Ok(origin.check(self.stat(shard, &origin)?)?.stamp);
+            }
+        }
+        Ok(self.open(shard, format)?.stat.stamp)
+    }
+
     /// The shard, if it takes no work to have it.
     pub fn if_open(&self, shard: u64) -> Option<Arc<ShardFile>> {
         let slot = lock(&self.slots[shard as usize % OPEN_FILES]).clone();

@@ -69,6 +69,7 @@ impl Op for PadTo {
 }
 
 /// Some calls in a row, as a plan has them: at a column's end they are done as it is stored.
+#[derive(Debug)]
 pub(crate) struct Pads {
     fixed: Padding,
     /// The axes that are padded when the batch is packed.
@@ -196,6 +197,10 @@ impl Pads {
 const CUT: &str = "Raise the length or leave it out, or cut first with fix_length() or a crop.";
 
 impl Op for Pads {
+    fn recipe(&self) -> Option<String> {
+        Some(format!("{self:?}"))
+    }
+
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let last = "Make it the column's last op, after any stack().";
         if !self.longest.margins.is_empty() {

@@ -72,6 +72,10 @@ impl Op for DecodeAudio {
         Ok(ValueType::Array { dtype: DType::F32, shape })
     }
 
+    fn recipe(&self) -> Option<String> {
+        Some(format!("decode_audio {:?}", (self.sample_rate, self.channels, self.usual_channels)))
+    }
+
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         Ok(Value::Clip(sample.scratch.put(Opened::new(value.as_bytes()?, self, sample)?)?))
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use crate::ops::op::Examples;
-use crate::storage::read_named;
+use crate::storage::{read_named, stamp_named};
 use crate::types::{DType, Error, ErrorKind, Result, Stage, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -35,6 +35,20 @@ impl ReadFile {
     setters! {
         /// What is added to each name, such as `.jpg`.
         suffix: &str,
+    }
+
+    /// What changes when the file that `value` names does.
+    pub(crate) fn stamp<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<u64> {
+        match value {
+            Value::Missing(_) => Ok(0),
+            _ => {
+                stamp_named(self.start(sample), name(value, sample)?, &self.suffix, sample.scratch)
+            }
+        }
+    }
+
+    fn start<'s>(&'s self, sample: &Sample<'s>) -> &'s Path {
+        self.root.as_deref().or(sample.root).unwrap_or(Path::new(""))
     }
 
     fn full_root(&self) -> Result<Option<PathBuf>> {
@@ -81,7 +95,7 @@ impl Op for ReadFile {
         if name.is_empty() {
             return Ok(Value::Missing("the file's name is empty"));
         }
-        let root = self.root.as_deref().or(sample.root).unwrap_or(Path::new(""));
+        let root = self.start(sample);
         let remedy = |error: Error| match error.kind() {
             ErrorKind::Data => {
                 error.remedy("Check read_file(root=, suffix=), or pass on_error=\"skip\".")

@@ -198,6 +198,10 @@ impl Op for Settle {
         Err(self.misfit(ValueType::array(array.dtype(), array.shape()), remedy))
     }
 
+    fn recipe(&self) -> Option<String> {
+        Some(format!("{self:?}"))
+    }
+
     fn is_lazy(&self) -> bool {
         true
     }

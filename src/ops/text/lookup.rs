@@ -1,6 +1,6 @@
 //! `lookup`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -82,6 +82,10 @@ impl Op for Lookup {
             }
             _ => Err(Error::spec(format!("it takes text or whole numbers, but gets {input}"))),
         }
+    }
+
+    fn recipe(&self) -> Option<String> {
+        Some(format!("lookup {:?}", self.vocabulary.words.iter().collect::<BTreeMap<_, _>>()))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {

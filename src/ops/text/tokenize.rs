@@ -139,6 +139,12 @@ impl Op for Tokenize {
         Ok(ValueType::Parts(self.parts().into()))
     }
 
+    fn recipe(&self) -> Option<String> {
+        // The library's text has the truncation in it, and stands for files that may have changed.
+        let (library, filler) = (self.loaded().ok()?.library.to_string(false).ok()?, self.filler());
+        Some(format!("tokenize {:?} {:?} {library}", self.fixed_length(), filler.ok()?))
+    }
+
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (text, scratch) = (text_of(value)?, sample.scratch);
         let _heap = scratch.reserve(text.len().saturating_mul(HEAP))?;

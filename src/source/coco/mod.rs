@@ -16,7 +16,7 @@ use super::dataset::Opened;
 use super::request::Request;
 use super::{Field, Source};
 use crate::ops::pixels::geometry::LONGEST_SIDE;
-use crate::storage::{IndexFile, Progress, read_named, unpacked};
+use crate::storage::{IndexFile, Progress, read_named, stamp_named, unpacked};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Element, Error, ImageType, Result, ValueType, hash_text, keyed};
 use crate::{Image, Value};
@@ -242,6 +242,11 @@ impl Source for Coco {
 
     fn picture_size(&self, record: u64, _field: usize) -> Option<(u32, u32)> {
         self.size(record)
+    }
+
+    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
+        let folder = self.images.as_ref().filter(|_| field == 0)?;
+        stamp_named(folder, self.path(record).as_bytes(), "", scratch).ok()
     }
 
     fn describe(&self, record: u64) -> Option<String> {

@@ -142,6 +142,11 @@ impl Source for Concat {
         self.parts[part].source().picture_size(record, self.numbers[field][part]?)
     }
 
+    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
+        let (part, record) = self.find(record);
+        self.parts[part].source().stamp(record, self.numbers[field][part]?, scratch)
+    }
+
     fn describe(&self, record: u64) -> Option<String> {
         let (part, record) = self.find(record);
         let name = self.parts[part].source().describe(record);

@@ -10,7 +10,7 @@ use crate::source::files::Files;
 use crate::source::request::Request;
 use crate::source::table::{self, Table, names_files};
 use crate::source::{Field, Flat, Source};
-use crate::storage::{Location, read_named};
+use crate::storage::{Location, read_named, stamp_named};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, hash_text, keyed};
 
@@ -215,6 +215,12 @@ impl Source for Described {
 
     fn root_of(&self, record: u64) -> Option<&Path> {
         self.table.root_of(record)
+    }
+
+    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
+        let Origin::File(column) = self.fields[field].1 else { return None };
+        let Ok(Value::Text(path)) = self.table.read(record, column, scratch) else { return None };
+        stamp_named(&self.root, path.as_bytes(), "", scratch).ok()
     }
 
     fn describe(&self, record: u64) -> Option<String> {

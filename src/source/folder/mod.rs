@@ -17,7 +17,7 @@ use super::dataset::Opened;
 use super::request::Request;
 use super::{Field, Source, table};
 use crate::Value;
-use crate::storage::{IndexFile, path_below, read_whole};
+use crate::storage::{IndexFile, path_below, read_whole, stamp_named};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, json};
 
@@ -250,6 +250,10 @@ impl Source for Folder {
 
     fn root(&self) -> Option<&Path> {
         Some(&self.root)
+    }
+
+    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
+        (field == 0).then(|| stamp_named(&self.root, self.name(record), "", scratch).ok())?
     }
 
     fn describe(&self, record: u64) -> Option<String> {

@@ -167,6 +167,10 @@ impl Source for Mds {
         Some(self)
     }
 
+    fn stamp(&self, record: u64, _: usize, _: &Scratch) -> Option<u64> {
+        self.shard_stamp(record)
+    }
+
     fn describe(&self, record: u64) -> Option<String> {
         let (shard, within) = self.find(record);
         Some(format!("{}, sample {within}", self.table.location(shard)))

@@ -145,6 +145,10 @@ impl Source for WebDataset {
         Some(self)
     }
 
+    fn stamp(&self, record: u64, _: usize, _: &Scratch) -> Option<u64> {
+        self.shard_stamp(record)
+    }
+
     fn describe(&self, record: u64) -> Option<String> {
         let (shard, within) = self.find(record);
         let (tar, file) = (self.table.location(shard), self.files.if_open(shard));

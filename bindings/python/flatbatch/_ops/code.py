@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 class CodeOps(Ops):
     __slots__ = ()
 
+    def cache(self) -> Expr:
+        """Keeps this value in the cache folder, for later epochs and other ranks and runs.
+
+        No random op or ``map`` may come before it. A record that changes is made afresh.
+        """
+        return self._then("cache")
+
     @checks_arguments
     def map(
         self,

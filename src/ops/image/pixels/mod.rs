@@ -10,6 +10,7 @@ pub(crate) mod geometry;
 mod layers;
 pub(crate) mod lazy;
 pub(crate) mod picture;
+mod planar;
 pub(crate) mod planes;
 mod render;
 mod resample;

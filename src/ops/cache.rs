@@ -1,0 +1,40 @@
+//! `cache`. Its work is to leave out that of other ops, so the plan does it.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::types::{Result, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Keeps a value in the cache folder, for later epochs and other ranks and runs. No random op, and
+/// none of your own, may come before it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Cache {}
+
+impl Cache {
+    /// It has no arguments.
+    pub fn new() -> Self {
+        Self {}
+    }
+}
+
+impl Op for Cache {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        Ok(input.clone())
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, _: &mut Sample<'a>) -> Result<Value<'a>> {
+        Ok(value)
+    }
+
+    fn is_lazy(&self) -> bool {
+        true
+    }
+
+    fn settler(&self, _: &ValueType) -> Option<Arc<dyn Op>> {
+        None
+    }
+}
