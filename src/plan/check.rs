@@ -30,6 +30,7 @@ impl Plan {
             tasks: Vec::new(),
             columns: Vec::new(),
             drawn: Vec::new(),
+            files: Vec::new(),
             channels_last: spec.settings.channels_last,
             simd: Simd::chosen(),
             budget: Arc::clone(budget),
@@ -188,7 +189,7 @@ impl Checker<'_> {
                     let cause = format!("{name:?} is {value_type}, but {other:?} is {its_type}");
                     return Err(Error::spec(cause).at(&place).remedy("Name fields of one type."));
                 }
-                let checkpoints = Box::new(self.plan.data.checkpoints(field));
+                let checkpoints = Box::new(self.plan.data.checkpoints(name));
                 (Action::Read { fields, checkpoints }, value_type.clone())
             }
             Some(0) => (Action::Index, ValueType::scalar(DType::I64)),
@@ -268,7 +269,16 @@ impl Plan {
         let checked = |op: &Arc<dyn Op>| op.output(value_type).map_err(|error| error.at(&place));
         checked(&op)?;
         let op = op.fitted(&mut |visit| self.show_examples(input, visit))?.unwrap_or(op);
+        let took_bytes = *value_type == ValueType::Bytes;
         let (value_type, action) = (checked(&op)?, Action::Apply { op, input, key });
+        if value_type == ValueType::Bytes && !took_bytes {
+            let field = match &self.steps[origin].action {
+                Action::Read { fields, .. } => self.data.fields()[fields[0]].name.as_str(),
+                _ => "",
+            };
+            let store = self.data.checkpoints(&format!("{field}\0{}", self.files.len()));
+            self.files.push((self.steps.len(), store));
+        }
         self.steps.push(Step { action, value_type, place, origin, ops, draws, repeats: None });
         Ok(self.steps.len() - 1)
     }

@@ -35,6 +35,9 @@ pub(crate) struct Plan {
     tasks: Vec<Task>,
     columns: Vec<Output>,
     drawn: Vec<Drawn>,
+    /// The ops that give bytes of their own, such as `read_file`. One field may name several
+    /// files, so each has its own checkpoints.
+    files: Vec<(usize, CheckpointStore)>,
     channels_last: bool,
     simd: Simd,
     budget: Arc<Budget>,

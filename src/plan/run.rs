@@ -185,8 +185,10 @@ impl Plan {
                 sample.stopwatch.enter(Stage::Transform);
                 sample.rng = Rng::new(keyed(keyed(ticket.draws, ticket.place), *key));
                 (sample.step, sample.input_type) = (step, &self.steps[*input].value_type);
-                sample.checkpoints = match &self.steps[*origin].action {
-                    Action::Read { checkpoints, .. } => Some(checkpoints),
+                let file = self.files.iter().find(|(step, _)| step == input);
+                sample.checkpoints = match (file, &self.steps[*origin].action) {
+                    (Some((_, checkpoints)), _) => Some(checkpoints),
+                    (_, Action::Read { checkpoints, .. }) => Some(checkpoints),
                     _ => None,
                 };
                 let value = values[*input];

@@ -153,10 +153,11 @@ impl Dataset {
         self.opened.home.map(|_| &self.opened.cache)
     }
 
-    /// Where the checkpoints of a field's JPEGs go. All selections of a source share them.
-    pub(crate) fn checkpoints(&self, field: usize) -> CheckpointStore {
+    /// Where the checkpoints of the JPEGs called `name` go, such as a field's. All selections of a
+    /// source share them.
+    pub(crate) fn checkpoints(&self, name: &str) -> CheckpointStore {
         let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());
-        let key = keyed(home.unwrap_or(fingerprint), hash_text(&self.fields()[field].name));
+        let key = keyed(home.unwrap_or(fingerprint), hash_text(name));
         CheckpointStore::new(cache, key, fingerprint, self.source().records())
     }
 

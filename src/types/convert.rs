@@ -39,7 +39,7 @@ impl<'a> Array<'a> {
             DType::I16 => through::<i16, i32>(from, dtype, to, widen),
             DType::I32 => through::<i32, i32>(from, dtype, to, widen),
             DType::I64 => through::<i64, i64>(from, dtype, to, widen),
-            DType::F16 => through(from, dtype, to, <[f16]>::convert_to_f32_slice),
+            DType::F16 => through(from, dtype, to, widen_halves),
             DType::BF16 => through(from, dtype, to, <[bf16]>::convert_to_f32_slice),
             DType::F32 => through::<f32, f32>(from, dtype, to, widen),
             DType::F64 => through::<f64, f64>(from, dtype, to, widen),
@@ -49,6 +49,20 @@ impl<'a> Array<'a> {
 
 fn widen<T: Copy, W: From<T>>(from: &[T], to: &mut [W]) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to = from.into());
+}
+
+/// The bits of float16s as floats. Having no branch, it is several times as fast as `half`'s own.
+fn widen_halves(from: &[u16], to: &mut [f32]) {
+    const EXPONENT: u32 = 0x1f << 23;
+    const REBIAS: u32 = (127 - 15) << 23;
+    const LEAST_NORMAL: u32 = REBIAS + (1 << 23);
+    for (to, &half) in to.iter_mut().zip(from) {
+        let (sign, size) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7fff) << 13);
+        let subnormal = f32::from_bits(size + LEAST_NORMAL) - f32::from_bits(LEAST_NORMAL);
+        let normal = size + if size & EXPONENT == EXPONENT { 2 * REBIAS } else { REBIAS };
+        *to =
+            f32::from_bits(sign | if size & EXPONENT == 0 { subnormal.to_bits() } else { normal });
+    }
 }
 
 /// Converts by way of `W`, which holds every `T` exactly. `from` need not be aligned.

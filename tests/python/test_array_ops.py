@@ -48,6 +48,13 @@ def test_sixteen_bit_floats_round_as_torch_does(source):
         torch.testing.assert_close(column, rows.to(dtype), rtol=0, atol=0, equal_nan=True)
 
 
+def test_every_float16_is_widened_exactly():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)[None]
+    got = run(halves, X.cast("float32"))
+    np.testing.assert_array_equal(got, halves.astype(np.float32), strict=True)
+    np.testing.assert_array_equal(np.signbit(got), np.signbit(halves))
+
+
 def test_bytes_are_read_as_little_endian_values():
     embedding = np.arange(12, dtype="<f2").reshape(3, 4)
     data = fb.from_columns({"x": [b"?", embedding.tobytes()]}).select([1])

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 import pytest
-from conftest import load
+from conftest import encoded, load, picture, write_files
 
 import flatbatch as fb
 
@@ -300,3 +300,11 @@ def test_photos_by_path_have_the_folders_pixels_and_get_checkpoints(photos, cach
     assert any("checkpoints" in str(file) and file.is_file() for file in cache.rglob("*"))
     expected = load(folder, {"y": fb.field("image").decode_image().random_resized_crop(24)})["y"]
     np.testing.assert_array_equal(passes, [expected] * 2)
+
+
+def test_two_files_of_one_name_keep_their_checkpoints_apart(tmp_path, cache):
+    pair = {f"{seed}/a": encoded(picture(300, 300, seed), "JPEG", quality=95) for seed in (0, 1)}
+    write_files(tmp_path, pair)
+    crops = tuple(X.read_file(tmp_path / side).decode_image().center_crop(8) for side in "01")
+    load(fb.from_columns({"x": ["a"]}), crops)
+    assert len(list((cache / "checkpoints").glob("?" * 16))) == 2
