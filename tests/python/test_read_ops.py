@@ -308,3 +308,11 @@ def test_two_files_of_one_name_keep_their_checkpoints_apart(tmp_path, cache):
     crops = tuple(X.read_file(tmp_path / side).decode_image().center_crop(8) for side in "01")
     load(fb.from_columns({"x": ["a"]}), crops)
     assert len(list((cache / "checkpoints").glob("?" * 16))) == 2
+
+
+def test_a_missing_image_is_filled_once_its_size_is_fixed(photos):
+    image = X.read_file(photos).decode_image()
+    got = run(["", "class0/00.jpg"], image.resize((5, 7)).fill_missing(51).to_float())
+    assert got.shape == (2, 3, 5, 7) and (got[0] == np.float32(0.2)).all() and got[1].std() > 0
+    with pytest.raises(fb.SpecError, match="fixes the image's size"):
+        run([""], image.fill_missing(0))
