@@ -54,7 +54,10 @@ fn read(data: &Dataset, place: u64) -> Result<(String, Vec<u8>)> {
     let (mut bytes, mut fields) = (Vec::new(), Vec::new());
     for (number, field) in data.fields().iter().enumerate() {
         let (start, nested) = (bytes.len(), data.source().is_nested(number));
-        let value = data.read(place, &field.name, &scratch)?;
+        let value = data.read(place, &field.name, &scratch).or_else(|error| {
+            let record = (place < data.len()).then(|| data.record(place));
+            record.and_then(|record| data.source().misfit(record, number, &scratch)).ok_or(error)
+        })?;
         bytes.extend_from_slice(flatten(value, &field.value_type, Images::Arrays, &sample)?);
         let size = bytes.len() - start;
         fields.push(json!({"name": field.name, "nested": nested, "start": start, "size": size}));

@@ -13,6 +13,8 @@ mod grouping;
 mod mds;
 mod open;
 mod packed;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod range;
 mod record;
 mod request;
@@ -90,6 +92,13 @@ pub trait Source: Send + Sync + 'static {
     /// Reads one field, by its number among [`fields`](Self::fields). The value may borrow from
     /// the source, or from `scratch`.
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>>;
+
+    /// What a record has stored, where [`read`](Self::read) fails only because that does not fit
+    /// the field's type. It is shown to someone who looks at the whole record.
+    #[doc(hidden)]
+    fn misfit<'a>(&'a self, _record: u64, _field: usize, _: &'a Scratch) -> Option<Value<'a>> {
+        None
+    }
 
     /// The whole of a field, if it lies in memory. Its columns are then copied many rows at a time.
     #[doc(hidden)]

@@ -21,6 +21,13 @@ const FORMATS: &[(&str, Open)] = &[
     ("folder", folder::open),
     ("webdataset", webdataset::open),
     ("mds", mds::open),
+    #[cfg(feature = "parquet")]
+    ("parquet", super::parquet::open),
+    #[cfg(not(feature = "parquet"))]
+    ("parquet", |_| {
+        Err(Error::spec("this build of flatbatch does not read Parquet")
+            .remedy("Build it with the cargo feature \"parquet\"."))
+    }),
     ("table", table::open),
     ("coco", coco::open),
 ];

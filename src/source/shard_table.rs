@@ -97,7 +97,7 @@ impl<const N: usize> ShardTable<N> {
         !Location::is_url(if self.relative { self.base.as_bytes() } else { self.name(shard) })
     }
 
-    fn name(&self, shard: u64) -> &[u8] {
+    pub fn name(&self, shard: u64) -> &[u8] {
         let end = |shard: u64| self.rows()[shard as usize][0] as usize;
         &self.index.bytes(NAMES)[shard.checked_sub(1).map_or(0, end)..end(shard)]
     }

@@ -123,6 +123,11 @@ impl Source for Concat {
         }
     }
 
+    fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
+        let (part, record) = self.find(record);
+        self.parts[part].source().misfit(record, self.numbers[field][part]?, scratch)
+    }
+
     fn is_nested(&self, field: usize) -> bool {
         let mut owners = self.parts.iter().zip(&self.numbers[field]);
         owners.any(|(part, own)| own.is_some_and(|own| part.source().is_nested(own)))

@@ -1,0 +1,139 @@
+//! A column chunk, decoded by the library a page at a time.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+
+use ::parquet::basic::Type as Stored;
+use ::parquet::column::page::{Page, PageMetadata, PageReader};
+use ::parquet::column::reader::ColumnReaderImpl;
+use ::parquet::data_type::{
+    AsBytes, BoolType, ByteArrayType, DataType, DoubleType, FixedLenByteArrayType, FloatType,
+    Int32Type, Int64Type, Int96Type,
+};
+use ::parquet::errors::{ParquetError, Result as Decoded};
+use ::parquet::schema::types::{ColumnDescriptor, ColumnPath, Type};
+
+use super::element::Physical;
+use super::footer::Chunk;
+use super::input::Input;
+use super::page::Header;
+use super::rows::Rows;
+use crate::types::{Error, Interrupt, Result, panic_text};
+
+/// About how many values are decoded at once.
+const RUN: usize = 4096;
+
+/// Gives `rows` all of a chunk.
+pub(super) fn decode(input: &mut Input<'_>, chunk: &Chunk, rows: &mut Rows<'_>) -> Result<()> {
+    let decode = match rows.leaf.physical {
+        Physical::Bool => decode_as::<BoolType>,
+        Physical::Int32 => decode_as::<Int32Type>,
+        Physical::Int64 => decode_as::<Int64Type>,
+        Physical::Int96 => decode_as::<Int96Type>,
+        Physical::Float => decode_as::<FloatType>,
+        Physical::Double => decode_as::<DoubleType>,
+        Physical::Binary => decode_as::<ByteArrayType>,
+        Physical::Fixed(_) => decode_as::<FixedLenByteArrayType>,
+    };
+    input.begin(chunk)?;
+    let mut page = chunk.start;
+    catch_unwind(AssertUnwindSafe(|| decode(input, chunk, rows, &mut page)))
+        .unwrap_or_else(|panic| {
+            Err(Error::data(format!("it is damaged ({})", panic_text(&*panic))))
+        })
+        .map_err(|error| error.at(format_args!("the page at byte {page}")))?;
+    rows.finish()
+}
+
+/// Keeps the offset of the current page in `place`.
+fn decode_as<T: DataType>(
+    input: &mut Input<'_>,
+    chunk: &Chunk,
+    rows: &mut Rows<'_>,
+    place: &mut u64,
+) -> Result<()> {
+    let (leaf, (pages, feed)) = (rows.leaf, mpsc::channel());
+    let descriptor = descriptor(T::get_physical_type(), rows).map_err(damaged)?;
+    let mut reader = ColumnReaderImpl::<T>::new(descriptor, Box::new(Feed(feed)));
+    let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    let run = RUN * rows.count as usize / chunk.values as usize;
+    let mut left = chunk.values;
+    while left > 0 {
+        *place = input.at();
+        let header = Header::read(input)?;
+        let (mut waiting, run) = (header.values(), run.min(header.longest_run()).max(1));
+        left = (left.checked_sub(waiting))
+            .ok_or_else(|| Error::data("it claims more values than its column has"))?;
+        let body = match rows.in_place {
+            true => header.located_body(input, leaf)?,
+            false => header.body(input, chunk.codec)?,
+        };
+        if let Some(page) = header.page(body, leaf)? {
+            pages.send(page).map_err(Error::data)?;
+        }
+        while waiting > 0 {
+            Interrupt::check()?;
+            let read = reader.read_records(
+                run,
+                Some(&mut definitions),
+                Some(&mut repetitions),
+                &mut values,
+            );
+            let (records, _, levels) = read.map_err(damaged)?;
+            waiting = (waiting.checked_sub(levels as u64).filter(|_| records + levels > 0))
+                .ok_or_else(|| Error::data("it has fewer values than it claims"))?;
+            let mut stored = values.iter().map(AsBytes::as_bytes);
+            for at in 0..levels {
+                let level = |levels: &[i16]| levels.get(at).copied().unwrap_or(0);
+                let definition = level(&definitions);
+                let value = if definition == leaf.defined { stored.next() } else { None };
+                rows.push(level(&repetitions) as usize, definition, value)?;
+            }
+            definitions.clear();
+            repetitions.clear();
+            values.clear();
+        }
+    }
+    Ok(())
+}
+
+fn damaged(why: ParquetError) -> Error {
+    Error::data(format!("it cannot be decoded ({why})"))
+}
+
+fn descriptor(stored: Stored, Rows { leaf, .. }: &Rows<'_>) -> Decoded<Arc<ColumnDescriptor>> {
+    let width = if let Physical::Fixed(width) = leaf.physical { width } else { -1 };
+    let node = Arc::new(Type::primitive_type_builder("", stored).with_length(width).build()?);
+    let (lists, path) = (leaf.lists.len() as i16, ColumnPath::new(Vec::new()));
+    Ok(Arc::new(ColumnDescriptor::new(node, leaf.defined, lists, path)))
+}
+
+/// The pages that have been read so far. The library takes up its work when another arrives.
+struct Feed(mpsc::Receiver<Page>);
+
+impl Iterator for Feed {
+    type Item = Decoded<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.try_recv().ok().map(Ok)
+    }
+}
+
+impl PageReader for Feed {
+    fn get_next_page(&mut self) -> Decoded<Option<Page>> {
+        self.next().transpose()
+    }
+
+    fn peek_next_page(&mut self) -> Decoded<Option<PageMetadata>> {
+        Ok(None)
+    }
+
+    fn skip_next_page(&mut self) -> Decoded<()> {
+        self.get_next_page().map(drop)
+    }
+
+    /// A row may go on in the next page. [`Rows`] finds where it ends.
+    fn at_record_boundary(&mut self) -> Decoded<bool> {
+        Ok(false)
+    }
+}

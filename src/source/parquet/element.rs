@@ -1,0 +1,233 @@
+//! The types of single values: as they are stored, as they are annotated, and as they are given.
+
+use std::io::Write;
+
+use bytemuck::pod_read_unaligned as read;
+use serde::{Deserialize, Serialize};
+
+use super::base64;
+use super::thrift::Thrift;
+use crate::types::{DType, Error, Result};
+
+/// The Julian day of 1 January 1970.
+const EPOCH_DAY: i64 = 2_440_588;
+const NANOSECONDS_A_DAY: i64 = 86_400_000_000_000;
+const UNITS: [&str; 3] = ["milliseconds", "microseconds", "nanoseconds"];
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Physical {
+    Bool,
+    Int32,
+    Int64,
+    Int96,
+    Float,
+    Double,
+    Binary,
+    Fixed(i32),
+}
+
+impl Physical {
+    pub fn new(number: u64, width: u64) -> Result<Self> {
+        use Physical::{Binary, Bool, Double, Fixed, Float, Int32, Int64, Int96};
+        let fixed = Fixed(width.try_into().unwrap_or(i32::MAX));
+        let known = [Bool, Int32, Int64, Int96, Float, Double, Binary, fixed];
+        let unknown = || Error::data(format!("a column has the unknown type {number}"));
+        known.get(number as usize).copied().ok_or_else(unknown)
+    }
+}
+
+/// What a node's converted or logical type says.
+#[derive(Default)]
+pub(super) struct Annotation {
+    meaning: Meaning,
+    pub scale: i64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Meaning {
+    #[default]
+    Plain,
+    Text,
+    List,
+    Map,
+    Decimal,
+    Time(&'static str),
+    Number(DType),
+    Null,
+}
+
+/// In the order of their converted types.
+const INTEGERS: [DType; 8] = {
+    use DType::{I8, I16, I32, I64, U8, U16, U32, U64};
+    [U8, U16, U32, U64, I8, I16, I32, I64]
+};
+
+impl Annotation {
+    pub fn read_converted(&mut self, thrift: &mut Thrift<&[u8]>) -> Result<()> {
+        self.meaning = match thrift.int()? {
+            0 | 4 | 19 => Meaning::Text,
+            1 | 2 => Meaning::Map,
+            3 => Meaning::List,
+            5 => Meaning::Decimal,
+            6 => Meaning::Time("days"),
+            time @ 7..=10 => Meaning::Time(UNITS[(time as usize - 7) % 2]),
+            integer @ 11..=18 => Meaning::Number(INTEGERS[integer as usize - 11]),
+            _ => Meaning::Plain,
+        };
+        Ok(())
+    }
+
+    pub fn read_logical(&mut self, thrift: &mut Thrift<&[u8]>) -> Result<()> {
+        thrift.fields(|thrift, kind| {
+            let (mut first, mut signed, mut unit) = (0, true, UNITS[0]);
+            thrift.fields(|thrift, id| match (kind, id) {
+                (5 | 10, 1) => thrift.int().map(|value| first = value),
+                (10, 2) => thrift.bool().map(|value| signed = value),
+                (7 | 8, 2) => thrift.fields(|_, id| {
+                    unit = UNITS[id.clamp(1, 3) as usize - 1];
+                    Ok(())
+                }),
+                _ => Ok(()),
+            })?;
+            self.meaning = match kind {
+                1 | 4 | 12 => Meaning::Text,
+                2 => Meaning::Map,
+                3 => Meaning::List,
+                5 => {
+                    self.scale = first;
+                    Meaning::Decimal
+                }
+                6 => Meaning::Time("days"),
+                7 | 8 => Meaning::Time(unit),
+                10 => {
+                    let size = first.clamp(8, 64).ilog2() as usize - 3;
+                    Meaning::Number(INTEGERS[4 * usize::from(signed) + size])
+                }
+                11 => Meaning::Null,
+                15 => Meaning::Number(DType::F16),
+                _ => self.meaning,
+            };
+            Ok(())
+        })
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.meaning == Meaning::List
+    }
+
+    pub fn is_map(&self) -> bool {
+        self.meaning == Meaning::Map
+    }
+
+    /// The element, and its unit. An annotation that does not suit the stored type is ignored.
+    pub fn element(&self, physical: Physical) -> (Element, Option<&'static str>) {
+        use Physical::{Binary, Bool, Double, Fixed, Float, Int32, Int64, Int96};
+        let element = match (physical, self.meaning) {
+            (_, Meaning::Null) => Element::Null,
+            (Int96, _) => return (Element::Int96, Some(UNITS[2])),
+            (Int32 | Int64 | Binary | Fixed(_), Meaning::Decimal) => Element::Decimal {
+                scale: self.scale.clamp(-300, 300) as i16,
+                big_endian: !matches!(physical, Int32 | Int64),
+            },
+            (Fixed(2), Meaning::Number(DType::F16)) => Element::Number(DType::F16),
+            (Int32, Meaning::Number(dtype)) if dtype.size() <= 4 && !dtype.is_float() => {
+                Element::Number(dtype)
+            }
+            (Int64, Meaning::Number(DType::U64)) => Element::Number(DType::U64),
+            (Bool, _) => Element::Number(DType::Bool),
+            (Int32, _) => Element::Number(DType::I32),
+            (Int64, _) => Element::Number(DType::I64),
+            (Float, _) => Element::Number(DType::F32),
+            (Double, _) => Element::Number(DType::F64),
+            (Binary, Meaning::Text) => Element::Text,
+            (Binary | Fixed(_), _) => Element::Bytes,
+        };
+        (element, if let Meaning::Time(unit) = self.meaning { Some(unit) } else { None })
+    }
+}
+
+/// What a stored value is turned into.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Element {
+    Number(DType),
+    /// A day and a time, given as nanoseconds since 1970.
+    Int96,
+    Decimal {
+        scale: i16,
+        big_endian: bool,
+    },
+    Text,
+    Bytes,
+    /// The type of a column in which its writer saw no value.
+    Null,
+}
+
+impl Element {
+    pub fn dtype(self) -> Option<DType> {
+        match self {
+            Self::Number(dtype) => Some(dtype),
+            Self::Int96 => Some(DType::I64),
+            Self::Decimal { .. } | Self::Null => Some(DType::F64),
+            Self::Text | Self::Bytes => None,
+        }
+    }
+
+    /// The value of `stored`, which may be put in `room`.
+    #[inline]
+    pub fn convert<'v>(self, stored: &'v [u8], room: &'v mut [u8; 8]) -> Result<&'v [u8]> {
+        *room = match self {
+            Self::Number(dtype) => return Ok(&stored[..dtype.size()]),
+            Self::Text | Self::Bytes => return Ok(stored),
+            Self::Null => return Err(Error::data("it has a value, though its type is null")),
+            Self::Int96 => {
+                let days = i64::from(read::<i32>(&stored[8..])) - EPOCH_DAY;
+                let time = days.saturating_mul(NANOSECONDS_A_DAY);
+                time.saturating_add(read(&stored[..8])).to_le_bytes()
+            }
+            Self::Decimal { scale, big_endian } => {
+                let whole = match stored {
+                    [first, rest @ ..] if big_endian => (rest.iter())
+                        .fold(f64::from(*first as i8), |sum, &byte| sum * 256.0 + f64::from(byte)),
+                    [] => 0.0,
+                    [_, _, _, _] => read::<i32>(stored).into(),
+                    _ => read::<i64>(stored) as f64,
+                };
+                (whole / libm::pow(10.0, scale.into())).to_le_bytes()
+            }
+        };
+        Ok(room)
+    }
+
+    /// Appends a converted value as Python's `json` would write it. Bytes are written in Base64.
+    pub fn write_json(self, value: &[u8], json: &mut Vec<u8>) -> Result<()> {
+        let float = match self.dtype() {
+            None if self == Self::Text => {
+                let text = str::from_utf8(value).map_err(|_| Error::data("a string is not UTF-8"));
+                return serde_json::to_writer(json, text?).map_err(Error::data);
+            }
+            None => {
+                json.push(b'"');
+                base64::encode(value, json);
+                json.push(b'"');
+                return Ok(());
+            }
+            Some(DType::Bool) => return write!(json, "{}", value[0] != 0).map_err(Error::data),
+            Some(DType::F16) => read::<half::f16>(value).into(),
+            Some(DType::F32) => read::<f32>(value).into(),
+            Some(DType::F64) => read::<f64>(value),
+            Some(dtype) => {
+                let signed = dtype.whole_range().is_some_and(|(least, _)| least < 0);
+                let mut wide =
+                    [if signed && value[value.len() - 1] >= 0x80 { 0xff } else { 0 }; 16];
+                wide[..value.len()].copy_from_slice(value);
+                return write!(json, "{}", i128::from_le_bytes(wide)).map_err(Error::data);
+            }
+        };
+        match float {
+            f64::INFINITY => write!(json, "Infinity"),
+            f64::NEG_INFINITY => write!(json, "-Infinity"),
+            _ => write!(json, "{float:?}"),
+        }
+        .map_err(Error::data)
+    }
+}

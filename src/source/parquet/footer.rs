@@ -1,0 +1,195 @@
+//! A file's footer: its columns, and where each row group keeps them.
+
+use std::io::Read;
+
+use super::hints::Hints;
+use super::schema::{self, Column, Leaf, Node};
+use super::thrift::{Thrift, unreadable};
+use crate::storage::{Location, Stat};
+use crate::types::{ByteSize, Error, Result};
+
+const LARGEST_FOOTER: u64 = 256 << 20;
+/// Most footers come with the first request.
+const FIRST_READ: u64 = 64 << 10;
+/// A file may hold this many values, and `VALUES_PER_BYTE` more for each of its bytes.
+const FREE_VALUES: u64 = 1 << 26;
+const VALUES_PER_BYTE: u64 = 1 << 14;
+
+/// PLAIN, both dictionary encodings, and the two of levels, as bits.
+const WHOLE_VALUES: u64 = 0b1_0001_1101;
+
+/// One column of one row group. The index keeps it as it is.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Chunk {
+    /// Its number among the file's leaves, and in the index among the dataset's.
+    pub leaf: u64,
+    pub start: u64,
+    pub len: u64,
+    pub codec: u64,
+    /// Nulls and empty lists count too.
+    pub values: u64,
+    /// About what it takes when it is decoded.
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub rows: u64,
+    /// With each, whether its values lie in the file as they are.
+    pub chunks: Vec<(Chunk, bool)>,
+}
+
+pub(super) struct Footer {
+    pub leaves: Vec<(Column, Leaf)>,
+    /// Those that have rows.
+    pub groups: Vec<Group>,
+}
+
+impl Footer {
+    pub fn read(file: &Location, stat: Stat) -> Result<Self> {
+        let footer = bytes(file, stat).and_then(|bytes| {
+            let start = stat.size - 8 - bytes.len() as u64;
+            Self::parse(&bytes, start).map_err(|e| e.at(format_args!("the footer at byte {start}")))
+        });
+        footer.map_err(|error| error.naming(file).or_remedy(super::REWRITE))
+    }
+
+    /// `start` is where the footer lies, and so where the pages end.
+    fn parse(bytes: &[u8], start: u64) -> Result<Self> {
+        let (mut nodes, mut groups, mut hints) = (Vec::new(), Vec::new(), Hints::default());
+        Thrift::new(bytes).fields(|thrift, id| match id {
+            2 => thrift.list(|thrift| {
+                nodes.push(Node::read(thrift)?);
+                schema::check_count(nodes.len() / 4)
+            }),
+            4 => thrift.list(|thrift| {
+                groups.extend(Some(group(thrift)?).filter(|group| group.rows > 0));
+                Ok(())
+            }),
+            5 => thrift.list(|thrift| {
+                let mut pair = [&[][..]; 2];
+                thrift.fields(|thrift, id| {
+                    if let 1 | 2 = id {
+                        pair[id as usize - 1] = thrift.binary()?;
+                    }
+                    Ok(())
+                })?;
+                hints.take(pair[0], pair[1]);
+                Ok(())
+            }),
+            _ => Ok(()),
+        })?;
+        let leaves = schema::leaves(&nodes, &hints)?;
+        let mut values = 0u64;
+        for (number, Group { rows, chunks }) in groups.iter().enumerate() {
+            let refuse = |cause: String| Err(Error::data(format!("row group {number} {cause}")));
+            if chunks.len() != leaves.len() {
+                return refuse(format!("has {} of {} columns", chunks.len(), leaves.len()));
+            }
+            for ((chunk, _), (Column { name, .. }, leaf)) in chunks.iter().zip(&leaves) {
+                let (from, to) = (chunk.start, chunk.start.saturating_add(chunk.len));
+                if to > start {
+                    return refuse(format!("puts {name:?} at bytes {from} to {to}, past the data"));
+                } else if chunk.values < *rows || (leaf.lists.is_empty() && chunk.values > *rows) {
+                    return refuse(format!("has {rows} rows, but {} of {name:?}", chunk.values));
+                }
+                values = values.saturating_add(chunk.values);
+            }
+        }
+        if values > start.saturating_mul(VALUES_PER_BYTE).saturating_add(FREE_VALUES) {
+            return Err(Error::data(format!("it claims {values} values in {}", ByteSize(start))));
+        }
+        Ok(Self { leaves, groups })
+    }
+}
+
+fn bytes(file: &Location, stat: Stat) -> Result<Vec<u8>> {
+    let read = |from: u64, to: u64| -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (to - from) as usize];
+        if from < to {
+            file.read_range(stat, from..to)?.read_exact(&mut bytes).map_err(unreadable)?;
+        }
+        Ok(bytes)
+    };
+    let known = stat.size.saturating_sub(FIRST_READ);
+    let tail = read(known, stat.size)?;
+    let (tail, len) = match tail.split_last_chunk::<8>() {
+        Some((tail, &[a, b, c, d, b'P', b'A', b'R', b'1'])) => {
+            (tail, u64::from(u32::from_le_bytes([a, b, c, d])))
+        }
+        Some((_, [.., b'P', b'A', b'R', b'E'])) => {
+            return Err(Error::data("it is encrypted").remedy("Write a copy that is not."));
+        }
+        _ if tail.starts_with(b"version https://git-lfs") => {
+            return Err(Error::data("it is a Git LFS pointer").remedy("Run `git lfs pull`."));
+        }
+        _ => {
+            return Err(Error::data(format!(
+                "it ends at byte {} without PAR1, so it is cut short or is not Parquet",
+                stat.size
+            )));
+        }
+    };
+    if len > LARGEST_FOOTER || len + 12 > stat.size {
+        return Err(Error::data(format!(
+            "its footer claims {len} bytes, in a file of {} (the limit is {})",
+            stat.size,
+            ByteSize(LARGEST_FOOTER)
+        )));
+    }
+    let start = stat.size - 8 - len;
+    let mut bytes = read(start.min(known), known)?;
+    bytes.extend_from_slice(&tail[start.saturating_sub(known) as usize..]);
+    Ok(bytes)
+}
+
+fn group(thrift: &mut Thrift<&[u8]>) -> Result<Group> {
+    let mut group = Group::default();
+    thrift.fields(|thrift, id| match id {
+        1 => thrift.list(|thrift| {
+            let mut found = Default::default();
+            thrift.fields(|thrift, id| match id {
+                1 if !thrift.binary()?.is_empty() => {
+                    Err(Error::data("its columns lie in other files").remedy("Open those."))
+                }
+                3 => chunk(thrift).map(|chunk| found = chunk),
+                _ => Ok(()),
+            })?;
+            if found.0.len == 0 && found.0.values > 0 {
+                return Err(Error::data("a column has values but no bytes"));
+            }
+            found.0.leaf = group.chunks.len() as u64;
+            group.chunks.push(found);
+            schema::check_count(group.chunks.len())
+        }),
+        3 => thrift.size().map(|rows| group.rows = rows),
+        _ => Ok(()),
+    })?;
+    Ok(group)
+}
+
+fn chunk(thrift: &mut Thrift<&[u8]>) -> Result<(Chunk, bool)> {
+    let (mut chunk, mut encodings, mut starts) = (Chunk::default(), 0u64, [0; 2]);
+    thrift.fields(|thrift, id| {
+        match id {
+            2 => thrift.list(|thrift| thrift.size().map(|one| encodings |= 1 << one.min(63)))?,
+            4 => chunk.codec = thrift.size()?,
+            5 => chunk.values = thrift.size()?,
+            6 => chunk.bytes = chunk.bytes.max(thrift.size()?),
+            7 => chunk.len = thrift.size()?,
+            9 => starts[0] = thrift.size()?,
+            11 => starts[1] = thrift.size()?,
+            // The size of strings without their dictionary.
+            16 => thrift.fields(|thrift, id| match id {
+                1 => thrift.size().map(|bytes| chunk.bytes = chunk.bytes.max(bytes)),
+                _ => Ok(()),
+            })?,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    // Some writers give 0 for a dictionary or a first page that is not there.
+    chunk.start = starts.into_iter().filter(|&start| start > 0).min().unwrap_or(0);
+    Ok((chunk, chunk.codec == 0 && encodings & !WHOLE_VALUES == 0))
+}

@@ -1,0 +1,110 @@
+//! The bytes of one row group, read forwards from a disk or from one request to a store.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+
+use super::footer::Chunk;
+use super::thrift::unreadable;
+use crate::storage::{Location, Stat};
+use crate::types::Result;
+
+/// A gap that is larger than this is worth another request.
+const LARGEST_GAP: u64 = 1 << 20;
+/// Finding a value in place reads this much.
+const BUFFER: usize = 4096;
+
+/// Reads up to the end of the current chunk.
+pub(super) struct Input<'i> {
+    file: &'i Location,
+    stat: Stat,
+    /// Those that will be read, in the order of the file.
+    chunks: &'i [Chunk],
+    stream: Stream<'i>,
+    at: u64,
+    end: u64,
+}
+
+enum Stream<'i> {
+    Local(BufReader<File>),
+    /// With the end of the range that was asked for.
+    Remote(Box<dyn Read + 'i>, u64),
+}
+
+impl<'i> Input<'i> {
+    pub fn new(file: &'i Location, stat: Stat, chunks: &'i [Chunk]) -> Result<Self> {
+        let stream = if file.local().is_some() {
+            let opened = file.open()?;
+            if Stat::of(&opened.metadata().map_err(unreadable)?) != stat {
+                return Err(file.changed());
+            }
+            Stream::Local(BufReader::with_capacity(BUFFER, opened))
+        } else {
+            Stream::Remote(Box::new(io::empty()), 0)
+        };
+        Ok(Self { file, stat, chunks, stream, at: 0, end: 0 })
+    }
+
+    /// The offset in the file of the next byte.
+    pub fn at(&self) -> u64 {
+        self.at
+    }
+
+    /// The bytes that the chunk has left.
+    pub fn left(&self) -> u64 {
+        self.end - self.at
+    }
+
+    /// Goes to the start of a chunk.
+    pub fn begin(&mut self, chunk: &Chunk) -> Result<()> {
+        self.end = chunk.start + chunk.len;
+        if let Stream::Remote(_, asked) = self.stream
+            && (chunk.start < self.at || self.end > asked)
+        {
+            let later = self.chunks.iter().filter(|later| later.start >= chunk.start);
+            let end = later.fold(self.end, |end, later| match later.start <= end + LARGEST_GAP {
+                true => end.max(later.start + later.len),
+                false => end,
+            });
+            // The last answer is let go of before the next is asked for.
+            self.stream = Stream::Remote(Box::new(io::empty()), 0);
+            self.stream = Stream::Remote(self.file.read_range(self.stat, chunk.start..end)?, end);
+            self.at = chunk.start;
+        }
+        self.go_to(chunk.start)
+    }
+
+    /// Within a chunk, it only goes forwards.
+    pub fn go_to(&mut self, to: u64) -> Result<()> {
+        let moved = match &mut self.stream {
+            Stream::Local(file) => file.seek_relative(to as i64 - self.at as i64),
+            Stream::Remote(body, _) => {
+                io::copy(&mut body.take(to - self.at), &mut io::sink()).map(drop)
+            }
+        };
+        self.at = to;
+        moved.map_err(unreadable)
+    }
+
+    /// Appends the next `len` bytes.
+    pub fn append(&mut self, len: u64, bytes: &mut Vec<u8>) -> Result<()> {
+        if len > self.left() {
+            return Err(unreadable(io::ErrorKind::UnexpectedEof.into()));
+        }
+        let start = bytes.len();
+        bytes.resize(start + len as usize, 0);
+        self.read_exact(&mut bytes[start..]).map_err(unreadable)
+    }
+}
+
+impl Read for Input<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let wanted = bytes.len().min(self.left() as usize);
+        let read = match &mut self.stream {
+            _ if wanted == 0 => 0,
+            Stream::Local(file) => file.read(&mut bytes[..wanted])?,
+            Stream::Remote(body, _) => body.read(&mut bytes[..wanted])?,
+        };
+        self.at += read as u64;
+        Ok(read)
+    }
+}

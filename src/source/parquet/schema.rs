@@ -1,0 +1,210 @@
+//! From a file's tree of groups to flat fields: a struct adds to the name, and a list adds an axis.
+
+use serde::{Deserialize, Serialize};
+
+use super::element::{Annotation, Element, Physical};
+use super::hints::Hints;
+use super::thrift::Thrift;
+use crate::types::{Array, Error, Result, ValueType};
+
+const MOST_COLUMNS: usize = 10_000;
+const MOST_DEPTH: usize = 64;
+const LONGEST_NAME: usize = 4096;
+
+const OPTIONAL: u64 = 1;
+const REPEATED: u64 = 2;
+
+/// What a field is.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Column {
+    pub name: String,
+    /// Whether it is part of a struct.
+    pub nested: bool,
+    pub element: Element,
+    /// That of a date or a time.
+    pub unit: Option<String>,
+    /// An extent for each list around the element, where it is fixed.
+    pub shape: Vec<Option<usize>>,
+    /// Whether its lists are given as JSON text.
+    pub as_json: bool,
+    /// Whether it is the bytes of a `{bytes, path}` struct.
+    pub is_media: bool,
+    pub classes: Vec<String>,
+}
+
+impl Column {
+    pub fn is_json(&self) -> bool {
+        !self.shape.is_empty() && (self.as_json || self.element.dtype().is_none())
+    }
+
+    /// How many extents are stored in front of each value.
+    pub fn stored_axes(&self) -> usize {
+        if self.is_json() { 0 } else { self.shape.len() }
+    }
+
+    pub fn value_type(&self) -> ValueType {
+        match self.element.dtype() {
+            _ if self.is_json() || self.element == Element::Text => ValueType::Text,
+            Some(dtype) => ValueType::Array { dtype, shape: self.shape.clone() },
+            None => ValueType::Bytes,
+        }
+    }
+
+    /// The bytes of each value, or 0 if they vary.
+    pub fn fixed_bytes(&self) -> u64 {
+        let size = self.element.dtype().map_or(0, |dtype| dtype.size() as u64);
+        self.shape.iter().fold(size, |size, extent| size.saturating_mul(extent.unwrap_or(0) as u64))
+    }
+}
+
+/// How one file stores a field.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Leaf {
+    pub physical: Physical,
+    pub element: Element,
+    /// The definition level of a value that is there.
+    pub defined: i16,
+    /// For each list from the outermost in, the definition level from which it is not empty. One
+    /// level lower it is empty, and below that it is null.
+    pub lists: Vec<i16>,
+}
+
+/// A group or a leaf, as the footer lists them.
+#[derive(Default)]
+pub(super) struct Node {
+    name: String,
+    physical: Option<u64>,
+    width: u64,
+    repetition: u64,
+    children: u64,
+    annotation: Annotation,
+}
+
+impl Node {
+    pub fn read(thrift: &mut Thrift<&[u8]>) -> Result<Self> {
+        let mut node = Self::default();
+        thrift.fields(|thrift, id| {
+            match id {
+                1 => node.physical = Some(thrift.size()?),
+                2 => node.width = thrift.int()?.max(0) as u64,
+                3 => node.repetition = thrift.size()?,
+                4 => node.name = String::from_utf8_lossy(thrift.binary()?).into_owned(),
+                5 => node.children = thrift.size()?,
+                6 => node.annotation.read_converted(thrift)?,
+                7 => node.annotation.scale = thrift.int()?,
+                10 => node.annotation.read_logical(thrift)?,
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(node)
+    }
+}
+
+pub(super) fn check_count(columns: usize) -> Result<()> {
+    if columns > MOST_COLUMNS {
+        return Err(Error::data(format!("there are over {MOST_COLUMNS} columns"))
+            .remedy("Store runs of numbers as one list column."));
+    }
+    Ok(())
+}
+
+/// The leaves below the first of `nodes`, in the order of a row group's chunks.
+pub(super) fn leaves(nodes: &[Node], hints: &Hints) -> Result<Vec<(Column, Leaf)>> {
+    let mut walk = Walk { nodes, hints, leaves: Vec::new() };
+    for _ in 0..walk.next()?.children {
+        walk.visit(Place::default(), Role::Named)?;
+    }
+    if walk.leaves.is_empty() {
+        return Err(Error::data("there are no columns"));
+    }
+    Ok(walk.leaves)
+}
+
+struct Walk<'w> {
+    nodes: &'w [Node],
+    hints: &'w Hints,
+    leaves: Vec<(Column, Leaf)>,
+}
+
+/// What a node inherits.
+#[derive(Clone, Default)]
+struct Place<'w> {
+    names: Vec<&'w str>,
+    defined: i16,
+    lists: Vec<i16>,
+    depth: usize,
+    in_media: bool,
+}
+
+/// The nodes that only make up a list or a map give nothing to a name.
+#[derive(Clone, Copy, PartialEq)]
+enum Role<'w> {
+    Named,
+    /// The repeated node of the list of this name.
+    Repeats(&'w str),
+    Unnamed,
+}
+
+impl<'w> Walk<'w> {
+    fn next(&mut self) -> Result<&'w Node> {
+        self.nodes.split_off_first().ok_or_else(|| Error::data("the schema ends too early"))
+    }
+
+    fn visit(&mut self, mut place: Place<'w>, role: Role<'w>) -> Result<()> {
+        let node = self.next()?;
+        place.depth += 1;
+        place.names.extend((role == Role::Named).then_some(&*node.name));
+        place.defined += i16::from(matches!(node.repetition, OPTIONAL | REPEATED));
+        place.lists.extend((node.repetition == REPEATED).then_some(place.defined));
+        if place.depth > MOST_DEPTH || place.lists.len() > Array::MAX_AXES {
+            return Err(Error::data(format!(
+                "the schema is over {MOST_DEPTH} levels or {} lists deep",
+                Array::MAX_AXES
+            )));
+        } else if place.names.iter().map(|name| name.len()).sum::<usize>() > LONGEST_NAME {
+            return Err(Error::data(format!("a column's name has over {LONGEST_NAME} bytes")));
+        }
+        if let (Some(physical), 0) = (node.physical, node.children) {
+            return self.leaf(node, Physical::new(physical, node.width)?, place);
+        }
+        let only = self.nodes.first().filter(|_| node.children == 1);
+        let repeats = only.is_some_and(|only| only.repetition == REPEATED);
+        let inner = match role {
+            _ if repeats && node.annotation.is_list() => Role::Repeats(&node.name),
+            _ if repeats && node.annotation.is_map() => Role::Unnamed,
+            // In old files, a repeated group of these names is itself the element.
+            Role::Repeats(list) if only.is_some() && !repeats => {
+                let is_element =
+                    node.name == "array" || node.name.strip_suffix("_tuple") == Some(list);
+                if is_element { Role::Named } else { Role::Unnamed }
+            }
+            _ => Role::Named,
+        };
+        let has = |name| self.nodes.iter().take(2).any(|n| n.name == name && n.children == 0);
+        place.in_media = node.children == 2 && has("bytes") && has("path");
+        (0..node.children).try_for_each(|_| self.visit(place.clone(), inner))
+    }
+
+    fn leaf(&mut self, node: &Node, physical: Physical, place: Place<'_>) -> Result<()> {
+        let Place { mut names, defined, lists, in_media, .. } = place;
+        let (element, unit) = node.annotation.element(physical);
+        let is_media = in_media && node.name == "bytes" && lists.is_empty();
+        if is_media {
+            names.pop();
+        }
+        let name = names.join(".");
+        let column = Column {
+            nested: names.len() > 1,
+            element,
+            unit: unit.map(str::to_owned),
+            shape: self.hints.shape(&name, lists.len()),
+            as_json: false,
+            is_media,
+            classes: self.hints.classes(&name),
+            name,
+        };
+        self.leaves.push((column, Leaf { physical, element, defined, lists }));
+        check_count(self.leaves.len())
+    }
+}
