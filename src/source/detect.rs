@@ -12,7 +12,7 @@ use memchr::memmem;
 use super::request::{Request, ends_in};
 use super::{folder, webdataset};
 use crate::storage::{Location, is_litter, unpacked};
-use crate::types::{Error, Result};
+use crate::types::{Error, ErrorKind, Result};
 
 /// How much of a folder is looked at: entries in each folder, and folders.
 const ENTRIES: usize = 4000;
@@ -37,8 +37,10 @@ pub(super) fn detect(request: &Request) -> Result<&'static str> {
 
 fn has_manifest(folder: &Location) -> Result<bool> {
     let manifest = folder.join(b"index.json");
-    Ok(manifest.find_beside()?.is_some()
-        && by_content(&manifest).is_ok_and(|format| format == "mds"))
+    match manifest.find_beside()?.map(|_| by_content(&manifest)) {
+        Some(Err(error)) if error.kind() == ErrorKind::Io => Err(error),
+        format => Ok(matches!(format, Some(Ok("mds")))),
+    }
 }
 
 fn by_name(name: &[u8]) -> Option<&'static str> {

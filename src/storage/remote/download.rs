@@ -48,7 +48,7 @@ impl Download<'_> {
                 ..Default::default()
             };
             match client.run(client.store().get_opts(&self.lease.key, options))? {
-                Err(object_store::Error::NotSupported { .. }) if partly => {
+                Err(why) if partly && is_whole_anyway(&why) => {
                     self.takes_ranges = false
                 }
                 Ok(answer) if stat_of(&answer.meta) != self.stat => {
@@ -77,6 +77,11 @@ impl Download<'_> {
         self.body = Some((body, end));
         Ok(())
     }
+}
+
+/// Whether a server answered a request for a range with the whole file.
+fn is_whole_anyway(why: &object_store::Error) -> bool {
+    matches!(why, object_store::Error::NotSupported { .. }) || why.to_string().contains("non-partial")
 }
 
 impl Read for Download<'_> {
