@@ -11,8 +11,10 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from pathlib import Path
+
+from mds_index import write_mds_index
 
 import flatbatch as fb
 
@@ -27,8 +29,18 @@ def cpu_seconds(who: int) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(path: str, cache: str) -> dict[str, float]:
+def opener(name: str) -> Callable[[str, str], Sized]:
+    """What opens a path with a cache folder."""
+    if name != "mosaic":
+        return lambda path, cache: fb.open(path, cache_dir=cache)
+    from streaming import StreamingDataset
+
+    return lambda path, cache: StreamingDataset(remote=path, local=cache, batch_size=64)
+
+
+def measure(name: str, path: str, cache: str) -> dict[str, float]:
     """Opens a dataset. Memory is counted from what the process had before."""
+    open_dataset = opener(name)
     heap, rss, opened = status_mib("RssAnon"), status_mib("VmRSS"), threading.Event()
     seen = {"heap": heap, "cpu": 0.0}
 
@@ -41,7 +53,7 @@ def measure(path: str, cache: str) -> dict[str, float]:
     wall, cpu = time.perf_counter(), cpu_seconds(resource.RUSAGE_SELF)
     watcher.start()
     try:
-        data = fb.open(path, cache_dir=cache)
+        data = open_dataset(path, cache)
     finally:
         opened.set()
         watcher.join()
@@ -93,24 +105,34 @@ def write_coco(root: Path, images: int) -> Path:
     return root / "instances.json"
 
 
+def write_mds(root: Path, shards: int) -> Path:
+    return write_mds_index(root, [6] * shards)
+
+
 # What writes each kind into a folder, and the records of its smaller size.
 CASES: dict[str, tuple[Callable[[Path, int], Path], int]] = {
     "folder": (write_folder, 100_000),
     "csv": (write_csv, 1_000_000),
     "jsonl": (write_json_lines, 1_000_000),
     "coco": (write_coco, 12_000),
+    "mds": (write_mds, 130_000),
+    # The same index, opened by mosaicml-streaming. The larger size takes it about 8 GiB.
+    "mosaic": (write_mds, 130_000),
 }
 
 
 def report(name: str, records: int) -> str:
     with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as cache:
         path = CASES[name][0](Path(root), records)
-        command = [sys.executable, __file__, "--measure", str(path), cache]
-        first, again = (json.loads(subprocess.check_output(command)) for _ in range(2))
+        command = [sys.executable, __file__, "--measure", name, str(path), cache]
+        first = json.loads(subprocess.check_output(command))
+        # Mosaic keeps no index of its own, so it does all of that again.
+        again = first if name == "mosaic" else json.loads(subprocess.check_output(command))
         size = sum(file.stat().st_size for file in Path(cache).rglob("*") if file.is_file())
+    reopen = "" if again is first else f"{again['wall']:.3f}"
     return (
         f"| {name} | {first['records']:,} | {first['wall']:.2f} | {first['cpu']:.2f} "
-        f"| {again['wall']:.3f} | {size / 2**20:.1f} | {first['heap']:.1f} | {first['rss']:.1f} |"
+        f"| {reopen} | {size / 2**20:.1f} | {first['heap']:.1f} | {first['rss']:.1f} |"
     )
 
 
@@ -118,7 +140,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--scales", nargs="+", type=int, default=[1, 10])
-    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
         print(json.dumps(measure(*arguments.measure)))

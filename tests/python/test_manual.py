@@ -13,7 +13,14 @@ from conftest import ROOT, SHARED
 
 import flatbatch as fb
 
-PAGES = ["README.md", "docs/python.md", "docs/images.md", "docs/spec.md", "docs/frameworks.md"]
+PAGES = [
+    "README.md",
+    "docs/python.md",
+    "docs/images.md",
+    "docs/spec.md",
+    "docs/frameworks.md",
+    "docs/from-dataloader.md",
+]
 
 
 def blocks(page, language):

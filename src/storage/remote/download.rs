@@ -48,9 +48,7 @@ impl Download<'_> {
                 ..Default::default()
             };
             match client.run(client.store().get_opts(&self.lease.key, options))? {
-                Err(why) if partly && is_whole_anyway(&why) => {
-                    self.takes_ranges = false
-                }
+                Err(why) if partly && is_whole_anyway(&why) => self.takes_ranges = false,
                 Ok(answer) if stat_of(&answer.meta) != self.stat => {
                     let error = Error::new(ErrorKind::Io, "it has changed since it was looked up");
                     return Err(error
@@ -81,7 +79,8 @@ impl Download<'_> {
 
 /// Whether a server answered a request for a range with the whole file.
 fn is_whole_anyway(why: &object_store::Error) -> bool {
-    matches!(why, object_store::Error::NotSupported { .. }) || why.to_string().contains("non-partial")
+    matches!(why, object_store::Error::NotSupported { .. })
+        || why.to_string().contains("non-partial")
 }
 
 impl Read for Download<'_> {
