@@ -347,10 +347,13 @@ def test_a_changed_file_is_noticed(tmp_path, codec):
 
     data = fb.open(rewrite(1, 30_000))
     assert data[0] == {"blob": b"\1" * 30_000, "id": 1}
+    cached = fb.field("blob").cache()
+    assert data.column(cached)[0] == b"\1" * 30_000
     file = rewrite(2, 31_000)
     with pytest.raises(fb.Error, match=r"a.parquet has changed"):
         data[0]
     assert fb.open(file)[0] == {"blob": b"\2" * 31_000, "id": 2}
+    assert fb.open(file).column(cached)[0] == b"\2" * 31_000
 
 
 def test_files_are_joined_by_name_and_a_conflict_names_both_types(tmp_path):
@@ -366,6 +369,16 @@ def test_files_are_joined_by_name_and_a_conflict_names_both_types(tmp_path):
     assert [record["b"] for record in fb.open(tmp_path, columns=["b"])] == [None, "text", "more"]
     with pytest.raises(fb.SpecError, match='no column "bb"'):
         fb.open(tmp_path, columns=["bb"])
+
+
+def test_an_epoch_passes_through_a_cache_smaller_than_the_data(tmp_path, cache):
+    blobs = [random.Random(row).randbytes(2000) for row in range(400)]
+    file = write(tmp_path / "a.parquet", {"blob": blobs, "id": range(400)}, row_group_size=10)
+    data = fb.open(file, cache_limit=250_000)
+    with fb.Loader(data, ("id", "blob"), 8, shuffle=True, lanes=2, tensors="numpy") as loader:
+        seen = [pair for ids, values in loader for pair in zip(ids.tolist(), values, strict=True)]
+    assert sorted(seen) == list(enumerate(blobs)) != seen
+    assert 0 < sum(shard.stat().st_size for shard in shards_in(cache)) <= 250_000
 
 
 def test_many_files_come_in_the_order_of_their_names(tmp_path):

@@ -224,6 +224,22 @@ impl Source for Parquet {
         Some(self)
     }
 
+    /// There is none where the value may come from another file, which a null's path names.
+    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
+        match self.catalog.summary.fields.homes[field] {
+            Home::Packed => None,
+            Home::InPlace => {
+                let Ok(Value::Array(_)) = self.indexed.read(record, field, scratch) else {
+                    return None;
+                };
+                let (shard, _) = self.find(record);
+                self.files.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
+            }
+            _ if self.nulls[field].1.is_some() && self.root_of(record).is_some() => None,
+            Home::Unpacked(_) => self.shard_stamp(record),
+        }
+    }
+
     fn describe(&self, record: u64) -> Option<String> {
         let (shard, _) = self.find(record);
         let first = self.starts()[(shard - self.catalog.group(shard).0) as usize];
