@@ -1,5 +1,6 @@
 """Text ops against Python's own methods and Hugging Face's tokenizers."""
 
+import ctypes
 import re
 import unicodedata
 
@@ -164,6 +165,26 @@ def test_a_bare_tokenizer_pads_as_it_was_set_up_and_survives_json(tmp_path):
     spec = fb.Loader(fb.open(tmp_path), {"ids": ids}).to_json()
     [batch] = fb.Loader.from_json(spec)
     assert batch["ids"].tolist() == [tokenizer.encode("cats/A Cat.jpg").ids]
+
+
+@pytest.mark.parametrize("kind", ["bytes", "unigram"])
+def test_new_words_do_not_fill_a_cache(kind):
+    def in_use():
+        heap = ctypes.CDLL(None).mallinfo2
+        heap.restype = HeapCounts
+        return heap().uordblks + heap().hblkhd
+
+    letters = np.random.default_rng(0).choice(list("acdeghot"), (2048, 8, 20))
+    texts = [" ".join(map("".join, words)) for words in letters]
+    data = fb.from_columns({"text": texts})
+    with fb.Loader(data, tokenized(trained(kind), 77), 32, threads=2, tensors="numpy") as loader:
+        sizes = [in_use() for _ in loader]
+    assert sizes[-1] - sizes[2] < 1 << 20
+
+
+class HeapCounts(ctypes.Structure):
+    NAMES = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = tuple(zip(NAMES.split(), [ctypes.c_size_t] * 10, strict=True))
 
 
 def test_no_max_length_keeps_every_token():

@@ -15,11 +15,11 @@ use crate::types::{Error, ErrorKind, Result, lock};
 /// The rates that can be changed from and to.
 pub(super) const RATES: std::ops::RangeInclusive<u32> = 100..=1_000_000;
 /// The least samples in a block at the lower rate. The filter is as long, and this sets its slope.
-const BLOCK: usize = 256;
+const BLOCK: usize = 512;
 /// The most that rubato puts on the heap for each sample of a block.
 const HEAP: usize = 256;
 /// The most heap in idle resamplers.
-const KEPT: usize = 32 << 20;
+const KEPT: usize = 64 << 20;
 
 /// The blocks of one change of rate.
 #[derive(Clone, Copy, PartialEq, Eq)]
