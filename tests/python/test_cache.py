@@ -8,6 +8,7 @@ import sys
 import tarfile
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 import soundfile
 import tokenizers
@@ -160,7 +161,21 @@ def in_a_tar(folder):
     return fb.open(path), SMALL, path, tar
 
 
-@pytest.mark.parametrize("source", [in_a_folder, named_in_memory, in_a_concat, in_a_tar])
+def in_parquet(folder):
+    def table(third):
+        column = {"image": [bitmap(seed) for seed in [0, 1, third, 3, 4, 5]]}
+        plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+        pyarrow.parquet.write_table(pyarrow.table(column), file := io.BytesIO(), **plain)
+        return file.getvalue()
+
+    if not (path := folder.parent / "shard.parquet").exists():
+        path.write_bytes(table(2))
+    return fb.open(path), SMALL, path, table
+
+
+@pytest.mark.parametrize(
+    "source", [in_a_folder, named_in_memory, in_a_concat, in_a_tar, in_parquet]
+)
 def test_a_hit_reads_no_file_and_a_changed_file_is_noticed(folder, source):
     def loaded():
         data, column, *_ = source(folder)

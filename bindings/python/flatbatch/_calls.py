@@ -34,7 +34,6 @@ class Callee:
         raise NotImplementedError
 
 
-@ctypes.CFUNCTYPE(c_uint64, c_uint64, c_uint64, c_void_p, c_size_t, c_void_p)
 def _call(key: int, number: int, start: int, size: int, reply: int) -> int:
     try:
         if (callee := _callees.get(key)) is None:
@@ -48,6 +47,9 @@ def _call(key: int, number: int, start: int, size: int, reply: int) -> int:
         _native.kept[key] = exception
         _native.sweep()
         return key
+
+
+_callback = ctypes.CFUNCTYPE(c_uint64, c_uint64, c_uint64, c_void_p, c_size_t, c_void_p)(_call)
 
 
 def close(loader: _native.LoaderHandle, patience: float) -> None:
@@ -64,7 +66,7 @@ def close(loader: _native.LoaderHandle, patience: float) -> None:
 def _begin() -> None:
     names = ["GILState_GetThisThreadState", "GILState_Ensure", "GILState_Release"]
     names += ["Eval_SaveThread", "Eval_RestoreThread"]
-    functions = [_call, *(ctypes.pythonapi[f"Py{name}"] for name in names)]
+    functions = [_callback, *(ctypes.pythonapi[f"Py{name}"] for name in names)]
     addresses = [ctypes.cast(function, c_void_p).value for function in functions]
     _native.begin((c_void_p * len(addresses))(*addresses))
 
