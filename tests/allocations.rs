@@ -8,7 +8,11 @@ mod photos;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use flatbatch::ops::{BlockMask, CenterCrop, DecodeImage, Get, PadTo, Resize};
+use flatbatch::ops::{
+    BlockMask, CenterCrop, ColorJitter, DecodeImage, Erasure, GaussianBlur, Get, Interpolation,
+    PadTo, RandAugment, RandomAffine, RandomErasing, RandomGrayscale, RandomResizedCrop, Resize,
+    ToFloat,
+};
 use flatbatch::{
     Array, Builder, Columns, Dataset, Error, Loader, Op, Sample, Value, ValueType, field,
 };
@@ -84,9 +88,17 @@ fn a_warm_loader_makes_no_heap_allocation() {
     let temporary = tempfile::tempdir().unwrap();
     let data = photos::open(&photos::folder(temporary.path(), 24), temporary.path());
     let unaided = field("image").then(DecodeImage::new().checkpoints(false));
-    for image in
-        [photos::training_recipe(), unaided.then(Resize::new(256)).then(CenterCrop::new(224))]
-    {
+    let evaluation = unaided.clone().then(Resize::new(256)).then(CenterCrop::new(224));
+    let augmented = unaided
+        .then(RandomResizedCrop::new(64))
+        .then(ColorJitter::new().brightness(0.4).contrast(0.4).saturation(0.2).hue(0.1))
+        .then(RandomGrayscale::new())
+        .then(GaussianBlur::new(9))
+        .then(RandAugment::new().num_ops(8))
+        .then(RandomAffine::new(9.0).interpolation(Interpolation::Bicubic))
+        .then(ToFloat::new())
+        .then(RandomErasing::new().value(Erasure::Random));
+    for image in [photos::training_recipe(), evaluation, augmented] {
         let photos = Loader::builder(data.clone()).column("image", image).batch_size(8);
         assert_eq!(
             allocations_once_warm(photos.column("path", "path").column("label", "label"), 4),

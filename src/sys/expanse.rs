@@ -17,6 +17,8 @@ pub(super) struct Expanse {
     /// The bytes taken from the last mapping, and from all.
     filled: usize,
     taken: usize,
+    /// The most that has been out at once since the last reset.
+    peak: usize,
     /// The size at which one mapping would have been enough so far.
     enough: usize,
 }
@@ -35,7 +37,19 @@ impl Expanse {
         let start = self.mappings[self.mappings.len() - 1].start().wrapping_add(self.filled);
         self.filled += len;
         self.taken += len;
+        self.peak = self.peak.max(self.taken);
         Ok(NonNull::new(start).expect("a mapping is not at address 0"))
+    }
+
+    /// Lets the next `take` use these bytes again, if they were the last to be taken.
+    pub fn give_back(&mut self, start: *const u8, len: usize) {
+        let len = len.next_multiple_of(CACHE_LINE);
+        let Some((last, filled)) = self.mappings.last().zip(self.filled.checked_sub(len)) else {
+            return;
+        };
+        if std::ptr::eq(last.start().wrapping_add(filled), start) {
+            (self.filled, self.taken) = (filled, self.taken - len);
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -46,8 +60,8 @@ impl Expanse {
     pub fn reset(&mut self) {
         if self.mappings.len() > 1 {
             self.mappings.clear();
-            self.enough = self.taken + self.taken / 4;
+            self.enough = self.peak + self.peak / 4;
         }
-        (self.filled, self.taken) = (0, 0);
+        (self.filled, self.taken, self.peak) = (0, 0, 0);
     }
 }

@@ -13,6 +13,8 @@ use super::{Budget, OutOfMemory, Reservation};
 
 /// Buffers from this size up come from mappings, and not from the bump.
 const LARGE: usize = 32 << 10;
+/// Below this size, clearing a buffer costs next to nothing.
+const WORTH_LEAVING: usize = 8 << 10;
 /// The least size of a chunk.
 const CHUNK: usize = 64 << 10;
 /// What bumpalo may add to a chunk when it rounds the size.
@@ -31,6 +33,8 @@ pub struct Scratch {
     /// What the bump holds.
     reservation: RefCell<Reservation>,
     large: RefCell<Expanse>,
+    /// Only ever holds plain bytes, so it can be handed out again without being cleared.
+    plain: RefCell<Expanse>,
     /// AddressSanitizer sees an overrun only where each buffer is an allocation of its own.
     #[cfg(fuzzing)]
     apart: RefCell<Vec<Apart>>,
@@ -58,6 +62,7 @@ impl Scratch {
             bump,
             reservation,
             large: RefCell::default(),
+            plain: RefCell::default(),
             #[cfg(fuzzing)]
             apart: RefCell::default(),
             used: Cell::new(0),
@@ -77,6 +82,31 @@ impl Scratch {
             start.write_bytes(0, len);
             Ok(std::slice::from_raw_parts_mut(start.as_ptr(), len))
         }
+    }
+
+    /// `len` bytes of any value, for pixels that are all about to be written. They are aligned as
+    /// those of [`zeroed`](Self::zeroed) are.
+    pub(crate) fn uncleared(&self, len: usize) -> Result<&mut [u8], OutOfMemory> {
+        let bytes = if !(WORTH_LEAVING..=isize::MAX as usize).contains(&len) || cfg!(fuzzing) {
+            self.zeroed(len)?
+        } else {
+            let start = self.plain.borrow_mut().take(len, self.reservation.borrow().budget())?;
+            self.used.set(self.used.get() + len);
+            // SAFETY: nobody else has these bytes. They were mapped as zeros, and have only been
+            // written through slices of bytes since.
+            unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), len) }
+        };
+        if cfg!(debug_assertions) {
+            // So that tests notice whoever counts on zeros.
+            bytes.fill(0xa5);
+        }
+        Ok(bytes)
+    }
+
+    /// The same for a short while, after which the next buffer may use them while they are in cache.
+    pub(crate) fn lend(&self, len: usize) -> Result<Loan<'_>, OutOfMemory> {
+        let bytes = NonNull::from(self.uncleared(len)?);
+        Ok(Loan { bytes, from: &self.plain })
     }
 
     /// A copy of `values`.
@@ -159,7 +189,7 @@ impl Scratch {
     pub fn reset(&mut self) {
         self.remembered.set(None);
         let (used, bumped) = (self.used.take(), self.bump.allocated_bytes());
-        let capacity = bumped + self.large.get_mut().size();
+        let capacity = bumped + self.large.get_mut().size() + self.plain.get_mut().size();
         if used == 0 && capacity <= KEPT {
             return;
         }
@@ -171,6 +201,7 @@ impl Scratch {
             return;
         }
         self.large.get_mut().reset();
+        self.plain.get_mut().reset();
         self.bump.reset();
         if self.bump.allocated_bytes() != bumped {
             self.settle();
@@ -222,6 +253,25 @@ impl Scratch {
         let held = self.bump.allocated_bytes();
         self.bump.set_allocation_limit(Some(held));
         self.reservation.borrow_mut().resize(held).ok();
+    }
+}
+
+/// Bytes that go back to their scratch space when this is dropped.
+pub(crate) struct Loan<'a> {
+    bytes: NonNull<[u8]>,
+    from: &'a RefCell<Expanse>,
+}
+
+impl Loan<'_> {
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: they are this loan's alone until it is dropped, and it is borrowed meanwhile.
+        unsafe { self.bytes.as_mut() }
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.from.borrow_mut().give_back(self.bytes.as_ptr().cast(), self.bytes.len());
     }
 }
 

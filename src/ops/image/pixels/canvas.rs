@@ -1,12 +1,12 @@
 //! Where finished rows go, in the layout and the type of their column.
 
 use super::floats::{Channels, Floats};
-use super::planes::Extents;
+use super::planes::{Extents, Planes};
 use crate::Sample;
 use crate::sys::Simd;
 use crate::types::Result;
 
-/// Takes an image a row at a time.
+/// Takes an image a few rows at a time.
 pub(super) struct Canvas<'c> {
     bytes: &'c mut [u8],
     extents: Extents,
@@ -29,9 +29,19 @@ impl<'c> Canvas<'c> {
         Ok(Self { bytes, extents, floats, simd: sample.simd, mixed })
     }
 
-    /// Stores row `y`, given as a row of each channel.
+    /// Stores a strip whose first row is `y`.
+    pub fn put(&mut self, y: usize, strip: Planes<'_>) {
+        let Extents { height, width, depth, .. } = strip.extents;
+        if self.mixed.is_none() && strip.stride == width * depth {
+            let planes = strip.data.map(|plane| plane.get(..height * strip.stride).unwrap_or(&[]));
+            return self.put_rows(y, height, planes);
+        }
+        (0..height).for_each(|row| self.put_rows(y + row, 1, strip.rows(row)));
+    }
+
+    /// Stores `count` rows from `y` on, given end to end for each channel.
     #[inline]
-    pub fn put(&mut self, y: usize, rows: [&[u8]; 4]) {
+    fn put_rows(&mut self, y: usize, count: usize, rows: [&[u8]; 4]) {
         let Extents { channels, height, width, depth } = self.extents;
         let len = width * self.floats.map_or(depth, |floats| floats.dtype.size());
         let store = |to: &mut [u8], from: &[u8], which: Channels| match self.floats {
@@ -40,7 +50,7 @@ impl<'c> Canvas<'c> {
         };
         let Some(mixed) = &mut self.mixed else {
             for (channel, row) in rows.into_iter().enumerate().take(channels) {
-                let to = &mut self.bytes[(channel * height + y) * len..][..len];
+                let to = &mut self.bytes[(channel * height + y) * len..][..count * len];
                 store(to, row, Channels::One(channel));
             }
             return;

@@ -54,6 +54,10 @@ pub(crate) struct Floats {
     terms: Vec<Terms>,
     /// The bits of the result for each channel and level.
     tables: Box<[[u32; 256]; 4]>,
+    /// Whether every level comes to the same bfloat16 without the low gain, and with ties rounded
+    /// up. That is nearly always so, and halves the work.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    coarse: bool,
 }
 
 impl Floats {
@@ -80,8 +84,14 @@ impl Floats {
                 bits(level.mul_add(high[0], level.mul_add(low[0], offset[0])), dtype)
             })
         };
-        let tables = Box::new(std::array::from_fn(|channel| table(&terms[channel])));
-        Self { dtype, lines, terms, tables }
+        let tables: Box<[[u32; 256]; 4]> =
+            Box::new(std::array::from_fn(|channel| table(&terms[channel])));
+        let agrees = |(Terms { high, offset, .. }, table): (&Terms, &[u32; 256])| {
+            let float = |level: u8| f32::from(level).mul_add(high[0], offset[0]);
+            (0..=255).map(|level| float(level).to_bits().wrapping_add(0x8000) >> 16).eq(*table)
+        };
+        let coarse = dtype == DType::BF16 && terms.iter().zip(&*tables).all(agrees);
+        Self { dtype, lines, terms, tables, coarse }
     }
 
     /// Converts a row whose samples have `depth` bytes. Call [`flush`](Self::flush) after the last.
@@ -107,7 +117,7 @@ impl Floats {
         let done = match simd.avx2() {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: `simd` proves that the processor has AVX2, FMA and F16C.
-            true => unsafe { avx2::convert(from, &self.terms[which.number()], self.dtype, to) },
+            true => unsafe { avx2::convert(self, from, which, to) },
             _ => 0,
         };
         let rest = from.iter().enumerate().skip(done);
@@ -147,71 +157,85 @@ pub(super) fn bits(value: f32, dtype: DType) -> u32 {
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use super::{DType, Terms};
+    use super::{Channels, DType, Floats, Terms};
 
-    /// Converts as many whole vectors as `from` has, and says how many samples that was.
+    /// Converts as many whole pairs of vectors as `from` has, and says how many samples that was.
     ///
     /// A batch is far larger than the cache and is next read by another core or a GPU, so aligned
     /// rows are written round the cache. That saves reading each line first.
     #[target_feature(enable = "avx2,fma,f16c")]
-    pub fn convert(from: &[u8], terms: &Terms, dtype: DType, to: &mut [u8]) -> usize {
+    pub fn convert(floats: &Floats, from: &[u8], which: Channels, to: &mut [u8]) -> usize {
+        let terms = &floats.terms[which.number()];
         let streamed = to.as_ptr().addr().is_multiple_of(64) && to.len().is_multiple_of(64);
-        let store_half = |to: &mut [u8; 16], halves: __m128i| match streamed {
-            // SAFETY: `to` has 16 bytes, and is aligned since the whole row is. The canvas fences.
-            true => unsafe { _mm_stream_si128(to.as_mut_ptr().cast(), halves) },
-            false => *to = bytemuck::cast(halves),
+        let store = |to: &mut [u8; 32], bits: __m256i| match streamed {
+            // SAFETY: `to` has 32 bytes, and is aligned since the whole row is. The canvas fences.
+            true => unsafe { _mm256_stream_si256(to.as_mut_ptr().cast(), bits) },
+            false => *to = bytemuck::cast(bits),
         };
-        match dtype {
-            DType::F16 => each_vector(from, terms, to, |to, floats| {
-                store_half(to, _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats));
+        let joined = |first, second| {
+            _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(first, second))
+        };
+        match floats.dtype {
+            _ if floats.coarse => each_pair::<1, true>(from, terms, to, |[to], [first, second]| {
+                let half = _mm256_set1_epi32(0x8000);
+                let up =
+                    |x| _mm256_srli_epi32::<16>(_mm256_add_epi32(_mm256_castps_si256(x), half));
+                store(to, joined(up(first), up(second)));
             }),
-            DType::BF16 => {
-                each_vector(from, terms, to, |to, floats| store_half(to, to_bfloat16(floats)));
-            }
-            _ if streamed => each_vector(from, terms, to, |to: &mut [u8; 32], floats| {
-                // SAFETY: `to` has 32 bytes, and is aligned since the whole row is. The canvas fences.
-                unsafe { _mm256_stream_ps(to.as_mut_ptr().cast(), floats) }
+            DType::F16 => each_pair::<1, false>(from, terms, to, |[to], [first, second]| {
+                let half = |floats| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats);
+                store(to, _mm256_set_m128i(half(second), half(first)));
             }),
-            _ => each_vector(from, terms, to, |to: &mut [u8; 32], floats| {
-                *to = bytemuck::cast(floats)
+            DType::BF16 => each_pair::<1, false>(from, terms, to, |[to], [first, second]| {
+                store(to, joined(to_bfloat16(first), to_bfloat16(second)));
+            }),
+            _ => each_pair::<2, false>(from, terms, to, |[left, right], [first, second]| {
+                store(left, _mm256_castps_si256(first));
+                store(right, _mm256_castps_si256(second));
             }),
         }
-        from.len() / 8 * 8
+        from.len() / 16 * 16
     }
 
-    /// A whole period at a time, so that the terms stay in registers.
+    /// Two whole periods at a time, so that the terms stay in registers.
     #[inline]
     #[target_feature(enable = "avx2,fma,f16c")]
-    fn each_vector<const BYTES: usize>(
+    fn each_pair<const STORES: usize, const COARSE: bool>(
         from: &[u8],
         terms: &Terms,
         to: &mut [u8],
-        store: impl Fn(&mut [u8; BYTES], __m256),
+        store: impl Fn(&mut [[u8; 32]; STORES], [__m256; 2]),
     ) {
         let vectors = |terms: [f32; 24]| bytemuck::cast::<_, [__m256; 3]>(terms);
         let (high, low, offset) = (vectors(terms.high), vectors(terms.low), vectors(terms.offset));
-        let period = |from: &[[u8; 8]], to: &mut [[u8; BYTES]]| {
-            for (phase, (&eight, to)) in (0..3).zip(from.iter().zip(to)) {
-                let eight = _mm_cvtsi64_si128(i64::from_ne_bytes(eight));
-                let eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(eight));
-                let rest = _mm256_fmadd_ps(eight, low[phase], offset[phase]);
-                store(to, _mm256_fmadd_ps(eight, high[phase], rest));
+        let floats = |eight: [u8; 8], phase: usize| {
+            let eight = _mm_cvtsi64_si128(i64::from_ne_bytes(eight));
+            let eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(eight));
+            let rest = if COARSE {
+                offset[phase]
+            } else {
+                _mm256_fmadd_ps(eight, low[phase], offset[phase])
+            };
+            _mm256_fmadd_ps(eight, high[phase], rest)
+        };
+        let periods = |from: &[[[u8; 8]; 2]], to: &mut [[[u8; 32]; STORES]]| {
+            for (pair, (&[first, second], to)) in (0..3).zip(from.iter().zip(to)) {
+                store(to, [floats(first, 2 * pair % 3), floats(second, (2 * pair + 1) % 3)]);
             }
         };
-        let (from, last_from) = from.as_chunks().0.as_chunks::<3>();
-        let (to, last_to) = to.as_chunks_mut().0.as_chunks_mut::<3>();
-        from.iter().zip(to).for_each(|(from, to)| period(from, to));
-        period(last_from, last_to);
+        let (from, last_from) = from.as_chunks().0.as_chunks().0.as_chunks::<3>();
+        let (to, last_to) = to.as_chunks_mut().0.as_chunks_mut().0.as_chunks_mut::<3>();
+        from.iter().zip(to).for_each(|(from, to)| periods(from, to));
+        periods(last_from, last_to);
     }
 
-    /// Rounds to nearest, with ties to even.
+    /// Rounds to nearest, with ties to even, into the low half of each word.
     #[target_feature(enable = "avx2")]
-    fn to_bfloat16(floats: __m256) -> __m128i {
+    fn to_bfloat16(floats: __m256) -> __m256i {
         let bits = _mm256_castps_si256(floats);
         let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
         let rounded = _mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7fff));
-        let upper = _mm256_srli_epi32::<16>(rounded);
-        _mm_packus_epi32(_mm256_castsi256_si128(upper), _mm256_extracti128_si256::<1>(upper))
+        _mm256_srli_epi32::<16>(rounded)
     }
 }
 

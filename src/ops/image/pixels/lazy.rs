@@ -164,7 +164,7 @@ impl<'a> Image<'a> {
 
     /// Computes the pixels of an image that has not been turned into floats.
     pub(super) fn to_planes(self, sample: &Sample<'a>) -> Result<PlanesMut<'a>> {
-        let planes = PlanesMut::new(self.extents(), sample.scratch)?;
+        let planes = PlanesMut::uncleared(self.extents(), sample.scratch)?;
         self.write(&mut planes.bytes[..self.bytes()], false, sample)?;
         Ok(planes)
     }

@@ -61,7 +61,7 @@ pub(crate) fn gather<'a>(
     read: impl FnOnce(Region, &mut Sink<'_>) -> Result<()>,
 ) -> Result<PlanesMut<'a>> {
     let extents = Extents { height: region.height, width: region.width, ..extents };
-    let mut planes = PlanesMut::new(extents, scratch)?;
+    let mut planes = PlanesMut::uncleared(extents, scratch)?;
     read(region, &mut |y, strip| planes.paste(y, strip))?;
     Ok(planes)
 }

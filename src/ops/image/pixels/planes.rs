@@ -15,6 +15,21 @@ pub(crate) struct Extents {
     pub depth: usize,
 }
 
+impl Extents {
+    /// The bytes that padded planes take.
+    pub fn padded_room(self) -> usize {
+        self.room(self.padded_stride())
+    }
+
+    fn padded_stride(self) -> usize {
+        (self.width * self.depth).next_multiple_of(SLACK)
+    }
+
+    fn room(self, stride: usize) -> usize {
+        stride.saturating_mul(self.height * self.channels).saturating_add(SLACK)
+    }
+}
+
 /// Up to four planes. Several may be the same memory, as when grey stands for RGB.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Planes<'a> {
@@ -59,21 +74,19 @@ pub(crate) struct PlanesMut<'a> {
 impl<'a> PlanesMut<'a> {
     /// Black planes without gaps between their rows.
     pub fn new(extents: Extents, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
-        Self::with_stride(extents, extents.width * extents.depth, scratch)
+        let stride = extents.width * extents.depth;
+        Ok(Self { bytes: scratch.zeroed(extents.room(stride))?, stride, extents })
     }
 
-    /// Black planes whose rows can be written a whole vector at a time.
-    pub fn padded(extents: Extents, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
-        Self::with_stride(extents, (extents.width * extents.depth).next_multiple_of(SLACK), scratch)
+    /// The same with any pixels, for a caller who writes them all.
+    pub fn uncleared(extents: Extents, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+        let stride = extents.width * extents.depth;
+        Ok(Self { bytes: scratch.uncleared(extents.room(stride))?, stride, extents })
     }
 
-    fn with_stride(
-        extents: Extents,
-        stride: usize,
-        scratch: &'a Scratch,
-    ) -> Result<Self, OutOfMemory> {
-        let len = stride.saturating_mul(extents.height * extents.channels).saturating_add(SLACK);
-        Ok(Self { bytes: scratch.zeroed(len)?, stride, extents })
+    /// Planes whose rows can be written a whole vector at a time, in [`Extents::padded_room`].
+    pub fn padded(extents: Extents, bytes: &'a mut [u8]) -> Self {
+        Self { bytes, stride: extents.padded_stride(), extents }
     }
 
     /// Everything from the start of one row onwards.

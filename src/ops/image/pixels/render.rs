@@ -10,8 +10,8 @@ use super::resample::{Across, Down, Scaling, Taps};
 use crate::Sample;
 use crate::types::{Result, Stage};
 
-/// Rows that are resampled across together, when that is the second pass.
-const BLOCK: usize = 16;
+/// Rows that the second pass makes at a time.
+const BLOCK: usize = 8;
 
 /// The part of its picture that an image needs.
 pub(super) fn region(image: &Image<'_>) -> Region {
@@ -41,19 +41,19 @@ pub(super) fn render(
     let (region, extents) = (region(image), image.extents());
     let filter = Filter { y, x, region, extents, sample };
     if extents.channels % 2 == 1 {
-        return filter.run(read, |y, rows| canvas.put(y, rows));
+        return filter.run(read, |y, block| canvas.put(y, block));
     }
     let mut source = gather(extents, region, sample.scratch, read)?;
     alpha::premultiply(&mut source);
-    let mut row = PlanesMut::new(Extents { height: 1, ..extents }, sample.scratch)?;
+    let mut divided = PlanesMut::new(Extents { height: BLOCK, ..extents }, sample.scratch)?;
     let weighed = |_: Region, sink: &mut Sink<'_>| {
         sink(0, source.view());
         Ok(())
     };
-    filter.run(weighed, |y, data| {
-        row.paste(0, Planes { data, stride: 0, extents: row.extents });
-        alpha::divide(&mut row);
-        canvas.put(y, row.view().rows(0));
+    filter.run(weighed, |y, block| {
+        divided.paste(0, block);
+        alpha::divide(&mut divided);
+        canvas.put(y, divided.view().window(0, 0, extents.width, block.extents.height));
     })
 }
 
@@ -84,34 +84,36 @@ impl Filter<'_> {
     fn run(
         &self,
         read: impl FnOnce(Region, &mut Sink<'_>) -> Result<()>,
-        mut put: impl FnMut(usize, [&[u8]; 4]),
+        mut put: impl FnMut(usize, Planes<'_>),
     ) -> Result<()> {
         let Self { region, extents, .. } = *self;
         let (scratch, simd) = (self.sample.scratch, self.sample.simd);
         let across = Across::new(Taps::new(&self.x, simd, scratch)?, simd, scratch)?;
         let down = Down::new(Taps::new(&self.y, simd, scratch)?, simd, scratch)?;
 
+        let block = Extents { height: BLOCK, ..extents };
+        let mut done = PlanesMut::padded(block, scratch.uncleared(block.padded_room())?);
+        let blocks = (0..extents.height).step_by(BLOCK).map(|y| y..extents.height.min(y + BLOCK));
+
         // The order of the passes changes pixels, so it is Pillow's.
         if self.y.shrinkage() > 0 && self.y.shrinkage() > 2 * self.x.shrinkage() {
             let source = gather(extents, region, scratch, read)?.freeze();
-            let block = Extents { height: BLOCK, ..extents };
-            let mut between = PlanesMut::padded(Extents { width: region.width, ..block }, scratch)?;
-            let mut done = PlanesMut::padded(block, scratch)?;
-            for first in (0..extents.height).step_by(BLOCK) {
-                let rows = BLOCK.min(extents.height - first);
-                (0..rows).for_each(|row| down.run(source, first + row, &mut between, row));
-                across.run(between.view().window(0, 0, region.width, rows), &mut done, 0);
-                (0..rows).for_each(|row| put(first + row, done.view().rows(row)));
+            let block = Extents { width: region.width, ..block };
+            let mut between = PlanesMut::padded(block, scratch.uncleared(block.padded_room())?);
+            for rows in blocks {
+                down.run(source, rows.clone(), &mut between);
+                across.run(between.view().window(0, 0, region.width, rows.len()), &mut done, 0);
+                put(rows.start, done.view().window(0, 0, extents.width, rows.len()));
             }
             return Ok(());
         }
-        let mut between = PlanesMut::padded(Extents { height: region.height, ..extents }, scratch)?;
+        let between = Extents { height: region.height, ..extents };
+        let mut loan = scratch.lend(between.padded_room())?;
+        let mut between = PlanesMut::padded(between, loan.bytes());
         read(region, &mut |y, strip| across.run(strip, &mut between, y))?;
-        let (between, row) = (between.freeze(), Extents { height: 1, ..extents });
-        let mut done = PlanesMut::padded(row, scratch)?;
-        for y in 0..extents.height {
-            down.run(between, y, &mut done, 0);
-            put(y, done.view().rows(0));
+        for rows in blocks {
+            down.run(between.view(), rows.clone(), &mut done);
+            put(rows.start, done.view().window(0, 0, extents.width, rows.len()));
         }
         Ok(())
     }
@@ -120,6 +122,9 @@ impl Filter<'_> {
 /// Crops, flips and nearest resizes, in which each pixel is a copy of one in the picture.
 fn pick(image: &Image<'_>, canvas: &mut Canvas<'_>, sample: &Sample<'_>) -> Result<()> {
     let (Geometry { y, x, .. }, extents) = (image.geometry, image.extents());
+    if !image.geometry.is_resized() && image.geometry.flips() == [false; 2] {
+        return image.picture.read(region(image), &mut |y, strip| canvas.put(y, strip));
+    }
     let (ys, xs) = (nearest(y, sample)?, nearest(x, sample)?);
     let mut picked = PlanesMut::new(Extents { height: 1, ..extents }, sample.scratch)?;
     image.picture.read(region(image), &mut |first, strip| {
@@ -129,7 +134,7 @@ fn pick(image: &Image<'_>, canvas: &mut Canvas<'_>, sample: &Sample<'_>) -> Resu
                 continue;
             }
             if x.resized.is_none() && !x.source.reversed {
-                canvas.put(y, strip.rows(row));
+                canvas.put(y, strip.window(0, row, extents.width, 1));
                 continue;
             }
             for channel in 0..extents.channels {
@@ -139,7 +144,7 @@ fn pick(image: &Image<'_>, canvas: &mut Canvas<'_>, sample: &Sample<'_>) -> Resu
                     _ => pick_samples::<2>(from, xs, to),
                 }
             }
-            canvas.put(y, picked.view().rows(0));
+            canvas.put(y, picked.view());
         }
     })
 }

@@ -43,17 +43,17 @@ impl Blend {
     }
 
     #[inline(always)]
-    fn run(self, levels: &mut [u8], dull: &[u8]) {
+    fn run(self, levels: &mut [u8], dull: impl Iterator<Item = u8>) {
         match self {
             Self::Fixed(whole, fraction) => {
-                for (level, &dull) in levels.iter_mut().zip(dull) {
+                for (level, dull) in levels.iter_mut().zip(dull) {
                     let difference = i16::from(*level) - i16::from(dull);
                     let part = ((i32::from(difference) * i32::from(fraction)) >> 16) as i16;
                     *level = (i16::from(dull) + difference * whole + part).clamp(0, 255) as u8;
                 }
             }
             Self::Float(factor) => {
-                for (level, &dull) in levels.iter_mut().zip(dull) {
+                for (level, dull) in levels.iter_mut().zip(dull) {
                     let exact = f32::from(dull) + factor * (f32::from(*level) - f32::from(dull));
                     // The sum holds the whole number in its low bits. Unlike `as`, this vectorises.
                     *level = (exact.clamp(0.0, 255.0).floor() + (1 << 23) as f32).to_bits() as u8;
@@ -65,10 +65,8 @@ impl Blend {
     /// Blends with one level everywhere.
     #[inline(always)]
     pub fn with_level(self, planes: &mut PlanesMut<'_>, level: u8) {
-        let dull = [level; RUN];
-        for levels in planes.colours().chunks_mut(RUN) {
-            self.run(levels, &dull);
-        }
+        let levels = planes.colours();
+        self.run(levels, (0..levels.len()).map(|_| level));
     }
 
     #[inline(always)]
@@ -79,7 +77,7 @@ impl Blend {
         for ((red, green), blue) in runs {
             lumas([red, green, blue], &mut dull);
             for levels in [red, green, blue] {
-                self.run(levels, &dull);
+                self.run(levels, dull.iter().copied());
             }
         }
     }
@@ -106,7 +104,7 @@ impl Blend {
             for edge in (width - 2..len).step_by(width) {
                 dull[edge..edge + 2].copy_from_slice(&inner[edge..edge + 2]);
             }
-            self.run(inner, dull);
+            self.run(inner, dull.iter().copied());
         }
         Ok(())
     }
@@ -172,7 +170,7 @@ mod tests {
             for dull in [0, 255, rng.bits() as u8] {
                 let [chosen, float] = [Blend::new(factor), Blend::Float(factor)].map(|blend| {
                     let mut levels = levels.clone();
-                    blend.run(&mut levels, &[dull; 256]);
+                    blend.run(&mut levels, std::iter::repeat(dull));
                     levels
                 });
                 assert_eq!(chosen, float, "{factor}");

@@ -1,15 +1,20 @@
-//! A Gaussian blur in float32: across each row as it is reached, and then down, in place.
+//! A Gaussian blur. Each plane is copied with a mirrored margin, which makes both passes one flat
+//! loop that runs in place.
+
+use std::ops::Add;
 
 use super::super::border::PaddingMode;
 use super::super::planes::{Extents, PlanesMut};
 use crate::Sample;
-use crate::sys::Scratch;
+use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
 /// Samples that are summed at once, in registers.
 const RUN: usize = 32;
-/// Taps below this share of the middle one are lost in float32's own rounding, and are left out.
-const NEGLIGIBLE: f64 = 1e-7;
+/// No pass reaches further beyond the samples that it is asked for.
+const OVERRUN: usize = 128;
+/// Up to this radius, the roundings of 16 bits come to less than a quarter of a level.
+const SHORT: u32 = 15;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Blur {
@@ -18,97 +23,189 @@ pub(crate) struct Blur {
     pub sigma: f64,
 }
 
-impl Blur {
-    /// The weights from the middle outwards.
-    fn weights<'a>(&self, radius: u32, scratch: &'a Scratch) -> Result<&'a [f32]> {
-        let bell = scratch.filled(radius as usize + 1, 1.0)?;
-        for (tap, weight) in bell.iter_mut().enumerate().skip(1) {
-            *weight = libm::exp(-0.5 * (tap * tap) as f64 / (self.sigma * self.sigma));
-        }
-        let bell = &bell[..bell.partition_point(|&weight| weight > NEGLIGIBLE)];
-        let sum = 2.0 * bell.iter().sum::<f64>() - 1.0;
-        let weights = scratch.zeroed(bell.len())?;
-        weights.iter_mut().zip(bell).for_each(|(to, weight)| *to = (weight / sum) as f32);
-        Ok(weights)
+/// What the passes count in.
+trait Number: PartialEq + Add<Output = Self> + bytemuck::Pod {
+    fn from_level(level: u8) -> Self;
+    fn to_level(self) -> u8;
+    /// The weight that takes a running sum of weights from `before` to `after`.
+    fn weight(before: f64, after: f64) -> Self;
+    fn times(self, weight: Self) -> Self;
+    /// What this many products lose by rounding, on average.
+    fn loss(products: usize) -> Self;
+
+    /// Replaces each of the first `len` samples with the sum of the taps that begin at it and lie
+    /// `step` apart.
+    #[inline(always)]
+    fn pass(samples: &mut [Self], len: usize, step: usize, weights: &[Self], _: Simd) {
+        plain_pass(samples, len, step, weights);
+    }
+}
+
+/// Levels in 128ths, so that the sum of two fits, and weights in 65536ths.
+impl Number for u16 {
+    #[inline(always)]
+    fn from_level(level: u8) -> Self {
+        Self::from(level) << 7
     }
 
     #[inline(always)]
+    fn to_level(self) -> u8 {
+        ((self + 64) >> 7) as u8
+    }
+
+    fn weight(before: f64, after: f64) -> Self {
+        ((after * 65536.0).round() - (before * 65536.0).round()) as Self
+    }
+
+    #[inline(always)]
+    fn times(self, weight: Self) -> Self {
+        ((u32::from(self) * u32::from(weight)) >> 16) as Self
+    }
+
+    fn loss(products: usize) -> Self {
+        products as Self / 2
+    }
+
+    fn pass(samples: &mut [Self], len: usize, step: usize, weights: &[Self], simd: Simd) {
+        match simd.avx2() {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: `simd` proves that the processor has AVX2.
+            true => unsafe { avx2_pass(samples, len, step, weights) },
+            _ => plain_pass(samples, len, step, weights),
+        }
+    }
+}
+
+impl Number for f32 {
+    #[inline(always)]
+    fn from_level(level: u8) -> Self {
+        level.into()
+    }
+
+    /// The addition rounds, and leaves the level in the low bits. Unlike `as`, it vectorises.
+    #[inline(always)]
+    fn to_level(self) -> u8 {
+        (self + (1 << 23) as Self).to_bits() as u8
+    }
+
+    fn weight(before: f64, after: f64) -> Self {
+        (after - before) as Self
+    }
+
+    #[inline(always)]
+    fn times(self, weight: Self) -> Self {
+        self * weight
+    }
+
+    fn loss(_: usize) -> Self {
+        0.0
+    }
+}
+
+impl Blur {
+    #[inline(always)]
     pub(super) fn run(&self, planes: &mut PlanesMut<'_>, sample: &Sample<'_>) -> Result<()> {
+        match self.radii[0].max(self.radii[1]) {
+            ..=SHORT => self.run_in::<u16>(planes, sample),
+            _ => self.run_in::<f32>(planes, sample),
+        }
+    }
+
+    #[inline(always)]
+    fn run_in<N: Number>(&self, planes: &mut PlanesMut<'_>, sample: &Sample<'_>) -> Result<()> {
         let (Extents { channels, height, width, .. }, scratch) = (planes.extents, sample.scratch);
-        let across = self.weights(self.radii[0], scratch)?;
-        let down = self.weights(self.radii[1], scratch)?;
+        let across = self.weights::<N>(self.radii[0], scratch)?;
+        let down = self.weights::<N>(self.radii[1], scratch)?;
         let (reach, lead) = (across.len() - 1, down.len() - 1);
         if reach + lead == 0 {
             return Ok(());
         }
-        let (stride, kept) = (width.next_multiple_of(RUN), height.min(2 * lead + 1));
-        let line = scratch.zeroed::<f32>(stride + 2 * reach)?;
-        let ring = scratch.zeroed::<f32>(stride * kept)?;
-        let done = scratch.zeroed::<[u8; RUN]>(stride / RUN)?;
-        let columns = mirrored(width, reach, scratch, |x| x)?;
-        let rows = mirrored(height, lead, scratch, |y| y % kept * stride)?;
-        let neighbours = mirrored(2 * reach + 1, 0, scratch, |x| x)?;
-
+        let (columns, rows) = (mirrored(width, reach, scratch)?, mirrored(height, lead, scratch)?);
+        let stride = columns.len();
+        // The last run of a pass reaches beyond the last row.
+        let (len, beyond) = (stride * rows.len(), stride + OVERRUN);
+        let mut loan = scratch.lend((len + beyond) * size_of::<N>())?;
+        let samples: &mut [N] = bytemuck::cast_slice_mut(loan.bytes());
+        samples[len..].fill(N::zeroed());
         for channel in 0..channels {
-            for y in 0..height + lead {
-                if y < height {
-                    let row = planes.row(channel, y);
-                    for (to, &level) in line[reach..].iter_mut().zip(&*row) {
-                        *to = f32::from(level);
-                    }
-                    for at in (0..reach).chain(reach + width..columns.len()) {
-                        line[at] = f32::from(row[columns[at]]);
-                    }
-                    let to = ring[rows[y + lead]..][..stride].as_chunks_mut().0;
-                    for (run, to) in to.iter_mut().enumerate() {
-                        *to = weighed(&line[run * RUN..], neighbours, across);
+            for (to, &y) in samples.chunks_exact_mut(stride).zip(rows) {
+                let row = &*planes.row(channel, y);
+                to[reach..].iter_mut().zip(row).for_each(|(to, &level)| *to = N::from_level(level));
+                for at in 0..reach {
+                    for at in [at, stride - 1 - at] {
+                        to[at] = N::from_level(row[columns[at]]);
                     }
                 }
-                if y >= lead {
-                    for (run, to) in done.iter_mut().enumerate() {
-                        let sums = weighed(&ring[run * RUN..], &rows[y - lead..], down);
-                        for (to, sum) in to.iter_mut().zip(sums) {
-                            // The addition rounds, and leaves the level in the low bits.
-                            *to = (sum + (1 << 23) as f32).to_bits() as u8;
-                        }
-                    }
-                    planes.row(channel, y - lead).copy_from_slice(&done.as_flattened()[..width]);
-                }
+            }
+            N::pass(samples, height * stride, stride, down, sample.simd);
+            N::pass(samples, height * stride, 1, across, sample.simd);
+            for (from, y) in samples.chunks_exact(stride).zip(0..height) {
+                let row = planes.row(channel, y);
+                row.iter_mut().zip(from).for_each(|(level, from)| *level = from.to_level());
             }
         }
         Ok(())
     }
-}
 
-/// `place` of the pixel that each of `len + 2 * margin` positions shows.
-fn mirrored(
-    len: usize,
-    margin: usize,
-    scratch: &Scratch,
-    place: impl Fn(usize) -> usize,
-) -> Result<&[usize]> {
-    let places = scratch.zeroed(len + 2 * margin)?;
-    for (to, at) in places.iter_mut().zip(-(margin as i64)..) {
-        *to = place(PaddingMode::Reflect.source(at, len as i64).unwrap_or(0) as usize);
-    }
-    Ok(places)
-}
-
-/// The weighted sum of the runs at `starts`, which lie evenly about the middle one.
-#[inline(always)]
-fn weighed(samples: &[f32], starts: &[usize], weights: &[f32]) -> [f32; RUN] {
-    let middle = weights.len() - 1;
-    let mut sums = [0.0; RUN];
-    let own = &samples[starts[middle]..][..RUN];
-    for at in 0..RUN {
-        sums[at] = weights[0] * own[at];
-    }
-    for (tap, &weight) in weights.iter().enumerate().skip(1) {
-        let before = &samples[starts[middle - tap]..][..RUN];
-        let after = &samples[starts[middle + tap]..][..RUN];
-        for at in 0..RUN {
-            sums[at] += weight * (before[at] + after[at]);
+    /// The weight of each pair of taps from the middle outwards, as far as any counts. The middle
+    /// tap is paired with itself.
+    fn weights<'a, N: Number>(&self, radius: u32, scratch: &'a Scratch) -> Result<&'a [N]> {
+        let sums = scratch.zeroed::<f64>(radius as usize + 2)?;
+        sums[1] = 0.5;
+        for tap in 1..=radius as usize {
+            sums[tap + 1] =
+                sums[tap] + libm::exp(-0.5 * (tap * tap) as f64 / (self.sigma * self.sigma));
         }
+        let whole = 2.0 * sums[sums.len() - 1];
+        let weights = scratch.zeroed::<N>(sums.len() - 1)?;
+        for (weight, sums) in weights.iter_mut().zip(sums.windows(2)) {
+            *weight = N::weight(sums[0] / whole, sums[1] / whole);
+        }
+        Ok(&weights[..=weights.iter().rposition(|&weight| weight != N::zeroed()).unwrap_or(0)])
     }
-    sums
+}
+
+/// The pixel that each of `len + 2 * margin` positions shows.
+fn mirrored(len: usize, margin: usize, scratch: &Scratch) -> Result<&[usize]> {
+    let pixels = scratch.zeroed(len + 2 * margin)?;
+    for (pixel, at) in pixels.iter_mut().zip(-(margin as i64)..) {
+        *pixel = PaddingMode::Reflect.source(at, len as i64).unwrap_or(0) as usize;
+    }
+    Ok(pixels)
+}
+
+#[inline(always)]
+fn plain_pass<N: Number>(samples: &mut [N], len: usize, step: usize, weights: &[N]) {
+    let middle = (weights.len() - 1) * step;
+    for start in (0..len).step_by(RUN) {
+        let mut sums = [N::loss(weights.len()); RUN];
+        for (tap, &weight) in weights.iter().enumerate() {
+            let before = &samples[start + middle - tap * step..][..RUN];
+            let after = &samples[start + middle + tap * step..][..RUN];
+            for at in 0..RUN {
+                sums[at] = sums[at] + (before[at] + after[at]).times(weight);
+            }
+        }
+        samples[start..][..RUN].copy_from_slice(&sums);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn avx2_pass(samples: &mut [u16], len: usize, step: usize, weights: &[u16]) {
+    use std::arch::x86_64::*;
+    let middle = (weights.len() - 1) * step;
+    for start in (0..len).step_by(OVERRUN) {
+        let mut sums = [_mm256_set1_epi16(u16::loss(weights.len()) as i16); OVERRUN / 16];
+        for (tap, &weight) in weights.iter().enumerate() {
+            let before = samples[start + middle - tap * step..][..OVERRUN].as_chunks::<16>().0;
+            let after = samples[start + middle + tap * step..][..OVERRUN].as_chunks::<16>().0;
+            let weight = _mm256_set1_epi16(weight as i16);
+            for (at, sum) in sums.iter_mut().enumerate() {
+                let pair = _mm256_add_epi16(bytemuck::cast(before[at]), bytemuck::cast(after[at]));
+                *sum = _mm256_add_epi16(*sum, _mm256_mulhi_epu16(pair, weight));
+            }
+        }
+        samples[start..][..OVERRUN].copy_from_slice(bytemuck::cast_slice(&sums));
+    }
 }

@@ -72,7 +72,7 @@ impl Effect {
         let (len, depth) = (planes.extents.height * planes.stride, planes.extents.depth);
         if planes.extents.channels < channels && matches!(self, Self::Warp(_) | Self::Patch(_)) {
             let grey = planes.freeze().pick(&[0; 3]);
-            planes = PlanesMut::new(grey.extents, sample.scratch)?;
+            planes = PlanesMut::uncleared(grey.extents, sample.scratch)?;
             planes.paste(0, grey);
         }
         match *self {

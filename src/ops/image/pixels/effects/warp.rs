@@ -117,7 +117,8 @@ impl Warp {
         mut from: PlanesMut<'a>,
         sample: &Sample<'a>,
     ) -> Result<PlanesMut<'a>> {
-        let mut to = PlanesMut::new(Effect::Warp(*self).extents(from.extents), sample.scratch)?;
+        let mut to =
+            PlanesMut::uncleared(Effect::Warp(*self).extents(from.extents), sample.scratch)?;
         if self.interpolation == Interpolation::Nearest {
             self.pick(from.view(), &mut to, sample)?;
             return Ok(to);
@@ -270,7 +271,7 @@ fn with_margin<'a>(from: Planes<'_>, sample: &Sample<'a>) -> Result<Planes<'a>> 
     let Extents { channels, height, width, .. } = from.extents;
     let extents =
         Extents { height: height + 2 * MARGIN, width: width + 2 * MARGIN, ..from.extents };
-    let mut planes = PlanesMut::new(extents, sample.scratch)?;
+    let mut planes = PlanesMut::uncleared(extents, sample.scratch)?;
     for channel in 0..channels {
         for y in 0..extents.height {
             let row = from.row(channel, y.saturating_sub(MARGIN).min(height - 1));

@@ -5,10 +5,11 @@
 //! a third more than 16-bit weights would, and gives Pillow's very bytes.
 
 use std::arch::x86_64::*;
+use std::ops::Range;
 
 use super::super::planes::SLACK;
 use super::{HALF, PRECISION, Taps};
-use crate::sys::{OutOfMemory, Scratch, Simd};
+use crate::sys::{OutOfMemory, Scratch, Simd, prefetch};
 
 /// Two neighbouring weights as 16-bit pairs: their upper parts, and their low bytes.
 #[inline(always)]
@@ -150,6 +151,10 @@ impl<'a> Across<'a> {
         assert!(rows > 0 && (rows - 1) * stride + self.reach <= from.len());
         assert!((rows - 1) * to_stride + self.outputs <= to.len());
         for y in (0..rows).step_by(4) {
+            // The rows of a crop are too short for the processor to see them coming.
+            for ahead in (y + 4..rows.min(y + 8)).map(|y| &from[y * stride..][..self.reach]) {
+                ahead.iter().step_by(64).chain(ahead.last()).for_each(prefetch);
+            }
             // A last block that is short does its last row more than once.
             let ys = [0, 1, 2, 3].map(|row| (y + row).min(rows - 1));
             let (from, to) = (from.as_ptr(), to.as_mut_ptr());
@@ -252,7 +257,9 @@ impl<'a> Across<'a> {
 
 /// The pass down each column, 32 pixels at a time.
 pub(super) struct Down<'a> {
-    /// Split weights, `steps` pairs for each output.
+    first: &'a [u32],
+    count: &'a [u32],
+    /// Split weights, `steps` pairs for each output. An odd first tap is paired with a zero.
     weights: &'a [[i32; 2]],
     steps: usize,
 }
@@ -266,66 +273,70 @@ impl<'a> Down<'a> {
         if !simd.avx2() {
             return Ok(None);
         }
-        let outputs = taps.first.len();
-        let steps = taps.weights.len() / outputs / 2;
-        let weights = scratch.zeroed::<[i32; 2]>(outputs * steps)?;
-        for (step, pairs) in taps.weights.chunks_exact(2 * outputs).enumerate() {
-            let (even, odd) = pairs.split_at(outputs);
-            for (weights, (&even, &odd)) in
-                weights.chunks_exact_mut(steps).zip(even.iter().zip(odd))
-            {
-                weights[step] = split(even, odd).into();
+        let Taps { first, count, .. } = *taps;
+        let steps = taps.weights.len() / first.len() / 2;
+        let weights = scratch.zeroed::<[i32; 2]>(first.len() * steps)?;
+        for (output, weights) in weights.chunks_exact_mut(steps).enumerate() {
+            let (count, tap) =
+                (count[output] as usize, |tap| taps.weights[tap * first.len() + output]);
+            weights[0] = split(tap(0), if count % 2 == 0 { tap(1) } else { 0 }).into();
+            for (weights, even) in weights[1..].iter_mut().zip((2 - count % 2..count).step_by(2)) {
+                *weights = split(tap(even), tap(even + 1)).into();
             }
         }
-        Ok(Some(Self { weights, steps }))
+        Ok(Some(Self { first, count, weights, steps }))
     }
 
-    /// Fills `to`, a multiple of 32 long, from the `count` rows at the start of `from`.
-    #[inline]
-    pub fn run(&self, output: usize, count: usize, from: &[u8], stride: usize, to: &mut [u8]) {
-        assert!(count > 0 && (count - 1) * stride + to.len() <= from.len());
-        let weights = &self.weights[output * self.steps..][..count.div_ceil(2)];
-        // SAFETY: `new` saw AVX2, and the assertion shows that each row is as long as `to`.
-        unsafe { Self::mix(weights, count, from.as_ptr(), stride, to) }
-    }
-
-    /// # Safety
-    /// `from` must have `count` rows that are as long as `to`.
-    #[target_feature(enable = "avx2")]
-    unsafe fn mix(
-        weights: &[[i32; 2]],
-        count: usize,
-        from: *const u8,
+    /// Fills a row of `to` for each of `outputs`. Its rows are `len` long, a multiple of 32.
+    pub fn run(
+        &self,
+        outputs: Range<usize>,
+        from: &[u8],
         stride: usize,
         to: &mut [u8],
+        len: usize,
     ) {
+        // SAFETY: `new` saw AVX2.
+        unsafe { self.mix(outputs, from, stride, to, len) }
+    }
+
+    #[target_feature(enable = "avx2")]
+    fn mix(&self, outputs: Range<usize>, from: &[u8], stride: usize, to: &mut [u8], len: usize) {
         let zero = _mm256_setzero_si256();
-        for (index, to) in to.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-            let step = |step: usize| {
-                // An odd last tap is paired with its own row again, at a weight of zero.
-                let at = |row: usize| row.min(count - 1) * stride + 32 * index;
-                // SAFETY: the row is one of the `count`, and these 32 bytes lie inside it.
-                let load = |row| unsafe { _mm256_loadu_si256(from.add(at(row)).cast()) };
-                let (even, odd) = (load(2 * step), load(2 * step + 1));
-                let (left, right) =
-                    (_mm256_unpacklo_epi8(even, odd), _mm256_unpackhi_epi8(even, odd));
-                let pixels = [
-                    _mm256_unpacklo_epi8(left, zero),
-                    _mm256_unpackhi_epi8(left, zero),
-                    _mm256_unpacklo_epi8(right, zero),
-                    _mm256_unpackhi_epi8(right, zero),
-                ];
-                (pixels, [_mm256_set1_epi32(weights[step][0]), _mm256_set1_epi32(weights[step][1])])
-            };
-            let (pixels, first) = step(0);
-            let start = |quarter: usize| Sum::of(pixels[quarter], first);
-            let mut sums = [start(0), start(1), start(2), start(3)];
-            for (pixels, weights) in (1..weights.len()).map(step) {
-                for (sum, pixels) in sums.iter_mut().zip(pixels) {
-                    sum.add(pixels, weights);
+        for (y, output) in outputs.enumerate() {
+            let (first, count) = (self.first[output] as usize, self.count[output] as usize);
+            let weights = &self.weights[output * self.steps..][..count.div_ceil(2)];
+            let rows = from[first * stride..][..(count - 1) * stride + len].as_ptr();
+            let second = if count % 2 == 0 { stride } else { 0 };
+            for (index, to) in to[y * len..][..len].as_chunks_mut::<32>().0.iter_mut().enumerate() {
+                let step = |even: usize, odd: usize, [upper, low]: [i32; 2]| {
+                    // SAFETY: each offset is that of one of the `count` rows, and these 32 bytes lie
+                    // within its first `len`.
+                    let load =
+                        |row| unsafe { _mm256_loadu_si256(rows.add(row + 32 * index).cast()) };
+                    let (even, odd) = (load(even), load(odd));
+                    let (left, right) =
+                        (_mm256_unpacklo_epi8(even, odd), _mm256_unpackhi_epi8(even, odd));
+                    let pixels = [
+                        _mm256_unpacklo_epi8(left, zero),
+                        _mm256_unpackhi_epi8(left, zero),
+                        _mm256_unpacklo_epi8(right, zero),
+                        _mm256_unpackhi_epi8(right, zero),
+                    ];
+                    (pixels, [_mm256_set1_epi32(upper), _mm256_set1_epi32(low)])
+                };
+                let (pixels, first) = step(0, second, weights[0]);
+                let start = |quarter: usize| Sum::of(pixels[quarter], first);
+                let (mut sums, mut row) = ([start(0), start(1), start(2), start(3)], second);
+                for &weights in &weights[1..] {
+                    let (pixels, weights) = step(row + stride, row + 2 * stride, weights);
+                    for (sum, pixels) in sums.iter_mut().zip(pixels) {
+                        sum.add(pixels, weights);
+                    }
+                    row += 2 * stride;
                 }
+                *to = bytemuck::cast(levels(sums));
             }
-            *to = bytemuck::cast(levels(sums));
         }
     }
 }

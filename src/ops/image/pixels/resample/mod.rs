@@ -4,6 +4,8 @@
 mod avx2;
 mod taps;
 
+use std::ops::Range;
+
 pub(super) use taps::{Scaling, Taps};
 
 use super::planes::{Planes, PlanesMut};
@@ -78,29 +80,28 @@ impl<'a> Down<'a> {
         })
     }
 
-    /// Computes the row `output` into row `y` of padded planes.
-    #[inline]
-    pub fn run(&self, from: Planes<'_>, output: usize, to: &mut PlanesMut<'_>, y: usize) {
+    /// Computes the rows `outputs` into the first rows of padded planes.
+    pub fn run(&self, from: Planes<'_>, outputs: Range<usize>, to: &mut PlanesMut<'_>) {
         const RUN: usize = 64;
-        let first = self.taps.first[output] as usize;
         for channel in 0..from.extents.channels {
             #[cfg(target_arch = "x86_64")]
             if let Some(fast) = &self.fast {
-                let (rows, len) = (&from.data[channel][first * from.stride..], to.stride);
-                let count = self.taps.count[output] as usize;
-                fast.run(output, count, rows, from.stride, &mut to.onwards(channel, y)[..len]);
+                let (rows, len) = (from.data[channel], to.stride);
+                fast.run(outputs.clone(), rows, from.stride, to.onwards(channel, 0), len);
                 continue;
             }
-            for (run, to) in to.row(channel, y).chunks_mut(RUN).enumerate() {
-                let mut sums = [HALF; RUN];
-                for (weight, source) in self.taps.of(output).zip(first..) {
-                    for (sum, &pixel) in
-                        sums.iter_mut().zip(&from.row(channel, source)[run * RUN..])
-                    {
-                        *sum = sum.wrapping_add(weight.wrapping_mul(pixel.into()));
+            for (y, output) in outputs.clone().enumerate() {
+                let first = self.taps.first[output] as usize;
+                for (run, to) in to.row(channel, y).chunks_mut(RUN).enumerate() {
+                    let mut sums = [HALF; RUN];
+                    for (weight, source) in self.taps.of(output).zip(first..) {
+                        let pixels = &from.row(channel, source)[run * RUN..];
+                        for (sum, &pixel) in sums.iter_mut().zip(pixels) {
+                            *sum = sum.wrapping_add(weight.wrapping_mul(pixel.into()));
+                        }
                     }
+                    to.iter_mut().zip(sums).for_each(|(to, sum)| *to = level(sum));
                 }
-                to.iter_mut().zip(sums).for_each(|(to, sum)| *to = level(sum));
             }
         }
     }
@@ -136,13 +137,15 @@ mod tests {
             };
             let (len, size) = (scaling.reach().len(), size as usize);
             let (wide, tall) = (noise(planes(other, len)), noise(planes(len, other)));
+            let padded =
+                |e: Extents| PlanesMut::padded(e, scratch.zeroed(e.padded_room()).unwrap());
             let [fast, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
                 let taps = || Taps::new(&scaling, simd, &scratch).unwrap();
-                let mut across = PlanesMut::padded(planes(other, size), &scratch).unwrap();
+                let mut across = padded(planes(other, size));
                 Across::new(taps(), simd, &scratch).unwrap().run(wide, &mut across, 0);
-                let mut down = PlanesMut::padded(planes(size, other), &scratch).unwrap();
+                let mut down = padded(planes(size, other));
                 let pass = Down::new(taps(), simd, &scratch).unwrap();
-                (0..size).for_each(|y| pass.run(tall, y, &mut down, y));
+                pass.run(tall, 0..size, &mut down);
                 [across.freeze(), down.freeze()].map(|done| {
                     (0..done.extents.height).map(|y| done.row(0, y)).collect::<Vec<_>>()
                 })
