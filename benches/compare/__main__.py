@@ -18,17 +18,20 @@ from .runner import Runner, Turn
 
 PEERS = ["mlx-data", "dali", "opencv", "torchvision.io"]
 STOCK = "pillow"
+DINO_PEERS = ["opencv", "dali", STOCK]
 ONE_THREAD = "flatbatch, 1 thread"
 WITH_TORCH = "flatbatch, torch"
 SMALL_PEERS = ["dataloader", "dataloader, 0 workers", "dataloader, whole batches"]
-SETS = ["photos", "quality-85", "12-megapixel", "small-records", "scaling"]
-RECIPES = {"small-records": ["records"], "scaling": ["train"]}
+SETS = ["photos", "quality-85", "12-megapixel", "dino", "small-records", "scaling"]
+RECIPES = {"dino": ["dino"], "small-records": ["records"], "scaling": ["train"]}
 
 
 def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
     """Who runs, and which of them the ratios are against."""
     if photo_set == "small-records":
         return ["flatbatch", *SMALL_PEERS], SMALL_PEERS
+    if photo_set == "dino":
+        return ["flatbatch", *DINO_PEERS], DINO_PEERS
     if photo_set == "scaling":
         return ["flatbatch", ONE_THREAD], [ONE_THREAD]
     names = ["flatbatch"]

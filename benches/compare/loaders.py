@@ -38,10 +38,12 @@ def endless(loader: Iterable[Any]) -> Iterator[Any]:
     return itertools.chain.from_iterable(itertools.repeat(loader))
 
 
-def normalised(batches: Iterable[Any], channels_last: bool) -> Iterator[Any]:
+def normaliser(channels_last: bool) -> Callable[[Any], Any]:
     scale, shift = (1 / 255 / STD)[:, None, None], (MEAN / STD)[:, None, None]
     output = None
-    for batch in batches:
+
+    def normalise(batch: Any) -> Any:
+        nonlocal output
         images = np.asarray(batch).transpose(0, 3, 1, 2) if channels_last else np.asarray(batch)
         output = np.empty(images.shape, np.float32) if output is None else output
         # One image at a time stays in cache.
@@ -49,7 +51,13 @@ def normalised(batches: Iterable[Any], channels_last: bool) -> Iterator[Any]:
             target[...] = source
             target *= scale
             target -= shift
-        yield output
+        return output
+
+    return normalise
+
+
+def normalised(batches: Iterable[Any], channels_last: bool) -> Iterator[Any]:
+    return map(normaliser(channels_last), batches)
 
 
 def flatbatch(
@@ -151,15 +159,19 @@ def torchvision_io(job: Job) -> Iterator[Any]:
     return normalised(in_workers(job, lambda path: transform(decode_image(path, "RGB"))), False)
 
 
-def window(recipe: str, height: int, width: int) -> tuple[int, int, int, int]:
+def centre_window(height: int, width: int, share: float) -> tuple[int, int, int, int]:
     """Top, left, height and width."""
-    for _ in range(10 if recipe == "train" else 0):
-        area, ratio = height * width * random.uniform(0.08, 1), (4 / 3) ** random.uniform(-1, 1)
+    side = round(min(height, width) * share)
+    return (height - side) // 2, (width - side) // 2, side, side
+
+
+def random_window(height: int, width: int, scale: tuple[float, float]) -> tuple[int, int, int, int]:
+    for _ in range(10):
+        area, ratio = height * width * random.uniform(*scale), (4 / 3) ** random.uniform(-1, 1)
         h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
         if 0 < h <= height and 0 < w <= width:
             return random.randint(0, height - h), random.randint(0, width - w), h, w
-    side = round(min(height, width) * (1 if recipe == "train" else 224 / 256))
-    return (height - side) // 2, (width - side) // 2, side, side
+    return centre_window(height, width, 1)
 
 
 def opencv(job: Job) -> Iterator[Any]:
@@ -170,7 +182,10 @@ def opencv(job: Job) -> Iterator[Any]:
 
     def load(path: str) -> Any:
         image: Any = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
-        top, left, height, width = window(job.recipe, *image.shape[:2])
+        if job.recipe == "train":
+            top, left, height, width = random_window(image.shape[0], image.shape[1], (0.08, 1))
+        else:
+            top, left, height, width = centre_window(image.shape[0], image.shape[1], 224 / 256)
         image = cv2.resize(image[top : top + height, left : left + width], (224, 224))
         return cv2.flip(image, 1) if job.recipe == "train" and random.random() < 0.5 else image
 

@@ -28,7 +28,7 @@ def make(name: str, source: Path, temporary: Path) -> tuple[Path, int]:
     for index, file in zip(range(count), itertools.cycle(files)):
         (folder / f"class{index % 10}").mkdir(parents=True, exist_ok=True)
         (folder / f"class{index % 10}/{index:05}.jpg").write_bytes(file)
-    return folder, 8 if name == "12-megapixel" else 64
+    return folder, {"12-megapixel": 8, "dino": 16}.get(name, 64)
 
 
 def _saved(image: Image.Image, quality: int) -> bytes:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from . import dino
 from .loaders import Job, batches
 
 
@@ -92,7 +93,7 @@ def _peak_pss(lengths: Iterator[int]) -> int:
 
 
 def _serve(name: str, job: Job) -> None:
-    lengths = batches(name, job)
+    lengths = dino.batches(name, job) if job.recipe == "dino" else batches(name, job)
     next(lengths)
     for request in sys.stdin:
         timed = request.strip() != "pss"
