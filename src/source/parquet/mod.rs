@@ -48,7 +48,7 @@ struct Parquet {
     catalog: Catalog,
     indexed: Indexed,
     /// The files that are read in place, and the row groups in the cache.
-    files: ShardFiles,
+    in_place: ShardFiles,
     groups: ShardFiles,
     product: u64,
     /// For each field, what a null says, and the field with the path that may stand in for it.
@@ -72,7 +72,7 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
         (format!("it has no value for {name:?}"), path)
     };
     let parquet = Parquet {
-        files: ShardFiles::new(&request.cache),
+        in_place: ShardFiles::new(&request.cache),
         groups: ShardFiles::new(&request.cache),
         product: unpacked::product(&catalog.summary.fields),
         nulls: columns.iter().map(null).collect(),
@@ -110,7 +110,8 @@ impl Parquet {
             Value::Array(place) if home == Home::InPlace => {
                 let ([offset, len], shard) =
                     (bytemuck::pod_read_unaligned::<[u64; 2]>(place.bytes()), self.find(record).0);
-                let file = self.files.open(self.catalog.row(shard).file, &FileOf(self, shard))?;
+                let file =
+                    self.in_place.open(self.catalog.row(shard).file, &FileOf(self, shard))?;
                 value_of(self.column(field), file.read(offset, len, scratch)?, scratch)
             }
             null @ Value::Missing(_) => {
@@ -233,7 +234,7 @@ impl Source for Parquet {
                     return None;
                 };
                 let (shard, _) = self.find(record);
-                self.files.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
+                self.in_place.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
             }
             _ if self.nulls[field].1.is_some() && self.root_of(record).is_some() => None,
             Home::Unpacked(_) => self.shard_stamp(record),
