@@ -87,7 +87,9 @@ impl Engine {
         let order = Arc::new(Order::new(grouping, settings.seed, settings.lanes(&spec.data)));
         let streamed =
             order.grouping.sharding().filter(|all| all.is_streamed() && plan.reads_records());
-        let room = streamed.map(|sharding| room(&order, sharding, &schedule)).transpose()?;
+        let room = streamed
+            .map(|sharding| room(&order, sharding, &schedule, settings.local_ranks()))
+            .transpose()?;
         let shared = Arc::new(Shared {
             plan,
             pool: Pool::within(schema, arenas, budget, hooks.clone()),

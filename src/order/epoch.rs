@@ -64,12 +64,11 @@ impl EpochOrder {
     #[inline]
     pub fn places(&self, share: &Share, first: usize, places: &mut [u64]) {
         let rows = places.iter_mut().zip(first..);
-        match self {
-            Self::Lanes(lanes) => {
-                rows.for_each(|(place, row)| *place = lanes.place(&share.step, share.slot(row)))
-            }
-            _ => rows.for_each(|(place, row)| *place = share.position(row)),
+        if let Self::Lanes(lanes) = self {
+            rows.for_each(|(place, row)| *place = share.slot(row));
+            return lanes.apply(&share.step, places);
         }
+        rows.for_each(|(place, row)| *place = share.position(row));
         if let Self::Shuffled(permutation) = self {
             permutation.apply(places);
         }

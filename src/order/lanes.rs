@@ -25,6 +25,14 @@ pub(crate) struct Lanes {
     spacing: u64,
 }
 
+/// A shard, as it is laid among the others.
+struct Laid {
+    part: Range<u64>,
+    /// Where it begins in the grouping's line.
+    first: u64,
+    inside: Permutation,
+}
+
 impl Lanes {
     pub fn new(grouping: &Arc<Grouping>, lanes: u64, key: u64) -> Self {
         Self {
@@ -37,25 +45,35 @@ impl Lanes {
         }
     }
 
-    /// The place in one `slot` of a `step`. A step is sorted by lane before the ranks slice it, so
-    /// that each rank keeps to its own lanes, and so to its own shards.
-    pub fn place(&self, step: &Range<u64>, slot: u64) -> u64 {
-        let (lane, turn) = lane_and_turn(self.lanes, step, slot);
+    /// Replaces each of a `step`'s `slots` with the place that it draws. A step is sorted by lane
+    /// before the ranks slice it, so that each rank keeps to its own lanes, and so to its own shards.
+    pub fn apply(&self, step: &Range<u64>, slots: &mut [u64]) {
         let (each, longer) =
             (self.grouping.places() / self.lanes, self.grouping.places() % self.lanes);
-        let wanted = lane * each + lane.min(longer) + turn;
+        let mut latest: Option<Laid> = None;
+        for slot in slots {
+            let (lane, turn) = lane_and_turn(self.lanes, step, *slot);
+            let wanted = lane * each + lane.min(longer) + turn;
+            latest.take_if(|shard| !shard.part.contains(&wanted));
+            let shard = latest.get_or_insert_with(|| self.find(wanted));
+            let mut within = [wanted - shard.part.start];
+            shard.inside.apply(&mut within);
+            *slot = self.grouping.place(shard.first + within[0]);
+        }
+    }
 
+    /// The shard that has the `wanted`th record of the shuffled shards.
+    fn find(&self, wanted: u64) -> Laid {
         let marks = self.marks.get_or_init(|| self.count());
         let mark = marks.partition_point(|&before| before <= wanted) - 1;
-        let mut within = wanted - marks[mark];
+        let mut before = marks[mark];
         for (shard, span) in self.shuffled(mark as u64 * self.spacing) {
             let len = span.end - span.start;
-            if within < len {
-                let mut within = [within];
-                Permutation::new(len, keyed(self.key, shard)).apply(&mut within);
-                return self.grouping.place(span.start + within[0]);
+            if wanted < before + len {
+                let inside = Permutation::new(len, keyed(self.key, shard));
+                return Laid { part: before..before + len, first: span.start, inside };
             }
-            within -= len;
+            before += len;
         }
         unreachable!("the shards hold every place")
     }
@@ -94,6 +112,23 @@ fn lane_and_turn(lanes: u64, step: &Range<u64>, mut slot: u64) -> (u64, u64) {
         slot -= slots;
     }
     unreachable!("the slot lies in the step")
+}
+
+/// About how many lanes some neighbouring `slots` of each step draw from in an epoch. That is more
+/// than their share unless a step's `stride` is a multiple or a divisor of `lanes`.
+pub(crate) fn lanes_drawn(lanes: u64, stride: u64, slots: u64) -> u64 {
+    let drawn = if stride < lanes {
+        (lanes / common_divisor(lanes, stride)).saturating_mul(slots)
+    } else {
+        // The lanes that have one position more take turns, which moves the others to and fro.
+        let drift = (stride % lanes).saturating_mul(lanes - stride % lanes);
+        slots.saturating_mul(lanes).saturating_add(drift).div_ceil(stride)
+    };
+    drawn.min(lanes)
+}
+
+fn common_divisor(one: u64, other: u64) -> u64 {
+    if other == 0 { one } else { common_divisor(other, one % other) }
 }
 
 #[cfg(test)]

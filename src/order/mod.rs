@@ -6,5 +6,6 @@ mod permutation;
 mod steps;
 
 pub(crate) use epoch::{EpochOrder, Order};
+pub(crate) use lanes::lanes_drawn;
 pub(crate) use permutation::Permutation;
 pub(crate) use steps::{Position, Schedule, Share, Tail};

@@ -1,15 +1,16 @@
 //! A loader's options, and the defaults that come from the machine and the launcher.
 
+use std::collections::BTreeMap;
 use std::env;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::Dataset;
 use crate::order::{Schedule, Tail};
-use crate::sys::{self, Budget};
-use crate::types::{ByteSize, Error, Result};
+use crate::sys::{self, Budget, Launch};
+use crate::types::{ByteSize, Error, Result, lock};
 
 const LANES: u64 = 64;
 const MOST_THREADS: usize = 4096;
@@ -139,13 +140,22 @@ impl Settings {
     }
 
     pub fn threads(&self) -> usize {
-        self.threads.unwrap_or_else(|| (sys::cores() / sys::local_ranks()).max(1))
+        self.threads.unwrap_or_else(|| sys::cores(&Launch::new(self.world_size)))
+    }
+
+    /// The ranks on this machine.
+    pub fn local_ranks(&self) -> u64 {
+        Launch::new(self.world_size).ranks
     }
 
     /// Loaders without a limit of their own share this rank's part of half of the memory.
     pub fn budget(&self) -> Arc<Budget> {
-        static DEFAULT: OnceLock<Arc<Budget>> = OnceLock::new();
-        let default = || Budget::new(sys::memory() / 2 / sys::local_ranks() as u64);
-        self.memory_limit.map_or_else(|| DEFAULT.get_or_init(default).child(), |b| Budget::new(b.0))
+        // By the number of ranks, which Lightning tells only after the first loaders are made.
+        static DEFAULTS: Mutex<BTreeMap<u64, Arc<Budget>>> = Mutex::new(BTreeMap::new());
+        if let Some(limit) = self.memory_limit {
+            return Budget::new(limit.0);
+        }
+        let (ranks, half) = (self.local_ranks(), sys::memory() / 2);
+        lock(&DEFAULTS).entry(ranks).or_insert_with(|| Budget::new(half / ranks)).child()
     }
 }

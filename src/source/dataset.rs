@@ -130,6 +130,10 @@ impl Dataset {
         self.selection.record(place)
     }
 
+    pub(super) fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
     /// Whether it has all of its source's records, in their order.
     pub(crate) fn is_whole(&self) -> bool {
         self.selection.is_all(self.source().records())

@@ -79,14 +79,15 @@ impl Grouping {
     fn selected(&self) -> Option<&Selected> {
         let (data, sharding) = (&self.data, self.sharding().filter(|_| !self.data.is_whole())?);
         Some(self.selected.get_or_init(|| {
-            let in_line = (0..data.len()).map(|place| data.record(place)).is_sorted();
-            let line = (!in_line).then(|| {
+            let line = (!data.selection().is_ascending()).then(|| {
                 let mut line: Vec<_> = (0..data.len()).collect();
                 line.sort_by_cached_key(|&place| data.record(place));
                 line
             });
-            let record = |at: u64| data.record(line.as_ref().map_or(at, |line| line[at as usize]));
-            let start = |shard| first_not(data.len(), |at| record(at) < sharding.start(shard));
+            let start = |shard| match (&line, sharding.start(shard)) {
+                (Some(line), first) => line.partition_point(|&at| data.record(at) < first) as u64,
+                (None, first) => data.selection().places_before(first),
+            };
             Selected { starts: (0..=sharding.count()).map(start).collect(), line }
         }))
     }

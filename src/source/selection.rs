@@ -119,6 +119,28 @@ impl Selection {
         }
     }
 
+    /// Whether no record comes after a later one.
+    pub fn is_ascending(&self) -> bool {
+        match self {
+            Self::Stepped { step, len, .. } => *step > 0 || *len < 2,
+            Self::Listed(records) => records.is_sorted(),
+            Self::Part(_) => true,
+            Self::Chained(chain) => chain.iter().all(Self::is_ascending),
+        }
+    }
+
+    /// How many places of an ascending selection have a record before `record`.
+    pub fn places_before(&self, record: u64) -> u64 {
+        match self {
+            Self::Stepped { start, step, len } => {
+                record.saturating_sub(*start).div_ceil(step.unsigned_abs()).min(*len)
+            }
+            Self::Listed(records) => records.partition_point(|&own| own < record) as u64,
+            Self::Part(part) => part.places_before(record),
+            Self::Chained(chain) => chain[1].places_before(chain[0].places_before(record)),
+        }
+    }
+
     /// The selections that were made one after another to give this one.
     fn links(&self) -> Vec<&Self> {
         match self {

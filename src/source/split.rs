@@ -53,19 +53,37 @@ impl Part {
     }
 
     pub fn record(&self, place: u64) -> u64 {
-        // Of the first `x` records, a part has `(x * len + phase) / records`, where `x` ends a run.
         let (records, len) = (u128::from(self.sizes.0), u128::from(self.len()));
-        let phase = u128::from(Rng::new(keyed(self.seed, u64::MAX)).below(self.sizes.0));
-        let phase = if self.rest { records - 1 - phase } else { phase };
-        let before = |x: u64| ((u128::from(x) * len + phase) / records) as u64;
+        let run = (((u128::from(place) + 1) * records - self.phase() - 1) / len) as u64 / RUN;
+        let (earlier, mut bits) = self.run(run);
+        (earlier..place).for_each(|_| bits &= bits - 1);
+        run * RUN + u64::from(bits.trailing_zeros())
+    }
 
-        let run = (((u128::from(place) + 1) * records - phase - 1) / len) as u64 / RUN;
+    /// How many of this part's records come before `record`.
+    pub fn places_before(&self, record: u64) -> u64 {
+        if record >= self.sizes.0 {
+            return self.len();
+        }
+        let (earlier, bits) = self.run(record / RUN);
+        earlier + u64::from((bits & ((1 << (record % RUN)) - 1)).count_ones())
+    }
+
+    /// Of the first `x` records, a part has `(x * len + phase) / records`, where `x` ends a run.
+    fn phase(&self) -> u128 {
+        let phase = Rng::new(keyed(self.seed, u64::MAX)).below(self.sizes.0);
+        u128::from(if self.rest { self.sizes.0 - 1 - phase } else { phase })
+    }
+
+    /// How many records this part has before a run, and a bit for each that it has in there.
+    fn run(&self, run: u64) -> (u64, u64) {
+        let (records, len, phase) =
+            (u128::from(self.sizes.0), u128::from(self.len()), self.phase());
+        let before = |x: u64| ((u128::from(x) * len + phase) / records) as u64;
         let (start, size) = (run * RUN, RUN.min(self.sizes.0 - run * RUN));
         let (earlier, own) = (before(start), before(start + size) - before(start));
         let first = self.draw(run, size, if self.rest { size - own } else { own });
-        let mut bits = if self.rest { !first } else { first };
-        (earlier..place).for_each(|_| bits &= bits - 1);
-        start + u64::from(bits.trailing_zeros())
+        (earlier, if self.rest { !first } else { first })
     }
 
     pub fn fingerprint(&self) -> u64 {

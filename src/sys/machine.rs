@@ -1,53 +1,37 @@
 //! The cores and the memory that this process may use.
 
+use std::fs;
 use std::path::Path;
 use std::time::Duration;
-use std::{env, fs, thread};
 
-/// The cores that affinity and the cgroup's quota leave to this process.
-pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
+use super::{Launch, cgroup};
+
+/// This rank's share of the cores that affinity and the cgroups' quotas allow.
+pub(crate) fn cores(launch: &Launch) -> usize {
+    let machine = configured(libc::_SC_NPROCESSORS_ONLN);
+    let quota = cgroup::cores(Path::new("/"));
+    launch.share_of_cores(affinity().unwrap_or(machine), machine, quota) as usize
 }
 
-/// The number of ranks on this machine, as its launcher tells it.
-pub fn local_ranks() -> usize {
-    // Lightning tells only the world size. Ranks that meet on the loopback are all here.
-    let is_local = env::var("MASTER_ADDR").is_ok_and(|at| at == "127.0.0.1" || at == "localhost");
-    ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"]
-        .into_iter()
-        .chain(is_local.then_some("WORLD_SIZE"))
-        .find_map(|name| env::var(name).ok()?.parse().ok().filter(|&ranks| ranks > 0))
-        .unwrap_or(1)
+/// The number of cores that the calling thread may run on.
+fn affinity() -> Option<u64> {
+    // A `cpu_set_t` ends at 1024 cores.
+    let mut mask = [0u64; 128];
+    // SAFETY: the mask has the size that is stated, and is aligned as a `cpu_set_t` is.
+    let status =
+        unsafe { libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) };
+    (status == 0).then(|| mask.iter().map(|word| u64::from(word.count_ones())).sum())
 }
 
 /// The bytes of memory in the machine, or in this process's cgroup if that is less.
 pub fn memory() -> u64 {
-    // SAFETY: `sysconf` has no preconditions.
-    let (pages, page) =
-        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    let machine = (pages as u64).saturating_mul(page as u64);
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    cgroup_memory(&groups, Path::new("/sys/fs/cgroup")).map_or(machine, |limit| limit.min(machine))
+    let machine = configured(libc::_SC_PHYS_PAGES).saturating_mul(configured(libc::_SC_PAGESIZE));
+    cgroup::memory(Path::new("/")).map_or(machine, |limit| limit.min(machine))
 }
 
-/// The lowest memory limit among the cgroups in `groups` and their ancestors, of either version.
-fn cgroup_memory(groups: &str, mount: &Path) -> Option<u64> {
-    let limit_of = |line: &str| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (base, file) = match controllers {
-            "" => (mount.to_owned(), "memory.max"),
-            _ if controllers.split(',').any(|name| name == "memory") => {
-                (mount.join("memory"), "memory.limit_in_bytes")
-            }
-            _ => return None,
-        };
-        Path::new(group.trim_start_matches('/'))
-            .ancestors()
-            .filter_map(|group| fs::read_to_string(base.join(group).join(file)).ok())
-            .filter_map(|text| text.trim().parse::<u64>().ok())
-            .min()
-    };
-    groups.lines().filter_map(limit_of).min()
+fn configured(name: libc::c_int) -> u64 {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(name) as u64 }
 }
 
 /// The bytes of this process's resident memory that no file backs, or 0 where Linux does not say.
@@ -86,27 +70,4 @@ pub fn prefetch<T>(value: &T) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = value;
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_tightest_ancestor_sets_the_memory_in_both_cgroup_versions() {
-        let mount = tempfile::tempdir().unwrap();
-        for (file, text) in [
-            ("job/memory.max", "3000\n"),
-            ("job/task/memory.max", "max\n"),
-            ("memory/memory.limit_in_bytes", "9223372036854771712\n"),
-            ("memory/box/memory.limit_in_bytes", "2000\n"),
-        ] {
-            let path = mount.path().join(file);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, text).unwrap();
-        }
-        assert_eq!(cgroup_memory("0::/job/task\n", mount.path()), Some(3000));
-        assert_eq!(cgroup_memory("5:cpu:/job\n4:memory:/box\n", mount.path()), Some(2000));
-        assert_eq!(cgroup_memory("0::/elsewhere\n", mount.path()), None);
-    }
 }

@@ -1,10 +1,12 @@
 //! What the machine offers: memory, files, processors and their instructions.
 
 mod budget;
+mod cgroup;
 mod expanse;
 mod file;
 mod frozen;
 mod hooks;
+mod launch;
 mod machine;
 mod pages;
 mod scratch;
@@ -14,9 +16,9 @@ pub use budget::{Budget, OutOfMemory, Reservation};
 pub use file::{MappedFile, ReadBuffer, free_space, open_for_reading};
 pub use frozen::Frozen;
 pub(crate) use hooks::Hooks;
-pub use machine::{
-    anonymous_memory, cores, local_ranks, memory, prefetch, thread_cpu_time, trim_heap,
-};
+pub(crate) use launch::Launch;
+pub(crate) use machine::cores;
+pub use machine::{anonymous_memory, memory, prefetch, thread_cpu_time, trim_heap};
 pub use pages::Pages;
 pub use scratch::Scratch;
 pub use simd::Simd;

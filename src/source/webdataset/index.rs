@@ -42,6 +42,8 @@ pub(super) struct Summary {
     digest: u64,
     pub fields: Vec<(String, Kind)>,
     pub streamed: bool,
+    /// Of the first tar, which alone is scanned wherever the tars lie.
+    pub outline: u64,
     /// What the first shard that goes through the cache takes there, for each stored byte and in all.
     pub growth: (f64, u64),
     pub unclosed: Option<String>,
@@ -164,6 +166,9 @@ impl Tars<'_> {
                         summary.growth = (len as f64 / size.max(1) as f64, len);
                     }
                     records = found;
+                    if file == 0 {
+                        summary.outline = scan.outline;
+                    }
                     for (name, kind) in scan.fields.0 {
                         fields
                             .add(name.as_bytes(), |_| kind)

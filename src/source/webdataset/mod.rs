@@ -19,7 +19,7 @@ use super::{Field, Source};
 use crate::Value;
 use crate::storage::{Draft, IndexFile, Location, Origin, ShardFile, ShardFiles, Stat, Unpack};
 use crate::sys::Scratch;
-use crate::types::{Error, ErrorKind, Result, ValueType};
+use crate::types::{Error, ErrorKind, Result, ValueType, keyed};
 
 pub(super) const ENDINGS: [&str; 4] = [".tar", ".tgz", ".tbz2", ".txz"];
 
@@ -168,7 +168,7 @@ impl Source for WebDataset {
     }
 
     fn fingerprint(&self) -> u64 {
-        self.table.fingerprint()
+        keyed(self.table.fingerprint(), self.summary.outline)
     }
 }
 

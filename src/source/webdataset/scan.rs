@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::Write;
 
+use xxhash_rust::xxh3::Xxh3;
+
 use super::members::{self, FIRST_DOT, Kind};
 use super::tar::Members;
 use crate::storage::{Draft, Location, ShardFile, Stat, unpacked};
@@ -10,6 +12,9 @@ use crate::sys::Scratch;
 use crate::types::{Error, Interrupt, Result};
 
 const MOST_FIELDS: usize = 1024;
+/// How many members, and how much of each, go into an outline. Saved states depend on these.
+const TASTED: usize = 8;
+const TASTED_BYTES: u64 = 1024;
 
 /// The fields that have been seen, in that order.
 #[derive(Default)]
@@ -39,13 +44,15 @@ pub(super) struct Scan {
     pub fields: Fields,
     /// Whether the tar has its closing blocks. Without them, its writer may have been killed.
     pub closed: bool,
+    /// Of its members' names and sizes, and of how the first few begin.
+    pub outline: u64,
 }
 
-/// Shows `member` each field's name, offset and size. It gives a [`Scan`]'s offsets and `closed`.
+/// Shows `member` each one's key and field, offset and size. It gives a [`Scan`]'s offsets and `closed`.
 fn walk(
     file: &File,
     len: u64,
-    mut member: impl FnMut(&[u8], u64, u64) -> Result<()>,
+    mut member: impl FnMut([&[u8]; 2], u64, u64) -> Result<()>,
 ) -> Result<(Vec<u64>, bool)> {
     let (mut members, mut offsets) = (Members::new(file, 0..len), Vec::new());
     let (mut key, mut end) = (Vec::new(), 0);
@@ -56,7 +63,7 @@ fn walk(
             offsets.push(found.start);
             own.clone_into(&mut key);
         }
-        member(field, found.data, found.size)?;
+        member([own, field], found.data, found.size)?;
         end = members.position();
     }
     offsets.push(end);
@@ -65,10 +72,15 @@ fn walk(
 
 pub(super) fn scan(shard: &ShardFile) -> Result<Scan> {
     let (mut fields, scratch) = (Fields::default(), Scratch::default());
-    let (offsets, closed) = walk(&shard.file, table_start(shard), |field, data, size| {
+    let (mut outline, mut tasted) = (Xxh3::new(), 0..TASTED);
+    let (offsets, closed) = walk(&shard.file, table_start(shard), |[key, field], data, size| {
+        [key, field, &size.to_le_bytes()].into_iter().for_each(|part| outline.update(part));
+        if tasted.next().is_some() {
+            outline.update(shard.read(data, size.min(TASTED_BYTES), &scratch)?);
+        }
         fields.add(field, |name| Kind::of(name, || shard.read(data, size, &scratch), &scratch))
     })?;
-    Ok(Scan { offsets, fields, closed })
+    Ok(Scan { offsets, fields, closed, outline: outline.digest() })
 }
 
 /// Writes the plain tar and then its offsets, as [`Scan`] has them. It gives the number of records.

@@ -1,0 +1,156 @@
+"""What earlier releases stored, in tests/stored. This adds what is new, and changes nothing else:
+
+python tests/python/stored.py
+"""
+
+import json
+import os
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from conftest import ROOT, encoded, picture, write_files
+from shards import write_mds, write_tars
+
+import flatbatch as fb
+
+STORED = ROOT / "tests/stored"
+RECORDS = 7
+# An index names its files, and this is the same name for them on every machine.
+HERE = "/proc/self/cwd"
+
+
+def write(format, folder, first=0):
+    """Seven records, which are numbered from ``first``."""
+    folder.mkdir(parents=True)
+    numbers = range(first, first + RECORDS)
+    rows = [{"number": n, "name": f"{n}.png", "list": [n] * (n % 3)} for n in numbers]
+    photos = {f"{n % 2}/{n}.png": encoded(picture(2, 2, n)) for n in numbers}
+    lines = [json.dumps(row | {"file_name": name}) for row, name in zip(rows, photos, strict=True)]
+    if format == "folder":
+        write_files(folder, photos)
+    elif format == "metadata":
+        write_files(folder, photos | {"metadata.jsonl": "\n".join(lines).encode()})
+    elif format == "table":
+        (folder / "a.jsonl").write_text("\n".join([*lines[:-1], "{}"]))
+    elif format == "coco":
+        images = [{"id": n, "file_name": name} for n, name in zip(numbers, photos, strict=True)]
+        shape = {"category_id": 1, "bbox": [0, 0, 2, 1], "segmentation": [[0, 0, 2, 0, 2, 1]]}
+        content = {
+            "images": [image | {"width": 2, "height": 2} for image in images],
+            "annotations": [{"id": n, "image_id": n, **shape} for n in numbers[::2]],
+            "categories": [{"id": 1, "name": "cat"}],
+        }
+        write_files(folder, photos | {"a.json": json.dumps(content).encode()})
+    elif format == "webdataset":
+        samples = [{"__key__": str(n - first), "cls": n} for n in numbers]
+        write_tars(folder, [samples[:3]])
+        write_tars(folder, [samples[3:4], samples[4:]], "tar.gz")
+    elif format == "mds":
+        columns = {"number": "int", "name": "str"}
+        write_mds(folder, columns, rows, size_limit=230, compression="zstd")
+    else:
+        pq.write_table(pa.Table.from_pylist(rows), folder / "a.parquet", row_group_size=3)
+
+
+FORMATS = ["folder", "metadata", "table", "coco", "webdataset", "mds", "parquet"]
+
+
+def opened(format, folder, **options):
+    if format == "coco":
+        return fb.open(f"{folder}/a.json", images=folder, **options)
+    if format == "mds":
+        return fb.open(f"{folder}/index.json", **options)
+    if format in ("folder", "metadata"):
+        return fb.open(folder, **options)
+    return fb.open([f"{folder}/{name}" for name in sorted(os.listdir(folder))], **options)
+
+
+def kept(format):
+    return opened(format, STORED / "data" / format)
+
+
+# Each gives a dataset, and the options that choose its order.
+RUNS = {
+    **{format: lambda format=format: (kept(format), {}) for format in FORMATS},
+    "columns": lambda: (fb.from_columns({"x": np.arange(9), "y": list("abcdefghi")}), {}),
+    "unshuffled": lambda: (fb.range(9), {"shuffle": False}),
+    "full": lambda: (fb.range(70_000), {}),
+    "lanes": lambda: (fb.concat([kept("mds"), fb.range(300), kept("parquet")]), {"lanes": 5}),
+    "many lanes": lambda: (fb.concat([kept("webdataset")] * 30), {}),
+    "stepped": lambda: (kept("mds").select(range(6, 0, -1)), {"lanes": 2}),
+    "listed": lambda: (kept("mds").select([6, 0, 3, 3, 1, 5]), {"lanes": 2}),
+    "split": lambda: (fb.range(1000).split(0.3, 5)[1].split(0.5)[0], {}),
+    "stratified": lambda: (fb.range(40).split(0.5, 1, np.arange(40) % 3)[0], {}),
+}
+
+
+def loader_of(name):
+    data, options = RUNS[name]()
+    columns = "_index", fb.field("_index").random_replace(-1, 0.5)
+    options = {"shuffle": True, "seed": 7, "rank": 1, "world_size": 2, **options}
+    return fb.Loader(data, columns, 2, tensors="numpy", **options)
+
+
+def following(loader):
+    """The records and draws of a few steps of this epoch, and of the next."""
+    batches = (batch for _ in range(2) for _, batch in zip(range(4), loader, strict=False))
+    return [np.concatenate(column).tolist() for column in zip(*batches, strict=True)]
+
+
+@contextmanager
+def settled(format):
+    """A copy of a stored dataset, with the same names and times wherever it is made."""
+    before = os.getcwd()
+    with tempfile.TemporaryDirectory() as folder:
+        for file in shutil.copytree(STORED / "data" / format, Path(folder, format)).rglob("*"):
+            os.utime(file, (1e9, 1e9))
+        os.chdir(folder)
+        try:
+            yield f"{HERE}/{format}"
+        finally:
+            os.chdir(before)
+
+
+def index_files(format, cache):
+    """Each index in a cache, by a name that has its number of sections and its version."""
+    files = (file for file in Path(cache, "index").iterdir() if not file.suffix)
+    heads = ((file, np.fromfile(file, "<u8", 3)) for file in files)
+    return {f"{format}-{sections}.v{version}": file for file, (_, version, sections) in heads}
+
+
+# A folder with metadata has a folder's index and a table's.
+INDEXED = [format for format in FORMATS if format != "metadata"]
+
+
+def add_what_is_new():
+    for format in FORMATS:
+        if not (STORED / "data" / format).exists():
+            write(format, STORED / "data" / format)
+
+    file = STORED / "runs.json"
+    runs = json.loads(file.read_text()) if file.exists() else {}
+    for name in [name for name in RUNS if name not in runs]:
+        with loader_of(name) as loader:
+            loader.set_epoch(2, step=1)
+            runs[name] = {"state": loader.state_dict(), "following": following(loader)}
+    lines = (f" {json.dumps(name)}: {json.dumps(run)}" for name, run in runs.items())
+    file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+    (STORED / "indexes").mkdir(exist_ok=True)
+    for format in INDEXED:
+        with settled(format) as folder:
+            opened(format, folder, cache_dir="cache")
+            for name, index in index_files(format, "cache").items():
+                if not (STORED / "indexes" / name).exists():
+                    shutil.copy(index, STORED / "indexes" / name)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["FLATBATCH_CACHE"] = cache
+        add_what_is_new()
