@@ -40,6 +40,8 @@ def loader_of(data: fb.Dataset, rank: int, machines: int, lanes: int) -> fb.Load
 
 def measure(folder: str, machines: int, lanes: int) -> dict[str, float]:
     """One rank's times, and its memory beyond that of Python."""
+    # Closing a loader gives back what Python's imports have freed, which would hide as much.
+    loader_of(fb.range(1), 1, machines, lanes).close()
     heap, mapped, begun = status_mib("RssAnon"), status_mib("RssFile"), time.perf_counter()
     data = fb.open(Path(folder, "data"), cache_dir=Path(folder, "cache"))
     opened = time.perf_counter()

@@ -52,7 +52,7 @@ def write(format, folder, first=0):
         write_tars(folder, [samples[3:4], samples[4:]], "tar.gz")
     elif format == "mds":
         columns = {"number": "int", "name": "str"}
-        write_mds(folder, columns, rows, size_limit=230, compression="zstd")
+        write_mds(folder, columns, rows, size_limit=280, compression="zstd")
     else:
         pq.write_table(pa.Table.from_pylist(rows), folder / "a.parquet", row_group_size=3)
 

@@ -16,6 +16,7 @@ import flatbatch as fb
 PAGES = [
     "README.md",
     "docs/python.md",
+    "docs/distributed.md",
     "docs/images.md",
     "docs/spec.md",
     "docs/frameworks.md",
