@@ -11,7 +11,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import photo_sets
+from . import photo_sets, shards
 from .loaders import Job
 from .plot import plot
 from .runner import Runner, Turn
@@ -22,8 +22,13 @@ DINO_PEERS = ["opencv", "dali", STOCK]
 ONE_THREAD = "flatbatch, 1 thread"
 WITH_TORCH = "flatbatch, torch"
 SMALL_PEERS = ["dataloader", "dataloader, 0 workers", "dataloader, whole batches"]
-SETS = ["photos", "quality-85", "12-megapixel", "dino", "small-records", "scaling"]
-RECIPES = {"dino": ["dino"], "small-records": ["records"], "scaling": ["train"]}
+SETS = ["photos", "quality-85", "12-megapixel", "shards", "dino", "small-records", "scaling"]
+RECIPES = {
+    "shards": ["train"],
+    "dino": ["dino"],
+    "small-records": ["records"],
+    "scaling": ["train"],
+}
 
 
 def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
@@ -32,6 +37,8 @@ def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
         return ["flatbatch", *SMALL_PEERS], SMALL_PEERS
     if photo_set == "dino":
         return ["flatbatch", *DINO_PEERS], DINO_PEERS
+    if photo_set == "shards":
+        return ["flatbatch", *shards.LOADERS], ["webdataset", "mosaicml-streaming"]
     if photo_set == "scaling":
         return ["flatbatch", ONE_THREAD], [ONE_THREAD]
     names = ["flatbatch"]
@@ -103,6 +110,8 @@ def main() -> None:
             for recipe in RECIPES.get(photo_set, ["train", "eval"]):
                 print(f"\n{photo_set}, {recipe}, batches of {batch_size}\n", flush=True)
                 job = Job(recipe, str(folder), temporary, arguments.threads, batch_size)
+                if photo_set == "shards":
+                    shards.write(job)
                 names, peers = entrants(photo_set, recipe)
                 turns = race(names, job, arguments.rounds, arguments.seconds)
                 weighed = ["flatbatch", WITH_TORCH, *PEERS, STOCK] * (

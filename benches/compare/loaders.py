@@ -8,7 +8,7 @@ import itertools
 import math
 import random
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,12 +69,12 @@ def flatbatch(
 ) -> Iterator[Any]:
     import flatbatch as fb
 
-    image = fb.field("image").decode_image(draft=draft)
+    image = fb.field("image", "jpg").decode_image(draft=draft)
     if job.recipe == "train":
         image = image.random_resized_crop(224).random_horizontal_flip()
     else:
         image = image.resize(256).center_crop(224)
-    columns = image.normalize(fb.IMAGENET_MEAN, fb.IMAGENET_STD), "label"
+    columns = image.normalize(fb.IMAGENET_MEAN, fb.IMAGENET_STD), fb.field("label", "cls")
 
     def start(cache: str, threads: int) -> fb.Loader:
         data = fb.open(job.folder, cache_dir=cache)
@@ -92,12 +92,11 @@ def flatbatch(
     while first_epoch:
         with tempfile.TemporaryDirectory(dir=job.temporary) as cache:
             yield from (images for images, _ in start(cache, job.threads))
-    if not Path(job.temporary, "checkpoints").exists():
-        for _ in fb.Loader(
-            fb.open(job.folder, cache_dir=job.temporary), columns, 8, tensors="numpy"
-        ):
+    cache = f"{job.folder}-cache"
+    if not Path(cache).exists():
+        for _ in fb.Loader(fb.open(job.folder, cache_dir=cache), columns, 8, tensors="numpy"):
             pass
-    yield from (images for images, _ in endless(start(job.temporary, threads or job.threads)))
+    yield from (images for images, _ in endless(start(cache, threads or job.threads)))
 
 
 class Rows:
@@ -251,7 +250,8 @@ def small_records(name: str, job: Job) -> Iterator[int]:
     return (len(x) for _, _, x in loader)
 
 
-LOADERS: dict[str, Callable[[Job], Iterator[Any]]] = {
+Loader = Callable[[Job], Iterator[Any]]
+LOADERS: dict[str, Loader] = {
     "flatbatch": flatbatch,
     "flatbatch, first epoch": partial(flatbatch, first_epoch=True),
     "flatbatch, 1 thread": partial(flatbatch, threads=1),
@@ -265,11 +265,11 @@ LOADERS: dict[str, Callable[[Job], Iterator[Any]]] = {
 }
 
 
-def batches(name: str, job: Job) -> Iterator[int]:
+def batches(name: str, job: Job, others: Mapping[str, Loader]) -> Iterator[int]:
     """The length of each batch, once the first has been seen to be what was asked for."""
     if job.recipe == "records":
         return small_records(name, job)
-    images = LOADERS[name](job)
+    images = {**LOADERS, **others}[name](job)
     first = np.asarray(next(images)[0])
     assert first.shape == (3, 224, 224) and first.dtype == np.float32
     assert 0 < np.abs(first).max() < 2.7

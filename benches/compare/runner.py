@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from . import dino
+from . import dino, shards
 from .loaders import Job, batches
 
 
@@ -93,7 +93,9 @@ def _peak_pss(lengths: Iterator[int]) -> int:
 
 
 def _serve(name: str, job: Job) -> None:
-    lengths = dino.batches(name, job) if job.recipe == "dino" else batches(name, job)
+    lengths = (
+        dino.batches(name, job) if job.recipe == "dino" else batches(name, job, shards.LOADERS)
+    )
     next(lengths)
     for request in sys.stdin:
         timed = request.strip() != "pss"

@@ -3,12 +3,13 @@
 import io
 import random
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .loaders import Job, endless, flatbatch, normalised, window
+from .loaders import Job, Loader, endless, flatbatch, normalised, window
 
 SHARD_BYTES = 1 << 26
 
@@ -77,3 +78,11 @@ def mosaic(job: Job) -> Iterator[Any]:
     local = f"{job.temporary}/mds"
     photos = Photos(local=local, shuffle=True, batch_size=job.batch_size, epoch_size=200_000)
     return _in_workers(photos, job)
+
+
+LOADERS: dict[str, Loader] = {
+    "flatbatch, tars": partial(ours, packed="tars"),
+    "flatbatch, MDS": partial(ours, packed="mds"),
+    "webdataset": webdataset,
+    "mosaicml-streaming": mosaic,
+}

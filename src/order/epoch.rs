@@ -19,8 +19,10 @@ pub(crate) struct Order {
     /// `None` keeps the stored order, and 0 is a full shuffle.
     pub lanes: Option<u64>,
     /// The epochs that are being made, handed out or looked ahead at.
-    recent: Mutex<[Option<(u64, Arc<Lanes>)>; 4]>,
+    recent: Mutex<[Option<Numbered>; 4]>,
 }
+
+type Numbered = (u64, Arc<Lanes>);
 
 /// The order of one epoch.
 pub(crate) enum EpochOrder {

@@ -159,6 +159,13 @@ impl OpenOptions {
         cache.shard_limit = common.cache_limit.map(|limit| limit.0);
         let mut options = given.clone();
         options.retain(|name, _| !COMMON.contains(&name.as_str()));
+        // A format knows only its own options, so it could not suggest these.
+        let is_near = |name: &&String| {
+            COMMON.iter().any(|known| strsim::damerau_levenshtein(name, known) <= 2)
+        };
+        if let Some(misspelt) = options.keys().find(is_near) {
+            return Err(unknown("option", misspelt, COMMON));
+        }
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         let mut request = Request { places, cache, home: 0, options };
 

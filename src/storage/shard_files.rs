@@ -38,11 +38,13 @@ pub(crate) trait Unpack {
 pub(crate) struct ShardFiles {
     cache: ShardCache,
     /// Files that are read in place, each in the slot that its number gives.
-    slots: Vec<Mutex<Option<(u64, Arc<ShardFile>)>>>,
+    slots: Vec<Mutex<Option<Numbered>>>,
     /// Cached shards that loaders are drawing from, and how many loaders each has.
     pinned: Mutex<HashMap<u64, (Arc<ShardFile>, u32)>>,
     stats: Mutex<HashMap<u64, Stat>>,
 }
+
+type Numbered = (u64, Arc<ShardFile>);
 
 impl ShardFiles {
     pub fn new(cache: &Cache) -> Self {

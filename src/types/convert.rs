@@ -141,6 +141,7 @@ pub(super) trait Wide: Pod + PartialEq + Display {
 
 macro_rules! wide {
     ($($type:ty),*: $is_double:expr, $between:expr, $bits:expr) => {$(
+        #[allow(clippy::unnecessary_cast, clippy::useless_conversion, reason = "for some of the types")]
         impl Wide for $type {
             const IS_DOUBLE: bool = $is_double;
 

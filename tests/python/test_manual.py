@@ -9,7 +9,7 @@ import sys
 import venv
 
 import pytest
-from conftest import ROOT, SHARED
+from conftest import ROOT, SHARED, write_files
 
 import flatbatch as fb
 
@@ -61,6 +61,9 @@ def from_git(folder, environment):
         # This spares compiling the dependencies once more.
         shutil.copytree(ROOT / "target/release", folder / "target/release")
         environment["CARGO_TARGET_DIR"] = str(folder / "target")
+    # pip builds under TMPDIR, where cargo finds this. Optimising would add minutes, and no proof.
+    write_files(folder, {".cargo/config.toml": b"profile.release.package.flatbatch.opt-level = 0"})
+    environment["TMPDIR"] = str(folder)
     return f"git+{ROOT.as_uri()}"
 
 
