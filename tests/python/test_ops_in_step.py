@@ -43,3 +43,11 @@ def test_a_spec_can_name_every_method(name):
     column = {"field": "_index", "ops": [{"op": name, "nonsense": 0}]}
     with pytest.raises(fb.SpecError, match='there is no argument "nonsense"'):
         fb.Loader.from_json(json.dumps({"source": {"range": 1}, "columns": [column]}))
+
+
+@pytest.mark.parametrize("name", sorted(METHODS))
+def test_a_misspelt_argument_of_any_method_gets_the_nearest_match(name):
+    method = getattr(fb.field("x"), name)
+    for argument in list(inspect.signature(method).parameters)[-1:]:
+        with pytest.raises(fb.SpecError, match=f'Did you mean "{argument}"'):
+            method(**{f"{argument}s": 0})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._errors import SpecError, UnknownOpError, unknown
+from ._errors import SpecError, UnknownOpError, checks_arguments, unknown
 from ._json import plain
 from ._ops.array import ArrayOps
 from ._ops.audio import AudioOps
@@ -47,6 +47,7 @@ def stack(exprs: Iterable[Expr | str]) -> Expr:
     return Expr({"stack": [expression(each, "stack") for each in exprs]})
 
 
+@checks_arguments
 def block_mask(
     grid: int | Sequence[int],
     views: int = 2,
@@ -102,6 +103,7 @@ class Expr(
             arguments["interpolation"] = PILLOW_FILTERS.get(number, f"Pillow's filter {number}")
         return Expr({"op": op, **arguments}, self)
 
+    @checks_arguments
     def follow(self, expr: Expr, mask: bool = False) -> Expr:
         """Repeats the geometry that ``expr`` drew, and none of its other ops.
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from .._errors import checks_arguments
+from .._json import dtype_name
 from .base import Ops
 
 if TYPE_CHECKING:
@@ -14,10 +16,12 @@ if TYPE_CHECKING:
 class MaskOps(Ops):
     __slots__ = ()
 
+    @checks_arguments
     def views(self, n: int) -> Expr:
         """Runs the ops after it ``n`` times, each with its own draws, giving ``[n, B, ...]``."""
         return self._then("views", n=n)
 
+    @checks_arguments
     def instance_masks(
         self,
         instance_channel: int = 0,
@@ -38,13 +42,14 @@ class MaskOps(Ops):
             class_channel=class_channel,
             ignore_index=ignore_index,
             reduce_labels=reduce_labels,
-            dtype=dtype,
+            dtype=dtype_name(dtype),
         )
 
     def pixel_mask(self) -> Expr:
         """Int64 ones, ``[H, W]`` like the image. Padded like it, they mark its real pixels."""
         return self._then("pixel_mask")
 
+    @checks_arguments
     def pad_to(self, length: int | None = None, value: float = 0, axis: int = -1) -> Expr:
         """Pads the end of an axis with ``value``, to ``length`` or else to the batch's longest.
 
