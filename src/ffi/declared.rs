@@ -6,11 +6,10 @@ use crate::types::{DType, Error, Result, ValueType};
 /// Reads `text`, `bytes`, `int64` or `float32[3, ?]`.
 pub(super) fn parse(words: &str) -> Result<ValueType> {
     read(words.trim()).ok_or_else(|| {
-        let dtypes: Vec<_> = DType::ALL.iter().map(DType::to_string).collect();
         Error::spec(format!("{words:?} is not a type")).remedy(format!(
             "Write \"text\", \"bytes\", a dtype, or a dtype with fewer than {MOST_AXES} axes, such \
              as \"float32[3, ?]\". The dtypes are: {}.",
-            dtypes.join(", ")
+            DType::NAMES.join(", ")
         ))
     })
 }
@@ -28,7 +27,7 @@ fn read(words: &str) -> Option<ValueType> {
             (name, extents.collect::<Option<_>>()?)
         }
     };
-    let dtype = DType::ALL.iter().copied().find(|dtype| dtype.to_string() == name)?;
+    let dtype = DType::named(name)?;
     (shape.len() < MOST_AXES).then_some(ValueType::Array { dtype, shape })
 }
 

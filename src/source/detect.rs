@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 
 use super::request::{Request, ends_in};
-use super::{folder, webdataset};
+use super::{folder, mds, table, webdataset};
 use crate::storage::{Location, is_litter, unpacked};
 use crate::types::{Error, ErrorKind, Result};
 
@@ -47,8 +47,8 @@ fn by_name(name: &[u8]) -> Option<&'static str> {
     Some(match () {
         () if ends_in(name, &webdataset::ENDINGS) => "webdataset",
         () if ends_in(name, &[".parquet", ".pq", ".parq"]) => "parquet",
-        () if ends_in(name, &[".csv", ".tsv", ".jsonl", ".ndjson"]) => "table",
-        () if ends_in(name, &[".mds", ".mds.br", ".mds.snappy"]) => "mds",
+        () if ends_in(name, &table::ENDINGS) => "table",
+        () if ends_in(name, &mds::ENDINGS) => "mds",
         () if folder::is_media(name) => "folder",
         () => return None,
     })

@@ -22,6 +22,7 @@ mod selection;
 mod shard_table;
 mod sharding;
 mod split;
+mod splits;
 mod table;
 mod text;
 mod webdataset;

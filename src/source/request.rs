@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::braces;
 use super::files::Files;
-use crate::storage::{Cache, Codec, Location, Progress, Remotes, is_litter};
+use crate::storage::{Cache, Codec, Location, Progress, Remotes, Stat, is_litter, refuse_loop};
 use crate::types::{Error, ErrorKind, Result, json};
 
 const AS_A_SHELL: MatchOptions = MatchOptions {
@@ -140,7 +140,7 @@ fn add(name: &str, model: &Location, places: &mut Files) -> Result<()> {
         }
         Some(_) => {
             let pattern = expand_home(Path::new(name));
-            let progress = Progress::files(None);
+            let (progress, mut checked) = (Progress::files(None), PathBuf::new());
             // The crate's own rule for leading dots panics on names that are not UTF-8.
             for path in glob::glob(&pattern.to_string_lossy()).map_err(invalid)? {
                 let path = path.map_err(|why| {
@@ -149,6 +149,9 @@ fn add(name: &str, model: &Location, places: &mut Files) -> Result<()> {
                 let matched =
                     path.iter().filter(|part| !pattern.iter().any(|given| given == *part));
                 if !matched.map(OsStrExt::as_bytes).any(is_litter) {
+                    if name.contains("**") {
+                        refuse_loops(&path, &pattern, &mut checked)?;
+                    }
                     add_local(&path, model, places)?;
                 }
                 progress.advance(1)?;
@@ -162,13 +165,23 @@ fn add(name: &str, model: &Location, places: &mut Files) -> Result<()> {
     Ok(())
 }
 
+/// Refuses a match that `**` reached through a loop. `checked` is the folder of the match before.
+fn refuse_loops(path: &Path, pattern: &Path, checked: &mut PathBuf) -> Result<()> {
+    let is_new = |folder: &&Path| !pattern.starts_with(folder) && !checked.starts_with(folder);
+    for folder in path.ancestors().skip(1).take_while(is_new) {
+        fs::metadata(folder).map_or(Ok(()), |target| refuse_loop(folder, &target))?;
+    }
+    path.parent().unwrap_or(path).clone_into(checked);
+    Ok(())
+}
+
 fn add_local(path: &Path, model: &Location, places: &mut Files) -> Result<()> {
     let full = expand_home(path);
     let found = fs::metadata(&full).map_err(|why| missing(path, &why))?;
     // A file keeps its own name, which a link's target may lack.
     let full = if found.is_dir() { fs::canonicalize(full) } else { std::path::absolute(full) };
     let place = model.other(full.map_err(|why| missing(path, &why))?.as_os_str().as_bytes());
-    places.push(&place, (!found.is_dir()).then(|| crate::storage::Stat::of(&found)));
+    places.push(&place, Stat::settled(&found));
     Ok(())
 }
 

@@ -47,7 +47,7 @@ impl TableWriter {
     pub fn finish<const N: usize>(self, index: &mut IndexWriter<N>, summary: &impl Serialize) {
         index.push_word(STARTS, self.records);
         index.push_word(SUMMARY, self.fingerprint);
-        index.push(SUMMARY, &serde_json::to_vec(summary).expect("a summary is plain data"));
+        index.push_json(SUMMARY, summary);
     }
 }
 

@@ -9,6 +9,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Cache;
@@ -80,6 +82,11 @@ impl<const N: usize> IndexFile<N> {
     pub fn words(&self, section: usize) -> &[u64] {
         let bytes = self.bytes(section);
         bytemuck::cast_slice(&bytes[..bytes.len() / 8 * 8])
+    }
+
+    /// What [`IndexWriter::push_json`] wrote as all of a section.
+    pub fn json<T: DeserializeOwned>(&self, section: usize) -> Result<T> {
+        serde_json::from_slice(self.bytes(section)).map_err(Error::data)
     }
 
     /// Copies a part of a section, so that its pages do not become resident. It is aligned for any
@@ -157,6 +164,10 @@ impl<const N: usize> IndexWriter<N> {
 
     pub fn push_word(&mut self, section: usize, word: u64) {
         self.push(section, &word.to_le_bytes());
+    }
+
+    pub fn push_json(&mut self, section: usize, value: &impl Serialize) {
+        self.push(section, &serde_json::to_vec(value).expect("an index holds plain data"));
     }
 
     /// The bytes in a section so far.

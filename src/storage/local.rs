@@ -1,11 +1,13 @@
 //! A dataset's files on a local or mounted disk.
 
 use std::ffi::{CStr, OsStr};
+use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -78,6 +80,28 @@ pub(crate) fn read_whole<'a>(path: &CStr, scratch: &'a Scratch) -> Result<&'a [u
     let mut buffer = ReadBuffer::new(usize::try_from(size).unwrap_or(usize::MAX), scratch)?;
     retried(|| buffer.fill(&file, 0))?;
     Ok(buffer.into_bytes())
+}
+
+/// Waits until the clock of the file system has moved on from the last change to a file or a
+/// folder. Until then, one more change would leave its times as they are.
+pub(crate) fn let_settle(found: &Metadata) {
+    let tick = Duration::from_millis(if found.ctime_nsec() == 0 { 2000 } else { 20 });
+    let changed =
+        UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+    if let Ok(age) = SystemTime::now().duration_since(changed) {
+        sleep(tick.saturating_sub(age));
+    }
+}
+
+/// Refuses a link to a folder that holds it. The system follows such a link some 40 times before it
+/// gives up, so a walk would find every file that often.
+pub(crate) fn refuse_loop(link: &Path, target: &Metadata) -> Result<()> {
+    let same = |other: Metadata| (other.dev(), other.ino()) == (target.dev(), target.ino());
+    if target.is_dir() && link.ancestors().skip(1).flat_map(fs::metadata).any(same) {
+        let cause = format!("the link {} leads back to a folder that holds it", link.display());
+        return Err(Error::data(cause).remedy("Remove the link."));
+    }
+    Ok(())
 }
 
 pub(super) fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {

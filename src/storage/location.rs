@@ -11,15 +11,13 @@ use std::sync::Arc;
 use std::{ffi::CString, fmt};
 
 use super::Remotes;
-use super::local::retried;
+use super::local::{let_settle, refuse_loop, retried};
 use crate::sys::open_for_reading;
 use crate::types::{Error, ErrorKind, Result, keyed};
 
 /// Folders that tools leave behind, besides those whose names begin with a dot.
 const LITTER: [&[u8]; 3] = [b"__MACOSX", b"__pycache__", b"lost+found"];
 pub(super) const REFUSED: &str = "access is refused";
-/// Deeper folders are taken for a loop of links.
-const MOST_DEPTH: usize = 64;
 
 /// Whether a file or folder of this name is no part of a dataset.
 pub(crate) fn is_litter(name: &[u8]) -> bool {
@@ -41,6 +39,14 @@ impl Stat {
 
     pub fn of(file: &Metadata) -> Self {
         Self::new(file.size(), keyed(file.mtime() as u64, file.mtime_nsec() as u64))
+    }
+
+    /// The stat of a file, once no later write could leave it as it is. A folder has none.
+    pub fn settled(found: &Metadata) -> Option<Self> {
+        (!found.is_dir()).then(|| {
+            let_settle(found);
+            Self::of(found)
+        })
     }
 }
 
@@ -107,7 +113,7 @@ impl Location {
     pub fn find(&self) -> Result<Option<Stat>> {
         let Some(path) = self.local() else { return self.remotes.stat(self) };
         match fs::metadata(path) {
-            Ok(found) => Ok((!found.is_dir()).then(|| Stat::of(&found))),
+            Ok(found) => Ok(Stat::settled(&found)),
             Err(why) if why.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(why) if why.kind() == io::ErrorKind::NotADirectory => Ok(None),
             Err(why) => Err(Error::io(format!("cannot open {self}"), &why)),
@@ -178,10 +184,6 @@ impl Location {
         while let Some(folder) = waiting.pop() {
             let full = self.name.join(&folder);
             let failed = |why| Error::io(format!("cannot list {}", full.display()), &why);
-            if folder.iter().count() > MOST_DEPTH {
-                let cause = format!("{} is over {MOST_DEPTH} folders deep", full.display());
-                return Err(Error::data(cause).remedy("Remove the link that makes a loop."));
-            }
             for entry in fs::read_dir(&full).map_err(failed)? {
                 let entry = entry.map_err(failed)?;
                 let (kind, path) =
@@ -189,7 +191,12 @@ impl Location {
                 let name = path.as_os_str().as_bytes();
                 if is_litter(entry.file_name().as_bytes()) {
                     continue;
-                } else if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
+                } else if kind.is_dir() {
+                    waiting.push(path);
+                } else if kind.is_symlink()
+                    && let Some(target) = fs::metadata(entry.path()).ok().filter(Metadata::is_dir)
+                {
+                    refuse_loop(&entry.path(), &target)?;
                     waiting.push(path);
                 } else if wanted(name) && listener(name, self.join(name).stat()?)?.is_break() {
                     return Ok(());

@@ -20,7 +20,7 @@ pub use cache::Cache;
 pub use checkpoints::CheckpointStore;
 pub(crate) use compression::{Codec, unpacked};
 pub(crate) use index_file::{IndexFile, IndexWriter};
-pub(crate) use local::{path_below, read_named, read_whole, stamp_named};
+pub(crate) use local::{let_settle, path_below, read_named, read_whole, refuse_loop, stamp_named};
 pub(crate) use location::{Location, Stat, is_litter};
 pub(crate) use progress::Progress;
 pub(crate) use remote::Remotes;

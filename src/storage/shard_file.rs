@@ -15,18 +15,20 @@ pub(crate) struct ShardFile {
     pub len: u64,
     /// What its format said of it when it was unpacked. `None` if it is read in place.
     pub note: Option<u64>,
-    pub(super) stat: Stat,
+    stat: Stat,
+    /// A number for its name and its stat, if it is read in place.
+    pub(super) identity: Option<u64>,
     /// The process whose lock keeps it from being evicted.
     locker: Option<u32>,
 }
 
 impl ShardFile {
-    pub(super) fn in_place(file: File, stat: Stat) -> Self {
-        Self { file, len: stat.size, note: None, stat, locker: None }
+    pub(super) fn in_place(file: File, stat: Stat, identity: u64) -> Self {
+        Self { file, len: stat.size, note: None, stat, identity: Some(identity), locker: None }
     }
 
     pub(super) fn cached(file: File, stat: Stat, len: u64, note: u64) -> Self {
-        Self { file, len, note: Some(note), stat, locker: Some(std::process::id()) }
+        Self { file, len, note: Some(note), stat, identity: None, locker: Some(std::process::id()) }
     }
 
     /// Reads `len` bytes into `scratch`. A place outside the shard makes the record bad.

@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::shard_cache::{MakeRoom, ShardCache};
 use super::{Cache, Draft, Location, ShardFile, Stat};
-use crate::types::{Error, ErrorKind, Result, keyed, lock};
+use crate::types::{Error, ErrorKind, Result, hash_text, keyed, lock};
 
 /// The most local files that stay open.
 const OPEN_FILES: usize = 128;
@@ -77,10 +75,11 @@ impl ShardFiles {
         if self.if_open(shard).is_none_or(|file| file.note.is_some()) {
             let origin = format.origin(shard)?;
             if origin.product.is_some() {
-                return Ok(origin.check(self.stat(shard, &origin)?)?.stamp);
+                return Ok(origin.identity(origin.check(self.stat(shard, &origin)?)?));
             }
         }
-        Ok(self.open(shard, format)?.stat.stamp)
+        let identity = self.open(shard, format)?.identity;
+        identity.ok_or_else(|| Error::new(ErrorKind::Io, "the shard is no longer read in place"))
     }
 
     /// The shard, if it takes no work to have it.
@@ -122,10 +121,11 @@ impl ShardFiles {
         let Some(product) = origin.product else {
             let file = location.open()?;
             let found = file.metadata().map_err(|why| Error::io(location, &why))?;
-            return Ok(ShardFile::in_place(file, origin.check(Stat::of(&found))?));
+            let stat = origin.check(Stat::of(&found))?;
+            return Ok(ShardFile::in_place(file, stat, origin.identity(stat)));
         };
         let stat = origin.check(self.stat(shard, &origin)?).inspect_err(|_| self.forget(shard))?;
-        let key = keyed(keyed(xxh3_64(location.to_string().as_bytes()), stat.stamp), product);
+        let key = keyed(origin.identity(stat), product);
         let fill = |draft: &mut Draft<'_>| format.unpack(shard, location, stat, draft);
         self.cache.open_or_fill(key, room, fill).map_err(|error| {
             self.forget(shard);
@@ -156,6 +156,11 @@ impl ShardFiles {
 }
 
 impl Origin {
+    /// A number for this version of this file. Shards of one dataset often share a size and a time.
+    fn identity(&self, stat: Stat) -> u64 {
+        keyed(hash_text(&self.location.to_string()), stat.stamp)
+    }
+
     fn check(&self, found: Stat) -> Result<Stat> {
         match (self.stamp, self.size) {
             (Some(stamp), _) if stamp != found.stamp => Err(self.location.changed()),

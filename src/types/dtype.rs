@@ -27,6 +27,12 @@ macro_rules! dtypes {
         impl DType {
             pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
 
+            pub(crate) const NAMES: &[&str] = &[$($name),*];
+
+            pub(crate) fn named(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+
             /// The bytes in one element.
             #[inline]
             pub fn size(self) -> usize {

@@ -1,6 +1,7 @@
 //! Long work that can be told to stop: indexing at Ctrl-C, and downloads when a loader closes.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
@@ -24,9 +25,20 @@ impl Interrupt {
         Self(Some(Arc::default()))
     }
 
-    /// What this thread heeds, for the threads that help it.
-    pub fn current() -> Self {
-        HEEDED.with_borrow(Self::clone)
+    /// Does `work` for each number on a thread of its own, which heeds what this one does.
+    pub fn share<T: Send>(numbers: Range<usize>, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+        let heeded = HEEDED.with_borrow(Self::clone);
+        let work = &|number| {
+            heeded.heed();
+            work(number)
+        };
+        thread::scope(|scope| {
+            let threads: Vec<_> = numbers.map(|number| scope.spawn(move || work(number))).collect();
+            let joined = threads.into_iter().map(|thread| thread.join());
+            joined
+                .map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
     }
 
     /// Makes this thread heed it from now on.

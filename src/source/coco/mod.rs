@@ -90,7 +90,7 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     let Options { images } = request.options()?;
     let images = images.as_deref().map(layout::named_images).transpose()?;
     let (file, stat) = layout::annotations(request)?;
-    let summary = |index: &Index| serde_json::from_slice::<Summary>(index.bytes(section::SUMMARY));
+    let summary = |index: &Index| index.json::<Summary>(section::SUMMARY);
     let stamp = keyed(stat.stamp, hash_text(&file.to_string()));
     let fresh = |index: &Index| summary(index).is_ok_and(|summary| summary.stamp == stamp);
     let index = Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
@@ -101,7 +101,7 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
             .and_then(|mut reader| scan::scan(&mut reader, stamp, index))
             .map_err(|error| error.naming(&file))
     })?;
-    let mut coco = Coco { summary: summary(&index).map_err(Error::data)?, index, images };
+    let mut coco = Coco { summary: summary(&index)?, index, images };
     if coco.images.is_none() {
         let probes: Vec<_> =
             (0..coco.records().min(PROBES)).map(|record| coco.path(record)).collect();

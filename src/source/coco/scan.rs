@@ -209,7 +209,7 @@ impl Scan<'_> {
         }
         let summary =
             Summary { stamp, fingerprint: self.paths.digest(), classes, has_masks, warnings };
-        self.index.push(section::SUMMARY, &serde_json::to_vec(&summary).map_err(Error::data)?);
+        self.index.push_json(section::SUMMARY, &summary);
         Ok(())
     }
 

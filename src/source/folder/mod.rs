@@ -15,13 +15,13 @@ pub(super) use self::media::is_media;
 use self::metadata::Described;
 use super::dataset::Opened;
 use super::request::Request;
-use super::{Field, Source, table};
+use super::{Field, Source, splits, table};
 use crate::Value;
 use crate::storage::{IndexFile, path_below, read_whole, stamp_named};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, json};
 
-const VERSION: u64 = 2;
+const VERSION: u64 = 1;
 
 /// The sections of the index. Names are relative to the root, and each ends in a NUL.
 mod section {
@@ -109,7 +109,7 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
                 "{root} has {unlisted} {noun}(s) more than its metadata names, which are left out."
             ));
         }
-        warnings.extend(split_warning(&folder.root, &described.classes()));
+        warnings.extend(splits::as_classes(&folder.root, &described.classes()));
         return Ok(Opened { warnings, ..Opened::new(described) });
     }
     if let Some(name) = of_table.keys().next() {
@@ -137,14 +137,6 @@ fn common_folder(request: &Request) -> Result<PathBuf> {
         while !own.starts_with(&common) && common.pop() {}
     }
     Ok(common.unwrap_or_default())
-}
-
-fn split_warning(root: &Path, classes: &[String]) -> Option<String> {
-    let splits = ["train", "training", "val", "valid", "validation", "test", "testing"];
-    (classes.len() > 1 && classes.iter().all(|class| splits.contains(&class.as_str()))).then(|| {
-        let (root, classes) = (root.display(), classes.join(", "));
-        format!("The classes of {root} are {classes}. Did you mean to open one of them?")
-    })
 }
 
 impl Folder {
@@ -206,7 +198,7 @@ impl Folder {
             let link = link.display();
             warnings.push(format!("The link {root}/{link} leads nowhere. If it is a class, later labels are off by one."));
         }
-        warnings.extend(split_warning(&self.root, &self.classes()));
+        warnings.extend(splits::as_classes(&self.root, &self.classes()));
         warnings
     }
 

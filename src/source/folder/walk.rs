@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use std::{io, thread};
 
 use xxhash_rust::xxh3::Xxh3;
 
@@ -16,7 +15,7 @@ use super::media::Media;
 use super::metadata::is_metadata;
 use super::section;
 use crate::source::files::Files;
-use crate::storage::{IndexWriter, Progress, is_litter};
+use crate::storage::{IndexWriter, Progress, is_litter, let_settle, refuse_loop};
 use crate::types::{Error, Result, keyed};
 
 /// The stamp of a link that leads nowhere, such as to a folder on a disk that is not mounted.
@@ -55,17 +54,6 @@ pub(super) fn stamp(folder: &Path) -> u64 {
 fn stamp_of(folder: &Metadata) -> u64 {
     let times = [folder.mtime(), folder.mtime_nsec(), folder.ctime(), folder.ctime_nsec()];
     times.into_iter().fold(folder.size(), |stamp, time| keyed(stamp, time as u64))
-}
-
-/// Waits until the clock of the file system has moved on from a folder's last change. Until then,
-/// one more change would leave its stamp as it is.
-fn let_settle(folder: &Metadata) {
-    let tick = Duration::from_millis(if folder.ctime_nsec() == 0 { 2000 } else { 20 });
-    let changed =
-        UNIX_EPOCH + Duration::new(folder.ctime().max(0) as u64, folder.ctime_nsec() as u32);
-    if let Ok(age) = SystemTime::now().duration_since(changed) {
-        thread::sleep(tick.saturating_sub(age));
-    }
 }
 
 fn joined(folder: &[u8], name: &[u8]) -> Vec<u8> {
@@ -230,13 +218,4 @@ impl Walk<'_> {
             found.paths.update(part);
         }
     }
-}
-
-fn refuse_loop(link: &Path, target: &Metadata) -> Result<()> {
-    let same = |other: Metadata| (other.dev(), other.ino()) == (target.dev(), target.ino());
-    if target.is_dir() && link.ancestors().skip(1).flat_map(fs::metadata).any(same) {
-        let cause = format!("the link {} leads back to a folder that holds it", link.display());
-        return Err(Error::data(cause).remedy("Remove the link."));
-    }
-    Ok(())
 }

@@ -24,7 +24,7 @@ pub(super) type Example = (DType, usize);
 
 impl Encoding {
     pub fn named(name: &str) -> Self {
-        let dtype = |name: &str| DType::ALL.iter().copied().find(|dtype| dtype.to_string() == name);
+        let dtype = DType::named;
         let parts: Vec<_> = name.split(':').collect();
         let known = match parts[..] {
             ["bytes" | "jpeg" | "png" | "pil" | "pkl"] | ["jpeg", _] => Some(Self::Bytes),

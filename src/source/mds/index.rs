@@ -12,9 +12,9 @@ use super::encoding::Encoding;
 use super::manifest::{self, Entry};
 use super::{Index, VERSION};
 use crate::source::files::Files;
-use crate::source::request::Request;
+use crate::source::request::{Request, ends_in};
 use crate::source::shard_table::{self, SECTIONS, TableWriter};
-use crate::storage::{Codec, IndexWriter, Location, Progress};
+use crate::storage::{Codec, IndexWriter, Location, Progress, is_litter};
 use crate::types::{Error, Result, hash_text, keyed};
 
 const MANIFEST: &[u8] = b"index.json";
@@ -65,8 +65,8 @@ pub(super) struct Row {
 }
 
 /// The index, and the folder that its names start from if there is just one.
-pub(super) fn open(request: &Request) -> Result<(Index, Option<Location>)> {
-    let (Options {}, manifests) = (request.options()?, manifests(request)?);
+pub(super) fn open(request: &Request, manifests: &Files) -> Result<(Index, Option<Location>)> {
+    let Options {} = request.options()?;
     let (digest, root) =
         (manifests.digest(), (manifests.len() == 1).then(|| manifests.location(0).parent()));
     let fresh =
@@ -89,7 +89,7 @@ pub(super) fn open(request: &Request) -> Result<(Index, Option<Location>)> {
 }
 
 /// Each manifest that is named, or that a named folder or its subfolders hold.
-fn manifests(request: &Request) -> Result<Files> {
+pub(super) fn manifests(request: &Request) -> Result<Files> {
     let mut manifests = Files::new(&request.places.location(0));
     for place in (0..request.places.len()).map(|place| request.places.location(place)) {
         let named = place.file_name().ends_with(b".json");
@@ -101,16 +101,28 @@ fn manifests(request: &Request) -> Result<Files> {
         }
         // The parts of a dataset that was written in parallel, and never merged.
         let parts = place.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
-        for file in parts.map(|part| place.join(part.file_name().as_bytes()).join(MANIFEST)) {
-            file.find()?.into_iter().for_each(|stat| manifests.push(&file, Some(stat)));
+        let (parts, mut unfinished) = (parts.map(|part| part.file_name()), None);
+        for part in
+            parts.filter(|name| !is_litter(name.as_bytes())).map(|name| place.join(name.as_bytes()))
+        {
+            match part.join(MANIFEST).find()? {
+                Some(stat) => manifests.push(&part.join(MANIFEST), Some(stat)),
+                None if has_shards(&part) => unfinished = Some(part),
+                None => {}
+            }
         }
-        if manifests.len() == first {
-            return Err(Error::data(format!("there is no index.json at {place}"))
-                .remedy("Name the folder that holds it. MDSWriter writes it when it is closed."));
+        if let Some(bare) = unfinished.or((manifests.len() == first).then_some(place)) {
+            return Err(Error::data(format!("there is no index.json at {bare}"))
+                .remedy("Name the folders that hold one. MDSWriter writes it when it is closed."));
         }
         manifests.sort_from(first);
     }
     Ok(manifests)
+}
+
+fn has_shards(folder: &Location) -> bool {
+    let mut files = folder.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
+    files.any(|file| ends_in(file.file_name().as_bytes(), &super::ENDINGS))
 }
 
 #[derive(Default)]

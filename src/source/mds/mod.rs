@@ -13,12 +13,13 @@ use super::dataset::Opened;
 use super::request::Request;
 use super::shard_table::{SECTIONS, ShardTable};
 use super::sharding::{Sharded, Sharding};
-use super::{Field, Source};
+use super::{Field, Source, splits};
 use crate::Value;
 use crate::storage::{Draft, IndexFile, Location, Origin, ShardFiles, Stat, Unpack};
 use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, ValueType, keyed};
 
+pub(super) const ENDINGS: [&str; 3] = [".mds", ".mds.br", ".mds.snappy"];
 const VERSION: u64 = 1;
 /// Names the layout of a shard in the cache, which is that of the raw file.
 const PRODUCT: u64 = u64::from_le_bytes(*b"mds 1\0\0\0");
@@ -46,11 +47,12 @@ struct Part {
 }
 
 pub(super) fn open(request: &Request) -> Result<Opened> {
-    let ((index, root), first) = (index::open(request)?, request.places.location(0));
+    let manifests = index::manifests(request)?;
+    let ((index, root), first) = (index::open(request, &manifests)?, request.places.location(0));
     let (table, summary) = ShardTable::new(index, root.clone().unwrap_or(first), root.is_some());
     let mut mds = Mds { table, summary, files: ShardFiles::new(&request.cache), parts: Vec::new() };
     mds.parts = mds.parts()?;
-    Ok(Opened::new(mds))
+    Ok(Opened { warnings: Vec::from_iter(splits::mixed(request, &manifests)), ..Opened::new(mds) })
 }
 
 impl Mds {

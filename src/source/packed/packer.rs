@@ -82,7 +82,8 @@ impl Packer {
             }
         }
         (writer.column.rows as u64..rows).for_each(|_| writer.end_row(false));
-        writer.finish(digest.digest())
+        writer.finish(digest.digest());
+        Ok(())
     }
 }
 
@@ -211,14 +212,12 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
         self.column.missing.end += 1;
     }
 
-    fn finish(mut self, digest: u64) -> Result<()> {
+    fn finish(mut self, digest: u64) {
         self.flush();
         self.flush_missing();
         let Self { index, column, any_missing, .. } = self;
         index.push(section::VALUES, &[0; 8][..column.values.end.wrapping_neg() % 8]);
         let missing = if any_missing { column.missing.clone() } else { 0..0 };
-        let column = serde_json::to_vec(&Column { missing, digest, ..column });
-        index.push(section::COLUMNS, &column.map_err(Error::data)?);
-        Ok(())
+        index.push_json(section::COLUMNS, &Column { missing, digest, ..column });
     }
 }

@@ -1,7 +1,5 @@
 //! What the footers say, as an index: the fields, and each row group's file and chunks.
 
-use std::thread;
-
 use serde::{Deserialize, Serialize};
 
 use super::decode::decode;
@@ -174,17 +172,9 @@ fn build(
 
 /// Reads the footers from `first` on, each on a thread of its own.
 fn footers(files: &Files, first: usize) -> Vec<Result<(Stat, Footer)>> {
-    let interrupt = &Interrupt::current();
-    let read = |file| {
-        interrupt.heed();
+    Interrupt::share(first..files.len().min(first + READ_AT_ONCE), |file| {
         let location = files.location(file);
         let stat = files.known(file).map_or_else(|| location.stat(), Ok)?;
         Ok((stat, Footer::read(&location, stat)?))
-    };
-    thread::scope(|scope| {
-        let some = first..files.len().min(first + READ_AT_ONCE);
-        let threads: Vec<_> = some.map(|file| scope.spawn(move || read(file))).collect();
-        let joined = threads.into_iter().map(|thread| thread.join());
-        joined.map(|read| read.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
     })
 }

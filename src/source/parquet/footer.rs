@@ -64,7 +64,11 @@ impl Footer {
                 schema::check_count(nodes.len() / 4)
             }),
             4 => thrift.list(|thrift| {
-                groups.extend(Some(group(thrift)?).filter(|group| group.rows > 0));
+                // One that claims no rows but has values is damaged, and is refused below.
+                let is_used = |group: &Group| {
+                    group.rows > 0 || group.chunks.iter().any(|(chunk, _)| chunk.values > 0)
+                };
+                groups.extend(Some(group(thrift)?).filter(is_used));
                 Ok(())
             }),
             5 => thrift.list(|thrift| {
@@ -91,7 +95,10 @@ impl Footer {
                 let (from, to) = (chunk.start, chunk.start.saturating_add(chunk.len));
                 if to > start {
                     return refuse(format!("puts {name:?} at bytes {from} to {to}, past the data"));
-                } else if chunk.values < *rows || (leaf.lists.is_empty() && chunk.values > *rows) {
+                } else if *rows == 0
+                    || chunk.values < *rows
+                    || (leaf.lists.is_empty() && chunk.values > *rows)
+                {
                     return refuse(format!("has {rows} rows, but {} of {name:?}", chunk.values));
                 }
                 values = values.saturating_add(chunk.values);

@@ -39,8 +39,7 @@ pub(super) struct Indexed {
 
 impl Indexed {
     pub fn open(request: &Request, catalog: &Catalog) -> Result<Self> {
-        let notes =
-            |index: &IndexFile<SECTIONS>| serde_json::from_slice::<Notes>(index.bytes(NOTES));
+        let notes = |index: &IndexFile<SECTIONS>| index.json::<Notes>(NOTES);
         let index = IndexFile::open_or_build(
             &request.cache,
             keyed(request.home, 1),
@@ -48,7 +47,7 @@ impl Indexed {
             |index| notes(index).is_ok_and(|notes| notes.digest == catalog.summary.digest),
             |index| build(index, catalog),
         )?;
-        Ok(Self { notes: notes(&index).map_err(Error::data)?, packed: Packed::new(index)? })
+        Ok(Self { notes: notes(&index)?, packed: Packed::new(index)? })
     }
 
     /// The cause of the first chunk that cannot be read, and how many there are.
@@ -139,6 +138,6 @@ fn build(index: &mut IndexWriter<SECTIONS>, catalog: &Catalog) -> Result<()> {
             if has_odd[field] { pack(columns.len() + field, ValueType::Bytes, 0)? } else { None };
         notes.columns.push([values, odd]);
     }
-    index.push(NOTES, &serde_json::to_vec(&notes).map_err(Error::data)?);
+    index.push_json(NOTES, &notes);
     Ok(())
 }

@@ -17,7 +17,6 @@ mod input;
 mod page;
 mod rows;
 mod schema;
-mod splits;
 mod thrift;
 mod unpacked;
 
@@ -35,9 +34,9 @@ use schema::Column;
 use super::dataset::Opened;
 use super::request::Request;
 use super::sharding::{Sharded, Sharding};
-use super::{Field, Flat, Source};
+use super::{Field, Flat, Source, splits};
 use crate::Value;
-use crate::storage::{Draft, Location, Origin, ShardFiles, Stat, Unpack, read_whole};
+use crate::storage::{Draft, Location, Origin, ShardFiles, Stat, Unpack, path_below, read_whole};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, Result, keyed};
 
@@ -60,8 +59,7 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     files.stat_all()?;
     let catalog = Catalog::open(request, &files, &options)?;
     let indexed = Indexed::open(request, &catalog)?;
-    let only_place = (request.places.len() == 1).then(|| request.places.location(0));
-    let mut warnings = Vec::from_iter(only_place.and_then(|place| splits::mixed(&place, &files)));
+    let mut warnings = Vec::from_iter(splits::mixed(request, &files));
     warnings.extend(indexed.damage().map(|(first, count)| {
         format!("{count} of the column chunks cannot be read. The first is in {first}. {REWRITE}")
     }));
@@ -128,13 +126,8 @@ impl Parquet {
         let Some(root) = root else {
             return Ok(Value::Missing(scratch.text(&absent("is followed only on a disk"))?));
         };
-        let root = if path.starts_with('/') { &[] } else { root.as_os_str().as_bytes() };
-        let full = scratch.filled(root.len() + path.len() + 2, b'/')?;
-        full[..root.len()].copy_from_slice(root);
-        full[root.len() + 1..][..path.len()].copy_from_slice(path.as_bytes());
-        full[root.len() + 1 + path.len()] = 0;
         let is_file = |full: &&CStr| Path::new(OsStr::from_bytes(full.to_bytes())).is_file();
-        match CStr::from_bytes_with_nul(full).ok().filter(is_file) {
+        match Some(path_below(root, path.as_bytes(), "", scratch)?).filter(is_file) {
             Some(full) => read_whole(full, scratch).map(Value::Bytes).map_err(|e| e.at(path)),
             None => Ok(Value::Missing(scratch.text(&absent("is not a file"))?)),
         }

@@ -22,14 +22,14 @@ use super::dataset::Opened;
 use super::files::Files;
 use super::packed::{self, Packed};
 use super::request::Request;
-use super::{Field, Flat, Source};
+use super::{Field, Flat, Source, splits};
 use crate::Value;
 use crate::storage::{Cache, IndexFile, IndexWriter, Location, Progress, unpacked};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
 const VERSION: u64 = 1;
-const ENDINGS: [&str; 4] = [".csv", ".tsv", ".jsonl", ".ndjson"];
+pub(super) const ENDINGS: [&str; 4] = [".csv", ".tsv", ".jsonl", ".ndjson"];
 
 /// The sections of the index, after those of the columns.
 mod section {
@@ -66,8 +66,10 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     // Beside other tables, a JSON file mostly describes them.
     let files =
         request.files(&ENDINGS).or_else(|none| request.files(&[".json"]).map_err(|_| none))?;
+    let mut warnings = Vec::from_iter(splits::mixed(request, &files));
     let table = Table::open(files, &options, &request.cache, request.home, None)?;
-    Ok(Opened { warnings: table.warnings().to_vec(), ..Opened::new(table) })
+    warnings.extend_from_slice(table.warnings());
+    Ok(Opened { warnings, ..Opened::new(table) })
 }
 
 impl Table {
@@ -81,14 +83,13 @@ impl Table {
     ) -> Result<Self> {
         options.check()?;
         let size = files.stat_all()?;
-        let summary =
-            |index: &Index| serde_json::from_slice::<Summary>(index.bytes(section::SUMMARY));
+        let summary = |index: &Index| index.json::<Summary>(section::SUMMARY);
         let fresh =
             |index: &Index| summary(index).is_ok_and(|summary| summary.digest == files.digest());
         let index = Index::open_or_build(cache, key, VERSION, fresh, |index| {
             build(&files, options, paths, &Progress::bytes(size), index)
         })?;
-        Ok(Self { summary: summary(&index).map_err(Error::data)?, columns: Packed::new(index)? })
+        Ok(Self { summary: summary(&index)?, columns: Packed::new(index)? })
     }
 
     pub fn warnings(&self) -> &[String] {
@@ -134,8 +135,7 @@ fn build(
         .remedy("Check the program that wrote it."));
     }
     let (warnings, nested) = scan.finish(index, || progress.advance(0))?;
-    let summary = serde_json::to_vec(&Summary { digest: files.digest(), warnings, nested });
-    index.push(section::SUMMARY, &summary.map_err(Error::data)?);
+    index.push_json(section::SUMMARY, &Summary { digest: files.digest(), warnings, nested });
     Ok(())
 }
 

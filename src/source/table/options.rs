@@ -54,16 +54,10 @@ impl Options {
             "str" | "string" | "text" => Declared::Text,
             "int" => Declared::Numbers(DType::I64),
             "float" => Declared::Numbers(DType::F64),
-            _ => {
-                let known: Vec<_> = DType::ALL.iter().map(DType::to_string).collect();
-                let Some(found) = known.iter().position(|known| known == name) else {
-                    let known = known.iter().map(String::as_str).chain(["str"]);
-                    return Err(
-                        unknown("dtype", name, known).at(format_args!("dtypes[{column:?}]"))
-                    );
-                };
-                Declared::Numbers(DType::ALL[found])
-            }
+            _ => Declared::Numbers(DType::named(name).ok_or_else(|| {
+                let known = DType::NAMES.iter().copied().chain(["str"]);
+                unknown("dtype", name, known).at(format_args!("dtypes[{column:?}]"))
+            })?),
         }))
     }
 

@@ -169,7 +169,9 @@ impl<'r> Text<'r> {
 
     fn read(&mut self, bytes: usize) -> Result<()> {
         let read = (&mut self.reader).take(bytes as u64).read_to_end(&mut self.block);
-        self.ended = read.map_err(|why| Error::io("the file cannot be read", &why))? < bytes;
+        let failed =
+            |why| Error::io("the file cannot be read", &why).or_remedy("Copy or write it again.");
+        self.ended = read.map_err(failed)? < bytes;
         Ok(())
     }
 

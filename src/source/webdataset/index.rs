@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, Read, Write};
-use std::thread;
 
 use serde::{Deserialize, Serialize};
 
@@ -61,8 +60,8 @@ pub(super) struct Row {
     pub first_offset: u64,
 }
 
-pub(super) fn open(request: &Request, shards: &ShardFiles) -> Result<Index> {
-    let (options, mut files) = (request.options::<Options>()?, request.files(&super::ENDINGS)?);
+pub(super) fn open(request: &Request, mut files: Files, shards: &ShardFiles) -> Result<Index> {
+    let options: Options = request.options()?;
     let counts = given_counts(&files, &options)?;
     if counts.iter().all(Option::is_none) {
         files.stat_all()?;
@@ -117,6 +116,9 @@ fn sizes_in(folder: &Location) -> Result<HashMap<String, u64>> {
     let file = folder.join(b"sizes.json");
     let Some(stat) = file.find_beside()? else { return Ok(HashMap::new()) };
     serde_json::from_reader(BufReader::new(file.read(stat)?.take(LARGEST_SIZES))).map_err(|why| {
+        if why.is_io() {
+            return Error::io(format!("cannot read {file}"), &why.into());
+        }
         Error::data(format!("{file} is not an object of names and counts: {why}"))
             .remedy("Correct or remove it, or pass samples_per_shard.")
     })
@@ -206,26 +208,11 @@ impl Tars<'_> {
 
     /// Looks at the tars from `first` on, each on a thread of its own if it needs a scan.
     fn look_at_once(&self, first: usize) -> Vec<Result<Look>> {
-        let (files, interrupt) =
-            (first..self.files.len().min(first + SCANNED_AT_ONCE), &Interrupt::current());
+        let files = first..self.files.len().min(first + SCANNED_AT_ONCE);
         if files.clone().all(|file| self.counts[file].is_some()) {
             return files.map(|file| self.look(file)).collect();
         }
-        thread::scope(|scope| {
-            let look = |file| {
-                scope.spawn(move || {
-                    interrupt.heed();
-                    self.look(file)
-                })
-            };
-            let threads: Vec<_> = files.map(look).collect();
-            threads
-                .into_iter()
-                .map(|thread| {
-                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .collect()
-        })
+        Interrupt::share(files, |file| self.look(file))
     }
 
     fn look(&self, file: usize) -> Result<Look> {

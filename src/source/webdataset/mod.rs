@@ -15,7 +15,7 @@ use super::dataset::Opened;
 use super::request::Request;
 use super::shard_table::{self, ShardTable};
 use super::sharding::{Sharded, Sharding};
-use super::{Field, Source};
+use super::{Field, Source, splits};
 use crate::Value;
 use crate::storage::{Draft, IndexFile, Location, Origin, ShardFile, ShardFiles, Stat, Unpack};
 use crate::sys::Scratch;
@@ -40,16 +40,19 @@ struct WebDataset {
 
 pub(super) fn open(request: &Request) -> Result<Opened> {
     let (files, first) = (ShardFiles::new(&request.cache), request.places.location(0));
+    let tars = request.files(&ENDINGS)?;
+    let mut warnings = Vec::from_iter(splits::mixed(request, &tars));
     let (table, summary) =
-        ShardTable::new::<Summary>(index::open(request, &files)?, first.clone(), false);
+        ShardTable::new::<Summary>(index::open(request, tars, &files)?, first.clone(), false);
     if table.records() == 0 {
         return Err(Error::data(format!("the tars at {first} hold no records"))
             .remedy("A record is made of members with names like key.jpg and key.cls."));
     }
-    let unclosed = summary.unclosed.iter();
-    let warnings = unclosed
-        .map(|tar| format!("{tar} lacks the end of a tar, so its writer may not have finished."))
-        .collect();
+    warnings.extend(
+        summary.unclosed.iter().map(|tar| {
+            format!("{tar} lacks the end of a tar, so its writer may not have finished.")
+        }),
+    );
     Ok(Opened { warnings, ..Opened::new(WebDataset { table, summary, files }) })
 }
 
