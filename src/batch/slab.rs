@@ -11,7 +11,7 @@ use crate::sys::{Budget, Hooks, OutOfMemory, Pages};
 use crate::types::lock;
 
 /// A spare slab is unmapped once this much time has passed without it, or this many batches if it
-/// is one too many or of the wrong size. Touching fresh pages costs several times as much as
+/// is one too many or far too large. Touching fresh pages costs several times as much as
 /// filling warm ones, so this errs on keeping.
 const IDLE_BATCHES: u64 = 64;
 const IDLE_TIME: Duration = Duration::from_secs(10);
@@ -42,8 +42,27 @@ struct Shelf {
     /// The one that has been idle longest comes first.
     spares: Vec<Spare>,
     leased: usize,
-    /// The bytes that were last asked for.
+    /// The most bytes that have lately been asked for.
     wanted: usize,
+    /// The last batch that asked for at least half as many.
+    wanted_batch: u64,
+}
+
+impl Shelf {
+    /// The latest spare that holds `len` bytes. Failing that, one that is too small makes way for
+    /// a new one, so that a ragged column settles on as many slabs as a dense one has.
+    fn take(&mut self, len: usize, batch: u64) -> Option<Arc<Mapping>> {
+        if len >= self.wanted / 2 {
+            (self.wanted, self.wanted_batch) = (self.wanted.max(len), batch);
+        } else if batch - self.wanted_batch >= IDLE_BATCHES {
+            (self.wanted, self.wanted_batch) = (len, batch);
+        }
+        let found = self.spares.iter().rposition(|spare| spare.pages.size() >= len);
+        if found.is_none() && !self.spares.is_empty() {
+            self.spares.remove(0);
+        }
+        found.map(|found| self.spares.remove(found).pages)
+    }
 }
 
 #[derive(Debug)]
@@ -54,8 +73,8 @@ struct Spare {
 }
 
 impl Spare {
-    fn suits(&self, len: usize) -> bool {
-        (len..=len.saturating_mul(2).saturating_add(1 << 20)).contains(&self.pages.size())
+    fn is_outsized(&self, wanted: usize) -> bool {
+        self.pages.size() > wanted.saturating_mul(2).saturating_add(1 << 20)
     }
 }
 
@@ -80,10 +99,8 @@ impl Shelves {
         roomy: usize,
     ) -> Result<Slab, OutOfMemory> {
         let spare = {
-            let Shelf { spares, wanted, .. } = &mut lock(&self.stock).shelves[shelf];
-            *wanted = len;
-            let found = spares.iter().rposition(|spare| spare.suits(len));
-            found.map(|found| spares.remove(found).pages)
+            let Stock { shelves, batches, .. } = &mut *lock(&self.stock);
+            shelves[shelf].take(len, *batches)
         };
         let pages = match spare {
             Some(pages) => pages,
@@ -104,12 +121,12 @@ impl Shelves {
         let (mut stock, now) = (lock(&self.stock), Instant::now());
         stock.batches += batches;
         let batch = stock.batches;
-        for Shelf { spares, leased, wanted } in &mut stock.shelves {
+        for Shelf { spares, leased, wanted, .. } in &mut stock.shelves {
             let mut count = *leased + spares.len();
             spares.retain(|spare| {
-                let usual = count <= self.usual && spare.suits(*wanted);
                 let recent = batch - spare.since_batch < IDLE_BATCHES;
-                let kept = (usual || recent) && now - spare.since < IDLE_TIME;
+                let needed = (count <= self.usual || recent) && !spare.is_outsized(*wanted);
+                let kept = needed && now - spare.since < IDLE_TIME;
                 count -= usize::from(!kept);
                 kept
             });
