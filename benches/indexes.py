@@ -14,9 +14,8 @@ import time
 from collections.abc import Callable, Sized
 from pathlib import Path
 
-from mds_index import write_mds_index
-
 import flatbatch as fb
+from mds_index import write_mds_index
 
 
 def status_mib(key: str) -> float:

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from indexes import status_mib
-from mds_index import write_mds_index
 from numpy.typing import NDArray
 
 import flatbatch as fb
+from indexes import status_mib
+from mds_index import write_mds_index
 
 RANKS_PER_MACHINE = 8
 BATCH_SIZE = 32

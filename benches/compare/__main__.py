@@ -8,13 +8,13 @@ import argparse
 import json
 import statistics
 import tempfile
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from . import photo_sets, shards
 from .loaders import Job
 from .plot import plot
-from .runner import Runner, Turn
+from .runner import Turn, race, start
 
 PEERS = ["mlx-data", "dali", "opencv", "torchvision.io"]
 STOCK = "pillow"
@@ -49,19 +49,9 @@ def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
     return names + PEERS + [STOCK] * (photo_set == "photos"), PEERS
 
 
-def race(names: list[str], job: Job, rounds: int, seconds: float) -> dict[str, list[Turn]]:
-    turns: dict[str, list[Turn]] = {name: [] for name in names}
-    with ExitStack() as stack:
-        runners = {name: stack.enter_context(Runner(name, job)) for name in names}
-        for _ in range(rounds):
-            for name, runner in runners.items():
-                turns[name].append(runner.turn(seconds))
-    return turns
-
-
 def peak_pss(name: str, job: Job) -> int:
     """Measured alone, because PSS divides a library's pages among all who have it loaded."""
-    with Runner(name, job) as runner:
+    with start(name, job) as runner:
         return runner.peak_pss()
 
 
@@ -113,7 +103,7 @@ def main() -> None:
                 if photo_set == "shards":
                     shards.write(job)
                 names, peers = entrants(photo_set, recipe)
-                turns = race(names, job, arguments.rounds, arguments.seconds)
+                turns = race(names, partial(start, job=job), arguments.rounds, arguments.seconds)
                 weighed = ["flatbatch", WITH_TORCH, *PEERS, STOCK] * (
                     (photo_set, recipe) == ("photos", "train")
                 )

@@ -4,7 +4,7 @@ flatbatch ends in normalised bfloat16. The others stop at float32, which spares 
 """
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,9 +28,9 @@ VIEWS = [
 SOLARIZED = [float(min(level, 255 - level)) for level in range(256)]
 
 
-def normalised(batches: Iterable[Any], channels_last: bool) -> Iterator[list[Any]]:
+def views_normaliser(channels_last: bool) -> Callable[[Any], list[Any]]:
     steps = [normaliser(channels_last) for _ in VIEWS]
-    return ([step(view) for step, view in zip(steps, views, strict=True)] for views in batches)
+    return lambda views: [step(view) for step, view in zip(steps, views, strict=True)]
 
 
 def flatbatch(job: Job) -> Iterator[list[Any]]:
@@ -58,7 +58,7 @@ def flatbatch(job: Job) -> Iterator[list[Any]]:
     return ([*large, *small] for large, small in endless(loader))
 
 
-def pillow(job: Job) -> Iterator[list[Any]]:
+def pillow_views(*ending: Any) -> Callable[[str], list[Any]]:
     from PIL import Image
     from torchvision.transforms import InterpolationMode, v2
 
@@ -73,6 +73,7 @@ def pillow(job: Job) -> Iterator[list[Any]]:
                 v2.RandomApply([v2.GaussianBlur(9)], view.blur),
                 v2.RandomSolarize(128, view.solarize),
                 v2.PILToTensor(),
+                *ending,
             ]
         )
 
@@ -82,10 +83,14 @@ def pillow(job: Job) -> Iterator[list[Any]]:
         photo = Image.open(path).convert("RGB")
         return [transform(photo) for transform in chains]
 
-    return normalised(in_workers(job, load), False)
+    return load
 
 
-def opencv(job: Job) -> Iterator[list[Any]]:
+def pillow(job: Job) -> Iterator[list[Any]]:
+    return map(views_normaliser(False), in_workers(job, pillow_views()))
+
+
+def opencv_views() -> Callable[[str], list[Any]]:
     """It does not antialias, and jitters in one fixed order."""
     import cv2
 
@@ -121,7 +126,11 @@ def opencv(job: Job) -> Iterator[list[Any]]:
         photo = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
         return [make(photo, view) for view in VIEWS]
 
-    return normalised(in_workers(job, load), True)
+    return load
+
+
+def opencv(job: Job) -> Iterator[list[Any]]:
+    return map(views_normaliser(True), in_workers(job, opencv_views()))
 
 
 def dali(job: Job) -> Iterator[list[Any]]:

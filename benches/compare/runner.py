@@ -6,9 +6,9 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple, TextIO
 
 import psutil
 
@@ -24,8 +24,8 @@ class Turn(NamedTuple):
 
 
 class Runner:
-    def __init__(self, name: str, job: Job) -> None:
-        command = [sys.executable, "-m", __name__, name, json.dumps(job)]
+    def __init__(self, name: str, command: list[str]) -> None:
+        """``command`` starts a program that calls ``serve``."""
         self._name = name
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -36,7 +36,7 @@ class Runner:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for process in _tree(self._process.pid):
+        for process in tree(self._process.pid):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self._process.wait()
@@ -56,29 +56,46 @@ class Runner:
         return json.loads(answer)
 
 
-def _tree(pid: int | None = None) -> list[Any]:
+def start(name: str, job: Job) -> Runner:
+    return Runner(name, [sys.executable, "-m", __name__, name, json.dumps(job)])
+
+
+def race(
+    names: list[str], start: Callable[[str], Runner], rounds: int, seconds: float
+) -> dict[str, list[Turn]]:
+    turns: dict[str, list[Turn]] = {name: [] for name in names}
+    with ExitStack() as stack:
+        runners = {name: stack.enter_context(start(name)) for name in names}
+        for _ in range(rounds):
+            for name, runner in runners.items():
+                turns[name].append(runner.turn(seconds))
+    return turns
+
+
+def tree(pid: int | None = None) -> list[Any]:
     top = psutil.Process(pid)
     return [top, *top.children(recursive=True)]
 
 
-def _cpu_seconds(processes: list[Any]) -> float:
-    return float(sum(sum(process.cpu_times()[:2]) for process in processes))
+def cpu_seconds(processes: list[Any]) -> float:
+    """With that of their workers that have ended."""
+    return float(sum(sum(process.cpu_times()[:4]) for process in processes))
 
 
 def _take_turn(lengths: Iterator[int], seconds: float, workers: int) -> Turn:
-    processes = _tree()
+    processes = tree()
     # What was prefetched between turns must not count.
     for _ in range(3 * workers):
         next(lengths)
-    samples, cpu, start = 0, _cpu_seconds(processes), time.perf_counter()
+    samples, cpu, start = 0, cpu_seconds(processes), time.perf_counter()
     while time.perf_counter() < start + seconds:
         # Workers deliver in step, so batches are counted in whole rounds.
         samples += sum(next(lengths) for _ in range(workers))
-    turn = Turn(samples / (time.perf_counter() - start), (_cpu_seconds(processes) - cpu) / samples)
+    turn = Turn(samples / (time.perf_counter() - start), (cpu_seconds(processes) - cpu) / samples)
 
     # The next loader's turn begins only when this one has filled its queue and gone quiet.
     before = -1.0
-    while (now := _cpu_seconds(processes)) > before + 0.015:
+    while (now := cpu_seconds(processes)) > before + 0.015:
         before = now
         time.sleep(0.05)
     return turn
@@ -88,20 +105,21 @@ def _peak_pss(lengths: Iterator[int]) -> int:
     peak, end = 0, time.perf_counter() + 2
     while time.perf_counter() < end:
         next(lengths)
-        peak = max(peak, sum(process.memory_full_info().pss for process in _tree()))
+        peak = max(peak, sum(process.memory_full_info().pss for process in tree()))
     return peak >> 20
 
 
-def _serve(name: str, job: Job) -> None:
-    lengths = (
-        dino.batches(name, job) if job.recipe == "dino" else batches(name, job, shards.LOADERS)
-    )
+def serve(lengths: Iterator[int], workers: int, answers: TextIO) -> None:
     next(lengths)
     for request in sys.stdin:
         timed = request.strip() != "pss"
-        answer = _take_turn(lengths, float(request), job.threads) if timed else _peak_pss(lengths)
-        print(json.dumps(answer), flush=True)
+        answer = _take_turn(lengths, float(request), workers) if timed else _peak_pss(lengths)
+        print(json.dumps(answer), file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], Job(*json.loads(sys.argv[2])))
+    name, job = sys.argv[1], Job(*json.loads(sys.argv[2]))
+    lengths = (
+        dino.batches(name, job) if job.recipe == "dino" else batches(name, job, shards.LOADERS)
+    )
+    serve(lengths, job.threads, sys.stdout)

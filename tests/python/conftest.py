@@ -1,6 +1,7 @@
 import io
 import os
 import socket
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ from PIL import Image
 from toolchain import Installed
 
 import flatbatch as fb
+
+# transformers takes mlx-data, which the benchmarks install, for all of mlx.
+sys.modules["mlx"] = None
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared/data"

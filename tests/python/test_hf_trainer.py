@@ -153,9 +153,7 @@ def test_batches_that_the_trainer_cannot_take_are_refused_in_words(tmp_path):
 
 
 @pytest.mark.parametrize("ragged", ["list", "flat"])
-def test_a_maskformer_trains_and_is_evaluated_on_ragged_labels(tmp_path, ragged, monkeypatch):
-    # transformers takes mlx-data, which the benchmarks install, for all of mlx.
-    monkeypatch.setattr("transformers.utils.generic._is_mlx_available", False, raising=False)
+def test_a_maskformer_trains_and_is_evaluated_on_ragged_labels(tmp_path, ragged):
     rng = np.random.default_rng(0)
     objects = [2, 1, 3, 1, 2]
     columns = {

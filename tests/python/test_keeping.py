@@ -43,6 +43,25 @@ def test_large_columns_are_not_copied_and_their_memory_is_used_again():
     assert len({batch.ctypes.data for batch in itertools.islice(endless(loader), 200)}) <= 4
 
 
+def ragged_loader(lengths, **options):
+    """Batches of one row each, of ``lengths`` times 64 KiB."""
+    sizes, order = np.unique(lengths, return_inverse=True)
+    data = fb.from_columns({"x": [np.ones(size << 16, np.uint8) for size in sizes]})
+    return fb.Loader(data.select(order), "x", tensors="numpy", **options)
+
+
+def test_a_ragged_column_settles_on_as_few_buffers_as_a_dense_one():
+    loader = ragged_loader(np.random.default_rng(0).choice([2, 8, 30, 50], 400), prefetch=0)
+    addresses = [batch.values.ctypes.data for batch in loader]
+    assert len(set(addresses[100:])) <= 2
+
+
+def test_the_buffers_of_an_outsized_ragged_batch_are_given_back():
+    loader = ragged_loader([320] + [2] * 199, prefetch=0, threads=1)
+    used = [loader.stats()["memory_in_use"] for _ in loader]
+    assert used[0] > 20 * MIB and used[-1] < 4 * MIB
+
+
 def test_keeping_small_columns_holds_no_arena():
     loader = fb.Loader(DATA, COLUMNS, 16, memory_limit="24MiB", tensors="numpy")
     kept = [batch["index"] for batch in itertools.islice(endless(loader), 500)]

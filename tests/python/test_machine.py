@@ -7,10 +7,10 @@ import threading
 from http.server import BaseHTTPRequestHandler
 
 import pytest
-from mds_index import write_mds_index
 from servers import serving
 
 import flatbatch as fb
+from mds_index import write_mds_index
 
 
 @pytest.fixture(autouse=True)

@@ -8,9 +8,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from mds_index import write_mds_index
 
 import flatbatch as fb
+from mds_index import write_mds_index
 
 DRAWS = [fb.field("_index").random_replace(-1, 0.5) for _ in range(3)]
 

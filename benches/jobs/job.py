@@ -1,0 +1,57 @@
+"""What a job is, and the pieces that all of its ways share."""
+
+import importlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import flatbatch as fb
+
+NAMES = ["dino", "audio", "speech", "maskformer", "mds"]
+REPORTED, FIXED, OURS = "as reported", "fixed", "flatbatch"
+END_OF_EPOCH = 0
+
+
+class Setting(NamedTuple):
+    job: str
+    temporary: str
+    threads: int
+    endless: bool = False
+    """Whether a fixed way makes one endless pass, so that its workers never wait for an epoch."""
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.temporary, "data")
+
+    def open(self, name: str = "") -> fb.Dataset:
+        return fb.open(self.folder / name, cache_dir=Path(self.temporary, "cache"))
+
+
+class Job(NamedTuple):
+    title: str
+    records: int
+    generate: Callable[[Path, int], None]
+    ways: dict[str, Callable[[Setting], Iterator[int]]]
+    """Each gives the length of every batch, and ``END_OF_EPOCH`` after each epoch, for ever."""
+
+
+def named(name: str) -> Job:
+    job: Job = importlib.import_module(f"{__package__}.{name}").JOB
+    return job
+
+
+def epochs(one_epoch: Callable[[], Iterable[Any]]) -> Iterator[int]:
+    """``one_epoch`` gives a column of each batch. As in a training loop, the last one is held."""
+    while True:
+        for column in one_epoch():
+            yield len(column)
+        yield END_OF_EPOCH
+
+
+def tuned(rows: Any, batch_size: int, setting: Setting, **options: Any) -> Any:
+    """A shuffled DataLoader with one lasting worker for each core."""
+    from torch.utils.data import DataLoader, RandomSampler
+
+    sampler = RandomSampler(rows, setting.endless, 10**12 if setting.endless else None)
+    workers: dict[str, Any] = {"num_workers": setting.threads, "persistent_workers": True}
+    return DataLoader(rows, batch_size, sampler=sampler, drop_last=True, **workers, **options)
