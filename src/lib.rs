@@ -44,6 +44,12 @@ compile_error!("flatbatch maps little-endian files, and so needs a little-endian
 // Each module uses only those after it.
 mod ffi;
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
+mod preview;
+
 mod loader;
 
 mod plan;

@@ -100,6 +100,25 @@ impl Batch {
         self.columns[column].shape()
     }
 
+    /// The shape and the bytes of one view of one sample, in a column that has a value for each.
+    pub(crate) fn sample(&self, column: usize, view: usize, row: usize) -> (Vec<usize>, &[u8]) {
+        let (described, values) =
+            (&self.schema().columns[column], self.bytes(column, Part::Values));
+        let size = described.dtype().size();
+        if described.layout.is_dense() {
+            let shape = &self.shape(column)[described.leading(self.rows).count()..];
+            let len = shape.iter().product::<usize>() * size;
+            return (shape.to_vec(), &values[(view * self.rows + row) * len..][..len]);
+        }
+        let words = |part| bytemuck::cast_slice::<_, i64>(self.bytes(column, part));
+        let shape = match described.layout {
+            Layout::Ragged { axes, .. } => &words(Part::Shapes)[row * axes..][..axes],
+            _ => &[],
+        };
+        let [start, end] = [row, row + 1].map(|at| words(Part::Offsets)[at] as usize * size);
+        (shape.iter().map(|&extent| extent as usize).collect(), &values[start..end])
+    }
+
     /// Describes a buffer, if the column's layout has it. It is valid for as long as the batch.
     pub(crate) fn tensor(&self, index: usize, part: Part) -> Option<Tensor> {
         let (column, buffers) = (&self.schema().columns[index], &self.columns[index]);

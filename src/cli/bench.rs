@@ -1,96 +1,168 @@
 //! `flatbatch bench`.
 
-use std::error::Error;
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use flatbatch::ops::{DecodeImage, Normalize, RandomHorizontalFlip, RandomResizedCrop};
-use flatbatch::sys::anonymous_memory;
-use flatbatch::{CpuSeconds, Dataset, IMAGENET_MEAN, IMAGENET_STD, Loader, OpenOptions, field};
+use serde::Serialize;
+use serde_json::json;
 
-use crate::samples;
+use super::input::{Input, next_batch};
+use super::samples;
+use super::terminal::{self, Terminal, counted, grouped};
+use crate::preview::memory_plot;
+use crate::sys::{anonymous_memory, resident_memory};
+use crate::types::{ByteSize, Error, Result};
+use crate::{CpuSeconds, Loader};
 
 const SAMPLES: usize = 500;
 const MIB: f64 = (1 << 20) as f64;
+/// How often memory is measured in a run, and how many lines its table has, at most.
+const READINGS: f64 = 100.0;
+const LINES: f64 = 20.0;
 
 #[derive(clap::Args)]
-pub struct Arguments {
-    /// A folder of images. Without one, sample images are generated.
-    folder: Option<PathBuf>,
-    /// How long to run.
-    #[arg(long, default_value_t = 5)]
-    seconds: u64,
-    /// By default, every core that the process may use.
+#[command(mut_arg("paths", |paths| paths.required(false)))]
+#[command(after_help = "Without a dataset, it runs on images that it generates.")]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    input: Input,
+    /// How long to run
+    #[arg(long, default_value_t = 5.0, value_parser = seconds)]
+    seconds: f64,
+    /// The samples in a batch [default: the spec's, or 64]
     #[arg(long)]
-    threads: Option<usize>,
-    /// The samples in a batch.
-    #[arg(long, default_value_t = 64)]
-    batch_size: usize,
+    batch_size: Option<usize>,
+    /// Draw memory over time in this PNG file
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    if let Some(folder) = &arguments.folder {
-        return measure(Dataset::open(folder)?, arguments);
-    }
-    writeln!(stdout(), "No folder was named, so {SAMPLES} sample images are being generated.")?;
-    let temporary = tempfile::tempdir()?;
-    let (images, cache) = (temporary.path().join("images"), temporary.path().join("cache"));
-    samples::write(&images, SAMPLES)?;
-    measure(OpenOptions::new().cache_dir(cache).open(images)?, arguments)
+fn seconds(given: &str) -> Result<f64, &'static str> {
+    given.parse().ok().filter(|time| (0.0..1e9).contains(time)).ok_or("it is not a time")
 }
 
-fn measure(data: Dataset, arguments: &Arguments) -> Result<(), Box<dyn Error>> {
-    data.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let records = data.len();
-    let image = field("image")
-        .then(DecodeImage::new())
-        .then(RandomResizedCrop::new(224))
-        .then(RandomHorizontalFlip::new())
-        .then(Normalize::new(IMAGENET_MEAN, IMAGENET_STD));
-    let mut builder = Loader::builder(data).column("image", image).column("path", "path");
-    if let Some(threads) = arguments.threads {
-        builder = builder.threads(threads);
-    }
-    let mut loader = builder.batch_size(arguments.batch_size).shuffle(true).build()?;
-    let mut out = stdout();
-    let threads = loader.stats()?.threads;
-    writeln!(
-        out,
-        "{records} images, {threads} threads: random resized crop to 224, flip, normalise\n"
-    )?;
-    writeln!(out, "seconds  epoch    samples  samples/s  CPU µs/sample  memory MiB")?;
+/// How things stood at one moment.
+#[derive(Clone, Copy, Serialize)]
+struct Reading {
+    seconds: f64,
+    samples: u64,
+    cpu_seconds: f64,
+    in_use: u64,
+    anonymous: u64,
+    rss: u64,
+}
 
-    let (start, mut last) = (Instant::now(), (0.0, loader.stats()?));
-    for epoch in 0.. {
-        let mut pass = loader.epoch();
-        while let Some(batch) = pass.next() {
-            drop(batch?);
-            let now = start.elapsed().as_secs_f64();
-            if now < last.0 + 1.0 {
-                continue;
-            }
-            let stats = pass.loader().stats()?;
-            let (total, fresh) = (stats.samples, (stats.samples - last.1.samples) as f64);
-            let cpu = 1e6 * (sum(stats.cpu_seconds) - sum(last.1.cpu_seconds)) / fresh;
-            let (rate, memory) = (fresh / (now - last.0), anonymous_memory() as f64 / MIB);
-            writeln!(out, "{now:7.1} {epoch:6} {total:10} {rate:10.0} {cpu:14.0} {memory:11.1}")?;
-            last = (now, stats);
-            if now >= arguments.seconds as f64 {
-                let CpuSeconds { read, decode, transform, .. } = stats.cpu_seconds;
-                let [read, decode, transform] =
-                    [read, decode, transform].map(|stage| 100.0 * stage / sum(stats.cpu_seconds));
-                writeln!(
-                    out,
-                    "\nCPU: {read:.0}% read, {decode:.0}% decode, {transform:.0}% transform"
-                )?;
-                return Ok(());
-            }
+pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
+    let (mut input, generated) = (arguments.input.clone(), arguments.input.paths.is_empty());
+    let folder = generated.then(tempfile::tempdir).transpose();
+    let folder = folder.map_err(|why| Error::io("cannot make a temporary folder", &why))?;
+    if let Some(folder) = &folder {
+        terminal.line(format_args!("No dataset was named, so {SAMPLES} images are generated."))?;
+        let [images, cache] = ["images", "cache"].map(|name| folder.path().join(name));
+        samples::write(&images, SAMPLES)
+            .map_err(|why| Error::data(format!("cannot write {}: {why}", images.display())))?;
+        (input.paths, input.cache_dir) =
+            (vec![images.display().to_string()], Some(cache.display().to_string()));
+    }
+    let mut spec = input.job()?.spec_to_run()?;
+    spec.settings.batch_size = arguments.batch_size.unwrap_or(spec.settings.batch_size);
+    let loader = Loader::new(&spec, None)?;
+    let (records, batch_size, threads) =
+        (spec.data.len(), spec.settings.batch_size, loader.stats()?.threads);
+    let (all, workers) = (counted(records, "record"), counted(threads as u64, "thread"));
+    terminal.line(format_args!("{all}, in batches of {batch_size}, on {workers}"))?;
+    let columns =
+        spec.columns.iter().map(|(name, expr)| [format!("  {name}"), format!("{expr:?}")]);
+    terminal.table(&columns.collect::<Vec<_>>())?;
+    terminal.line("")?;
+
+    let readings = measure(&loader, arguments.seconds, terminal)?;
+    let (stats, last) = (loader.stats()?, readings[readings.len() - 1]);
+    let (rate, cpu) = rates(&readings[0], &last);
+    let peak = |of: fn(&Reading) -> u64| readings.iter().map(of).max().unwrap_or(0);
+    let memory = [stats.memory_planned, peak(|r| r.in_use), peak(|r| r.anonymous), peak(|r| r.rss)];
+    let speed = format!("{} samples a second, {cpu:.1} µs of CPU each", grouped(rate as u64));
+
+    let CpuSeconds { read, decode, transform, pack } = stats.cpu_seconds;
+    let stages = [read, decode, transform, pack];
+    let [read, decode, transform, pack] = stages.map(|s| 100.0 * s / stages.iter().sum::<f64>());
+    let [planned, in_use, anonymous, rss] = memory.map(ByteSize);
+    terminal.line("")?;
+    terminal.line(format_args!("Speed   {speed}"))?;
+    terminal.line(format_args!(
+        "CPU     {read:.0}% read, {decode:.0}% decode, {transform:.0}% transform, {pack:.0}% pack"
+    ))?;
+    terminal.line(format_args!("Loader  {planned} planned for batches, {in_use} used at most"))?;
+    terminal.line(format_args!("RSS     {rss} at most, {anonymous} without mapped files"))?;
+    if stats.skipped > 0 {
+        let skipped = counted(stats.skipped, "sample");
+        terminal
+            .line(format_args!("Skipped {skipped}: `flatbatch check` lists the bad records"))?;
+    }
+    if let Some(path) = &arguments.plot {
+        let series =
+            |of: fn(&Reading) -> u64| readings.iter().map(|r| of(r) as f64 / MIB).collect();
+        let all = [
+            ("RSS", series(|r| r.rss)),
+            ("without mapped files", series(|r| r.anonymous)),
+            ("batches and working space", series(|r| r.in_use)),
+        ];
+        let times: Vec<_> = readings.iter().map(|reading| reading.seconds).collect();
+        let title = format!("Memory over {}: {speed}", counted(last.samples, "sample"));
+        terminal::save(path, &memory_plot(&title, &times, all)?)?;
+    }
+    terminal.report(&json!({
+        "records": records, "batch_size": batch_size, "threads": threads,
+        "seconds": last.seconds, "samples": last.samples, "skipped": stats.skipped,
+        "samples_per_second": rate, "cpu_seconds": stats.cpu_seconds,
+        "memory": {"planned": planned.0, "in_use": in_use.0, "anonymous": anonymous.0, "rss": rss.0},
+        "readings": readings,
+    }))
+}
+
+/// Takes batches for so long, and at least one, printing a table as it goes.
+fn measure(loader: &Loader, seconds: f64, terminal: &Terminal) -> Result<Vec<Reading>> {
+    let reading = |seconds| -> Result<Reading> {
+        let stats = loader.stats()?;
+        let CpuSeconds { read, decode, transform, pack } = stats.cpu_seconds;
+        Ok(Reading {
+            seconds,
+            samples: stats.samples,
+            cpu_seconds: read + decode + transform + pack,
+            in_use: stats.memory_in_use,
+            anonymous: anonymous_memory(),
+            rss: resident_memory(),
+        })
+    };
+    terminal.line("seconds  epochs      samples   samples/s  CPU µs/sample  RSS MiB")?;
+    let (mut readings, begun) = (vec![reading(0.0)?], Instant::now());
+    let (mut printed, records) = (readings[0], loader.dataset().len() as f64);
+    loader.start_epoch()?;
+    loop {
+        next_batch(loader)?;
+        let (now, last) = (begun.elapsed().as_secs_f64(), readings[readings.len() - 1].seconds);
+        if now < seconds && now < last + (seconds / READINGS).max(0.05) {
+            continue;
+        }
+        let latest = reading(now)?;
+        readings.push(latest);
+        let line_of = |time: f64| (time / (seconds / LINES).max(1.0)) as u64;
+        if now >= seconds || line_of(now) > line_of(printed.seconds) {
+            let ((rate, cpu), Reading { samples, rss, .. }) = (rates(&printed, &latest), latest);
+            let (epochs, rss) = (samples as f64 / records, rss as f64 / MIB);
+            terminal.line(format_args!(
+                "{now:7.1} {epochs:7.1} {samples:12} {rate:11.0} {cpu:14.1} {rss:8.1}"
+            ))?;
+            printed = latest;
+        }
+        if now >= seconds {
+            return Ok(readings);
         }
     }
-    Ok(())
 }
 
-fn sum(CpuSeconds { read, decode, transform, pack, .. }: CpuSeconds) -> f64 {
-    read + decode + transform + pack
+/// Samples a second, and microseconds of CPU for each, between two readings.
+fn rates(from: &Reading, to: &Reading) -> (f64, f64) {
+    let samples = (to.samples - from.samples) as f64;
+    (samples / (to.seconds - from.seconds), 1e6 * (to.cpu_seconds - from.cpu_seconds) / samples)
 }

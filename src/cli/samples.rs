@@ -7,7 +7,7 @@ use std::path::Path;
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 
 /// Writes `count` different images into ten class folders under `root`.
-pub fn write(root: &Path, count: usize) -> Result<(), Box<dyn Error>> {
+pub(super) fn write(root: &Path, count: usize) -> Result<(), Box<dyn Error>> {
     for index in 0..count {
         let folder = root.join(format!("class{}", index % 10));
         fs::create_dir_all(&folder)?;

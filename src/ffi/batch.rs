@@ -30,7 +30,7 @@ const PARTS: [Part; 3] = [Part::Values, Part::Offsets, Part::Shapes];
 
 /// One batch. It stays valid until it is released, even after its loader is.
 pub struct flatbatch_batch {
-    batch: Batch,
+    pub(super) batch: Batch,
     names: Arc<[CString]>,
     warnings: Vec<CString>,
     /// What the `DLTensor`s of lent columns point into.

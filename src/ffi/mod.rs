@@ -6,6 +6,9 @@
 mod batch;
 /// cbindgen:ignore
 mod combine;
+/// cbindgen:ignore
+#[cfg(feature = "cli")]
+mod command;
 mod dataset;
 mod declared;
 /// cbindgen:ignore
@@ -21,6 +24,8 @@ mod loader;
 mod op;
 /// cbindgen:ignore
 mod pins;
+/// cbindgen:ignore
+mod preview;
 /// cbindgen:ignore
 mod python;
 /// cbindgen:ignore

@@ -123,6 +123,10 @@ impl Engine {
         &self.shared.plan.data
     }
 
+    pub fn plan(&self) -> &Plan {
+        &self.shared.plan
+    }
+
     pub fn pool(&self) -> &Pool {
         &self.shared.pool
     }

@@ -1,5 +1,7 @@
 //! The loader: epochs, prefetch, bad records and stats.
 
+#[cfg(feature = "cli")]
+pub(crate) mod audit;
 mod builder;
 mod column;
 mod cursor;
@@ -28,7 +30,7 @@ pub use stats::{CpuSeconds, Stats};
 use crate::Dataset;
 use crate::batch::{Batch, BatchStruct, Reader};
 use crate::order::Position;
-use crate::plan::Spec;
+use crate::plan::{Meaning, Spec};
 use crate::sys::Hooks;
 use crate::types::{Error, ErrorKind, Result, lock};
 
@@ -178,6 +180,11 @@ impl Loader {
 
     pub(crate) fn pool(&self) -> &crate::Pool {
         self.engine.pool()
+    }
+
+    /// What each view of each column stands for.
+    pub(crate) fn meanings(&self) -> Vec<Vec<Meaning>> {
+        self.engine.plan().meanings()
     }
 
     pub(crate) fn start_epoch(&self) -> Result<()> {

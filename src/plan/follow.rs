@@ -55,7 +55,7 @@ impl Plan {
     }
 
     /// The geometry steps that the value of `step` has been through or has followed, latest first.
-    fn repeated(&self, step: usize) -> impl Iterator<Item = usize> {
+    pub(super) fn repeated(&self, step: usize) -> impl Iterator<Item = usize> {
         self.chain(step).filter_map(|step| match &self.steps[step].action {
             Action::Apply { op, .. } if op.moves().is_some() || cuts(&**op).is_some() => Some(step),
             _ => self.steps[step].repeats,
@@ -124,7 +124,12 @@ fn follower_type(input: &ValueType) -> &ValueType {
     &parts[0].1
 }
 
-fn holds_boxes(value_type: &ValueType) -> bool {
+/// Whether `op` takes any image for a mask, if it is part of a `follow`.
+pub(super) fn follows_as_mask(op: &dyn Any) -> Option<bool> {
+    op.downcast_ref::<Repeat>().map(|repeat| repeat.mask)
+}
+
+pub(super) fn holds_boxes(value_type: &ValueType) -> bool {
     matches!(value_type, ValueType::Array { dtype: DType::F32 | DType::F64, shape }
         if matches!(shape[..], [None | Some(4)] | [_, None | Some(4)]))
 }

@@ -3,8 +3,11 @@
 mod cached;
 mod check;
 mod column;
+#[cfg(feature = "cli")]
+mod examine;
 mod expr;
 mod follow;
+mod meaning;
 mod run;
 mod schedule;
 mod settings;
@@ -13,6 +16,7 @@ mod spec;
 use std::sync::Arc;
 
 pub use expr::{Expr, block_mask, field, first_field, inputs, stack};
+pub(crate) use meaning::{Meaning, Role};
 pub(crate) use run::Ticket;
 pub use settings::OnError;
 pub(crate) use settings::Settings;

@@ -25,7 +25,7 @@ pub(crate) struct Ticket {
 
 /// Where a sample has got to, for its error.
 #[derive(Clone, Copy)]
-enum At {
+pub(super) enum At {
     Step(usize),
     Column(usize),
 }
@@ -122,7 +122,7 @@ impl Plan {
     }
 
     #[inline]
-    fn sample<'a>(
+    pub(super) fn sample<'a>(
         &'a self,
         ticket: Ticket,
         scratch: &'a Scratch,
@@ -199,7 +199,7 @@ impl Plan {
 
     /// Names the column, the op and the record in an error.
     #[cold]
-    fn locate(&self, error: Error, at: At, ticket: Ticket) -> Error {
+    pub(super) fn locate(&self, error: Error, at: At, ticket: Ticket) -> Error {
         let record = self.data.describe(self.data.record(ticket.place));
         let error = match error.step().map_or(at, At::Step) {
             At::Step(step) => error.at(record).at(&self.steps[step].place),

@@ -28,12 +28,15 @@ pub(super) struct Opened {
     /// The `source` of a spec that opens it again, unless it is in memory.
     pub spec: Option<serde_json::Value>,
     pub warnings: Vec<String>,
+    /// The format that it was opened as, if it was.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub format: Option<String>,
 }
 
 impl Opened {
     pub fn new(source: impl Source) -> Self {
         let (fields, source, cache) = (source.fields(), Box::new(source), Cache::new(None));
-        Self { source, fields, cache, home: None, spec: None, warnings: Vec::new() }
+        Self { source, fields, cache, home: None, spec: None, warnings: Vec::new(), format: None }
     }
 
     pub fn into_dataset(self) -> Result<Dataset> {
@@ -150,6 +153,11 @@ impl Dataset {
             spec["select"] = self.selection.to_json();
         }
         Some(spec)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn format(&self) -> Option<&str> {
+        self.opened.format.as_deref()
     }
 
     /// Its cache folder, if it has a place there.

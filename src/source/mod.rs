@@ -15,6 +15,8 @@ mod open;
 mod packed;
 #[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "cli")]
+pub(crate) mod pieces;
 mod range;
 mod record;
 mod request;
@@ -30,6 +32,8 @@ mod webdataset;
 pub use columns::Columns;
 pub use dataset::Dataset;
 pub use flat::Flat;
+#[cfg(feature = "cli")]
+pub(crate) use folder::media::Media;
 pub(crate) use grouping::Grouping;
 pub use open::OpenOptions;
 pub(crate) use selection::Selection;

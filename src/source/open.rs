@@ -44,7 +44,7 @@ const RETRIES: u32 = 8;
 #[must_use]
 pub struct OpenOptions {
     /// As a spec's `source` has them.
-    options: Map<String, Value>,
+    pub(super) options: Map<String, Value>,
 }
 
 /// The options that every format has.
@@ -141,23 +141,32 @@ impl OpenOptions {
     /// Opens several paths of one format as one dataset.
     pub fn open_all(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Dataset> {
         let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
-        let mut given = self.options.clone();
-        given.retain(|_, value| !value.is_null());
-        let common: Common = json::typed("option", &Value::Object(given.clone()))?;
-        let opener = |name: &str| {
-            let found = FORMATS.iter().find(|(known, _)| *known == name).map(|&(_, open)| open);
-            found.ok_or_else(|| unknown("format", name, FORMATS.iter().map(|&(known, _)| known)))
-        };
+        let (request, format) = self.request(&paths)?;
+        let opened = opener(&format)?(&request)?;
+        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let path = if let [one] = &names[..] { json!(one) } else { json!(names) };
+        let spec = [("path".to_owned(), path)].into_iter().chain(self.given()).collect();
+        let (Request { cache, home, .. }, spec) = (request, Some(Value::Object(spec)));
+        Opened { cache, home: Some(home), spec, format: Some(format), ..opened }.into_dataset()
+    }
+
+    fn given(&self) -> Map<String, Value> {
+        self.options.clone().into_iter().filter(|(_, value)| !value.is_null()).collect()
+    }
+
+    /// What `paths` stand for, and the name of their format.
+    pub(super) fn request(&self, paths: &[PathBuf]) -> Result<(Request, String)> {
+        let mut options = self.given();
+        let common: Common = json::typed("option", &Value::Object(options.clone()))?;
         common.format.as_deref().map(opener).transpose()?;
 
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let settings = common.storage_options.into_iter().flatten();
         let settings = settings.map(|(name, value)| (name, text(value))).collect();
         let places =
-            request::places(&paths, &Remotes::new(settings, common.retries.unwrap_or(RETRIES)))?;
+            request::places(paths, &Remotes::new(settings, common.retries.unwrap_or(RETRIES)))?;
         let mut cache = Cache::new(common.cache_dir.as_deref().map(expand_home).as_deref());
         cache.shard_limit = common.cache_limit.map(|limit| limit.0);
-        let mut options = given.clone();
         options.retain(|name, _| !COMMON.contains(&name.as_str()));
         // A format knows only its own options, so it could not suggest these.
         let is_near = |name: &&String| {
@@ -166,17 +175,17 @@ impl OpenOptions {
         if let Some(misspelt) = options.keys().find(is_near) {
             return Err(unknown("option", misspelt, COMMON));
         }
-        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         let mut request = Request { places, cache, home: 0, options };
 
         let format = common.format.as_deref().map_or_else(|| detect(&request), Ok)?;
         request.home = home(&request, format);
-        let opened = opener(format)?(&request)?;
-        let path = if let [one] = &names[..] { json!(one) } else { json!(names) };
-        let spec = [("path".to_owned(), path)].into_iter().chain(given).collect();
-        let Request { cache, home, .. } = request;
-        Opened { cache, home: Some(home), spec: Some(Value::Object(spec)), ..opened }.into_dataset()
+        Ok((request, format.to_owned()))
     }
+}
+
+fn opener(name: &str) -> Result<Open> {
+    let found = FORMATS.iter().find(|(known, _)| *known == name).map(|&(_, open)| open);
+    found.ok_or_else(|| unknown("format", name, FORMATS.iter().map(|&(known, _)| known)))
 }
 
 /// The same for the same places, read in the same way.

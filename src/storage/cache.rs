@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 /// The folder for what flatbatch derives from datasets. All of it can be made again.
 #[derive(Clone, Debug)]
 pub struct Cache {
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     /// The most bytes of fetched and unpacked shards.
     pub(crate) shard_limit: Option<u64>,
 }

@@ -17,7 +17,7 @@ use super::cache::Cache;
 use super::slotted::{Files, Slotted};
 use crate::sys::Scratch;
 
-const MAGIC: u64 = u64::from_le_bytes(*b"FBJPEGCP");
+pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"FBJPEGCP");
 const VERSION: u64 = 1;
 const ENTRY_HEAD: usize = 24;
 const CAPACITY_BITS: u32 = 24;

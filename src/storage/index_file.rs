@@ -17,7 +17,7 @@ use super::Cache;
 use crate::sys::{MappedFile, Scratch};
 use crate::types::{Error, Result};
 
-const MAGIC: u64 = u64::from_le_bytes(*b"FBINDEX\0");
+pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"FBINDEX\0");
 
 /// A checked, mapped index with `N` sections.
 #[derive(Debug)]

@@ -116,6 +116,21 @@ impl Ledger {
         Ok(room)
     }
 
+    /// Removes every file that is not in use.
+    #[cfg(feature = "cli")]
+    pub fn clear(&self) -> io::Result<()> {
+        let ledger = self.lock()?;
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            let file = entry.metadata().ok().filter(|file| file.is_file());
+            if let Some(((key, is_draft), file)) = own_name(&entry.path()).zip(file) {
+                self.evict(&Candidate { used: file.accessed()?, key, is_draft });
+            }
+        }
+        let (held, ..) = self.list()?;
+        ledger.0.write_all_at(bytemuck::bytes_of(&[held, !held]), 0)
+    }
+
     /// The size of our own files, whether any is growing, and those that should go first.
     fn list(&self) -> io::Result<(u64, bool, Vec<Candidate>)> {
         let (mut held, mut arriving, mut oldest) = (0, false, BinaryHeap::new());
@@ -161,7 +176,7 @@ fn total(ledger: &File) -> Option<u64> {
 }
 
 /// The key of a file that the cache made, and whether it is a draft.
-fn own_name(path: &Path) -> Option<(u64, bool)> {
+pub(super) fn own_name(path: &Path) -> Option<(u64, bool)> {
     let (key, ending) = path.file_name()?.to_str()?.split_once('.')?;
     let key = u64::from_str_radix(key, 16).ok().filter(|_| key.len() == 16)?;
     [FINISHED, DRAFT].contains(&ending).then_some((key, ending == DRAFT))

@@ -4,6 +4,8 @@ mod cache;
 mod checkpoints;
 mod compression;
 mod index_file;
+#[cfg(feature = "cli")]
+mod inventory;
 mod ledger;
 mod local;
 mod location;

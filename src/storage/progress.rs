@@ -30,6 +30,19 @@ impl Progress {
         }
     }
 
+    /// Any other work on records, such as "checking".
+    #[cfg(feature = "cli")]
+    pub fn records(doing: &str, total: u64) -> Self {
+        let rest = "{wide_bar} {human_pos}/{human_len}, {eta} left";
+        Self::new(Some(total), &format!("flatbatch: {doing} {rest}"))
+    }
+
+    /// Takes the bar away while `print` runs.
+    #[cfg(feature = "cli")]
+    pub fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.bar.suspend(print)
+    }
+
     fn new(total: Option<u64>, template: &str) -> Self {
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());

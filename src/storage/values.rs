@@ -15,7 +15,7 @@ use super::slotted::Slotted;
 use crate::sys::{Scratch, free_space};
 use crate::types::{Array, DType};
 
-const MAGIC: u64 = u64::from_le_bytes(*b"FBVALUES");
+pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"FBVALUES");
 const VERSION: u64 = 1;
 /// The most that Linux writes in one call.
 const LARGEST_ENTRY: usize = 0x7fff_f000;

@@ -36,9 +36,19 @@ fn configured(name: libc::c_int) -> u64 {
 
 /// The bytes of this process's resident memory that no file backs, or 0 where Linux does not say.
 pub fn anonymous_memory() -> u64 {
+    mapped("Anonymous:")
+}
+
+/// The bytes of all of this process's resident memory, or 0 where Linux does not say.
+#[cfg(feature = "cli")]
+pub(crate) fn resident_memory() -> u64 {
+    mapped("Rss:")
+}
+
+fn mapped(kind: &str) -> u64 {
     // Unlike the counters in `status`, this is exact.
     let fields = fs::read_to_string("/proc/self/smaps_rollup").unwrap_or_default();
-    let field = fields.lines().find_map(|line| line.strip_prefix("Anonymous:"));
+    let field = fields.lines().find_map(|line| line.strip_prefix(kind));
     field.and_then(|kib| kib.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0) * 1024
 }
 

@@ -21,6 +21,7 @@ from ._errors import SpecError, checks_arguments
 from ._interrupt import interruptibly
 from ._json import encode, plain
 from ._packing import pack
+from ._repr import first_of
 
 if TYPE_CHECKING:
     from ._expr import Expr
@@ -70,7 +71,8 @@ class Dataset:
     def __repr__(self) -> str:
         parts = [f"{len(self):,} records"]
         parts += [f"{len(self.classes):,} classes"] if self.classes else []
-        parts += [f"{name}: {kind}" for name, kind in self.fields.items()]
+        fields = (f"{name}: {kind}" for name, kind in self.fields.items())
+        parts += [first_of(fields, len(self.fields), most=24)] if self.fields else []
         return f"Dataset({', '.join(parts)})"
 
     def __deepcopy__(self, memo: Any) -> Dataset:

@@ -16,6 +16,7 @@ from ._ops.geometry import GeometryOps
 from ._ops.masks import MaskOps
 from ._ops.read import ReadOps
 from ._ops.text import TextOps
+from ._repr import written
 
 PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
@@ -114,12 +115,7 @@ class Expr(
         return Expr({"op": "follow", "expr": leader, "mask": bool(mask)}, self)
 
     def __repr__(self) -> str:
-        if self._input is None:
-            ((start, given),) = self._op.items()
-            listed = given if isinstance(given, tuple) else [given]
-            return f"{start}({', '.join(map(repr, listed))})"
-        arguments = (f"{name}={value!r}" for name, value in self._op.items() if name != "op")
-        return f"{self._input!r}.{self._op['op']}({', '.join(arguments)})"
+        return written(self)
 
     if not TYPE_CHECKING:
 

@@ -21,7 +21,9 @@ from ._export import exporter, wrapper
 from ._floats import Floats, deferred
 from ._json import encode, plain
 from ._map import Calls
+from ._preview import MOST_SAMPLES, Preview
 from ._ranks import is_distributed, with_ranks
+from ._repr import first_of
 from ._structure import SpecWriter, structure_of, structure_of_spec
 from ._upload import Upload
 
@@ -176,6 +178,7 @@ class Loader:
         described, wrap = _native.loader_describe(self._handle), wrapper(tensors)
         self._steps: int = described["steps"]
         self._ranks: tuple[int, int] = described["rank"], described["world_size"]
+        self._columns: list[dict[str, Any]] = described["columns"]
         self._exporters = [
             exporter(index, column, wrap, ragged == "list")
             for index, column in enumerate(described["columns"])
@@ -257,7 +260,32 @@ class Loader:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Loader({len(self):,} batches of {self.batch_size:,} from {self._data!r})"
+        order = ", shuffled" if self._spec.get("shuffle") else ""
+        rank = ", rank {} of {}".format(*self._ranks) if self._ranks[1] > 1 else ""
+        columns = first_of(map(_column_type, self._columns), len(self._columns), most=24)
+        steps = f"{self._steps:,} batches of {self.batch_size:,}"
+        return f"Loader({steps} from {len(self._data):,} records{order}{rank}; {columns})"
+
+    def preview(self, samples: int = 16) -> Preview:
+        """A contact sheet of the next samples, which a notebook shows and ``.save(path)`` writes.
+
+        Images are un-normalised, with their views side by side and their boxes and masks drawn,
+        and audio is a waveform. The loader's epoch, state and stats stay as they are.
+        """
+        if not 1 <= operator.index(samples) <= MOST_SAMPLES:
+            raise SpecError(f"a preview shows 1 to {MOST_SAMPLES} samples, not {samples}.")
+        alone = {"rank": 0, "world_size": 1, "prefetch": 0, "drop_last": False, "pad_last": False}
+        handle = self._new({**self._spec, **alone, "batch_size": operator.index(samples)})
+        try:
+            _native.loader_load_state(handle, encode(self.state_dict()))
+            _native.loader_start_epoch(handle)
+            if (batch := _next_batch(handle)) is None:
+                raise SpecError("the dataset has no record to show.")
+            for skipped in _native.loader_errors(handle):
+                warnings.warn(f"skipped a bad record: {skipped}", stacklevel=2)
+            return Preview(handle, batch)
+        finally:
+            _calls.close(handle, _calls.CLOSE_PATIENCE)
 
     def set_epoch(self, n: int, step: int = 0) -> None:
         """Makes the next pass begin at ``step`` of epoch ``n``.
@@ -322,6 +350,22 @@ def _checked(data: object) -> Dataset:
     return data
 
 
+def _column_type(column: dict[str, Any]) -> str:
+    """A column's name, and the type of one sample of it."""
+    if column["shape"] is None:
+        return f"{column['name']}: {'text' if column['layout'] == _native.TEXT else 'bytes'}"
+    extents = ", ".join("?" if extent is None else str(extent) for extent in column["shape"])
+    return f"{column['name']}: {column['dtype']}" + (f"[{extents}]" if extents else "")
+
+
+def _next_batch(loader: _native.LoaderHandle) -> _native.BatchHandle | None:
+    """Waits for a batch, unless the epoch has ended."""
+    batch = _native.BatchHandle()
+    while (status := _native.loader_next(loader, 0, byref(batch))) == _native.TIMEOUT:
+        _native.wait(loader, WAIT_MS)
+    return None if status == _native.END_OF_EPOCH else batch
+
+
 class _Sampler:
     """Where Lightning, and loops that were written for ``DistributedSampler``, name the epoch."""
 
@@ -371,10 +415,7 @@ class _Pass:
         return loader._structure.rebuild(iter(columns))
 
     def _wait(self, loader: Loader) -> _native.BatchHandle:
-        batch = _native.BatchHandle()
-        while (status := _native.loader_next(loader._handle, 0, byref(batch))) == _native.TIMEOUT:
-            _native.wait(loader._handle, WAIT_MS)
-        if status == _native.END_OF_EPOCH:
+        if (batch := _next_batch(loader._handle)) is None:
             self._loader = None
             raise StopIteration
         _native.batch_describe(batch, byref(self._info))

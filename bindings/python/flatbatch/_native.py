@@ -92,6 +92,10 @@ class InterruptHandle(Handle):
     release = _declare(_quick, "python_interrupt_release", None, c_void_p)
 
 
+class PngHandle(Handle):
+    release = _declare(_quick, "python_png_release", None, c_void_p)
+
+
 class BatchHandle(Handle):
     release = _declare(_quick, "batch_release", None, c_void_p)
 
@@ -139,6 +143,11 @@ def _telling(name: str) -> Callable[[Handle], Any]:
     return call
 
 
+def command(words: bytes) -> int:
+    """Runs the ``flatbatch`` command. It is looked up only now, since a build may lack it."""
+    return int(_declare(_waiting, "python_command", c_uint8, c_char_p, c_size_t)(words, len(words)))
+
+
 class DLTensor(ctypes.Structure):
     _fields_ = (
         ("data", c_void_p),
@@ -168,6 +177,10 @@ class Column(ctypes.Structure):
 
 class Record(ctypes.Structure):
     _fields_ = (("description", c_char_p), ("data", c_void_p))
+
+
+class Png(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", c_size_t))
 
 
 class BatchInfo(ctypes.Structure):
@@ -218,6 +231,7 @@ loader_load_state = _fallible(_waiting, "loader_load_state", _p, c_char_p)
 loader_stats = _telling("loader_stats")
 loader_errors = _telling("loader_errors")
 loader_close = _fallible(_waiting, "loader_close", _p)
+preview = _fallible(_waiting, "python_preview", _p, _p, _p)
 batch_describe = _fallible(_quick, "batch_describe", _p, _p)
 batch_warning = _fallible(_quick, "batch_warning", _p, c_size_t, _p)
 interrupt_new = _declare(_quick, "python_interrupt_new", None, _p)

@@ -92,6 +92,10 @@ impl Normalize {
         dtype: DType,
     }
 
+    pub(crate) fn mean_and_std(&self) -> (Vec<f64>, Vec<f64>) {
+        (self.mean.clone(), self.std.clone())
+    }
+
     fn fits(&self, channels: usize) -> bool {
         [&self.mean, &self.std].iter().all(|given| given.len() == 1 || given.len() == channels)
     }

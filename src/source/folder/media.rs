@@ -12,7 +12,7 @@ pub(super) const AUDIO: [&str; 13] =
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Media {
+pub(crate) enum Media {
     Image,
     Audio,
 }

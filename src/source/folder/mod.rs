@@ -1,6 +1,6 @@
 //! Folders of images or audio, with a subfolder for each class or none.
 
-mod media;
+pub(super) mod media;
 mod metadata;
 mod walk;
 

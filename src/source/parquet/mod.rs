@@ -40,7 +40,7 @@ use crate::storage::{Draft, Location, Origin, ShardFiles, Stat, Unpack, path_bel
 use crate::sys::Scratch;
 use crate::types::{Array, Error, Result, keyed};
 
-const ENDINGS: [&str; 3] = [".parquet", ".pq", ".parq"];
+pub(super) const ENDINGS: [&str; 3] = [".parquet", ".pq", ".parq"];
 const REWRITE: &str = "Copy or write the file again.";
 
 struct Parquet {

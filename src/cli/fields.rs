@@ -1,0 +1,198 @@
+//! What a dataset's fields hold, from a look at some of its records.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::ops::{DecodeImage, registry};
+use crate::source::Media;
+use crate::storage::read_named;
+use crate::sys::{Scratch, Simd};
+use crate::types::{ByteSize, Number, Result, Stopwatch, ValueType};
+use crate::{Dataset, Op, Sample, Value};
+
+pub(super) const SAMPLE_RATE: usize = 16_000;
+/// The records whose fields are all read. Each has a bit in [`Profile::present`].
+const LOOKED_AT: u64 = 64;
+/// The records in which numbers and text are looked for, since a gap in those is often rare.
+const SEARCHED: u64 = 20_000;
+const EXAMPLES: usize = 3;
+const EXAMPLE_LENGTH: usize = 48;
+
+/// What was seen of one field.
+pub(super) struct Profile {
+    pub name: String,
+    pub value_type: ValueType,
+    /// The kind of file that it holds, or as text names.
+    pub media: Option<Media>,
+    /// A bit for each record that was looked at and has it.
+    pub present: u64,
+    pub has_gaps: bool,
+    pub has_faults: bool,
+    /// The height and width of each image, or 1 and the length of each clip at [`SAMPLE_RATE`].
+    pub sizes: Vec<(usize, usize)>,
+    pub examples: Vec<String>,
+}
+
+/// At most `most` places, spread evenly. Of shards that must be fetched, only the first are used.
+pub(super) fn places(data: &Dataset, most: u64) -> impl Iterator<Item = u64> + use<> {
+    let is_streamed = data.source().sharding().is_some_and(|shards| shards.is_streamed());
+    let len = if is_streamed { data.len().min(4 * LOOKED_AT) } else { data.len() };
+    let count = len.min(most);
+    let span = if is_streamed { count } else { len };
+    (0..count).map(move |at| (u128::from(at) * u128::from(span) / u128::from(count)) as u64)
+}
+
+pub(super) fn survey(data: &Dataset) -> Vec<Profile> {
+    let audio = registry::built_in().into_iter().find(|(name, _)| name == "decode_audio");
+    let audio = audio.and_then(|(_, make)| make(&json!({ "sample_rate": SAMPLE_RATE })).ok());
+    let mut surveyor = Surveyor { data, audio, scratch: Scratch::default(), names_files: false };
+    let mut profiles = Vec::from_iter((0..data.fields().len()).map(|at| surveyor.profile(at)));
+    // Names are followed only where the records hold no file themselves.
+    if profiles.iter().all(|profile| profile.media.is_none()) {
+        surveyor.names_files = true;
+        let texts =
+            profiles.iter_mut().enumerate().filter(|(_, p)| p.value_type == ValueType::Text);
+        texts.for_each(|(field, profile)| *profile = surveyor.profile(field));
+    }
+    for (field, profile) in profiles.iter_mut().enumerate() {
+        let is_number = profile.value_type.tensor().is_some_and(|(_, shape)| shape.is_empty());
+        if is_number || profile.value_type == ValueType::Text {
+            profile.has_gaps = profile.has_gaps || surveyor.finds_a_gap(field);
+        }
+    }
+    profiles
+}
+
+struct Surveyor<'d> {
+    data: &'d Dataset,
+    audio: Option<Arc<dyn Op>>,
+    scratch: Scratch,
+    names_files: bool,
+}
+
+impl Surveyor<'_> {
+    fn profile(&mut self, field: usize) -> Profile {
+        let crate::Field { name, value_type } = self.data.fields()[field].clone();
+        let mut profile = Profile {
+            name,
+            value_type,
+            media: None,
+            present: 0,
+            has_gaps: false,
+            has_faults: false,
+            sizes: Vec::new(),
+            examples: Vec::new(),
+        };
+        let (mut files, mut lost) = (Vec::new(), 0);
+        for (bit, place) in places(self.data, LOOKED_AT).enumerate() {
+            self.scratch.reset();
+            let record = self.data.record(place);
+            let value = match self.data.source().read(record, field, &self.scratch) {
+                Ok(Value::Missing(_)) => {
+                    profile.has_gaps = true;
+                    continue;
+                }
+                Ok(value) => value,
+                Err(error) => {
+                    profile.has_faults = true;
+                    // Each try at a store that is down takes long.
+                    lost += usize::from(error.kind() == crate::ErrorKind::Io);
+                    if lost > 1 && self.data.source().sharding().is_some_and(|s| s.is_streamed()) {
+                        break;
+                    }
+                    continue;
+                }
+            };
+            profile.present |= 1 << bit;
+            let file = self.file_in(value, record);
+            let example = example(value, file);
+            if profile.examples.len() < EXAMPLES && !profile.examples.contains(&example) {
+                profile.examples.push(example);
+            }
+            files.push(file);
+        }
+        // Where the content does not say, as when the first files are all bad, the name may.
+        let named = || {
+            let last = profile.name.rsplit('.').next().unwrap_or_default();
+            let by_field = Media::ALL.into_iter().find(|media| media.field() == last);
+            let by_name = by_field.or_else(|| Media::of(format!(".{last}").as_bytes()));
+            by_name.filter(|_| profile.value_type == ValueType::Bytes)
+        };
+        let of = |media| files.iter().flatten().filter(move |file| file.0 == media);
+        let usual = Media::ALL.into_iter().find(|&media| 4 * of(media).count() > files.len());
+        profile.media = usual.or_else(named);
+        if let Some(media) = profile.media {
+            profile.sizes = of(media).map(|file| file.1).collect();
+            profile.has_faults |= profile.sizes.len() < files.len();
+        }
+        profile
+    }
+
+    /// The kind and the size of the file that `value` is or names.
+    fn file_in(&self, value: Value<'_>, record: u64) -> Option<(Media, (usize, usize))> {
+        let file = match value {
+            Value::Bytes(file) => file,
+            Value::Text(name) if self.names_files && Media::of(name.as_bytes()).is_some() => {
+                let root = self.data.source().root_of(record).unwrap_or("".as_ref());
+                read_named(root, name.as_bytes(), "", &self.scratch).ok()?
+            }
+            _ => return None,
+        };
+        let (image, stopwatch) = (DecodeImage::new(), Stopwatch::default());
+        let mut sample = Sample::new(&self.scratch, &stopwatch, Simd::chosen());
+        let decoded: Result<_> = image.apply(Value::Bytes(file), &mut sample).or_else(|error| {
+            self.audio.as_ref().ok_or(error)?.apply(Value::Bytes(file), &mut sample)
+        });
+        match decoded.ok()? {
+            Value::Image(image) => Some((Media::Image, (image.shape()[1], image.shape()[2]))),
+            Value::Clip(clip) => Some((Media::Audio, (1, clip.length()))),
+            _ => None,
+        }
+    }
+
+    fn finds_a_gap(&mut self, field: usize) -> bool {
+        let (data, scratch) = (self.data, &mut self.scratch);
+        let lacks = |place| {
+            scratch.reset();
+            let value = data.source().read(data.record(place), field, scratch);
+            value.ok().map(|value| matches!(value, Value::Missing(_)))
+        };
+        places(data, SEARCHED).map_while(lacks).any(|lacks| lacks)
+    }
+}
+
+fn example(value: Value<'_>, file: Option<(Media, (usize, usize))>) -> String {
+    let short = |text: &str| match text.char_indices().nth(EXAMPLE_LENGTH) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    };
+    match (value, file) {
+        (Value::Text(text), _) => format!("\"{}\"", short(text)),
+        (Value::Bytes(bytes), Some((media, (height, width)))) => {
+            let size = ByteSize(bytes.len() as u64);
+            match media {
+                Media::Image => format!("{width}x{height} in {size}"),
+                Media::Audio => format!("{:.2} s in {size}", width as f64 / SAMPLE_RATE as f64),
+            }
+        }
+        (Value::Bytes(bytes), None) => match str::from_utf8(bytes) {
+            Ok(text) if text.starts_with(['{', '[']) => short(text),
+            _ => ByteSize(bytes.len() as u64).to_string(),
+        },
+        (Value::Array(array), _) => {
+            let word = |number| match number {
+                Number::Float(float) if array.dtype().size() < 8 => format!("{:?}", float as f32),
+                _ => number.to_string(),
+            };
+            let first: Vec<_> = Number::all_of(array).take(4).map(word).collect();
+            let more = if array.shape().iter().product::<usize>() > 4 { ", ..." } else { "" };
+            match array.shape() {
+                [] => first.concat(),
+                _ => format!("[{}{more}]", first.join(", ")),
+            }
+        }
+        (Value::Image(image), _) => format!("shape {:?}", image.shape()),
+        _ => String::new(),
+    }
+}

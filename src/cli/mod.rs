@@ -1,0 +1,83 @@
+//! The `flatbatch` command.
+
+mod bench;
+mod cache;
+mod check;
+mod fields;
+mod index;
+mod input;
+mod inspect;
+mod preview;
+mod recipe;
+mod samples;
+mod terminal;
+
+use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use clap::{Parser, Subcommand};
+
+use self::terminal::Terminal;
+
+const BAD_RECORDS: u8 = 1;
+const FAILED: u8 = 2;
+/// What a shell reports of a command that SIGPIPE has ended.
+const PIPE_CLOSED: u8 = 141;
+
+/// See, check and time a training set.
+#[derive(Parser)]
+#[command(name = "flatbatch", bin_name = "flatbatch", version)]
+struct Command {
+    #[command(subcommand)]
+    verb: Verb,
+    /// Print one JSON object in place of text
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Show a dataset's format, size, fields and classes, and a spec to start from
+    Inspect(inspect::Arguments),
+    /// Draw a contact sheet of a real batch
+    Preview(preview::Arguments),
+    /// Measure samples a second, CPU by stage, and memory
+    Bench(bench::Arguments),
+    /// Decode everything, list each bad record, and exit with 1 if there is one
+    Check(check::Arguments),
+    /// Build a dataset's index and JPEG checkpoints ahead of a run
+    Index(index::Arguments),
+    /// Show the size of the cache folder, or clear it
+    Cache(cache::Arguments),
+}
+
+/// Runs the command with these words, of which the first is its name. Gives its exit status.
+pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let Command { verb, json } = match Command::try_parse_from(words) {
+        Ok(command) => command,
+        Err(usage) => {
+            terminal::usage(&usage.to_string(), usage.use_stderr());
+            return if usage.use_stderr() { FAILED } else { 0 };
+        }
+    };
+    let terminal = &Terminal::new(json);
+    let work = || match verb {
+        Verb::Inspect(arguments) => inspect::run(&arguments, terminal).map(|()| 0),
+        Verb::Preview(arguments) => preview::run(&arguments, terminal).map(|()| 0),
+        Verb::Bench(arguments) => bench::run(&arguments, terminal).map(|()| 0),
+        Verb::Check(arguments) => {
+            check::run(&arguments, terminal).map(|is_sound| if is_sound { 0 } else { BAD_RECORDS })
+        }
+        Verb::Index(arguments) => index::run(&arguments, terminal).map(|()| 0),
+        Verb::Cache(arguments) => cache::run(&arguments, terminal).map(|()| 0),
+    };
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(status)) => status,
+        Ok(Err(_)) if terminal.is_closed() => PIPE_CLOSED,
+        Ok(Err(error)) => {
+            terminal::fail(&error);
+            FAILED
+        }
+        Err(_) => FAILED,
+    }
+}

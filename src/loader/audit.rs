@@ -1,0 +1,132 @@
+//! A pass over every record that goes on past bad ones, for `flatbatch check` and `index`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+
+use crate::batch::{Pool, Schema};
+use crate::plan::{Plan, Spec, Ticket};
+use crate::sys::Scratch;
+use crate::types::{Error, ErrorKind, Result, Stopwatch, lock};
+
+const LONGEST_RUN: u64 = 64;
+
+/// What a record must give, besides files that decode in full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Demand {
+    /// One image or clip at least, if any is to be decoded. Other values may be missing.
+    AnyFile,
+    /// Every column, as for a loader.
+    Columns,
+}
+
+/// A bad record.
+pub(crate) struct Fault {
+    pub record: u64,
+    /// What messages call the record.
+    pub name: String,
+    pub cause: String,
+}
+
+struct Audit {
+    plan: Plan,
+    pool: Pool,
+    demand: Demand,
+    /// Why each shard that cannot be had is lost, so that it is not fetched for every record.
+    lost: Mutex<HashMap<u64, String>>,
+}
+
+/// Examines every record on the spec's threads. `report` gets, in order, the length of each run of
+/// records and the bad ones among them.
+pub(crate) fn audit(
+    spec: &Spec,
+    demand: Demand,
+    report: &mut dyn FnMut(u64, Vec<Fault>) -> Result<()>,
+) -> Result<()> {
+    spec.settings.check()?;
+    let (budget, threads) = (spec.settings.budget(), spec.settings.threads());
+    let plan = Plan::new(spec, &budget)?;
+    let pool = Pool::within(Schema::new(plan.columns(), 1)?, threads, budget, None);
+    let (audit, next) = (&Audit { plan, pool, demand, lost: Mutex::default() }, &AtomicU64::new(0));
+    let records = spec.data.len();
+    let run = (records / (16 * threads as u64)).clamp(1, LONGEST_RUN);
+
+    thread::scope(|scope| {
+        let (sender, receiver) = mpsc::sync_channel(threads);
+        for sender in std::iter::repeat_n(sender, threads) {
+            let work = move || {
+                let mut scratch = Scratch::within(audit.pool.budget());
+                while let first = next.fetch_add(run, Relaxed)
+                    && first < records
+                    && let faults = audit.faults(first..records.min(first + run), &mut scratch)
+                    && sender.send((first, faults)).is_ok()
+                {}
+            };
+            let started = thread::Builder::new().spawn_scoped(scope, work);
+            started.map_err(|why| Error::io(format!("cannot start {threads} threads"), &why))?;
+        }
+        let (mut early, mut due) = (BTreeMap::new(), 0);
+        for (first, faults) in receiver {
+            early.insert(first, faults);
+            while let Some(faults) = early.remove(&due) {
+                report(run.min(records - due), faults?)?;
+                due += run;
+            }
+        }
+        Ok(())
+    })
+}
+
+impl Audit {
+    fn faults(&self, places: Range<u64>, scratch: &mut Scratch) -> Result<Vec<Fault>> {
+        let (data, mut faults) = (&self.plan.data, Vec::new());
+        for place in places {
+            let record = data.record(place);
+            let lost = lock(&self.lost);
+            let known = (!lost.is_empty()).then(|| lost.get(&self.shard_of(record)?).cloned());
+            drop(lost);
+            let cause = match known.flatten() {
+                Some(cause) => cause,
+                None => match self.examine(place, scratch) {
+                    Ok(()) => continue,
+                    Err(error) if error.kind() == ErrorKind::MemoryLimit => return Err(error),
+                    Err(error) => self.loss(record, &error).unwrap_or(error.cause().to_owned()),
+                },
+            };
+            let name = data.describe(record);
+            faults.push(Fault { record, cause: cause.replacen(&format!("{name}: "), "", 1), name });
+        }
+        Ok(faults)
+    }
+
+    fn examine(&self, place: u64, scratch: &mut Scratch) -> Result<()> {
+        let ticket = Ticket { place, draws: 0, valid: true };
+        scratch.reset();
+        self.plan.examine(ticket, self.demand == Demand::AnyFile, scratch)?;
+        if self.demand == Demand::Columns {
+            scratch.reset();
+            let arena = self.pool.take(1)?;
+            self.plan.run(ticket, &mut arena.claim(1), 0, scratch, &Stopwatch::default())?;
+        }
+        Ok(())
+    }
+
+    /// Why the record's whole shard cannot be had, if that is what `error` comes from.
+    fn loss(&self, record: u64, error: &Error) -> Option<String> {
+        let shard = self.shard_of(record).filter(|_| error.kind() == ErrorKind::Io)?;
+        let loss = self.plan.data.source().sharding()?.fetch(shard, false).err()?;
+        Some(lock(&self.lost).entry(shard).or_insert(loss.cause().to_owned()).clone())
+    }
+
+    fn shard_of(&self, record: u64) -> Option<u64> {
+        let shards = self.plan.data.source().sharding()?;
+        let (mut low, mut high) = (0, shards.count());
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            if shards.start(middle) <= record { low = middle } else { high = middle }
+        }
+        Some(low)
+    }
+}

@@ -1,0 +1,50 @@
+//! A closer look at one record than a loader takes: all of each file in it is decoded.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::run::At;
+use super::{Action, Plan, Ticket};
+use crate::Value;
+use crate::ops::{DecodeImage, is_audio_decoder};
+use crate::sys::Scratch;
+use crate::types::{Error, ErrorKind, Result, Stopwatch, panic_text};
+
+impl Plan {
+    /// Computes every step, with images and clips in full, and stores nothing. If it
+    /// `needs_a_file`, a record is bad when all that was to be decoded is missing.
+    pub fn examine(&self, ticket: Ticket, needs_a_file: bool, scratch: &Scratch) -> Result<()> {
+        let (stopwatch, mut at) = (Stopwatch::default(), 0);
+        let work = || {
+            let mut sample = self.sample(ticket, scratch, &stopwatch);
+            let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
+            let (mut absent, mut has_a_file) = (None, false);
+            for step in 0..self.steps.len() {
+                at = step;
+                self.compute_all(&[step], values, ticket, &mut sample)?;
+                let action = &self.steps[step].action;
+                let decodes = matches!(action, Action::Apply { op, .. }
+                    if (&**op as &dyn Any).is::<DecodeImage>() || is_audio_decoder(&**op));
+                match values[step] {
+                    Value::Missing(why) if decodes => {
+                        absent.get_or_insert(Error::data(why).in_step(step));
+                        continue;
+                    }
+                    Value::Image(image) if decodes || matches!(action, Action::Read { .. }) => {
+                        image.to_planar(&sample)?;
+                    }
+                    Value::Clip(clip) => {
+                        clip.whole()?;
+                    }
+                    _ => {}
+                }
+                has_a_file |= decodes;
+            }
+            absent.filter(|_| needs_a_file && !has_a_file).map_or(Ok(()), Err)
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            Err(Error::new(ErrorKind::Bug, format!("it panicked: {}", panic_text(&*panic))))
+        });
+        outcome.map_err(|error| self.locate(error, At::Step(at), ticket))
+    }
+}

@@ -1,0 +1,211 @@
+//! One sample: which of its values become tiles, which are drawn on those, and which are captions.
+
+use super::canvas::Canvas;
+use super::tile::{self, Grid};
+use crate::Batch;
+use crate::batch::Layout;
+use crate::plan::{Meaning, Role};
+use crate::types::{Array, DType, Number, Result};
+
+const MOST_TILES: usize = 32;
+/// An array that nothing is known of is drawn if both sides have this many elements.
+const LEAST_SIDE: usize = 8;
+const LISTED: usize = 24;
+
+pub(super) struct Card {
+    pub tiles: Vec<Canvas>,
+    pub captions: Vec<String>,
+}
+
+/// One view of one column.
+struct Item<'a> {
+    name: &'a str,
+    meaning: &'a Meaning,
+    layout: &'a Layout,
+    channels_last: bool,
+    shape: Vec<usize>,
+    dtype: DType,
+    bytes: &'a [u8],
+    is_drawn: bool,
+}
+
+/// A tile that masks and boxes can be drawn on.
+struct Picture {
+    tile: usize,
+    size: (usize, usize),
+    geometry: Option<usize>,
+}
+
+impl Card {
+    pub fn new(
+        batch: &Batch,
+        row: usize,
+        meanings: &[Vec<Meaning>],
+        classes: &[String],
+    ) -> Result<Self> {
+        let mut items = Vec::new();
+        for (index, (column, views)) in batch.schema().columns.iter().zip(meanings).enumerate() {
+            for (view, meaning) in views.iter().enumerate().take(MOST_TILES) {
+                let (shape, bytes) = batch.sample(index, view, row);
+                items.push(Item {
+                    name: &column.name,
+                    meaning,
+                    layout: &column.layout,
+                    channels_last: column.form.channels_last,
+                    shape,
+                    dtype: column.dtype(),
+                    bytes,
+                    is_drawn: meaning.role == Role::Unseen,
+                });
+            }
+        }
+        let (mut card, mut pictures) = (Self { tiles: Vec::new(), captions: Vec::new() }, vec![]);
+        // Each is drawn on what the rounds before it have made.
+        for masks in [false, true] {
+            for item in items.iter_mut().filter(|item| item.is_mask() == masks && !item.is_drawn) {
+                item.is_drawn = card.draw(item, &mut pictures)?;
+            }
+        }
+        card.draw_boxes(&mut items, &pictures, classes)?;
+
+        items.retain(|item| !item.is_drawn);
+        items.dedup_by_key(|item| item.name);
+        items.sort_by_key(|item| (!item.is_label(), !item.shape.is_empty(), item.is_file_name()));
+        card.captions = items.iter().map(|item| item.caption(classes)).collect::<Result<_>>()?;
+        card.tiles.truncate(MOST_TILES);
+        Ok(card)
+    }
+
+    /// Says whether the item is something to draw.
+    fn draw(&mut self, item: &Item<'_>, pictures: &mut Vec<Picture>) -> Result<bool> {
+        let Meaning { role, geometry, .. } = *item.meaning;
+        if let (Role::Audio, [_] | [_, _], true) = (role, &item.shape[..], item.dtype.is_float()) {
+            let channels = item.shape.iter().rev().nth(1).copied().unwrap_or(1);
+            self.tiles.push(tile::waveform(&item.numbers()?, channels));
+            return Ok(true);
+        }
+        let Some(grid) = item.grid()? else { return Ok(false) };
+        let size = (grid.height, grid.width);
+        let under = pictures.iter().find(|p| (p.geometry, p.size) == (geometry, size));
+        let tile = match (role, under) {
+            (Role::Ids | Role::Objects, Some(under)) => {
+                grid.overlay(&mut self.tiles[under.tile], role == Role::Objects);
+                return Ok(true);
+            }
+            (Role::Objects, None) => {
+                let mut tile = grid.backdrop();
+                grid.overlay(&mut tile, true);
+                tile
+            }
+            _ => item.picture(&grid),
+        };
+        pictures.push(Picture { tile: self.tiles.len(), size, geometry });
+        self.tiles.push(tile);
+        Ok(true)
+    }
+
+    fn draw_boxes(
+        &mut self,
+        items: &mut [Item<'_>],
+        pictures: &[Picture],
+        classes: &[String],
+    ) -> Result<()> {
+        for at in 0..items.len() {
+            let Item { meaning, ref shape, .. } = items[at];
+            let under = pictures.iter().find(|picture| picture.geometry == meaning.geometry);
+            let (Role::Boxes, [4] | [_, 4], Some(under)) = (meaning.role, &shape[..], under) else {
+                continue;
+            };
+            let (corners, mut names) = (items[at].numbers()?, Vec::new());
+            let lists_them = |item: &&mut Item<'_>| {
+                item.meaning.field == "labels" && item.shape == [corners.len() / 4]
+            };
+            if let Some(labels) = items.iter_mut().find(lists_them) {
+                (names, labels.is_drawn) = (labels.words(usize::MAX, classes)?, true);
+            }
+            tile::boxes(&mut self.tiles[under.tile], under.size, &corners, &names);
+            items[at].is_drawn = true;
+        }
+        Ok(())
+    }
+}
+
+impl Item<'_> {
+    fn is_mask(&self) -> bool {
+        matches!(self.meaning.role, Role::Ids | Role::Objects)
+    }
+
+    fn is_label(&self) -> bool {
+        ["label", "labels", "cls"].contains(&self.meaning.field.as_str())
+    }
+
+    fn is_file_name(&self) -> bool {
+        ["path", "__key__"].contains(&self.meaning.field.as_str())
+    }
+
+    fn array(&self) -> Result<Array<'_>> {
+        Array::from_bytes(self.dtype, &self.shape, self.bytes)
+    }
+
+    fn numbers(&self) -> Result<Vec<f32>> {
+        let mut numbers = vec![0f32; self.bytes.len() / self.dtype.size()];
+        self.array()?.cast_into(DType::F32, bytemuck::cast_slice_mut(&mut numbers))?;
+        Ok(numbers)
+    }
+
+    fn grid(&self) -> Result<Option<Grid>> {
+        let role = self.meaning.role;
+        let (channels, height, width, interleaved) = match self.shape[..] {
+            [objects, height, width] if role == Role::Objects => (objects, height, width, false),
+            [channels @ 1..=4, height, width] => (channels, height, width, self.channels_last),
+            [height, width, channels @ 1..=4] => (channels, height, width, true),
+            [height, width] if role != Role::Boxes => (1, height, width, false),
+            _ => return Ok(None),
+        };
+        if height.min(width) < if role == Role::Other { LEAST_SIDE } else { 1 } {
+            return Ok(None);
+        }
+        Ok(Some(Grid { values: self.numbers()?, channels, height, width, interleaved }))
+    }
+
+    /// The colours that it had before it became floats. Other numbers go from black to white.
+    fn picture(&self, grid: &Grid) -> Canvas {
+        let is_colour = !self.is_mask() || grid.channels >= 3;
+        if let Some((mean, std)) = self.meaning.floats.as_ref().filter(|_| is_colour) {
+            let of = |given: &[f64], channel: usize| given[channel % given.len()] as f32;
+            return grid.picture(|at, value| 255.0 * (value * of(std, at) + of(mean, at)));
+        }
+        let (low, high) = match self.dtype {
+            DType::U8 if is_colour => (0.0, 255.0),
+            _ => tile::extremes(&grid.values),
+        };
+        grid.picture(|_, value| 255.0 * (value - low) / (high - low))
+    }
+
+    /// Its first elements, with labels by their names.
+    fn words(&self, most: usize, classes: &[String]) -> Result<Vec<String>> {
+        let classes = if self.is_label() && self.meaning.is_as_stored { classes } else { &[] };
+        let word = |number: Number| match number {
+            Number::Whole(label) => match usize::try_from(label).map(|label| classes.get(label)) {
+                Ok(Some(name)) if !name.is_empty() => name.clone(),
+                _ => label.to_string(),
+            },
+            Number::Float(float) => format!("{:?}", float as f32),
+            Number::Bool(truth) => truth.to_string(),
+        };
+        Ok(Number::all_of(self.array()?).take(most).map(word).collect())
+    }
+
+    fn caption(&self, classes: &[String]) -> Result<String> {
+        let value = match self.layout {
+            Layout::Strings { text: true } => String::from_utf8_lossy(self.bytes).into_owned(),
+            Layout::Strings { .. } => format!("{} bytes", self.bytes.len()),
+            _ if self.shape.is_empty() => self.words(1, classes)?.concat(),
+            _ => {
+                let more = if self.bytes.len() > LISTED * self.dtype.size() { ", ..." } else { "" };
+                format!("[{}{more}]", self.words(LISTED, classes)?.join(", "))
+            }
+        };
+        Ok(if self.is_file_name() { value } else { format!("{}: {value}", self.name) })
+    }
+}

@@ -1,0 +1,109 @@
+//! Pictures for people: a contact sheet of a batch, and a plot of memory.
+
+mod canvas;
+mod card;
+mod font;
+#[cfg(feature = "cli")]
+mod plot;
+mod tile;
+
+use canvas::{Canvas, FAINT, INK, LINE, PAPER, wrapped};
+use card::Card;
+#[cfg(feature = "cli")]
+pub(crate) use plot::memory_plot;
+
+use crate::types::{Error, Result};
+use crate::{Batch, Loader};
+
+const MOST_SAMPLES: usize = 256;
+const SHEET_WIDTH: usize = 1800;
+const BETWEEN_TILES: usize = 4;
+const BETWEEN_CARDS: usize = 14;
+/// The least width of a card with tiles, and the width of one that has only words.
+const CARD_WIDTHS: (usize, usize) = (140, 440);
+
+/// Where each tile of a card lies, and the room that they take.
+struct Arrangement {
+    corners: Vec<(usize, usize)>,
+    width: usize,
+    height: usize,
+}
+
+/// The PNG of a contact sheet, with a card for each sample of one of `loader`'s batches.
+pub(crate) fn contact_sheet(loader: &Loader, batch: &Batch) -> Result<Vec<u8>> {
+    if batch.rows() > MOST_SAMPLES {
+        return Err(Error::spec(format!("a preview shows {MOST_SAMPLES} samples at most")));
+    }
+    let (meanings, classes) = (loader.meanings(), loader.dataset().classes());
+    let cards = (0..batch.rows()).map(|row| Card::new(batch, row, &meanings, &classes));
+    let cards = cards.collect::<Result<Vec<_>>>()?;
+    let arranged: Vec<_> = cards.iter().map(|card| arrange(&card.tiles)).collect();
+
+    // With tiles, each caption gets this many lines, and the card that many in all.
+    let (width, lines) = match arranged.iter().map(|tiles| tiles.width).max().unwrap_or(0) {
+        0 => (CARD_WIDTHS.1, (4, 16)),
+        widest => (widest.max(CARD_WIDTHS.0), (2, 4)),
+    };
+    let pitch = width + BETWEEN_CARDS;
+    let square = (1..).find(|side| side * side >= cards.len()).unwrap_or(1);
+    let across = square.min(SHEET_WIDTH / pitch).max(1);
+    let title = wrapped(&title(batch), across * pitch - BETWEEN_CARDS, 3);
+    let captions = |card: &Card| -> Vec<_> {
+        card.captions.iter().flat_map(|text| wrapped(text, width, lines.0)).take(lines.1).collect()
+    };
+    let captions: Vec<_> = cards.iter().map(captions).collect();
+
+    let heights = arranged.iter().zip(&captions).map(|(a, c)| a.height + 3 + LINE * c.len());
+    let mut tops = vec![2 * BETWEEN_CARDS + LINE * title.len()];
+    for row in heights.collect::<Vec<_>>().chunks(across) {
+        tops.push(tops[tops.len() - 1] + row.iter().max().unwrap_or(&0) + BETWEEN_CARDS);
+    }
+    let mut sheet = Canvas::new(across * pitch + BETWEEN_CARDS, tops[tops.len() - 1], PAPER);
+    for (line, text) in title.iter().enumerate() {
+        sheet.write(BETWEEN_CARDS, BETWEEN_CARDS + line * LINE, text, FAINT);
+    }
+    for (at, (card, arranged)) in cards.iter().zip(&arranged).enumerate() {
+        let (left, top) = (BETWEEN_CARDS + at % across * pitch, tops[at / across]);
+        for (tile, (x, y)) in card.tiles.iter().zip(&arranged.corners) {
+            sheet.paste(left + x, top + y, tile);
+        }
+        for (line, text) in captions[at].iter().enumerate() {
+            sheet.write(left, top + arranged.height + 3 + line * LINE, text, INK);
+        }
+    }
+    sheet.to_png()
+}
+
+/// Each column's name and type.
+fn title(batch: &Batch) -> String {
+    let columns = batch.schema().columns.iter().map(|column| {
+        let views = column.form.views.map_or(String::new(), |views| format!("{views} views of "));
+        let held = column.value_type.to_string();
+        format!("{}: {views}{}", column.name, held.trim_start_matches("an image of "))
+    });
+    columns.collect::<Vec<_>>().join("   ")
+}
+
+/// Puts tiles side by side. Small ones go under one another where a larger one leaves room.
+fn arrange(tiles: &[Canvas]) -> Arrangement {
+    let mut all = Arrangement { corners: Vec::new(), width: 0, height: 0 };
+    // The top of this row of tiles, and the left, right and bottom of its last stack.
+    let (mut top, mut left, mut right, mut bottom) = (0, 0, 0, 0);
+    for tile in tiles {
+        let (x, y) = match () {
+            () if all.corners.is_empty() => (0, 0),
+            () if bottom + BETWEEN_TILES + tile.height <= all.height => {
+                (left, bottom + BETWEEN_TILES)
+            }
+            () if right + BETWEEN_TILES + tile.width <= SHEET_WIDTH => (right + BETWEEN_TILES, top),
+            () => {
+                (top, right) = (all.height + BETWEEN_TILES, 0);
+                (0, top)
+            }
+        };
+        (left, right, bottom) = (x, right.max(x + tile.width), y + tile.height);
+        (all.width, all.height) = (all.width.max(right), all.height.max(bottom));
+        all.corners.push((x, y));
+    }
+    all
+}

@@ -1,0 +1,155 @@
+//! One value as a small picture: an image with its masks and boxes, or a waveform.
+
+use super::canvas::{BLUE, Canvas, Colour, FAINT, INK, PANEL, RULE, colour_of, width_of};
+use super::font;
+
+/// A larger picture is shrunk to this, and one under `SMALLEST` is enlarged by a whole factor.
+const LARGEST: usize = 384;
+const SMALLEST: usize = 96;
+const WAVE: (usize, usize) = (420, 84);
+const MOST_TRACKS: usize = 4;
+
+/// Numbers that are seen as `[C, H, W]`. No extent is 0 but the channels.
+pub(super) struct Grid {
+    pub values: Vec<f32>,
+    pub channels: usize,
+    pub height: usize,
+    pub width: usize,
+    /// They lie as `[H, W, C]`.
+    pub interleaved: bool,
+}
+
+impl Grid {
+    fn at(&self, channel: usize, y: usize, x: usize) -> f32 {
+        match self.interleaved {
+            true => self.values[(y * self.width + x) * self.channels + channel],
+            false => self.values[(channel * self.height + y) * self.width + x],
+        }
+    }
+
+    /// The width and height at which it is shown.
+    fn shown(&self) -> (usize, usize) {
+        let longest = self.width.max(self.height);
+        let side = longest.min(LARGEST) * SMALLEST.div_ceil(longest);
+        ((self.width * side / longest).max(1), (self.height * side / longest).max(1))
+    }
+
+    /// A dark tile of its size, for masks that have no image.
+    pub fn backdrop(&self) -> Canvas {
+        let (width, height) = self.shown();
+        Canvas::new(width, height, INK)
+    }
+
+    /// `level` turns a channel's value into one from 0 to 255. Alpha is left out.
+    pub fn picture(&self, level: impl Fn(usize, f32) -> f32) -> Canvas {
+        let mut tile = self.backdrop();
+        let span = |at: usize, shown: usize, own: usize| {
+            at * own / shown..((at + 1) * own / shown).max(at * own / shown + 1)
+        };
+        let channels = if self.channels >= 3 { [0, 1, 2] } else { [0; 3] };
+        for y in 0..tile.height {
+            let down = span(y, tile.height, self.height);
+            for x in 0..tile.width {
+                let across = span(x, tile.width, self.width);
+                let mean = |channel: usize| {
+                    let row = |y| across.clone().map(|x| self.at(channel, y, x)).sum::<f32>();
+                    let sum: f32 = down.clone().map(row).sum();
+                    level(channel, sum / (across.len() * down.len()) as f32).round() as u8
+                };
+                tile.set(x, y, channels.map(mean));
+            }
+        }
+        tile
+    }
+
+    /// Tints and outlines each object. `layered` has a channel for each, and otherwise each id but
+    /// 0 is one.
+    pub fn overlay(&self, tile: &mut Canvas, layered: bool) {
+        let (width, height) = (tile.width, tile.height);
+        let object = |at: usize| {
+            let x = (2 * (at % width) + 1) * self.width / (2 * width);
+            let y = (2 * (at / width) + 1) * self.height / (2 * height);
+            let mut values = (0..self.channels).map(|channel| self.at(channel, y, x));
+            if layered {
+                // 255 is what padding holds.
+                return values.rposition(|value| value > 0.0 && value != 255.0);
+            }
+            let id = values.fold(0usize, |id, v| id.wrapping_mul(257).wrapping_add(v as usize));
+            id.checked_sub(1)
+        };
+        let objects: Vec<_> = (0..width * height).map(object).collect();
+        for (at, &own) in objects.iter().enumerate() {
+            let (Some(colour), x, y) = (own.map(colour_of), at % width, at / width) else {
+                continue;
+            };
+            let beside = [(x > 0, -1), (x + 1 < width, 1)];
+            let around = [(y > 0, -(width as isize)), (y + 1 < height, width as isize)];
+            let differs = |(inside, step)| inside && objects[at.wrapping_add_signed(step)] != own;
+            match beside.into_iter().chain(around).any(differs) {
+                true => tile.set(x, y, colour),
+                false => tile.tint(x, y, colour),
+            }
+        }
+    }
+}
+
+/// Draws boxes that lie on a picture of `(height, width)`, with the names that they have.
+pub(super) fn boxes(tile: &mut Canvas, size: (usize, usize), corners: &[f32], names: &[String]) {
+    let (width, height) = (tile.width, tile.height);
+    let x = |at: f32| ((at * width as f32 / size.1 as f32).round() as usize).min(width);
+    let y = |at: f32| ((at * height as f32 / size.0 as f32).round() as usize).min(height);
+    let scaled = corners.as_chunks().0.iter().map(|&[l, t, r, b]| [x(l), y(t), x(r), y(b)]);
+    let shown = scaled.enumerate().filter(|(_, [l, t, r, b])| l < r && t < b);
+    for (number, [left, top, right, bottom]) in shown.clone() {
+        let (thick, colour) = (2.min(right - left).min(bottom - top), colour_of(number));
+        tile.fill(left..right, top..top + thick, colour);
+        tile.fill(left..right, bottom - thick..bottom, colour);
+        tile.fill(left..left + thick, top..bottom, colour);
+        tile.fill(right - thick..right, top..bottom, colour);
+    }
+    for (number, [left, top, ..]) in shown {
+        if let Some(name) = names.get(number) {
+            tag(tile, left, top.saturating_sub(font::HEIGHT), name, colour_of(number));
+        }
+    }
+}
+
+fn tag(tile: &mut Canvas, left: usize, top: usize, text: &str, colour: Colour) {
+    let width = width_of(text) + 3;
+    let left = left.min(tile.width.saturating_sub(width));
+    tile.fill(left..left + width, top..top + font::HEIGHT, colour);
+    tile.write(left + 2, top, text, INK);
+}
+
+/// The first channels of a clip, one under another, scaled to its peak.
+pub(super) fn waveform(values: &[f32], channels: usize) -> Canvas {
+    let (width, tracks) = (WAVE.0, channels.clamp(1, MOST_TRACKS));
+    let height = WAVE.1 / tracks.min(2);
+    let mut tile = Canvas::new(width, font::HEIGHT + height * tracks, PANEL);
+    let (length, finite) =
+        (values.len() / channels.max(1), values.iter().filter(|v| v.is_finite()));
+    let peak = finite.fold(0f32, |peak, value| peak.max(value.abs()));
+    for (track, samples) in values.chunks_exact(length.max(1)).take(tracks).enumerate() {
+        let (middle, reach) =
+            (font::HEIGHT + track * height + height / 2, height as f32 / 2.0 - 2.0);
+        let y = |value: f32| {
+            let share = if peak > 0.0 { (value / peak).clamp(-1.0, 1.0) } else { 0.0 };
+            (middle as f32 - share * reach).round() as usize
+        };
+        tile.fill(0..width, middle..middle + 1, RULE);
+        for x in 0..width {
+            // Each span takes in the next one's first sample, so that the line is unbroken.
+            let span = &samples[x * length / width..((x + 1) * length / width + 1).min(length)];
+            let (low, high) = extremes(span);
+            tile.fill(x..x + 1, y(high)..y(low) + 1, BLUE);
+        }
+    }
+    tile.write(3, 1, &format!("{channels} x {length} samples, peak {peak:.3}"), FAINT);
+    tile
+}
+
+/// The least and the greatest of the finite values.
+pub(super) fn extremes(values: &[f32]) -> (f32, f32) {
+    let finite = values.iter().filter(|value| value.is_finite());
+    finite.fold((f32::MAX, f32::MIN), |(low, high), &value| (low.min(value), high.max(value)))
+}
