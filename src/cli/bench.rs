@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::input::{Input, next_batch};
 use super::samples;
-use super::terminal::{self, Terminal, counted, grouped};
+use super::terminal::{self, Terminal, counted};
 use crate::preview::memory_plot;
 use crate::sys::{anonymous_memory, resident_memory};
 use crate::types::{ByteSize, Error, Result};
@@ -81,7 +81,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     let (rate, cpu) = rates(&readings[0], &last);
     let peak = |of: fn(&Reading) -> u64| readings.iter().map(of).max().unwrap_or(0);
     let memory = [stats.memory_planned, peak(|r| r.in_use), peak(|r| r.anonymous), peak(|r| r.rss)];
-    let speed = format!("{} samples a second, {cpu:.1} µs of CPU each", grouped(rate as u64));
+    let speed =
+        format!("{} a second, {cpu:.1} µs of CPU each", counted(rate.round() as u64, "sample"));
 
     let CpuSeconds { read, decode, transform, pack } = stats.cpu_seconds;
     let stages = [read, decode, transform, pack];

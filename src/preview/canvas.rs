@@ -97,6 +97,14 @@ pub(super) fn width_of(text: &str) -> usize {
     text.chars().count() * font::WIDTH
 }
 
+/// As much of the end of `text` as fits in `width` pixels.
+pub(super) fn end_of(text: &str, width: usize) -> String {
+    match text.chars().count().saturating_sub(width / font::WIDTH) {
+        0 => text.to_owned(),
+        extra => "...".chars().chain(text.chars().skip(extra + 3)).collect(),
+    }
+}
+
 /// `text` in at most `most` lines of `width` pixels, with dots where it is cut.
 pub(super) fn wrapped(text: &str, width: usize, most: usize) -> Vec<String> {
     let room = (width / font::WIDTH).max(4);

@@ -14,7 +14,13 @@ const LISTED: usize = 24;
 
 pub(super) struct Card {
     pub tiles: Vec<Canvas>,
-    pub captions: Vec<String>,
+    pub captions: Vec<Caption>,
+}
+
+pub(super) enum Caption {
+    Words(String),
+    /// It takes one line, and its end tells the most.
+    FileName(String),
 }
 
 /// One view of one column.
@@ -196,7 +202,7 @@ impl Item<'_> {
         Ok(Number::all_of(self.array()?).take(most).map(word).collect())
     }
 
-    fn caption(&self, classes: &[String]) -> Result<String> {
+    fn caption(&self, classes: &[String]) -> Result<Caption> {
         let value = match self.layout {
             Layout::Strings { text: true } => String::from_utf8_lossy(self.bytes).into_owned(),
             Layout::Strings { .. } => format!("{} bytes", self.bytes.len()),
@@ -206,6 +212,9 @@ impl Item<'_> {
                 format!("[{}{more}]", self.words(LISTED, classes)?.join(", "))
             }
         };
-        Ok(if self.is_file_name() { value } else { format!("{}: {value}", self.name) })
+        Ok(match self.is_file_name() {
+            true => Caption::FileName(value),
+            false => Caption::Words(format!("{}: {value}", self.name)),
+        })
     }
 }

@@ -7,8 +7,8 @@ mod font;
 mod plot;
 mod tile;
 
-use canvas::{Canvas, FAINT, INK, LINE, PAPER, wrapped};
-use card::Card;
+use canvas::{Canvas, FAINT, INK, LINE, PAPER, end_of, wrapped};
+use card::{Caption, Card};
 #[cfg(feature = "cli")]
 pub(crate) use plot::memory_plot;
 
@@ -49,7 +49,11 @@ pub(crate) fn contact_sheet(loader: &Loader, batch: &Batch) -> Result<Vec<u8>> {
     let across = square.min(SHEET_WIDTH / pitch).max(1);
     let title = wrapped(&title(batch), across * pitch - BETWEEN_CARDS, 3);
     let captions = |card: &Card| -> Vec<_> {
-        card.captions.iter().flat_map(|text| wrapped(text, width, lines.0)).take(lines.1).collect()
+        let fitted = |caption: &Caption| match caption {
+            Caption::Words(text) => wrapped(text, width, lines.0),
+            Caption::FileName(name) => vec![end_of(name, width)],
+        };
+        card.captions.iter().flat_map(fitted).take(lines.1).collect()
     };
     let captions: Vec<_> = cards.iter().map(captions).collect();
 

@@ -8,6 +8,8 @@ const LARGEST: usize = 384;
 const SMALLEST: usize = 96;
 const WAVE: (usize, usize) = (420, 84);
 const MOST_TRACKS: usize = 4;
+/// A lower peak is not enlarged further, so that silence looks silent.
+const QUIET: f32 = 0.01;
 
 /// Numbers that are seen as `[C, H, W]`. No extent is 0 but the channels.
 pub(super) struct Grid {
@@ -133,7 +135,7 @@ pub(super) fn waveform(values: &[f32], channels: usize) -> Canvas {
         let (middle, reach) =
             (font::HEIGHT + track * height + height / 2, height as f32 / 2.0 - 2.0);
         let y = |value: f32| {
-            let share = if peak > 0.0 { (value / peak).clamp(-1.0, 1.0) } else { 0.0 };
+            let share = (value / peak.max(QUIET)).clamp(-1.0, 1.0);
             (middle as f32 - share * reach).round() as usize
         };
         tile.fill(0..width, middle..middle + 1, RULE);
