@@ -18,9 +18,9 @@ pub use frozen::Frozen;
 pub(crate) use hooks::Hooks;
 pub(crate) use launch::Launch;
 pub(crate) use machine::cores;
-pub use machine::{anonymous_memory, memory, prefetch, thread_cpu_time, trim_heap};
 #[cfg(feature = "cli")]
 pub(crate) use machine::resident_memory;
+pub use machine::{anonymous_memory, memory, prefetch, thread_cpu_time, trim_heap};
 pub use pages::Pages;
 pub use scratch::Scratch;
 pub use simd::Simd;
