@@ -19,6 +19,7 @@ PAGES = [
     "docs/distributed.md",
     "docs/images.md",
     "docs/spec.md",
+    "docs/cli.md",
     "docs/frameworks.md",
     "docs/from-dataloader.md",
 ]
