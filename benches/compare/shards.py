@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .loaders import Job, Loader, endless, flatbatch, normalised, window
+from .loaders import Job, Loader, endless, flatbatch, normalised, random_window
 
 SHARD_BYTES = 1 << 26
 
@@ -40,7 +40,7 @@ def _view(file: bytes) -> Any:
     from PIL import Image
 
     image = Image.open(io.BytesIO(file)).convert("RGB")
-    top, left, height, width = window("train", image.height, image.width)
+    top, left, height, width = random_window(image.height, image.width, (0.08, 1))
     box = left, top, left + width, top + height
     view = image.resize((224, 224), Image.Resampling.BILINEAR, box)
     flipped = random.random() < 0.5

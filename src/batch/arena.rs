@@ -73,7 +73,7 @@ impl Arena {
             }
             for part in Part::ALL {
                 let Some(len) = column.fixed_bytes(part, schema.rows) else { continue };
-                let slab = arena.pool.lease(index, part, len, len)?;
+                let slab = arena.pool.lease(index, part, len, false)?;
                 if matches!(part, Part::Waiting | Part::Shapes) {
                     // SAFETY: the slab has `len` bytes, and nobody else has a share in it.
                     unsafe { slab.start().write_bytes(0, len) };
@@ -129,8 +129,7 @@ impl Arena {
     pub(crate) fn pack(mut self) -> Result<Batch, OutOfMemory> {
         let columns = self.pool.schema().columns.iter().zip(&mut self.columns);
         for (index, (column, buffers)) in columns.enumerate() {
-            let lease =
-                |len: usize| self.pool.lease(index, Part::Values, len, len.saturating_add(len / 4));
+            let lease = |len: usize| self.pool.lease(index, Part::Values, len, true);
             // SAFETY: owning the arena means that no `Rows` is left to write to it, and its staging
             // space is not reset before it is dropped.
             unsafe { packing::pack(column, buffers, self.rows, lease) }?;
@@ -144,7 +143,7 @@ impl Arena {
         assert!(
             self.pool.schema().columns[column].layout == Layout::Whole { dtype: array.dtype() }
         );
-        let slab = self.pool.lease(column, Part::Values, bytes.len(), bytes.len())?;
+        let slab = self.pool.lease(column, Part::Values, bytes.len(), true)?;
         // SAFETY: the slab is fresh, and has room for the bytes.
         unsafe { slab.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         (buffers.slabs[Part::Values as usize], buffers.used) = (Some(slab), bytes.len());

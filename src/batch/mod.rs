@@ -2,6 +2,7 @@
 
 mod arena;
 mod filled;
+mod headroom;
 mod mapping;
 mod packing;
 mod padding;

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::arena::{Arena, Buffers};
+use super::headroom::Headroom;
 use super::slab::{Shelves, Slab};
 use super::{BatchStruct, Form, Part, Reader, Schema};
 use crate::sys::{Budget, Hooks, OutOfMemory, Scratch};
@@ -45,6 +46,7 @@ struct Shared {
 struct Spares {
     lists: Vec<Vec<Buffers>>,
     staging: Vec<Scratch>,
+    staged: Headroom,
 }
 
 impl Pool {
@@ -141,9 +143,9 @@ impl Pool {
         column: usize,
         part: Part,
         len: usize,
-        roomy: usize,
+        varies: bool,
     ) -> Result<Slab, OutOfMemory> {
-        self.0.shelves.lease(column * Part::ALL.len() + part as usize, len, roomy)
+        self.0.shelves.lease(column * Part::ALL.len() + part as usize, len, varies)
     }
 
     pub(super) fn take_back(&self, mut list: Vec<Buffers>, staging: Option<Scratch>) {
@@ -156,7 +158,9 @@ impl Pool {
             spares.lists.push(list);
         }
         if let Some(mut staging) = staging {
+            spares.staged.note(staging.mapped_in_use());
             staging.reset();
+            staging.keep_ready(spares.staged.room(self.budget()).unwrap_or(0));
             spares.staging.push(staging);
         }
     }

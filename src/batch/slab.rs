@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::headroom::Headroom;
 use super::mapping::Mapping;
 use crate::sys::{Budget, Hooks, OutOfMemory, Pages};
 use crate::types::lock;
@@ -42,21 +43,13 @@ struct Shelf {
     /// The one that has been idle longest comes first.
     spares: Vec<Spare>,
     leased: usize,
-    /// The most bytes that have lately been asked for.
-    wanted: usize,
-    /// The last batch that asked for at least half as many.
-    wanted_batch: u64,
+    needs: Headroom,
 }
 
 impl Shelf {
     /// The latest spare that holds `len` bytes. Failing that, one that is too small makes way for
     /// a new one, so that a ragged column settles on as many slabs as a dense one has.
-    fn take(&mut self, len: usize, batch: u64) -> Option<Arc<Mapping>> {
-        if len >= self.wanted / 2 {
-            (self.wanted, self.wanted_batch) = (self.wanted.max(len), batch);
-        } else if batch - self.wanted_batch >= IDLE_BATCHES {
-            (self.wanted, self.wanted_batch) = (len, batch);
-        }
+    fn take(&mut self, len: usize) -> Option<Arc<Mapping>> {
         let found = self.spares.iter().rposition(|spare| spare.pages.size() >= len);
         if found.is_none() && !self.spares.is_empty() {
             self.spares.remove(0);
@@ -91,21 +84,28 @@ impl Shelves {
         Arc::new(Self { stock, budget, usual, hooks, poison, process: std::process::id() })
     }
 
-    /// A slab of at least `len` bytes. A new one is made `roomy` bytes large if the limit allows.
+    /// A slab of at least `len` bytes. If that `varies`, and the user is not keeping such slabs, it
+    /// has [headroom](Headroom).
     pub fn lease(
         self: &Arc<Self>,
         shelf: usize,
         len: usize,
-        roomy: usize,
+        varies: bool,
     ) -> Result<Slab, OutOfMemory> {
-        let spare = {
-            let Stock { shelves, batches, .. } = &mut *lock(&self.stock);
-            shelves[shelf].take(len, *batches)
+        let (spare, room) = {
+            let own = &mut lock(&self.stock).shelves[shelf];
+            own.needs.note(len);
+            let room = own.needs.room(&self.budget).filter(|_| varies && own.leased < self.usual);
+            (own.take(room.unwrap_or(len)), room)
         };
         let pages = match spare {
             Some(pages) => pages,
             None => {
-                let pages = Pages::new(roomy, &self.budget).or_else(|_| {
+                // Slack that is never touched costs nothing, and spares the next batch a mapping.
+                let slack =
+                    || Pages::new(len.saturating_add(usize::from(varies) * len / 4), &self.budget);
+                let pages = room.map_or_else(slack, |room| Pages::touched(room, &self.budget));
+                let pages = pages.or_else(|_| {
                     self.clear();
                     Pages::new(len, &self.budget)
                 });
@@ -121,11 +121,11 @@ impl Shelves {
         let (mut stock, now) = (lock(&self.stock), Instant::now());
         stock.batches += batches;
         let batch = stock.batches;
-        for Shelf { spares, leased, wanted, .. } in &mut stock.shelves {
+        for Shelf { spares, leased, needs } in &mut stock.shelves {
             let mut count = *leased + spares.len();
             spares.retain(|spare| {
                 let recent = batch - spare.since_batch < IDLE_BATCHES;
-                let needed = (count <= self.usual || recent) && !spare.is_outsized(*wanted);
+                let needed = (count <= self.usual || recent) && !spare.is_outsized(needs.most());
                 let kept = needed && now - spare.since < IDLE_TIME;
                 count -= usize::from(!kept);
                 kept

@@ -56,6 +56,19 @@ impl Expanse {
         self.mappings.iter().map(Pages::size).sum()
     }
 
+    pub fn peak(&self) -> usize {
+        self.peak
+    }
+
+    /// Makes sure of one touched mapping of `len` bytes, if the limit allows. Nothing may be taken.
+    pub fn keep_ready(&mut self, len: usize, budget: &Arc<Budget>) {
+        assert_eq!(self.taken, 0);
+        if self.size() < len {
+            self.mappings.clear();
+            self.mappings.extend(Pages::touched(len, budget));
+        }
+    }
+
     /// Forgets what was taken. Several mappings make way for one that holds as much.
     pub fn reset(&mut self) {
         if self.mappings.len() > 1 {

@@ -33,6 +33,16 @@ impl Pages {
         Ok(Self { map: map.into(), _reservation: reservation })
     }
 
+    /// The same, with every page resident from the start.
+    pub fn touched(len: usize, budget: &Arc<Budget>) -> Result<Self, OutOfMemory> {
+        let pages = Self::new(len, budget)?;
+        for at in (0..pages.size()).step_by(PAGE) {
+            // SAFETY: `at` lies in the mapping, which is new and all zeros.
+            unsafe { pages.start().add(at).write_volatile(0) };
+        }
+        Ok(pages)
+    }
+
     /// What a mapping of `len` bytes really takes.
     pub fn size_for(len: usize) -> Option<usize> {
         len.max(1).checked_next_multiple_of(PAGE)

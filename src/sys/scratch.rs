@@ -184,6 +184,16 @@ impl Scratch {
         Ok(reservation)
     }
 
+    /// The bytes of the large buffers that [`zeroed`](Self::zeroed) has given since the last reset.
+    pub(crate) fn mapped_in_use(&mut self) -> usize {
+        self.large.get_mut().peak()
+    }
+
+    /// Makes `bytes` ready for such buffers, if the limit allows.
+    pub(crate) fn keep_ready(&mut self, bytes: usize) {
+        self.large.get_mut().keep_ready(bytes, self.reservation.get_mut().budget());
+    }
+
     /// Forgets all that was put in. Space that an outsized sample needed is given back in time.
     #[inline]
     pub fn reset(&mut self) {

@@ -91,5 +91,5 @@ def _joined(shares: list[Any], args: Any) -> Any:
     if isinstance(first, Mapping):
         return {key: _joined([share[key] for share in shares], args) for key in first}
     for share in shares[1:] if first is not None else []:
-        first = nested_concat(first, share, padding_index=-100)
+        first = nested_concat(first, share, padding_index=-100)  # type: ignore[no-untyped-call]
     return first
