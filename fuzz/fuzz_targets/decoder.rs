@@ -55,7 +55,8 @@ fn exercise_store(file: &[u8], checkpoints: &[u8], choices: &[u8; 24]) {
     let mut stored = fs::read(&path).unwrap();
     for &[place, change] in choices[6..].as_chunks().0.iter().take(usize::from(choices[5] % 10)) {
         // Half of the places lie in the header, the slots and the head of the first entry.
-        let place = usize::from(place / 2) * [1, stored.len().div_ceil(128)][usize::from(place % 2)];
+        let place =
+            usize::from(place / 2) * [1, stored.len().div_ceil(128)][usize::from(place % 2)];
         stored.iter_mut().skip(place).take(1).for_each(|byte| *byte ^= change);
     }
     stored.truncate(stored.len() * usize::from(choices[4]).min(128) / 128);

@@ -34,7 +34,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
         // Nothing here may lead out of the folder, or to another machine.
         _ if content.len() > 40 || content.iter().any(|byte| b"/:$".contains(byte)) => return,
-        _ => options.format("mds").open(data.join(format!("x{}", String::from_utf8_lossy(content)))),
+        _ => {
+            options.format("mds").open(data.join(format!("x{}", String::from_utf8_lossy(content))))
+        }
     };
     let Ok(data) = opened else { return };
     for place in 0..data.len().min(8) {
@@ -68,6 +70,7 @@ fn write_mds(folder: &Path, shard: &[u8], encoding: &str, snappy: bool) {
         "raw_data": {"basename": "s.mds", "bytes": bytes},
         "zip_data": {"basename": name, "bytes": shard.len()},
     });
-    fs::write(folder.join("index.json"), json!({"version": 2, "shards": [entry]}).to_string()).unwrap();
+    fs::write(folder.join("index.json"), json!({"version": 2, "shards": [entry]}).to_string())
+        .unwrap();
     fs::write(folder.join(name), shard).unwrap();
 }

@@ -88,7 +88,8 @@ pub(crate) fn let_settle(found: &Metadata) {
     let tick = Duration::from_millis(if found.ctime_nsec() == 0 { 2000 } else { 20 });
     let changed =
         UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
-    if let Ok(age) = SystemTime::now().duration_since(changed) {
+    // A fuzzer would spend all of its time here.
+    if let (Ok(age), false) = (SystemTime::now().duration_since(changed), cfg!(fuzzing)) {
         sleep(tick.saturating_sub(age));
     }
 }
