@@ -152,6 +152,9 @@ impl Op for Repeat {
             }
             (_, Ok(_)) => "Put it before to_float() and normalize().",
             (ValueType::Bytes, _) => "Put decode_image(mode=\"raw\") before it, for a mask.",
+            (ValueType::Array { shape, .. }, _) if shape.len() < 2 => {
+                "Labels need no follow(): every box and mask keeps its row."
+            }
             _ => "Cast boxes to float32, and a mask to uint8.",
         };
         let cause =

@@ -93,27 +93,7 @@ impl OpenOptions {
         self
     }
 
-    /// Lets a class folder have no image. It still takes up its label.
-    pub fn allow_empty(self, allow_empty: bool) -> Self {
-        self.with("allow_empty", json!(allow_empty))
-    }
-
-    /// The records in each tar but the last, which spares a scan of remote or compressed ones.
-    pub fn samples_per_shard(self, samples: u64) -> Self {
-        self.with("samples_per_shard", json!(samples))
-    }
-
-    /// Members of tars besides those that are seen when they are opened.
-    pub fn fields(self, names: &[&str]) -> Self {
-        self.with("fields", json!(names))
-    }
-
-    /// The folder that a COCO file's images lie in.
-    pub fn images(self, folder: impl AsRef<Path>) -> Self {
-        self.with("images", json!(folder.as_ref().to_string_lossy()))
-    }
-
-    /// Any other option of the format, such as a table's `dtypes`, by its name in a spec.
+    /// An option of one format, such as a table's `dtypes` or COCO's `images`, by its name in a spec.
     ///
     /// ```no_run
     /// let dtypes = std::collections::BTreeMap::from([("age", "uint8")]);

@@ -87,6 +87,10 @@ impl ValueType {
                 _ => "An array counts as an image if it is [H, W], or [H, W, C] with C up to 4.",
             },
             Self::Bytes => "Put decode_image() before it.",
+            Self::Text => "If it is a file's name, put read_file() and decode_image() before it.",
+            Self::Array { dtype, shape } if dtype.is_float() && shape.len() == 2 => {
+                "Boxes take follow(image), and a clip is cut by fix_length(). An image is uint8."
+            }
             _ => "Use it after decode_image(), or on a uint8 array of [H, W] or [H, W, C].",
         };
         Err(Error::spec(format!("it takes an image, but gets {self}")).remedy(remedy))

@@ -94,3 +94,10 @@ def test_a_length_beyond_the_memory_limit_is_an_error():
     for column in (PHOTO.pad_to(2**62), PHOTO.pad_to(2**62).pad_to(axis=1)):
         with pytest.raises(fb.MemoryLimitError):
             load(FILES, column)
+
+
+def test_boxes_are_padded_to_a_tensor_although_their_last_axis_is_fixed():
+    rows = [np.ones((count, 4), np.float32) for count in (1, 3)]
+    boxes = X.cast("float32", (-1, 4)).pad_to(value=-1)
+    [batch] = fb.Loader(fb.from_columns({"x": rows}), boxes, 2, tensors="numpy")
+    assert np.array_equal(batch, [padded(row, 3, -1, axis=0) for row in rows])

@@ -120,6 +120,11 @@ class Dataset:
             return self._selected(_native.dataset_select_range, *bounds)
         is_array = hasattr(which, "__array__") or not isinstance(which, Iterable)
         places = np.asarray(which if is_array else list(which))
+        if isinstance(which, bool):
+            raise SpecError(
+                f"select takes a mask, not {which} alone.\n"
+                "To compare each string of a column, make it an array: np.array(data.column(name))."
+            )
         if places.ndim != 1 or (places.size and places.dtype.kind not in "iub"):
             raise SpecError(
                 f"select takes a range, whole numbers or a mask, not {places.dtype}"

@@ -9,6 +9,18 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# What stands for the ops and arguments that people know from other libraries.
+INSTEAD = {
+    ("op", "to_tensor"): "Use to_float(), or normalize() alone.",
+    ("op", "resample"): "Use decode_audio(sample_rate).",
+    ("op", "fillna"): "Use fill_missing().",
+    ("op", "astype"): "Use cast().",
+    ("argument", "num_workers"): "Leave it out, or use threads.",
+    ("argument", "pin_memory"): 'Leave it out, or use device="cuda".',
+    ("argument", "collate_fn"): 'Use pad_to() on a column, or ragged="list".',
+    ("argument", "sampler"): "Use shuffle=True or data.select(). Each rank gets its own records.",
+}
+
 
 class Error(Exception):
     """The base of all that flatbatch raises. The message gives the place, cause and remedy."""
@@ -47,6 +59,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     choices = list(known)
     nearest = difflib.get_close_matches(str(name), choices, n=1)
     guess = f'Did you mean "{nearest[0]}"? ' if nearest else ""
+    if advice := INSTEAD.get((what, str(name))):
+        guess = f"{advice} "
     return f'there is no {what} "{name}".\n{guess}The choices are: {", ".join(choices)}.'
 
 
@@ -58,7 +72,7 @@ def check_choice(what: str, value: object, *known: str) -> None:
 def checks_arguments(function: Callable[P, R]) -> Callable[P, R]:
     """Makes a misspelt keyword argument a SpecError that names the nearest match."""
     known = [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]
-    place = function.__qualname__.removesuffix(".__init__").removeprefix("Expr.")
+    place = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:

@@ -74,6 +74,8 @@ pub(crate) struct Pads {
     fixed: Padding,
     /// The axes that are padded when the batch is packed.
     pub longest: Padding,
+    /// The first call without a length, if there is one, even on an axis that does not vary.
+    first_open: Option<Margin>,
     /// What is known of the shape, after `fixed`.
     pub shape: Vec<Option<usize>>,
 }
@@ -85,7 +87,7 @@ impl Pads {
                 .remedy("Put an op that gives numbers before it, such as encode_utf8().")
         })?;
         let none = Padding { dtype, margins: Vec::new(), channels_last };
-        let mut pads = Self { fixed: none.clone(), longest: none, shape };
+        let mut pads = Self { fixed: none.clone(), longest: none, first_open: None, shape };
         let mut padded = Vec::new();
         for &&PadTo { length, value, axis: given, leading } in calls {
             let axes = pads.shape.len();
@@ -112,13 +114,15 @@ impl Pads {
                 (None, None) => pads.longest.margins.push(margin),
                 (None, Some(_)) => {}
             }
+            pads.first_open = pads.first_open.or(length.is_none().then_some(margin));
         }
         Ok(pads)
     }
 
     /// Where an axis is padded to the batch's longest, pads all that vary, but for a `ragged` first.
     pub fn made_dense(mut self, ragged: bool) -> Self {
-        let Some(&first) = self.longest.margins.first() else { return self };
+        let first = self.longest.margins.first().copied().or(self.first_open);
+        let Some(first) = first else { return self };
         for axis in usize::from(ragged)..self.shape.len() {
             if self.shape[axis].is_none() && self.longest.margins.iter().all(|m| m.axis != axis) {
                 self.longest.margins.insert(0, Margin { axis, ..first });

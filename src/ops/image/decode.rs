@@ -72,6 +72,10 @@ impl Op for DecodeImage {
         if *input != ValueType::Bytes {
             let remedy = match input {
                 ValueType::Image(_) => "Decode once.",
+                ValueType::Text => "If it is a file's name, put read_file() before it.",
+                ValueType::Array { dtype, shape } if shape.is_empty() && !dtype.is_float() => {
+                    "If it is a file's number, put read_file(root, suffix) before it."
+                }
                 _ => "Start from a field that holds a file's bytes, such as \"image\".",
             };
             return Err(Error::spec(format!("it takes bytes, but gets {input}")).remedy(remedy));

@@ -60,7 +60,11 @@ impl ReadFile {
         let full = std::path::absolute(Path::new(".").join(root)).unwrap_or_default();
         if !full.is_dir() {
             let cause = format!("root is {}, which is not a folder", root.display());
-            return Err(Error::spec(cause).remedy(format!("It stands for {}.", full.display())));
+            let remedy = format!(
+                "It stands for {}. A root starts from the working folder, not the dataset's.",
+                full.display()
+            );
+            return Err(Error::spec(cause).remedy(remedy));
         }
         Ok(Some(full))
     }

@@ -70,7 +70,10 @@ impl Op for Lookup {
         let Vocabulary { words, numbers, repeated } = &self.vocabulary;
         require(!words.is_empty(), || "the vocabulary is empty".to_owned())?;
         if let Some(word) = repeated {
-            return Err(Error::spec(format!("the vocabulary has {word:?} twice")));
+            return Err(Error::spec(format!("the vocabulary has {word:?} twice")).remedy(
+                "List each value once, as sorted(set(data.column(name))) does. \
+                 For COCO's labels, list the category ids.",
+            ));
         }
         match input {
             ValueType::Text | ValueType::Bytes => Ok(ValueType::scalar(DType::I64)),

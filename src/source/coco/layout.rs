@@ -31,7 +31,7 @@ pub(super) fn named_images(folder: &Path) -> Result<PathBuf> {
     }
     expand_home(folder).canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
         Error::new(ErrorKind::Io, format!("images: there is no folder {}", folder.display()))
-            .remedy("Name the folder that each file_name is relative to.")
+            .remedy("Give the path, from the working folder, of the one that each file_name is in.")
     })
 }
 

@@ -38,6 +38,8 @@ class TextOps(Ops):
 
         An array of whole numbers is looked up one by one. What is absent makes the record bad.
         """
+        if isinstance(vocabulary, (set, frozenset)):
+            raise SpecError("lookup: a set's order differs from run to run.\nPass sorted() of it.")
         if isinstance(vocabulary, Mapping):
             vocabulary = {str(plain(word, "lookup")): id for word, id in vocabulary.items()}
         return self._then("lookup", vocabulary=vocabulary)
