@@ -69,8 +69,8 @@ impl StandIn {
             Ready::Text(text) => Value::Text(text),
             Ready::Bytes(bytes) => Value::Bytes(bytes),
             Ready::Image(uniform) => {
-                let layered = sample.input_type.as_image()?.layered;
-                uniform.image(shape_of(value, sample)?, layered, sample.scratch)?.into()
+                let declared = sample.input_type.as_image()?;
+                uniform.image(shape_of(value, sample)?, declared, sample.scratch)?.into()
             }
             Ready::Numbers { dtype, shape, words } => {
                 let size = shape.iter().product::<usize>() * dtype.size();
@@ -91,7 +91,10 @@ impl StandIn {
     /// A value that is kept, in the type that [`output`](Self::output) gave.
     pub fn beside<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
         match value {
-            Value::Image(image) if !self.is_one_number() => Ok(image.to_planar(sample)?.into()),
+            Value::Image(image) if !self.is_one_number() => {
+                image.check_shape(sample.input_type.as_image()?)?;
+                Ok(image.to_planar(sample)?.into())
+            }
             _ => Ok(value),
         }
     }

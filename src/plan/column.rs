@@ -9,8 +9,8 @@ use super::{Action, Plan};
 use crate::batch::{Arena, Form, Rows};
 use crate::ops::{BlockMask, Get, InstanceMasks, Pads};
 use crate::sys::Scratch;
-use crate::types::{Error, Result, Rng, Stage, ValueType, hash_text, keyed};
-use crate::{Image, Sample, Value};
+use crate::types::{Error, ImageType, Result, Rng, Stage, ValueType, hash_text, keyed};
+use crate::{Sample, Value};
 
 pub(super) struct Output {
     pub name: String,
@@ -106,12 +106,13 @@ fn shared_type(types: &[&ValueType]) -> Result<ValueType> {
 impl Plan {
     /// Whether the first axis of a value has one mask for each object, however many they are.
     fn lists_objects(&self, step: usize) -> bool {
-        let splits = |step: usize| match &self.steps[step].action {
-            Action::Apply { op, .. } => (&**op as &dyn Any).is::<InstanceMasks>(),
+        let splits = |step: usize| match (&self.steps[step].value_type, &self.steps[step].action) {
+            (ValueType::Image(image), _) => image.layered,
+            (_, Action::Apply { op, .. }) => (&**op as &dyn Any).is::<InstanceMasks>(),
             _ => false,
         };
         match &self.steps[step].value_type {
-            ValueType::Image(image) => image.channels.is_none(),
+            ValueType::Image(image) => image.layered,
             ValueType::Array { shape, .. } => shape.len() == 3 && self.chain(step).any(splits),
             _ => false,
         }
@@ -197,7 +198,12 @@ impl Plan {
                     ));
                 }
                 (Value::Image(image), None) => {
-                    check_shape(image, &self.steps[step].value_type)?;
+                    // A ragged column takes any number of channels.
+                    if let ValueType::Image(declared @ ImageType { size: Some(_), .. }) =
+                        self.steps[step].value_type
+                    {
+                        image.check_shape(declared)?;
+                    }
                     let place = rows.place(column, view, row, &image.shape(), image.bytes())?;
                     image.write(place, form.channels_last, sample)?;
                     continue;
@@ -219,17 +225,4 @@ impl Plan {
         }
         Ok(())
     }
-}
-
-/// A dense column has one shape, while the channels of a raw image are up to its file.
-fn check_shape(image: &Image<'_>, declared: &ValueType) -> Result<()> {
-    let ValueType::Image(declared) = declared else { return Ok(()) };
-    let Some((channels, size)) = declared.channels.zip(declared.size) else { return Ok(()) };
-    if (image.channels(), image.size()) == (channels, size) {
-        return Ok(());
-    }
-    let column = ValueType::Image(*declared);
-    let cause = format!("the image's shape is {:?}, but the column holds {column}", image.shape());
-    Err(Error::data(cause)
-        .remedy("Save it like the others, or decode with a mode other than \"raw\"."))
 }

@@ -147,6 +147,7 @@ impl Op for Repeat {
             (_, Ok(image)) if !image.dtype.is_float() => {
                 return Ok(ValueType::Image(ImageType {
                     size: self.result.as_image()?.size,
+                    raw: image.raw || self.mask,
                     ..image
                 }));
             }

@@ -176,6 +176,8 @@ def test_masks_can_be_cast_and_padded_but_have_no_colours(coco):
     assert np.array_equal(floats[0], drawn(polygons))
     assert np.array_equal([padded[0], padded[1]], [drawn(polygons), 0 * drawn(polygons)])
     assert np.array_equal(replaced[0], np.ones((6, HEIGHT, WIDTH)))
+    listed = load(data, MASKS.cast("float32").pad_to(), ragged="list")
+    assert [masks.shape for masks in listed] == [(6, HEIGHT, WIDTH), (0, HEIGHT, WIDTH)]
     for wrong in (MASKS.grayscale(), MASKS.instance_masks()["masks"]):
         with pytest.raises(fb.SpecError):
             load(data, wrong)

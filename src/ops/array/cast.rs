@@ -128,7 +128,10 @@ impl Op for Cast {
         let convert = |list: List<'a>| list.to_array(dtype, Fractions::Dropped, scratch);
         let array = match (value, sample.input_type) {
             (Value::Bytes(bytes), _) => from_raw(bytes, dtype, sample)?,
-            (Value::Image(image), _) => image.to_planar(sample)?,
+            (Value::Image(image), declared) => {
+                image.check_shape(declared.as_image()?)?;
+                image.to_planar(sample)?
+            }
             (Value::Text(_), ValueType::Json(_)) => {
                 convert(list_in(Json::checked(value)?, scratch)?)?
             }

@@ -11,7 +11,7 @@ use super::planes::{Extents, Planes, PlanesMut};
 use super::render;
 use crate::Sample;
 use crate::sys::Scratch;
-use crate::types::{Array, DType, Error, Result};
+use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 
 /// A decoded image. Its pixels are computed only when they are asked for.
 #[derive(Clone, Copy)]
@@ -96,6 +96,19 @@ impl<'a> Image<'a> {
     pub(crate) fn dtype(&self) -> DType {
         let stored = || if self.picture.extents().depth == 2 { DType::U16 } else { DType::U8 };
         self.floats.map_or_else(stored, |floats| floats.dtype)
+    }
+
+    /// Fails unless it has the shape that the plan declares. The channels of a raw image are up to
+    /// its file.
+    pub(crate) fn check_shape(&self, declared: ImageType) -> Result<()> {
+        if declared.channels.is_none_or(|channels| channels == self.channels())
+            && declared.size.is_none_or(|size| size == self.size())
+        {
+            return Ok(());
+        }
+        let (shape, column) = (self.shape(), ValueType::Image(declared));
+        Err(Error::data(format!("the image's shape is {shape:?}, but the column holds {column}"))
+            .remedy("Save it like the others, or decode with a mode other than \"raw\"."))
     }
 
     /// The size of the finished pixels.

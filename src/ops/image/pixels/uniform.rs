@@ -4,7 +4,7 @@ use super::floats::Floats;
 use super::lazy::Image;
 use super::planes::{Extents, PlanesMut};
 use crate::sys::Scratch;
-use crate::types::{DType, Number, Result};
+use crate::types::{DType, ImageType, Number, Result};
 
 /// That value. A float is a black picture with an offset.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ impl Uniform {
     pub fn image<'a>(
         &'a self,
         shape: &[usize],
-        layered: bool,
+        ImageType { raw, layered, .. }: ImageType,
         scratch: &'a Scratch,
     ) -> Result<Image<'a>> {
         let depth = if self.dtype == DType::U16 { 2 } else { 1 };
@@ -43,8 +43,8 @@ impl Uniform {
             DType::U16 => planes.bytes.as_chunks_mut().0.fill((self.value as u16).to_ne_bytes()),
             _ => {}
         }
-        // Nearest keeps it uniform through any resize, and is all that 16-bit samples have.
-        let mut image = Image::new(scratch.put(planes.freeze())?, true);
+        // Nearest is all that 16-bit samples have.
+        let mut image = Image::new(scratch.put(planes.freeze())?, raw || depth == 2);
         if layered {
             image = Image::layered(shape[0], image.size(), scratch, |_| Ok(image.picture))?;
         }
