@@ -33,8 +33,8 @@ class Case(NamedTuple):
     leak: int
     """The bytes that the control leaks for each unit of ``total``."""
 
-    def growth(self, steps: Iterator[int], leak: int) -> float:
-        """The most that RSS rises above its level after warm-up. Each step says what it did."""
+    def readings(self, steps: Iterator[int], leak: int) -> Iterator[float]:
+        """RSS after warm-up, and then at even intervals. Each step says what it did."""
         leaked: list[bytes] = []
 
         def advance(count: int) -> float:
@@ -47,9 +47,16 @@ class Case(NamedTuple):
         # A leak could hide in memory that setting up has freed, and the allocator has kept.
         advance(1)
         ctypes.CDLL(None).malloc_trim(0)
-        warm, growth = advance(self.warm_up), 0.0
+        yield advance(self.warm_up)
         for _ in range(READINGS):
-            growth = max(growth, advance(self.total // READINGS) - warm)
+            yield advance(self.total // READINGS)
+
+    def growth(self, steps: Iterator[int], leak: int) -> float:
+        """The most that RSS rises above its level after warm-up."""
+        readings = self.readings(steps, leak)
+        warm, growth = next(readings), 0.0
+        for reading in readings:
+            growth = max(growth, reading - warm)
             if leak and growth > self.allowed_mib:
                 break
         return growth
