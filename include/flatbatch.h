@@ -384,8 +384,9 @@ int32_t flatbatch_loader_load_state(const struct flatbatch_loader *loader,
                                     const char *state,
                                     struct flatbatch_error **error);
 
-// Gives an object with `samples`, `skipped`, `seconds_waited`, `cpu_seconds` by stage, `threads`,
-// `memory_planned`, `memory_in_use`, `memory_limit` and `batches_held`.
+// Gives an object with `samples`, `skipped`, `bottleneck`, `seconds_elapsed`, `seconds_waited`,
+// `seconds_waited_for_storage`, `cpu_seconds` by stage, `threads`, `memory_planned`,
+// `memory_in_use`, `memory_limit` and `batches_held`.
 int32_t flatbatch_loader_stats(const struct flatbatch_loader *loader,
                                struct flatbatch_text **json,
                                struct flatbatch_error **error);

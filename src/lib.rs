@@ -76,7 +76,7 @@ pub mod sys;
 pub use batch::Schema;
 pub use batch::{Arena, Batch, BatchStruct, ColumnView, Dense, Pool, Ragged, Reader, Strings};
 pub use half::{bf16, f16};
-pub use loader::{Builder, CpuSeconds, Epoch, Loader, State, Stats};
+pub use loader::{Bottleneck, Builder, CpuSeconds, Epoch, Loader, State, Stats};
 pub use ops::lazy::Image;
 pub use ops::op::Op;
 pub use ops::sample::Sample;

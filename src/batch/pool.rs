@@ -124,6 +124,9 @@ impl Pool {
     /// Gives back the memory that has stayed idle for long.
     pub(crate) fn release_idle(&self) {
         self.0.shelves.age(0);
+        if let Some(spares) = &mut *lock(&self.0.spares) {
+            spares.staging.retain(|staging| !staging.is_outsized());
+        }
     }
 
     /// Gives back all the memory that nobody holds.
@@ -161,6 +164,8 @@ impl Pool {
             spares.staged.note(staging.mapped_in_use());
             staging.reset();
             staging.keep_ready(spares.staged.room(self.budget()).unwrap_or(0));
+            // Space that an outsized batch needed must age even while no arena picks it up.
+            spares.staging.iter_mut().for_each(Scratch::reset);
             spares.staging.push(staging);
         }
     }

@@ -261,8 +261,9 @@ pub unsafe extern "C" fn flatbatch_loader_load_state(
     }
 }
 
-/// Gives an object with `samples`, `skipped`, `seconds_waited`, `cpu_seconds` by stage, `threads`,
-/// `memory_planned`, `memory_in_use`, `memory_limit` and `batches_held`.
+/// Gives an object with `samples`, `skipped`, `bottleneck`, `seconds_elapsed`, `seconds_waited`,
+/// `seconds_waited_for_storage`, `cpu_seconds` by stage, `threads`, `memory_planned`,
+/// `memory_in_use`, `memory_limit` and `batches_held`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_stats(
     loader: *const flatbatch_loader,

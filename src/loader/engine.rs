@@ -1,14 +1,15 @@
 //! The consumer's side of prefetching: launching batches in order, and collecting them.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::fetcher::Fetcher;
 use super::queue::{Flight, Job, Mishaps, Queue};
 use super::room::room;
+use super::stats::{Clocks, Progress};
 use super::threads::Threads;
-use super::{CpuSeconds, Stats, siblings, worker};
+use super::{Stats, siblings, worker};
 use crate::Dataset;
 use crate::batch::{Batch, Pool, Schema};
 use crate::order::{Order, Position, Schedule, Tail};
@@ -32,8 +33,7 @@ pub(super) struct Shared {
     pub closed: AtomicBool,
     /// Stops downloads when the loader is closed.
     pub interrupt: Interrupt,
-    /// By stage.
-    pub cpu_nanos: [AtomicU64; 4],
+    pub clocks: Clocks,
 }
 
 impl Shared {
@@ -101,7 +101,7 @@ impl Engine {
             progress: Condvar::new(),
             closed: AtomicBool::new(false),
             interrupt: Interrupt::new(),
-            cpu_nanos: Default::default(),
+            clocks: Clocks::default(),
         });
         if shared.settings.memory_limit.is_none() {
             siblings::join(&shared);
@@ -109,9 +109,8 @@ impl Engine {
         let for_workers = Arc::clone(&shared);
         let threads = Threads::start(workers, hooks, move || worker::serve(&for_workers))?;
         let mut engine = Self { shared, threads, fetcher: None, memory_planned };
-        let Shared { order, interrupt, .. } = &*engine.shared;
         engine.fetcher =
-            room.map(|room| Fetcher::start(order, schedule, depth, room, interrupt)).transpose()?;
+            room.map(|room| Fetcher::start(&engine.shared, depth, room)).transpose()?;
         Ok(engine)
     }
 
@@ -154,9 +153,8 @@ impl Engine {
         }
         loop {
             self.check_open()?;
-            // Cancelled work must let go of its memory before more is asked for.
-            let draining = queue.flights.is_empty() && queue.busy > 0;
-            let outcome = if draining { None } else { self.collect(&mut queue, position) };
+            let outcome =
+                if self.is_draining(&queue) { None } else { self.collect(&mut queue, position) };
             match outcome {
                 None if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
                     return Ok(None);
@@ -164,7 +162,9 @@ impl Engine {
                 None => queue = self.shared.wait(queue, deadline),
                 Some(Err(error)) if error.kind() == ErrorKind::MemoryLimit => {
                     queue.cancel();
-                    if !queue.throttle.tighten() {
+                    let retrying = queue.throttle.tighten();
+                    self.fetcher.iter().for_each(|fetcher| fetcher.pause(retrying));
+                    if !retrying {
                         return Err(self.out_of_memory(error));
                     }
                     drop(queue);
@@ -172,6 +172,7 @@ impl Engine {
                     queue = lock(&self.shared.queue);
                 }
                 Some(outcome) => {
+                    self.fetcher.iter().for_each(|fetcher| fetcher.pause(false));
                     queue.throttle.relax();
                     let depth = if outcome.is_ok() { queue.throttle.depth } else { 0 };
                     // A batch that finds no memory now is launched when its turn comes.
@@ -190,21 +191,22 @@ impl Engine {
     /// Waits until [`fetch`](Self::fetch) may have something, without taking it.
     pub fn wait(&self, time: Duration) {
         let queue = lock(&self.shared.queue);
-        let pending = queue.flights.front().map_or(queue.busy > 0, |first| first.outcome.is_none());
-        if pending {
+        let pending = queue.flights.front().is_some_and(|first| first.outcome.is_none());
+        if pending || self.is_draining(&queue) {
             drop(self.shared.wait(queue, Some(Instant::now() + time)));
         }
     }
 
-    pub fn stats(&self, samples: u64, skipped: u64, waited: Duration) -> Stats {
-        let seconds =
-            self.shared.cpu_nanos.each_ref().map(|nanos| nanos.load(Relaxed) as f64 / 1e9);
-        let ([read, decode, transform, pack], budget) = (seconds, self.pool().budget());
+    pub fn stats(&self, progress: Progress, skipped: u64) -> Stats {
+        let (clocks, budget) = (&self.shared.clocks, self.pool().budget());
         Stats {
-            samples,
+            samples: progress.samples,
             skipped,
-            seconds_waited: waited.as_secs_f64(),
-            cpu_seconds: CpuSeconds { read, decode, transform, pack },
+            bottleneck: clocks.bottleneck(progress),
+            seconds_elapsed: progress.elapsed.as_secs_f64(),
+            seconds_waited: progress.waited.as_secs_f64(),
+            seconds_waited_for_storage: clocks.storage_seconds(),
+            cpu_seconds: clocks.cpu_seconds(),
             threads: self.threads.count(),
             memory_planned: self.memory_planned,
             memory_in_use: budget.used(),
@@ -239,6 +241,13 @@ impl Engine {
             self.fetcher.iter().for_each(Fetcher::join);
             sys::trim_heap();
         }
+    }
+
+    /// Whether cancelled work has yet to let go of its memory, which it must before more is asked
+    /// for. Fetches may take long, and so only a batch's last try waits for them.
+    fn is_draining(&self, queue: &Queue) -> bool {
+        let fetching = || self.fetcher.iter().any(Fetcher::is_fetching);
+        queue.flights.is_empty() && (queue.busy > 0 || (queue.throttle.is_last_try() && fetching()))
     }
 
     /// Keeps the queue full, and takes its first flight if that has landed.

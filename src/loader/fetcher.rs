@@ -7,10 +7,13 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use crate::order::{Order, Position, Schedule};
+use super::engine;
+use crate::order::Position;
 use crate::source::Sharding;
-use crate::types::{Error, Interrupt, Result, lock};
+use crate::sys::{Heap, thread_cpu_time};
+use crate::types::{Error, Result, Stage, lock};
 
 const THREADS: usize = 4;
 /// Shards that are fetched beyond those of the next few steps.
@@ -26,8 +29,7 @@ pub(super) struct Fetcher {
 }
 
 struct Shared {
-    order: Arc<Order>,
-    schedule: Schedule,
+    loader: Arc<engine::Shared>,
     /// The steps whose shards count as in use: those in flight, and a round of the lanes.
     near: u64,
     /// This rank's part of the cache.
@@ -47,6 +49,9 @@ struct Window {
     looking: bool,
     /// By their first use.
     wants: VecDeque<Want>,
+    /// The fetches that are under way, which hold memory.
+    fetching: usize,
+    paused: bool,
     closed: bool,
 }
 
@@ -70,22 +75,18 @@ enum State {
 }
 
 impl Fetcher {
-    pub fn start(
-        order: &Arc<Order>,
-        schedule: Schedule,
-        depth: usize,
-        room: u64,
-        interrupt: &Interrupt,
-    ) -> Result<Self> {
+    pub fn start(loader: &Arc<engine::Shared>, depth: usize, room: u64) -> Result<Self> {
+        let engine::Shared { order, schedule, .. } = &**loader;
         let near = depth as u64 + 1 + order.lanes.unwrap_or(0) / schedule.stride();
-        let (order, window, work) = (Arc::clone(order), Mutex::default(), Condvar::new());
-        let shared = Arc::new(Shared { order, schedule, near, room, window, work });
+        let (loader, window, work) = (Arc::clone(loader), Mutex::default(), Condvar::new());
+        let shared = Arc::new(Shared { loader, near, room, window, work });
         let fetcher = Self { shared, threads: Mutex::default() };
         for index in 0..THREADS {
-            let (shared, interrupt) = (Arc::clone(&fetcher.shared), interrupt.clone());
+            let shared = Arc::clone(&fetcher.shared);
             let thread =
                 thread::Builder::new().name(format!("flatbatch-io-{index}")).spawn(move || {
-                    interrupt.heed();
+                    shared.loader.interrupt.heed();
+                    Heap::serve(shared.loader.pool.budget());
                     shared.serve();
                 });
             let failed = |why| Error::io("cannot start a thread", &why);
@@ -100,7 +101,7 @@ impl Fetcher {
         let in_turn = match window.next.replace(position) {
             _ if window.closed => return,
             Some(before) if before == position => return,
-            before => before.is_some_and(|before| shared.schedule.after(before) == position),
+            before => before.is_some_and(|before| shared.loader.schedule.after(before) == position),
         };
         window.taken = if in_turn { window.taken + 1 } else { window.unseen.1 + 1 };
         if window.unseen.1 <= window.taken {
@@ -108,6 +109,17 @@ impl Fetcher {
         }
         shared.let_go(&mut window);
         shared.work.notify_one();
+    }
+
+    /// Begins no more fetches while `paused`, so that a batch can have their memory.
+    pub fn pause(&self, paused: bool) {
+        if std::mem::replace(&mut lock(&self.shared.window).paused, paused) && !paused {
+            self.shared.work.notify_one();
+        }
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        lock(&self.shared.window).fetching > 0
     }
 
     /// Tells the threads to stop, and lets go of every shard.
@@ -130,13 +142,13 @@ impl Fetcher {
 
 impl Shared {
     fn sharding(&self) -> &dyn Sharding {
-        self.order.grouping.sharding().expect("only shards are fetched")
+        self.loader.order.grouping.sharding().expect("only shards are fetched")
     }
 
     fn serve(&self) {
         let mut window = lock(&self.window);
         while !window.closed {
-            window = if let Some(want) = self.next_to_fetch(&window) {
+            window = if let Some(want) = self.next_to_fetch(&window).filter(|_| !window.paused) {
                 self.fetch(window, want)
             } else if self.should_look(&window) {
                 self.look(window)
@@ -171,15 +183,27 @@ impl Shared {
         let (pin, want) = (self.is_near(&window.wants[want], &window), &mut window.wants[want]);
         let (shard, first) = (want.shard, want.first);
         want.state = State::Fetching;
+        window.fetching += 1;
         self.work.notify_one();
         drop(window);
+        let before = thread_cpu_time();
         let fetched = catch_unwind(AssertUnwindSafe(|| self.sharding().fetch(shard, pin)));
+        // Its time holds nothing back unless a worker waits for it, which counts that itself.
+        self.loader.clocks.charge(Stage::Read, thread_cpu_time() - before, Duration::ZERO);
         let state = match fetched {
             Ok(Ok(())) if pin => State::Pinned,
             Ok(Ok(())) => State::Fetched,
             _ => State::Failed,
         };
         let mut window = lock(&self.window);
+        window.fetching -= 1;
+        if window.paused {
+            // The queue's lock comes first, and keeps the consumer from missing this.
+            drop(window);
+            drop(lock(&self.loader.queue));
+            self.loader.progress.notify_all();
+            window = lock(&self.window);
+        }
         match window.wants.iter_mut().find(|want| (want.shard, want.first) == (shard, first)) {
             Some(want) => want.state = state,
             None if state == State::Pinned => self.sharding().release(shard),
@@ -192,12 +216,12 @@ impl Shared {
         let Some(next) = window.next.filter(|_| !window.looking) else { return false };
         let (unseen, number) = window.unseen;
         let ahead = window.wants.iter().filter(|want| !self.is_near(want, window)).count();
-        let horizon = (HORIZON / self.schedule.batch_size).max(self.near);
+        let horizon = (HORIZON / self.loader.schedule.batch_size).max(self.near);
         ahead < AHEAD
             && window.wants.len() < MOST_SHARDS
             && number - window.taken < horizon
             && unseen.epoch.wrapping_sub(next.epoch) <= 1
-            && self.schedule.steps_from(unseen.offset) > 0
+            && self.loader.schedule.steps_from(unseen.offset) > 0
     }
 
     /// Adds the shards of one more step.
@@ -205,11 +229,12 @@ impl Shared {
         let (position, number) = window.unseen;
         window.looking = true;
         drop(window);
-        let (share, order) = (self.schedule.share(position.offset), self.order.of(position.epoch));
+        let (share, order) =
+            (self.loader.schedule.share(position.offset), self.loader.order.of(position.epoch));
         let (mut shards, mut place) = (Vec::new(), [0]);
         for row in 0..share.rows {
             order.places(&share, row, &mut place);
-            let shard = self.order.grouping.shard_of(place[0]);
+            let shard = self.loader.order.grouping.shard_of(place[0]);
             if shards.last() != Some(&shard) && shards.len() < MOST_SHARDS {
                 shards.push(shard);
             }
@@ -217,7 +242,7 @@ impl Shared {
         let mut window = lock(&self.window);
         window.looking = false;
         if window.unseen == (position, number) && !window.closed {
-            window.unseen = (self.schedule.after(position), number + 1);
+            window.unseen = (self.loader.schedule.after(position), number + 1);
             for shard in shards {
                 match (
                     window.wants.iter_mut().find(|want| want.shard == shard),

@@ -25,7 +25,8 @@ use cursor::Cursor;
 use engine::Engine;
 use skips::Skips;
 pub use state::State;
-pub use stats::{CpuSeconds, Stats};
+use stats::Progress;
+pub use stats::{Bottleneck, CpuSeconds, Stats};
 
 use crate::Dataset;
 use crate::batch::{Batch, BatchStruct, Reader};
@@ -64,8 +65,16 @@ pub struct Loader {
 struct Front {
     cursor: Cursor,
     skips: Skips,
-    samples: u64,
-    waited: Duration,
+    progress: Progress,
+    first_call: Option<Instant>,
+}
+
+impl Front {
+    fn waited_since(&mut self, begun: Instant) {
+        let now = Instant::now();
+        self.progress.waited += now - begun;
+        self.progress.elapsed = now - *self.first_call.get_or_insert(begun);
+    }
 }
 
 /// What a wait for a batch comes to.
@@ -91,8 +100,12 @@ impl Loader {
         spec.settings.check()?;
         let schedule = spec.settings.schedule(spec.data.len())?;
         let skips = Skips::new(spec.settings.max_error_rate);
-        let front =
-            Front { cursor: Cursor::new(schedule), skips, samples: 0, waited: Duration::ZERO };
+        let front = Front {
+            cursor: Cursor::new(schedule),
+            skips,
+            progress: Progress::default(),
+            first_call: None,
+        };
         let engine = Engine::new(spec, schedule, hooks)?;
         Ok(Self { engine, front: Mutex::new(front), fingerprint: state::fingerprint(spec) })
     }
@@ -143,7 +156,7 @@ impl Loader {
     /// Counts, times and memory so far.
     pub fn stats(&self) -> Result<Stats> {
         let front = self.front()?;
-        Ok(self.engine.stats(front.samples, front.skips.count(), front.waited))
+        Ok(self.engine.stats(front.progress, front.skips.count()))
     }
 
     /// The latest records that were skipped, and why.
@@ -200,12 +213,12 @@ impl Loader {
         let Some(position) = front.cursor.upcoming()? else { return Ok(Next::EndOfEpoch) };
         let begun = Instant::now();
         let fetched = self.engine.fetch(position, timeout.and_then(|wait| begun.checked_add(wait)));
-        front.waited += begun.elapsed();
+        front.waited_since(begun);
         let admitted = fetched.and_then(|fetched| {
             let Some((mut batch, skipped)) = fetched else { return Ok(Next::Timeout) };
-            let samples = front.samples + batch.rows() as u64;
+            let samples = front.progress.samples + batch.rows() as u64;
             let warnings = front.skips.admit(skipped, samples)?;
-            front.samples = samples;
+            front.progress.samples = samples;
             front.cursor.advance();
             batch.hand_out();
             Ok(Next::Batch(batch, warnings))
@@ -218,7 +231,7 @@ impl Loader {
         let begun = Instant::now();
         if !self.pool().forked() {
             self.engine.wait(time);
-            lock(&self.front).waited += begun.elapsed();
+            lock(&self.front).waited_since(begun);
         }
     }
 

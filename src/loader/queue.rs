@@ -134,6 +134,11 @@ impl Throttle {
         self.calm.is_none()
     }
 
+    /// Whether there is nothing left to give up, should the batch fail again.
+    pub fn is_last_try(&self) -> bool {
+        self.is_retrying() && self.workers == 1
+    }
+
     /// Notes a batch that had the memory that it needed.
     pub fn relax(&mut self) {
         let calm = self.calm.map_or(1, |calm| calm + 1) % Self::CALM_BATCHES;

@@ -2,14 +2,15 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::engine::Shared;
 use super::queue::{Job, Mishaps, Queue};
 use crate::OnError;
 use crate::batch::Rows;
 use crate::plan::Ticket;
-use crate::sys::{Scratch, thread_cpu_time};
+use crate::storage::take_delay;
+use crate::sys::{Heap, Scratch, thread_cpu_time};
 use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, lock};
 
 /// The work that a run should hold: enough that taking the lock is nothing beside it.
@@ -24,6 +25,7 @@ const NAP: Duration = Duration::from_secs(5);
 /// Works until the loader is closed.
 pub(super) fn serve(shared: &Shared) {
     shared.interrupt.heed();
+    Heap::serve(shared.pool.budget());
     let mut worker =
         Worker { shared, stopwatch: Stopwatch::default(), run: 1, cpu: thread_cpu_time() };
     let mut queue = lock(&shared.queue);
@@ -38,6 +40,7 @@ pub(super) fn serve(shared: &Shared) {
             shared.work.wait_timeout(queue, NAP).unwrap_or_else(PoisonError::into_inner);
         queue.asleep -= 1;
         if slept.timed_out() {
+            queue.scratches.retain(|scratch| !scratch.is_outsized());
             shared.pool.release_idle();
         }
     }
@@ -71,8 +74,9 @@ impl<'s> Worker<'s> {
         }
         drop(queue);
 
+        let begun = Instant::now();
         let (count, mishaps) = (rows.range().len(), self.fill(job, &mut rows, &mut scratch));
-        self.account(count);
+        self.account(count, begun.elapsed());
         // The flight must be the job's only owner by the time that its last row is reported.
         drop(shared_job);
 
@@ -95,8 +99,8 @@ impl<'s> Worker<'s> {
                     .finish(&mut job.arena, job.batch_draws, &mut scratch)
                     .and_then(|()| Ok(job.arena.pack()?)),
             };
-            self.shared.cpu_nanos[Stage::Pack as usize]
-                .fetch_add(self.spent().as_nanos() as u64, Relaxed);
+            let spent = self.spent();
+            self.shared.clocks.charge(Stage::Pack, spent, spent);
             queue = lock(&self.shared.queue);
             queue.emptied.push(shared_job);
             if let Some(flight) = queue.flight(id) {
@@ -190,14 +194,11 @@ impl<'s> Worker<'s> {
         )))
     }
 
-    /// Charges a run's CPU time to the stages, and sizes the next run.
-    fn account(&mut self, rows: usize) {
-        let (spent, laps) = (self.spent().as_nanos().max(1), self.stopwatch.take());
-        let timed = laps.iter().sum::<Duration>().as_nanos().max(1);
-        for (nanos, lap) in self.shared.cpu_nanos.iter().zip(laps) {
-            nanos.fetch_add((spent * lap.as_nanos() / timed) as u64, Relaxed);
-        }
-        let fitting = (RUN_TIME.as_nanos() * rows as u128 / spent) as usize;
+    /// Charges a run's time to the stages, and sizes the next run.
+    fn account(&mut self, rows: usize, time: Duration) {
+        let spent = self.spent();
+        self.shared.clocks.charge_run(self.stopwatch.take(), spent, time, take_delay());
+        let fitting = (RUN_TIME.as_nanos() * rows as u128 / spent.as_nanos().max(1)) as usize;
         self.run = fitting.clamp(1, 4 * self.run);
     }
 

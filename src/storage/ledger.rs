@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use super::cache::Lock;
-use crate::sys::free_space;
+use crate::sys::{PerProcess, free_space};
 use crate::types::lock;
 
 pub(super) const FINISHED: &str = "fbshard";
@@ -29,7 +29,7 @@ pub(super) struct Ledger {
     pub folder: PathBuf,
     limit: Option<u64>,
     /// Spent shards that the last listing saw, with the oldest at the end.
-    spent: Mutex<Vec<Candidate>>,
+    spent: PerProcess<Mutex<Vec<Candidate>>>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +50,7 @@ pub(super) enum Room {
 
 impl Ledger {
     pub fn new(folder: PathBuf, limit: Option<u64>) -> Self {
-        Self { folder, limit, spent: Mutex::default() }
+        Self { folder, limit, spent: PerProcess::default() }
     }
 
     pub fn path(&self, key: u64, ending: &str) -> PathBuf {
@@ -81,7 +81,7 @@ impl Ledger {
         let ledger = self.lock()?;
         let (limit, had) = (self.limit(), draft.metadata()?.len());
         let fits = |held: u64| len <= had || held.saturating_add(len - had) <= limit;
-        let mut spent = lock(&self.spent);
+        let mut spent = lock(self.spent.get());
         let mut held = total(&ledger.0).filter(|&held| held >= had).unwrap_or(u64::MAX);
         while held < u64::MAX
             && !fits(held)

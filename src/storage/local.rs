@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Stat;
+use super::{Stat, timed};
 use crate::sys::{ReadBuffer, Scratch, open_for_reading};
 use crate::types::{Error, ErrorKind, Result};
 
@@ -109,7 +109,7 @@ pub(super) fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
     use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied, UnexpectedEof};
     let mut pauses = RETRIES.iter();
     loop {
-        let error = match call() {
+        let error = match timed(&mut call) {
             Ok(value) => return Ok(value),
             Err(error) => error,
         };
@@ -121,7 +121,7 @@ pub(super) fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
             (UnexpectedEof, _) => "It shrank while it was being read. Let its writer finish first.",
             (_, None) => "Check the disk or the mount that it lies on.",
             (_, Some(&pause)) => {
-                sleep(pause);
+                timed(|| sleep(pause));
                 continue;
             }
         };

@@ -3,6 +3,7 @@
 mod cache;
 mod checkpoints;
 mod compression;
+mod delay;
 mod index_file;
 #[cfg(feature = "cli")]
 mod inventory;
@@ -21,6 +22,7 @@ mod values;
 pub use cache::Cache;
 pub use checkpoints::CheckpointStore;
 pub(crate) use compression::{Codec, unpacked};
+pub(crate) use delay::{take_delay, timed};
 pub(crate) use index_file::{IndexFile, IndexWriter};
 pub(crate) use local::{let_settle, path_below, read_named, read_whole, refuse_loop, stamp_named};
 pub(crate) use location::{Location, Stat, is_litter};

@@ -12,11 +12,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::ledger::{DRAFT, FINISHED, Ledger, Room, is_at, open_or_make};
 use super::{Cache, ShardFile, Stat};
+use crate::sys::Heap;
 use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"FBSHARD\0");
 const VERSION: u64 = 1;
 const TRAILER: u64 = 40;
+/// The memory that one shard on its way in is allowed for its connection and its buffers.
+const BUFFERS: usize = 1 << 20;
 /// How long a shard waits for others to be let go of.
 const PATIENCE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(5);
@@ -65,6 +68,7 @@ impl ShardCache {
         // Both a damaged shard and what a killed process left would take up room.
         fs::remove_file(self.0.path(key, FINISHED)).ok();
         draft.resize(0)?;
+        let _buffers = Heap::claim(BUFFERS)?;
         let note = fill(&mut draft)?;
         draft.finish(key, note)
     }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::shard_cache::{MakeRoom, ShardCache};
-use super::{Cache, Draft, Location, ShardFile, Stat};
+use super::{Cache, Draft, Location, ShardFile, Stat, timed};
+use crate::sys::PerProcess;
 use crate::types::{Error, ErrorKind, Result, hash_text, keyed, lock};
 
 /// The most local files that stay open.
@@ -35,6 +36,10 @@ pub(crate) trait Unpack {
 /// The shards of one dataset that are open.
 pub(crate) struct ShardFiles {
     cache: ShardCache,
+    open: PerProcess<Open>,
+}
+
+struct Open {
     /// Files that are read in place, each in the slot that its number gives.
     slots: Vec<Mutex<Option<Numbered>>>,
     /// Cached shards that loaders are drawing from, and how many loaders each has.
@@ -44,10 +49,16 @@ pub(crate) struct ShardFiles {
 
 type Numbered = (u64, Arc<ShardFile>);
 
+impl Default for Open {
+    fn default() -> Self {
+        let slots = (0..OPEN_FILES).map(|_| Mutex::default()).collect();
+        Self { slots, pinned: Mutex::default(), stats: Mutex::default() }
+    }
+}
+
 impl ShardFiles {
     pub fn new(cache: &Cache) -> Self {
-        let (cache, slots) = (ShardCache::new(cache), (0..OPEN_FILES).map(|_| Mutex::default()));
-        Self { cache, slots: slots.collect(), pinned: Mutex::default(), stats: Mutex::default() }
+        Self { cache: ShardCache::new(cache), open: PerProcess::default() }
     }
 
     pub fn cache_limit(&self) -> u64 {
@@ -56,16 +67,23 @@ impl ShardFiles {
 
     /// The shard, checked for change. It is fetched and unpacked first if it must be.
     pub fn open(&self, shard: u64, format: &dyn Unpack) -> Result<Arc<ShardFile>> {
+        let mut was_in_place = false;
         if let Some(file) = self.if_open(shard) {
             if file.is_unchanged() {
                 return Ok(file);
             }
-            lock(&self.pinned).remove(&shard);
+            was_in_place = file.note.is_none();
+            lock(&self.open.get().pinned).remove(&shard);
         }
-        let unpin = || lock(&self.pinned).clear();
-        let file = Arc::new(self.open_afresh(shard, format, Some(&unpin))?);
+        let unpin = || lock(&self.open.get().pinned).clear();
+        let file = Arc::new(timed(|| self.open_afresh(shard, format, Some(&unpin)))?);
         if file.note.is_none() {
-            *lock(&self.slots[shard as usize % OPEN_FILES]) = Some((shard, Arc::clone(&file)));
+            // An index that knows only the file's size would let old and new records mix.
+            if was_in_place {
+                return Err(format.origin(shard)?.location.changed());
+            }
+            *lock(&self.open.get().slots[shard as usize % OPEN_FILES]) =
+                Some((shard, Arc::clone(&file)));
         }
         Ok(file)
     }
@@ -84,9 +102,10 @@ impl ShardFiles {
 
     /// The shard, if it takes no work to have it.
     pub fn if_open(&self, shard: u64) -> Option<Arc<ShardFile>> {
-        let slot = lock(&self.slots[shard as usize % OPEN_FILES]).clone();
+        let slot = lock(&self.open.get().slots[shard as usize % OPEN_FILES]).clone();
         let in_place = slot.filter(|(held, _)| *held == shard).map(|(_, file)| file);
-        in_place.or_else(|| lock(&self.pinned).get(&shard).map(|(file, _)| Arc::clone(file)))
+        in_place
+            .or_else(|| lock(&self.open.get().pinned).get(&shard).map(|(file, _)| Arc::clone(file)))
     }
 
     /// Brings a shard into the cache ahead of its use, if there is room. With `pin`, it cannot be
@@ -95,14 +114,14 @@ impl ShardFiles {
         let file = self.open_afresh(shard, format, None)?;
         file.date(false);
         if pin {
-            lock(&self.pinned).entry(shard).or_insert((Arc::new(file), 0)).1 += 1;
+            lock(&self.open.get().pinned).entry(shard).or_insert((Arc::new(file), 0)).1 += 1;
         }
         Ok(())
     }
 
     /// Lets go of a pinned shard, which is then among the first to be evicted.
     pub fn release(&self, shard: u64) {
-        let mut pinned = lock(&self.pinned);
+        let mut pinned = lock(&self.open.get().pinned);
         if let Some((_, loaders @ 2..)) = pinned.get_mut(&shard) {
             *loaders -= 1;
         } else if let Some((file, _)) = pinned.remove(&shard) {
@@ -139,10 +158,10 @@ impl ShardFiles {
             return origin.location.stat();
         }
         let indexed = origin.size.zip(origin.stamp).map(|(size, stamp)| Stat { size, stamp });
-        if let Some(stat) = indexed.or_else(|| lock(&self.stats).get(&shard).copied()) {
+        if let Some(stat) = indexed.or_else(|| lock(&self.open.get().stats).get(&shard).copied()) {
             return Ok(stat);
         }
-        let (stat, mut stats) = (origin.location.stat()?, lock(&self.stats));
+        let (stat, mut stats) = (origin.location.stat()?, lock(&self.open.get().stats));
         if stats.len() == KNOWN_STATS {
             stats.clear();
         }
@@ -151,7 +170,7 @@ impl ShardFiles {
     }
 
     fn forget(&self, shard: u64) {
-        lock(&self.stats).remove(&shard);
+        lock(&self.open.get().stats).remove(&shard);
     }
 }
 

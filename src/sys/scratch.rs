@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bumpalo::Bump;
 
 use super::expanse::Expanse;
-use super::{Budget, OutOfMemory, Reservation};
+use super::{Budget, Heap, OutOfMemory, Reservation};
 
 /// Buffers from this size up come from mappings, and not from the bump.
 const LARGE: usize = 32 << 10;
@@ -178,10 +178,13 @@ impl Scratch {
     }
 
     /// Claims `bytes` of the limit for memory that a library allocates by itself.
-    pub(crate) fn reserve(&self, bytes: usize) -> Result<Reservation, OutOfMemory> {
-        let mut reservation = Reservation::new(self.reservation.borrow().budget());
-        reservation.resize(bytes)?;
-        Ok(reservation)
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<Heap, OutOfMemory> {
+        Heap::within(self.reservation.borrow().budget(), bytes)
+    }
+
+    /// Whether it holds more than is worth keeping while there is no work.
+    pub(crate) fn is_outsized(&self) -> bool {
+        self.bump.allocated_bytes() + self.large.borrow().size() + self.plain.borrow().size() > KEPT
     }
 
     /// The bytes of the large buffers that [`zeroed`](Self::zeroed) has given since the last reset.

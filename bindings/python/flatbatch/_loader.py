@@ -324,7 +324,8 @@ class Loader:
     def stats(self) -> dict[str, Any]:
         """Totals so far, and the memory now.
 
-        The keys are ``samples``, ``skipped``, ``seconds_waited``, ``cpu_seconds`` (by stage),
+        The keys are ``samples``, ``skipped``, ``bottleneck`` (``"model"`` or a stage),
+        ``seconds_elapsed``, ``seconds_waited``, ``seconds_waited_for_storage``, ``cpu_seconds``,
         ``threads``, ``memory_planned``, ``memory_in_use``, ``memory_limit`` and ``batches_held``.
         """
         return dict(_native.loader_stats(self._handle))

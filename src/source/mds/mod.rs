@@ -216,7 +216,7 @@ impl Unpack for Mds {
         draft.reserve(row.bytes)?;
         let mut input = file.read(stat)?;
         if let Some((codec, _)) = layout.packing {
-            input = codec.reader(input).map_err(failed)?;
+            input = codec.stream(input).map_err(failed)?;
         }
         let len = draft.copy(input.by_ref().take(row.bytes)).map_err(failed)?;
         // Reading on to the end also makes the codec compare its checksum.

@@ -7,6 +7,12 @@ use crate::types::{Error, Result};
 
 pub(super) const NONE: u64 = 0;
 
+/// What a codec takes beside a page of `size` bytes. Brotli and zstd keep a copy of their latest
+/// output, of 16 MiB at most with any usual setting.
+pub(super) fn window(codec: u64, size: u64) -> u64 {
+    if matches!(codec, 4 | 6) { size.min(16 << 20) } else { 0 }
+}
+
 /// Appends what `packed` holds, which must be `size` bytes. No more is allocated than it can hold.
 pub(super) fn decompress(codec: u64, packed: &[u8], size: usize, page: &mut Vec<u8>) -> Result<()> {
     let (start, end) = (page.len(), page.len() + size);

@@ -18,6 +18,7 @@ use super::footer::Chunk;
 use super::input::Input;
 use super::page::Header;
 use super::rows::Rows;
+use crate::sys::Heap;
 use crate::types::{Error, Interrupt, Result, panic_text};
 
 /// About how many values are decoded at once.
@@ -54,6 +55,8 @@ fn decode_as<T: DataType>(
 ) -> Result<()> {
     let (leaf, (pages, feed)) = (rows.leaf, mpsc::channel());
     let descriptor = descriptor(T::get_physical_type(), rows).map_err(damaged)?;
+    // The claims for the dictionary and the latest page of values, which the reader holds.
+    let mut claims = [None, None];
     let mut reader = ColumnReaderImpl::<T>::new(descriptor, Box::new(Feed(feed)));
     let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
     let run = RUN * rows.count as usize / chunk.values as usize;
@@ -64,10 +67,14 @@ fn decode_as<T: DataType>(
         let (mut waiting, run) = (header.values(), run.min(header.longest_run()).max(1));
         left = (left.checked_sub(waiting))
             .ok_or_else(|| Error::data("it claims more values than its column has"))?;
+        let (most, kept) = if rows.in_place { (0, 0) } else { header.memory(chunk.codec) };
+        let mut claim = Heap::claim(most)?;
         let body = match rows.in_place {
             true => header.located_body(input, leaf)?,
             false => header.body(input, chunk.codec)?,
         };
+        claim.shrink(kept);
+        let _replaced = claims[usize::from(waiting > 0)].replace(claim);
         if let Some(page) = header.page(body, leaf)? {
             pages.send(page).map_err(Error::data)?;
         }

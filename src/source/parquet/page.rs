@@ -94,6 +94,22 @@ impl Header {
         }
     }
 
+    /// The most memory that [`body`](Self::body) takes, and what its page then keeps.
+    pub fn memory(&self, codec: u64) -> (usize, usize) {
+        // The library keeps a dictionary's values apart, as numbers or as slices of 32 bytes.
+        let entries = if self.kind == DICTIONARY {
+            (32 * self.values).min(self.size.saturating_mul(8))
+        } else {
+            0
+        };
+        let (passing, page) = match codec {
+            _ if self.size.max(self.stored_size) > LARGEST_PAGE => return (0, 0),
+            codec::NONE => (0, self.stored_size),
+            _ => (self.stored_size + codec::window(codec, self.size), self.size),
+        };
+        ((passing + page + entries) as usize, (page + entries) as usize)
+    }
+
     /// The page's bytes, decompressed.
     pub fn body(&self, input: &mut Input<'_>, codec: u64) -> Result<Vec<u8>> {
         let (size, limit) = (ByteSize(self.size.max(self.stored_size)), ByteSize(LARGEST_PAGE));

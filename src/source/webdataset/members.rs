@@ -92,7 +92,10 @@ fn unzipped<'a>(field: &str, stored: &'a [u8], scratch: &'a Scratch) -> Result<&
     }
     let damaged = |why| Error::data(format!("its {field} is not valid gzip: {why}"));
     let mut input = Codec::Gzip.reader(stored).map_err(damaged)?;
-    let (mut room, mut len) = (scratch.zeroed::<u8>(4 * stored.len() + 64)?, 0);
+    // The file ends in its size, which is believed as far as deflate could make it true.
+    let claimed = stored.last_chunk().map_or(0, |&size| u32::from_le_bytes(size) as usize);
+    let likely = claimed.min(1032 * stored.len()).min(LARGEST_UNZIPPED - 64);
+    let (mut room, mut len) = (scratch.zeroed::<u8>(likely + 64)?, 0);
     loop {
         match input.read(&mut room[len..]).map_err(damaged)? {
             0 => return Ok(&room[..len]),

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use crate::storage::timed;
 use crate::types::{Error, Result};
 
 const BLOCK: u64 = 512;
@@ -154,7 +155,7 @@ impl<'f> Members<'f> {
         if at < self.held.start || at + len > self.held.end {
             self.held = at..self.left.end.min(at + WINDOW as u64);
             let window = &mut self.window[..(self.held.end - at) as usize];
-            self.file.read_exact_at(window, at).map_err(unreadable)?;
+            timed(|| self.file.read_exact_at(window, at)).map_err(unreadable)?;
         }
         Ok(&self.window[(at - self.held.start) as usize..][..len as usize])
     }

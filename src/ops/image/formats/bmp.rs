@@ -7,7 +7,7 @@ use image::{ColorType, ImageDecoder};
 
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Options, damaged};
+use super::{Options, damaged, plausible};
 use crate::Sample;
 use crate::sys::Scratch;
 use crate::types::Result;
@@ -20,6 +20,10 @@ pub(super) fn decode<'a>(
     let (scratch, bad) = (sample.scratch, |why| damaged("BMP", why));
     let mut decoder = BmpDecoder::new(Cursor::new(file)).map_err(bad)?;
     let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;
+    // Runs may leave out any number of pixels.
+    if !matches!((file.get(14), file.get(30)), (Some(40..), Some(1 | 2))) {
+        plausible("BMP", file, 8, size.0 * size.1)?;
+    }
     let colour = match decoder.get_palette() {
         Some(colours) => Colour::palette(colours.iter().copied(), [], scratch)?,
         None if decoder.color_type() == ColorType::Rgba8 => Colour::Rgba,

@@ -2,9 +2,12 @@
 
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Options, damaged};
+use super::{Options, damaged, plausible};
 use crate::Sample;
 use crate::types::Result;
+
+/// The most that LZW expands: 4,096 pixels from a code of 12 bits.
+const RATIO: usize = 2731;
 
 pub(super) fn decode<'a>(
     file: &'a [u8],
@@ -21,7 +24,8 @@ pub(super) fn decode<'a>(
     let [left, top, width, height] =
         [frame.left, frame.top, frame.width, frame.height].map(u32::from);
     let transparent = frame.transparent;
-    options.admit(width, height)?;
+    let (across, down) = options.admit(width, height)?;
+    plausible("GIF", file, RATIO, across * down)?;
     // As in Pillow, a frame that sticks out makes the image larger.
     let size = options.admit(screen.0.max(left + width), screen.1.max(top + height))?;
 

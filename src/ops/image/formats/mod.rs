@@ -23,7 +23,7 @@ use stored::Stored;
 use super::pixels::geometry::LONGEST_SIDE;
 use super::pixels::lazy::Image;
 use crate::Sample;
-use crate::types::{Error, Result, panic_text};
+use crate::types::{ByteSize, Error, Result, panic_text};
 
 /// The arguments of `decode_image`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +51,16 @@ impl Options {
         }
         Ok((width as usize, height as usize))
     }
+}
+
+/// Refuses a file that is too short for its `bytes` of samples, even if each of its own bytes gave
+/// `ratio` of them. It would otherwise be given all that memory first.
+fn plausible(format: &str, file: &[u8], ratio: usize, bytes: usize) -> Result<()> {
+    if bytes.div_ceil(ratio) > file.len() {
+        let (has, claims) = (file.len(), ByteSize(bytes as u64));
+        return Err(damaged(format, format!("its {has} bytes cannot hold {claims} of pixels")));
+    }
+    Ok(())
 }
 
 type Decoder = for<'a> fn(&'a [u8], &Options, &Sample<'a>) -> Result<Stored<'a>>;

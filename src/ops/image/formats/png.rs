@@ -6,9 +6,15 @@ use png::ColorType;
 
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Options, damaged, orientation};
+use super::{Options, damaged, orientation, plausible};
 use crate::Sample;
 use crate::types::Result;
+
+/// The most that deflate expands.
+const RATIO: usize = 1032;
+/// The library holds a few rows, beside its window and its buffers.
+const ROWS: usize = 8;
+const BUFFERS: usize = 256 << 10;
 
 pub(super) fn decode<'a>(
     file: &'a [u8],
@@ -21,6 +27,9 @@ pub(super) fn decode<'a>(
     decoder.set_ignore_iccp_chunk(true);
     let header = decoder.read_header_info().map_err(bad)?;
     let size = options.admit(header.width, header.height)?;
+    let row = header.raw_row_length();
+    plausible("PNG", file, RATIO, row.saturating_mul(size.1))?;
+    let _working = scratch.reserve(BUFFERS + row * size.1.min(ROWS))?;
     let mut reader = decoder.read_info().map_err(bad)?;
     let samples = scratch.zeroed(reader.output_buffer_size().unwrap_or(usize::MAX))?;
     let frame = reader.next_frame(samples).map_err(bad)?;

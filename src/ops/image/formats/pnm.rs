@@ -5,7 +5,7 @@ use image::{ColorType, ImageDecoder};
 
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Mode, Options, damaged};
+use super::{Mode, Options, damaged, plausible};
 use crate::Sample;
 use crate::types::Result;
 
@@ -17,6 +17,7 @@ pub(super) fn decode<'a>(
     let (scratch, bad) = (sample.scratch, |why| damaged("PNM", why));
     let decoder = PnmDecoder::new(file).map_err(bad)?;
     let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;
+    plausible("PNM", file, 8, size.0 * size.1)?;
     let (kind, most): (ColorType, _) = (decoder.color_type(), decoder.header().maximal_sample());
     let colour = if kind.has_color() { Colour::Rgb } else { Colour::Gray };
     let bits = usize::from(kind.bits_per_pixel()) / colour.channels();

@@ -8,10 +8,15 @@ use tiff::{ColorType, TiffError};
 
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Options, damaged, ifd, orientation, refused};
+use super::{Options, damaged, ifd, orientation, plausible, refused};
 use crate::Sample;
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
+
+/// The most that LZW expands, which is more than deflate or PackBits do.
+const RATIO: usize = 2731;
+/// A fax takes as little as a bit for a row of any length.
+const FAX: u16 = 4;
 
 fn bad(error: TiffError) -> Error {
     match error {
@@ -72,6 +77,11 @@ pub(super) fn decode<'a>(
     if layout.sample_format != SampleFormat::Uint || !matches!(bits, 1 | 2 | 4 | 8 | 16) {
         return Err(refused(format!("a TIFF of {bits}-bit {:?} samples", layout.sample_format)));
     }
+    if tag(Tag::Compression) != Some(FAX) {
+        plausible("TIFF", file, RATIO, layout.complete_len)?;
+    }
+    // The library holds one row, which its limits keep to the size of the file.
+    let _working = scratch.reserve(file.len().min(layout.complete_len))?;
     let samples = scratch.zeroed(layout.complete_len)?;
     decoder.read_image_bytes(samples).map_err(bad)?;
     let packing = if layout.planes > 1 { Packing::Planar } else { Packing::Interleaved };

@@ -1,0 +1,56 @@
+"""Runs pickled work in a process of its own, and prints what it did to that process's memory."""
+
+import json
+import pickle
+import resource
+import sys
+from pathlib import Path
+
+import flatbatch as fb
+
+
+def mib(name):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(name)) / 1024
+
+
+def epoch(path, spec, hold=False):
+    """How far memory rose in an epoch, and where it stood at the end."""
+    data, spec = fb.open(path), json.loads(spec)
+    # The last record is an ordinary one. It brings in the code, which counts as resident too.
+    last = data.select([len(data) - 1])
+    list(fb.Loader.from_json(json.dumps(spec | {"threads": 1}), last, tensors="numpy"))
+    resident, anonymous, held, error = mib("VmRSS"), mib("RssAnon"), [], None
+    loader = fb.Loader.from_json(json.dumps(spec), data, tensors="numpy")
+    try:
+        while hold and len(held) < 200:
+            held.extend(loader)
+    except fb.MemoryLimitError as raised:
+        error = str(raised)
+    held.clear()
+    steps = 0
+    for _ in loader:
+        # Earlier than the next epoch's outsized records are prefetched.
+        if (steps := steps + 1) == len(loader) - 40:
+            end = mib("RssAnon") - anonymous
+    return {"peak": mib("VmHWM") - resident, "end": end, "error": error}
+
+
+def claims(cases):
+    """Why each is refused, where there is little memory or time to be had."""
+    space = int(mib("VmSize") + 300) << 20
+    resource.setrlimit(resource.RLIMIT_AS, (space, space))
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+    errors, resident = {}, mib("VmRSS")
+    for name, (path, options, spec) in cases.items():
+        try:
+            with fb.Loader.from_json(spec, fb.open(path, **options), tensors="numpy") as loader:
+                errors[name] = f"{len(list(loader))} batches"
+        except fb.Error as error:
+            errors[name] = f"{type(error).__name__}: {error}"
+    return {"errors": errors, "peak": mib("VmHWM") - resident}
+
+
+if __name__ == "__main__":
+    work, arguments = pickle.load(sys.stdin.buffer)
+    print(json.dumps({"epoch": epoch, "claims": claims}[work](*arguments)))
