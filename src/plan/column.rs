@@ -55,7 +55,7 @@ impl Checker<'_> {
         #[cfg(feature = "tokenizers")]
         let implied = plan.token_padding(views.steps[0]).filter(|_| calls.is_empty());
         #[cfg(not(feature = "tokenizers"))]
-        let implied = None;
+        let implied: Option<crate::ops::PadTo> = None;
         calls.extend(implied.as_ref());
         let pads = (!calls.is_empty()).then(|| Pads::new(&calls, &value_type, channels_last));
         let pads = pads.transpose().map_err(|error| error.at(self.place(first.ops, "pad_to")))?;
