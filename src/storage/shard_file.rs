@@ -15,7 +15,7 @@ pub(crate) struct ShardFile {
     pub len: u64,
     /// What its format said of it when it was unpacked. `None` if it is read in place.
     pub note: Option<u64>,
-    stat: Stat,
+    pub(super) stat: Stat,
     /// A number for its name and its stat, if it is read in place.
     pub(super) identity: Option<u64>,
     /// The process whose lock keeps it from being evicted.

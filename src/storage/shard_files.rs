@@ -67,19 +67,19 @@ impl ShardFiles {
 
     /// The shard, checked for change. It is fetched and unpacked first if it must be.
     pub fn open(&self, shard: u64, format: &dyn Unpack) -> Result<Arc<ShardFile>> {
-        let mut was_in_place = false;
+        let mut earlier = None;
         if let Some(file) = self.if_open(shard) {
             if file.is_unchanged() {
                 return Ok(file);
             }
-            was_in_place = file.note.is_none();
+            earlier = file.note.is_none().then_some(file.stat);
             lock(&self.open.get().pinned).remove(&shard);
         }
         let unpin = || lock(&self.open.get().pinned).clear();
         let file = Arc::new(timed(|| self.open_afresh(shard, format, Some(&unpin)))?);
         if file.note.is_none() {
             // An index that knows only the file's size would let old and new records mix.
-            if was_in_place {
+            if earlier.is_some_and(|stat| stat != file.stat) {
                 return Err(format.origin(shard)?.location.changed());
             }
             *lock(&self.open.get().slots[shard as usize % OPEN_FILES]) =
