@@ -43,7 +43,7 @@ def plot(runs: list[Run], path: Path) -> None:
         samples = [total * reading / READINGS for reading in range(len(run.mib))]
         axes.plot(samples, run.mib, color="#d9480f", linewidth=2)
         axes.set(title=f"{total:,} {name}: grew {run.growth:.2f} MiB", xlim=(0, total))
-        axes.set(xlabel=f"{name} after warm-up", ylabel="anonymous RSS of the process (MiB)")
+        axes.set(xlabel=f"{name} after warm-up", ylabel="anonymous RSS (MiB)")
         axes.set_ylim(0, 1.25 * max(run.mib))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
