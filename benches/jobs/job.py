@@ -1,7 +1,7 @@
 """What a job is, and the pieces that all of its ways share."""
 
 import importlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Job(NamedTuple):
     title: str
     records: int
     generate: Callable[[Path, int], None]
-    ways: dict[str, Callable[[Setting], Iterator[int]]]
+    ways: Mapping[str, Callable[[Setting], Iterator[int]]]
     """Each gives the length of every batch, and ``END_OF_EPOCH`` after each epoch, for ever."""
 
 

@@ -60,7 +60,7 @@ def reported(setting: Setting) -> Iterator[int]:
             return {"image": square(image), "pixel_values": clip(image), **text(record)}
 
     data = Captions(local=str(setting.folder), shuffle=True, batch_size=BATCH)
-    loader = DataLoader(data, BATCH, num_workers=16, persistent_workers=True)
+    loader: DataLoader[Any] = DataLoader(data, BATCH, num_workers=16, persistent_workers=True)
     return epochs(lambda: (batch["image"] for batch in loader))
 
 

@@ -65,7 +65,9 @@ def fixed(setting: Setting) -> Iterator[int]:
         return {name: side(name, indices, starts) for name in SIDES}
 
     def one_epoch() -> Iterator[Any]:
-        return (batch(at)["clean"]["audio"] for at in torch.randperm(len(pairs)).split(BATCH))
+        return (
+            batch(at)["clean"]["audio"] for at in torch.split(torch.randperm(len(pairs)), BATCH)
+        )
 
     return epochs(one_epoch)
 
