@@ -100,7 +100,7 @@ impl Plan {
     }
 
     /// The op of `step` and its input, if it is a `read_file`.
-    fn file_reader(&self, step: usize) -> Option<(&ReadFile, usize)> {
+    pub(super) fn file_reader(&self, step: usize) -> Option<(&ReadFile, usize)> {
         let Action::Apply { op, input, .. } = &self.steps[step].action else { return None };
         Some(((&**op as &dyn Any).downcast_ref()?, *input))
     }

@@ -68,33 +68,80 @@ impl Plan {
         let work = || {
             let mut sample = self.sample(ticket, scratch, stopwatch);
             let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
-            for &task in &self.tasks {
-                match task {
-                    Task::Compute(step) => {
-                        at.set(At::Step(step));
-                        values[step] = self.compute(step, values, ticket, &mut sample)?;
-                        values[step].check(&self.steps[step].value_type)?;
-                    }
-                    Task::Announce(step) => {
-                        if let Value::Image(image) = &values[step] {
-                            image.announce();
-                        }
-                    }
-                }
-            }
-            for (column, output) in self.columns.iter().enumerate() {
-                if output.copied.is_none() {
-                    at.set(At::Column(column));
-                    self.store(values, column, rows, row, &sample)?;
-                }
-            }
-            Ok(())
+            self.run_tasks(values, ticket, &mut sample, &at)
+                .and_then(|()| self.store_all(values, rows, row, &sample, &at))
+                .map_err(|error| self.name_file(error, at.get(), values, &sample))
         };
         catch_unwind(AssertUnwindSafe(work))
             .unwrap_or_else(|panic| {
                 Err(Error::new(ErrorKind::Bug, format!("it panicked: {}", panic_text(&*panic))))
             })
             .map_err(|error| self.locate(error, at.get(), ticket))
+    }
+
+    #[inline(always)]
+    fn run_tasks<'a>(
+        &'a self,
+        values: &mut [Value<'a>],
+        ticket: Ticket,
+        sample: &mut Sample<'a>,
+        at: &Cell<At>,
+    ) -> Result<()> {
+        for &task in &self.tasks {
+            match task {
+                Task::Compute(step) => {
+                    at.set(At::Step(step));
+                    values[step] = self.compute(step, values, ticket, sample)?;
+                    values[step].check(&self.steps[step].value_type)?;
+                }
+                Task::Announce(step) => {
+                    if let Value::Image(image) = &values[step] {
+                        image.announce();
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn store_all<'a>(
+        &'a self,
+        values: &[Value<'a>],
+        rows: &mut Rows<'_>,
+        row: usize,
+        sample: &Sample<'a>,
+        at: &Cell<At>,
+    ) -> Result<()> {
+        for (column, output) in self.columns.iter().enumerate() {
+            if output.copied.is_none() {
+                at.set(At::Column(column));
+                self.store(values, column, rows, row, sample)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Names the file in an error about what `read_file` has read.
+    #[cold]
+    fn name_file<'a>(
+        &self,
+        error: Error,
+        at: At,
+        values: &[Value<'a>],
+        sample: &Sample<'a>,
+    ) -> Error {
+        let failed = match error.step().map_or(at, At::Step) {
+            At::Step(step) => step,
+            At::Column(column) => self.columns[column].steps[0],
+        };
+        let before =
+            self.ancestors(failed, Action::inputs).into_iter().rev().filter(|&step| step != failed);
+        let mut readers = before.filter_map(|step| self.file_reader(step));
+        match readers.next().and_then(|(op, name)| op.path(values[name], sample)) {
+            Some(path) => error.naming(path.display()),
+            None => error,
+        }
     }
 
     /// Calls `visit` with the value of `step` for each of the first records that is not bad.

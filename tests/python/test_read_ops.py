@@ -316,3 +316,12 @@ def test_a_missing_image_is_filled_once_its_size_is_fixed(photos):
     assert got.shape == (2, 3, 5, 7) and (got[0] == np.float32(0.2)).all() and got[1].std() > 0
     with pytest.raises(fb.SpecError, match="fixes the image's size"):
         run([""], image.fill_missing(0))
+
+
+@pytest.mark.parametrize("content", [b"not a picture", None])
+def test_a_file_that_is_read_and_cannot_be_decoded_is_named(content, photos, tmp_path):
+    whole = next(photos.rglob("*.jpg")).read_bytes()
+    (tmp_path / "17.jpg").write_bytes(content or whole[: len(whole) // 2])
+    image = fb.field("id").read_file(tmp_path, ".jpg").decode_image().resize(8)
+    with pytest.raises(fb.DataError, match=r"record 0: .*/17\.jpg: the file"):
+        load(fb.from_columns({"id": [17]}), image)

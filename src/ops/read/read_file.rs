@@ -47,6 +47,12 @@ impl ReadFile {
         }
     }
 
+    /// The file that `value` names, for a message.
+    pub(crate) fn path<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf> {
+        let name = name(value, sample).ok().filter(|name| !name.is_empty())?;
+        Some(self.start(sample).join(format!("{}{}", String::from_utf8_lossy(name), self.suffix)))
+    }
+
     fn start<'s>(&'s self, sample: &Sample<'s>) -> &'s Path {
         self.root.as_deref().or(sample.root).unwrap_or(Path::new(""))
     }
