@@ -4,6 +4,7 @@ import json
 
 import datasets
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from conftest import TRAIN
 from PIL import Image
@@ -25,8 +26,9 @@ def written(format, files, folder):
     elif format.startswith("parquet"):
         features = datasets.Features({"image": datasets.Image()})
         table = datasets.Dataset.from_dict({"image": contents}, features)
-        options = {"compression": format[8:]} if format[8:] else {}
-        table.to_parquet(folder / "train.parquet", batch_size=16, **options)
+        table.to_parquet(file := folder / "train.parquet", batch_size=16)
+        if codec := format[8:]:
+            pq.write_table(pq.read_table(file), file, 16, compression=codec)
     elif format == "table":
         (folder / "list.csv").write_text("\n".join(["file", *map(str, files)]))
         return folder, fb.field("file").read_file()
