@@ -80,6 +80,9 @@ impl Arena {
                 }
                 buffers.slabs[part as usize] = Some(slab);
             }
+            if !matches!(column.layout, Layout::Dense { .. }) {
+                buffers.slabs[Part::Values as usize] = arena.pool.lease_ahead(index);
+            }
             arena.columns.push(buffers);
         }
         Ok(arena)
@@ -143,6 +146,7 @@ impl Arena {
         assert!(
             self.pool.schema().columns[column].layout == Layout::Whole { dtype: array.dtype() }
         );
+        buffers.slabs[Part::Values as usize] = None;
         let slab = self.pool.lease(column, Part::Values, bytes.len(), true)?;
         // SAFETY: the slab is fresh, and has room for the bytes.
         unsafe { slab.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };

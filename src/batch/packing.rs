@@ -30,6 +30,8 @@ pub(super) unsafe fn pack(
     lease: impl FnOnce(usize) -> Result<Slab, OutOfMemory>,
 ) -> Result<(), OutOfMemory> {
     let Some(waiting) = buffers.slabs[Part::Waiting as usize].take() else { return Ok(()) };
+    // The slab that was leased ahead comes straight back, unless it is too small.
+    buffers.slabs[Part::Values as usize] = None;
     let count = column.slots(rows);
     // SAFETY: the slab holds a zeroed or written `Waiting` for each row of each view.
     let waiting: &[Waiting] = unsafe { slice::from_raw_parts(waiting.start().cast(), count) };

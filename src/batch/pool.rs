@@ -1,5 +1,6 @@
 //! The pool that arenas come from and return to.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -45,7 +46,8 @@ struct Shared {
 #[derive(Debug, Default)]
 struct Spares {
     lists: Vec<Vec<Buffers>>,
-    staging: Vec<Scratch>,
+    /// Used in turn, so that all of them have their headroom by the end of the warm-up.
+    staging: VecDeque<Scratch>,
     staged: Headroom,
 }
 
@@ -95,7 +97,7 @@ impl Pool {
     /// An arena whose dense columns still hold some earlier batch.
     pub(crate) fn take(&self, rows: usize) -> Result<Arena, OutOfMemory> {
         let (list, staging) = match &mut *lock(&self.0.spares) {
-            Some(spares) => (spares.lists.pop(), spares.staging.pop()),
+            Some(spares) => (spares.lists.pop(), spares.staging.pop_front()),
             None => (None, None),
         };
         let staging = staging.unwrap_or_else(|| Scratch::within(self.budget()));
@@ -148,7 +150,12 @@ impl Pool {
         len: usize,
         varies: bool,
     ) -> Result<Slab, OutOfMemory> {
-        self.0.shelves.lease(column * Part::ALL.len() + part as usize, len, varies)
+        self.0.shelves.lease(shelf(column, part), len, varies)
+    }
+
+    /// Stands in for the values of a column whose size varies, until that is known.
+    pub(super) fn lease_ahead(&self, column: usize) -> Option<Slab> {
+        self.0.shelves.lease_ahead(shelf(column, Part::Values))
     }
 
     pub(super) fn take_back(&self, mut list: Vec<Buffers>, staging: Option<Scratch>) {
@@ -164,11 +171,15 @@ impl Pool {
             spares.staged.note(staging.mapped_in_use());
             staging.reset();
             staging.keep_ready(spares.staged.room(self.budget()).unwrap_or(0));
-            // Space that an outsized batch needed must age even while no arena picks it up.
+            // Space that an outsized batch needed must age while it waits, too.
             spares.staging.iter_mut().for_each(Scratch::reset);
-            spares.staging.push(staging);
+            spares.staging.push_back(staging);
         }
     }
+}
+
+fn shelf(column: usize, part: Part) -> usize {
+    column * Part::ALL.len() + part as usize
 }
 
 /// Counts one batch as held for as long as it lives.

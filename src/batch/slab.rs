@@ -47,10 +47,17 @@ struct Shelf {
 }
 
 impl Shelf {
-    /// The latest spare that holds `len` bytes. Failing that, one that is too small makes way for
+    /// The size for a slab whose bytes vary, unless the user is keeping such slabs.
+    fn room(&self, usual: usize, budget: &Budget) -> Option<usize> {
+        self.needs.room(budget).filter(|_| self.leased < usual)
+    }
+
+    /// The latest spare that suits `len` bytes. Failing that, one of the wrong size makes way for
     /// a new one, so that a ragged column settles on as many slabs as a dense one has.
     fn take(&mut self, len: usize) -> Option<Arc<Mapping>> {
-        let found = self.spares.iter().rposition(|spare| spare.pages.size() >= len);
+        let suits =
+            |spare: &Spare| spare.pages.size() >= len && !spare.is_outsized(self.needs.most());
+        let found = self.spares.iter().rposition(suits);
         if found.is_none() && !self.spares.is_empty() {
             self.spares.remove(0);
         }
@@ -84,8 +91,7 @@ impl Shelves {
         Arc::new(Self { stock, budget, usual, hooks, poison, process: std::process::id() })
     }
 
-    /// A slab of at least `len` bytes. If that `varies`, and the user is not keeping such slabs, it
-    /// has [headroom](Headroom).
+    /// A slab of at least `len` bytes, with [headroom](Headroom) if that `varies`.
     pub fn lease(
         self: &Arc<Self>,
         shelf: usize,
@@ -95,7 +101,7 @@ impl Shelves {
         let (spare, room) = {
             let own = &mut lock(&self.stock).shelves[shelf];
             own.needs.note(len);
-            let room = own.needs.room(&self.budget).filter(|_| varies && own.leased < self.usual);
+            let room = own.room(self.usual, &self.budget).filter(|_| varies);
             (own.take(room.unwrap_or(len)), room)
         };
         let pages = match spare {
@@ -109,11 +115,33 @@ impl Shelves {
                     self.clear();
                     Pages::new(len, &self.budget)
                 });
-                Arc::new(Mapping::new(pages?, self.hooks.as_ref()))
+                self.mapped(pages?)
             }
         };
+        Ok(self.lend(shelf, pages))
+    }
+
+    /// A slab with headroom, to be swapped for a [`lease`](Self::lease) once its size is known.
+    ///
+    /// Every batch in flight then has one. Otherwise their number would depend on how many are
+    /// finished at once, and memory would step up at the first stall, however late it came.
+    pub fn lease_ahead(self: &Arc<Self>, shelf: usize) -> Option<Slab> {
+        let (spare, room) = {
+            let own = &mut lock(&self.stock).shelves[shelf];
+            let room = own.room(self.usual, &self.budget).filter(|&room| room > 0)?;
+            (own.take(room), room)
+        };
+        let fresh = || Pages::touched(room, &self.budget).ok().map(|pages| self.mapped(pages));
+        Some(self.lend(shelf, spare.or_else(fresh)?))
+    }
+
+    fn mapped(&self, pages: Pages) -> Arc<Mapping> {
+        Arc::new(Mapping::new(pages, self.hooks.as_ref()))
+    }
+
+    fn lend(self: &Arc<Self>, shelf: usize, pages: Arc<Mapping>) -> Slab {
         lock(&self.stock).shelves[shelf].leased += 1;
-        Ok(Slab { pages: Some(pages), shelves: Arc::clone(self), shelf })
+        Slab { pages: Some(pages), shelves: Arc::clone(self), shelf }
     }
 
     /// Unmaps the slabs that have stayed idle, after `batches` more batches.

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -54,6 +55,16 @@ def test_a_ragged_column_settles_on_as_few_buffers_as_a_dense_one():
     loader = ragged_loader(np.random.default_rng(0).choice([2, 8, 30, 50], 400), prefetch=0)
     addresses = [batch.values.ctypes.data for batch in loader]
     assert len(set(addresses[100:])) <= 2
+
+
+def test_a_late_stall_of_the_model_takes_no_more_ragged_buffers():
+    loader = ragged_loader([30, 20] * 100, prefetch=6, threads=1)
+    batches = endless(loader)
+    warm = max(loader.stats()["memory_in_use"] for _ in itertools.islice(batches, 100))
+    # The workers now get as far ahead as they may, for the first time.
+    time.sleep(0.5)
+    later = max(loader.stats()["memory_in_use"] for _ in itertools.islice(batches, 20))
+    assert later < warm + MIB
 
 
 def test_the_buffers_of_an_outsized_ragged_batch_are_given_back():
@@ -137,10 +148,12 @@ def test_the_process_itself_stays_under_the_limit(format, options, tmp_path):
     file = encoded(picture(20, 20).resize((2000, 2000), 0), format, **options)
     write_files(tmp_path, {f"{index}.png": file for index in range(24)})
     run_measured(f"""
-image, before = fb.field("image").decode_image().resize((8, 8)), mib("VmHWM")
+# The library's code becomes resident as it first runs, and is no part of the limit.
+peak = lambda: mib("VmHWM") - mib("RssFile")
+image, before = fb.field("image").decode_image().resize((8, 8)), peak()
 data = fb.open({str(tmp_path)!r})
 list(fb.Loader(data, image, 4, threads=4, memory_limit="40MiB", tensors="numpy"))
-assert 20 < mib("VmHWM") - before < 40 + 4, mib("VmHWM") - before
+assert 20 < peak() - before < 40 + 2, peak() - before
 """)
 
 
