@@ -9,7 +9,7 @@ use super::input::Input;
 use super::recipe;
 use super::terminal::{Terminal, counted, grouped};
 use crate::types::{Number, Result, ValueType};
-use crate::{Dataset, Scratch};
+use crate::{Dataset, Field, Scratch};
 
 /// The records whose labels are counted, where each takes a read.
 const COUNTED: u64 = 200_000;
@@ -89,8 +89,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
 }
 
 fn classes(data: &Dataset) -> Option<Classes> {
-    let is_labels = |field: &crate::Field| {
-        ["label", "labels", "cls"].contains(&field.name.as_str())
+    let is_labels = |field: &Field| {
+        Field::names_labels(&field.name)
             && field
                 .value_type
                 .tensor()

@@ -8,6 +8,7 @@ use std::thread;
 
 use crate::batch::{Pool, Schema};
 use crate::plan::{Plan, Spec, Ticket};
+use crate::source::Grouping;
 use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, Stopwatch, lock};
 
@@ -33,6 +34,7 @@ pub(crate) struct Fault {
 struct Audit {
     plan: Plan,
     pool: Pool,
+    shards: Grouping,
     demand: Demand,
     /// Why each shard that cannot be had is lost, so that it is not fetched for every record.
     lost: Mutex<HashMap<u64, String>>,
@@ -49,8 +51,9 @@ pub(crate) fn audit(
     let (budget, threads) = (spec.settings.budget(), spec.settings.threads());
     let plan = Plan::new(spec, &budget)?;
     let pool = Pool::within(Schema::new(plan.columns(), 1)?, threads, budget, None);
-    let (audit, next) = (&Audit { plan, pool, demand, lost: Mutex::default() }, &AtomicU64::new(0));
-    let records = spec.data.len();
+    let shards = Grouping::new(spec.data.clone());
+    let audit = &Audit { plan, pool, shards, demand, lost: Mutex::default() };
+    let (records, next) = (spec.data.len(), &AtomicU64::new(0));
     let run = (records / (16 * threads as u64)).clamp(1, LONGEST_RUN);
 
     thread::scope(|scope| {
@@ -85,14 +88,14 @@ impl Audit {
         for place in places {
             let record = data.record(place);
             let lost = lock(&self.lost);
-            let known = (!lost.is_empty()).then(|| lost.get(&self.shard_of(record)?).cloned());
+            let known = (!lost.is_empty()).then(|| lost.get(&self.shards.shard_of(place)).cloned());
             drop(lost);
             let cause = match known.flatten() {
                 Some(cause) => cause,
                 None => match self.examine(place, scratch) {
                     Ok(()) => continue,
                     Err(error) if error.kind() == ErrorKind::MemoryLimit => return Err(error),
-                    Err(error) => self.loss(record, &error).unwrap_or(error.cause().to_owned()),
+                    Err(error) => self.loss(place, &error).unwrap_or(error.cause().to_owned()),
                 },
             };
             let name = data.describe(record);
@@ -114,19 +117,10 @@ impl Audit {
     }
 
     /// Why the record's whole shard cannot be had, if that is what `error` comes from.
-    fn loss(&self, record: u64, error: &Error) -> Option<String> {
-        let shard = self.shard_of(record).filter(|_| error.kind() == ErrorKind::Io)?;
-        let loss = self.plan.data.source().sharding()?.fetch(shard, false).err()?;
+    fn loss(&self, place: u64, error: &Error) -> Option<String> {
+        let sharding = self.shards.sharding().filter(|_| error.kind() == ErrorKind::Io)?;
+        let shard = self.shards.shard_of(place);
+        let loss = sharding.fetch(shard, false).err()?;
         Some(lock(&self.lost).entry(shard).or_insert(loss.cause().to_owned()).clone())
-    }
-
-    fn shard_of(&self, record: u64) -> Option<u64> {
-        let shards = self.plan.data.source().sharding()?;
-        let (mut low, mut high) = (0, shards.count());
-        while high - low > 1 {
-            let middle = low.midpoint(high);
-            if shards.start(middle) <= record { low = middle } else { high = middle }
-        }
-        Some(low)
     }
 }

@@ -2,10 +2,10 @@
 
 use super::canvas::Canvas;
 use super::tile::{self, Grid};
-use crate::Batch;
 use crate::batch::Layout;
 use crate::plan::{Meaning, Role};
 use crate::types::{Array, DType, Number, Result};
+use crate::{Batch, Field};
 
 const MOST_TILES: usize = 32;
 /// An array that nothing is known of is drawn if both sides have this many elements.
@@ -142,7 +142,7 @@ impl Item<'_> {
     }
 
     fn is_label(&self) -> bool {
-        ["label", "labels", "cls"].contains(&self.meaning.field.as_str())
+        Field::names_labels(&self.meaning.field)
     }
 
     fn is_file_name(&self) -> bool {

@@ -58,6 +58,11 @@ impl Field {
     pub fn new(name: impl Into<String>, value_type: ValueType) -> Self {
         Self { name: name.into(), value_type }
     }
+
+    /// Whether a field of this name usually holds the numbers of classes.
+    pub(crate) fn names_labels(name: &str) -> bool {
+        ["label", "labels", "cls"].contains(&name)
+    }
 }
 
 /// Records that can be read in any order, from many threads at once.
