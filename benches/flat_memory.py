@@ -103,6 +103,7 @@ def main() -> None:
     parser.add_argument("case", choices=["records", "photos", "loaders"])
     parser.add_argument("folder", type=Path, nargs="?", help="images, for photos and loaders")
     parser.add_argument("--tensors", default="torch", choices=["torch", "numpy"])
+    parser.add_argument("--photos", type=int, default=200_000, help="how many to decode")
     arguments = parser.parse_args()
     gc.disable()
     with tempfile.TemporaryDirectory() as cache:
@@ -110,7 +111,7 @@ def main() -> None:
         if arguments.case == "records":
             case, steps = Case("records", 500_000, 10_000_000, 1, 1), records(arguments.tensors)
         elif arguments.case == "photos":
-            case = Case("photos", 5_000, 200_000, 2, 256)
+            case = Case("photos", 5_000, arguments.photos, 2, 256)
             steps = (len(images) for images, _ in endless(photo_loader(*photos)))
         else:
             case = Case("loaders", 10, 300, 2, 32 << 10)

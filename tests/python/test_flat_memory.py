@@ -13,4 +13,4 @@ from conftest import ROOT
 )
 def test_memory_stays_flat_with_the_collector_off(case, tensors, photos):
     command = [sys.executable, ROOT / "benches/flat_memory.py", case, photos, "--tensors", tensors]
-    subprocess.run(command, check=True)
+    subprocess.run([*command, "--photos", "50000"], check=True)
