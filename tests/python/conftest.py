@@ -1,5 +1,6 @@
 import io
 import os
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -13,6 +14,8 @@ import flatbatch as fb
 
 # transformers takes mlx-data, which the benchmarks install, for all of mlx.
 sys.modules["mlx"] = None
+# A run that was started in the background ignores Ctrl-C, and so would each process that it starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared/data"

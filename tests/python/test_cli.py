@@ -282,11 +282,7 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_it(tmp_path, monkeypatc
     spec = {"source": {"range": 10**15}, "columns": ["_index"], "threads": 1}
     (tmp_path / "endless.json").write_text(json.dumps(spec))
     screen, terminal = pty.openpty()
-    process = subprocess.Popen(
-        [*COMMAND, "check", "endless.json"],
-        stderr=terminal,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    process = subprocess.Popen([*COMMAND, "check", "endless.json"], stderr=terminal)
     os.close(terminal)
     try:
         shown = b""

@@ -176,7 +176,6 @@ data = fb.open({str(photos)!r}).select([0] * 10**7)
 loader = fb.Loader(data, fb.field("image").decode_image().resize((1, 1)), 10**7, tensors="numpy")
 import os, signal, threading
 threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-signal.signal(signal.SIGINT, signal.default_int_handler)
 next(iter(loader))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)

@@ -11,7 +11,6 @@ import flatbatch as fb
 from flatbatch import _calls
 
 _calls.CLOSE_PATIENCE = _calls.EXIT_PATIENCE = PATIENCE
-signal.signal(signal.SIGINT, signal.default_int_handler)
 inside, lock, loaders, running = threading.Event(), threading.Lock(), [], set()
 
 def code(i):

@@ -181,11 +181,9 @@ def test_a_long_wait_is_ended_from_outside(source, ending):
         with pytest.raises(fb.Error, match="closed"):
             next(iter(loader))
         return
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with loader, pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         next(iter(loader))
-    signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize("kind", UNPACKED)
