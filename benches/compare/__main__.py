@@ -22,13 +22,9 @@ DINO_PEERS = ["opencv", "dali", STOCK]
 ONE_THREAD = "flatbatch, 1 thread"
 WITH_TORCH = "flatbatch, torch"
 SMALL_PEERS = ["dataloader", "dataloader, 0 workers", "dataloader, whole batches"]
-SETS = ["photos", "quality-85", "12-megapixel", "shards", "dino", "small-records", "scaling"]
-RECIPES = {
-    "shards": ["train"],
-    "dino": ["dino"],
-    "small-records": ["records"],
-    "scaling": ["train"],
-}
+SETS = ["photos", "quality-85", "12-megapixel", "shards", "dino", "small-records"]
+RECIPES = {"shards": ["train"], "dino": ["dino"], "small-records": ["records"]}
+SCALING = ["flatbatch", ONE_THREAD], [ONE_THREAD]
 
 
 def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
@@ -39,11 +35,9 @@ def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
         return ["flatbatch", *DINO_PEERS], DINO_PEERS
     if photo_set == "shards":
         return ["flatbatch", *shards.LOADERS], ["webdataset", "mosaicml-streaming"]
-    if photo_set == "scaling":
-        return ["flatbatch", ONE_THREAD], [ONE_THREAD]
     names = ["flatbatch"]
     if recipe == "train":
-        names += ["flatbatch, first epoch", ONE_THREAD]
+        names.append("flatbatch, first epoch")
     if photo_set == "12-megapixel":
         names.append("flatbatch, draft")
     return names + PEERS + [STOCK] * (photo_set == "photos"), PEERS
@@ -89,6 +83,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.5, help="of each turn")
+    parser.add_argument("--scaling", action="store_true", help="race only against one thread")
     parser.add_argument("--json", type=Path, help="where to write the rates")
     parser.add_argument("--plot", type=Path, help="where to draw the rates on the photos")
     arguments = parser.parse_args()
@@ -97,15 +92,16 @@ def main() -> None:
     for photo_set in arguments.sets:
         with tempfile.TemporaryDirectory() as temporary:
             folder, batch_size = photo_sets.make(photo_set, arguments.folder, Path(temporary))
-            for recipe in RECIPES.get(photo_set, ["train", "eval"]):
+            recipes = RECIPES.get(photo_set, ["train", "eval"])
+            for recipe in recipes[:1] if arguments.scaling else recipes:
                 print(f"\n{photo_set}, {recipe}, batches of {batch_size}\n", flush=True)
                 job = Job(recipe, str(folder), temporary, arguments.threads, batch_size)
                 if photo_set == "shards":
                     shards.write(job)
-                names, peers = entrants(photo_set, recipe)
+                names, peers = SCALING if arguments.scaling else entrants(photo_set, recipe)
                 turns = race(names, partial(start, job=job), arguments.rounds, arguments.seconds)
                 weighed = ["flatbatch", WITH_TORCH, *PEERS, STOCK] * (
-                    (photo_set, recipe) == ("photos", "train")
+                    (photo_set, recipe) == ("photos", "train") and not arguments.scaling
                 )
                 pss = {name: peak_pss(name, job) for name in weighed}
                 results.setdefault(photo_set, {})[recipe] = report(turns, peers, pss)
