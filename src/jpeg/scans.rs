@@ -127,10 +127,24 @@ impl Image<'_, '_> {
         rest: &mut &[u8],
         buffer: &mut [u8],
     ) -> Result<usize, Stop> {
-        self.simd.vectorised(
-            #[inline(always)]
-            || self.read_intervals(scan, tables, rest, buffer),
-        )
+        match self.simd.avx2() {
+            // SAFETY: `simd` proves that the processor has these instructions.
+            #[cfg(target_arch = "x86_64")]
+            true => unsafe { self.read_intervals_avx2(scan, tables, rest, buffer) },
+            _ => self.read_intervals(scan, tables, rest, buffer),
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe,popcnt")]
+    fn read_intervals_avx2(
+        &mut self,
+        scan: &Scan,
+        tables: &Tables<'_>,
+        rest: &mut &[u8],
+        buffer: &mut [u8],
+    ) -> Result<usize, Stop> {
+        self.read_intervals(scan, tables, rest, buffer)
     }
 
     #[inline(always)]

@@ -111,10 +111,12 @@ impl<'a> Steps<'a> {
                 None => {
                     let (dc, ac) = (tables.dc(part)?, tables.ac(part)?);
                     let place = &mut steps[free..][..3 * TABLE];
-                    simd.vectorised(
-                        #[inline(always)]
-                        || build(dc, ac, place, shorter),
-                    );
+                    match simd.avx2() {
+                        // SAFETY: `simd` proves that the processor has these instructions.
+                        #[cfg(target_arch = "x86_64")]
+                        true => unsafe { build_avx2(dc, ac, place, shorter) },
+                        _ => build(dc, ac, place, shorter),
+                    }
                     free += 3 * TABLE;
                     (
                         free - 3 * TABLE,
@@ -138,6 +140,12 @@ impl<'a> Steps<'a> {
     pub fn decoder(&self, component: usize, is_dc: bool) -> &'a Decoder<'a> {
         self.decoders[component][usize::from(!is_dc)]
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,bmi1,bmi2")]
+fn build_avx2(dc: Spec<'_>, ac: Spec<'_>, tables: &mut [Step], shorter: &mut [Step]) {
+    build(dc, ac, tables, shorter);
 }
 
 /// Fills the DC, AC and tail tables. `shorter[1 << n..2 << n]` becomes the AC table for an index

@@ -51,7 +51,7 @@ impl Simd {
     pub fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
         #[cfg(target_arch = "x86_64")]
         if self.avx2 {
-            #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,movbe,popcnt")]
+            #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,movbe")]
             fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
                 work()
             }
