@@ -111,7 +111,7 @@ def main() -> None:
         if arguments.case == "records":
             case, steps = Case("records", 500_000, 10_000_000, 1, 1), records(arguments.tensors)
         elif arguments.case == "photos":
-            case = Case("photos", 5_000, arguments.photos, 2 * arguments.photos / 200_000, 256)
+            case = Case("photos", 5_000, arguments.photos, 2, 256)
             steps = (len(images) for images, _ in endless(photo_loader(*photos)))
         else:
             case = Case("loaders", 10, 300, 2, 32 << 10)

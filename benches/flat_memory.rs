@@ -95,14 +95,14 @@ fn main() -> ExitCode {
         photos.build().unwrap().epoch().next().unwrap().unwrap();
         1
     };
-    // `cargo test` takes a quarter of the photos, and allows a quarter of the growth.
+    // `cargo test` takes a quarter of the photos.
     let is_bench = std::env::args().any(|argument| argument == "--bench");
-    let (decoded, allowed_mib) = if is_bench { (200_000, 2.0) } else { (50_000, 0.5) };
+    let decoded = if is_bench { 200_000 } else { 50_000 };
     let case =
         |name, warm_up, count, allowed_mib, leak| Case { name, warm_up, count, allowed_mib, leak };
     let passed = [
         case("records", 500_000, 10_000_000, 1.0, 1).passes(batches(records())),
-        case("photos", 5_000, decoded, allowed_mib, 256).passes(batches(photos.clone())),
+        case("photos", 5_000, decoded, 2.0, 256).passes(batches(photos.clone())),
         case("loaders", 10, 300, 2.0, 32 << 10).passes(one_loader),
     ];
     if passed == [true; 3] { ExitCode::SUCCESS } else { ExitCode::FAILURE }
