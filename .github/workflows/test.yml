@@ -22,4 +22,4 @@ jobs:
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile default && rustup default 1.95
       - name: Test
-        run: PATH="$PATH:$CONDA/condabin" scripts/test --lint
+        run: PATH="$PATH:$CONDA/condabin" scripts/test --lint --long

@@ -1,6 +1,7 @@
 """Builds the native library with cargo, and puts it in the wheel."""
 
 import json
+import os
 import shutil
 import subprocess
 import sysconfig
@@ -30,7 +31,8 @@ class CargoHook(BuildHookInterface):  # type: ignore[type-arg]
         cargo = shutil.which("cargo") or shutil.which("cargo", path=Path.home() / ".cargo/bin")
         if cargo is None:
             raise RuntimeError("Building flatbatch needs Rust. Install it from https://rustup.rs")
-        command = [cargo, "build", "--release", "--locked", "--lib"]
+        profile = os.environ.get("FLATBATCH_PROFILE", "release")
+        command = [cargo, "build", "--profile", profile, "--locked", "--lib"]
         command.append("--message-format=json-render-diagnostics")
         output = subprocess.run(command, cwd=self.root, check=True, stdout=subprocess.PIPE).stdout
         built = (json.loads(line).get("filenames", []) for line in output.splitlines())

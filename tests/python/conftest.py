@@ -24,6 +24,15 @@ PHOTO = fb.field("image").decode_image()
 TRAIN = PHOTO.random_resized_crop(32).random_horizontal_flip().normalize(0.5, 0.25)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests marked long")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("--long"):
+        pytest.skip("it takes minutes: run scripts/test --long")
+
+
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from conftest import PHOTO, TRAIN
-from toolchain import ROOT, SANITIZED, SOURCES, cases_in, run
+from toolchain import PROFILE, ROOT, SANITIZED, SOURCES, cases_in, run
 
 import flatbatch as fb
 
@@ -45,7 +45,7 @@ def test_one_spec_gives_the_same_bytes_in_rust_c_cpp_and_python(installed, photo
     assert len(wanted) > 80 * 3 * 32 * 32 * 4
 
     described = run("cargo", "metadata", "--format-version=1", "--no-deps", cwd=ROOT)
-    built = f"{json.loads(described)['target_directory']}/release"
+    built = f"{json.loads(described)['target_directory']}/{PROFILE}"
     crates = [f"--extern=flatbatch={built}/libflatbatch.rlib", f"-Ldependency={built}/deps"]
     run("rustc", "--edition=2024", *crates, SOURCES / "dump.rs", "-o", tmp_path / "dump", cwd=ROOT)
     programs = [installed.program(source, *SANITIZED) for source in ("dump.c", "dump.cpp")]

@@ -264,6 +264,7 @@ def test_the_manuals_python_runs(gpu, photos, tmp_path, monkeypatch):
     assert gpu.sent and not gpu.faults
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_the_gpu_kit_runs_from_its_own_files_without_cargo(device, tmp_path):
     run(ROOT / "scripts/gpu-kit", tmp_path / "built")

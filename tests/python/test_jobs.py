@@ -103,6 +103,7 @@ def test_embeddings_tokens_and_tags_are_those_of_the_shards(example, tmp_path):
     assert 2 < batch["t5"].flatten(1).any(1).sum() < 14
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("job", ["dino", "audio", "speech", "maskformer", "mds"])
 def test_a_jobs_memory_is_flat_and_planted_faults_are_caught(job):
     paths = [ROOT / "benches", EXAMPLES, *filter(None, [os.environ.get("PYTHONPATH")])]

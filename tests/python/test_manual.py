@@ -10,6 +10,7 @@ import venv
 
 import pytest
 from conftest import ROOT, SHARED, encoded, picture, write_files
+from toolchain import PROFILE
 
 import flatbatch as fb
 
@@ -98,17 +99,18 @@ def from_a_wheel(folder, environment):
 def from_git(folder, environment):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    if (ROOT / "target/release").is_dir():
+    if (ROOT / "target" / PROFILE).is_dir():
         # This spares compiling the dependencies once more.
-        shutil.copytree(ROOT / "target/release", folder / "target/release")
+        shutil.copytree(ROOT / "target" / PROFILE, folder / "target" / PROFILE)
         environment["CARGO_TARGET_DIR"] = str(folder / "target")
     # pip builds under TMPDIR, where cargo finds this. Optimising would add minutes, and no proof.
-    write_files(folder, {".cargo/config.toml": b"profile.release.package.flatbatch.opt-level = 0"})
+    config = f"profile.{PROFILE}.package.flatbatch.opt-level = 0"
+    write_files(folder, {".cargo/config.toml": config.encode()})
     environment["TMPDIR"] = str(folder)
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [from_a_wheel, from_git])
+@pytest.mark.parametrize("source", [from_a_wheel, pytest.param(from_git, marks=pytest.mark.long)])
 def test_pip_installs_it_into_a_new_environment(source, workplace):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     venv.create("new", with_pip=True)

@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+PROFILE = os.environ.get("FLATBATCH_PROFILE", "release")
 SOURCES = ROOT / "tests/c"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 SANITIZED = ["-g1", "-fsanitize=address", "-fno-omit-frame-pointer"]
