@@ -20,7 +20,6 @@ def documented():
     return [(name, re.findall(r"(?:^|, )\*?(\w+)", given)) for name, given in flat]
 
 
-@pytest.mark.xfail("(to come)" in (ROOT / "docs/ops.md").read_text(), reason="rows are missing")
 def test_the_manual_lists_every_method_and_no_other():
     assert {name for name, _ in documented()} == METHODS
 
