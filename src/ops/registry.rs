@@ -26,6 +26,11 @@ pub(crate) fn recipe(op: &dyn Op) -> Option<String> {
     if op.is_random() { None } else { op.recipe().or_else(described) }
 }
 
+/// Whether a spec can name `op`.
+pub(crate) fn is_built_in(op: &dyn Op) -> bool {
+    entries().into_iter().any(|(.., describe)| describe(op).is_some())
+}
+
 fn entries() -> Vec<(String, Maker, Describer)> {
     vec![
         // Read

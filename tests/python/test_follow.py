@@ -107,6 +107,65 @@ def test_a_map_in_the_leader_is_left_out_unless_it_changes_the_size():
             load(pairs(), follower.follow(led(lambda pixels: pixels[:20])).pad_to())
 
 
+def doubled(pixels):
+    return pixels.repeat(2, 0).repeat(2, 1)
+
+
+RESIZING = {
+    "array": doubled,
+    "pillow": lambda pixels: Image.fromarray(doubled(pixels)),
+    "dict": lambda pixels: {"image": doubled(pixels)},
+}
+
+
+@pytest.mark.parametrize("follower", [BOXES, MASK], ids=["boxes", "mask"])
+@pytest.mark.parametrize("code", RESIZING)
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_a_map_that_resizes_is_refused_wherever_it_stands(follower, code, before, after):
+    image = (PHOTO.random_vertical_flip() if before else PHOTO).map(RESIZING[code])
+    image = image["image"] if code == "dict" else image
+    image = image.random_horizontal_flip() if after else image
+    with pytest.raises(fb.DataError, match=r"61x47.*122x94.*\n.*map\(\)"):
+        load(pairs(), (image, follower.follow(image)))
+
+
+def test_a_map_may_change_the_layout_but_not_the_size():
+    flipped = PHOTO.random_horizontal_flip(1)
+    for code in (v2.ToImage(), v2.Compose([v2.ToImage(), v2.Grayscale()]), np.ravel):
+        [boxes] = load(pairs(), BOXES.follow(flipped.map(code)))
+        assert boxes[0].tolist() == [21, 8, 51, 30]
+    with pytest.raises(fb.DataError, match=r"61x47 before map Compose, but 9x8 after"):
+        load(pairs(), BOXES.follow(flipped.map(v2.Compose([v2.ToImage(), v2.Resize((8, 9))]))))
+
+
+def test_followers_that_were_resized_too_follow_the_rest():
+    both = fb.map(
+        lambda pixels, boxes: {"image": doubled(pixels), "boxes": 2 * boxes}, PHOTO, BOXES
+    )
+    apart = PHOTO.map(doubled), BOXES.map(lambda boxes: 2 * boxes)
+    for image, boxes in [(both["image"], both["boxes"]), apart]:
+        image = image.random_horizontal_flip(1)
+        mask = fb.field("ids").map(doubled).follow(image, mask=True)
+        [boxes], [mask] = load(pairs(), (boxes.follow(image), mask))
+        assert boxes[0].tolist() == [42, 16, 102, 60]
+        assert np.array_equal(mask[0], doubled(IDS)[:, ::-1])
+
+
+@pytest.mark.parametrize("exif", [False, True])
+def test_a_turned_photo_gets_the_exif_setting_that_cures_it(exif):
+    tags = Image.Exif()
+    tags[0x0112] = 6
+    mask = np.zeros((20, 40) if exif else (40, 20), np.uint8)
+    data = fb.from_columns({"image": [encoded(picture(40, 20), "JPEG", exif=tags)], "ids": [mask]})
+
+    def followed(exif):
+        return load(data, fb.field("ids").follow(fb.field("image").decode_image(exif=exif), True))
+
+    with pytest.raises(fb.DataError, match=f"with exif={not exif}"):
+        followed(exif)
+    assert followed(not exif)[0].shape[1:] == mask.shape
+
+
 def test_a_box_stays_on_its_object_and_its_row_is_kept():
     image = PHOTO.random_resized_crop(90).random_horizontal_flip().random_vertical_flip()
     image = image.random_crop(60, padding=9)

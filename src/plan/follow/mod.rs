@@ -1,11 +1,13 @@
 //! `follow`: each geometry op of a leader is run again on a follower, with the leader's draws.
 
+mod size_check;
+
 use std::any::Any;
 use std::sync::Arc;
 
 use super::check::Checker;
 use super::{Action, Plan, Step};
-use crate::ops::{Boxes, FixLength, RandAugment, TrivialAugmentWide, registry};
+use crate::ops::{Boxes, DecodeImage, FixLength, RandAugment, TrivialAugmentWide, registry};
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Dataset, Image, Op, Sample, Value};
 
@@ -20,6 +22,8 @@ impl Checker<'_> {
         let Step { ops, draws, origin, .. } = self.plan.steps[follower];
         let place = self.place(ops, "follow");
         let moves = self.plan.moves(follower, leader).map_err(|error| error.at(&place))?;
+        let first_input = moves.first().map_or(leader, |&(led, _)| led);
+        let exif = self.plan.applies_exif(leader);
         let (mut step, mut canvas) = (follower, None);
         for (led, moved) in moves {
             let steps = &self.plan.steps;
@@ -36,13 +40,29 @@ impl Checker<'_> {
             };
             let unfilled = op.as_ref().and_then(|op| op.moves()?.unfilled());
             let result = steps[moved.unwrap_or(led)].value_type.clone();
-            let repeat = Repeat { op, unfilled, result, stated, mask };
+            let repeat = Repeat { op, unfilled, result, stated, mask, exif };
 
             let input = self.add_gather([step, led].into_iter().chain(canvas).collect(), true);
             step =
                 self.plan.apply(Arc::new(repeat), input, key, place.clone(), (ops + 1, draws))?;
             self.plan.steps[step].repeats = moved;
             canvas = moved;
+        }
+        if self.plan.repeated(leader).any(|step| self.plan.is_cut(step)) {
+            return Ok(step);
+        }
+        // Each repeat compares sizes with the one before it. That leaves code before the first,
+        // which a mask's own size gives away, and code after the last. A follower that has been
+        // through code of its own is taken to have been fitted to the leader there.
+        let mut own =
+            self.plan.chain(follower).take_while(|&at| !is_geometry(&self.plan.steps[at]));
+        let is_fitted = own.any(|at| self.plan.user_code(at).is_some());
+        drop(own);
+        if canvas.is_some() && !is_fitted && holds_boxes(&self.plan.steps[follower].value_type) {
+            step = self.add_size_check(step, first_input, &place)?;
+        }
+        if canvas.is_some() || !is_fitted {
+            step = self.add_size_check(step, leader, &place)?;
         }
         Ok(step)
     }
@@ -56,9 +76,20 @@ impl Plan {
 
     /// The geometry steps that the value of `step` has been through or has followed, latest first.
     pub(super) fn repeated(&self, step: usize) -> impl Iterator<Item = usize> {
-        self.chain(step).filter_map(|step| match &self.steps[step].action {
-            Action::Apply { op, .. } if op.moves().is_some() || cuts(&**op).is_some() => Some(step),
-            _ => self.steps[step].repeats,
+        let moved = self.chain(step).filter(|&step| is_geometry(&self.steps[step]));
+        moved.map(|step| self.steps[step].repeats.unwrap_or(step))
+    }
+
+    fn is_cut(&self, step: usize) -> bool {
+        matches!(&self.steps[step].action, Action::Apply { op, .. } if cuts(&**op).is_some())
+    }
+
+    /// Whether the image of `step` has been turned upright, if `decode_image` made it.
+    fn applies_exif(&self, step: usize) -> Option<bool> {
+        self.chain(step).find_map(|step| {
+            let Action::Apply { op, .. } = &self.steps[step].action else { return None };
+            let decoder: &DecodeImage = (&**op as &dyn Any).downcast_ref()?;
+            Some(registry::recipe(decoder) == registry::recipe(&decoder.clone().exif(true)))
         })
     }
 
@@ -95,6 +126,13 @@ impl Plan {
     }
 }
 
+/// Whether `step` is a geometry op, or repeats one.
+fn is_geometry(step: &Step) -> bool {
+    step.repeats.is_some()
+        || matches!(&step.action, Action::Apply { op, .. }
+            if op.moves().is_some() || cuts(&**op).is_some())
+}
+
 /// Whether `op` chooses between colour and geometry as it goes.
 fn is_unrepeatable(op: &dyn Any) -> bool {
     op.is::<RandAugment>() || op.is::<TrivialAugmentWide>()
@@ -116,6 +154,8 @@ struct Repeat {
     stated: Option<(Dataset, usize)>,
     /// Any image is to be taken for a mask.
     mask: bool,
+    /// The leader's `exif`, if it was decoded.
+    exif: Option<bool>,
 }
 
 /// The follower's type, in that of a [`Repeat`]'s input.
@@ -183,11 +223,11 @@ impl Op for Repeat {
                 data.source().picture_size(sample.record, *field)
             };
             let own = before.first().copied().map(size_of_image).transpose()?.or_else(stated);
-            check_size("the boxes are for an image of", own.unwrap_or(size), size)?;
+            self.check_size("the boxes are for an image of", own.unwrap_or(size), size)?;
             return self.move_boxes(follower.as_array()?, size, sample);
         }
         let image = follower.into_image(sample)?;
-        check_size("it is", image.size(), size)?;
+        self.check_size("it is", image.size(), size)?;
         let image = if self.mask { image.into_raw() } else { image };
         match self.unfilled.as_ref().filter(|_| image.is_raw()).or(self.op.as_ref()) {
             Some(op) => op.apply(image.into(), sample),
@@ -218,6 +258,20 @@ impl Op for Repeat {
 }
 
 impl Repeat {
+    fn check_size(&self, what: &str, own: (u32, u32), led: (u32, u32)) -> Result<()> {
+        if own == led {
+            return Ok(());
+        }
+        let remedy = match self.exif.filter(|_| own == (led.1, led.0)) {
+            Some(false) => "If it was annotated upright, decode the image with exif=True.",
+            Some(true) => "If it was annotated as it is stored, decode the image with exif=False.",
+            None => "Give the two one size. A map() or pad_to() in the leader is not repeated.",
+        };
+        let cause =
+            format!("{what} {}x{}, but the image to follow is {}x{}", own.1, own.0, led.1, led.0);
+        Err(Error::data(cause).remedy(remedy))
+    }
+
     fn move_boxes<'a>(
         &self,
         given: Array<'a>,
@@ -245,17 +299,4 @@ fn size_of_image(value: Value<'_>) -> Result<(u32, u32)> {
         Value::Image(image) => Ok(image.size()),
         _ => Image::size_of_array(value.as_array()?),
     }
-}
-
-fn check_size(what: &str, own: (u32, u32), led: (u32, u32)) -> Result<()> {
-    if own == led {
-        return Ok(());
-    }
-    let remedy = match own == (led.1, led.0) {
-        true => "If its EXIF orientation has turned one of them, decode with exif=False.",
-        false => "Give the two one size. A map() or pad_to() in the leader is not repeated.",
-    };
-    let cause =
-        format!("{what} {}x{}, but the image to follow is {}x{}", own.1, own.0, led.1, led.0);
-    Err(Error::data(cause).remedy(remedy))
 }
