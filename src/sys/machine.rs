@@ -10,17 +10,27 @@ use super::{Launch, cgroup};
 pub(crate) fn cores(launch: &Launch) -> usize {
     let machine = configured(libc::_SC_NPROCESSORS_ONLN);
     let quota = cgroup::cores(Path::new("/"));
-    launch.share_of_cores(affinity().unwrap_or(machine), machine, quota) as usize
+    let affinity = affinity_of(0).map_or(machine, |cores| cores.len());
+    launch.share_of_cores(affinity, machine, quota) as usize
 }
 
-/// The number of cores that the calling thread may run on.
-fn affinity() -> Option<u64> {
-    // A `cpu_set_t` ends at 1024 cores.
-    let mut mask = [0u64; 128];
+/// A bit for each core. A `cpu_set_t` ends at 1024 cores.
+#[derive(PartialEq, Eq)]
+pub(super) struct CoreSet([u64; 128]);
+
+impl CoreSet {
+    pub fn len(&self) -> u64 {
+        self.0.iter().map(|word| u64::from(word.count_ones())).sum()
+    }
+}
+
+/// The cores that a process may run on, or with 0, the calling thread.
+pub(super) fn affinity_of(process: u32) -> Option<CoreSet> {
+    let (process, mut mask) = (process.try_into().ok()?, [0u64; 128]);
     // SAFETY: the mask has the size that is stated, and is aligned as a `cpu_set_t` is.
     let status =
-        unsafe { libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) };
-    (status == 0).then(|| mask.iter().map(|word| u64::from(word.count_ones())).sum())
+        unsafe { libc::sched_getaffinity(process, size_of_val(&mask), mask.as_mut_ptr().cast()) };
+    (status == 0).then_some(CoreSet(mask))
 }
 
 /// The bytes of memory in the machine, or in this process's cgroup if that is less.

@@ -63,6 +63,35 @@ def test_threads_follow_affinity():
     assert stats()["threads"] <= len(cores)
 
 
+RANK = """
+import os, sys
+os.sched_setaffinity(0, map(int, sys.argv[1:]))
+import flatbatch as fb
+print("bound", flush=True)
+input()
+print(fb.Loader(fb.range(9), "_index", tensors="numpy").stats()["threads"], flush=True)
+input()
+"""
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_cores_that_torchrun_has_bound_are_divided_once(is_shared):
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 4 or stats()["threads"] < len(cores):
+        pytest.skip("it needs four cores, and no quota")
+    half = len(cores) // 2
+    sets = [cores[:half], cores[:half] if is_shared else cores[half : 2 * half]]
+    env = {**os.environ, "LOCAL_WORLD_SIZE": "2", "TORCHELASTIC_RUN_ID": "none"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    commands = ([sys.executable, "-c", RANK, *map(str, each)] for each in sets)
+    ranks = [subprocess.Popen(command, env=env, **pipes) for command in commands]
+    for wanted in ("bound", half // 2 if is_shared else half):
+        assert [rank.stdout.readline() for rank in ranks] == [f"{wanted}\n"] * 2
+        for rank in ranks:
+            rank.stdin.write("\n")
+    assert [rank.wait(60) for rank in ranks] == [0, 0]
+
+
 @pytest.mark.parametrize(("caches", "builds"), [("aaaa", 1), ("abcd", 4)])
 def test_ranks_that_open_a_new_dataset_at_once_build_its_index_once(caches, builds, tmp_path):
     manifest = (write_mds_index(tmp_path, [3] * 100) / "index.json").read_bytes()

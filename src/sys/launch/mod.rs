@@ -1,5 +1,9 @@
 //! How many ranks share this machine, as their launcher tells it, and what that leaves to each.
 
+mod binding;
+
+use binding::Binding;
+
 /// What Open MPI, MPICH and MVAPICH call the ranks on the machine.
 const MPI: [&str; 3] =
     ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE"];
@@ -11,6 +15,8 @@ pub(crate) struct Launch {
     binds: bool,
     /// The cores that SLURM gave to all of them.
     allotted: Option<u64>,
+    /// Whether torchrun started the ranks. Only their affinities tell if it has bound them.
+    is_torchrun: bool,
 }
 
 impl Launch {
@@ -31,12 +37,30 @@ impl Launch {
             .is_some_and(|at| ["127.0.0.1", "localhost", "::1"].contains(&at.as_str()));
         let all = number("WORLD_SIZE").or(world_size).filter(|_| is_local);
         let ranks = number("LOCAL_WORLD_SIZE").or(bound).or(all).unwrap_or(1).max(1);
-        Self { ranks, binds: bound == Some(ranks), allotted: number("SLURM_CPUS_ON_NODE") }
+        Self {
+            ranks,
+            binds: bound == Some(ranks),
+            allotted: number("SLURM_CPUS_ON_NODE"),
+            is_torchrun: variable("TORCHELASTIC_RUN_ID").is_some(),
+        }
     }
 
     /// One rank's cores, given those of its `affinity`, of the `machine`, and any cgroup's `quota`.
     pub(super) fn share_of_cores(&self, affinity: u64, machine: u64, quota: Option<u64>) -> u64 {
-        let shared = if self.binds { self.allotted.unwrap_or(machine) } else { affinity };
+        let binding = (self.is_torchrun && self.ranks > 1).then(Binding::of_this_process);
+        self.share(affinity, machine, quota, binding.flatten())
+    }
+
+    fn share(&self, affinity: u64, machine: u64, quota: Option<u64>, by: Option<Binding>) -> u64 {
+        // What all the ranks would have together, if each had as much as this one.
+        let shared = match by {
+            Some(binding) if binding.bound_ranks >= self.ranks => {
+                affinity * self.ranks / binding.sharing_ranks.clamp(1, self.ranks)
+            }
+            Some(binding) => binding.launcher_cores,
+            None if self.binds => self.allotted.unwrap_or(machine),
+            None => affinity,
+        };
         (shared.min(quota.unwrap_or(u64::MAX)) / self.ranks).min(affinity).max(1)
     }
 }
@@ -79,6 +103,25 @@ mod tests {
             };
             let cores = Launch::told_by(variable, None).share_of_cores(affinity, 96, quota);
             assert_eq!(cores, wanted, "{variables}");
+        }
+    }
+
+    #[test]
+    fn cores_that_torchrun_has_bound_are_divided_among_the_ranks_that_share_them() {
+        // The machine has two NUMA nodes of 48 cores, in core complexes of 8.
+        for (mode, ranks, affinity, bound_ranks, sharing_ranks, quota, wanted) in [
+            ("node", 8, 48, 8, 4, None, 12),
+            ("node, with every GPU on one", 4, 48, 4, 4, None, 12),
+            ("node, before the others start", 8, 48, 1, 1, None, 12),
+            ("node, under a quota", 8, 48, 8, 4, Some(16), 2),
+            ("exclusive", 8, 12, 8, 1, None, 12),
+            ("core-complex", 8, 8, 8, 1, None, 8),
+            ("core-complex, before the others start", 8, 8, 2, 1, None, 8),
+            ("core-complex, with more GPUs than complexes", 16, 8, 16, 2, None, 4),
+        ] {
+            let launch = Launch { ranks, binds: false, allotted: None, is_torchrun: true };
+            let binding = Binding { launcher_cores: 96, bound_ranks, sharing_ranks };
+            assert_eq!(launch.share(affinity, 96, quota, Some(binding)), wanted, "{mode}");
         }
     }
 }
