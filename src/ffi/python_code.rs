@@ -8,11 +8,12 @@ use super::dataset::{flatbatch_dataset, make};
 use super::declared;
 use super::guard::{boxed, given_text, guard, misuse, output};
 use super::interpreter::{self, Kept};
+use super::loader::flatbatch_loader;
 use super::op::flatbatch_op;
 use super::status::flatbatch_error;
 use crate::ops::flattened::{Images, flatten, restore};
 use crate::sys::Scratch;
-use crate::types::{Result, ValueType, hash_text, json};
+use crate::types::{Interrupt, Result, ValueType, hash_text, json};
 use crate::{Dataset, Field, Op, Sample, Source, Value};
 
 struct Map {
@@ -116,6 +117,21 @@ pub unsafe extern "C" fn flatbatch_python_map(
             Ok(())
         })
     }
+}
+
+/// Tells a loader that it runs Python code, whose results may change from one pass to the next.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_mark_impure(loader: *const flatbatch_loader) {
+    // SAFETY: the caller passes null or a live loader.
+    if let Some(own) = unsafe { loader.as_ref() } {
+        own.loader.mark_impure();
+    }
+}
+
+/// Whether the calling thread works for a loader that has been closed.
+#[unsafe(no_mangle)]
+pub extern "C" fn flatbatch_python_is_stopping() -> bool {
+    Interrupt::check().is_err()
 }
 
 /// Makes the dataset that calls the object of `key`, which it retires at its end.

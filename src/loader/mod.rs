@@ -67,9 +67,29 @@ struct Front {
     skips: Skips,
     progress: Progress,
     first_call: Option<Instant>,
+    /// Whether a sample may depend on more than its place in the order, as Python code's may.
+    is_impure: bool,
+    prefetched: Prefetched,
+}
+
+/// What the batches that were made ahead are worth.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Prefetched {
+    /// The loader does not prefetch.
+    Never,
+    Nothing,
+    Fresh,
+    Stale,
 }
 
 impl Front {
+    /// Notes that a pass is begun or chosen. What impure code reads may have changed by now.
+    fn expire_prefetched(&mut self) {
+        if self.is_impure && self.prefetched == Prefetched::Fresh {
+            self.prefetched = Prefetched::Stale;
+        }
+    }
+
     fn waited_since(&mut self, begun: Instant) {
         let now = Instant::now();
         self.progress.waited += now - begun;
@@ -105,6 +125,11 @@ impl Loader {
             skips,
             progress: Progress::default(),
             first_call: None,
+            is_impure: false,
+            prefetched: match spec.settings.prefetch {
+                0 => Prefetched::Never,
+                _ => Prefetched::Nothing,
+            },
         };
         let engine = Engine::new(spec, schedule, hooks)?;
         Ok(Self { engine, front: Mutex::new(front), fingerprint: state::fingerprint(spec) })
@@ -123,7 +148,9 @@ impl Loader {
     /// Step 0 of the epoch that a [loaded state](Self::load_state) is in keeps the state's place,
     /// so that a loop which names each epoch resumes correctly.
     pub fn set_epoch(&self, epoch: u64, step: u64) -> Result<()> {
-        self.front()?.cursor.set_epoch(epoch, step)
+        let mut front = self.front()?;
+        front.expire_prefetched();
+        front.cursor.set_epoch(epoch, step)
     }
 
     /// The batches in an epoch, which is the same on every rank.
@@ -149,7 +176,9 @@ impl Loader {
     /// Makes the next pass go on from `state`, at any world size, batch size or thread count.
     pub fn load_state(&self, state: &State) -> Result<()> {
         let position: Position = state.position(self.fingerprint, self.dataset().len())?;
-        self.front()?.cursor.restore(position);
+        let mut front = self.front()?;
+        front.expire_prefetched();
+        front.cursor.restore(position);
         Ok(())
     }
 
@@ -167,6 +196,11 @@ impl Loader {
     /// Stops the threads, waits for them, and frees the memory. Batches that are held stay valid.
     pub fn close(&self) {
         self.engine.close();
+    }
+
+    /// Keeps a pass from using batches that were made before it was begun or chosen.
+    pub(crate) fn mark_impure(&self) {
+        lock(&self.front).is_impure = true;
     }
 
     /// Tells the threads to stop, without waiting for them.
@@ -202,7 +236,9 @@ impl Loader {
 
     pub(crate) fn start_epoch(&self) -> Result<()> {
         self.engine.check_open()?;
-        self.front()?.cursor.start();
+        let mut front = self.front()?;
+        front.expire_prefetched();
+        front.cursor.start();
         Ok(())
     }
 
@@ -212,6 +248,13 @@ impl Loader {
         self.engine.check_open()?;
         let Some(position) = front.cursor.upcoming()? else { return Ok(Next::EndOfEpoch) };
         let begun = Instant::now();
+        if front.prefetched == Prefetched::Stale {
+            // The engine drops its queue whenever it is asked for another position.
+            self.engine.fetch(self.engine.schedule().after(position), Some(begun)).ok();
+        }
+        if front.prefetched != Prefetched::Never {
+            front.prefetched = Prefetched::Fresh;
+        }
         let fetched = self.engine.fetch(position, timeout.and_then(|wait| begun.checked_add(wait)));
         front.waited_since(begun);
         let admitted = fetched.and_then(|fetched| {

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -169,3 +170,39 @@ def test_a_restored_epoch_with_no_step_left_is_not_run_again():
     second.load_state_dict(first.state_dict())
     second.set_epoch(0)
     assert (flat(second), flat(second)) == ([], flat(first))
+
+
+class Scaled:
+    factor = 1
+
+    def __len__(self):
+        return 40
+
+    def __getitem__(self, i):
+        return self.factor * (i + 1)
+
+
+@pytest.mark.parametrize("through", ["map", "dataset", "concat"])
+@pytest.mark.parametrize("then", ["set_epoch", "sampler", "load_state_dict", "nothing", "resume"])
+def test_a_pass_keeps_no_batch_that_python_code_made_before_it(through, then):
+    ds = Scaled()
+    data, column = fb.from_dataset(ds), "0"
+    if through == "map":
+        data, column = fb.range(40), fb.map(ds.__getitem__, "_index")
+    elif through == "concat":
+        data = fb.concat([data.select(range(20)), data.select(range(20, 40))])
+    loader = fb.Loader(data, column, 8, tensors="numpy", threads=2)
+    taken = 2 if then == "resume" else 5
+    assert flat(itertools.islice(loader, taken)) == list(range(1, 8 * taken + 1))
+    # This lets the threads get ahead, if they are going to.
+    time.sleep(0.05)
+    if then == "sampler":
+        # Lightning names the epoch before the hook in which things are changed.
+        loader.sampler.set_epoch(1)
+        time.sleep(0.05)
+    ds.factor = -1
+    if then == "set_epoch":
+        loader.set_epoch(1)
+    elif then in ("load_state_dict", "resume"):
+        loader.load_state_dict(loader.state_dict())
+    assert flat(loader) == [-i for i in range(8 * taken % 40 + 1, 41)]

@@ -13,7 +13,7 @@ import time
 import weakref
 from ctypes import c_size_t, c_uint64, c_void_p
 
-from . import _native
+from . import _dataset_lock, _native
 
 # The seconds for which closing and exiting wait for a user's code to return.
 CLOSE_PATIENCE, EXIT_PATIENCE = 5.0, 3.0
@@ -73,6 +73,7 @@ def _begin() -> None:
 
 @atexit.register
 def _end() -> None:
+    _dataset_lock.turn_away_waiters()
     deadline = time.monotonic() + EXIT_PATIENCE
     while _native.end() and time.monotonic() < deadline:
         time.sleep(WAIT_MS / 1000)

@@ -6,23 +6,36 @@ import dataclasses
 import numbers
 import struct
 import warnings
-from collections.abc import Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from types import FrameType
 from typing import Any
 
 from . import _kinds, _native
 from ._calls import Callee
 from ._dataset import Dataset
+from ._dataset_lock import DatasetLock
 from ._errors import SpecError, checks_arguments, unknown
 from ._json import encode
 from ._kinds import STRINGS, Kind
+from ._tracing import tracing_calls
 
 # The items that the fields are learnt from.
 EXAMPLES = 16
+# The functions that set torch's global generator, by module and name.
+SEEDERS = {("torch.random", "manual_seed"), ("torch.random", "set_rng_state")}
+
+_alive: weakref.WeakSet[_Items] = weakref.WeakSet()
 
 
 @checks_arguments
 def from_dataset(
-    ds: Any, *, dtype: Mapping[str, Any] | None = None, shape: Mapping[str, Any] | None = None
+    ds: Any,
+    *,
+    dtype: Mapping[str, Any] | None = None,
+    shape: Mapping[str, Any] | None = None,
+    thread_safe: bool = False,
 ) -> Dataset:
     """Wraps a map-style Python dataset. ``ds[i]`` runs on the loader's threads, once a sample.
 
@@ -31,9 +44,11 @@ def from_dataset(
     16 items across the dataset: an extent that is the same in all of them is fixed.
 
     Args:
-        ds: It has ``__len__`` and ``__getitem__``, and can be called from several threads at once.
+        ds: It has ``__len__`` and ``__getitem__``.
         dtype: By field, what its values are cast to.
         shape: By field, its shape, with ``None`` for an extent that varies.
+        thread_safe: Call ``ds[i]`` from several threads at once. By default calls come one at a
+            time, over all such datasets, since they may share an open file or a random generator.
     """
     is_stream = any(kind.__name__ == "IterableDataset" for kind in type(ds).__mro__)
     if is_stream or not (hasattr(ds, "__len__") and hasattr(ds, "__getitem__")):
@@ -41,7 +56,8 @@ def from_dataset(
             f"from_dataset takes a map-style dataset, with len() and [i], not {type(ds).__name__}."
             "\nWrite a stream's records to files, and open those."
         )
-    kinds = _learn(ds)
+    run = _run_at_once if thread_safe else DatasetLock().run
+    kinds = run(_learn, ds)
     for name in {**(dtype or {}), **(shape or {})}:
         if name not in kinds:
             raise SpecError(f"from_dataset: {unknown('field', name, kinds)}")
@@ -50,17 +66,34 @@ def from_dataset(
         kinds[name] = Kind(named, () if named in STRINGS else kinds[name].shape, is_cast=True)
     for name, given in (shape or {}).items():
         kinds[name] = kinds[name]._replace(shape=_kinds.named_shape(given, "from_dataset"))
-    items, fields = _Items(ds, kinds), encode({name: str(kind) for name, kind in kinds.items()})
+    items = _Items(ds, kinds, run)
+    fields = encode({name: str(kind) for name, kind in kinds.items()})
     records, _native.kept[items.key] = len(ds), items
     return Dataset(_native.dataset, items.key, records, fields)
 
 
+def may_call_python(data: Dataset) -> bool:
+    """Whether ``data`` may be, or be made of, a ``from_dataset``. One that has a spec is not."""
+    return bool(_alive) and _native.dataset_source(data._handle) is None
+
+
+def _run_at_once(work: Callable[..., Any], *arguments: Any) -> Any:
+    return work(*arguments)
+
+
 def _learn(ds: Any) -> dict[str, Kind]:
     examples: dict[str, list[Any]] = {}
-    last, failed = len(ds) - 1, []
+    last, failed, seeders = len(ds) - 1, [], set()
+
+    def note_seeder(frame: FrameType) -> None:
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in SEEDERS:
+            seeders.add(frame.f_code.co_name)
+
     for index in sorted({last * k // (EXAMPLES - 1) for k in range(EXAMPLES)} if last >= 0 else ()):
         try:
-            fields = list(_fields(ds[index]))
+            # One item is watched, and not the first, which may load all the others.
+            with tracing_calls(note_seeder) if index == last else nullcontext():
+                fields = list(_fields(ds[index]))
         except Exception:
             # It is left to its batch.
             failed.append(index)
@@ -73,7 +106,14 @@ def _learn(ds: Any) -> dict[str, Kind]:
     kinds = {name: _kinds.of_all(values) for name, values in examples.items()}
     if unfit := [name for name, kind in kinds.items() if kind is None]:
         message = f"from_dataset leaves out the fields {unfit}: no column can hold their values."
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=5)
+    if seeders:
+        warnings.warn(
+            f"ds[i] calls torch.{min(seeders)}, and so sets a generator that your training step "
+            "and any map share: they disturb its draws, and it resets theirs.\nDraw from a "
+            "torch.Generator of its own, or move an image and its mask together with follow().",
+            stacklevel=5,
+        )
     return {name: kind for name, kind in kinds.items() if kind}
 
 
@@ -109,14 +149,20 @@ def _is_group(listed: tuple[Any, ...] | list[Any]) -> bool:
 
 
 class _Items(Callee):
-    def __init__(self, ds: Any, kinds: dict[str, Kind]) -> None:
+    def __init__(self, ds: Any, kinds: dict[str, Kind], run: Callable[..., Any]) -> None:
         super().__init__()
-        self._ds = ds
+        _alive.add(self)
+        self._ds, self._run = ds, run
         remedy = "Tell from_dataset what fits every item, as in shape={%r: (None, 4)} or dtype=."
         self._fields = [(name, kind, remedy % name) for name, kind in kinds.items()]
         self._starts = struct.Struct(f"{len(kinds)}Q")
 
     def answer(self, number: int, given: bytearray) -> bytes:
+        # The item is copied under the lock too: it may be a reused buffer, or a lazy image.
+        flat: bytes = self._run(self._flattened_item, number)
+        return flat
+
+    def _flattened_item(self, number: int) -> bytes:
         values = dict(_fields(self._ds[number]))
         starts, pieces, end = [], [], self._starts.size
         for name, kind, remedy in self._fields:

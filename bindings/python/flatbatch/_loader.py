@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from . import _calls, _cuda, _native
+from . import _calls, _cuda, _dataset_lock, _native
 from ._dataset import Dataset, open_source
 from ._errors import Error, SpecError, check_choice, checks_arguments
 from ._export import exporter, wrapper
 from ._floats import Floats, deferred
+from ._items import may_call_python
 from ._json import encode, plain
 from ._map import Calls
 from ._preview import MOST_SAMPLES, Preview
@@ -200,6 +201,8 @@ class Loader:
         options.ops, options.op_count = ops.ctypes.data, len(ops)
         options.hooks = addressof(hooks) if hooks else None
         _native.loader_new_with(encode(with_ranks(spec)), byref(options), byref(handle))
+        if calls or may_call_python(self._data):
+            _native.mark_impure(handle)
         return handle
 
     def _with(self, **options: Any) -> Loader:
@@ -291,7 +294,8 @@ class Loader:
         """Makes the next pass begin at ``step`` of epoch ``n``.
 
         Step 0 of the epoch that a loaded state is in keeps the state's place, so that a loop
-        which names each epoch resumes correctly.
+        which names each epoch resumes correctly. Batches that a ``map`` or a Python dataset has
+        made ahead are made again, as they are for each new pass.
         """
         if not all(0 <= operator.index(number) < 2**63 for number in (n, step)):
             raise SpecError(f"the epoch and the step must be 0 or more, not {n} and {step}.")
@@ -362,8 +366,11 @@ def _column_type(column: dict[str, Any]) -> str:
 def _next_batch(loader: _native.LoaderHandle) -> _native.BatchHandle | None:
     """Waits for a batch, unless the epoch has ended."""
     batch = _native.BatchHandle()
-    while (status := _native.loader_next(loader, 0, byref(batch))) == _native.TIMEOUT:
-        _native.wait(loader, WAIT_MS)
+    if (status := _native.loader_next(loader, 0, byref(batch))) == _native.TIMEOUT:
+        with _dataset_lock.released():
+            while status == _native.TIMEOUT:
+                _native.wait(loader, WAIT_MS)
+                status = _native.loader_next(loader, 0, byref(batch))
     return None if status == _native.END_OF_EPOCH else batch
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from ctypes import byref
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from ._errors import SpecError, checks_arguments
 from ._expr import Expr, inputs
 from ._json import encode
 from ._kinds import STRINGS, Kind
+from ._torchvision import TransformCheck, TransformError, is_transform
 
 if TYPE_CHECKING:
     from ._dataset import Dataset
@@ -40,7 +41,8 @@ def map(
         fn: It gets its own copies of the values of ``exprs``: NumPy arrays (images are
             ``[H, W, C]``), numbers or strings. It returns one such value, a tensor or a Pillow
             image, or a dict of them, whose parts are taken with ``["key"]``. Its exception is
-            raised as it is, and never skipped.
+            raised as it is, and never skipped. torchvision's transforms do not take arrays, so
+            they must begin with ``ToPILImage()`` or ``v2.ToImage()``.
         dtype: What the result is cast to, or ``str`` or ``bytes``; for a dict, by key. By default,
             that of the first record's result, which is made when the loader is.
         shape: It makes the column dense. ``None`` in it is an extent that varies, and ``()`` is a
@@ -78,8 +80,11 @@ class Function:
 
     def result_type(self, data: Dataset, before: Expr) -> Type | None:
         """What is declared, and the rest from the first records, unless all of those fail."""
-        if known := self._learnt.get(data) or self._type([], is_last=False):
+        if known := self._learnt.get(data):
             return known
+        # A transform is tried even so, to refuse it now if it does not take arrays.
+        if not is_transform(self.fn) and (declared := self._type([], is_last=False)):
+            return declared
         results = self.tried(data, before, forgiven=Exception)
         if learnt := self._type(results, is_last=True):
             self._learnt[data] = learnt
@@ -109,10 +114,10 @@ class Function:
         column = {"map": Function(noted, self.arity, bool, (), self.rng).after(before)}
         alone: dict[str, Any] = {"rank": 0, "world_size": 1, "threads": 1, "prefetch": 0}
         # The user's own loader will tell of a wrong op, under the column's real name.
-        with suppress(SpecError), Loader(data, column, **alone, tensors="numpy") as loader:
+        with _ignoring(SpecError), Loader(data, column, **alone, tensors="numpy") as loader:
             for record in range(min(len(data), EXAMPLES)):
                 loader.set_epoch(0, record)
-                with suppress(forgiven):
+                with _ignoring(forgiven):
                     next(iter(loader))
                 if self._type(results, is_last=False):
                     break
@@ -137,6 +142,18 @@ class Function:
                 return None
             kinds[key] = kind
         return kinds
+
+
+@contextmanager
+def _ignoring(exceptions: Any) -> Iterator[None]:
+    """Suppresses ``exceptions``, but not the refusal of a transform."""
+    try:
+        yield
+    except TransformError as error:
+        # Its note names a column that the user did not make.
+        raise TransformError(*error.args) from None
+    except exceptions:
+        pass
 
 
 def _named(result: Mapping[Any, Any]) -> dict[str, Any]:
@@ -167,7 +184,7 @@ class Call(Callee):
     def __init__(self, name: str, function: Function, result: Type) -> None:
         super().__init__()
         self.name, self._function, self._result = name, function, result
-        self.handle = _native.OpHandle()
+        self._check, self.handle = TransformCheck(name), _native.OpHandle()
         words = {k: str(v) for k, v in result.items()} if isinstance(result, dict) else str(result)
         _native.map(self.key, name.encode(), encode(words), function.rng, byref(self.handle))
 
@@ -176,7 +193,7 @@ class Call(Callee):
         arguments = list(_flattened.read(given)[0].values())[: function.arity]
         if function.rng:
             arguments.append(np.random.default_rng(number))
-        result = function.fn(*arguments)
+        result = self._check.call(function.fn, arguments)
         if not isinstance(kinds, dict):
             return b"".join(kinds.flatten(result, REMEDY))
         if not isinstance(result, Mapping) or not (result := _named(result)).keys() >= kinds.keys():

@@ -1,0 +1,119 @@
+"""Refuses a ``map`` that hands NumPy arrays to a torchvision transform.
+
+A v2 transform returns what it does not know as it is, so the augmentation would silently do
+nothing. A v1 transform fails, but a random one only when it is drawn. torchvision is never
+imported here: a program that uses it has done that.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from ._errors import SpecError
+from ._tracing import tracing_calls
+
+PACKAGE = "torchvision.transforms"
+# How many of a function's first calls are watched. Watching slows a call severalfold.
+WATCHED_CALLS = 16
+# Containers that may leave out any of their transforms in a given call.
+RANDOM_CONTAINERS = {"RandomApply", "RandomChoice"}
+# What is right for an array, or only passes it on to other transforms.
+HARMLESS = {"Compose", "RandomOrder", "Lambda", "Identity", "ToPureTensor"}
+CONVERTERS = {"ToImage", "ToPILImage", "ToTensor"}
+
+
+class TransformError(SpecError):
+    """A transform was given an array, which it cannot transform."""
+
+
+def is_transform(fn: Any) -> bool:
+    """Whether ``fn`` is plainly one of torchvision's transforms."""
+    while isinstance(fn, functools.partial):
+        fn = fn.func
+    return _class_name(getattr(fn, "__self__", fn)) is not None
+
+
+class TransformCheck:
+    """Watches the first calls of one function."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._calls = name, 0
+        self._culprit: str | None = None
+
+    def call(self, fn: Callable[..., Any], arguments: list[Any]) -> Any:
+        self._calls += 1
+        try:
+            if self._calls > WATCHED_CALLS or PACKAGE not in sys.modules:
+                return fn(*arguments)
+            with tracing_calls(self._inspect):
+                return fn(*arguments)
+        finally:
+            # This takes the place of the result, or of torchvision's own TypeError.
+            if self._culprit:
+                raise TransformError(
+                    f"{self._name} gives a NumPy array to torchvision's {self._culprit}, which "
+                    "transforms only tensors and Pillow images.\nUse flatbatch's op of that name "
+                    "if there is one, or begin the transforms with ToPILImage() or v2.ToImage()."
+                )
+
+    def _inspect(self, frame: FrameType) -> None:
+        code = frame.f_code
+        if code.co_name not in ("forward", "__call__") or len(code.co_varnames) < 2:
+            return
+        if not frame.f_globals.get("__name__", "").startswith(PACKAGE):
+            return
+        transform, given = (frame.f_locals.get(name) for name in code.co_varnames[:2])
+        inputs = list(_leaves(given))
+        arrays = [each for each in inputs if isinstance(each, np.ndarray) and each.ndim >= 2]
+        images = [each for each in inputs if _is_tensor(each) or hasattr(each, "getbands")]
+        if arrays and not images:
+            self._culprit = self._culprit or _ignoring_arrays(transform)
+        elif type(transform).__module__ == f"{PACKAGE}.v2._geometry":
+            sizes = {tuple(i.shape[-2:]) if _is_tensor(i) else i.size[::-1] for i in images}
+            if any(array.shape[:2] in sizes for array in arrays):
+                warnings.warn(
+                    f"{self._name}: torchvision's {type(transform).__name__} moves an image, but "
+                    "not the NumPy array of the same size beside it.\nIf that is its mask, wrap it "
+                    "in tv_tensors.Mask.",
+                    stacklevel=1,
+                )
+
+
+def _class_name(transform: Any) -> str | None:
+    """The name of the class of torchvision's that ``transform`` is an instance of."""
+    classes = type(transform).__mro__
+    return next((c.__name__ for c in classes if c.__module__.startswith(PACKAGE)), None)
+
+
+def _ignoring_arrays(transform: Any) -> str | None:
+    """The name of the transform that could not use an array which is given to ``transform``."""
+    name = _class_name(transform)
+    if name in RANDOM_CONTAINERS:
+        members = list(transform.transforms)
+        first = members if name == "RandomChoice" else members[:1]
+        # A user's own class may well take arrays.
+        theirs = (each for each in first if type(each).__module__.startswith(PACKAGE))
+        return next(filter(None, map(_ignoring_arrays, theirs)), None)
+    if name is None or name in HARMLESS | CONVERTERS:
+        return None
+    taken = getattr(transform, "_transformed_types", ())
+    return None if np.ndarray in taken or object in taken else type(transform).__name__
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, (Mapping, tuple, list)):
+        for member in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(member)
+    else:
+        yield value
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, sys.modules["torch"].Tensor)
