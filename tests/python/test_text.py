@@ -13,6 +13,7 @@ from transformers import PreTrainedTokenizerFast
 import flatbatch as fb
 
 TEXT = fb.field("text")
+KINDS = ["clip", "bytes", "wordpiece", "unigram", "unsplit", "triples"]
 CAPTIONS = [
     "A photo of a cat, sitting on the mat.",
     "",
@@ -85,6 +86,11 @@ def trained(kind):
         tokenizer.normalizer = normalizers.BertNormalizer()
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         trainer = trainers.WordPieceTrainer(vocab_size=90)
+    elif kind == "unsplit":
+        tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True))
+        marks = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+        tokenizer.normalizer = normalizers.Sequence(marks)
+        trainer = trainers.BpeTrainer(vocab_size=120)
     elif kind == "unigram":
         tokenizer = Tokenizer(models.Unigram())
         tokenizer.normalizer = normalizers.NFKC()
@@ -95,6 +101,11 @@ def trained(kind):
         tokenizer = Tokenizer(models.BPE(unk_token="<unk>", **suffix))
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
         trainer = trainers.BpeTrainer(vocab_size=120, **suffix)
+    if kind == "triples":
+        words = Regex(r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+")
+        letters = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        split = pre_tokenizers.Split(words, "isolated")
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, letters])
     if kind == "clip":
         spaces = normalizers.Replace(Regex(r"\s+"), " ")
         tokenizer.normalizer = normalizers.Sequence(
@@ -111,7 +122,7 @@ def trained(kind):
         "bytes": processors.ByteLevel(),
         "wordpiece": processors.BertProcessing(*ends[::-1]),
         "unigram": processors.TemplateProcessing("$A </s>", special_tokens=ends),
-    }[kind]
+    }.get(kind, processors.TemplateProcessing("<s> $A", special_tokens=ends))
     return tokenizer
 
 
@@ -126,7 +137,7 @@ def as_lists(batch):
 
 @pytest.mark.parametrize("padding", ["max_length", "longest", True, False])
 @pytest.mark.parametrize("sides", [("right", "right"), ("left", "right"), ("right", "left")])
-@pytest.mark.parametrize("kind", ["clip", "bytes", "wordpiece", "unigram"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_tokens_equal_hugging_faces(kind, sides, padding):
     fast = PreTrainedTokenizerFast(tokenizer_object=trained(kind), pad_token="<|endoftext|>")
     fast.padding_side, fast.truncation_side = sides
@@ -136,6 +147,38 @@ def test_tokens_equal_hugging_faces(kind, sides, padding):
         assert as_lists(got) == {key: wanted[key] for key in got}
         for column in got.values():
             assert column.dtype == np.int64 if padding else isinstance(column, fb.Ragged)
+
+
+def long_texts():
+    """Texts in which a cut at the wrong place would change the tokens far from it."""
+    rng = np.random.default_rng(0)
+    words = " ".join(CAPTIONS).split(" ")
+    prose = " ".join(rng.choice(words, 2500))
+    runs = ["100", "1,0,", "the", "at ", " ", "東京", "</s>", "\n"]
+    texts = [prose, prose.replace(" ", ""), " " * 9000 + "the cat" + " " * 9000]
+    for run in runs:
+        long = run * (9001 // len(run))
+        texts += [long, f"a, {long}0 the cat", f"the cat {long}{prose[:50]}"]
+    return texts
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_long_text_is_truncated_as_if_all_of_it_were_tokenised(kind, side):
+    tokenizer, texts = trained(kind), long_texts()
+    tokenizer.enable_truncation(50, direction=side)
+    got = run(texts, TEXT.tokenize(tokenizer, 50, False)["input_ids"])
+    assert [row.tolist() for row in got] == [each.ids for each in tokenizer.encode_batch(texts)]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_long_text_takes_memory_only_for_what_is_kept(kind, side):
+    tokenizer, start = trained(kind), CAPTIONS[0] + " " + CAPTIONS[5] * 5
+    tokenizer.enable_truncation(128, direction=side)
+    data = fb.from_columns({"text": [start * 1500]})
+    [got] = load(data, TEXT.tokenize(tokenizer, 128)["input_ids"], memory_limit="16MiB")
+    assert got.tolist() == tokenizer.encode(start * 20).ids
 
 
 def test_a_saved_tokenizer_keeps_its_settings(tmp_path):

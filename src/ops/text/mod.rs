@@ -1,6 +1,8 @@
 //! Text ops. They also take bytes that are UTF-8.
 
 mod encode_utf8;
+#[cfg(feature = "tokenizers")]
+mod encoder;
 mod lookup;
 mod lower;
 mod replace;

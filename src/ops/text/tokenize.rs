@@ -10,9 +10,6 @@ use crate::ops::{Get, PadTo};
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
-/// About what the library puts on the heap for each byte of a text.
-const HEAP: usize = 256;
-
 /// An end of a row of tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -88,12 +85,8 @@ impl Tokenize {
     }
 
     fn loaded(&self) -> Result<&Tokenizer> {
-        let loaded = self.loaded.get_or_init(|| {
-            let mut tokenizer = Tokenizer::load(&self.tokenizer)?;
-            tokenizer.truncate(self.max_length, self.truncation_side)?;
-            Ok(tokenizer)
-        });
-        loaded.as_ref().map_err(Error::clone)
+        let load = || Tokenizer::load(&self.tokenizer, self.max_length, self.truncation_side);
+        self.loaded.get_or_init(load).as_ref().map_err(Error::clone)
     }
 
     /// The id and the side of the padding, if there is any.
@@ -141,23 +134,22 @@ impl Op for Tokenize {
 
     fn recipe(&self) -> Option<String> {
         // The library's text has the truncation in it, and stands for files that may have changed.
-        let (library, filler) = (self.loaded().ok()?.library.to_string(false).ok()?, self.filler());
+        let (library, filler) =
+            (self.loaded().ok()?.encoder.library.to_string(false).ok()?, self.filler());
         Some(format!("tokenize {:?} {:?} {library}", self.fixed_length(), filler.ok()?))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (text, scratch) = (text_of(value)?, sample.scratch);
-        let _heap = scratch.reserve(text.len().saturating_mul(HEAP))?;
-        let encoding = self.loaded()?.library.encode_fast(text, true);
-        let encoding =
-            encoding.map_err(|why| Error::data(format!("the tokenizer failed: {why}")))?;
-        let tokens = encoding.get_ids();
-        let len = self.fixed_length().unwrap_or(tokens.len());
+        let encoder = &self.loaded()?.encoder;
+        let pieces = [&encoder.before, encoder.encode(text, scratch)?, &encoder.after];
+        let (tokens, count) = (pieces.into_iter().flatten(), pieces.map(<[u32]>::len).iter().sum());
+        let len = self.fixed_length().unwrap_or(count);
         let (pad_id, side) = self.filler()?.unwrap_or((0, Side::Right));
-        let start = if side == Side::Left { len - tokens.len() } else { 0 };
+        let start = if side == Side::Left { len - count } else { 0 };
         let (ids, mask) = (scratch.filled(len, pad_id)?, scratch.zeroed::<i64>(len)?);
         ids[start..].iter_mut().zip(tokens).for_each(|(id, &token)| *id = token.into());
-        mask[start..][..tokens.len()].fill(1);
+        mask[start..][..count].fill(1);
         let shape = &*scratch.copy(&[len])?;
         let parts = [Array::new(shape, ids)?.into(), Array::new(shape, mask)?.into()];
         Ok(Value::Parts(scratch.copy(&parts)?))

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use tokenizers::{ModelWrapper, PaddingDirection, PostProcessor, TruncationDirection};
 
 use super::Side;
+use super::encoder::Encoder;
 use crate::ops::arguments::require;
 use crate::types::{Error, Result, json};
 
@@ -16,10 +17,9 @@ const USUAL_PADS: [&str; 3] = ["[PAD]", "<pad>", "<|pad|>"];
 /// It neither pads nor encodes batches, which is where the library would use threads of its own.
 #[derive(Debug)]
 pub(super) struct Tokenizer {
-    pub library: tokenizers::Tokenizer,
+    pub encoder: Encoder,
     pub pad_id: Option<u32>,
     pub padding_side: Side,
-    truncation_side: Side,
 }
 
 /// What `transformers` keeps in `tokenizer_config.json`, which overrides the tokenizer's own file.
@@ -32,10 +32,11 @@ struct Config {
 }
 
 impl Tokenizer {
-    /// From the text of a `tokenizer.json`, its path, or its folder's.
-    pub fn load(source: &str) -> Result<Self> {
+    /// From the text of a `tokenizer.json`, its path, or its folder's. It gives `max_length` tokens
+    /// at most, its special ones included.
+    pub fn load(source: &str, max_length: Option<usize>, cut_side: Option<Side>) -> Result<Self> {
         if source.trim_start().starts_with('{') {
-            return Self::parse(source, &Config::default());
+            return Self::new(parse(source)?, &Config::default(), max_length, cut_side);
         }
         let mut path = PathBuf::from(source);
         if path.is_dir() {
@@ -47,24 +48,16 @@ impl Tokenizer {
             false => Ok(Config::default()),
         };
         let config = config.map_err(|error| error.at(beside.display()))?;
-        Self::parse(&read(&path)?, &config).map_err(|error| error.at(path.display()))
+        let library = parse(&read(&path)?).map_err(|error| error.at(path.display()))?;
+        Self::new(library, &config, max_length, cut_side)
     }
 
-    fn parse(text: &str, config: &Config) -> Result<Self> {
-        let mut library: tokenizers::Tokenizer = text.parse().map_err(|why| {
-            Error::spec(format!("it is not a Hugging Face tokenizer.json: {why}")).remedy(SAVE)
-        })?;
-        let mut model = library.get_model().clone();
-        if matches!(&model, ModelWrapper::BPE(bpe) if bpe.dropout.is_some_and(|p| p > 0.0)) {
-            return Err(Error::spec(
-                "the tokenizer's dropout does not draw from the loader's seed",
-            )
-            .remedy("Set its model's dropout to None."));
-        }
-        // Its cache of words would grow by megabytes in each thread.
-        model.resize_cache(0);
-        library.with_model(model);
-
+    fn new(
+        mut library: tokenizers::Tokenizer,
+        config: &Config,
+        max_length: Option<usize>,
+        cut_side: Option<Side>,
+    ) -> Result<Self> {
         let named = config.pad_token.as_str().or(config.pad_token["content"].as_str());
         let padding = library.get_padding();
         let pad_id = named.and_then(|token| library.token_to_id(token));
@@ -74,33 +67,45 @@ impl Tokenizer {
         let pads_left = padding.is_some_and(|own| matches!(own.direction, PaddingDirection::Left));
         let truncation = library.get_truncation();
         let cuts_left = truncation.is_some_and(|own| own.direction == TruncationDirection::Left);
+        let cut_side = cut_side.or(config.truncation_side).unwrap_or(side(cuts_left));
         library.with_padding(None);
-        Ok(Self {
-            library,
-            pad_id,
-            padding_side: config.padding_side.unwrap_or(side(pads_left)),
-            truncation_side: config.truncation_side.unwrap_or(side(cuts_left)),
-        })
+        truncate(&mut library, max_length, cut_side)?;
+        let padding_side = config.padding_side.unwrap_or(side(pads_left));
+        Ok(Self { encoder: Encoder::new(library)?, pad_id, padding_side })
     }
+}
 
-    /// Makes it give `max_length` tokens at most, its special ones included.
-    pub fn truncate(&mut self, max_length: Option<usize>, side: Option<Side>) -> Result<()> {
-        let special =
-            self.library.get_post_processor().map_or(0, |adder| adder.added_tokens(false));
-        require(max_length.is_none_or(|max_length| max_length > special), || {
-            format!("max_length must be more than the tokenizer's {special} special tokens")
-        })?;
-        let direction = match side.unwrap_or(self.truncation_side) {
-            Side::Left => TruncationDirection::Left,
-            Side::Right => TruncationDirection::Right,
-        };
-        let rule = |max_length| tokenizers::TruncationParams {
-            max_length,
-            direction,
-            ..Default::default()
-        };
-        self.library.with_truncation(max_length.map(rule)).map(drop).map_err(Error::spec)
+fn parse(text: &str) -> Result<tokenizers::Tokenizer> {
+    let mut library: tokenizers::Tokenizer = text.parse().map_err(|why| {
+        Error::spec(format!("it is not a Hugging Face tokenizer.json: {why}")).remedy(SAVE)
+    })?;
+    let mut model = library.get_model().clone();
+    if matches!(&model, ModelWrapper::BPE(bpe) if bpe.dropout.is_some_and(|p| p > 0.0)) {
+        return Err(Error::spec("the tokenizer's dropout does not draw from the loader's seed")
+            .remedy("Set its model's dropout to None."));
     }
+    // Its cache of words would grow by megabytes in each thread.
+    model.resize_cache(0);
+    library.with_model(model);
+    Ok(library)
+}
+
+fn truncate(
+    library: &mut tokenizers::Tokenizer,
+    max_length: Option<usize>,
+    side: Side,
+) -> Result<()> {
+    let special = library.get_post_processor().map_or(0, |adder| adder.added_tokens(false));
+    require(max_length.is_none_or(|max_length| max_length > special), || {
+        format!("max_length must be more than the tokenizer's {special} special tokens")
+    })?;
+    let direction = match side {
+        Side::Left => TruncationDirection::Left,
+        Side::Right => TruncationDirection::Right,
+    };
+    let rule =
+        |max_length| tokenizers::TruncationParams { max_length, direction, ..Default::default() };
+    library.with_truncation(max_length.map(rule)).map(drop).map_err(Error::spec)
 }
 
 const SAVE: &str =
