@@ -4,7 +4,7 @@
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::expr::{Expr, Node};
 use super::{Action, Plan, Spec, Step};
@@ -34,6 +34,7 @@ impl Plan {
             channels_last: spec.settings.channels_last,
             simd: Simd::chosen(),
             budget: Arc::clone(budget),
+            example_scratch: Mutex::default(),
         };
         let mut checker =
             Checker { plan: &mut plan, planned: HashMap::new(), column: String::new(), draws: 0 };
@@ -41,7 +42,7 @@ impl Plan {
             (checker.column, checker.draws) = (name.clone(), 0);
             checker.add_column(name, expr)?;
         }
-        plan.tasks = plan.schedule();
+        (plan.tasks, plan.example_scratch) = (plan.schedule(), Mutex::default());
         Ok(plan)
     }
 }

@@ -1,14 +1,13 @@
 //! A closer look at one record than a loader takes: all of each file in it is decoded.
 
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::run::At;
 use super::{Action, Plan, Ticket};
 use crate::Value;
 use crate::ops::{DecodeImage, is_audio_decoder};
 use crate::sys::Scratch;
-use crate::types::{Error, ErrorKind, Result, Stopwatch, panic_text};
+use crate::types::{Error, Result, Stopwatch, catch_panic};
 
 impl Plan {
     /// Computes every step, with images and clips in full, and stores nothing. If it
@@ -42,9 +41,6 @@ impl Plan {
             }
             absent.filter(|_| needs_a_file && !has_a_file).map_or(Ok(()), Err)
         };
-        let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            Err(Error::new(ErrorKind::Bug, format!("it panicked: {}", panic_text(&*panic))))
-        });
-        outcome.map_err(|error| self.locate(error, At::Step(at), ticket))
+        catch_panic(work).map_err(|error| self.locate(error, At::Step(at), ticket))
     }
 }

@@ -5,6 +5,7 @@ mod check;
 mod column;
 #[cfg(feature = "cli")]
 mod examine;
+mod examples;
 mod expr;
 mod follow;
 mod meaning;
@@ -13,7 +14,7 @@ mod schedule;
 mod settings;
 mod spec;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use expr::{Expr, block_mask, field, first_field, inputs, stack};
 pub(crate) use meaning::{Meaning, Role};
@@ -27,7 +28,7 @@ use self::column::{Drawn, Output};
 use self::schedule::Task;
 use crate::batch::Form;
 use crate::storage::CheckpointStore;
-use crate::sys::{Budget, Simd};
+use crate::sys::{Budget, Scratch, Simd};
 use crate::types::ValueType;
 use crate::{Dataset, Op};
 
@@ -45,6 +46,8 @@ pub(crate) struct Plan {
     channels_last: bool,
     simd: Simd,
     budget: Arc<Budget>,
+    /// Holds the first records' JSON while the plan is being checked.
+    example_scratch: Mutex<Option<Scratch>>,
 }
 
 struct Step {

@@ -1,17 +1,12 @@
 //! One sample's way from its record into a row of the arena.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Action, Plan, Step, Task};
 use crate::batch::Rows;
-use crate::ops::op::Visit;
 use crate::sys::Scratch;
-use crate::types::{Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, keyed, panic_text};
+use crate::types::{Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, catch_panic, keyed};
 use crate::{Sample, Value};
-
-/// How many records an op is shown when it is fitted to the data.
-const EXAMPLES: u64 = 32;
 
 /// All that a sample depends on, besides the plan.
 #[derive(Clone, Copy, Debug)]
@@ -72,11 +67,7 @@ impl Plan {
                 .and_then(|()| self.store_all(values, rows, row, &sample, &at))
                 .map_err(|error| self.name_file(error, at.get(), values, &sample))
         };
-        catch_unwind(AssertUnwindSafe(work))
-            .unwrap_or_else(|panic| {
-                Err(Error::new(ErrorKind::Bug, format!("it panicked: {}", panic_text(&*panic))))
-            })
-            .map_err(|error| self.locate(error, at.get(), ticket))
+        catch_panic(work).map_err(|error| self.locate(error, at.get(), ticket))
     }
 
     #[inline(always)]
@@ -142,30 +133,6 @@ impl Plan {
             Some(path) => error.naming(path.display()),
             None => error,
         }
-    }
-
-    /// Calls `visit` with the value of `step` for each of the first records that is not bad.
-    pub(super) fn show_examples(&self, step: usize, visit: &mut Visit<'_>) -> Result<()> {
-        let chain = self.ancestors(step, Action::computed_inputs);
-        let (mut scratch, stopwatch) = (Scratch::within(&self.budget), Stopwatch::default());
-        for place in 0..self.data.len().min(EXAMPLES) {
-            let ticket = Ticket { place, draws: 0, valid: true };
-            let mut sample = self.sample(ticket, &scratch, &stopwatch);
-            let mut values = vec![Value::Bytes(&[]); step + 1];
-            let computed = self.compute_all(&chain, &mut values, ticket, &mut sample);
-            // A bad record is left to its batch. Anything else would make the type depend on luck.
-            let shown = |()| match values[step] {
-                Value::Missing(_) => Ok(()),
-                value => visit(value.decoded(&sample)?, &mut sample),
-            };
-            match computed.and_then(shown) {
-                Err(error) if error.kind() != ErrorKind::Data => {
-                    return Err(self.locate(error, At::Step(step), ticket));
-                }
-                _ => scratch.reset(),
-            }
-        }
-        Ok(())
     }
 
     #[inline]
@@ -255,9 +222,7 @@ impl Plan {
             }
         };
         match error.kind() {
-            ErrorKind::Data => {
-                error.or_remedy("Fix or remove the record, or pass on_error=\"skip\".")
-            }
+            ErrorKind::Data => error.or_remedy("Fix the record, or pass on_error=\"skip\"."),
             ErrorKind::MemoryLimit => error.or_remedy("Raise memory_limit."),
             _ => error,
         }

@@ -21,6 +21,19 @@ pub fn open_for_reading(path: &CStr) -> io::Result<File> {
     }
 }
 
+/// The most files that this process may have open.
+pub(crate) fn open_file_limit() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 0 };
+    // SAFETY: `limit` is a valid place to write to.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
+}
+
+/// Whether the process or the system has as many files open as it may.
+pub(crate) fn is_out_of_files(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
+
 /// The bytes that the disk of `path` has left, if `path` exists.
 pub fn free_space(path: &Path) -> Option<u64> {
     let (path, mut disk) = (CString::new(path.as_os_str().as_bytes()).ok()?, MaybeUninit::uninit());

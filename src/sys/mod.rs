@@ -9,6 +9,7 @@ mod heap;
 mod hooks;
 mod launch;
 mod machine;
+mod memo;
 mod pages;
 mod per_process;
 mod scratch;
@@ -16,6 +17,7 @@ mod simd;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
 pub use file::{MappedFile, ReadBuffer, free_space, open_for_reading};
+pub(crate) use file::{is_out_of_files, open_file_limit};
 pub use frozen::Frozen;
 pub(crate) use heap::Heap;
 pub(crate) use hooks::Hooks;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bumpalo::Bump;
 
 use super::expanse::Expanse;
+use super::memo::Memo;
 use super::{Budget, Heap, OutOfMemory, Reservation};
 
 /// Buffers from this size up come from mappings, and not from the bump.
@@ -40,8 +41,7 @@ pub struct Scratch {
     apart: RefCell<Vec<Apart>>,
     used: Cell<usize>,
     roomy_resets: u32,
-    /// A key, and the address and length of its bytes.
-    remembered: Cell<Option<([u64; 2], usize, usize)>>,
+    pub(super) memo: RefCell<Memo>,
 }
 
 impl Default for Scratch {
@@ -67,7 +67,7 @@ impl Scratch {
             apart: RefCell::default(),
             used: Cell::new(0),
             roomy_resets: 0,
-            remembered: Cell::new(None),
+            memo: RefCell::default(),
         }
     }
 
@@ -146,20 +146,6 @@ impl Scratch {
         }
     }
 
-    /// As [`aligned`](Self::aligned), and [`recall`](Self::recall) gives the latest such copy
-    /// again. It lets a source read a whole record once, for all of a sample's fields.
-    pub(crate) fn remember(&self, key: [u64; 2], bytes: &[u8]) -> Result<&[u8], OutOfMemory> {
-        let copy = self.aligned(bytes)?;
-        self.remembered.set(Some((key, copy.as_ptr().expose_provenance(), copy.len())));
-        Ok(copy)
-    }
-
-    pub(crate) fn recall(&self, key: [u64; 2]) -> Option<&[u8]> {
-        let (_, start, len) = self.remembered.get().filter(|(own, ..)| *own == key)?;
-        // SAFETY: the bytes were put in since the last reset, and have only ever been shared.
-        Some(unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start), len) })
-    }
-
     /// Room for `len` bytes that are about to be written.
     pub(super) fn unwritten(&self, len: usize) -> Result<&mut [MaybeUninit<u8>], OutOfMemory> {
         let start = self.array(len)?;
@@ -182,6 +168,11 @@ impl Scratch {
         Heap::within(self.reservation.borrow().budget(), bytes)
     }
 
+    /// The bytes that have been put in since the last reset.
+    pub(crate) fn used(&self) -> usize {
+        self.used.get()
+    }
+
     /// Whether it holds more than is worth keeping while there is no work.
     pub(crate) fn is_outsized(&self) -> bool {
         self.bump.allocated_bytes() + self.large.borrow().size() + self.plain.borrow().size() > KEPT
@@ -200,7 +191,7 @@ impl Scratch {
     /// Forgets all that was put in. Space that an outsized sample needed is given back in time.
     #[inline]
     pub fn reset(&mut self) {
-        self.remembered.set(None);
+        self.memo.get_mut().clear();
         let (used, bumped) = (self.used.take(), self.bump.allocated_bytes());
         let capacity = bumped + self.large.get_mut().size() + self.plain.get_mut().size();
         if used == 0 && capacity <= KEPT {

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::ByteSize;
-use crate::sys::OutOfMemory;
+use crate::sys::{OutOfMemory, is_out_of_files};
 
 /// The result of anything in flatbatch that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -39,6 +39,7 @@ struct Details {
     cause: String,
     remedy: Option<String>,
     step: Option<usize>,
+    is_stale: bool,
     carried: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -51,6 +52,7 @@ impl Error {
             cause: cause.to_string(),
             remedy: None,
             step: None,
+            is_stale: false,
             carried: None,
         }))
     }
@@ -80,7 +82,19 @@ impl Error {
     /// An error of ours that has passed through a reader or a writer comes out as it went in.
     pub(crate) fn io(doing: impl Display, error: &io::Error) -> Self {
         let own = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>());
-        own.cloned().unwrap_or_else(|| Self::new(ErrorKind::Io, format!("{doing}: {error}")))
+        own.cloned().unwrap_or_else(|| {
+            let mut new = Self::new(ErrorKind::Io, format!("{doing}: {error}"));
+            new.0.is_stale = error.kind() == io::ErrorKind::StaleNetworkFileHandle;
+            match is_out_of_files(error) {
+                true => new.remedy("Raise the limit on open files, as with `ulimit -n 4096`."),
+                false => new,
+            }
+        })
+    }
+
+    /// Whether another machine removed a file while it was open here. Opening it again may help.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.0.is_stale
     }
 
     /// Makes damage that is not one record's own an error that no loader skips.

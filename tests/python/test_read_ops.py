@@ -325,3 +325,28 @@ def test_a_file_that_is_read_and_cannot_be_decoded_is_named(content, photos, tmp
     image = fb.field("id").read_file(tmp_path, ".jpg").decode_image().resize(8)
     with pytest.raises(fb.DataError, match=r"record 0: .*/17\.jpg: the file"):
         load(fb.from_columns({"id": [17]}), image)
+
+
+@pytest.mark.parametrize("parsed", [True, False])
+@pytest.mark.parametrize("stored", [str, str.encode])
+def test_many_keys_of_one_object_equal_pythons(stored, parsed):
+    """From the third key on, a long object or list is read through an index."""
+    keys = [f"k{n}" for n in range(40)] + ["é", 'a"b', "🐈", ""]
+    texts = []
+    for row in range(40):
+        members = {key: row * 100 + n for n, key in enumerate(keys)} | {"all": [*range(row, 200)]}
+        text = json.dumps(members, ensure_ascii=row % 2, indent=row % 3 or None)
+        texts.append(f' {{"k39": -1, {text[1:-1]}, "k38": {-row}}} ')
+    wanted = list(map(json.loads, texts))
+    field = fb.field("json").parse_json() if parsed else fb.field("json")
+    columns = {f"key {key}": field[key] for key in keys}
+    items, places = field["all"], [0, 1, 2, 3, 150, -1, -160]
+    columns |= {f"item {place}": items[place] for place in places}
+    absent = {"absent": field["k40"], "beyond": items[200], "before": items[-201]}
+    columns |= {name: expr.fill_missing(-7) for name, expr in absent.items()}
+    got = load(fb.from_columns({"json": list(map(stored, texts))}), columns)
+    for key in keys:
+        assert got[f"key {key}"].tolist() == [each[key] for each in wanted]
+    for place in places:
+        assert got[f"item {place}"].tolist() == [each["all"][place] for each in wanted]
+    assert {value for name in absent for value in got[name].tolist()} == {-7}

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::json::Json;
 use super::settle::Settle;
+use crate::sys::Scratch;
 use crate::types::{Array, Error, Result, ValueType, unknown};
 use crate::{Op, Sample, Value};
 
@@ -49,10 +50,10 @@ impl Get {
         }
     }
 
-    fn look_up<'a>(&'a self, json: Json<'a>) -> Result<Value<'a>> {
+    fn look_up<'a>(&'a self, json: Json<'a>, scratch: &'a Scratch) -> Result<Value<'a>> {
         let found = match &self.key {
-            Key::Name(key) => json.member(key)?,
-            Key::Index(index) => json.item(*index)?,
+            Key::Name(key) => json.member(key, scratch)?,
+            Key::Index(index) => json.item(*index, scratch)?,
         };
         let why = self.why_missing.get_or_init(|| match &self.key {
             Key::Name(key) => format!("the JSON's key {key:?} is missing or null"),
@@ -97,8 +98,8 @@ impl Op for Get {
                 Ok(Array::from_bytes(array.dtype(), shape, &array.bytes()[row * size..][..size])?
                     .into())
             }
-            (_, ValueType::Json(_), _) => self.look_up(Json::checked(value)?),
-            _ => self.look_up(Json::parse(value)?),
+            (_, ValueType::Json(_), _) => self.look_up(Json::checked(value)?, sample.scratch),
+            _ => self.look_up(Json::parse(value, sample.scratch)?, sample.scratch),
         }
     }
 

@@ -3,6 +3,7 @@
 //! It takes what Python's `json` writes, `NaN` and `Infinity` included. Limits: 1 GiB of text, and
 //! 128 levels of nesting.
 
+use super::json_index::{CHECKED, JsonIndex, memo_key};
 use super::text::text_of;
 use crate::Value;
 use crate::sys::Scratch;
@@ -15,14 +16,24 @@ const MAX_NESTING: usize = 128;
 pub(in crate::ops) struct Json<'a>(&'a str);
 
 impl<'a> Json<'a> {
-    /// Checks all of a value that is text or bytes.
-    pub fn parse(value: Value<'a>) -> Result<Self> {
+    /// Checks all of a value that is text or bytes. However many columns take keys from a long
+    /// one, it is checked at most twice for a sample.
+    pub fn parse(value: Value<'a>, scratch: &'a Scratch) -> Result<Self> {
+        let key = match value {
+            Value::Text(text) => memo_key(text.as_bytes(), CHECKED),
+            Value::Bytes(bytes) => memo_key(bytes, CHECKED),
+            _ => None,
+        };
+        if let Some(checked) = key.and_then(|key| scratch.recall_text(key)) {
+            return Ok(Self(checked));
+        }
         let mut scanner = Scanner { text: text_of(value)?, at: 0 };
         let json = scanner.value(0)?;
         if scanner.peek().is_some() {
             return Err(scanner.expected("the end"));
         }
-        Ok(json)
+        let again = key.filter(|&key| scratch.count(key) > 1);
+        Ok(again.and_then(|key| scratch.remember_text(key, json.0).ok()).map_or(json, Self))
     }
 
     /// A value of the type [`ValueType::Json`](crate::ValueType::Json), which has been checked.
@@ -48,12 +59,15 @@ impl<'a> Json<'a> {
     }
 
     /// The value of an object's `key`. Of several, the last counts, as in Python.
-    pub fn member(self, key: &str) -> Result<Option<Self>> {
+    pub fn member(self, key: &str, scratch: &'a Scratch) -> Result<Option<Self>> {
         if !self.0.starts_with('{') {
             return Err(Error::data(format!("{} is not an object with keys", self.shown())));
         }
+        if let Some(index) = JsonIndex::of(self, scratch) {
+            return Ok(index.member(key));
+        }
         let mut found = None;
-        Scanner { text: self.0, at: 0 }.items(0, &mut |name, value| {
+        self.each_item(|name, value| {
             if name.is_some_and(|name| name.spells(key)) {
                 found = Some(value);
             }
@@ -62,19 +76,38 @@ impl<'a> Json<'a> {
     }
 
     /// A list's item. A negative `index` counts from the end.
-    pub fn item(self, mut index: i64) -> Result<Option<Self>> {
+    pub fn item(self, mut index: i64, scratch: &'a Scratch) -> Result<Option<Self>> {
         if !self.is_list() {
             return Err(Error::data(format!("{} is not a list", self.shown())));
         }
+        if let Some(items) = JsonIndex::of(self, scratch) {
+            return Ok(items.item(index));
+        }
         if index < 0 {
-            Scanner { text: self.0, at: 0 }.items(0, &mut |_, _| index += 1)?;
+            self.each_item(|_, _| index += 1)?;
         }
         let (mut found, mut at) = (None, 0);
-        Scanner { text: self.0, at: 0 }.items(0, &mut |_, value| {
+        self.each_item(|_, value| {
             found = if at == index { Some(value) } else { found };
             at += 1;
         })?;
         Ok(found)
+    }
+
+    /// Shows `visit` each key, if this is an object, and each value.
+    pub(super) fn each_item(self, mut visit: impl FnMut(Option<Self>, Self)) -> Result<()> {
+        Scanner { text: self.0, at: 0 }.items(0, &mut visit)
+    }
+
+    /// Where `inner`, a key or a value of this one, begins and ends.
+    pub(super) fn span_of(self, inner: Self) -> [usize; 2] {
+        let start = inner.0.as_ptr().addr() - self.0.as_ptr().addr();
+        [start, start + inner.0.len()]
+    }
+
+    /// The reverse of [`span_of`](Self::span_of).
+    pub(super) fn at(self, [start, end]: [usize; 2]) -> Self {
+        Self(&self.0[start..end])
     }
 
     /// What a string says, or else the value as it is written.
@@ -101,7 +134,7 @@ impl<'a> Json<'a> {
         &self.0[1..self.0.len() - 1]
     }
 
-    fn spells(self, text: &str) -> bool {
+    pub(super) fn spells(self, text: &str) -> bool {
         match self.0.as_bytes().contains(&b'\\') {
             true => self.letters().eq(text.chars()),
             false => self.inside() == text,

@@ -4,6 +4,7 @@ mod decode_npy;
 mod fill_missing;
 mod get;
 pub(super) mod json;
+mod json_index;
 pub(super) mod list;
 mod parse_json;
 mod parse_list;

@@ -29,8 +29,8 @@ impl Op for ParseJson {
         }
     }
 
-    fn apply<'a>(&'a self, value: Value<'a>, _: &mut Sample<'a>) -> Result<Value<'a>> {
-        Ok(Json::parse(value)?.into_value("the JSON is null"))
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        Ok(Json::parse(value, sample.scratch)?.into_value("the JSON is null"))
     }
 
     fn is_lazy(&self) -> bool {

@@ -1,0 +1,68 @@
+//! Results that a sample works out once and needs again, kept in its scratch space by key.
+
+use std::collections::HashMap;
+
+use super::{OutOfMemory, Scratch};
+
+type Key = [u64; 2];
+
+#[derive(Debug, Default)]
+pub(super) struct Memo {
+    copies: HashMap<Key, Copied>,
+    counts: HashMap<Key, u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Copied {
+    address: usize,
+    len: usize,
+    is_text: bool,
+}
+
+impl Memo {
+    #[inline]
+    pub fn clear(&mut self) {
+        if !(self.copies.is_empty() && self.counts.is_empty()) {
+            self.copies.clear();
+            self.counts.clear();
+        }
+    }
+}
+
+impl Scratch {
+    /// A copy of `bytes`, aligned for any element, that [`recall`](Self::recall) gives again.
+    pub(crate) fn remember(&self, key: Key, bytes: &[u8]) -> Result<&[u8], OutOfMemory> {
+        self.aligned(bytes).inspect(|copy| self.file_under(key, copy, false))
+    }
+
+    /// A copy of `text` that [`recall_text`](Self::recall_text) gives again.
+    pub(crate) fn remember_text(&self, key: Key, text: &str) -> Result<&str, OutOfMemory> {
+        self.text(text).inspect(|copy| self.file_under(key, copy.as_bytes(), true))
+    }
+
+    pub(crate) fn recall(&self, key: Key) -> Option<&[u8]> {
+        self.look_up(key, false)
+    }
+
+    pub(crate) fn recall_text(&self, key: Key) -> Option<&str> {
+        // SAFETY: only the bytes of a `str` are filed as text.
+        self.look_up(key, true).map(|bytes| unsafe { std::str::from_utf8_unchecked(bytes) })
+    }
+
+    /// How often it has been called with `key` since the last reset, this time included.
+    pub(crate) fn count(&self, key: Key) -> u32 {
+        *self.memo.borrow_mut().counts.entry(key).and_modify(|count| *count += 1).or_insert(1)
+    }
+
+    fn file_under(&self, key: Key, copy: &[u8], is_text: bool) {
+        let (address, len) = (copy.as_ptr().expose_provenance(), copy.len());
+        self.memo.borrow_mut().copies.insert(key, Copied { address, len, is_text });
+    }
+
+    fn look_up(&self, key: Key, is_text: bool) -> Option<&[u8]> {
+        let copy = *self.memo.borrow().copies.get(&key).filter(|copy| copy.is_text == is_text)?;
+        let start = std::ptr::with_exposed_provenance(copy.address);
+        // SAFETY: the bytes were put in since the last reset, and have only ever been shared.
+        Some(unsafe { std::slice::from_raw_parts(start, copy.len) })
+    }
+}
