@@ -45,17 +45,31 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// Waits until no other thread or process is making this file.
+    /// Waits until no other thread or process is making this file, as far as locks can tell.
     pub fn lock(&self) -> io::Result<Lock> {
         fs::create_dir_all(self.folder())?;
         let path = self.path.with_extension("lock");
         OpenOptions::new().create(true).append(true).open(path).map(Lock::wait)
     }
 
-    /// An empty file beside this one, to be filled and then persisted at `path`.
+    /// An empty file beside this one, to be filled and then published.
     pub fn draft(&self) -> io::Result<NamedTempFile> {
         let as_the_umask_allows = Permissions::from_mode(0o666);
         tempfile::Builder::new().permissions(as_the_umask_allows).tempfile_in(self.folder())
+    }
+
+    /// Puts `draft` in place, unless `usable` finds that someone else has made the file meanwhile.
+    /// They can where locks do not reach, and replacing their file would take it from under them.
+    pub fn publish<T>(
+        &self,
+        draft: NamedTempFile,
+        usable: impl Fn() -> Option<T>,
+    ) -> io::Result<Option<T>> {
+        let Err(refused) = draft.persist_noclobber(&self.path) else { return Ok(None) };
+        match usable() {
+            None => Ok(refused.file.persist(&self.path).map(|_| None)?),
+            theirs => Ok(theirs),
+        }
     }
 
     pub fn folder(&self) -> &Path {

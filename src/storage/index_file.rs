@@ -13,7 +13,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Cache;
+use super::open_files::{INDEXES, Permit};
+use super::{Cache, retry_if_stale};
 use crate::sys::{MappedFile, Scratch};
 use crate::types::{Error, Result};
 
@@ -22,7 +23,8 @@ pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"FBINDEX\0");
 /// A checked, mapped index with `N` sections.
 #[derive(Debug)]
 pub(crate) struct IndexFile<const N: usize> {
-    file: File,
+    /// `None` if too many indexes are open.
+    file: Option<(File, Permit)>,
     map: MappedFile,
     sections: [Range<usize>; N],
 }
@@ -58,20 +60,23 @@ impl<const N: usize> IndexFile<N> {
             }
             let mut draft = entry.draft()?;
             let index = built_in(entry.folder(), draft.as_file_mut())?;
-            if index.is_ok() {
-                draft.persist(&entry.path).ok();
-            }
-            Ok(index)
+            Ok(index.map(|own| entry.publish(draft, stored).ok().flatten().unwrap_or(own)))
         };
         if let Some(index) = stored() {
             return Ok(index);
         }
-        cached().unwrap_or_else(|why| {
-            let temporary = || built_in(&std::env::temp_dir(), &mut tempfile::tempfile()?);
-            temporary().map_err(|_| {
-                Error::io(format!("cannot write an index to {}", entry.folder().display()), &why)
-                    .remedy("Free some space, or name another cache_dir or FLATBATCH_CACHE.")
-            })?
+        // Building may read shards from the cache.
+        retry_if_stale(|| {
+            cached().unwrap_or_else(|why| {
+                let temporary = || built_in(&std::env::temp_dir(), &mut tempfile::tempfile()?);
+                temporary().map_err(|_| {
+                    Error::io(
+                        format!("cannot write an index to {}", entry.folder().display()),
+                        &why,
+                    )
+                    .or_remedy("Free some space, or name another cache_dir or FLATBATCH_CACHE.")
+                })?
+            })
         })
     }
 
@@ -99,8 +104,11 @@ impl<const N: usize> IndexFile<N> {
     ) -> Result<&'a [u8]> {
         let words = scratch.zeroed::<u64>(part.len().div_ceil(8))?;
         let bytes = &mut bytemuck::cast_slice_mut(words)[..part.len()];
-        let read =
-            self.file.read_exact_at(bytes, (self.sections[section].start + part.start) as u64);
+        let Some((file, _)) = &self.file else {
+            bytes.copy_from_slice(&self.bytes(section)[part]);
+            return Ok(bytes);
+        };
+        let read = file.read_exact_at(bytes, (self.sections[section].start + part.start) as u64);
         read.map_err(|why| Error::io("the dataset's index cannot be read", &why))?;
         Ok(bytes)
     }
@@ -130,7 +138,8 @@ impl<const N: usize> IndexFile<N> {
         if end.next_multiple_of(8) as u64 + 8 != size {
             return Err(damaged());
         }
-        Ok(Self { file: file.try_clone()?, map, sections })
+        let file = INDEXES.permit().and_then(|permit| Some((file.try_clone().ok()?, permit)));
+        Ok(Self { file, map, sections })
     }
 }
 

@@ -1,10 +1,12 @@
 //! The room in the shard cache, shared by every process that uses it.
 //!
 //! The file `ledger` holds a `u64` that is never below the size of all the cache's files. It is
-//! raised, under a lock, before a file grows. Only when it would pass the limit is the folder listed.
+//! raised, under a lock, before a file grows. The folder is listed when it would pass the limit.
+//! Where locks fail, processes can overwrite one another's totals, so each also lists the folder
+//! whenever it has added a sixteenth of the limit.
 
 use std::collections::BinaryHeap;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, Metadata, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -17,19 +19,28 @@ use crate::types::lock;
 
 pub(super) const FINISHED: &str = "fbshard";
 pub(super) const DRAFT: &str = "fbpart";
+pub(super) const CLAIM: &str = "fbclaim";
 /// A shard that a loader has done with is dated back by this, so that it goes before any that
 /// waits for its turn.
 pub(super) const SPENT: Duration = Duration::from_secs(3600);
 /// How many files one listing remembers as the next to go.
 const CANDIDATES: usize = 4096;
-/// A draft that has not grown for this long is not about to free its room.
+/// A draft that has not grown for this long counts as abandoned, unless it is locked.
 const STALLED: Duration = Duration::from_secs(5);
 
 pub(super) struct Ledger {
     pub folder: PathBuf,
     limit: Option<u64>,
-    /// Spent shards that the last listing saw, with the oldest at the end.
-    spent: PerProcess<Mutex<Vec<Candidate>>>,
+    listing: PerProcess<Mutex<Listing>>,
+}
+
+/// What this process knows from its last listing of the folder.
+#[derive(Default)]
+struct Listing {
+    /// Spent shards, with the oldest at the end.
+    spent: Vec<Candidate>,
+    /// The bytes that it has added since.
+    added: u64,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +61,7 @@ pub(super) enum Room {
 
 impl Ledger {
     pub fn new(folder: PathBuf, limit: Option<u64>) -> Self {
-        Self { folder, limit, spent: PerProcess::default() }
+        Self { folder, limit, listing: PerProcess::default() }
     }
 
     pub fn path(&self, key: u64, ending: &str) -> PathBuf {
@@ -67,9 +78,9 @@ impl Ledger {
     }
 
     /// Gives a draft its final name. A listing that ran meanwhile could miss both names.
-    pub fn publish(&self, key: u64) -> io::Result<()> {
-        let _ledger = self.lock()?;
-        fs::rename(self.path(key, DRAFT), self.path(key, FINISHED))
+    pub fn publish(&self, draft: &Path, key: u64) -> io::Result<()> {
+        let _locks = (lock(self.listing.get()), self.lock()?);
+        fs::rename(draft, self.path(key, FINISHED))
     }
 
     fn lock(&self) -> io::Result<Lock> {
@@ -78,11 +89,12 @@ impl Ledger {
 
     /// Sets the length of `draft`, first evicting what it takes to stay within the limit.
     pub fn resize(&self, draft: &File, len: u64) -> io::Result<Room> {
+        let Listing { spent, added } = &mut *lock(self.listing.get());
         let ledger = self.lock()?;
         let (limit, had) = (self.limit(), draft.metadata()?.len());
         let fits = |held: u64| len <= had || held.saturating_add(len - had) <= limit;
-        let mut spent = lock(self.spent.get());
-        let mut held = total(&ledger.0).filter(|&held| held >= had).unwrap_or(u64::MAX);
+        let is_trusted = |&held: &u64| held >= had && (len <= had || *added <= limit / 16);
+        let mut held = total(&ledger.0).filter(is_trusted).unwrap_or(u64::MAX);
         while held < u64::MAX
             && !fits(held)
             && let Some(oldest) = spent.pop()
@@ -93,6 +105,7 @@ impl Ledger {
         if held == u64::MAX || !fits(held) {
             let arriving;
             (held, arriving, *spent) = self.list()?;
+            *added = 0;
             while !fits(held)
                 && let Some(oldest) = spent.pop()
             {
@@ -112,6 +125,7 @@ impl Ledger {
         ledger.0.write_all_at(bytemuck::bytes_of(&[held, !held]), 0)?;
         if granted > had {
             draft.set_len(granted)?;
+            *added += granted - had;
         }
         Ok(room)
     }
@@ -127,6 +141,12 @@ impl Ledger {
                 self.evict(&Candidate { used: file.accessed()?, key, is_draft });
             }
         }
+        for entry in fs::read_dir(&self.folder)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|ending| ending == CLAIM) && !path.exists() {
+                fs::remove_file(path).ok();
+            }
+        }
         let (held, ..) = self.list()?;
         ledger.0.write_all_at(bytemuck::bytes_of(&[held, !held]), 0)
     }
@@ -139,9 +159,7 @@ impl Ledger {
             let Some((key, is_draft)) = own_name(&entry.path()) else { continue };
             let Some(file) = entry.metadata().ok().filter(|file| file.is_file()) else { continue };
             held += file.len();
-            let growing =
-                || file.modified().is_ok_and(|t| t.elapsed().unwrap_or_default() < STALLED);
-            arriving |= is_draft && file.len() > 0 && growing();
+            arriving |= is_draft && file.len() > 0 && is_growing(&file);
             let used = if is_draft { SystemTime::UNIX_EPOCH } else { file.accessed()? };
             oldest.push(Candidate { used, key, is_draft });
             if oldest.len() > CANDIDATES {
@@ -156,16 +174,24 @@ impl Ledger {
         let path = self.path(key, if is_draft { DRAFT } else { FINISHED });
         let removed = || {
             let file = OpenOptions::new().read(true).write(true).open(&path).ok()?;
-            file.try_lock().ok()?;
+            if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+                return None;
+            }
             let (now, file) = (file.metadata().ok()?, Lock(file));
-            let unused = is_draft || now.accessed().ok()? <= used;
+            let unused = if is_draft { !is_growing(&now) } else { now.accessed().ok()? <= used };
             (unused && is_at(&file.0, &path) && fs::remove_file(&path).is_ok()).then_some(now.len())
         };
         removed().unwrap_or(0)
     }
 }
 
-pub(super) fn open_or_make(path: &Path) -> io::Result<File> {
+/// Whether a draft has been written to lately. Another machine's clock may be ahead of ours.
+pub(super) fn is_growing(draft: &Metadata) -> bool {
+    let distance = |time: SystemTime| time.elapsed().unwrap_or_else(|ahead| ahead.duration());
+    draft.modified().is_ok_and(|time| distance(time) < STALLED)
+}
+
+fn open_or_make(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)
 }
 
@@ -183,7 +209,7 @@ pub(super) fn own_name(path: &Path) -> Option<(u64, bool)> {
 }
 
 /// Whether `path` still names this very file.
-pub(super) fn is_at(file: &File, path: &Path) -> bool {
+fn is_at(file: &File, path: &Path) -> bool {
     let identity = |file: fs::Metadata| (file.dev(), file.ino());
     fs::metadata(path)
         .map(identity)

@@ -11,13 +11,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Stat, timed};
-use crate::sys::{ReadBuffer, Scratch, open_for_reading};
+use super::{Stat, open_files, timed};
+use crate::sys::{ReadBuffer, Scratch, is_out_of_files, open_for_reading};
 use crate::types::{Error, ErrorKind, Result};
 
 /// How long to wait before each further try.
 const RETRIES: [Duration; 3] =
     [Duration::from_millis(10), Duration::from_millis(100), Duration::from_millis(1000)];
+const STALE_TRIES: u32 = 8;
 
 /// The path of the file called `name` and then `suffix`, from `root` unless it is absolute.
 pub(crate) fn path_below<'a>(
@@ -100,9 +101,24 @@ pub(crate) fn refuse_loop(link: &Path, target: &Metadata) -> Result<()> {
     let same = |other: Metadata| (other.dev(), other.ino()) == (target.dev(), target.ino());
     if target.is_dir() && link.ancestors().skip(1).flat_map(fs::metadata).any(same) {
         let cause = format!("the link {} leads back to a folder that holds it", link.display());
-        return Err(Error::data(cause).remedy("Remove the link."));
+        return Err(
+            Error::data(cause).remedy("Point the link elsewhere, or open the folders beside it.")
+        );
     }
     Ok(())
+}
+
+/// Runs `work` again if a file that it had open was removed by another machine, as a shard in a
+/// shared cache can be where locks do not reach that machine.
+#[inline]
+pub(crate) fn retry_if_stale<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
+    let mut tries = 1;
+    loop {
+        match work() {
+            Err(error) if error.is_stale() && tries < STALE_TRIES => tries += 1,
+            outcome => return outcome,
+        }
+    }
 }
 
 pub(super) fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
@@ -115,16 +131,19 @@ pub(super) fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
         };
         let remedy = match (error.kind(), pauses.next()) {
             (NotFound | NotADirectory | IsADirectory, _) => {
-                "Put it back, or remove any broken link to it and open the dataset again."
+                "Put it back, or open the dataset again. If it is a link, check where it leads."
             }
             (PermissionDenied, _) => "Give this user the right to read it.",
             (UnexpectedEof, _) => "It shrank while it was being read. Let its writer finish first.",
             (_, None) => "Check the disk or the mount that it lies on.",
             (_, Some(&pause)) => {
+                if is_out_of_files(&error) {
+                    open_files::close_all();
+                }
                 timed(|| sleep(pause));
                 continue;
             }
         };
-        return Err(Error::io("the file cannot be read", &error).remedy(remedy));
+        return Err(Error::io("the file cannot be read", &error).or_remedy(remedy));
     }
 }

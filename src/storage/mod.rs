@@ -2,6 +2,7 @@
 
 mod cache;
 mod checkpoints;
+mod claim;
 mod compression;
 mod delay;
 mod index_file;
@@ -10,6 +11,7 @@ mod inventory;
 mod ledger;
 mod local;
 mod location;
+mod open_files;
 mod progress;
 mod remote;
 mod shard_cache;
@@ -24,7 +26,9 @@ pub use checkpoints::CheckpointStore;
 pub(crate) use compression::{Codec, unpacked};
 pub(crate) use delay::{take_delay, timed};
 pub(crate) use index_file::{IndexFile, IndexWriter};
-pub(crate) use local::{let_settle, path_below, read_named, read_whole, refuse_loop, stamp_named};
+pub(crate) use local::{
+    let_settle, path_below, read_named, read_whole, refuse_loop, retry_if_stale, stamp_named,
+};
 pub(crate) use location::{Location, Stat, is_litter};
 pub(crate) use progress::Progress;
 pub(crate) use remote::Remotes;

@@ -1,16 +1,21 @@
 //! The cache of shards that have been fetched or unpacked.
 //!
-//! A shard is written to a locked draft, synced, and renamed into place. Its file ends in five `u64`:
-//! magic, version, key, a note of its format's, and the file's own time in seconds, so that any
-//! later write shows. Readers hold a shared lock, and eviction needs an exclusive one.
+//! A shard is written to a draft that no one else ever writes to, synced, and renamed into place. Its
+//! file ends in five `u64`: magic, version, key, a note of its format's, and the file's own time in
+//! seconds, so that any later write shows.
+//!
+//! Readers hold a shared lock, which keeps a shard from being evicted where the file system has
+//! locks. No result depends on that: a shard that goes while it is in use is fetched again.
 
-use std::fs::{self, File, FileTimes, TryLockError};
+use std::fs::{self, File, FileTimes};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::ledger::{DRAFT, FINISHED, Ledger, Room, is_at, open_or_make};
+use super::claim::Claim;
+use super::ledger::{CLAIM, DRAFT, FINISHED, Ledger, Room};
 use super::{Cache, ShardFile, Stat};
 use crate::sys::Heap;
 use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result};
@@ -23,6 +28,8 @@ const BUFFERS: usize = 1 << 20;
 /// How long a shard waits for others to be let go of.
 const PATIENCE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(5);
+/// How often a writer dates its draft. Other machines see that at once, unlike its writes.
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// Is called when a shard that is needed now finds no room. One that is fetched ahead has none,
 /// and gives up at once.
@@ -39,38 +46,47 @@ impl ShardCache {
         self.0.limit()
     }
 
-    /// The shard called `key`. If it is missing or damaged, one thread of one process fills it
-    /// while the others wait. `fill` gives the note.
+    /// The shard called `key`. If it is missing or damaged, one thread fills it while the
+    /// others wait. `fill` gives the note.
     pub fn open_or_fill(
         &self,
         key: u64,
         make_room: MakeRoom<'_>,
         fill: impl FnOnce(&mut Draft<'_>) -> Result<u64>,
     ) -> Result<ShardFile> {
-        let path = self.0.path(key, DRAFT);
-        let file = loop {
+        let claim = self.0.path(key, CLAIM);
+        let (mut draft, _claim) = loop {
             if let Some(shard) = self.open(key) {
                 return Ok(shard);
             }
-            let file = fs::create_dir_all(&self.0.folder).and_then(|()| open_or_make(&path));
-            let file = file.map_err(|why| self.unwritable(&why))?;
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => Interrupt::sleep(POLL)?,
-                Err(TryLockError::Error(why)) => return Err(self.unwritable(&why)),
-                Ok(()) if is_at(&file, &path) => break file,
-                Ok(()) => {}
+            if !Claim::is_held(&claim) {
+                let draft = self.new_draft(make_room).map_err(|why| self.unwritable(&why))?;
+                if let Some(claim) = Claim::take(&claim, &draft.path) {
+                    break (draft, claim);
+                }
             }
+            Interrupt::sleep(POLL)?;
         };
-        let mut draft = Draft { cache: self, make_room, path, file: Some(file), len: 0, room: 0 };
         if let Some(shard) = self.open(key) {
             return Ok(shard);
         }
-        // Both a damaged shard and what a killed process left would take up room.
+        // A damaged shard would take up room.
         fs::remove_file(self.0.path(key, FINISHED)).ok();
-        draft.resize(0)?;
         let _buffers = Heap::claim(BUFFERS)?;
         let note = fill(&mut draft)?;
         draft.finish(key, note)
+    }
+
+    /// An empty draft with a name of its own.
+    fn new_draft<'c>(&'c self, make_room: MakeRoom<'c>) -> io::Result<Draft<'c>> {
+        fs::create_dir_all(&self.0.folder)?;
+        // A child of `fork` has its parent's random state.
+        let name = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
+        let path = self.0.path(name, DRAFT);
+        let file = File::create_new(&path)?;
+        file.try_lock().ok();
+        let (file, dated) = (Some(file), Instant::now());
+        Ok(Draft { cache: self, make_room, path, file, len: 0, room: 0, dated })
     }
 
     fn open(&self, key: u64) -> Option<ShardFile> {
@@ -100,6 +116,8 @@ pub(crate) struct Draft<'c> {
     file: Option<File>,
     len: u64,
     room: u64,
+    /// When it last showed that its writer is alive.
+    dated: Instant,
 }
 
 impl Draft<'_> {
@@ -152,6 +170,10 @@ impl Draft<'_> {
 
     fn finish(mut self, key: u64, note: u64) -> Result<ShardFile> {
         let (len, cache, now) = (self.len, self.cache, SystemTime::now());
+        if let Some(shard) = cache.open(key) {
+            // Replacing it would take it from its readers on other machines.
+            return Ok(shard);
+        }
         self.resize(len + TRAILER)?;
         // An even second in the past, which every file system keeps and no later write gives.
         let seal = (now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() & !1)
@@ -162,9 +184,13 @@ impl Draft<'_> {
             file.write_all_at(bytemuck::bytes_of(&[MAGIC, VERSION, key, note, seal]), len)?;
             file.set_times(FileTimes::new().set_modified(sealed).set_accessed(now))?;
             file.sync_all()?;
-            cache.0.publish(key)?;
+            match cache.0.publish(&self.path, key) {
+                // It was evicted as abandoned, and still serves this reader.
+                Err(why) if why.kind() == io::ErrorKind::NotFound => {}
+                outcome => outcome?,
+            }
             let file = self.file.take().expect("a draft is finished once");
-            file.lock_shared()?;
+            file.lock_shared().ok();
             let stat = Stat::of(&file.metadata()?);
             Ok(ShardFile::cached(file, stat, len, note))
         };
@@ -186,6 +212,10 @@ impl Write for Draft<'_> {
         }
         self.file().write_all_at(bytes, self.len).map_err(|why| self.cache.unwritable(&why))?;
         self.len += more;
+        if self.dated.elapsed() > HEARTBEAT {
+            self.file().set_modified(SystemTime::now()).ok();
+            self.dated = Instant::now();
+        }
         Ok(bytes.len())
     }
 
@@ -197,7 +227,9 @@ impl Write for Draft<'_> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if let Some(file) = &self.file {
-            self.cache.0.resize(file, 0).ok();
+            if self.room > 0 {
+                self.cache.0.resize(file, 0).ok();
+            }
             fs::remove_file(&self.path).ok();
             file.unlock().ok();
         }

@@ -1,6 +1,7 @@
 //! One open shard: a dataset's own file, or what the cache holds of it.
 
 use std::fs::{File, FileTimes};
+use std::io::ErrorKind;
 use std::time::SystemTime;
 
 use super::Stat;
@@ -40,7 +41,12 @@ impl ShardFile {
             )));
         }
         let mut buffer = ReadBuffer::new(len as usize, scratch)?;
-        retried(|| buffer.fill(&self.file, offset))?;
+        // Waiting does not bring back a file that another machine has evicted.
+        let filled = retried(|| match buffer.fill(&self.file, offset) {
+            Err(why) if why.kind() != ErrorKind::StaleNetworkFileHandle => Err(why),
+            outcome => Ok(outcome),
+        })?;
+        filled.map_err(|why| Error::io("the shard cannot be read", &why))?;
         Ok(buffer.into_bytes())
     }
 

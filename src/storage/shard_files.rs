@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::shard_cache::{MakeRoom, ShardCache};
-use super::{Cache, Draft, Location, ShardFile, Stat, timed};
-use crate::sys::PerProcess;
-use crate::types::{Error, ErrorKind, Result, hash_text, keyed, lock};
+use xxhash_rust::xxh3::xxh3_64;
 
-/// The most local files that stay open.
-const OPEN_FILES: usize = 128;
+use super::open_files::{OpenShards, PINNED_SHARDS, Permit};
+use super::shard_cache::{MakeRoom, ShardCache};
+use super::{Cache, Draft, Location, ShardFile, Stat, retry_if_stale, timed};
+use crate::sys::PerProcess;
+use crate::types::{Error, ErrorKind, Result, keyed, lock};
+
 /// How many objects' ETags are remembered, so that a cached shard is not looked up for each read.
 const KNOWN_STATS: usize = 16_384;
 
@@ -36,29 +37,30 @@ pub(crate) trait Unpack {
 /// The shards of one dataset that are open.
 pub(crate) struct ShardFiles {
     cache: ShardCache,
+    in_place: OpenShards,
     open: PerProcess<Open>,
 }
 
+#[derive(Default)]
 struct Open {
-    /// Files that are read in place, each in the slot that its number gives.
-    slots: Vec<Mutex<Option<Numbered>>>,
-    /// Cached shards that loaders are drawing from, and how many loaders each has.
-    pinned: Mutex<HashMap<u64, (Arc<ShardFile>, u32)>>,
+    pinned: Mutex<HashMap<u64, Pin>>,
     stats: Mutex<HashMap<u64, Stat>>,
 }
 
-type Numbered = (u64, Arc<ShardFile>);
-
-impl Default for Open {
-    fn default() -> Self {
-        let slots = (0..OPEN_FILES).map(|_| Mutex::default()).collect();
-        Self { slots, pinned: Mutex::default(), stats: Mutex::default() }
-    }
+/// A cached shard that loaders are drawing from.
+struct Pin {
+    file: Arc<ShardFile>,
+    loaders: u32,
+    _permit: Permit,
 }
 
 impl ShardFiles {
     pub fn new(cache: &Cache) -> Self {
-        Self { cache: ShardCache::new(cache), open: PerProcess::default() }
+        Self {
+            cache: ShardCache::new(cache),
+            in_place: OpenShards::new(),
+            open: PerProcess::default(),
+        }
     }
 
     pub fn cache_limit(&self) -> u64 {
@@ -82,8 +84,7 @@ impl ShardFiles {
             if earlier.is_some_and(|stat| stat != file.stat) {
                 return Err(format.origin(shard)?.location.changed());
             }
-            *lock(&self.open.get().slots[shard as usize % OPEN_FILES]) =
-                Some((shard, Arc::clone(&file)));
+            self.in_place.insert(shard, Arc::clone(&file));
         }
         Ok(file)
     }
@@ -102,10 +103,8 @@ impl ShardFiles {
 
     /// The shard, if it takes no work to have it.
     pub fn if_open(&self, shard: u64) -> Option<Arc<ShardFile>> {
-        let slot = lock(&self.open.get().slots[shard as usize % OPEN_FILES]).clone();
-        let in_place = slot.filter(|(held, _)| *held == shard).map(|(_, file)| file);
-        in_place
-            .or_else(|| lock(&self.open.get().pinned).get(&shard).map(|(file, _)| Arc::clone(file)))
+        let pinned = || lock(&self.open.get().pinned).get(&shard).map(|pin| Arc::clone(&pin.file));
+        self.in_place.get(shard).or_else(pinned)
     }
 
     /// Brings a shard into the cache ahead of its use, if there is room. With `pin`, it cannot be
@@ -113,8 +112,9 @@ impl ShardFiles {
     pub fn fetch(&self, shard: u64, format: &dyn Unpack, pin: bool) -> Result<()> {
         let file = self.open_afresh(shard, format, None)?;
         file.date(false);
-        if pin {
-            lock(&self.open.get().pinned).entry(shard).or_insert((Arc::new(file), 0)).1 += 1;
+        if pin && let Some(_permit) = PINNED_SHARDS.permit() {
+            let pin = Pin { file: Arc::new(file), loaders: 0, _permit };
+            lock(&self.open.get().pinned).entry(shard).or_insert(pin).loaders += 1;
         }
         Ok(())
     }
@@ -122,9 +122,9 @@ impl ShardFiles {
     /// Lets go of a pinned shard, which is then among the first to be evicted.
     pub fn release(&self, shard: u64) {
         let mut pinned = lock(&self.open.get().pinned);
-        if let Some((_, loaders @ 2..)) = pinned.get_mut(&shard) {
+        if let Some(Pin { loaders: loaders @ 2.., .. }) = pinned.get_mut(&shard) {
             *loaders -= 1;
-        } else if let Some((file, _)) = pinned.remove(&shard) {
+        } else if let Some(Pin { file, .. }) = pinned.remove(&shard) {
             file.date(true);
         }
     }
@@ -146,7 +146,7 @@ impl ShardFiles {
         let stat = origin.check(self.stat(shard, &origin)?).inspect_err(|_| self.forget(shard))?;
         let key = keyed(origin.identity(stat), product);
         let fill = |draft: &mut Draft<'_>| format.unpack(shard, location, stat, draft);
-        self.cache.open_or_fill(key, room, fill).map_err(|error| {
+        retry_if_stale(|| self.cache.open_or_fill(key, room, fill)).map_err(|error| {
             self.forget(shard);
             // All of the shard is lost, so no record of it could stand in for another.
             error.never_skipped().naming(location)
@@ -175,9 +175,10 @@ impl ShardFiles {
 }
 
 impl Origin {
-    /// A number for this version of this file. Shards of one dataset often share a size and a time.
+    /// A number for this version of this file. Shards of one dataset often share a size and a time,
+    /// and may differ only in a URL's query.
     fn identity(&self, stat: Stat) -> u64 {
-        keyed(hash_text(&self.location.to_string()), stat.stamp)
+        keyed(xxh3_64(self.location.as_bytes()), stat.stamp)
     }
 
     fn check(&self, found: Stat) -> Result<Stat> {

@@ -67,8 +67,7 @@ impl Slotted {
                 let mut draft = self.entry.draft()?;
                 draft.write_all(bytemuck::bytes_of(&self.header))?;
                 draft.as_file().set_len(self.table_end())?;
-                draft.persist(self.path())?;
-                self.open()
+                self.entry.publish(draft, || self.open().ok())?.map_or_else(|| self.open(), Ok)
             })
         })
     }

@@ -3,7 +3,8 @@
 use std::mem::ManuallyDrop;
 use std::ops::ControlFlow;
 use std::pin::pin;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
@@ -14,6 +15,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::Remotes;
 use super::stores::Address;
 use crate::storage::location::{Listener, Location, REFUSED, Stat};
+use crate::sys::{PerProcess, open_file_limit};
 use crate::types::{Error, ErrorKind, Interrupt, Result, hash_text, lock, mix};
 
 /// A request that gets nothing for this long has failed.
@@ -22,14 +24,57 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A store that has never answered is more likely misnamed than down, so it gets fewer tries.
 const RETRIES_AT_FIRST: u32 = 4;
-const MOST_IDLE: usize = 16;
+/// The most clients that wait to be used again, for one dataset and for all. Each has about four
+/// files open, so there is also at most one for every 32 files that the process may have.
+const DATASET_IDLE: usize = 16;
+const MOST_IDLE: usize = 128;
 
-/// The clients that no thread is using. Each has answered at least once.
-pub(super) type Idle = Mutex<Vec<Client>>;
+/// The clients that no thread is using, from the oldest on. Each has answered at least once.
+static IDLE: LazyLock<PerProcess<Mutex<Vec<Client>>>> = LazyLock::new(PerProcess::default);
+
+/// One dataset's clients. Those that are idle are closed when it is dropped.
+pub(super) struct Clients {
+    dataset: u64,
+    any_answered: AtomicBool,
+}
+
+impl Clients {
+    pub fn new() -> Self {
+        static DATASETS: AtomicU64 = AtomicU64::new(0);
+        Self { dataset: DATASETS.fetch_add(1, Relaxed), any_answered: AtomicBool::new(false) }
+    }
+
+    fn take(&self, origin: &str) -> Option<Client> {
+        let mut idle = lock(IDLE.get());
+        let suits = |client: &Client| client.dataset == self.dataset && client.origin == origin;
+        idle.iter().rposition(suits).map(|at| idle.remove(at))
+    }
+
+    fn give_back(&self, client: Client) {
+        let (mut idle, is_own) = (lock(IDLE.get()), |each: &Client| each.dataset == self.dataset);
+        idle.push(client);
+        if idle.iter().filter(|each| is_own(each)).count() > DATASET_IDLE
+            && let Some(oldest) = idle.iter().position(is_own)
+        {
+            idle.remove(oldest);
+        }
+        let surplus = idle.len().saturating_sub((open_file_limit() / 32).clamp(1, MOST_IDLE));
+        idle.drain(..surplus);
+    }
+}
+
+impl Drop for Clients {
+    fn drop(&mut self) {
+        if self.any_answered.load(Relaxed) {
+            lock(IDLE.get()).retain(|client| client.dataset != self.dataset);
+        }
+    }
+}
 
 /// A store with a runtime of its own. No thread runs in the background, each download decrypts on
 /// its own thread, and a forked child simply makes new clients.
 pub(super) struct Client {
+    dataset: u64,
     origin: String,
     process: u32,
     answered: bool,
@@ -124,6 +169,7 @@ impl Lease<'_> {
     /// Notes that the store has answered, so that failures count from nothing again.
     pub fn succeeded(&mut self) {
         self.failures = 0;
+        self.remotes.clients.any_answered.store(true, Relaxed);
         self.client.iter_mut().for_each(|client| client.answered = true);
     }
 
@@ -134,7 +180,7 @@ impl Lease<'_> {
             Failure::Absent => return Err(place.absent()),
             Failure::Final(error) => return Err(error.at(place)),
         };
-        let known = self.client().answered || !lock(&self.remotes.idle).is_empty();
+        let known = self.remotes.clients.any_answered.load(Relaxed);
         self.failures += 1;
         if self.failures > self.remotes.retries.min(if known { u32::MAX } else { RETRIES_AT_FIRST })
         {
@@ -151,10 +197,8 @@ impl Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        let mut idle = lock(&self.remotes.idle);
-        idle.extend(self.client.take().filter(|client| client.answered));
-        if idle.len() > MOST_IDLE {
-            idle.remove(0);
+        if let Some(client) = self.client.take().filter(|client| client.answered) {
+            self.remotes.clients.give_back(client);
         }
     }
 }
@@ -167,19 +211,15 @@ pub(super) fn stat_of(meta: &ObjectMeta) -> Stat {
 impl Remotes {
     pub(super) fn lease(&self, place: &Location) -> Result<Lease<'_>> {
         let Address { origin, key } = Address::of(place)?;
-        let (process, mut idle) = (std::process::id(), lock(&self.idle));
-        idle.retain(|client| client.process == process);
-        let found =
-            idle.iter().rposition(|client| client.origin == origin).map(|at| idle.remove(at));
-        drop(idle);
-        let client = match found {
+        let (dataset, process) = (self.clients.dataset, std::process::id());
+        let client = match self.clients.take(&origin) {
             Some(client) => client,
             None => {
                 let store = self.connect(&origin).map_err(|error| error.at(place))?;
                 let runtime = Builder::new_current_thread().enable_all().build();
                 let runtime =
                     runtime.map_err(|why| Error::io(format!("cannot fetch {place}"), &why))?;
-                Client { origin, process, answered: false, parts: Some((store, runtime)) }
+                Client { dataset, origin, process, answered: false, parts: Some((store, runtime)) }
             }
         };
         Ok(Lease { remotes: self, client: Some(client), key, failures: 0 })

@@ -5,6 +5,8 @@ mod client;
 #[cfg(feature = "remote")]
 mod download;
 #[cfg(feature = "remote")]
+mod settings;
+#[cfg(feature = "remote")]
 mod stores;
 
 use std::collections::BTreeMap;
@@ -16,7 +18,7 @@ pub(crate) struct Remotes {
     options: BTreeMap<String, String>,
     retries: u32,
     #[cfg(feature = "remote")]
-    idle: client::Idle,
+    clients: client::Clients,
 }
 
 impl Remotes {
@@ -25,7 +27,7 @@ impl Remotes {
             options,
             retries,
             #[cfg(feature = "remote")]
-            idle: client::Idle::default(),
+            clients: client::Clients::new(),
         })
     }
 }
