@@ -2,11 +2,10 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
 use super::status::{FLATBATCH_OK, flatbatch_error, status_of};
-use crate::types::{Error, ErrorKind, Result, panic_text};
+use crate::types::{Error, ErrorKind, Result, catch_panic};
 
 pub(super) fn misuse(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Usage, cause)
@@ -20,9 +19,7 @@ pub(super) unsafe fn guard_status(
     error: *mut *mut flatbatch_error,
     body: impl FnOnce() -> Result<i32>,
 ) -> i32 {
-    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
-        Err(Error::new(ErrorKind::Bug, format!("flatbatch panicked: {}", panic_text(&*panic))))
-    });
+    let outcome = catch_panic(body);
     if !error.is_null() {
         let failure = outcome.as_ref().err().map(flatbatch_error::from);
         // SAFETY: the caller's promise.
@@ -111,7 +108,8 @@ unsafe fn stated_size<T: Extensible>(pointer: *const T, name: &str) -> Result<us
     }
 }
 
-/// Reads a caller's struct. Fields that it is too old to have are zero.
+/// Reads a caller's struct. Fields that it is too old to have are zero, and so must be those that
+/// this library is too old to know.
 ///
 /// # Safety
 /// `pointer` is null or points to as many bytes as it says.
@@ -119,8 +117,13 @@ pub(super) unsafe fn read_sized<T: Extensible>(pointer: *const T, name: &str) ->
     let mut value = MaybeUninit::<T>::zeroed();
     // SAFETY: the caller's promise; no more is copied than both sides have; zeros are a `T`.
     unsafe {
-        let size = stated_size(pointer, name)?.min(size_of::<T>());
-        value.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(pointer.cast(), size);
+        let stated = stated_size(pointer, name)?;
+        let (size, bytes) = (stated.min(size_of::<T>()), pointer.cast::<u8>());
+        if let Some(at) = (size..stated).find(|&at| bytes.add(at).read() != 0) {
+            let cause = format!("`{name}` sets a field at byte {at} that this flatbatch lacks");
+            return Err(misuse(cause).remedy("Use a newer libflatbatch, or leave the field zero."));
+        }
+        value.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(bytes, size);
         Ok(value.assume_init())
     }
 }
@@ -152,8 +155,12 @@ pub(super) fn boxed<T>(value: T) -> *mut T {
 /// `handle` is null or came from [`boxed`], and is not used again.
 pub(super) unsafe fn release<T>(handle: *mut T) {
     if !handle.is_null() {
-        // SAFETY: the caller's promise.
-        catch_unwind(AssertUnwindSafe(|| drop(unsafe { Box::from_raw(handle) }))).ok();
+        let free = || {
+            // SAFETY: the caller's promise.
+            drop(unsafe { Box::from_raw(handle) });
+            Ok(())
+        };
+        catch_panic(free).ok();
     }
 }
 

@@ -16,6 +16,23 @@ use crate::sys::Scratch;
 use crate::types::{Interrupt, Result, ValueType, hash_text, json};
 use crate::{Dataset, Field, Op, Sample, Source, Value};
 
+/// Calls Python, and counts the copies that carry the values against the limit: one of the input,
+/// and two of the answer. Until the answer is there, it is taken to be half the input.
+fn call<T>(
+    key: u64,
+    number: u64,
+    input: &[u8],
+    scratch: &Scratch,
+    take: impl Fn(&[u8]) -> Result<T>,
+) -> Result<T> {
+    let _for_input = scratch.reserve(2 * input.len())?;
+    let counted = |answer: &[u8]| {
+        Ok((scratch.reserve((2 * answer.len()).saturating_sub(input.len()))?, take(answer)?))
+    };
+    // Python has freed its copies by the time that both claims are dropped.
+    interpreter::call(key, number, input, counted).map(|(_for_answer, taken)| taken)
+}
+
 struct Map {
     /// The Python loader keeps the function, where the cycle collector can see it.
     key: u64,
@@ -32,7 +49,7 @@ impl Op for Map {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (seed, scratch) = (sample.rng().bits(), sample.scratch());
         let input = flatten(value, sample.input_type, Images::Arrays, sample)?;
-        let result = interpreter::call(self.key, seed, input, |bytes| Ok(scratch.aligned(bytes)?));
+        let result = call(self.key, seed, input, scratch, |bytes| Ok(scratch.aligned(bytes)?));
         restore(result?, &self.output, scratch)
     }
 
@@ -67,7 +84,7 @@ impl Source for Items {
             Some(item) => item,
             None => {
                 let remember = |bytes: &[u8]| Ok(scratch.remember([key, record], bytes)?);
-                interpreter::call(key, record, &[], remember)?
+                call(key, record, &[], scratch, remember)?
             }
         };
         let start = usize::from_ne_bytes(item.as_chunks().0[field]);

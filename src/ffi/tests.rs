@@ -61,7 +61,8 @@ fn a_panic_in_a_call_does_not_cross_into_c() {
     // SAFETY: `error` is a live local, and then a live error.
     unsafe {
         assert_eq!(super::guard::guard(&mut error, || panic!("planted")), FLATBATCH_ERROR_BUG);
-        assert_eq!(CStr::from_ptr(flatbatch_error_message(error)), c"flatbatch panicked: planted.");
+        let message = CStr::from_ptr(flatbatch_error_message(error)).to_str().unwrap();
+        assert!(message.starts_with("it panicked: planted (src/ffi/tests.rs, line "), "{message}");
         flatbatch_error_release(error);
     }
 }

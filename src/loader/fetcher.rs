@@ -4,7 +4,6 @@
 //! that is where errors come from, in batch order.
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -13,7 +12,7 @@ use super::engine;
 use crate::order::Position;
 use crate::source::Sharding;
 use crate::sys::{Heap, thread_cpu_time};
-use crate::types::{Error, Result, Stage, lock};
+use crate::types::{Error, Result, Stage, catch_panic, lock};
 
 const THREADS: usize = 4;
 /// Shards that are fetched beyond those of the next few steps.
@@ -86,7 +85,7 @@ impl Fetcher {
             let thread =
                 thread::Builder::new().name(format!("flatbatch-io-{index}")).spawn(move || {
                     shared.loader.interrupt.heed();
-                    Heap::serve(shared.loader.pool.budget());
+                    Heap::serve(shared.loader.pool.budget(), THREADS);
                     shared.serve();
                 });
             let failed = |why| Error::io("cannot start a thread", &why);
@@ -187,12 +186,12 @@ impl Shared {
         self.work.notify_one();
         drop(window);
         let before = thread_cpu_time();
-        let fetched = catch_unwind(AssertUnwindSafe(|| self.sharding().fetch(shard, pin)));
+        let fetched = catch_panic(|| self.sharding().fetch(shard, pin));
         // Its time holds nothing back unless a worker waits for it, which counts that itself.
         self.loader.clocks.charge(Stage::Read, thread_cpu_time() - before, Duration::ZERO);
         let state = match fetched {
-            Ok(Ok(())) if pin => State::Pinned,
-            Ok(Ok(())) => State::Fetched,
+            Ok(()) if pin => State::Pinned,
+            Ok(()) => State::Fetched,
             _ => State::Failed,
         };
         let mut window = lock(&self.window);

@@ -32,7 +32,7 @@ impl Skips {
             let cause =
                 format!("{count} of {samples} records were bad, over max_error_rate={max_rate}");
             return Err(Error::data(format!("{cause}. The last: {}", last.cause()))
-                .remedy("Fix or remove them, or raise max_error_rate."));
+                .remedy("Fix them, or raise max_error_rate."));
         }
         Ok(warnings)
     }

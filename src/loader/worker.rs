@@ -9,9 +9,9 @@ use super::queue::{Job, Mishaps, Queue};
 use crate::OnError;
 use crate::batch::Rows;
 use crate::plan::Ticket;
-use crate::storage::take_delay;
+use crate::storage::{retry_if_stale, take_delay};
 use crate::sys::{Heap, Scratch, thread_cpu_time};
-use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, lock};
+use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, catch_panic, lock};
 
 /// The work that a run should hold: enough that taking the lock is nothing beside it.
 const RUN_TIME: Duration = Duration::from_micros(200);
@@ -25,7 +25,7 @@ const NAP: Duration = Duration::from_secs(5);
 /// Works until the loader is closed.
 pub(super) fn serve(shared: &Shared) {
     shared.interrupt.heed();
-    Heap::serve(shared.pool.budget());
+    Heap::serve(shared.pool.budget(), shared.settings.threads());
     let mut worker =
         Worker { shared, stopwatch: Stopwatch::default(), run: 1, cpu: thread_cpu_time() };
     let mut queue = lock(&shared.queue);
@@ -75,7 +75,9 @@ impl<'s> Worker<'s> {
         drop(queue);
 
         let begun = Instant::now();
-        let (count, mishaps) = (rows.range().len(), self.fill(job, &mut rows, &mut scratch));
+        let (first, count) = (rows.range().start, rows.range().len());
+        let mishaps = catch_panic(|| Ok(self.fill(job, &mut rows, &mut scratch)))
+            .unwrap_or_else(|error| Mishaps { failure: Some((first, error)), skipped: Vec::new() });
         self.account(count, begun.elapsed());
         // The flight must be the job's only owner by the time that its last row is reported.
         drop(shared_job);
@@ -95,9 +97,10 @@ impl<'s> Worker<'s> {
                 .expect("all workers have let go");
             let outcome = match failure {
                 Some((_, error)) => Err(error),
-                None => plan
-                    .finish(&mut job.arena, job.batch_draws, &mut scratch)
-                    .and_then(|()| Ok(job.arena.pack()?)),
+                None => catch_panic(|| {
+                    plan.finish(&mut job.arena, job.batch_draws, &mut scratch)?;
+                    Ok(job.arena.pack()?)
+                }),
             };
             let spent = self.spent();
             self.shared.clocks.charge(Stage::Pack, spent, spent);
@@ -162,9 +165,11 @@ impl<'s> Worker<'s> {
         row: usize,
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let made = self.shared.plan.run(ticket, rows, row, scratch, &self.stopwatch);
-        scratch.reset();
-        made
+        retry_if_stale(|| {
+            let made = self.shared.plan.run(ticket, rows, row, scratch, &self.stopwatch);
+            scratch.reset();
+            made
+        })
     }
 
     /// Puts the next good record in a bad one's row. It gives `error` back as `Ok` if that worked.
@@ -190,7 +195,7 @@ impl<'s> Worker<'s> {
             }
         }
         Err(error.remedy(format!(
-            "None of the {tries} records after it in its shard can stand in. Fix or remove them."
+            "None of the {tries} records after it in its shard can stand in. Fix them, or leave them out with select()."
         )))
     }
 

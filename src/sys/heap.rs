@@ -1,15 +1,19 @@
 //! Memory that libraries take from the C allocator, counted against a memory limit.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use super::{Budget, OutOfMemory, Reservation};
 
-/// Less than this is left with the allocator once it has been freed.
-const PURGED_FROM: usize = 4 << 20;
+/// The most that a thread leaves with the allocator once it has been freed.
+const MOST_RETAINED: usize = 4 << 20;
+/// A loader's threads together leave no more than its limit divided by this.
+const RETAINED_SHARE: u64 = 32;
+const SMALLEST_PIECE: usize = 32 << 10;
 
 thread_local! {
     static SERVED: RefCell<Option<Arc<Budget>>> = const { RefCell::new(None) };
+    static PURGED_FROM: Cell<usize> = const { Cell::new(MOST_RETAINED) };
 }
 
 /// A claim for what a library is about to allocate. It must outlive that memory.
@@ -21,8 +25,11 @@ pub(crate) struct Heap {
 }
 
 impl Heap {
-    /// Makes this thread's [claims](Self::claim) count against `budget` from now on.
-    pub fn serve(budget: &Arc<Budget>) {
+    /// Makes this thread's [claims](Self::claim) count against `budget` from now on. It is one of
+    /// so many `threads` that do.
+    pub fn serve(budget: &Arc<Budget>, threads: usize) {
+        let share = budget.limit() / RETAINED_SHARE / threads as u64;
+        PURGED_FROM.set((share as usize).clamp(SMALLEST_PIECE, MOST_RETAINED));
         SERVED.set(Some(Arc::clone(budget)));
     }
 
@@ -45,7 +52,7 @@ impl Heap {
         let Some(reservation) = self.reservation.as_mut().filter(|_| kept < self.bytes) else {
             return;
         };
-        if self.bytes - kept >= PURGED_FROM {
+        if self.bytes - kept >= PURGED_FROM.get() {
             purge(self.bytes - kept);
         }
         self.bytes = kept;
@@ -65,21 +72,21 @@ impl Drop for Heap {
 /// and its settings are the whole process's. So that memory is taken again, in pieces too small to
 /// be mapped apart, and their pages are given up.
 fn purge(bytes: usize) {
-    const PIECE: usize = 1 << 20;
-    const MOST: usize = 128 << 20;
+    const PIECES: usize = 128;
     if !cfg!(all(target_os = "linux", target_env = "gnu")) {
         return;
     }
     // SAFETY: `sysconf` has no preconditions.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    let mut pieces = [const { Vec::<u8>::new() }; MOST / PIECE];
-    for piece in pieces.iter_mut().take(bytes.div_ceil(PIECE)) {
-        if piece.try_reserve_exact(PIECE).is_err() {
+    let size = (bytes / PIECES).clamp(SMALLEST_PIECE, 1 << 20).next_multiple_of(page);
+    let mut pieces = [const { Vec::<u8>::new() }; PIECES];
+    for piece in pieces.iter_mut().take(bytes.div_ceil(size)) {
+        if piece.try_reserve_exact(size).is_err() {
             break;
         }
         let start = piece.as_mut_ptr();
         let start = start.wrapping_add(start.align_offset(page));
         // SAFETY: these whole pages lie in the piece's spare room, which holds no value.
-        unsafe { libc::madvise(start.cast(), PIECE - page, libc::MADV_DONTNEED) };
+        unsafe { libc::madvise(start.cast(), size - page, libc::MADV_DONTNEED) };
     }
 }

@@ -115,3 +115,20 @@ fn batches_outlive_their_loader_on_another_thread() {
     });
     assert!(numbers.join().unwrap().into_iter().eq(0..100_000));
 }
+
+#[test]
+fn a_caught_panic_prints_nothing_and_any_other_still_does() {
+    const CHILD: &str = "FLATBATCH_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        let error = ramps(&[PANICS], OnError::Raise).epoch().next().unwrap().unwrap_err();
+        assert!(error.to_string().contains("out of ramps (tests/api/extending.rs, line"));
+        panic!("the program's own");
+    }
+    let child = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["a_caught_panic_prints_nothing", "--nocapture"])
+        .env(CHILD, "1")
+        .output();
+    let printed = String::from_utf8(child.unwrap().stderr).unwrap();
+    assert!(printed.contains("the program's own"), "{printed}");
+    assert_eq!(printed.matches("panicked at").count(), 1, "{printed}");
+}

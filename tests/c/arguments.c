@@ -343,6 +343,17 @@ static void a_caller_with_shorter_or_longer_structs_still_works(void) {
   OK(flatbatch_batch_describe, batch, &longer.known);
   CHECK(longer.known.rows == 4 && longer.known.columns == 1 && longer.later == 77);
 
+  struct {
+    flatbatch_loader_options known;
+    uint64_t later;
+  } newer = {{.size = sizeof newer, .dataset = ten}, 1};
+  flatbatch_loader *other;
+  const char *spec = "{\"columns\": [\"_index\"]}";
+  FAILS(USAGE, "newer libflatbatch", flatbatch_loader_new_with, spec, &newer.known, &other);
+  newer.later = 0;
+  OK(flatbatch_loader_new_with, spec, &newer.known, &other);
+  flatbatch_loader_release(other);
+
   free(options), free(info), free(column);
   flatbatch_batch_release(batch);
   flatbatch_loader_release(loader);

@@ -1,5 +1,6 @@
 """Runs pickled work in a process of its own, and prints what it did to that process's memory."""
 
+import contextlib
 import json
 import pickle
 import resource
@@ -36,6 +37,28 @@ def epoch(path, spec, hold=False):
     return {"peak": mib("VmHWM") - resident, "end": end, "error": error}
 
 
+def tokenizing(tokenizer, text):
+    """The MiB that a text takes, and the least limit, in steps of a tenth, that lets it through."""
+    data = fb.from_columns({"text": [text[:12], text]})
+    ids = fb.field("text").tokenize(tokenizer, None, False)["input_ids"]
+    options = {"threads": 1, "prefetch": 0, "tensors": "numpy"}
+    list(fb.Loader(data.select([0]), ids, **options))
+    limit, resident = 2.0, mib("VmRSS")
+    while True:
+        with contextlib.suppress(fb.MemoryLimitError):
+            list(fb.Loader(data, ids, memory_limit=int(limit * 2**20), **options))
+            return mib("VmHWM") - resident, limit
+        limit *= 1.1
+
+
+def identity_map(path, limit):
+    data, image = fb.open(path), fb.field("image").decode_image().map(lambda pixels: pixels)
+    list(fb.Loader(data.select([0]), image.center_crop(8), threads=1, tensors="numpy"))
+    resident, data = mib("VmRSS"), data.select(list(range(len(data))) * 3)
+    list(fb.Loader(data, image.center_crop(8), 40, threads=32, memory_limit=limit, tensors="numpy"))
+    return mib("VmHWM") - resident
+
+
 def claims(cases):
     """Why each is refused, where there is little memory or time to be had."""
     space = int(mib("VmSize") + 300) << 20
@@ -53,4 +76,4 @@ def claims(cases):
 
 if __name__ == "__main__":
     work, arguments = pickle.load(sys.stdin.buffer)
-    print(json.dumps({"epoch": epoch, "claims": claims}[work](*arguments)))
+    print(json.dumps(globals()[work](*arguments)))

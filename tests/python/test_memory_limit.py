@@ -21,6 +21,7 @@ from conftest import PHOTO, encoded, picture, write_files
 from PIL import Image
 from shards import tar_of
 from sources import UNPACKED, write_source
+from test_text import trained
 
 import flatbatch as fb
 
@@ -82,6 +83,22 @@ def test_what_each_decoder_takes_for_itself(format, mode, options, tmp_path):
     )
     folder_of(tmp_path, [large] * 8, small, format.lower())
     assert_holds(tmp_path, PHOTO.center_crop(8), 44)
+
+
+@pytest.mark.parametrize("run", ["1,0,", "a ", "東京", "qzxj"])
+@pytest.mark.parametrize("kind", ["bytes", "wordpiece", "unsplit"])
+def test_what_a_tokenizer_takes_for_any_text(kind, run, tmp_path):
+    """The least limit that lets a text through holds its peak."""
+    trained(kind).save(path := str(tmp_path / "tokenizer.json"))
+    peak, limit = measured("tokenizing", path, run * (100_000 // len(run.encode())))
+    assert 2 < peak < limit + 1
+
+
+def test_copies_that_carry_photos_through_python_on_many_threads(tmp_path):
+    files = {f"{n}.jpg": encoded(picture(700 + 9 * n, 600, n), "JPEG") for n in range(40)}
+    write_files(tmp_path, files)
+    limited, free = (measured("identity_map", tmp_path, limit) for limit in ("32MiB", "8GiB"))
+    assert limited < 32 + UNCOUNTED_MIB < free
 
 
 def clip(format, samples=900):
