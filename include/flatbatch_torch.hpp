@@ -112,6 +112,7 @@ class DeviceLoader : private Loader {
                                      : std::make_unique<Upload<Gpu>>(Gpu(device), options.hooks),
                      spec, options) {}
 
+  // A device without an index is the current one at the first batch, or at the first call of this.
   at::Device device() const { return upload_ ? upload_->gpu().device() : at::Device(at::kCPU); }
 
   // Gives a dense column of uint8 images as (x / 255 - mean) / std, worked out on the device. That
@@ -126,21 +127,18 @@ class DeviceLoader : private Loader {
                                             "\"): mean and std must be finite, std cannot be 0, "
                                             "and the dtype must be a float.");
     }
-    const auto on_device = [&](std::vector<double>& numbers) {
+    const auto as_tensor = [&](std::vector<double>& numbers) {
       const auto count = static_cast<int64_t>(numbers.size());
-      const auto lent = at::from_blob(numbers.data(), {count, 1, 1}, at::kDouble);
-      return lent.to(device(), at::kDouble, /*non_blocking=*/false, /*copy=*/true);
+      return at::from_blob(numbers.data(), {count, 1, 1}, at::kDouble);
     };
     if (mean.size() != deviation.size() && mean.size() != 1 && deviation.size() != 1) {
       throw Error(FLATBATCH_ERROR_SPEC, "normalize(\"" + column +
                                             "\"): mean and std differ in length.\nGive one "
                                             "number, or one for each channel.");
     }
-    const at::Tensor gain = on_device(deviation).reciprocal();
-    const at::Tensor offset = on_device(mean).mul(gain).neg().to(at::kFloat);
+    const at::Tensor gain = as_tensor(deviation).reciprocal();
+    const at::Tensor offset = as_tensor(mean).mul(gain).neg().to(at::kFloat);
     floats_[column] = {gain.div(255).to(at::kFloat), offset, dtype};
-    // The batches may be taken on another stream than this one.
-    if (upload_) upload_->gpu().mark_work()->synchronize();
   }
 
   Pass<DeviceLoader, DeviceBatch> begin() { return Pass<DeviceLoader, DeviceBatch>(*this); }
@@ -155,7 +153,7 @@ class DeviceLoader : private Loader {
     const std::optional<Batch> host = Loader::next();
     if (!host) return std::nullopt;
     DeviceBatch batch(*host, upload_ ? upload_->receive(*host) : std::vector<at::Tensor>());
-    for (const auto& [name, floats] : floats_) {
+    for (auto& [name, floats] : floats_) {
       at::Tensor& values = batch.columns_[host->find(name)].values;
       values = normalized(name, tensor(batch, name), floats);
     }
@@ -194,7 +192,7 @@ class DeviceLoader : private Loader {
     return options;
   }
 
-  at::Tensor normalized(const std::string& name, const at::Tensor& levels, const Floats& floats) {
+  at::Tensor normalized(const std::string& name, const at::Tensor& levels, Floats& floats) {
     const int64_t channels = floats.offset.size(0);
     if (levels.scalar_type() != at::kByte || levels.dim() < 4 ||
         (channels != 1 && channels != levels.size(-3))) {
@@ -205,6 +203,9 @@ class DeviceLoader : private Loader {
                            "number, or one for each channel."));
     }
     if (upload_) {
+      // These are copied with the first batch. The copy blocks, so any stream may use them after.
+      floats.gain = floats.gain.to(levels.device());
+      floats.offset = floats.offset.to(levels.device());
       upload_->gpu().share(floats.gain);
       upload_->gpu().share(floats.offset);
     }

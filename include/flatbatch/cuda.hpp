@@ -15,6 +15,8 @@
 #include <dlfcn.h>
 
 #include <memory>
+#include <mutex>
+#include <optional>
 
 #include "error.hpp"
 
@@ -32,53 +34,70 @@ struct CudaRuntime {
   int (*take_error)() = find<int()>("cudaGetLastError");
 };
 
-// A side stream that copies to one GPU.
+// A side stream that copies to one GPU. A device without an index is the one that is current at
+// first use, since a program may pick its rank's GPU after it has made its loader.
 class Cuda {
  public:
   using Event = std::shared_ptr<c10::Event>;
 
   explicit Cuda(at::Device device)
-      : device_(checked(device)),
-        streams_(at::kCUDA),
-        side_(streams_.getStreamFromGlobalPool(device_)) {}
+      : named_(checked(device)), streams_(at::kCUDA), first_(streams_.getDevice()) {}
 
-  at::Device device() const { return device_; }
-  c10::Stream side() const { return side_; }
+  at::Device device() const { return side().device(); }
+
+  c10::Stream side() const {
+    const std::lock_guard<std::mutex> lock(side_->mutex);
+    if (!side_->stream) side_->stream = streams_.getStreamFromGlobalPool(current());
+    return *side_->stream;
+  }
 
   bool pin(void* start, size_t bytes) const {
     constexpr unsigned portable = 1;  // cudaHostRegisterPortable
     if (!runtime_.pin || !runtime_.unpin || !runtime_.take_error) return false;
-    const c10::DeviceGuard guard(device_);
+    const c10::DeviceGuard guard(device());
     return succeeded(runtime_.pin(start, bytes, portable));
   }
 
   // Any thread may call this. Without the guard, it would open a context on device 0.
   void unpin(void* start) const {
-    const c10::DeviceGuard guard(device_);
+    const c10::DeviceGuard guard(device());
     succeeded(runtime_.unpin(start));
   }
 
   // Starts a copy on the side stream, into one allocation with the same strides.
   at::Tensor copy(const at::Tensor& host) const {
-    const c10::StreamGuard guard(side_);
-    return host.to(host.options().device(device_), /*non_blocking=*/true);
+    const c10::StreamGuard guard(side());
+    return host.to(host.options().device(device()), /*non_blocking=*/true);
   }
 
   // An event after all the copies so far.
-  Event mark_copies() const { return mark(side_); }
+  Event mark_copies() const { return mark(side()); }
 
   // An event after all the work that the calling thread has queued so far.
-  Event mark_work() const { return mark(streams_.getStream(device_)); }
+  Event mark_work() const { return mark(streams_.getStream(device())); }
 
   // Makes the calling thread's later work wait for `copied`.
-  void order_after(const Event& copied) const { copied->block(streams_.getStream(device_)); }
+  void order_after(const Event& copied) const { copied->block(streams_.getStream(device())); }
 
   // Keeps the allocator from reusing `tensor` before the calling thread's work on it is done.
   void share(const at::Tensor& tensor) const {
-    streams_.recordDataPtrOnStream(tensor.storage().data_ptr(), streams_.getStream(device_));
+    streams_.recordDataPtrOnStream(tensor.storage().data_ptr(), streams_.getStream(device()));
   }
 
  private:
+  // All the copies of one Cuda share it.
+  struct Side {
+    std::mutex mutex;
+    std::optional<c10::Stream> stream;
+  };
+
+  at::Device current() const {
+    if (named_.has_index()) return named_;
+    // GPU 0 is also what a thread has on which none was picked, so it undoes no earlier choice.
+    const at::Device now = streams_.getDevice();
+    return now.index() != 0 ? now : first_;
+  }
+
   static at::Device checked(at::Device device) {
     const auto refuse = [&](const std::string& why) {
       return Error(FLATBATCH_ERROR_SPEC, "the device is " + device.str() + ", but " + why);
@@ -95,7 +114,7 @@ class Cuda {
       throw refuse("there are only " + std::to_string(devices.deviceCount()) +
                    " GPUs.\nPass a lower index, or check CUDA_VISIBLE_DEVICES.");
     }
-    return device.has_index() ? device : devices.getDevice();
+    return device;
   }
 
   static Event mark(const c10::Stream& stream) {
@@ -110,9 +129,11 @@ class Cuda {
     return status == 0;
   }
 
-  at::Device device_;
+  at::Device named_;
   c10::impl::VirtualGuardImpl streams_;
-  c10::Stream side_;
+  // The device that was current when this was made.
+  at::Device first_;
+  std::shared_ptr<Side> side_ = std::make_shared<Side>();
   CudaRuntime runtime_;
 };
 

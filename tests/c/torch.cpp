@@ -21,7 +21,7 @@ static struct {
   LateStream copies, work;
   std::mutex mutex;
   std::map<const void*, size_t> pinned;
-  size_t pins = 0, sent = 0, faults = 0;
+  size_t pins = 0, sent = 0, faults = 0, uses = 0;
   // With this off, the host's wait for a copy is as good as taken out.
   bool waits = true;
 } gpu;
@@ -37,7 +37,7 @@ struct LateGpu {
   using Event = std::shared_ptr<Mark>;
 
   explicit LateGpu(at::Device) {}
-  at::Device device() const { return at::kCPU; }
+  at::Device device() const { return ++gpu.uses, at::kCPU; }
 
   bool pin(void* start, size_t bytes) const {
     const std::lock_guard<std::mutex> lock(gpu.mutex);
@@ -64,7 +64,7 @@ struct LateGpu {
   }
 
   Event mark_copies() const { return std::make_shared<Mark>(Mark{&gpu.copies}); }
-  Event mark_work() const { return std::make_shared<Mark>(Mark{&gpu.work}); }
+  Event mark_work() const { return ++gpu.uses, std::make_shared<Mark>(Mark{&gpu.work}); }
   void order_after(const Event& copied) const {
     gpu.work.queued.push_back([copied] { gpu.copies.run(copied->place); });
   }
@@ -210,6 +210,15 @@ static void the_next_batch_is_copied_ahead_once_and_counts_in_no_state() {
   }
 }
 
+static void the_gpu_is_not_used_and_so_not_chosen_before_the_first_batch() {
+  LateLoader loader(kSpec, at::kCUDA, records(8));
+  loader.normalize("image", {0.5}, {0.25});
+  loader.start_epoch();
+  CHECK(gpu.uses == 0 && gpu.pins == 0);
+  CHECK(tensor(*loader.next(), "image").scalar_type() == at::kFloat && gpu.uses > 0);
+  gpu.work.run();
+}
+
 static void cuda_is_found_in_the_program_and_its_absence_is_explained() {
   const flatbatch::detail::CudaRuntime runtime;
   CHECK((runtime.pin && runtime.unpin && runtime.take_error) == at::Context::hasCUDART());
@@ -226,5 +235,6 @@ int main(int argc, char** argv) {
   RUN(the_model_waits_for_the_copy)
   RUN(without_the_wait_for_the_event_the_bytes_are_wrong)
   RUN(the_next_batch_is_copied_ahead_once_and_counts_in_no_state)
+  RUN(the_gpu_is_not_used_and_so_not_chosen_before_the_first_batch)
   RUN(cuda_is_found_in_the_program_and_its_absence_is_explained)
 }

@@ -46,6 +46,8 @@ class LateGpu:
         self.copies, self.work = Stream(), Stream()
         self.current, self.selected = self.work, []
         self.pinned, self.pins, self.sent, self.faults = {}, 0, [], []
+        # The current GPU, and those on which a stream or a tensor has been made.
+        self.index, self.used = 0, set()
         self.refuses, self.last_error = False, 0
         self.runtime = [
             CFUNCTYPE(c_int, c_void_p, c_size_t, c_uint)(self.pin),
@@ -55,10 +57,11 @@ class LateGpu:
         ]
         stand_ins = {
             "is_available": lambda: True,
-            "current_device": lambda: 0,
+            "is_initialized": lambda: True,
+            "current_device": lambda: self.index,
             "device_count": lambda: 2,
             "Event": lambda blocking: None,
-            "Stream": lambda device: self.copies,
+            "Stream": lambda device: self.used.add(device.index) or self.copies,
             "current_stream": lambda device: self.work,
             "stream": self.on_stream,
             "device": self.on_device,
@@ -103,6 +106,7 @@ class LateGpu:
 
     def to(self, host, device, non_blocking=False):
         """Like CUDA, it takes unpinned memory at once, and only the address of the rest."""
+        self.used.add(torch.device(device).index)
         start, size = host.data_ptr(), host.nbytes
         if start not in self.pinned:
             return host.clone()

@@ -220,6 +220,51 @@ def test_floats_that_the_device_cannot_make_are_made_on_the_host(gpu):
         fb.Loader(data, image.decode_image().normalize(0, 0), normalize_on="device", device="cuda")
 
 
+@pytest.mark.parametrize(
+    ("device", "when_made", "when_used", "wanted"),
+    [("cuda", 0, 1, 1), (torch.device("cuda"), 0, 1, 1), ("cuda", 1, 0, 1), ("cuda:0", 0, 1, 0)],
+)
+def test_only_the_gpu_that_is_picked_after_the_loader_is_made_is_used(
+    gpu, data, device, when_made, when_used, wanted
+):
+    gpu.index = when_made
+    columns = "_index", fb.field("image").normalize(MEAN, STD)
+    loader = fb.Loader(data, columns, 4, normalize_on="device", device=device)
+    loader.set_epoch(0, len(loader) - 1)
+    assert not gpu.used
+    gpu.index = when_used
+    assert [index.tolist() for index, _ in loader] == [[36, 37, 38, 39]]
+    assert gpu.used == {wanted} and not gpu.faults
+
+
+def test_a_look_at_a_batch_does_not_tie_a_loader_to_gpu_0(gpu, data):
+    loader, plain = (fb.Loader(data, COLUMNS, 4, shuffle=True, device=d) for d in ("cuda", None))
+    next(iter(loader)), next(iter(plain))
+    gpu.index, gpu.used = 1, set()
+    batches = list(loader)
+    gpu.finish()
+    assert [batch["n"].tolist() for batch in batches] == [batch["n"].tolist() for batch in plain]
+    assert all(map(is_right, batches)) and gpu.used == {1} and not gpu.faults
+    loader.close()
+    assert not gpu.pinned
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="it needs two GPUs")
+def test_a_rank_uploads_to_its_own_gpu_and_opens_no_context_on_gpu_0():
+    script = """
+import numpy as np, torch, flatbatch as fb
+images = np.random.default_rng(0).integers(0, 256, (40, 80, 96, 3), np.uint8)
+data, column = fb.from_columns({"image": images}), fb.field("image").to_float()
+loader = fb.Loader(data, column, 4, normalize_on="device", device="cuda")
+torch.cuda.set_device(1)
+got = torch.cat(list(loader))
+loader.close()
+assert got.device == torch.device("cuda:1") and not torch._C._cuda_hasPrimaryContext(0)
+torch.testing.assert_close(got.cpu(), torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
+"""
+    run(sys.executable, "-c", script)
+
+
 def test_cuda_without_cuda_gets_a_clear_error(data, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     wanted = r'device is "cuda", but .*(no CUDA device|without CUDA)\.\n.*pass device="cpu"'

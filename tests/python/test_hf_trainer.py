@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,16 @@ import transformers
 
 import flatbatch as fb
 from flatbatch.hf import TrainerMixin
+
+# An old Trainer miscounts an epoch whose last update is short, with any DataLoader.
+IS_OLD = tuple(map(int, transformers.__version__.split(".")[:2])) < (4, 57)
+RECORDS = 34 if IS_OLD else 26
+# An update, and the batches up to it.
+CHECKPOINTS = [(1, 3), (3, 9), (5, 15)] if IS_OLD else [(1, 3), (3, 7), (5, 13)]
+if IS_OLD:
+    # It also loads NumPy's random state with a torch.load that has since become stricter.
+    RANDOM_STATE = [np.ndarray, np.dtype, np.dtypes.UInt32DType, np.empty(0).__reduce__()[0]]
+    torch.serialization.add_safe_globals(RANDOM_STATE)
 
 
 class Trainer(TrainerMixin, transformers.Trainer):
@@ -59,27 +70,27 @@ def epochs(loader, count):
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    """Three epochs of seven batches, in updates of three, three and one."""
+    """Three epochs of seven batches, in updates of three, three and one; or else of nine."""
     folder = tmp_path_factory.mktemp("run")
     arguments = {"num_train_epochs": 3, "gradient_accumulation_steps": 3}
     saving = {"save_strategy": "steps", "save_steps": 1}
-    run = trainer(folder, numbers(26, 4, shuffle=True), **arguments, **saving)
+    run = trainer(folder, numbers(RECORDS, 4, shuffle=True), **arguments, **saving)
     run.train()
     return folder, arguments, run
 
 
 def test_accumulation_trains_on_every_batch_of_each_epoch(unbroken):
     run = unbroken[2]
-    assert run.model.seen == epochs(numbers(26, 4, shuffle=True), 3)
+    assert run.model.seen == epochs(numbers(RECORDS, 4, shuffle=True), 3)
     assert (run.state.global_step, run.state.train_batch_size) == (9, 4)
 
 
-@pytest.mark.parametrize(("update", "batches"), [(1, 3), (3, 7), (5, 13)])
+@pytest.mark.parametrize(("update", "batches"), CHECKPOINTS)
 def test_it_resumes_at_the_right_batch_without_making_the_others(
     unbroken, tmp_path, update, batches
 ):
     folder, arguments, whole = unbroken
-    loader = numbers(26, 4, shuffle=True)
+    loader = numbers(RECORDS, 4, shuffle=True)
     run = trainer(tmp_path, loader, **arguments)
     run.train(resume_from_checkpoint=str(folder / f"checkpoint-{update}"))
     assert run.model.seen == whole.model.seen[batches:]
@@ -135,6 +146,87 @@ def test_strings_reach_a_trainer_that_keeps_unused_columns(tmp_path):
     run.compute_loss = named
     run.train()
     assert names == ["n0", "n1", "n2"]
+
+
+@pytest.mark.parametrize("ragged", ["list", "flat"])
+def test_nested_ragged_columns_reach_the_model_as_lists(tmp_path, ragged):
+    class Nested(Echo):
+        def forward(self, number, target, labels=None):
+            for rows in (target["masks"], target["more"][0], target["more"][1][0]):
+                assert type(rows) is list
+                assert all(map(np.array_equal, rows, map(masks, number.tolist())))
+            return super().forward(number)
+
+    target = {"masks": "mask_labels", "more": ("mask_labels", ["mask_labels", "_index"])}
+    loader = numbers(3, 3, {"target": target}, ragged=ragged)
+    run = trainer(tmp_path, loader, model=Nested(), num_train_epochs=1)
+    run.train()
+    assert run.model.seen == [[0, 1, 2]]
+
+
+IGNORED = [
+    {"group_by_length": True},
+    {"train_sampling_strategy": "group_by_length"},
+    {"train_sampling_strategy": "sequential"},
+    {"dataloader_drop_last": True},
+    {"dataloader_num_workers": 2},
+    {"data_seed": 3},
+    {"seed": 3},
+    {"per_device_train_batch_size": 16},
+    {"auto_find_batch_size": True},
+]
+ARGUMENTS = transformers.TrainingArguments.__dataclass_fields__
+
+
+@pytest.mark.parametrize("given", [one for one in IGNORED if min(one) in ARGUMENTS], ids=str)
+def test_an_argument_that_a_loader_cannot_follow_is_warned_of(tmp_path, given):
+    run = trainer(tmp_path, numbers(4, 4, shuffle=True), **given)
+    with pytest.warns(UserWarning, match=f"^{min(given)}=.* has no effect"):
+        run.get_train_dataloader()
+
+
+def test_a_collator_and_split_batches_are_warned_of(tmp_path):
+    run = trainer(tmp_path, None, numbers(4, 4), accelerator_config={"split_batches": True})
+    run.data_collator = sorted
+    with pytest.warns(UserWarning) as warned:
+        run.get_eval_dataloader()
+    assert {str(w.message).split()[0] for w in warned} == {
+        "split_batches=True",
+        "data_collator=sorted",
+    }
+
+
+def test_arguments_that_agree_with_the_loader_get_no_warning(tmp_path, recwarn):
+    agreeing = {"dataloader_drop_last": True, "data_seed": 3, "per_device_train_batch_size": 4}
+    train = numbers(4, 4, shuffle=True, seed=3, drop_last=True)
+    evaluated = {name: numbers(4, size, drop_last=True) for name, size in [("a", 2), ("b", 4)]}
+    trainer(tmp_path, train, evaluated, eval_strategy="epoch", **agreeing).train()
+    assert not [w for w in recwarn if "flatbatch" in str(w.message)]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "wanted"),
+    [
+        ({"tp_size": 2}, [0, 0, 1, 1, 2, 2, 3, 3]),
+        ({"cp_size": 4}, [0, 0, 0, 0, 1, 1, 1, 1]),
+        ({"tp_size": 2, "cp_size": 2}, [0, 0, 0, 0, 1, 1, 1, 1]),
+    ],
+)
+def test_processes_that_share_a_batch_get_the_same_rows(tmp_path, monkeypatch, sizes, wanted):
+    def rows(process, **options):
+        run = trainer(tmp_path, numbers(16, 2, shuffle=True, **options))
+        config = SimpleNamespace(**{"tp_size": 1, "cp_size": 1, "sp_size": 1, **sizes})
+        with monkeypatch.context() as patch:
+            patch.setattr(type(run.accelerator), "parallelism_config", config, raising=False)
+            patch.setattr(type(run.args), "world_size", 8)
+            patch.setattr(type(run.args), "process_index", process)
+            return epochs(run.get_train_dataloader(), 1)
+
+    for process, rank in enumerate(wanted):
+        share = numbers(16, 2, shuffle=True, rank=rank, world_size=wanted[-1] + 1)
+        assert rows(process) == epochs(share, 1)
+    with pytest.raises(fb.SpecError, match="Leave out its rank and world_size"):
+        rows(3, rank=3, world_size=8)
 
 
 def test_other_datasets_work_as_before(tmp_path):
@@ -214,6 +306,12 @@ def one_rank(folder):
         assert len(rows) == records
         assert all(np.array_equal(row, masks(i)) for i, row in enumerate(rows))
         assert results.metrics["test_loss"] == pytest.approx((records - 1) / 2)
+    # With tensor parallelism, the two are one rank.
+    run.model._tp_size, whole = 2, numbers(9, 2, shuffle=True, rank=0, world_size=1)
+    run.train_dataset = numbers(9, 2, shuffle=True)
+    assert epochs(run.get_train_dataloader(), 1) == epochs(whole, 1)
+    results = run.predict(numbers(5, 2, ragged))
+    assert np.concatenate(results.predictions)[:, 0].tolist() == list(range(5))
     with open(f"{folder}/{os.environ['RANK']}.json", "w") as file:
         json.dump(run.model.seen, file)
 

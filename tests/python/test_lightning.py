@@ -8,6 +8,7 @@ import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.utilities import CombinedLoader
 
 import flatbatch as fb
 
@@ -92,6 +93,76 @@ def test_it_resumes_at_the_right_batch(tmp_path, saving, options, steps):
         model, loaders = Echo(), (numbers(shuffle=True), numbers(3))
         trainer(**options).fit(model, *loaders, ckpt_path=tmp_path / f"step={step}.ckpt")
         assert model.seen == whole.seen[step:]
+
+
+class Pair(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.zeros(1)), []
+
+    def training_step(self, batch):
+        self.seen.append(
+            {name: rows if rows is None else rows.tolist() for name, rows in batch.items()}
+        )
+        return self.weight.sum()
+
+    def validation_step(self, batch):
+        pass
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+def combined(mode):
+    """Loaders of five steps, two and one. Each record has a draw, to tell all epochs apart."""
+    column = fb.map(lambda i, rng: i + rng.random(), "_index", rng=True, dtype=float, shape=())
+    sizes = {"long": 10, "short": 3, "single": 2}
+    loaders = {
+        name: fb.Loader(fb.range(size), column, 2, shuffle=True, threads=1)
+        for name, size in sizes.items()
+    }
+    if mode == "min_size":
+        del loaders["single"]
+    return CombinedLoader(loaders, mode)
+
+
+@pytest.mark.parametrize("mode", ["max_size_cycle", "max_size", "min_size"])
+@pytest.mark.parametrize(
+    ("saving", "options"),
+    [
+        ({"every_n_train_steps": 1}, {"limit_val_batches": 0}),
+        ({"save_on_train_epoch_end": True}, {"limit_val_batches": 0}),
+        ({"save_on_train_epoch_end": False}, {"val_check_interval": 1}),
+        ({"every_n_train_steps": 1}, {"limit_val_batches": 0, "limit_train_batches": 4}),
+    ],
+)
+def test_several_loaders_resume_at_every_checkpoint(tmp_path, mode, saving, options):
+    def fit(folder=None, checkpoint=None):
+        savers = [ModelCheckpoint(folder, "{step}", save_top_k=-1, **saving)] if folder else []
+        model, held_out = Pair(), fb.Loader(fb.range(1), "_index", threads=1)
+        trainer(*savers, **options).fit(model, combined(mode), held_out, ckpt_path=checkpoint)
+        return model.seen
+
+    whole = fit(tmp_path / "whole")
+    steps = sorted(int(path.stem[5:]) for path in (tmp_path / "whole").iterdir())
+    assert len(steps) >= 3
+    for step in steps:
+        assert fit(None, tmp_path / f"whole/step={step}.ckpt") == whole[step:], step
+    # The checkpoints of a run that was itself resumed are as good.
+    fit(tmp_path / "again", tmp_path / f"whole/step={steps[2]}.ckpt")
+    for step in steps[3:6]:
+        assert fit(None, tmp_path / f"again/step={step}.ckpt") == whole[step:], step
+
+
+def test_only_a_loader_that_has_been_cycled_has_a_fifth_number_in_its_state():
+    loader, fresh = numbers(8), numbers(8)
+    loader.sampler.set_epoch(3)
+    list(loader)
+    assert list(loader.state_dict()) == list(fresh.state_dict())
+    next(iter(loader))
+    fresh.load_state_dict(state := loader.state_dict())
+    assert (state["sampler_epoch"], state["epoch"]) == (3, 4)
+    assert [batch["number"].tolist() for batch in fresh] == [[4, 5, 6, 7]]
 
 
 def two_ranks_of_ddp(folder):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import warnings
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
 from ._errors import SpecError
@@ -18,7 +19,21 @@ PORTABLE = 1
 RUNTIME = ("HostRegister", "HostUnregister", "SetDevice", "GetLastError")
 
 
-def gpu_for(device: Any, tensors: str | None) -> Cuda | None:
+class DeviceChoice(NamedTuple):
+    """A GPU that was named, or else the one that was current when the loader was made."""
+
+    first: int
+    follows_current: bool
+
+    def now(self) -> int:
+        """The GPU for a pass that begins now. A framework picks it after the loader is made."""
+        import torch
+
+        # GPU 0 is also what a thread has on which none was picked, so it undoes no earlier choice.
+        return (self.follows_current and torch.cuda.current_device()) or self.first
+
+
+def choose_gpu(device: Any, tensors: str | None) -> DeviceChoice | None:
     """The GPU that ``device`` names, or ``None`` if batches are to stay on the host."""
     if device is None or str(device).partition(":")[0] == "cpu":
         return None
@@ -44,13 +59,16 @@ def gpu_for(device: Any, tensors: str | None) -> Cuda | None:
         cause = "torch finds no CUDA device" if built else "this torch was built without CUDA"
         remedy = "Check nvidia-smi and CUDA_VISIBLE_DEVICES" if built else "Install a CUDA build"
         raise SpecError(f'{place} {cause}.\n{remedy}, or pass device="cpu".')
-    index = torch.cuda.current_device() if named.index is None else named.index
-    if index >= torch.cuda.device_count():
+    if (named.index or 0) >= torch.cuda.device_count():
         raise SpecError(
             f"{place} there are only {torch.cuda.device_count()} GPUs.\n"
             "Pass a lower index, or check CUDA_VISIBLE_DEVICES."
         )
-    return Cuda(index)
+    if named.index is not None:
+        return DeviceChoice(named.index, follows_current=False)
+    # Asking would start CUDA, after which the process could not fork.
+    is_started = torch.cuda.is_initialized()
+    return DeviceChoice(torch.cuda.current_device() if is_started else 0, follows_current=True)
 
 
 def runtime() -> list[Any]:
@@ -76,9 +94,13 @@ class Cuda:
 
         self._cuda: Any = torch.cuda
         self.device = torch.device("cuda", index)
-        self._side = self._cuda.Stream(self.device)
         self._runtime = runtime()
         self._pins: int | None = None
+
+    @cached_property
+    def _side(self) -> Any:
+        """It is made late, since it opens a context on the GPU."""
+        return self._cuda.Stream(self.device)
 
     def hooks(self) -> _native.Hooks | None:
         """What makes the loader unpin each slab before it unmaps it."""

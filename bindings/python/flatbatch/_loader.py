@@ -1,4 +1,4 @@
-"""The loader, and its passes."""
+"""The loader."""
 
 from __future__ import annotations
 
@@ -9,30 +9,29 @@ import operator
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
-from ctypes import addressof, byref, c_char_p, sizeof
+from ctypes import addressof, byref, sizeof
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from . import _calls, _cuda, _dataset_lock, _native
+from . import _calls, _cuda, _native
 from ._dataset import Dataset, open_source
-from ._errors import Error, SpecError, check_choice, checks_arguments
+from ._errors import SpecError, check_choice, checks_arguments
 from ._export import exporter, wrapper
 from ._floats import Floats, deferred
 from ._items import may_call_python
 from ._json import encode, plain
 from ._map import Calls
+from ._pass import Pass, next_batch
 from ._preview import MOST_SAMPLES, Preview
 from ._ranks import is_distributed, with_ranks
 from ._repr import first_of
+from ._sampler import KEY, Sampler, SamplerState
 from ._structure import SpecWriter, structure_of, structure_of_spec
 from ._upload import Upload
 
 if TYPE_CHECKING:
     import torch
-
-# Python handles Ctrl-C only between calls, so a wait is made of short ones.
-WAIT_MS = 50
 
 
 class Loader:
@@ -65,7 +64,8 @@ class Loader:
         normalize_on: With ``"device"`` and a GPU, images are sent as uint8, and the ``normalize``
             or ``to_float`` that ends their column is done there.
         device: ``"cuda"``, ``"cuda:1"`` or a ``torch.device`` puts every tensor on that GPU. The
-            next batch is copied while the model works. Strings stay on the host.
+            next batch is copied while the model works. Strings stay on the host. ``"cuda"`` is
+            the GPU that is current when a pass begins.
         channels_last: Give images the strides of ``[B, H, W, C]``. Their shape stays
             ``[B, C, H, W]``.
     """
@@ -142,7 +142,9 @@ class Loader:
             read = json.loads(spec.lstrip("\ufeff") if isinstance(spec, str) else spec)
         except ValueError as error:
             raise SpecError(f"the spec is not valid JSON: {error}.") from None
-        if not isinstance(read, dict) or (data is None and "source" not in read):
+        if not isinstance(read, dict):
+            raise SpecError('the spec is not a JSON object.\nWrite it as {"columns": ...}.')
+        if data is None and "source" not in read:
             raise SpecError('the spec has no "source".\nAdd one, or pass a dataset as data=.')
         source = read.pop("source", None)
         loader = cls.__new__(cls)
@@ -163,19 +165,30 @@ class Loader:
     ) -> None:
         check_choice("ragged", ragged, "flat", "list")
         check_choice("normalize_on", normalize_on, "host", "device")
-        gpu = _cuda.gpu_for(device, tensors)
+        self._gpu_choice = _cuda.choose_gpu(device, tensors)
         if tensors is None:
             tensors = "torch" if importlib.util.find_spec("torch") else "numpy"
         check_choice("tensors", tensors, "torch", "numpy")
         self._data, self._spec, self._passes = data, spec, 0
         self._output = tensors, ragged, normalize_on, device
-        self._awaits_ranks, self._is_pass_chosen = not is_distributed(), True
+        self._sampler_state = SamplerState()
+        # The epoch and the step that the next pass was last told to begin at, if not step 0.
+        self._named: tuple[int, int] | None = None
+        self._open(self._gpu_choice.first if self._gpu_choice else None)
 
-        floats: dict[int, Floats] = {}
+    def _open(self, gpu_index: int | None) -> None:
+        """Makes the native loader. Nothing is done on the GPU until the first pass."""
+        (tensors, ragged, normalize_on, _), spec = self._output, self._spec
+        self._awaits_ranks, self._is_pass_chosen, self._is_closed = (
+            not is_distributed(),
+            True,
+            False,
+        )
+        self._gpu = gpu = None if gpu_index is None else _cuda.Cuda(gpu_index)
+        self._floats: dict[int, Floats] = {}
         if gpu and normalize_on == "device":
-            spec, floats = deferred(spec, lambda tried: _native.loader_describe(self._new(tried)))
-        hooks = gpu.hooks() if gpu else None
-        self._handle = self._new(spec, hooks)
+            spec, self._floats = deferred(spec, lambda new: _native.loader_describe(self._new(new)))
+        self._handle = self._new(spec, gpu.hooks() if gpu else None)
         described, wrap = _native.loader_describe(self._handle), wrapper(tensors)
         self._steps: int = described["steps"]
         self._ranks: tuple[int, int] = described["rank"], described["world_size"]
@@ -184,11 +197,23 @@ class Loader:
             exporter(index, column, wrap, ragged == "list")
             for index, column in enumerate(described["columns"])
         ]
-        self._upload = None
-        if gpu:
-            self._upload = Upload(gpu, self._handle, described["columns"], floats, ragged == "list")
-            # No slab may be unmapped under a copy, even if the loader is only dropped.
-            weakref.finalize(self, self._upload.close, 0)
+        self._upload: Upload | None = None
+
+    def _begin_pass(self) -> int:
+        """Starts the next epoch, on the ranks and the GPU that hold by now. It gives its number."""
+        self._follow_ranks()
+        if self._gpu and self._gpu_choice and not self._is_closed:
+            if (index := self._gpu_choice.now()) != self._gpu.device.index:
+                self._restart(index)
+            if self._upload is None:
+                as_list = self._output[1] == "list"
+                self._upload = Upload(self._gpu, self._handle, self._columns, self._floats, as_list)
+                # No slab may be unmapped under a copy, even if the loader is only dropped.
+                weakref.finalize(self, self._upload.close, 0)
+        _native.loader_start_epoch(self._handle)
+        self._is_pass_chosen, self._sampler_state.loaded = False, None
+        self._passes += 1
+        return self._passes
 
     def _new(
         self, spec: dict[str, Any], hooks: _native.Hooks | None = None
@@ -216,21 +241,30 @@ class Loader:
         if not (self._awaits_ranks and is_distributed()):
             return
         self._awaits_ranks, spec = False, with_ranks(self._spec)
-        if self._ranks == (spec["rank"], spec["world_size"]):
-            return
-        state, is_chosen, passes = self.state_dict(), self._is_pass_chosen, self._passes
+        if self._ranks != (spec["rank"], spec["world_size"]):
+            self._restart()
+
+    def _restart(self, gpu_index: int | None = None, **options: Any) -> None:
+        """Makes the native loader anew, on another GPU or with other ranks, and keeps the place."""
+        state, is_chosen = _native.loader_state(self._handle), self._is_pass_chosen
+        ranks = self._ranks
+        if gpu_index is None and self._gpu:
+            gpu_index = self._gpu.device.index
         self.close()
-        self._start(self._data, self._spec, *self._output)
-        self._passes = passes + 1
-        if is_chosen:
-            self.load_state_dict(state)
+        self._spec = {**self._spec, **options}
+        self._open(gpu_index)
+        self._passes += 1
+        if not is_chosen:
+            self._choose(state["epoch"] + (state["offset"] > 0), 0)
+        elif self._named and self._ranks == ranks:
+            self._choose(*self._named)
         else:
-            self.set_epoch(state["epoch"] + (state["offset"] > 0))
+            self._restore(state)
 
     @property
-    def sampler(self) -> _Sampler:
+    def sampler(self) -> Sampler:
         """Has ``set_epoch``, as the sampler of a ``DataLoader`` does."""
-        return _Sampler(self)
+        return Sampler(self)
 
     @property
     def dataset(self) -> Dataset:
@@ -254,7 +288,8 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """The next epoch. A pass that is left early counts; one that took no batch does not."""
-        return _Pass(self)
+        self._sampler_state.has_iterator = True
+        return Pass(self)
 
     def __enter__(self) -> Loader:
         return self
@@ -280,9 +315,9 @@ class Loader:
         alone = {"rank": 0, "world_size": 1, "prefetch": 0, "drop_last": False, "pad_last": False}
         handle = self._new({**self._spec, **alone, "batch_size": operator.index(samples)})
         try:
-            _native.loader_load_state(handle, encode(self.state_dict()))
+            _native.loader_load_state(handle, encode(_native.loader_state(self._handle)))
             _native.loader_start_epoch(handle)
-            if (batch := _next_batch(handle)) is None:
+            if (batch := next_batch(handle)) is None:
                 raise SpecError("the dataset has no record to show.")
             for skipped in _native.loader_errors(handle):
                 warnings.warn(f"skipped a bad record: {skipped}", stacklevel=2)
@@ -300,17 +335,29 @@ class Loader:
         if not all(0 <= operator.index(number) < 2**63 for number in (n, step)):
             raise SpecError(f"the epoch and the step must be 0 or more, not {n} and {step}.")
         self._follow_ranks()
-        _native.loader_set_epoch(self._handle, n, step)
-        self._is_pass_chosen = True
+        self._choose(n, step)
+        self._sampler_state = SamplerState()
+
+    def _choose(self, epoch: int, step: int) -> None:
+        _native.loader_set_epoch(self._handle, epoch, step)
+        # Step 0 may have kept the place of a loaded state, which the loader's own state tells.
+        self._is_pass_chosen, self._named = True, (epoch, step) if step else None
 
     def state_dict(self) -> dict[str, int]:
         """The place after the last batch that was handed out, as a few numbers."""
-        return dict(_native.loader_state(self._handle))
+        return self._sampler_state.saved(dict(_native.loader_state(self._handle)))
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Makes the next pass go on from ``state``, at any world size, batch size or threads."""
-        _native.loader_load_state(self._handle, encode(plain(state, "the state")))
-        self._is_pass_chosen = True
+        state = plain(state, "the state")
+        self._restore(state)
+        self._sampler_state.load(state)
+
+    def _restore(self, state: Any) -> None:
+        if isinstance(state, dict) and isinstance(state.get(KEY), int):
+            state = {key: number for key, number in state.items() if key != KEY}
+        _native.loader_load_state(self._handle, encode(state))
+        self._is_pass_chosen, self._named = True, None
 
     def to_json(self) -> str:
         """The spec, which gives the same batches in every language.
@@ -339,7 +386,7 @@ class Loader:
 
         It waits for a ``map`` or a Python dataset to return, but for 5 seconds at most.
         """
-        self._awaits_ranks = False
+        self._awaits_ranks, self._is_closed = False, True
         if self._upload:
             self._upload.close(_calls.CLOSE_PATIENCE)
         else:
@@ -361,70 +408,3 @@ def _column_type(column: dict[str, Any]) -> str:
         return f"{column['name']}: {'text' if column['layout'] == _native.TEXT else 'bytes'}"
     extents = ", ".join("?" if extent is None else str(extent) for extent in column["shape"])
     return f"{column['name']}: {column['dtype']}" + (f"[{extents}]" if extents else "")
-
-
-def _next_batch(loader: _native.LoaderHandle) -> _native.BatchHandle | None:
-    """Waits for a batch, unless the epoch has ended."""
-    batch = _native.BatchHandle()
-    if (status := _native.loader_next(loader, 0, byref(batch))) == _native.TIMEOUT:
-        with _dataset_lock.released():
-            while status == _native.TIMEOUT:
-                _native.wait(loader, WAIT_MS)
-                status = _native.loader_next(loader, 0, byref(batch))
-    return None if status == _native.END_OF_EPOCH else batch
-
-
-class _Sampler:
-    """Where Lightning, and loops that were written for ``DistributedSampler``, name the epoch."""
-
-    def __init__(self, loader: Loader) -> None:
-        self.set_epoch = loader.set_epoch
-
-
-class _Pass:
-    """One epoch. It begins when its first batch is asked for, and survives Ctrl-C."""
-
-    def __init__(self, loader: Loader) -> None:
-        self._loader: Loader | None = loader
-        self._number = 0
-        self._taken: _native.BatchHandle | None = None
-        self._info = _native.BatchInfo(sizeof(_native.BatchInfo))
-
-    def __iter__(self) -> _Pass:
-        return self
-
-    def __next__(self) -> Any:
-        loader = self._loader
-        if loader is None:
-            raise StopIteration
-        if not self._number:
-            loader._follow_ranks()
-            _native.loader_start_epoch(loader._handle)
-            loader._is_pass_chosen = False
-            loader._passes = self._number = loader._passes + 1
-        if self._number != loader._passes:
-            raise Error(
-                "a later pass over this loader has begun, which ended this one.\n"
-                "Make a loader for each pass that is to run at the same time."
-            )
-        if loader._upload is None:
-            batch = self._wait(loader)
-            columns = [export(batch) for export in loader._exporters]
-        else:
-            with loader._upload.step():
-                # Pinning takes long enough for Ctrl-C to land in it, which must not lose the batch.
-                batch = self._taken = self._taken or self._wait(loader)
-                columns = loader._upload.receive(batch, self._info.serial)
-                self._taken = None
-        for index in range(self._info.skipped):
-            message = c_char_p()
-            _native.batch_warning(batch, index, byref(message))
-            warnings.warn(f"skipped a bad record: {(message.value or b'').decode()}", stacklevel=2)
-        return loader._structure.rebuild(iter(columns))
-
-    def _wait(self, loader: Loader) -> _native.BatchHandle:
-        if (batch := _next_batch(loader._handle)) is None:
-            self._loader = None
-            raise StopIteration
-        _native.batch_describe(batch, byref(self._info))
-        return batch

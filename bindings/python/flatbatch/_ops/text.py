@@ -67,7 +67,10 @@ class TextOps(Ops):
         """
         if hasattr(tokenizer, "backend_tokenizer"):
             if tokenizer.split_special_tokens:
-                raise SpecError("tokenize cannot split special tokens.\nTurn that setting off.")
+                raise SpecError(
+                    "tokenize cannot split special tokens.\n"
+                    "Load the tokenizer with split_special_tokens=False, or call it in map()."
+                )
             pad_id = tokenizer.pad_token_id if pad_id is None else pad_id
             padding_side = padding_side or tokenizer.padding_side
             truncation_side = truncation_side or tokenizer.truncation_side
