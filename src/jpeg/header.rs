@@ -266,9 +266,21 @@ pub struct Header<'a> {
 
 impl<'a> Header<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Self, Error> {
+        Self::parse_after(Tables::new(), file)
+    }
+
+    /// Reads a file that may leave out the tables in `shared`, a stream of nothing else (B.5).
+    pub fn parse_abbreviated(mut shared: &'a [u8], file: &'a [u8]) -> Result<Self, Error> {
+        let mut tables = Tables::new();
+        while let Some((marker, body)) = next_segment(&mut shared) {
+            tables.define(marker, body)?;
+        }
+        Self::parse_after(Tables { restart_interval: 0, ..tables }, file)
+    }
+
+    fn parse_after(mut tables: Tables<'a>, file: &'a [u8]) -> Result<Self, Error> {
         let mut rest =
             file.strip_prefix(&[0xFF, SOI]).ok_or(Damaged("its start marker is missing"))?;
-        let mut tables = Tables::new();
         let (mut frame, mut exif, mut jfif, mut adobe) = (None, None, false, None);
         loop {
             let (marker, body) = next_segment(&mut rest).ok_or(Error::CutShort { percent: 0 })?;

@@ -31,7 +31,7 @@ pub use error::Error;
 use crate::sys::{Scratch, Simd};
 use canvas::Canvas;
 use checkpoints::Checkpoints;
-use header::Header;
+use header::{Coding, Header};
 use lanes::Lanes;
 use steps::Steps;
 use unstuff::Stream;
@@ -91,6 +91,34 @@ impl<'a> Jpeg<'a> {
     /// Reads the segments up to the first scan.
     pub fn parse(file: &'a [u8], scratch: &'a Scratch) -> Result<Self, Error> {
         Ok(Self { header: scratch.put(Header::parse(file)?)? })
+    }
+
+    /// Reads a strip or a tile of a TIFF, whose tags hold shared tables and say what the colours
+    /// are. Four components come out inverted, as those of any JPEG do.
+    pub(crate) fn parse_in_tiff(
+        tables: &'a [u8],
+        data: &'a [u8],
+        is_ycbcr: bool,
+        scratch: &'a Scratch,
+    ) -> Result<Self, Error> {
+        let header = Header::parse_abbreviated(tables, data)?;
+        let coding = match header.frame.components().len() {
+            1 => Coding::Gray,
+            3 if is_ycbcr => Coding::YCbCr,
+            // RGB is never subsampled, so the tag is wrong and the stream's own markers decide.
+            3 if header.frame.blocks > 3 => header.coding,
+            3 => Coding::Rgb,
+            _ => Coding::Cmyk,
+        };
+        Ok(Self { header: scratch.put(Header { coding, ..header })? })
+    }
+
+    /// The most scratch space that a decode of the whole image takes.
+    pub(crate) fn working_bytes(&self) -> usize {
+        let frame = &self.header.frame;
+        let held_rows =
+            if self.header.is_single_scan() { frame.rows.min(16) } else { frame.rows + 2 };
+        (1 << 20) + 4 * self.header.data.len() + held_rows * frame.columns * frame.blocks * 160
     }
 
     pub fn width(&self) -> u32 {

@@ -118,8 +118,8 @@ impl StandIn {
                         .remedy("Give another value, or put cast(dtype) before it.")
                 })?;
                 let shape = match (&shape[..], input) {
-                    ([], ValueType::Image(_)) => {
-                        return Ok(Ready::Image(Uniform::new(values[0], dtype)));
+                    ([], ValueType::Image(image)) => {
+                        return Ok(Ready::Image(Uniform::new(values[0], *image)));
                     }
                     ([0], _) if extents.first() == Some(&None) => {
                         extents.iter().map(|extent| extent.unwrap_or(0)).collect()

@@ -1,9 +1,11 @@
 """Files decode as Pillow decodes them."""
 
 import io
+import re
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 from conftest import PHOTO, SHARED, chw, encoded, load, needs_shared, picture, write_files
@@ -11,6 +13,7 @@ from PIL import Image, ImageOps
 
 import flatbatch as fb
 
+FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM"]
 MODES = {"rgb": "RGB", "gray": "L", "rgba": "RGBA"}
 FOLDERS = ("jpeg", "png", "webp", "other_images", "coco/val2017", "coco/two_channel_masks")
 PUBLIC = sorted(path for folder in FOLDERS for path in (SHARED / "public" / folder).glob("*"))
@@ -21,9 +24,6 @@ REFUSED = {
     "suite_progarith_32x32x8_restarts.jpg": "arithmetic",
     "suite_lossless_32x32x8_grayscale.jpg": "lossless",
     "imagers_partial_progressive.jpg": "damaged JPEG",
-    "pillow_hopper_jpg.tif": "JPEG-compressed TIFF",
-    "pillow_tiff_tiled_cmyk_jpeg.tif": "JPEG-compressed TIFF",
-    "pillow_hopper.avif": "AVIF",
 }
 
 
@@ -84,7 +84,7 @@ def test_each_format_decodes_in_each_mode(format, stored, options):
         np.testing.assert_array_equal(decode(file, mode="raw"), chw(Image.open(io.BytesIO(file))))
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM"])
+@pytest.mark.parametrize("format", FORMATS)
 def test_a_cut_file_is_an_error_or_whole(format):
     file = encoded(picture(120, 90), format)
     for share in (0.01, 0.3, 0.6, 0.95):
@@ -92,7 +92,7 @@ def test_a_cut_file_is_an_error_or_whole(format):
             decode(file[: int(len(file) * share)])
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM"])
+@pytest.mark.parametrize("format", FORMATS)
 def test_damage_never_gives_more_than_a_bad_record(format, capfd):
     whole, rng = encoded(picture(40, 30), format), np.random.default_rng(0)
     files = [whole]
@@ -101,9 +101,17 @@ def test_damage_never_gives_more_than_a_bad_record(format, capfd):
         damaged[rng.integers(2, min(len(whole), 200), 3)] = rng.integers(0, 256, 3)
         files += [damaged.tobytes(), whole]
     image = fb.field("image").decode_image(max_pixels=10**6).resize((8, 8))
+    data, options = fb.from_columns({"image": files}), {"on_error": "skip", "max_error_rate": 1}
+    loader = fb.Loader(data, (image, "_valid"), len(files), tensors="numpy", **options)
     with pytest.warns(UserWarning, match="skipped"):
-        _, valid = load(files, (image, "_valid"), on_error="skip", max_error_rate=1)
+        [(_, valid)] = loader
     assert valid[::2].all()
+    # Names and fields from a library's own types.
+    assert not [
+        error
+        for error in loader.errors
+        if re.search(r"[a-z][A-Z][a-z]|[{}`]", str(error).split("begins with")[0])
+    ]
     assert "panicked" not in capfd.readouterr().err
 
 
@@ -231,8 +239,22 @@ def test_pnm_samples_are_scaled_as_in_pillow(most):
     np.testing.assert_array_equal(decode(file, mode="raw"), stored.reshape(1000, 1, 3).T)
 
 
-def test_kinds_that_a_library_would_misread_are_refused():
-    pam = b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 1\nMAXVAL 65535\nENDHDR\n\x12\x34"
-    for file in (pam, encoded(picture(9, 9).convert("PA"), "TIFF")):
-        with pytest.raises(fb.DataError, match="cannot decode"):
-            decode(file)
+@pytest.mark.parametrize(
+    ("write", "kind"),
+    [
+        (imagecodecs.jpegxl_encode, "JPEG XL"),
+        (lambda pixels: imagecodecs.jpegxl_encode(pixels, usecontainer=True), "JPEG XL"),
+        (lambda pixels: imagecodecs.jpeg2k_encode(pixels, codecformat="jp2"), "JPEG 2000"),
+        (lambda pixels: imagecodecs.jpeg2k_encode(pixels, codecformat="j2k"), "JPEG 2000"),
+        (imagecodecs.jpegxr_encode, "JPEG XR"),
+        (imagecodecs.qoi_encode, "QOI"),
+        (lambda pixels: encoded(Image.fromarray(pixels), "ICO"), "icon"),
+        (lambda pixels: encoded(Image.fromarray(pixels), "PDF"), "PDF"),
+        (lambda pixels: encoded(Image.fromarray(pixels).convert("F"), "PPM"), "PFM"),
+        (lambda _: b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"),
+        (lambda _: b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 1\nMAXVAL 65535\nENDHDR\n\x12\x34", "PAM"),
+    ],
+)
+def test_other_formats_are_refused_by_name(write, kind):
+    with pytest.raises(fb.DataError, match=f"{kind}.*, which flatbatch cannot decode"):
+        decode(bytes(write(np.array(picture(32, 32)))))

@@ -8,6 +8,7 @@ use crate::ops::PaddingMode;
 use crate::ops::arguments::require;
 use crate::ops::image::pixels::border::{Border, Window};
 use crate::ops::image::pixels::geometry::LONGEST_SIDE;
+use crate::ops::image::pixels::sample_value;
 use crate::types::{Array, Error, ImageType, Number, Result, ValueType};
 use crate::{Image, Op, Sample, Value};
 
@@ -190,7 +191,7 @@ impl Pads {
         for &Margin { axis, fill, .. } in &self.fixed.margins {
             let (length, (height, width)) = (want[axis] as u32, image.size());
             let size = if axis == 1 { (length, width) } else { (height, length) };
-            let fill = [u16::from_le_bytes([fill[0], fill[1]]); 4];
+            let fill = [sample_value::decode(&fill[..image.dtype().size()], image.dtype()); 4];
             let border = Border { mode: PaddingMode::Constant, fill };
             image = Window::new(0, 0, size).cut(image, border, sample)?;
         }
@@ -217,7 +218,7 @@ impl Op for Pads {
         let side =
             |axis: usize| u32::try_from(self.shape[axis]?).ok().filter(|&n| n <= LONGEST_SIDE);
         let sides = self.fixed.margins.iter().all(|m| m.axis > 0 && side(m.axis).is_some());
-        if image.dtype.is_float() || !sides {
+        if image.is_scaled() || !sides {
             let cause = "before other ops it pads only the sides of an image of whole numbers";
             return Err(Error::spec(cause).remedy(last));
         }

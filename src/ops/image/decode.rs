@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::formats::{self, Mode, Options};
+use super::formats::{self, Mode, Options, common_dtype};
 use crate::ops::arguments::require;
 use crate::ops::op::Examples;
 use crate::types::{DType, Error, ImageType, Result, Stage, ValueType};
@@ -13,7 +13,7 @@ use crate::{Op, Sample, Value};
 /// Where Pillow stops too, taking a file for a decompression bomb.
 const MAX_PIXELS: u64 = 178_956_970;
 
-/// Decodes JPEG, PNG, WebP, BMP, GIF, TIFF and PNM, told apart by content.
+/// Decodes JPEG, PNG, WebP, AVIF, BMP, GIF, TIFF and PNM, told apart by content.
 ///
 /// A JPEG is only decoded once all the geometry after it is known, and then only under the crop.
 #[derive(Clone, Debug, Deserialize)]
@@ -56,7 +56,7 @@ impl DecodeImage {
         max_pixels: Option<u64>,
         /// Whether JPEG checkpoints are kept in the cache folder. They never change a pixel.
         checkpoints: bool,
-        /// `U8` or `U16`, for [`Mode::Raw`]. By default, what the dataset's first images need.
+        /// The samples' type, for [`Mode::Raw`]. By default, what the dataset's first images need.
         dtype: DType,
     }
 }
@@ -81,8 +81,11 @@ impl Op for DecodeImage {
             return Err(Error::spec(format!("it takes bytes, but gets {input}")).remedy(remedy));
         }
         let dtype = self.dtype.unwrap_or(DType::U8);
-        require(dtype == DType::U8 || (dtype, self.mode) == (DType::U16, Mode::Raw), || {
-            format!("dtype must be uint8, or uint16 with mode=\"raw\", not {dtype}")
+        require(dtype == DType::U8 || self.mode == Mode::Raw, || {
+            format!("dtype must be uint8 unless mode=\"raw\", not {dtype}")
+        })?;
+        require(!matches!(dtype, DType::Bool | DType::BF16), || {
+            format!("dtype must be an integer type, float16, float32 or float64, not {dtype}")
         })?;
         let channels = self.mode.channels().or(self.raw_channels);
         let raw = self.mode == Mode::Raw;
@@ -97,10 +100,9 @@ impl Op for DecodeImage {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let Self { mode, exif, draft, checkpoints, .. } = *self;
-        let (max_pixels, depth) =
-            (self.max_pixels.unwrap_or(u64::MAX), self.dtype.map(DType::size));
-        let options = Options { mode, exif, draft, max_pixels, checkpoints, depth };
+        let Self { mode, exif, draft, checkpoints, dtype, .. } = *self;
+        let max_pixels = self.max_pixels.unwrap_or(u64::MAX);
+        let options = Options { mode, exif, draft, max_pixels, checkpoints, dtype };
         sample.stopwatch.enter(Stage::Decode);
         Ok(formats::decode(value.as_bytes()?, &options, sample)?.into())
     }
@@ -113,17 +115,19 @@ impl Op for DecodeImage {
         if self.mode != Mode::Raw {
             return Ok(None);
         }
-        let (mut channels, mut dtype) = (Vec::new(), DType::U8);
+        let (mut channels, mut dtype) = (Vec::new(), None);
         examples(&mut |value, sample| {
             let (mode, max_pixels) = (Mode::Raw, self.max_pixels.unwrap_or(u64::MAX));
             let options = Options { mode, max_pixels, ..Options::default() };
             let image = formats::decode(value.as_bytes()?, &options, sample)?;
             channels.push(image.channels());
-            dtype = if image.dtype() == DType::U16 { DType::U16 } else { dtype };
+            let own = image.dtype();
+            dtype = Some(dtype.map_or(own, |so_far| common_dtype(so_far, own).unwrap_or(so_far)));
             Ok(())
         })?;
         channels.dedup();
         let raw_channels = channels.first().copied().filter(|_| channels.len() == 1);
-        Ok(Some(Arc::new(Self { dtype: self.dtype.or(Some(dtype)), raw_channels, ..self.clone() })))
+        let dtype = self.dtype.or(dtype).or(Some(DType::U8));
+        Ok(Some(Arc::new(Self { dtype, raw_channels, ..self.clone() })))
     }
 }

@@ -48,10 +48,17 @@ pub use size::Size;
 use crate::ops::arguments::require;
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 
-/// The input of an op that works on whole-number pixels.
+impl ImageType {
+    /// Whether `to_float` or `normalize` has made its floats. A raw image's are as stored.
+    pub(crate) fn is_scaled(self) -> bool {
+        self.dtype.is_float() && !self.raw
+    }
+}
+
+/// The input of an op that works on pixels as they were decoded.
 fn before_floats(input: &ValueType) -> Result<ImageType> {
     let image = input.as_image()?;
-    if image.dtype.is_float() {
+    if image.is_scaled() {
         return Err(Error::spec(format!("it works on whole-number pixels, but gets {input}"))
             .remedy("Put it before to_float() and normalize()."));
     }
@@ -62,7 +69,8 @@ fn before_floats(input: &ValueType) -> Result<ImageType> {
 fn with_colours(input: &ValueType) -> Result<ImageType> {
     let image = before_floats(input)?;
     if image.raw || image.dtype != DType::U8 {
-        let cause = "it works on colours, but gets a raw image, whose values may be ids or 16 bits";
+        let cause =
+            "it works on colours, but gets a raw image, whose values may be ids or measurements";
         return Err(Error::spec(cause).remedy("Decode with mode=\"rgb\", \"gray\" or \"rgba\"."));
     }
     Ok(image)

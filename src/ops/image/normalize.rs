@@ -50,11 +50,11 @@ impl Op for ToFloat {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let image = input.as_image()?;
         check_dtype(self.dtype)?;
-        if image.dtype.is_float() {
+        if image.is_scaled() {
             let remedy = "Remove it: normalize() and to_float() both give floats, of any dtype.";
             return Err(Error::spec(format!("its input is {input} already")).remedy(remedy));
         }
-        Ok(ValueType::Image(ImageType { dtype: self.dtype, ..image }))
+        Ok(ValueType::Image(ImageType { dtype: self.dtype, raw: false, ..image }))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
@@ -117,14 +117,17 @@ impl Op for Normalize {
         }
         match image.channels {
             Some(channels) => require(self.fits(channels), || self.misfit(channels)),
-            None => require((1..=4).any(|n| self.fits(n)), || self.misfit("1 to 4")),
+            None => {
+                let most = self.mean.len().max(self.std.len()).max(1);
+                require(self.fits(most), || self.misfit("any number of"))
+            }
         }
         .map_err(|error| error.remedy("Give one number, or one for each channel."))?;
         let finite = self.mean.iter().chain(&self.std).all(|number| number.is_finite());
         require(finite && !self.std.contains(&0.0), || {
             "mean and std must be finite, and std cannot be 0".to_owned()
         })?;
-        Ok(ValueType::Image(ImageType { dtype: self.dtype, normalized: true, ..image }))
+        Ok(ValueType::Image(ImageType { dtype: self.dtype, normalized: true, raw: false, ..image }))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {

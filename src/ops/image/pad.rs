@@ -7,9 +7,10 @@ use serde::{Deserialize, Deserializer};
 
 use super::pixels::border::{Border, Window};
 use super::pixels::geometry::LONGEST_SIDE;
+use super::pixels::sample_value;
 use super::{Boxes, Moves, PaddingMode, before_floats};
 use crate::ops::arguments::{one_or_more, require};
-use crate::types::{DType, Error, ImageType, Result, Rng, ValueType};
+use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Pixels to add on each side: one number, `(left and right, top and bottom)`, or
@@ -72,13 +73,17 @@ impl Fill {
             given == 1 || image.channels.map_or((1..=4).contains(&given), |n| n == given),
             || format!("fill has {given} levels, but the input is {}", ValueType::Image(image)),
         )?;
-        require(image.dtype != DType::U8 || self.0.iter().all(|&level| level < 256), || {
-            format!("fill must be from 0 to 255, not {:?}", self.0)
+        require(given <= 4, || {
+            format!("fill has {given} levels, but over 4 channels must share one")
+        })?;
+        let (_, most) = sample_value::range(image.dtype);
+        require(self.0.iter().all(|&level| f64::from(level) <= most), || {
+            format!("fill must be from 0 to {most}, not {:?}", self.0)
         })
     }
 
     pub(super) fn border(&self, mode: PaddingMode) -> Border {
-        Border { mode, fill: self.levels() }
+        Border { mode, fill: self.levels().map(f64::from) }
     }
 
     /// The level of each channel.

@@ -5,8 +5,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::Interval;
 use super::pixels::effects::{Paint, Patch};
+use super::pixels::sample_value;
 use crate::ops::arguments::{check_probability, one_or_more, require};
-use crate::types::{DType, Error, Result, Rng, ValueType};
+use crate::types::{Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 const TRIES: usize = 10;
@@ -83,7 +84,7 @@ impl RandomErasing {
         let left = rng.below(u64::from(width - size.1) + 1) as u32;
         let paint = match &self.value {
             Erasure::Values(values) => {
-                Paint::Flat(std::array::from_fn(|channel| values[channel % values.len()] as f32))
+                Paint::Flat(std::array::from_fn(|channel| values[channel % values.len()]))
             }
             Erasure::Random => Paint::Noise(rng.bits()),
         };
@@ -94,6 +95,9 @@ impl RandomErasing {
     fn misfit(&self, channels: Option<usize>) -> Option<String> {
         let Erasure::Values(values) = &self.value else { return None };
         let given = values.len();
+        if given > 4 {
+            return Some(format!("value has {given} numbers, but over 4 channels must share one"));
+        }
         let fits = given == 1 || channels.map_or((1..=4).contains(&given), |n| n == given);
         (!fits)
             .then(|| format!("value has {given} numbers, but needs one, or one for each channel"))
@@ -120,12 +124,8 @@ impl Op for RandomErasing {
             return Err(Error::spec(cause));
         }
         if let Erasure::Values(values) = &self.value {
-            let held = match image.dtype {
-                DType::U8 => 0.0..=255.0,
-                DType::U16 => 0.0..=65535.0,
-                _ => f64::from(f32::MIN)..=f64::from(f32::MAX),
-            };
-            require(values.iter().all(|value| held.contains(value)), || {
+            let (least, most) = sample_value::range(image.dtype);
+            require(values.iter().all(|value| (least..=most).contains(value)), || {
                 format!("{} cannot hold the value {values:?}", image.dtype)
             })?;
         }

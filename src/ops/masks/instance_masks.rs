@@ -78,14 +78,54 @@ impl InstanceMasks {
             class > 0 && id >= 0 && Some(id) != self.ignore_index
         });
 
-        let shape = scratch.copy(&[kept.clone().count(), height, width])?;
+        let objects = kept.map(|(id, &class)| {
+            (T::try_from(id).ok().expect("a pixel has this id"), class as i64 - 1 - reduction)
+        });
+        self.draw(ids, objects, (height, width), sample)
+    }
+
+    /// The same for signed ids, and for those that are too large to index a table.
+    fn split_wide<'a>(&self, image: Image<'a>, sample: &Sample<'a>) -> Result<[Value<'a>; 2]> {
+        let ([_, height, width], scratch) = (image.shape(), sample.scratch);
+        let pixels = image.to_planar(sample)?.cast(DType::I64, scratch)?.values::<i64>()?;
+        let plane = |channel| &pixels[channel * height * width..][..height * width];
+        let ids = plane(self.instance_channel);
+        let classes = self.class_channel.map_or(ids, plane);
+
+        let (pairs, mut count) = (scratch.zeroed::<[i64; 2]>(ids.len())?, 0);
+        for (&id, &class) in ids.iter().zip(classes) {
+            if pairs[..count].last() != Some(&[id, class]) {
+                pairs[count] = [id, class];
+                count += 1;
+            }
+        }
+        pairs[..count].sort_unstable();
+        let reduction = i64::from(self.reduce_labels);
+        let objects = pairs[..count].chunk_by(|a, b| a[0] == b[0]).filter_map(|same_id| {
+            let &[id, class] = same_id.last()?;
+            let is_background = self.reduce_labels && id == 0;
+            let is_kept = !is_background && Some(id.saturating_sub(reduction)) != self.ignore_index;
+            is_kept.then_some((id, class.saturating_sub(reduction)))
+        });
+        self.draw(ids, objects, (height, width), sample)
+    }
+
+    /// The masks and labels of `objects`, each an id and a label.
+    fn draw<'a, T: Copy + Eq>(
+        &self,
+        ids: &[T],
+        objects: impl Iterator<Item = (T, i64)> + Clone,
+        (height, width): (usize, usize),
+        sample: &Sample<'a>,
+    ) -> Result<[Value<'a>; 2]> {
+        let scratch = sample.scratch;
+        let shape = scratch.copy(&[objects.clone().count(), height, width])?;
         let (masks, size) = (Array::room(self.dtype, shape, scratch)?, self.dtype.size());
         let labels = scratch.zeroed::<i64>(shape[0])?;
         let one = Number::Whole(1).to_array(self.dtype, scratch)?.bytes();
         let places = masks.chunks_exact_mut(height * width * size).zip(labels.iter_mut());
-        for ((id, &class), (mask, label)) in kept.zip(places) {
-            *label = class as i64 - 1 - reduction;
-            let id = T::try_from(id).ok().expect("a pixel has this id");
+        for ((id, class), (mask, label)) in objects.zip(places) {
+            *label = class;
             match size {
                 1 => mark::<T, u8>(ids, id, one, mask),
                 2 => mark::<T, u16>(ids, id, one, mask),
@@ -120,8 +160,13 @@ impl Op for InstanceMasks {
             );
         }
         if image.dtype.is_float() {
-            return Err(Error::spec(format!("it takes whole-number ids, but gets {input}"))
-                .remedy("Leave out to_float() and normalize()."));
+            let remedy = match image.is_scaled() {
+                true => "Leave out to_float() and normalize().",
+                false => "Save the masks with an integer dtype.",
+            };
+            return Err(
+                Error::spec(format!("it takes whole-number ids, but gets {input}")).remedy(remedy)
+            );
         }
         if let Some(cause) = image.channels.and_then(|channels| self.misfit(channels)) {
             return Err(Error::spec(cause));
@@ -141,8 +186,9 @@ impl Op for InstanceMasks {
             return Err(Error::data(cause));
         }
         let parts = match image.dtype() {
+            DType::U8 => self.split::<u8>(image, sample)?,
             DType::U16 => self.split::<u16>(image, sample)?,
-            _ => self.split::<u8>(image, sample)?,
+            _ => self.split_wide(image, sample)?,
         };
         Ok(Value::Parts(sample.scratch.copy(&parts)?))
     }

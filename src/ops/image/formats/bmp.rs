@@ -7,7 +7,7 @@ use image::{ColorType, ImageDecoder};
 
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Options, damaged, plausible};
+use super::{Mode, Options, damaged, explain, plausible, refused};
 use crate::Sample;
 use crate::sys::Scratch;
 use crate::types::Result;
@@ -17,12 +17,21 @@ pub(super) fn decode<'a>(
     options: &Options,
     sample: &Sample<'a>,
 ) -> Result<Stored<'a>> {
-    let (scratch, bad) = (sample.scratch, |why| damaged("BMP", why));
+    let (scratch, bad) = (sample.scratch, |error| explain("BMP", error));
     let mut decoder = BmpDecoder::new(Cursor::new(file)).map_err(bad)?;
     let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;
     // Runs may leave out any number of pixels.
     if !matches!((file.get(14), file.get(30)), (Some(40..), Some(1 | 2))) {
         plausible("BMP", file, 8, size.0 * size.1)?;
+    }
+    if options.mode == Mode::Raw && has_wide_samples(file) {
+        return Err(refused("a BMP with over 8 bits in a sample"));
+    }
+    if options.mode == Mode::Raw
+        && let Some(samples) = with_fourth_bytes(file, size, scratch)?
+    {
+        let meaning = Meaning::new(Colour::Rgba, 8);
+        return Stored::unpack(samples, size, Packing::Interleaved, meaning, scratch);
     }
     let colour = match decoder.get_palette() {
         Some(colours) => Colour::palette(colours.iter().copied(), [], scratch)?,
@@ -47,6 +56,40 @@ pub(super) fn decode<'a>(
         (0..pixels).for_each(|pixel| samples[pixel] = samples[pixel * channels]);
     }
     Stored::unpack(samples, size, Packing::Interleaved, Meaning::new(colour, 8), scratch)
+}
+
+/// Whether a colour's bit mask is wider than the 8 bits that the library cuts it to.
+fn has_wide_samples(file: &[u8]) -> bool {
+    let (Some(40..), Some(3), Some(masks)) = (file.get(14), file.get(30), file.get(54..66)) else {
+        return false;
+    };
+    masks.as_chunks().0.iter().any(|&mask| u32::from_le_bytes(mask).count_ones() > 8)
+}
+
+/// The RGBA samples of a plain 32-bit file, unless each fourth byte is 0. The format calls that
+/// byte padding, and the library drops it, but Pillow and others write alpha there.
+fn with_fourth_bytes<'a>(
+    file: &[u8],
+    (width, height): (usize, usize),
+    scratch: &'a Scratch,
+) -> Result<Option<&'a [u8]>> {
+    let (Some(40..), Some([32, 0, 0])) = (file.get(14), file.get(28..31)) else { return Ok(None) };
+    let number = |at: usize| i32::from_le_bytes(std::array::from_fn(|byte| file[at + byte]));
+    let pixels = file.get(number(10) as usize..).and_then(|rest| rest.get(..4 * width * height));
+    let Some(pixels) = pixels.filter(|all| all.iter().skip(3).step_by(4).any(|&byte| byte != 0))
+    else {
+        return Ok(None);
+    };
+    let (samples, is_top_down) = (scratch.zeroed(pixels.len())?, number(22) < 0);
+    for (y, to) in samples.chunks_exact_mut(4 * width).enumerate() {
+        let from = &pixels[4 * width * if is_top_down { y } else { height - 1 - y }..];
+        for (to, &[blue, green, red, alpha]) in
+            to.as_chunks_mut().0.iter_mut().zip(from.as_chunks().0)
+        {
+            *to = [red, green, blue, alpha];
+        }
+    }
+    Ok(Some(samples))
 }
 
 /// A copy in which each colour of the palette is its own index. The library gives indices only for

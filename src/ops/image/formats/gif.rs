@@ -1,8 +1,10 @@
 //! The first frame of a GIF.
 
+use gif::DecodingError;
+
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Options, damaged, plausible};
+use super::{Options, damaged, plausible, undecodable};
 use crate::Sample;
 use crate::types::Result;
 
@@ -14,7 +16,9 @@ pub(super) fn decode<'a>(
     options: &Options,
     sample: &Sample<'a>,
 ) -> Result<Stored<'a>> {
-    let (scratch, bad) = (sample.scratch, |why| damaged("GIF", why));
+    let (scratch, bad) = (sample.scratch, |error| {
+        undecodable("GIF", matches!(error, DecodingError::Io(_) | DecodingError::UnexpectedEof))
+    });
     let mut settings = gif::DecodeOptions::new();
     settings.allow_unknown_blocks(true);
     let mut decoder = settings.read_info(file).map_err(bad)?;

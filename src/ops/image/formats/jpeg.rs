@@ -40,7 +40,7 @@ pub(super) fn decode<'a>(
         stopwatch,
         simd,
     })?;
-    Ok(Stored { picture, meaning: Meaning::new(colour, 8), orientation })
+    Ok(Stored { orientation, ..Stored::new(picture, Meaning::new(colour, 8)) })
 }
 
 fn explain(error: jpeg::Error) -> Error {

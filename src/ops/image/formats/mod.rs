@@ -1,6 +1,8 @@
 //! Image files to pictures. A format gives its samples as they are stored, with what they mean;
-//! `mode` and `orientation` then turn those into what was asked for, a region at a time.
+//! `mode` or `raw`, and `orientation`, then turn those into what was asked for, a region at a time.
 
+#[cfg(feature = "avif")]
+mod avif;
 mod bmp;
 mod gif;
 mod ifd;
@@ -10,6 +12,8 @@ mod orientation;
 mod pil;
 mod png;
 mod pnm;
+mod raw;
+mod signature;
 mod stored;
 mod tiff;
 mod webp;
@@ -17,13 +21,16 @@ mod webp;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use image::ImageError;
 pub use mode::Mode;
+pub(super) use raw::common_dtype;
 use stored::Stored;
 
 use super::pixels::geometry::LONGEST_SIDE;
+use super::pixels::layers::map_layers;
 use super::pixels::lazy::Image;
 use crate::Sample;
-use crate::types::{ByteSize, Error, Result, panic_text};
+use crate::types::{ByteSize, DType, Error, Result};
 
 /// The arguments of `decode_image`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,8 +40,8 @@ pub(super) struct Options {
     pub draft: bool,
     pub max_pixels: u64,
     pub checkpoints: bool,
-    /// The bytes in a sample of a raw image. `None` takes them as they come.
-    pub depth: Option<usize>,
+    /// The type of a raw image's samples. `None` takes them as they come.
+    pub dtype: Option<DType>,
 }
 
 impl Options {
@@ -42,12 +49,12 @@ impl Options {
     fn admit(&self, width: u32, height: u32) -> Result<(usize, usize)> {
         let size = || format!("the image is {width}x{height}");
         if width.min(height) == 0 || width.max(height) > LONGEST_SIDE {
-            return Err(Error::data(size()));
+            let cause = format!("{}, but a side must be from 1 to {LONGEST_SIDE}", size());
+            return Err(Error::data(cause));
         }
         if u64::from(width) * u64::from(height) > self.max_pixels {
             let cause = format!("{}, over the limit of {} pixels", size(), self.max_pixels);
-            let remedy = "Raise decode_image(max_pixels=), remove it, or pass on_error=\"skip\".";
-            return Err(Error::data(cause).remedy(remedy));
+            return Err(Error::data(cause).remedy(RAISE_LIMIT));
         }
         Ok((width as usize, height as usize))
     }
@@ -70,53 +77,49 @@ pub(super) fn decode<'a>(
     options: &Options,
     sample: &Sample<'a>,
 ) -> Result<Image<'a>> {
-    let (name, decoder) = recognise(file)?;
+    let ((name, decoder), scratch) = (signature::recognise(file)?, sample.scratch);
     // A library that panics on a damaged file has found a bad record, not a bug in the loader.
     let stored = catch_unwind(AssertUnwindSafe(|| decoder(file, options, sample)))
-        .unwrap_or_else(|panic| Err(damaged(name, panic_text(&*panic))))?;
-    let picture = mode::converted(stored.picture, stored.meaning, options, sample.scratch)?;
-    let picture = orientation::upright(picture, stored.orientation, sample.scratch)?;
-    Ok(Image::new(picture, options.mode == Mode::Raw))
+        .unwrap_or_else(|_| Err(damaged(name, "its data cannot be decoded")))?;
+    let is_raw = options.mode == Mode::Raw;
+    let dtype = if is_raw { options.dtype.unwrap_or(stored.dtype) } else { DType::U8 };
+    let picture = map_layers(stored.picture, scratch, |picture| {
+        let picture = match is_raw {
+            true => raw::widened(picture, stored.dtype, dtype, scratch)?,
+            false => mode::converted(picture, stored.meaning, options.mode, scratch)?,
+        };
+        orientation::upright(picture, stored.orientation, scratch)
+    })?;
+    Ok(Image::of_dtype(picture, dtype, is_raw))
 }
 
-fn recognise(file: &[u8]) -> Result<(&'static str, Decoder)> {
-    let has = |at: usize, magic: &[u8]| file.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    Ok(match file {
-        // Its first bytes are a width, which may look like anything.
-        _ if pil::parts(file).is_some() => ("Pillow image", pil::decode),
-        [0xff, 0xd8, ..] => ("JPEG", jpeg::decode),
-        [0x89, b'P', b'N', b'G', ..] => ("PNG", png::decode),
-        _ if has(0, b"RIFF") && has(8, b"WEBP") => ("WebP", webp::decode),
-        [b'B', b'M', ..] => ("BMP", bmp::decode),
-        [b'G', b'I', b'F', b'8', ..] => ("GIF", gif::decode),
-        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => ("TIFF", tiff::decode),
-        [b'P', b'1'..=b'6', space, ..] if space.is_ascii_whitespace() => ("PNM", pnm::decode),
-        [] => return Err(Error::data("the file is empty")),
-        _ if has(0, b"P7\n") => return Err(refused("a PAM image")),
-        _ if has(4, b"ftypavi") => return Err(refused("an AVIF image")),
-        _ if has(4, b"ftyphei") || has(4, b"ftypmif") => return Err(refused("a HEIF image")),
-        _ if has(0, b"\xff\x0a") || has(4, b"JXL ") => return Err(refused("a JPEG XL image")),
-        _ if has(4, b"jP  ") => return Err(refused("a JPEG 2000 image")),
-        _ if has(0, b"version https://git-lfs") => {
-            let cause = "the file is a Git LFS pointer, not the image itself";
-            return Err(Error::data(cause).remedy("Run `git lfs pull`."));
-        }
-        _ => {
-            let start = file[..file.len().min(16)].escape_ascii();
-            return Err(Error::data(format!(
-                "the file is not a JPEG, PNG, WebP, BMP, GIF, TIFF or PNM image: it begins with \"{start}\""
-            )));
-        }
-    })
-}
+const CONVERT: &str = "Convert it to an ordinary JPEG, PNG or TIFF, or pass on_error=\"skip\".";
+const RAISE_LIMIT: &str = "Raise decode_image(max_pixels=), or pass on_error=\"skip\".";
 
 /// The error for a valid file of a kind that flatbatch lacks.
 fn refused(kind: impl Display) -> Error {
     Error::data(format!("the file is {kind}, which flatbatch cannot decode")).remedy(CONVERT)
 }
 
-const CONVERT: &str = "Save it again as an ordinary JPEG or PNG, or pass on_error=\"skip\".";
+/// The error for a file whose samples can be read, but do not stand for 8-bit colours.
+fn only_raw(kind: impl Display) -> Error {
+    Error::data(format!("the file is {kind}, which has no conversion to 8-bit colours"))
+        .remedy("Pass decode_image(mode=\"raw\") to get its values as they are stored.")
+}
 
 fn damaged(format: &str, why: impl Display) -> Error {
     Error::data(format!("the file is a damaged or cut short {format}: {why}"))
+}
+
+/// The same for a library's error. Those often show its internal names, so only the kind is told.
+fn undecodable(format: &str, ends_early: bool) -> Error {
+    damaged(format, if ends_early { "it ends early" } else { "its data cannot be decoded" })
+}
+
+/// Explains an error of the `image` crate.
+fn explain(format: &str, error: ImageError) -> Error {
+    match error {
+        ImageError::Unsupported(_) => refused(format_args!("a rare kind of {format}")),
+        _ => undecodable(format, matches!(error, ImageError::IoError(_))),
+    }
 }

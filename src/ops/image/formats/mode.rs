@@ -4,9 +4,8 @@ use serde::Deserialize;
 
 use super::super::pixels::picture::{Picture, Region, Sink};
 use super::super::pixels::planes::{Extents, Planes, PlanesMut};
-use super::Options;
 use crate::sys::{OutOfMemory, Scratch};
-use crate::types::{Error, Result};
+use crate::types::Result;
 
 /// Rows that are converted together.
 const BLOCK: usize = 16;
@@ -81,7 +80,7 @@ impl<'a> Colour<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Meaning<'a> {
     pub colour: Colour<'a>,
-    /// 1, 2, 4, 8 or 16.
+    /// From 1 to 16. Over 8, a sample takes two bytes.
     pub bits: usize,
     /// The samples of the one colour that is transparent.
     pub key: Option<[u16; 3]>,
@@ -110,13 +109,18 @@ impl<'a> Meaning<'a> {
         let channels = self.colour.channels();
         for (to, from) in to.iter_mut().zip(from).take(channels) {
             match (self.bits, self.colour) {
-                (16, _) => {
-                    to.iter_mut().enumerate().for_each(|(x, to)| *to = (wide(from, x) >> 8) as u8)
+                (bits @ 9.., _) => {
+                    let top = |x: usize| (wide(from, x) >> (bits - 8)) as u8;
+                    to.iter_mut().enumerate().for_each(|(x, to)| *to = top(x));
                 }
                 (8, _) | (_, Colour::Palette(_)) => to.copy_from_slice(from),
-                (bits, _) => {
+                (bits @ (1 | 2 | 4), _) => {
                     let gain = 255 / ((1 << bits) - 1);
                     to.iter_mut().zip(from).for_each(|(to, from)| *to = from * gain);
+                }
+                (bits, _) => {
+                    let level = |from: u8| (u16::from(from) * 255 / ((1 << bits) - 1)) as u8;
+                    to.iter_mut().zip(from).for_each(|(to, &from)| *to = level(from));
                 }
             }
         }
@@ -162,23 +166,15 @@ fn wide(row: &[u8], x: usize) -> u16 {
     u16::from_ne_bytes([row[2 * x], row[2 * x + 1]])
 }
 
-/// `stored` as `options` want it.
+/// `stored` in a mode other than [`Mode::Raw`].
 pub(super) fn converted<'a>(
     stored: &'a dyn Picture,
     meaning: Meaning<'a>,
-    options: &Options,
+    mode: Mode,
     scratch: &'a Scratch,
 ) -> Result<&'a dyn Picture> {
-    let (mode, own) = (options.mode, stored.extents());
-    let depth = if mode == Mode::Raw { options.depth.unwrap_or(own.depth) } else { 1 };
-    if mode == Mode::Raw && depth == own.depth {
-        return Ok(stored);
-    }
-    if mode == Mode::Raw && depth < own.depth {
-        return Err(Error::data("the image has 16-bit samples, but its column is uint8")
-            .remedy("Pass decode_image(mode=\"raw\", dtype=\"uint16\")."));
-    }
-    let extents = Extents { channels: mode.channels().unwrap_or(own.channels), depth, ..own };
+    let own = stored.extents();
+    let extents = Extents { channels: mode.channels().unwrap_or(own.channels), depth: 1, ..own };
     Ok(scratch.put(Converted { stored, meaning, mode, extents, scratch })?)
 }
 
@@ -192,13 +188,6 @@ struct Converted<'a> {
 
 impl Converted<'_> {
     fn convert(&self, from: [&[u8]; 4], mut to: [&mut [u8]; 4]) {
-        if self.mode == Mode::Raw {
-            for (to, from) in to.into_iter().zip(from) {
-                let widened = from.iter().map(|&sample| u16::from(sample).to_ne_bytes());
-                to.as_chunks_mut().0.iter_mut().zip(widened).for_each(|(to, wide)| *to = wide);
-            }
-            return;
-        }
         self.meaning.to_rgba(from, to.each_mut().map(|row| &mut **row));
         if let (Mode::Gray, [red, green, blue, _]) = (self.mode, to) {
             for (red, (&green, &blue)) in red.iter_mut().zip(green.iter().zip(&*blue)) {

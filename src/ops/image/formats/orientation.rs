@@ -2,7 +2,7 @@
 
 use super::super::pixels::picture::{Picture, Region, Sink};
 use super::super::pixels::planes::{Extents, PlanesMut};
-use super::ifd;
+use super::ifd::Directory;
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -11,7 +11,8 @@ const TAG: u16 = 0x0112;
 /// The orientation in an EXIF block or a TIFF file. Anything unreadable counts as upright.
 pub(super) fn of(exif: Option<&[u8]>) -> u16 {
     let tiff = exif.map(|exif| exif.strip_prefix(b"Exif\0\0").unwrap_or(exif));
-    tiff.and_then(|tiff| ifd::find(tiff, TAG)).map_or(1, |tag| tag.value)
+    let value = tiff.and_then(Directory::first).and_then(|first| first.field(TAG)?.get(0));
+    value.and_then(|value| value.try_into().ok()).unwrap_or(1)
 }
 
 pub(super) fn upright<'a>(
@@ -75,8 +76,11 @@ impl Picture for Turned<'_> {
                         for x in left..region.width.min(left + 64) {
                             let source = row * strip.stride + x * depth;
                             let place = start + turn(x, region.width, self.from_right) * across;
-                            to[place] = from[source];
-                            to[place + depth - 1] = from[source + depth - 1];
+                            match depth {
+                                1 => to[place] = from[source],
+                                2 => to[place..][..2].copy_from_slice(&from[source..][..2]),
+                                _ => to[place..][..depth].copy_from_slice(&from[source..][..depth]),
+                            }
                         }
                     }
                 }

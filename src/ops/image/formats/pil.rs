@@ -1,11 +1,12 @@
 //! Pillow's own pixels, as an MDS `pil` column holds them: a `u32` each for the width, the height
 //! and the length of the mode, then the mode and the rows.
 
+use super::super::pixels::planes::{Extents, PlanesMut};
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Options, damaged, refused};
+use super::{Mode, Options, damaged, only_raw};
 use crate::Sample;
-use crate::types::Result;
+use crate::types::{DType, Result};
 
 /// The width, the height, the mode and the rows, if `file` begins like such an image.
 pub(super) fn parts(file: &[u8]) -> Option<(u32, u32, &[u8], &[u8])> {
@@ -24,20 +25,33 @@ pub(super) fn decode<'a>(
 ) -> Result<Stored<'a>> {
     let (width, height, mode, rows) = parts(file).expect("the file was recognised");
     let size = options.admit(width, height)?;
-    // The palette is not stored, so indices are all that there is.
     let (colour, bits) = match mode {
         b"1" => (Colour::Gray, 1),
         b"L" => (Colour::Gray, 8),
-        b"P" if options.mode == super::Mode::Raw => (Colour::Gray, 8),
         b"LA" => (Colour::GrayAlpha, 8),
         b"I;16" => (Colour::Gray, 16),
         b"RGB" => (Colour::Rgb, 8),
         b"RGBA" => (Colour::Rgba, 8),
         b"CMYK" => (Colour::Cmyk, 8),
-        _ => return Err(refused(format_args!("a Pillow image of mode {}", mode.escape_ascii()))),
+        _ if options.mode != Mode::Raw => {
+            return Err(only_raw(format_args!("a Pillow image of mode {}", mode.escape_ascii())));
+        }
+        // The palette is not stored, so indices are all that there is.
+        b"P" => (Colour::Gray, 8),
+        b"PA" => (Colour::GrayAlpha, 8),
+        b"I" | b"F" => (Colour::Gray, 32),
+        _ => (Colour::Rgb, 8),
     };
     if rows.len() != (size.0 * colour.channels() * bits).div_ceil(8) * size.1 {
         return Err(damaged("Pillow image", format_args!("it has {} bytes of pixels", rows.len())));
     }
-    Stored::unpack(rows, size, Packing::Interleaved, Meaning::new(colour, bits), sample.scratch)
+    let (meaning, scratch) = (Meaning::new(colour, bits), sample.scratch);
+    if bits < 32 {
+        return Stored::unpack(rows, size, Packing::Interleaved, meaning, scratch);
+    }
+    let extents = Extents { channels: 1, height: size.1, width: size.0, depth: 4 };
+    let planes = PlanesMut::new(extents, scratch)?;
+    planes.bytes[..rows.len()].copy_from_slice(rows);
+    let dtype = if mode == b"F" { DType::F32 } else { DType::I32 };
+    Ok(Stored { dtype, ..Stored::new(planes.into_picture(scratch)?, meaning) })
 }

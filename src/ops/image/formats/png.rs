@@ -2,11 +2,11 @@
 
 use std::io::Cursor;
 
-use png::ColorType;
+use png::{ColorType, DecodingError};
 
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Options, damaged, orientation, plausible};
+use super::{Options, damaged, orientation, plausible, refused, undecodable};
 use crate::Sample;
 use crate::types::Result;
 
@@ -21,7 +21,10 @@ pub(super) fn decode<'a>(
     options: &Options,
     sample: &Sample<'a>,
 ) -> Result<Stored<'a>> {
-    let (scratch, bad) = (sample.scratch, |why| damaged("PNG", why));
+    let (scratch, bad) = (sample.scratch, |error| match error {
+        DecodingError::LimitsExceeded => refused("a PNG with over 64 MiB in a row or a chunk"),
+        _ => undecodable("PNG", matches!(error, DecodingError::IoError(_))),
+    });
     let mut decoder = png::Decoder::new(Cursor::new(file));
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);

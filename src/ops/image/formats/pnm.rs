@@ -5,7 +5,7 @@ use image::{ColorType, ImageDecoder};
 
 use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
-use super::{Mode, Options, damaged, plausible};
+use super::{Mode, Options, explain, plausible};
 use crate::Sample;
 use crate::types::Result;
 
@@ -14,7 +14,7 @@ pub(super) fn decode<'a>(
     options: &Options,
     sample: &Sample<'a>,
 ) -> Result<Stored<'a>> {
-    let (scratch, bad) = (sample.scratch, |why| damaged("PNM", why));
+    let (scratch, bad) = (sample.scratch, |error| explain("PNM", error));
     let decoder = PnmDecoder::new(file).map_err(bad)?;
     let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;
     plausible("PNM", file, 8, size.0 * size.1)?;

@@ -11,7 +11,7 @@ pub(super) fn premultiply(planes: &mut PlanesMut<'_>) {
 }
 
 /// Undoes [`premultiply`].
-pub(super) fn divide(planes: &mut PlanesMut<'_>) {
+pub(crate) fn divide(planes: &mut PlanesMut<'_>) {
     weigh(planes, |colour, alpha| (255 * colour).checked_div(alpha).unwrap_or(colour).min(255));
 }
 

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::lazy::Image;
 use super::planes::{Extents, PlanesMut};
+use super::sample_value::{encode, first};
 use crate::Sample;
 use crate::types::Result;
 
@@ -44,11 +45,11 @@ impl PaddingMode {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Border {
     pub mode: PaddingMode,
-    pub fill: [u16; 4],
+    pub fill: [f64; 4],
 }
 
 impl Border {
-    pub const BLACK: Self = Self { mode: PaddingMode::Constant, fill: [0; 4] };
+    pub const BLACK: Self = Self { mode: PaddingMode::Constant, fill: [0.0; 4] };
 }
 
 /// A rectangle in an image's coordinates.
@@ -77,7 +78,9 @@ impl Window {
         if inside(top, size.0, height) && inside(left, size.1, width) {
             return Ok(image.crop(top as u32, left as u32, size));
         }
-        if let Some(cut) = image.by_layer(size, sample, |layer| self.cut(layer, border, sample)) {
+        image.check_fill(&border.fill.map(f64::to_bits))?;
+        if let Some(cut) = image.by_layer(size, sample, |_, layer| self.cut(layer, border, sample))
+        {
             return cut;
         }
         let sources = |at: i64, part: u32, whole: u32| -> Result<_> {
@@ -98,11 +101,14 @@ impl Window {
         let extents = Extents { height: ys.len(), width: xs.len(), ..seen.extents };
         let mut planes = PlanesMut::new(extents, sample.scratch)?;
         for (channel, &fill) in border.fill.iter().enumerate().take(extents.channels) {
+            let fill = encode(fill, image.stored);
             for (y, source) in ys.iter().enumerate() {
                 let from = source.map(|source| seen.row(channel, source as usize));
                 match extents.depth {
-                    1 => spread(planes.row(channel, y), from, xs, [fill as u8]),
-                    _ => spread(planes.row(channel, y), from, xs, fill.to_ne_bytes()),
+                    1 => spread::<1>(planes.row(channel, y), from, xs, first(fill)),
+                    2 => spread::<2>(planes.row(channel, y), from, xs, first(fill)),
+                    4 => spread::<4>(planes.row(channel, y), from, xs, first(fill)),
+                    _ => spread(planes.row(channel, y), from, xs, fill),
                 }
             }
         }

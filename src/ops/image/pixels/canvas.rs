@@ -1,15 +1,17 @@
 //! Where finished rows go, in the layout and the type of their column.
 
 use super::floats::{Channels, Floats};
+use super::lazy::Image;
 use super::planes::{Extents, Planes};
 use crate::Sample;
 use crate::sys::Simd;
-use crate::types::Result;
+use crate::types::{DType, Result};
 
 /// Takes an image a few rows at a time.
 pub(super) struct Canvas<'c> {
     bytes: &'c mut [u8],
     extents: Extents,
+    stored: DType,
     floats: Option<&'c Floats>,
     simd: Simd,
     /// Room for one row of all the channels, if they are to be interleaved.
@@ -19,14 +21,14 @@ pub(super) struct Canvas<'c> {
 impl<'c> Canvas<'c> {
     pub fn new(
         bytes: &'c mut [u8],
-        extents: Extents,
+        image: &Image<'c>,
         channels_last: bool,
-        floats: Option<&'c Floats>,
         sample: &Sample<'c>,
     ) -> Result<Self> {
+        let (extents, Image { floats, stored, .. }) = (image.extents(), *image);
         let row = || sample.scratch.zeroed(extents.width * extents.channels * extents.depth);
         let mixed = (channels_last && extents.channels > 1).then(row).transpose()?;
-        Ok(Self { bytes, extents, floats, simd: sample.simd, mixed })
+        Ok(Self { bytes, extents, stored, floats, simd: sample.simd, mixed })
     }
 
     /// Stores a strip whose first row is `y`.
@@ -45,7 +47,7 @@ impl<'c> Canvas<'c> {
         let Extents { channels, height, width, depth } = self.extents;
         let len = width * self.floats.map_or(depth, |floats| floats.dtype.size());
         let store = |to: &mut [u8], from: &[u8], which: Channels| match self.floats {
-            Some(floats) => floats.convert(from, depth, which, to, self.simd),
+            Some(floats) => floats.convert(from, self.stored, which, to, self.simd),
             None => to.copy_from_slice(from),
         };
         let Some(mixed) = &mut self.mixed else {

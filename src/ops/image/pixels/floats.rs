@@ -2,6 +2,7 @@
 
 use half::{bf16, f16};
 
+use super::sample_value;
 use crate::sys::Simd;
 use crate::types::DType;
 
@@ -48,7 +49,9 @@ struct Terms {
 pub(crate) struct Floats {
     pub dtype: DType,
     /// What each channel's level is multiplied by, on a scale of 0 to 1, and what is then added.
-    pub(super) lines: [(f64, f64); 4],
+    lines: [(f64, f64); 4],
+    /// The map of each channel alone, for an image with layers. It is empty if they share one.
+    layers: Vec<Floats>,
     /// For each single channel, and then for each number of interleaved ones.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     terms: Vec<Terms>,
@@ -91,20 +94,33 @@ impl Floats {
             (0..=255).map(|level| float(level).to_bits().wrapping_add(0x8000) >> 16).eq(*table)
         };
         let coarse = dtype == DType::BF16 && terms.iter().zip(&*tables).all(agrees);
-        Self { dtype, lines, terms, tables, coarse }
+        let (count, of) = (mean.len().max(std.len()), |all: &[f64], n: usize| [all[n % all.len()]]);
+        let layers = (0..count).filter(|_| count > 1);
+        let layers = layers.map(|n| Self::new(&of(mean, n), &of(std, n), dtype)).collect();
+        Self { dtype, lines, layers, terms, tables, coarse }
     }
 
-    /// Converts a row whose samples have `depth` bytes. Call [`flush`](Self::flush) after the last.
+    /// The map for a picture that holds only this channel.
+    pub(super) fn of_layer(&self, channel: usize) -> &Self {
+        self.layers.get(channel).unwrap_or(self)
+    }
+
+    /// The gain and the offset of a channel.
+    pub(super) fn line(&self, channel: usize) -> (f64, f64) {
+        self.of_layer(channel).lines[0]
+    }
+
+    /// Converts a row of `stored` samples. Call [`flush`](Self::flush) after the last.
     #[inline]
     pub(super) fn convert(
         &self,
         from: &[u8],
-        depth: usize,
+        stored: DType,
         which: Channels,
         to: &mut [u8],
         simd: Simd,
     ) {
-        if depth == 2 {
+        if stored == DType::U16 {
             let levels = from.as_chunks().0.iter().map(|&level| u16::from_ne_bytes(level));
             return self.store(
                 to,
@@ -113,6 +129,15 @@ impl Floats {
                     bits((f64::from(level) / 65535.0 * gain + offset) as f32, self.dtype)
                 }),
             );
+        }
+        if stored != DType::U8 {
+            let full_scale = stored.whole_range().map_or(1.0, |(_, most)| most as f64);
+            let levels = from.chunks_exact(stored.size()).enumerate().map(|(index, level)| {
+                let (gain, offset) = self.lines[which.at(index)];
+                let level = sample_value::decode(level, stored) / full_scale;
+                bits((level * gain + offset) as f32, self.dtype)
+            });
+            return self.store(to, levels);
         }
         let done = match simd.avx2() {
             #[cfg(target_arch = "x86_64")]
@@ -245,7 +270,7 @@ mod tests {
 
     fn converted(floats: &Floats, from: &[u8], which: Channels, simd: Simd) -> Vec<u8> {
         let mut to = vec![0; from.len() * floats.dtype.size()];
-        floats.convert(from, 1, which, &mut to, simd);
+        floats.convert(from, DType::U8, which, &mut to, simd);
         Floats::flush();
         to
     }

@@ -1,10 +1,10 @@
-//! Images with any number of channels, such as a mask for each object.
+//! Images with any number of channels: a mask for each object, or the bands of a satellite image.
 //!
 //! Each channel is a picture of its own, so the work on pixels never sees more than four.
 
 use super::lazy::Image;
 use super::picture::{Picture, Region, Sink};
-use super::planes::Extents;
+use super::planes::{Extents, PlanesMut};
 use crate::Sample;
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
@@ -20,7 +20,7 @@ impl Picture for Layers<'_> {
     }
 
     fn read(&self, _: Region, _: &mut Sink<'_>) -> Result<()> {
-        Err(Error::spec("this op does not work on a mask for each object"))
+        Err(Error::spec("this op does not work on a mask for each object, or on over 4 bands"))
     }
 
     fn layers(&self) -> Option<&[&dyn Picture]> {
@@ -28,46 +28,116 @@ impl Picture for Layers<'_> {
     }
 }
 
+/// A picture whose channels are the one-channel pictures that `layer` gives.
+fn stack<'a>(
+    extents: Extents,
+    scratch: &'a Scratch,
+    mut layer: impl FnMut(usize) -> Result<&'a dyn Picture>,
+) -> Result<&'a dyn Picture> {
+    let none: &dyn Picture = scratch.put(Layers { layers: &[], extents })?;
+    let layers = scratch.filled(extents.channels, none)?;
+    for (number, place) in layers.iter_mut().enumerate() {
+        *place = layer(number)?;
+    }
+    let extents = Extents { channels: layers.len(), ..layers.first().unwrap_or(&none).extents() };
+    Ok(scratch.put(Layers { layers, extents })?)
+}
+
+/// What `change` makes of `picture`, or of each of its layers if it has them.
+pub(crate) fn map_layers<'a>(
+    picture: &'a dyn Picture,
+    scratch: &'a Scratch,
+    change: impl Fn(&'a dyn Picture) -> Result<&'a dyn Picture>,
+) -> Result<&'a dyn Picture> {
+    match picture.layers() {
+        Some(layers) => stack(picture.extents(), scratch, |number| change(layers[number])),
+        None => change(picture),
+    }
+}
+
+impl<'a> PlanesMut<'a> {
+    /// These planes as a picture, which has layers if they are more than four.
+    pub fn into_picture(self, scratch: &'a Scratch) -> Result<&'a dyn Picture> {
+        if self.extents.channels <= 4 {
+            return Ok(scratch.put(self.freeze())?);
+        }
+        self.into_layers(scratch)
+    }
+
+    pub(super) fn into_layers(self, scratch: &'a Scratch) -> Result<&'a dyn Picture> {
+        let (extents, plane) = (self.extents, self.freeze_each());
+        stack(extents, scratch, |channel| Ok(scratch.put(plane(channel))?))
+    }
+}
+
 impl<'a> Image<'a> {
-    /// A raw image of `count` channels, each a picture of that size with one 8-bit channel.
+    /// A raw image of `count` masks, each a picture of that size with one 8-bit channel.
     pub(crate) fn layered(
         count: usize,
         (height, width): (u32, u32),
         scratch: &'a Scratch,
-        mut layer: impl FnMut(usize) -> Result<&'a dyn Picture>,
+        layer: impl FnMut(usize) -> Result<&'a dyn Picture>,
     ) -> Result<Self> {
         let extents =
             Extents { channels: count, height: height as usize, width: width as usize, depth: 1 };
-        let none: &dyn Picture = scratch.put(Layers { layers: &[], extents })?;
-        let layers = scratch.filled(count, none)?;
-        for (number, place) in layers.iter_mut().enumerate() {
-            *place = layer(number)?;
-        }
-        Ok(Self::new(scratch.put(Layers { layers, extents })?, true))
+        Ok(Self { layered: true, ..Self::new(stack(extents, scratch, layer)?, true) })
     }
 
     /// If the image has layers, what `change` makes of each, which must be a whole picture of `size`.
     pub(super) fn by_layer(
         self,
-        size: (u32, u32),
+        (height, width): (u32, u32),
         sample: &Sample<'a>,
-        change: impl Fn(Self) -> Result<Self>,
+        change: impl Fn(usize, Self) -> Result<Self>,
     ) -> Option<Result<Self>> {
         let layers = self.picture.layers()?;
-        let changed = |number: usize| Ok(change(Self { picture: layers[number], ..self })?.picture);
-        Some(Self::layered(layers.len(), size, sample.scratch, changed))
+        let extents = Extents { height: height as usize, width: width as usize, ..self.extents() };
+        let changed = |n: usize| Ok(change(n, Self { picture: layers[n], ..self })?.picture);
+        Some(stack(extents, sample.scratch, changed).map(|picture| self.with_picture(picture)))
     }
 
-    /// Writes `layers`, which are this image's, as `[C, H, W]`.
+    /// Ops hold a value for at most four channels, so more bands must share one.
+    pub(super) fn check_fill<T: PartialEq>(&self, values: &[T; 4]) -> Result<()> {
+        let bands = self.channels();
+        if bands <= 4 || self.layered || values.iter().all(|value| *value == values[0]) {
+            return Ok(());
+        }
+        Err(Error::data(format!("the image has {bands} bands, which cannot each have a fill"))
+            .remedy("Give one number."))
+    }
+
+    /// Writes `layers`, which are this image's, as `[C, H, W]` or else `[H, W, C]`.
     pub(super) fn write_layers(
         &self,
         layers: &[&dyn Picture],
         bytes: &mut [u8],
+        channels_last: bool,
         sample: &Sample<'_>,
     ) -> Result<()> {
-        let planes = bytes.chunks_exact_mut((self.bytes() / layers.len().max(1)).max(1));
-        planes.zip(layers).try_for_each(|(plane, &picture)| {
-            Image { picture, ..*self }.write(plane, false, sample)
-        })
+        let (len, size) = (self.bytes() / layers.len().max(1), self.dtype().size());
+        let plane = sample.scratch.zeroed(if channels_last { len } else { 0 })?;
+        for (channel, &picture) in layers.iter().enumerate() {
+            let floats = self.floats.map(|floats| floats.of_layer(channel));
+            let layer = Image { picture, floats, erased: None, ..*self };
+            if !channels_last {
+                layer.write(&mut bytes[channel * len..][..len], false, sample)?;
+                continue;
+            }
+            layer.write(plane, false, sample)?;
+            let to = &mut bytes[channel * size..];
+            match size {
+                1 => scatter::<1>(plane, to, layers.len()),
+                2 => scatter::<2>(plane, to, layers.len()),
+                4 => scatter::<4>(plane, to, layers.len()),
+                _ => scatter::<8>(plane, to, layers.len()),
+            }
+        }
+        Ok(())
     }
+}
+
+/// Copies each sample of `from` to every `step`th place of `to`.
+fn scatter<const SIZE: usize>(from: &[u8], to: &mut [u8], step: usize) {
+    let places = to.as_chunks_mut::<SIZE>().0.iter_mut().step_by(step);
+    places.zip(from.as_chunks().0).for_each(|(to, from)| *to = *from);
 }

@@ -21,6 +21,10 @@ pub struct Image<'a> {
     pub(super) floats: Option<&'a Floats>,
     /// The values are indices or measurements, which a resize must not blend.
     pub(super) raw: bool,
+    /// The type of the picture's samples.
+    pub(super) stored: DType,
+    /// Each channel is an object's mask.
+    pub(super) layered: bool,
     /// What the picture is made by, if it is by effects. A further one joins them.
     pub(super) recipe: Option<&'a Recipe<'a>>,
     /// The last patch that is painted over the floats.
@@ -37,11 +41,9 @@ impl<'a> Image<'a> {
     /// The pixels, as an array of `[H, W, C]`. COCO's masks are `[N, H, W]`.
     pub fn to_array(&self, sample: &Sample<'a>) -> Result<Array<'a>> {
         let [channels, height, width] = self.shape();
-        let layered = self.picture.layers().is_some();
-        let shape = if layered { self.shape() } else { [height, width, channels] };
-        let (len, shape) = (self.bytes(), sample.scratch.copy(&shape)?);
-        let words = sample.scratch.zeroed::<u32>(len.div_ceil(4))?;
-        let bytes = &mut bytemuck::cast_slice_mut(words)[..len];
+        let shape = if self.layered { self.shape() } else { [height, width, channels] };
+        let shape = sample.scratch.copy(&shape)?;
+        let bytes = Array::room(self.dtype(), shape, sample.scratch)?;
         self.write(bytes, true, sample)?;
         Array::from_bytes(self.dtype(), shape, bytes)
     }
@@ -54,10 +56,25 @@ impl<'a> Image<'a> {
         Array::from_bytes(self.dtype(), shape, bytes)
     }
 
+    /// An image of 8-bit samples.
     pub(crate) fn new(picture: &'a dyn Picture, raw: bool) -> Self {
-        let Extents { height, width, .. } = picture.extents();
+        Self::of_dtype(picture, DType::U8, raw)
+    }
+
+    pub(crate) fn of_dtype(picture: &'a dyn Picture, stored: DType, raw: bool) -> Self {
+        let Extents { height, width, depth, .. } = picture.extents();
+        debug_assert_eq!(depth, stored.size());
         let geometry = Geometry::whole(height as u32, width as u32);
-        Self { picture, geometry, floats: None, raw, recipe: None, erased: None }
+        Self {
+            picture,
+            geometry,
+            floats: None,
+            raw,
+            stored,
+            layered: false,
+            recipe: None,
+            erased: None,
+        }
     }
 
     /// The height and width of an array, if it is an image.
@@ -94,8 +111,7 @@ impl<'a> Image<'a> {
     }
 
     pub(crate) fn dtype(&self) -> DType {
-        let stored = || if self.picture.extents().depth == 2 { DType::U16 } else { DType::U8 };
-        self.floats.map_or_else(stored, |floats| floats.dtype)
+        self.floats.map_or(self.stored, |floats| floats.dtype)
     }
 
     /// Fails unless it has the shape that the plan declares. The channels of a raw image are up to
@@ -107,8 +123,14 @@ impl<'a> Image<'a> {
             return Ok(());
         }
         let (shape, column) = (self.shape(), ValueType::Image(declared));
+        let remedy = match self.stored {
+            DType::U8 | DType::U16 if shape[0].max(declared.channels.unwrap_or(0)) <= 4 => {
+                "Save it like the others, or decode with a mode other than \"raw\"."
+            }
+            _ => "Save it like the others, or pass on_error=\"skip\".",
+        };
         Err(Error::data(format!("the image's shape is {shape:?}, but the column holds {column}"))
-            .remedy("Save it like the others, or decode with a mode other than \"raw\"."))
+            .remedy(remedy))
     }
 
     /// The size of the finished pixels.
@@ -134,8 +156,8 @@ impl<'a> Image<'a> {
         }
         if self.geometry.is_resized() {
             let finished = |image: Self| image.showing(image.to_planes(sample)?.freeze(), sample);
-            self =
-                self.by_layer(self.size(), sample, finished).unwrap_or_else(|| finished(self))?;
+            let by_layer = self.by_layer(self.size(), sample, |_, layer| finished(layer));
+            self = by_layer.unwrap_or_else(|| finished(self))?;
         }
         self.geometry.resize(size, if self.raw { Interpolation::Nearest } else { filter });
         Ok(self)
@@ -159,19 +181,20 @@ impl<'a> Image<'a> {
         self.picture.expect(render::region(self));
     }
 
-    /// Computes the pixels into `bytes`, as `[C, H, W]` or else `[H, W, C]`. Layers are never mixed.
+    /// Computes the pixels into `bytes`, as `[C, H, W]` or else `[H, W, C]`. Masks are never mixed.
     pub(crate) fn write(
         &self,
         bytes: &mut [u8],
         channels_last: bool,
         sample: &Sample<'_>,
     ) -> Result<()> {
-        if let Some(layers) = self.picture.layers() {
-            return self.write_layers(layers, bytes, sample);
+        let channels_last = channels_last && !self.layered;
+        match self.picture.layers() {
+            Some(layers) => self.write_layers(layers, bytes, channels_last, sample)?,
+            None => {
+                render::render(self, &mut Canvas::new(bytes, self, channels_last, sample)?, sample)?
+            }
         }
-        let mut canvas = Canvas::new(bytes, self.extents(), channels_last, self.floats, sample)?;
-        render::render(self, &mut canvas, sample)?;
-        drop(canvas);
         self.erased.map_or(Ok(()), |erased| erased.paint(self, bytes, channels_last, sample))
     }
 
@@ -184,12 +207,17 @@ impl<'a> Image<'a> {
 
     /// An image of the same kind with other pixels.
     pub(super) fn showing(self, planes: Planes<'a>, sample: &Sample<'a>) -> Result<Self> {
-        Ok(Self::new(sample.scratch.put(planes)?, self.raw))
+        Ok(self.with_picture(sample.scratch.put(planes)?))
+    }
+
+    /// An image of the same kind that shows all of `picture`.
+    pub(super) fn with_picture(self, picture: &'a dyn Picture) -> Self {
+        Self { layered: self.layered, ..Self::of_dtype(picture, self.stored, self.raw) }
     }
 
     /// Whether the image shows all of its picture, as it is.
     pub(super) fn is_whole(&self) -> bool {
-        self.geometry == Self::new(self.picture, self.raw).geometry
+        self.geometry == self.with_picture(self.picture).geometry
     }
 
     pub(super) fn extents(&self) -> Extents {

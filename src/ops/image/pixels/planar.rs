@@ -1,13 +1,12 @@
 //! An image from the array that [`Image::to_planar`] gave.
 
 use super::lazy::Image;
-use super::picture::Picture;
 use super::planes::{Extents, PlanesMut};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, ErrorKind, Result};
 
 impl<'a> Image<'a> {
-    /// `array` is whole numbers of `[C, H, W]`. If it is `layered`, each channel is a mask.
+    /// `array` is `[C, H, W]`. If it is `layered`, each channel is a mask.
     pub(crate) fn from_planar(
         array: Array<'_>,
         raw: bool,
@@ -17,22 +16,15 @@ impl<'a> Image<'a> {
         let &[channels, height, width] = array.shape() else {
             return Err(Error::new(ErrorKind::Bug, "an image has three axes"));
         };
-        let depth = array.dtype().size();
-        let picture = |first: usize, channels: usize| -> Result<&'a dyn Picture> {
-            let planes = PlanesMut::new(Extents { channels, height, width, depth }, scratch)?;
-            let plane = height * width * depth;
-            let pixels = &array.bytes()[first * plane..][..channels * plane];
-            planes.bytes[..pixels.len()].copy_from_slice(pixels);
-            Ok(scratch.put(planes.freeze())?)
-        };
-        if layered {
-            let size = (height as u32, width as u32);
-            return Self::layered(channels, size, scratch, |layer| picture(layer, 1));
-        }
-        Ok(Self::new(picture(0, channels)?, raw))
+        let extents = Extents { channels, height, width, depth: array.dtype().size() };
+        let planes = PlanesMut::new(extents, scratch)?;
+        planes.bytes[..array.bytes().len()].copy_from_slice(array.bytes());
+        let picture =
+            if layered { planes.into_layers(scratch)? } else { planes.into_picture(scratch)? };
+        Ok(Self { layered, ..Self::of_dtype(picture, array.dtype(), raw) })
     }
 
     pub(crate) fn is_layered(&self) -> bool {
-        self.picture.layers().is_some()
+        self.layered
     }
 }

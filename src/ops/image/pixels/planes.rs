@@ -11,7 +11,7 @@ pub(crate) struct Extents {
     pub channels: usize,
     pub height: usize,
     pub width: usize,
-    /// Bytes in a sample: 1, or 2 in native byte order.
+    /// Bytes in a sample: 1, or 2, 4 or 8 in native byte order.
     pub depth: usize,
 }
 
@@ -26,7 +26,7 @@ impl Extents {
     }
 
     fn room(self, stride: usize) -> usize {
-        stride.saturating_mul(self.height * self.channels).saturating_add(SLACK)
+        stride.saturating_mul(self.height.saturating_mul(self.channels)).saturating_add(SLACK)
     }
 }
 
@@ -132,6 +132,13 @@ impl<'a> PlanesMut<'a> {
 
     pub fn freeze(self) -> Planes<'a> {
         split(self.bytes, self.stride, self.extents)
+    }
+
+    /// Gives any one channel, however many there are.
+    pub fn freeze_each(self) -> impl Fn(usize) -> Planes<'a> {
+        let (bytes, stride) = (&*self.bytes, self.stride);
+        let extents = Extents { channels: 1, ..self.extents };
+        move |channel| split(&bytes[channel * extents.height * stride..], stride, extents)
     }
 }
 

@@ -141,7 +141,9 @@ fn pick(image: &Image<'_>, canvas: &mut Canvas<'_>, sample: &Sample<'_>) -> Resu
                 let (from, to) = (strip.row(channel, row), picked.row(channel, 0));
                 match extents.depth {
                     1 => pick_samples::<1>(from, xs, to),
-                    _ => pick_samples::<2>(from, xs, to),
+                    2 => pick_samples::<2>(from, xs, to),
+                    4 => pick_samples::<4>(from, xs, to),
+                    _ => pick_samples::<8>(from, xs, to),
                 }
             }
             canvas.put(y, picked.view());

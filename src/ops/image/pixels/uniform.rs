@@ -3,10 +3,11 @@
 use super::floats::Floats;
 use super::lazy::Image;
 use super::planes::{Extents, PlanesMut};
+use super::sample_value::encode;
 use crate::sys::Scratch;
 use crate::types::{DType, ImageType, Number, Result};
 
-/// That value. A float is a black picture with an offset.
+/// That value. The floats that `to_float` and `normalize` give are a black picture with an offset.
 #[derive(Clone, Debug)]
 pub(crate) struct Uniform {
     value: f64,
@@ -15,10 +16,10 @@ pub(crate) struct Uniform {
 }
 
 impl Uniform {
-    /// `value` must fit `dtype`, which is one that images have.
-    pub fn new(value: Number, dtype: DType) -> Self {
-        let value = value.to_f64();
-        let floats = dtype.is_float().then(|| Box::new(Floats::new(&[-value], &[1.0], dtype)));
+    /// `value` must fit the image's dtype.
+    pub fn new(value: Number, image: ImageType) -> Self {
+        let (value, dtype) = (value.to_f64(), image.dtype);
+        let floats = image.is_scaled().then(|| Box::new(Floats::new(&[-value], &[1.0], dtype)));
         Self { value, dtype, floats }
     }
 
@@ -34,17 +35,21 @@ impl Uniform {
         ImageType { raw, layered, .. }: ImageType,
         scratch: &'a Scratch,
     ) -> Result<Image<'a>> {
-        let depth = if self.dtype == DType::U16 { 2 } else { 1 };
-        let channels = if layered { 1 } else { shape[0] };
+        let (value, stored) =
+            if self.floats.is_some() { (0.0, DType::U8) } else { (self.value, self.dtype) };
+        let (channels, depth) = (if layered { 1 } else { shape[0] }, stored.size());
         let extents = Extents { channels, height: shape[1], width: shape[2], depth };
-        let planes = PlanesMut::new(extents, scratch)?;
-        match self.dtype {
-            DType::U8 => planes.bytes.fill(self.value as u8),
-            DType::U16 => planes.bytes.as_chunks_mut().0.fill((self.value as u16).to_ne_bytes()),
-            _ => {}
+        let (planes, sample) = (PlanesMut::new(extents, scratch)?, encode(value, stored));
+        match depth {
+            1 => planes.bytes.fill(sample[0]),
+            _ => planes
+                .bytes
+                .chunks_exact_mut(depth)
+                .for_each(|to| to.copy_from_slice(&sample[..depth])),
         }
-        // Nearest is all that 16-bit samples have.
-        let mut image = Image::new(scratch.put(planes.freeze())?, raw || depth == 2);
+        // Only 8-bit samples can be blended.
+        let raw = raw || stored != DType::U8;
+        let mut image = Image::of_dtype(planes.into_picture(scratch)?, stored, raw);
         if layered {
             image = Image::layered(shape[0], image.size(), scratch, |_| Ok(image.picture))?;
         }

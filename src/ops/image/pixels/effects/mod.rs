@@ -67,18 +67,18 @@ impl Effect {
         &self,
         mut planes: PlanesMut<'a>,
         channels: usize,
+        dtype: DType,
         sample: &Sample<'a>,
     ) -> Result<PlanesMut<'a>> {
-        let (len, depth) = (planes.extents.height * planes.stride, planes.extents.depth);
+        let len = planes.extents.height * planes.stride;
         if planes.extents.channels < channels && matches!(self, Self::Warp(_) | Self::Patch(_)) {
             let grey = planes.freeze().pick(&[0; 3]);
             planes = PlanesMut::uncleared(grey.extents, sample.scratch)?;
             planes.paste(0, grey);
         }
         match *self {
-            Self::Warp(warp) => return warp.run(planes, sample),
+            Self::Warp(warp) => return warp.run(planes, dtype, sample),
             Self::Patch(patch) => {
-                let dtype = if depth == 2 { DType::U16 } else { DType::U8 };
                 patch.paint(Surface::new(planes.bytes, planes.extents, dtype), sample)?;
             }
             Self::Blur(blur) => blur.run(&mut planes, sample)?,
@@ -125,7 +125,12 @@ impl<'a> Image<'a> {
     /// This image, which has not been turned into floats, after `effect`.
     pub(crate) fn with_effect(self, effect: Effect, sample: &Sample<'a>) -> Result<Self> {
         let Extents { height, width, .. } = effect.extents(self.extents());
-        let changed = |layer: Self| layer.with_effect(effect, sample);
+        let changed = |number: usize, layer: Self| match effect {
+            Effect::Patch(patch) if !self.layered => {
+                layer.with_effect(Effect::Patch(patch.for_band(number)), sample)
+            }
+            _ => layer.with_effect(effect, sample),
+        };
         if let Some(changed) = self.by_layer((height as u32, width as u32), sample, changed) {
             return changed;
         }
@@ -142,7 +147,7 @@ impl<'a> Image<'a> {
             sample: Sample { rng: sample.rng.clone(), ..*sample },
             planes: OnceCell::new(),
         })?;
-        Ok(Self { recipe: Some(recipe), ..Self::new(picture, self.raw) })
+        Ok(Self { recipe: Some(recipe), ..self.with_picture(picture) })
     }
 }
 
@@ -161,7 +166,7 @@ impl<'a> Retouched<'a> {
         for effect in *effects {
             planes = sample.simd.vectorised(
                 #[inline(always)]
-                || effect.run(planes, extents.channels, sample),
+                || effect.run(planes, extents.channels, base.stored, sample),
             )?;
             extents = effect.extents(extents);
         }

@@ -5,7 +5,7 @@ use super::super::lazy::Image;
 use super::super::planes::Extents;
 use super::Effect;
 use crate::Sample;
-use crate::types::{DType, Normals, Result, Rng};
+use crate::types::{DType, Normals, Result, Rng, keyed};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Patch {
@@ -18,7 +18,7 @@ pub(crate) struct Patch {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Paint {
     /// A value for each channel.
-    Flat([f32; 4]),
+    Flat([f64; 4]),
     /// Standard normal noise, from this key.
     Noise(u64),
 }
@@ -31,20 +31,22 @@ pub(super) struct Surface<'s> {
     pub channels_last: bool,
     /// Whether they have been flipped, down and across.
     pub flipped: [bool; 2],
-    /// The gain and the offset that each channel has been normalised with.
-    pub lines: [(f64, f64); 4],
+    /// What they have been normalised with.
+    pub normalized: Option<&'s Floats>,
 }
 
 impl<'s> Surface<'s> {
     /// Planes to which nothing has happened.
     pub fn new(bytes: &'s mut [u8], extents: Extents, dtype: DType) -> Self {
-        let lines = [(1.0, 0.0); 4];
-        Self { bytes, extents, dtype, channels_last: false, flipped: [false; 2], lines }
+        Self { bytes, extents, dtype, channels_last: false, flipped: [false; 2], normalized: None }
     }
 }
 
 impl Patch {
     pub fn apply<'a>(self, image: Image<'a>, sample: &Sample<'a>) -> Result<Image<'a>> {
+        if let Paint::Flat(values) = self.paint {
+            image.check_fill(&values)?;
+        }
         let Some(floats) = image.floats else {
             return image.with_effect(Effect::Patch(self), sample);
         };
@@ -53,8 +55,16 @@ impl Patch {
         Ok(Image { erased: Some(erased), ..image })
     }
 
+    /// The patch for a band that is painted alone, and must not repeat the others' noise.
+    pub(super) fn for_band(self, band: usize) -> Self {
+        match self.paint {
+            Paint::Noise(key) => Self { paint: Paint::Noise(keyed(key, band as u64)), ..self },
+            Paint::Flat(_) => self,
+        }
+    }
+
     pub(super) fn paint(&self, surface: Surface<'_>, sample: &Sample<'_>) -> Result<()> {
-        let Surface { bytes, extents, dtype, channels_last, flipped, lines } = surface;
+        let Surface { bytes, extents, dtype, channels_last, flipped, normalized } = surface;
         let Extents { channels, height, width, .. } = extents;
         let [top, left, rows, columns] =
             [self.top, self.left, self.size.0, self.size.1].map(|number| number as usize);
@@ -62,16 +72,20 @@ impl Patch {
         let (channel_step, step) = if channels_last { (1, channels) } else { (height * width, 1) };
         let mut normals = None;
         let values = sample.scratch.zeroed::<f32>(columns)?;
-        let codes = sample.scratch.zeroed::<u32>(columns)?;
+        let codes = sample.scratch.zeroed::<u64>(columns)?;
 
-        for (channel, (gain, offset)) in lines.into_iter().enumerate().take(channels) {
-            let code = |value: f32| match dtype.is_float() {
-                true => bits((f64::from(value) * gain + offset) as f32, dtype),
-                false => value as i32 as u32,
+        for channel in 0..channels {
+            let (gain, offset) = normalized.map_or((1.0, 0.0), |floats| floats.line(channel));
+            let code = |value: f64| match dtype {
+                DType::F64 => value.to_bits(),
+                _ if dtype.is_float() => {
+                    bits((f64::from(value as f32) * gain + offset) as f32, dtype).into()
+                }
+                _ => value as i64 as u64,
             };
             for y in top..top + rows {
                 match self.paint {
-                    Paint::Flat(values) => codes.fill(code(values[channel])),
+                    Paint::Flat(values) => codes.fill(code(values[channel % 4])),
                     Paint::Noise(key) => {
                         let normals =
                             normals.get_or_insert_with(|| Normals::new(&mut Rng::new(key)));
@@ -80,7 +94,10 @@ impl Patch {
                             #[inline(always)]
                             || normals.add(1.0, values),
                         );
-                        codes.iter_mut().zip(&*values).for_each(|(to, &value)| *to = code(value));
+                        codes
+                            .iter_mut()
+                            .zip(&*values)
+                            .for_each(|(to, &value)| *to = code(value.into()));
                     }
                 }
                 if flipped[1] {
@@ -92,7 +109,8 @@ impl Patch {
                 match dtype.size() {
                     1 => store(row, step, codes, |code| [code as u8]),
                     2 => store(row, step, codes, |code| (code as u16).to_ne_bytes()),
-                    _ => store(row, step, codes, u32::to_ne_bytes),
+                    4 => store(row, step, codes, |code| (code as u32).to_ne_bytes()),
+                    _ => store(row, step, codes, u64::to_ne_bytes),
                 }
             }
         }
@@ -103,8 +121,8 @@ impl Patch {
 fn store<const N: usize>(
     to: &mut [u8],
     step: usize,
-    codes: &[u32],
-    bytes: impl Fn(u32) -> [u8; N],
+    codes: &[u64],
+    bytes: impl Fn(u64) -> [u8; N],
 ) {
     let places = to.as_chunks_mut().0.iter_mut().step_by(step);
     places.zip(codes).for_each(|(to, &code)| *to = bytes(code));
@@ -136,7 +154,7 @@ impl Erased<'_> {
         let surface = Surface {
             channels_last,
             flipped: [0, 1].map(|axis| flips[axis] != self.flips[axis]),
-            lines: since.map_or(surface.lines, |floats| floats.lines),
+            normalized: since,
             ..surface
         };
         self.patch.paint(surface, sample)

@@ -4,9 +4,10 @@ use super::super::alpha;
 use super::super::geometry::{Interpolation, LONGEST_SIDE};
 use super::super::lazy::Image;
 use super::super::planes::{Extents, Planes, PlanesMut};
+use super::super::sample_value::{self, encode};
 use super::Effect;
 use crate::Sample;
-use crate::types::{Error, Result};
+use crate::types::{DType, Error, Result};
 
 /// The offset of a pixel that shows the fill.
 const OUTSIDE: usize = usize::MAX;
@@ -89,6 +90,7 @@ impl Warp {
         if !(1..=LONGEST_SIDE).contains(&height) || !(1..=LONGEST_SIDE).contains(&width) {
             return Err(Error::data(format!("it would give an image of {width}x{height}")));
         }
+        image.check_fill(&self.fill)?;
         if image.raw {
             self.interpolation = Interpolation::Nearest;
         }
@@ -115,12 +117,13 @@ impl Warp {
     pub(super) fn run<'a>(
         &self,
         mut from: PlanesMut<'a>,
+        dtype: DType,
         sample: &Sample<'a>,
     ) -> Result<PlanesMut<'a>> {
         let mut to =
             PlanesMut::uncleared(Effect::Warp(*self).extents(from.extents), sample.scratch)?;
         if self.interpolation == Interpolation::Nearest {
-            self.pick(from.view(), &mut to, sample)?;
+            self.pick(from.view(), &mut to, dtype, sample)?;
             return Ok(to);
         }
         alpha::premultiply(&mut from);
@@ -137,7 +140,13 @@ impl Warp {
     }
 
     /// Nearest. Pillow finds the pixel in one of three ways, which break ties differently.
-    fn pick(&self, from: Planes<'_>, to: &mut PlanesMut<'_>, sample: &Sample<'_>) -> Result<()> {
+    fn pick(
+        &self,
+        from: Planes<'_>,
+        to: &mut PlanesMut<'_>,
+        dtype: DType,
+        sample: &Sample<'_>,
+    ) -> Result<()> {
         let ([a, b, c, d, e, f], Extents { channels, height, width, depth }) =
             (self.matrix, to.extents);
         let offset = |x: i32, y: i32| {
@@ -157,13 +166,13 @@ impl Warp {
 
         let offsets = sample.scratch.zeroed::<usize>(width)?;
         let first = (c + a * 0.5 + b * 0.5, f + d * 0.5 + e * 0.5);
-        let mut row_start = first;
+        let (mut row_start, fills) = (first, self.fill.map(|fill| encode(fill.into(), dtype)));
         for y in 0..height {
-            if depth == 1 && b == 0.0 && d == 0.0 {
+            if dtype != DType::U16 && b == 0.0 && d == 0.0 {
                 let steps = std::iter::successors(Some(row_start), |&(x, y)| Some((x + a, y)));
                 offsets.iter_mut().zip(steps).for_each(|(to, at)| *to = under(at));
                 row_start.1 += e;
-            } else if depth == 1 && small {
+            } else if dtype != DType::U16 && small {
                 let start =
                     |first, down| fixed(first).wrapping_add(fixed(down).wrapping_mul(y as i32));
                 let (mut at, step) = ((start(first.0, b), start(first.1, e)), (fixed(a), fixed(d)));
@@ -176,11 +185,13 @@ impl Warp {
                     *to = under(self.source((x as f64 + 0.5, y as f64 + 0.5)));
                 }
             }
-            for (channel, &fill) in self.fill.iter().enumerate().take(channels) {
+            for (channel, &fill) in fills.iter().enumerate().take(channels) {
                 let (from, to) = (from.data[channel], to.row(channel, y));
                 match depth {
-                    1 => gather(from, offsets, [fill as u8], to),
-                    _ => gather(from, offsets, fill.to_ne_bytes(), to),
+                    1 => gather::<1>(from, offsets, sample_value::first(fill), to),
+                    2 => gather::<2>(from, offsets, sample_value::first(fill), to),
+                    4 => gather::<4>(from, offsets, sample_value::first(fill), to),
+                    _ => gather(from, offsets, fill, to),
                 }
             }
         }
