@@ -6,9 +6,10 @@ import struct
 import imagecodecs
 import numpy as np
 import pytest
-from conftest import chw, encoded, load, picture
+from conftest import PHOTO, chw, encoded, load, picture
 from PIL import Image
 from test_decode import MODES, decode, pillow
+from test_memory_limit import UNCOUNTED_MIB, folder_of, measured, spec_of
 
 import flatbatch as fb
 
@@ -191,3 +192,19 @@ def test_rare_kinds_are_refused_by_name():
 def test_max_pixels_refuses_from_the_header():
     with pytest.raises(fb.DataError, match="20x20, over the limit of 399"):
         decode(avif(picture(20, 20)), max_pixels=399)
+
+
+@pytest.mark.long
+def test_the_decoders_heap_counts_against_the_limit(tmp_path):
+    large, small = (avif(Image.new("RGBA", (side, side), "#40608090")) for side in (1500, 20))
+    folder = folder_of(tmp_path, [large] * 3, small, "avif")
+    # Stacks are not counted, and the unoptimised decoder takes over 1 MiB of each.
+    limited, free = (
+        measured(
+            "epoch",
+            folder,
+            spec_of(fb.open(folder), PHOTO.center_crop(8), threads=3, memory_limit=limit),
+        )
+        for limit in ("36MiB", "8GiB")
+    )
+    assert limited["peak"] < 36 + UNCOUNTED_MIB < free["peak"]

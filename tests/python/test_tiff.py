@@ -323,7 +323,7 @@ def test_a_wrong_checksum_is_an_error():
 def test_claimed_bands_and_tiles_are_checked_before_memory_is_spent():
     file = written(values("u1", 1), compression="zlib", tile=(64, 64))
     for tags in ({"SamplesPerPixel": 60_000}, {"TileWidth": 2**31}, {"TileLength": 2**32 - 16}):
-        with pytest.raises(fb.DataError, match="cannot hold|unpacks to"):
+        with pytest.raises(fb.DataError, match=r"cannot hold|unpacks to"):
             decode(with_tags(file, **tags), mode="raw")
 
 

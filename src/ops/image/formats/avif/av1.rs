@@ -113,19 +113,19 @@ pub(super) fn decode<'a>(
     }
     let format = |picture: &Picture| (picture.pixel_layout(), picture.bit_depth());
     let (mut yuv, first_format) = {
-        let (picture, _heap) = decode_tile(&coded.tiles[0], scratch)?;
-        let mut yuv = Yuv::new(size, &picture, scratch)?;
-        yuv.paste(&picture, (0, 0));
-        (yuv, format(&picture))
+        let decoded = decode_tile(&coded.tiles[0], scratch)?;
+        let mut yuv = Yuv::new(size, &decoded.picture, scratch)?;
+        yuv.paste(&decoded.picture, (0, 0));
+        (yuv, format(&decoded.picture))
     };
     for (index, tile) in coded.tiles.iter().enumerate().skip(1) {
-        let (picture, _heap) = decode_tile(tile, scratch)?;
+        let decoded = decode_tile(tile, scratch)?;
         let corner = (index % coded.columns * width, index / coded.columns * height);
         let splits_chroma = (corner.0 & yuv.shifts.0) + (corner.1 & yuv.shifts.1) > 0;
-        if format(&picture) != first_format || splits_chroma {
+        if format(&decoded.picture) != first_format || splits_chroma {
             return Err(damaged("its tiles do not fit together"));
         }
-        yuv.paste(&picture, corner);
+        yuv.paste(&decoded.picture, corner);
     }
     Ok(yuv)
 }
@@ -134,8 +134,13 @@ fn undecodable() -> Error {
     damaged("its AV1 data cannot be decoded")
 }
 
-/// The picture, and the claim on the memory that it holds.
-fn decode_tile(tile: &Tile<'_>, scratch: &Scratch) -> Result<(Picture, Heap)> {
+/// A picture, and the claim on its memory, which is dropped after it.
+struct Decoded {
+    picture: Picture,
+    _heap: Heap,
+}
+
+fn decode_tile(tile: &Tile<'_>, scratch: &Scratch) -> Result<Decoded> {
     let Properties { size: (width, height), operating_point, is_deep, .. } = tile.properties;
     let heap = scratch.reserve(heap_bytes(tile).ok_or_else(undecodable)?)?;
     // The library would print a line for each kind of metadata or unit that it does not know.
@@ -165,7 +170,7 @@ fn decode_tile(tile: &Tile<'_>, scratch: &Scratch) -> Result<(Picture, Heap)> {
     if (picture.width(), picture.height()) != (width, height) {
         return Err(refused("an AVIF that is coded at another size than it is shown"));
     }
-    Ok((picture, heap))
+    Ok(Decoded { picture, _heap: heap })
 }
 
 /// The most that the library allocates for `tile`. `None` unless it is a run of whole units, with
