@@ -19,7 +19,7 @@ use crate::types::lock;
 
 pub(super) const FINISHED: &str = "fbshard";
 pub(super) const DRAFT: &str = "fbpart";
-pub(super) const CLAIM: &str = "fbclaim";
+pub(super) const CLAIM: &str = "claim";
 /// A shard that a loader has done with is dated back by this, so that it goes before any that
 /// waits for its turn.
 pub(super) const SPENT: Duration = Duration::from_secs(3600);
@@ -143,8 +143,9 @@ impl Ledger {
         }
         for entry in fs::read_dir(&self.folder)? {
             let path = entry?.path();
-            if path.extension().is_some_and(|ending| ending == CLAIM) && !path.exists() {
-                fs::remove_file(path).ok();
+            let is_own = own_name(&path.with_extension(DRAFT)).is_some();
+            if is_own && path.extension().is_some_and(|ending| ending == CLAIM) {
+                super::claim::Claim::remove_if_abandoned(&path);
             }
         }
         let (held, ..) = self.list()?;
