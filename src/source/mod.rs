@@ -10,11 +10,13 @@ mod files;
 mod flat;
 mod folder;
 mod grouping;
+mod hive;
 mod mds;
 mod open;
 mod packed;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod percent;
 #[cfg(feature = "cli")]
 pub(crate) mod pieces;
 mod range;
@@ -27,6 +29,7 @@ mod split;
 mod splits;
 mod table;
 mod text;
+mod unread;
 mod webdataset;
 
 pub use columns::Columns;

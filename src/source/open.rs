@@ -143,7 +143,7 @@ impl OpenOptions {
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let settings = common.storage_options.into_iter().flatten();
         let settings = settings.map(|(name, value)| (name, text(value))).collect();
-        let places =
+        let (places, has_wildcards) =
             request::places(paths, &Remotes::new(settings, common.retries.unwrap_or(RETRIES)))?;
         let mut cache = Cache::new(common.cache_dir.as_deref().map(expand_home).as_deref());
         cache.shard_limit = common.cache_limit.map(|limit| limit.0);
@@ -155,7 +155,7 @@ impl OpenOptions {
         if let Some(misspelt) = options.keys().find(is_near) {
             return Err(unknown("option", misspelt, COMMON));
         }
-        let mut request = Request { places, cache, home: 0, options };
+        let mut request = Request { places, has_wildcards, cache, home: 0, options };
 
         let format = common.format.as_deref().map_or_else(|| detect(&request), Ok)?;
         request.home = home(&request, format);

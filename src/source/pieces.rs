@@ -28,13 +28,12 @@ pub(crate) fn files_of(source: &Value) -> Vec<String> {
 
 fn list(options: &OpenOptions, name: &str) -> Option<Vec<String>> {
     let (request, format) = options.request(&[PathBuf::from(name)]).ok()?;
-    let files = request.files(match format.as_str() {
-        "webdataset" => &webdataset::ENDINGS[..],
-        "table" => &table::ENDINGS,
+    let files = match format.as_str() {
+        "webdataset" => request.files(&webdataset::ENDINGS).ok()?,
+        "table" => request.files(&table::ENDINGS).ok()?,
         #[cfg(feature = "parquet")]
-        "parquet" => &super::parquet::ENDINGS,
+        "parquet" => super::parquet::listing::files(&request).ok()?.0,
         _ => return None,
-    });
-    let files = files.ok()?;
+    };
     Some((0..files.len()).map(|file| files.location(file).to_string()).collect())
 }

@@ -10,8 +10,8 @@ use glob::{MatchOptions, Pattern};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::braces;
 use super::files::Files;
+use super::{braces, hive};
 use crate::storage::{Cache, Codec, Location, Progress, Remotes, Stat, is_litter, refuse_loop};
 use crate::types::{Error, ErrorKind, Result, json};
 
@@ -25,6 +25,8 @@ pub(super) struct Request {
     /// What the path names, with patterns expanded: never nothing. Local paths are absolute, and
     /// their files have been looked up. A URL may be a file, a folder or neither.
     pub places: Files,
+    /// Whether any of them was matched by a wildcard, and so was not chosen by name.
+    pub has_wildcards: bool,
     pub cache: Cache,
     /// Names this dataset's index and checkpoints in the cache.
     pub home: u64,
@@ -41,8 +43,30 @@ impl Request {
     /// Each file that is named, and in each folder that is named, those whose names end in one of
     /// `endings`, sorted. A named URL with such an ending has not been looked up.
     pub fn files(&self, endings: &[&str]) -> Result<Files> {
-        let mut files = Files::new(&self.places.location(0));
         let progress = Progress::files(None);
+        let wanted = |path: &[u8]| ends_in(path, endings) && !hive::is_in_work_folder(path);
+        self.files_with(endings, |folder, files| {
+            let first = files.len();
+            folder.list(&wanted, &mut |name, stat| {
+                files.push(&folder.join(name), Some(stat));
+                progress.advance(1).map(ControlFlow::Continue)
+            })?;
+            if files.len() == first {
+                let cause = format!("no file in {folder} ends in {}", endings.join(" or "));
+                return Err(Error::data(cause).remedy("Check the path and the format."));
+            }
+            files.sort_from(first);
+            Ok(())
+        })
+    }
+
+    /// As [`files`](Self::files), where `add_folder` chooses the files of each named folder.
+    pub fn files_with(
+        &self,
+        endings: &[&str],
+        mut add_folder: impl FnMut(&Location, &mut Files) -> Result<()>,
+    ) -> Result<Files> {
+        let mut files = Files::new(&self.places.location(0));
         for place in 0..self.places.len() {
             let (mut stat, place) = (self.places.known(place), self.places.location(place));
             let by_its_name = place.local().is_none() && ends_in(place.file_name(), endings);
@@ -51,18 +75,9 @@ impl Request {
             }
             if stat.is_some() || by_its_name {
                 files.push(&place, stat);
-                continue;
+            } else {
+                add_folder(&place, &mut files)?;
             }
-            let first = files.len();
-            place.list(&|name| ends_in(name, endings), &mut |name, stat| {
-                files.push(&place.join(name), Some(stat));
-                progress.advance(1).map(ControlFlow::Continue)
-            })?;
-            if files.len() == first {
-                let cause = format!("no file in {place} ends in {}", endings.join(" or "));
-                return Err(Error::data(cause).remedy("Check the path and the format."));
-            }
-            files.sort_from(first);
         }
         Ok(files)
     }
@@ -78,10 +93,10 @@ pub(super) fn ends_in(name: &[u8], endings: &[&str]) -> bool {
     endings.iter().any(|ending| without(name, ending).is_some())
 }
 
-/// The files and folders that `paths` stand for.
-pub(super) fn places(paths: &[PathBuf], remotes: &Arc<Remotes>) -> Result<Files> {
+/// The files and folders that `paths` stand for, and whether any has a wildcard.
+pub(super) fn places(paths: &[PathBuf], remotes: &Arc<Remotes>) -> Result<(Files, bool)> {
     let model = Location::new("", remotes);
-    let mut places = Files::new(&model);
+    let (mut places, mut has_wildcards) = (Files::new(&model), false);
     for path in paths {
         let Some(text) = path.to_str().filter(|_| !expand_home(path).exists()) else {
             add_local(path, &model, &mut places)?;
@@ -92,13 +107,15 @@ pub(super) fn places(paths: &[PathBuf], remotes: &Arc<Remotes>) -> Result<Files>
                 .remedy("Give the URL itself, such as s3://bucket/shard-{000..099}.tar."));
         }
         for part in substituted(text)?.split("::") {
-            braces::expand(part, &mut |name| add(name, &model, &mut places))?;
+            braces::expand(part, &mut |name| {
+                add(name, &model, &mut places).map(|wild| has_wildcards |= wild)
+            })?;
         }
     }
     if places.len() == 0 {
         return Err(Error::spec("the list of paths is empty").remedy("Name at least one."));
     }
-    Ok(places)
+    Ok((places, has_wildcards))
 }
 
 /// Replaces `${X}` with the variable `WDS_X`, as WebDataset does.
@@ -114,7 +131,8 @@ fn substituted(text: &str) -> Result<String> {
     Ok(format!("{before}{value}{}", substituted(after)?))
 }
 
-fn add(name: &str, model: &Location, places: &mut Files) -> Result<()> {
+/// Adds what `name` stands for, and says whether it has a wildcard.
+fn add(name: &str, model: &Location, places: &mut Files) -> Result<bool> {
     let name = name.strip_prefix("file://").unwrap_or(name);
     let (is_url, first) = (Location::is_url(name.as_bytes()), places.len());
     let wildcard = name.find(['*', '?', '[']).filter(|_| match is_url {
@@ -129,8 +147,13 @@ fn add(name: &str, model: &Location, places: &mut Files) -> Result<()> {
             let (folder, rest) = name.split_at(name[..wildcard].rfind('/').map_or(0, |at| at + 1));
             let (folder, pattern) =
                 (model.other(folder.as_bytes()), Pattern::new(rest).map_err(invalid)?);
-            let matches =
-                |name: &[u8]| pattern.matches_with(&String::from_utf8_lossy(name), AS_A_SHELL);
+            let is_unasked = |part: &[u8]| {
+                hive::is_work_folder(part) && !rest.split('/').any(|given| given.as_bytes() == part)
+            };
+            let matches = |name: &[u8]| {
+                pattern.matches_with(&String::from_utf8_lossy(name), AS_A_SHELL)
+                    && !hive::folders(name).any(is_unasked)
+            };
             let progress = Progress::files(None);
             folder.list(&matches, &mut |name, stat| {
                 places.push(&folder.join(name), Some(stat));
@@ -148,7 +171,10 @@ fn add(name: &str, model: &Location, places: &mut Files) -> Result<()> {
                 })?;
                 let matched =
                     path.iter().filter(|part| !pattern.iter().any(|given| given == *part));
-                if !matched.map(OsStrExt::as_bytes).any(is_litter) {
+                if !matched
+                    .map(OsStrExt::as_bytes)
+                    .any(|name| is_litter(name) || hive::is_work_folder(name))
+                {
                     if name.contains("**") {
                         refuse_loops(&path, &pattern, &mut checked)?;
                     }
@@ -162,7 +188,7 @@ fn add(name: &str, model: &Location, places: &mut Files) -> Result<()> {
         return Err(Error::new(ErrorKind::Io, format!("nothing matches {name}"))
             .remedy("Check the pattern."));
     }
-    Ok(())
+    Ok(wildcard.is_some())
 }
 
 /// Refuses a match that `**` reached through a loop. `checked` is the folder of the match before.

@@ -70,6 +70,7 @@ def test_its_writers_shards_give_its_readers_values(ending, tmp_path):
 
 @pytest.mark.parametrize("format", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.filterwarnings("ignore:.*link", "ignore:.*no field in common")
 def test_long_names_and_whole_compression_are_told_by_content(format, pack, tmp_path):
     link, folder = tarfile.TarInfo("link.txt"), tarfile.TarInfo("a.b")
     link.type, link.linkname, folder.type = tarfile.SYMTYPE, "elsewhere", tarfile.DIRTYPE

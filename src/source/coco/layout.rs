@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::images::Images;
 use crate::source::request::{Request, expand_home};
 use crate::storage::{Location, Stat};
 use crate::types::{Error, ErrorKind, Result};
@@ -35,18 +36,18 @@ pub(super) fn named_images(folder: &Path) -> Result<PathBuf> {
     })
 }
 
-/// The folder near `annotations` that holds one of `images`, as val2017 lies beside
+/// The folder near `annotations` that holds one of the `probes`, as val2017 lies beside
 /// annotations/instances_val2017.json.
-pub(super) fn guessed_images(annotations: &Path, images: &[&str]) -> Option<PathBuf> {
+pub(super) fn guessed_images(annotations: &Path, probes: &[&str]) -> Option<Images> {
     let name = annotations.file_name()?.to_str()?;
     let stem = name.rsplit_once(".json").map_or(name, |(stem, _)| stem);
     let tails = stem.match_indices(['_', '-']).map(|(at, _)| &stem[at + 1..]);
     let splits = std::iter::once(stem)
         .chain(tails)
         .flat_map(|split| [split.into(), Path::new("images").join(split)]);
-    let mut folders = splits.chain(["", "images", "data"].map(PathBuf::from));
-    folders.find_map(|folder| {
-        let mut near = annotations.ancestors().skip(1).take(2).map(|base| base.join(&folder));
-        near.find(|folder| images.iter().any(|image| folder.join(image).is_file()))
-    })
+    let folders = splits.chain(["", "images", "data", "JPEGImages", "coco"].map(PathBuf::from));
+    let near = folders.flat_map(|folder| {
+        annotations.ancestors().skip(1).take(2).map(move |base| base.join(&folder))
+    });
+    Images::among(near, probes)
 }

@@ -1,27 +1,36 @@
 //! COCO's object annotations: a record for each image, with a row for each of its objects.
 
+mod categories;
+mod images;
 mod layout;
 mod mask;
 mod outline;
+mod scalars;
 mod scan;
 
-use std::ffi::CStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
+use self::categories::Labels;
+use self::images::{Found, Images};
 use self::mask::{Easel, Mask};
 use super::dataset::Opened;
 use super::request::Request;
 use super::{Field, Source};
+use crate::ops::DecodeImage;
 use crate::ops::pixels::geometry::LONGEST_SIDE;
 use crate::storage::{IndexFile, Progress, read_named, stamp_named, unpacked};
-use crate::sys::Scratch;
-use crate::types::{Array, DType, Element, Error, ImageType, Result, ValueType, hash_text, keyed};
-use crate::{Image, Value};
+use crate::sys::{Scratch, Simd};
+use crate::types::{
+    Array, DType, Element, Error, ErrorKind, ImageType, Result, Stopwatch, ValueType, hash_text,
+    keyed,
+};
+use crate::{Image, Op, Sample, Value};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 /// The images that are looked for, when their folder is guessed.
 const PROBES: u64 = 16;
 
@@ -29,7 +38,7 @@ mod section {
     /// A [`Summary`](super::Summary), as JSON.
     pub const SUMMARY: usize = 0;
     pub const PHOTOS: usize = 1;
-    /// Each ends in a NUL.
+    /// Each image's path and then the text of its id. Each ends in a NUL.
     pub const PATHS: usize = 2;
     /// In the order of the file.
     pub const OBJECTS: usize = 3;
@@ -50,6 +59,10 @@ struct Summary {
     stamp: u64,
     fingerprint: u64,
     classes: Vec<String>,
+    /// There are none where each label is its category's id.
+    labels: Option<Labels>,
+    /// Whether `image_id` is text.
+    has_named_images: bool,
     has_masks: bool,
     warnings: Vec<String>,
 }
@@ -67,6 +80,7 @@ struct Photo {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Object {
+    /// The key of its category's id.
     label: i64,
     corners: [f32; 4],
     outline: u64,
@@ -83,7 +97,7 @@ struct Options {
 struct Coco {
     index: Index,
     summary: Summary,
-    images: Option<PathBuf>,
+    images: Option<Images>,
 }
 
 pub(super) fn open(request: &Request) -> Result<Opened> {
@@ -101,17 +115,28 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
             .and_then(|mut reader| scan::scan(&mut reader, stamp, index))
             .map_err(|error| error.naming(&file))
     })?;
-    let mut coco = Coco { summary: summary(&index)?, index, images };
-    if coco.images.is_none() {
-        let probes: Vec<_> =
-            (0..coco.records().min(PROBES)).map(|record| coco.path(record)).collect();
-        coco.images = file.local().and_then(|file| layout::guessed_images(file, &probes));
-    }
-    let lost = coco
-        .images
-        .is_none()
-        .then_some("its images were not found: name their folder with images=");
-    let warnings = coco.summary.warnings.iter().map(String::as_str).chain(lost);
+    let mut coco = Coco { summary: summary(&index)?, index, images: None };
+    let probes: Vec<_> = (0..coco.records().min(PROBES)).map(|record| coco.path(record)).collect();
+    let (images, doubt) = match images {
+        Some(folder) => (Some(Images::new(folder, &probes)), None),
+        None => match file.local().and_then(|file| layout::guessed_images(file, &probes)) {
+            None => {
+                (None, Some("its images were not found: name their folder with images=".into()))
+            }
+            Some(images) => {
+                let doubt = images.shortens_all.then(|| {
+                    let (name, folder) = (probes[0], images.folder.display());
+                    format!(
+                        "names such as {name:?} lead to no file, so their ends are looked for in \
+                         {folder}. Name the folder with images= to be sure"
+                    )
+                });
+                (Some(images), doubt)
+            }
+        },
+    };
+    coco.images = images;
+    let warnings = coco.summary.warnings.iter().chain(&doubt);
     let warnings = warnings.map(|clause| format!("{file}: {clause}.")).collect();
     Ok(Opened { warnings, ..Opened::new(coco) })
 }
@@ -121,13 +146,67 @@ impl Coco {
         bytemuck::cast_slice(self.index.words(section::PHOTOS))
     }
 
-    fn path(&self, record: u64) -> &str {
+    /// An image's path for 0, and the text of its id for 1.
+    fn text(&self, record: u64, which: usize) -> &str {
         let onwards =
             &self.index.bytes(section::PATHS)[self.photos()[record as usize].path as usize..];
-        CStr::from_bytes_until_nul(onwards)
-            .ok()
-            .and_then(|path| path.to_str().ok())
-            .unwrap_or_default()
+        let text = onwards.split(|&byte| byte == 0).nth(which);
+        text.and_then(|text| str::from_utf8(text).ok()).unwrap_or_default()
+    }
+
+    fn path(&self, record: u64) -> &str {
+        self.text(record, 0)
+    }
+
+    fn find(&self, images: &Images, record: u64) -> Found {
+        images.find(self.path(record), (0..self.records()).map(|record| self.path(record)))
+    }
+
+    fn image<'a>(&self, record: u64, scratch: &'a Scratch) -> Result<Value<'a>> {
+        let Some(images) = &self.images else {
+            return Ok(Value::Missing("the folder of images was not found: name it with images="));
+        };
+        let name = self.path(record);
+        let absent = match read_named(&images.folder, name.as_bytes(), "", scratch) {
+            Err(error) if error.kind() != ErrorKind::MemoryLimit => error,
+            read => return read.map(Value::Bytes),
+        };
+        match self.find(images, record) {
+            Found::File(file) => {
+                read_named(Path::new(""), file.as_os_str().as_bytes(), "", scratch)
+                    .map(Value::Bytes)
+            }
+            Found::Nothing => Err(absent),
+            Found::Ambiguous(file) => Err(Error::data(format!(
+                "there is no file {name}, and {} may be another image, since some of the dataset's \
+                 paths end alike",
+                file.display()
+            ))
+            .remedy(
+                "Name a folder with images= that has their subfolders, or correct each file_name.",
+            )),
+        }
+    }
+
+    /// Height and width, from the image itself where the annotations do not give them.
+    fn mask_size(&self, record: u64, scratch: &Scratch) -> Result<Option<(u32, u32)>> {
+        if let Some(size) = self.size(record) {
+            return Ok(Some(size));
+        }
+        let file = match self.image(record, scratch)? {
+            Value::Missing(_) => return Ok(None),
+            file => file,
+        };
+        let (decode, stopwatch) = (DecodeImage::new(), Stopwatch::default());
+        let mut sample = Sample::new(scratch, &stopwatch, Simd::chosen());
+        Ok(match decode.apply(file, &mut sample)? {
+            Value::Image(image) => Some((image.shape()[1] as u32, image.shape()[2] as u32)),
+            _ => None,
+        })
+    }
+
+    fn label(&self, object: &Object) -> i64 {
+        self.summary.labels.as_ref().map_or(object.label, |labels| labels[&object.label])
     }
 
     /// Height and width, as the annotations give them.
@@ -174,8 +253,10 @@ impl Coco {
         if !self.summary.has_masks {
             return Ok(Value::Missing("no annotation of the file has a segmentation"));
         }
-        let Some(size) = self.size(record) else {
-            return Ok(Value::Missing("the annotations give the image no width and height"));
+        let Some(size) = self.mask_size(record, scratch)? else {
+            return Ok(Value::Missing(
+                "the image has no width and height, and its folder was not found",
+            ));
         };
         if size.0.checked_mul(size.1).is_none() {
             let (height, width) = size;
@@ -210,10 +291,15 @@ impl Source for Coco {
             raw: true,
             layered: true,
         };
+        let image_id = if self.summary.has_named_images {
+            ValueType::Text
+        } else {
+            ValueType::scalar(DType::I64)
+        };
         vec![
             Field::new("image", ValueType::Bytes),
             Field::new("path", ValueType::Text),
-            Field::new("image_id", ValueType::scalar(DType::I64)),
+            Field::new("image_id", image_id),
             Field::new("boxes", ValueType::Array { dtype: DType::F32, shape: vec![None, Some(4)] }),
             Field::new("labels", ValueType::ragged(DType::I64, 1)),
             Field::new("masks", ValueType::Image(masks)),
@@ -222,22 +308,20 @@ impl Source for Coco {
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
-        Ok(match (field, &self.images) {
-            (0, Some(folder)) => {
-                Value::Bytes(read_named(folder, self.path(record).as_bytes(), "", scratch)?)
-            }
-            (0, None) => Value::Missing("the folder of images was not found: name it with images="),
-            (1, _) => Value::Text(self.path(record)),
-            (2, _) => Array::scalar(&self.photos()[record as usize].id).into(),
-            (3, _) => self.boxes(record, scratch)?,
-            (4, _) => self.rows(record, scratch, |object| [object.label])?.into(),
-            (5, _) => self.masks(record, scratch)?,
+        Ok(match field {
+            0 => self.image(record, scratch)?,
+            1 => Value::Text(self.path(record)),
+            2 if self.summary.has_named_images => Value::Text(self.text(record, 1)),
+            2 => Array::scalar(&self.photos()[record as usize].id).into(),
+            3 => self.boxes(record, scratch)?,
+            4 => self.rows(record, scratch, |object| [self.label(object)])?.into(),
+            5 => self.masks(record, scratch)?,
             _ => self.rows(record, scratch, |object| [i64::from(object.is_crowd)])?.into(),
         })
     }
 
     fn root(&self) -> Option<&Path> {
-        self.images.as_deref()
+        self.images.as_ref().map(|images| images.folder.as_path())
     }
 
     fn picture_size(&self, record: u64, _field: usize) -> Option<(u32, u32)> {
@@ -245,12 +329,22 @@ impl Source for Coco {
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
-        let folder = self.images.as_ref().filter(|_| field == 0)?;
-        stamp_named(folder, self.path(record).as_bytes(), "", scratch).ok()
+        let images = self.images.as_ref().filter(|_| field == 0)?;
+        let stamp = stamp_named(&images.folder, self.path(record).as_bytes(), "", scratch).ok()?;
+        match (stamp == 0).then(|| self.find(images, record)) {
+            Some(Found::File(file)) => {
+                stamp_named(Path::new(""), file.as_os_str().as_bytes(), "", scratch).ok()
+            }
+            _ => Some(stamp),
+        }
     }
 
     fn describe(&self, record: u64) -> Option<String> {
-        Some(self.images.clone().unwrap_or_default().join(self.path(record)).display().to_string())
+        let file = match self.images.as_ref().map(|images| self.find(images, record)) {
+            Some(Found::File(file)) => file,
+            _ => self.root().unwrap_or(Path::new("")).join(self.path(record)),
+        };
+        Some(file.display().to_string())
     }
 
     fn classes(&self) -> Vec<String> {

@@ -3,8 +3,8 @@
 //! The first word is the form. Polygons go on with each part's count of numbers and then these, in
 //! fifths of a pixel. Runs go on with the height, the width and the lengths.
 
+use super::scalars::number;
 use crate::source::text::{Json, Parsed};
-use crate::types::Error;
 
 pub(super) const POLYGONS: u32 = 0;
 pub(super) const RUNS: u32 = 1;
@@ -17,55 +17,77 @@ pub(super) fn read(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
     match json.peek()? {
         b'[' => polygons(json, words),
         b'{' => runs(json, words),
-        _ => match json.value()? {
-            "\"\"" => Ok(()),
-            _ => {
-                Err(json
-                    .stop(Error::data("the segmentation is neither a list of polygons nor an RLE")))
-            }
-        },
+        _ => {
+            let is_absent = matches!(json.value()?, "\"\"" | "\"[]\"" | "NaN" | "0" | "false");
+            words.extend((!is_absent).then_some(DAMAGED));
+            Ok(())
+        }
     }
 }
 
+/// Reads a list of polygons, or of one RLE.
 fn polygons(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
-    let mut finite = true;
+    let (mut finite, mut rles, mut rle) = (true, 0, Vec::new());
     let mut coordinate = |json: &mut Json<'_>, words: &mut Vec<u32>, part: usize| {
-        let number = json.number()?;
+        let number = number(json)?;
         finite &= number.is_finite();
         words[part] += 1;
         words.push((5.0 * number + 0.5) as i32 as u32);
         Ok(())
     };
     words.extend([POLYGONS, 0]);
-    let (mut part, mut any) = (1, false);
+    let (mut part, mut longest, mut only_points) = (1, 0, true);
     json.list(|json| {
-        // Some tools leave out the list around a lone polygon.
-        if json.peek()? == b'[' {
-            part = words.len();
-            words.push(0);
-            json.list(|json| coordinate(json, words, part))?;
-        } else {
-            coordinate(json, words, part)?;
+        match json.peek()? {
+            b'[' => {
+                part = words.len();
+                words.push(0);
+                // Some tools give each corner a list of its own.
+                json.list(|json| match json.peek()? {
+                    b'[' => json.list(|json| coordinate(json, words, part)),
+                    _ => coordinate(json, words, part),
+                })?;
+            }
+            b'{' => {
+                rles += 1;
+                rle.clear();
+                runs(json, &mut rle)?;
+            }
+            b'n' if words[part] == 0 => drop(json.value()?),
+            // Some leave out the list around a lone polygon.
+            _ => coordinate(json, words, part)?,
         }
-        any |= words[part] > 0;
+        longest = longest.max(words[part]);
+        only_points &= part > 1 && words[part] == 2;
         Ok(())
     })?;
-    if !any {
-        words.clear();
-    } else if !finite {
-        words[0] = DAMAGED;
+    if only_points && longest > 0 {
+        // And some do both.
+        let corners = words.split_off(2);
+        words.extend(corners.as_chunks().0.iter().flat_map(|&[_, x, y]| [x, y]));
+        words[1] = words.len() as u32 - 2;
+        longest = words[1];
+    }
+    match (rles, longest) {
+        (1, 0) => *words = rle,
+        (1.., _) => words[0] = DAMAGED,
+        _ if !finite => words[0] = DAMAGED,
+        // Fewer than three corners enclose nothing.
+        (_, ..6) => words.clear(),
+        _ => {}
     }
     Ok(())
 }
 
 fn runs(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
     let whole = |json: &mut Json<'_>| {
-        json.number().map(|n| Some(n as u32).filter(|&whole| f64::from(whole) == n))
+        number(json).map(|n| Some(n as u32).filter(|&whole| f64::from(whole) == n))
     };
     words.extend([RUNS, 0, 0]);
-    let (mut sound, mut sides) = (true, 0);
+    let (mut sound, mut has_others, mut sides) = (true, false, 0);
     json.object(|json, key| match key {
-        "size" => json.list(|json| {
+        "size" | "counts" if json.peek()? == b'n' => json.value().map(drop),
+        "size" if json.peek()? == b'[' => json.list(|json| {
             sides += 1;
             words[sides.min(2)] = whole(json)?.unwrap_or(0);
             Ok(())
@@ -74,15 +96,20 @@ fn runs(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
             sound &= unpack(json.string()?.as_bytes(), words).is_some();
             Ok(())
         }
-        "counts" => json.list(|json| {
+        "counts" if json.peek()? == b'[' => json.list(|json| {
             let length = whole(json)?;
             sound &= length.is_some();
             words.extend(length);
             Ok(())
         }),
-        _ => json.value().map(drop),
+        _ => {
+            has_others = true;
+            json.value().map(drop)
+        }
     })?;
-    if !sound || sides != 2 {
+    if sound && !has_others && words.len() == 3 {
+        words.clear();
+    } else if !sound || sides != 2 {
         words[0] = DAMAGED;
     }
     Ok(())

@@ -2,13 +2,17 @@
 
 use serde::Deserialize;
 
-/// The last few cannot be decoded. They are listed so that they are refused, not lost in silence.
-pub(super) const IMAGES: [&str; 20] = [
+/// A few of these cannot be decoded. They are listed so that they are refused, not lost in
+/// silence. The index's version must change with these lists.
+pub(super) const IMAGES: [&str; 21] = [
     "jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "jpe",
-    "jfif", "mpo", "avif", "heic", "heif", "jxl", "jp2",
+    "jfif", "mpo", "avif", "avifs", "heic", "heif", "jxl", "jp2",
 ];
-pub(super) const AUDIO: [&str; 13] =
-    ["wav", "flac", "mp3", "ogg", "m4a", "aac", "oga", "opus", "aif", "aiff", "au", "sph", "wma"];
+pub(super) const AUDIO: [&str; 27] = [
+    "wav", "flac", "mp3", "ogg", "m4a", "opus", "aac", "oga", "aif", "aiff", "aifc", "au", "snd",
+    "sph", "nist", "caf", "w64", "rf64", "wave", "bwf", "mp1", "mp2", "mka", "weba", "m4b", "wma",
+    "amr",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,7 +26,11 @@ impl Media {
 
     /// What a file of this name holds.
     pub fn of(name: &[u8]) -> Option<Self> {
-        let ending = &name[memchr::memrchr(b'.', name)? + 1..];
+        Self::with_ending(&name[memchr::memrchr(b'.', name)? + 1..])
+    }
+
+    /// What a file holds whose name ends in a dot and `ending`.
+    pub fn with_ending(ending: &[u8]) -> Option<Self> {
         let among = |known: &[&str]| {
             known.iter().any(|known| ending.eq_ignore_ascii_case(known.as_bytes()))
         };

@@ -79,7 +79,8 @@ impl Described {
                 );
             } else if !folders.insert(file.parent().to_string()) {
                 let cause = format!("{} has both metadata.csv and metadata.jsonl", file.parent());
-                return Err(Error::data(cause).remedy("Keep one of them."));
+                return Err(Error::data(cause)
+                    .remedy(format!("Rename the one that should not be read. {WITHOUT}")));
             }
             files.push(&file, None);
         }
@@ -103,7 +104,8 @@ impl Described {
             |wanted: fn(&str) -> bool| columns.iter().position(|column| wanted(&column.name));
         let Some(paths) = find(|name| name == "file_name").or_else(|| find(names_files)) else {
             return Err(Error::data(format!("{first} has no column \"file_name\""))
-                .remedy(format!("Add one, with each file's path from that folder. {WITHOUT}")));
+                .remedy(format!("Add one, with each file's path from that folder. If the file has no header, give \
+                     names=[\"file_name\", ...]. {WITHOUT}")));
         };
         let mut folder =
             Self { root: root.to_owned(), table, fields: Vec::new(), paths, classes: Vec::new() };

@@ -2,6 +2,7 @@
 
 pub(super) mod media;
 mod metadata;
+mod survey;
 mod walk;
 
 use std::ffi::OsStr;
@@ -13,6 +14,7 @@ use serde::Deserialize;
 use self::media::Media;
 pub(super) use self::media::is_media;
 use self::metadata::Described;
+use self::survey::Survey;
 use super::dataset::Opened;
 use super::request::Request;
 use super::{Field, Source, splits, table};
@@ -21,7 +23,7 @@ use crate::storage::{IndexFile, path_below, read_whole, stamp_named};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, json};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// The sections of the index. Names are relative to the root, and each ends in a NUL.
 mod section {
@@ -31,7 +33,9 @@ mod section {
     pub const STAMPS: usize = 1;
     /// The names of the metadata files.
     pub const METADATA: usize = 2;
-    pub const COUNT: usize = 3 + 2 * EACH;
+    /// A [`Survey`](super::Survey), as JSON.
+    pub const SURVEY: usize = 3 + 2 * EACH;
+    pub const COUNT: usize = SURVEY + 1;
 
     // Images and audio each have these.
     pub const PATHS: usize = 3;
@@ -89,6 +93,7 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     let index = Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
         walk::walk(&root, &request.places, index)
     })?;
+    let survey: Survey = index.json(section::SURVEY)?;
     let mut folder = Folder { root, index, media: Media::Image };
     let has_more_audio = folder.count(Media::Audio) > folder.count(Media::Image);
     folder.media =
@@ -109,6 +114,9 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
                 "{root} has {unlisted} {noun}(s) more than its metadata names, which are left out."
             ));
         }
+        if described.named_files() == described.records() && options.metadata.is_none() {
+            warnings.extend(survey.sidecars(&folder.root));
+        }
         warnings.extend(splits::as_classes(&folder.root, &described.classes()));
         return Ok(Opened { warnings, ..Opened::new(described) });
     }
@@ -117,8 +125,14 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
             "the option {name:?} is for a metadata file, and none is read"
         )));
     }
-    folder.check(options.allow_empty)?;
-    Ok(Opened { warnings: folder.warnings(options.media.is_none()), ..Opened::new(folder) })
+    folder.check(options.allow_empty, &survey, request)?;
+    let mut warnings = folder.warnings(options.media.is_none());
+    warnings.extend(survey.targets(&folder.root));
+    if options.metadata.is_none() {
+        warnings.extend(survey.annotations(&folder.root, folder.records()));
+    }
+    warnings.extend(survey.unread(&folder.root));
+    Ok(Opened { warnings, ..Opened::new(folder) })
 }
 
 /// The deepest folder that holds all that is named, or that is itself all that is named.
@@ -153,16 +167,20 @@ impl Folder {
     }
 
     /// Refuses a folder with nothing to train on.
-    fn check(&self, allow_empty: bool) -> Result<()> {
+    fn check(&self, allow_empty: bool, survey: &Survey, request: &Request) -> Result<()> {
         let (root, classes, noun) = (self.root.display(), self.classes(), self.media.noun());
-        if self.records() == 0 {
-            let endings = [&media::IMAGES[..12], &media::AUDIO[..6]].concat().join(", .");
-            return Err(Error::data(format!(
-                "the folder {root} is empty: there are no {noun}s in it"
-            ))
-            .remedy(format!(
-                "Name a folder whose files, or whose class folders' files, end in .{endings}."
-            )));
+        let other = self.media.other();
+        match (self.records(), self.count(other)) {
+            (0, 0) => {
+                return Err(survey
+                    .refusal(&request.places.location(0).other(self.root.as_os_str().as_bytes())));
+            }
+            (0, count) => {
+                let cause =
+                    format!("the folder {root} has no {noun}s, but {count} {}(s)", other.noun());
+                return Err(Error::data(cause).remedy(format!("Pass media={:?}.", other.field())));
+            }
+            _ => {}
         }
         let mut has_records = vec![allow_empty; classes.len()];
         self.runs().iter().for_each(|&[_, label]| has_records[label as usize] = true);
@@ -171,7 +189,11 @@ impl Folder {
                 "the class folder {root}/{} has no {noun}s",
                 classes[empty]
             ))
-            .remedy("Remove it, or pass allow_empty=True to keep its label.")),
+            .remedy(format!(
+                "Each subfolder is taken for a class. If this one holds labels or anything else, \
+                 open the folder of the {noun}s, a list of the class folders, or an annotation \
+                 file. If it is a class, pass allow_empty=True to keep its label."
+            ))),
             None => Ok(()),
         }
     }

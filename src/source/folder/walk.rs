@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::media::Media;
 use super::metadata::is_metadata;
 use super::section;
+use super::survey::Survey;
 use crate::source::files::Files;
 use crate::storage::{IndexWriter, Progress, is_litter, let_settle, refuse_loop};
 use crate::types::{Error, Result, keyed};
@@ -25,7 +26,13 @@ type Writer = IndexWriter<{ section::COUNT }>;
 
 /// Writes the index of `places`, which are files and folders in `root`, or that alone.
 pub(super) fn walk(root: &Path, places: &Files, index: &mut Writer) -> Result<()> {
-    let mut walk = Walk { root, index, found: Default::default(), progress: Progress::files(None) };
+    let mut walk = Walk {
+        root,
+        index,
+        found: Default::default(),
+        survey: Survey::default(),
+        progress: Progress::files(None),
+    };
     for number in 0..places.len() {
         let place = places.location(number);
         let relative = place.local().and_then(|place| place.strip_prefix(root).ok());
@@ -38,8 +45,11 @@ pub(super) fn walk(root: &Path, places: &Files, index: &mut Writer) -> Result<()
             let class = memchr::memchr(b'/', relative).map(|slash| &relative[..slash]);
             walk.found[media as usize].enter(class);
             walk.add(media, b"", relative);
+        } else {
+            walk.survey.other_file(b"", relative, false);
         }
     }
+    walk.index.push_json(section::SURVEY, &walk.survey);
     for (found, media) in walk.found.into_iter().zip(Media::ALL) {
         found.finish(media, walk.index);
     }
@@ -67,6 +77,19 @@ struct Listing {
     names: Vec<u8>,
     /// For each kind of media.
     files: [Vec<(usize, usize)>; 2],
+}
+
+impl Listing {
+    /// Whether there is media called `stem`, with or without an ending.
+    fn has_media(&self, stem: &[u8]) -> bool {
+        let name = |&(start, end): &(usize, usize)| &self.names[start..end];
+        self.files.iter().any(|files| {
+            let from = files.partition_point(|file| name(file).iter().lt(stem.iter().chain(b".")));
+            let next = files.get(from).and_then(|file| name(file).strip_prefix(stem));
+            next.is_some_and(|rest| rest.starts_with(b"."))
+                || from.checked_sub(1).is_some_and(|before| name(&files[before]) == stem)
+        })
+    }
 }
 
 /// The files of one kind of media, so far.
@@ -116,6 +139,7 @@ struct Walk<'w> {
     root: &'w Path,
     index: &'w mut Writer,
     found: [Found; 2],
+    survey: Survey,
     progress: Progress,
 }
 
@@ -157,7 +181,8 @@ impl Walk<'_> {
         let_settle(&metadata);
         self.watch(relative, stamp_of(&metadata));
 
-        let mut listing = Listing::default();
+        // The names of the files that are no media, each with a NUL after it.
+        let (mut listing, mut others) = (Listing::default(), Vec::new());
         for entry in fs::read_dir(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;
             self.progress.advance(1)?;
@@ -185,11 +210,20 @@ impl Walk<'_> {
                 self.index.push(section::METADATA, &[&joined(relative, name), &b"\0"[..]].concat());
             } else if kind.is_symlink() {
                 self.watch(&joined(relative, name), MISSING);
+            } else if kind.is_file() {
+                others.extend(name.iter().chain(&[0]));
             }
         }
         listing.folders.sort_unstable();
         for files in &mut listing.files {
             files.sort_unstable_by_key(|&(start, end)| &listing.names[start..end]);
+        }
+        for name in super::names(&others) {
+            let stem = &name[..memchr::memrchr(b'.', name).unwrap_or(name.len())];
+            self.survey.other_file(relative, name, listing.has_media(stem));
+        }
+        for &(start, end) in &listing.files[Media::Image as usize] {
+            self.survey.image(relative, &listing.names[start..end], |stem| listing.has_media(stem));
         }
         Ok(listing)
     }
@@ -212,6 +246,11 @@ impl Walk<'_> {
             found.runs.push((found.records, found.class));
         }
         found.records += 1;
+        self.survey.record_in(if folder.is_empty() {
+            &name[..memchr::memrchr(b'/', name).unwrap_or(0)]
+        } else {
+            folder
+        });
         self.index.push_word(section::of(media, section::PATH_STARTS), self.index.size(paths));
         for part in [folder, if folder.is_empty() { b"" } else { b"/" }, name, b"\0"] {
             self.index.push(paths, part);

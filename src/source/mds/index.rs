@@ -12,6 +12,7 @@ use super::encoding::Encoding;
 use super::manifest::{self, Entry};
 use super::{Index, VERSION};
 use crate::source::files::Files;
+use crate::source::hive::is_work_folder;
 use crate::source::request::{Request, ends_in};
 use crate::source::shard_table::{self, SECTIONS, TableWriter};
 use crate::storage::{Codec, IndexWriter, Location, Progress, is_litter};
@@ -102,8 +103,9 @@ pub(super) fn manifests(request: &Request) -> Result<Files> {
         // The parts of a dataset that was written in parallel, and never merged.
         let parts = place.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
         let (parts, mut unfinished) = (parts.map(|part| part.file_name()), None);
-        for part in
-            parts.filter(|name| !is_litter(name.as_bytes())).map(|name| place.join(name.as_bytes()))
+        for part in parts
+            .filter(|name| !is_litter(name.as_bytes()) && !is_work_folder(name.as_bytes()))
+            .map(|name| place.join(name.as_bytes()))
         {
             match part.join(MANIFEST).find()? {
                 Some(stat) => manifests.push(&part.join(MANIFEST), Some(stat)),

@@ -15,6 +15,7 @@ const LARGEST_ENTRY: u64 = 16 << 20;
 
 /// One shard. Its columns stay text, which is parsed only where it differs from what came before.
 #[derive(Deserialize)]
+#[serde(expecting = "an object that describes a shard")]
 pub(super) struct Entry<'e> {
     #[serde(borrow)]
     pub format: Cow<'e, str>,
@@ -35,6 +36,7 @@ pub(super) struct Entry<'e> {
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "an object with a basename and bytes")]
 pub(super) struct Stored<'e> {
     #[serde(borrow)]
     pub basename: Cow<'e, str>,

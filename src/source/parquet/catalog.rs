@@ -6,6 +6,7 @@ use super::decode::decode;
 use super::fields::{Fields, Home, Options, Union};
 use super::footer::{Chunk, Footer};
 use super::input::Input;
+use super::partitions::Partitions;
 use super::rows::{Cell, Rows};
 use crate::source::files::Files;
 use crate::source::request::Request;
@@ -13,7 +14,7 @@ use crate::source::shard_table::{self, ShardTable, TableWriter};
 use crate::storage::{IndexFile, IndexWriter, Origin, Progress, Stat};
 use crate::types::{Error, ErrorKind, Interrupt, Result, keyed};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 /// For each row group: its number in its file, how many chunks it has, and those in the file's order.
 const CHUNKS: usize = shard_table::SECTIONS;
 const SECTIONS: usize = CHUNKS + 1;
@@ -53,12 +54,17 @@ pub(super) struct Catalog {
 
 impl Catalog {
     /// All of the `files` have been looked up.
-    pub fn open(request: &Request, files: &Files, options: &Options) -> Result<Self> {
+    pub fn open(
+        request: &Request,
+        files: &Files,
+        options: &Options,
+        partitions: &Partitions,
+    ) -> Result<Self> {
         let digest = files.digest();
         let fresh = |index: &IndexFile<SECTIONS>| {
             shard_table::summary(index).is_some_and(|summary: Summary| summary.digest == digest)
         };
-        let build = |index: &mut _| build(index, files, options, digest);
+        let build = |index: &mut _| build(index, files, Union::new(options, partitions), digest);
         let index = IndexFile::open_or_build(&request.cache, request.home, VERSION, fresh, build)?;
         let (table, summary) = ShardTable::new(index, files.location(0), false);
         Ok(Self { table, summary })
@@ -96,7 +102,8 @@ impl Catalog {
         wanted: impl Fn(Home) -> bool,
         mut sink: impl FnMut(usize, u64, Cell<'_>) -> Result<()>,
     ) -> Result<Vec<(usize, String)>> {
-        let (Fields { columns, homes, leaves }, all) = (&self.summary.fields, self.group(shard).1);
+        let (Fields { columns, homes, leaves, .. }, all) =
+            (&self.summary.fields, self.group(shard).1);
         let chunks: Vec<_> = all.iter().copied().filter(|chunk| wanted(self.home(chunk))).collect();
         let (Row { size, stamp, .. }, file) = (self.row(shard), self.table.location(shard));
         let (mut input, mut damage) =
@@ -130,10 +137,10 @@ impl Catalog {
 fn build(
     index: &mut IndexWriter<SECTIONS>,
     files: &Files,
-    options: &Options,
+    mut union: Union<'_>,
     digest: u64,
 ) -> Result<()> {
-    let (mut table, mut union) = (TableWriter::default(), Union::new(options));
+    let mut table = TableWriter::default();
     let mut summary = Summary { digest, one_folder: true, ..Summary::default() };
     let (folder, progress) =
         (files.location(0).parent(), Progress::files(Some(files.len() as u64)));

@@ -19,7 +19,7 @@ use super::input::Input;
 use super::page::Header;
 use super::rows::Rows;
 use crate::sys::Heap;
-use crate::types::{Error, Interrupt, Result, panic_text};
+use crate::types::{Error, Interrupt, Result};
 
 /// About how many values are decoded at once.
 const RUN: usize = 4096;
@@ -39,9 +39,7 @@ pub(super) fn decode(input: &mut Input<'_>, chunk: &Chunk, rows: &mut Rows<'_>) 
     input.begin(chunk)?;
     let mut page = chunk.start;
     catch_unwind(AssertUnwindSafe(|| decode(input, chunk, rows, &mut page)))
-        .unwrap_or_else(|panic| {
-            Err(Error::data(format!("it is damaged ({})", panic_text(&*panic))))
-        })
+        .unwrap_or_else(|_| Err(Error::data("it is damaged")))
         .map_err(|error| error.at(format_args!("the page at byte {page}")))?;
     rows.finish()
 }

@@ -12,7 +12,7 @@ use crate::types::{DType, Error, Result};
 /// The Julian day of 1 January 1970.
 const EPOCH_DAY: i64 = 2_440_588;
 const NANOSECONDS_A_DAY: i64 = 86_400_000_000_000;
-const UNITS: [&str; 3] = ["milliseconds", "microseconds", "nanoseconds"];
+pub(super) const UNITS: [&str; 3] = ["milliseconds", "microseconds", "nanoseconds"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Physical {

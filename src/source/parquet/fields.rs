@@ -4,11 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::drift::join;
 use super::element::{Element, Physical};
 use super::footer::Chunk;
+use super::partitions::Partitions;
 use super::schema::{self, Column, Leaf};
 use crate::storage::Location;
-use crate::types::{Error, Result, unknown};
+use crate::types::{Result, unknown};
 
 /// A column is small if its mean value is no larger than this,
 const SMALL_VALUE: u64 = 256;
@@ -25,6 +27,13 @@ pub(super) struct Options {
     columns: Option<Vec<String>>,
     #[serde(default)]
     as_json: Vec<String>,
+}
+
+impl Options {
+    /// Whether the column of this name is read.
+    pub fn reads(&self, name: &str) -> bool {
+        self.columns.as_ref().is_none_or(|names| names.iter().any(|given| is_within(name, given)))
+    }
 }
 
 /// Where a field's values are read from.
@@ -44,6 +53,7 @@ pub(super) struct Fields {
     pub homes: Vec<Home>,
     /// Each way in which some file stores a field, with the field's number.
     pub leaves: Vec<(usize, Leaf)>,
+    pub warnings: Vec<String>,
 }
 
 /// Joins the files' columns by name.
@@ -54,17 +64,19 @@ pub(super) struct Union<'u> {
     leaves: HashMap<(usize, Leaf), u64>,
     /// For each field, its bytes so far, and whether all of them can be read in place.
     sizes: Vec<(u64, bool)>,
+    /// Names that the options may use, though they are no stored field.
     left_out: HashSet<String>,
 }
 
 /// Whether `name` is the field `given`, or a part of it.
-fn is_within(name: &str, given: &str) -> bool {
+pub(super) fn is_within(name: &str, given: &str) -> bool {
     name.strip_prefix(given).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 impl<'u> Union<'u> {
-    pub fn new(options: &'u Options) -> Self {
-        let (fields, numbers, leaves, sizes, left_out) = Default::default();
+    pub fn new(options: &'u Options, partitions: &Partitions) -> Self {
+        let (fields, numbers, leaves, sizes) = Default::default();
+        let left_out = partitions.keys.iter().map(|key| key.name.clone()).collect();
         Self { options, fields, numbers, leaves, sizes, left_out }
     }
 
@@ -78,17 +90,21 @@ impl<'u> Union<'u> {
         }
         let mut numbers = vec![None; own.len()];
         for (at, (mut column, leaf)) in own.into_iter().enumerate() {
-            let is_among = |names: &Vec<String>| names.iter().any(|n| is_within(&column.name, n));
-            if !self.options.columns.as_ref().is_none_or(is_among) {
+            if !self.options.reads(&column.name) {
                 self.left_out.insert(column.name);
             } else if winners[&column.name].1 == at {
-                column.as_json = is_among(&self.options.as_json);
+                column.as_json = self.options.as_json.iter().any(|n| is_within(&column.name, n));
                 let field = self.field(column).map_err(|error| error.at(file))?;
                 let Self { leaves, fields, .. } = self;
                 numbers[at] = Some(*leaves.entry((field, leaf)).or_insert_with_key(|leaf| {
                     fields.leaves.push(leaf.clone());
                     fields.leaves.len() as u64 - 1
                 }));
+            } else if self.fields.warnings.is_empty() {
+                let name = column.name;
+                let warning =
+                    format!("{file} has several columns called {name:?}, and only one is read.");
+                self.fields.warnings.push(warning);
             }
         }
         Ok(numbers)
@@ -129,6 +145,12 @@ impl<'u> Union<'u> {
                 return Err(unknown("column", given, names));
             }
         }
+        let shapeless = fields.columns.iter().filter(|column| column.has_unknown_shape);
+        fields.warnings.extend(shapeless.take(1).map(|Column { name, .. }| {
+            format!(
+                "The column {name:?} holds tensors whose shape cannot be read, so each is flat."
+            )
+        }));
         let small = records.saturating_mul(SMALL_VALUE);
         let sizes: Vec<_> = (fields.columns.iter().zip(sizes))
             .map(|(column, (bytes, whole))| {
@@ -153,45 +175,4 @@ impl<'u> Union<'u> {
         }));
         Ok(fields)
     }
-}
-
-/// Makes `known` stand for another file's column too.
-fn join(known: &mut Column, new: Column) -> Result<()> {
-    let yields = |a: &Column, b: &Column| {
-        a.element == Element::Null && (a.shape.is_empty() || a.shape.len() == b.shape.len())
-    };
-    if yields(&new, known) {
-        return Ok(());
-    } else if yields(known, &new) {
-        *known = new;
-        return Ok(());
-    }
-    let remedy = "Open the files apart, or leave that column out of columns=[...].";
-    let (name, was, is) = (&new.name, type_of(known), type_of(&new));
-    if was != is {
-        let cause = format!("its column {name:?} is {is}, but in an earlier file it is {was}");
-        return Err(Error::data(cause).remedy(remedy));
-    } else if known.classes.is_empty() {
-        known.classes = new.classes;
-    } else if !new.classes.is_empty() && new.classes != known.classes {
-        let cause = format!("its column {name:?} has other classes than in an earlier file");
-        return Err(Error::data(cause).remedy(remedy));
-    }
-    for (extent, other) in known.shape.iter_mut().zip(new.shape) {
-        *extent = extent.filter(|&extent| Some(extent) == other);
-    }
-    known.is_media |= new.is_media;
-    Ok(())
-}
-
-/// What must agree between files, in words.
-fn type_of(column: &Column) -> String {
-    let element = match (column.element, column.element.dtype()) {
-        (Element::Null, _) => "null".to_owned(),
-        (_, Some(dtype)) => dtype.to_string(),
-        (Element::Text, _) => "text".to_owned(),
-        _ => "bytes".to_owned(),
-    };
-    let unit = column.unit.as_ref().map_or(String::new(), |unit| format!(" in {unit}"));
-    format!("{}{element}{unit}", "a list of ".repeat(column.shape.len()))
 }

@@ -1,11 +1,12 @@
 //! What Parquet's own schema cannot say, and writers put in the footer: the lengths of fixed-size
-//! lists, and the names of classes. A hint that cannot be read is no hint.
+//! lists, tensor types, and the names of classes. A hint that cannot be read is no hint.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
 use super::base64;
+use super::tensor::Extension;
 
 /// A hint of more elements is ignored.
 const LARGEST_SHAPE: usize = 1 << 30;
@@ -13,14 +14,18 @@ const LARGEST_SHAPE: usize = 1 << 30;
 const MOST_ARROW_FIELDS: usize = 40_000;
 const MOST_DEPTH: usize = 64;
 const LONGEST_NAME: usize = 4096;
+/// How much of one field's metadata is looked at.
+const MOST_KEYS: usize = 64;
+const LONGEST_METADATA: usize = 4096;
 
 type Shape = Vec<Option<usize>>;
 
-/// Both are by a field's dotted name.
+/// All are by a field's dotted name.
 #[derive(Default)]
 pub(super) struct Hints {
     shapes: HashMap<String, Shape>,
     classes: HashMap<String, Vec<String>>,
+    extensions: HashMap<String, Extension>,
 }
 
 impl Hints {
@@ -47,12 +52,20 @@ impl Hints {
         self.classes.get(name).cloned().unwrap_or_default()
     }
 
+    pub fn extension(&self, name: &str) -> Option<&Extension> {
+        self.extensions.get(name)
+    }
+
+    pub fn is_plausible(shape: &[Option<usize>]) -> bool {
+        shape.iter().flatten().fold(1usize, |size, &n| size.saturating_mul(n.max(1)))
+            <= LARGEST_SHAPE
+    }
+
     /// Of two hints for a field, the one that fixes more wins.
     fn note(&mut self, name: &str, shape: &[Option<usize>]) {
         let fixed = |shape: &[Option<usize>]| shape.iter().flatten().count();
-        let size = shape.iter().flatten().fold(1usize, |size, &n| size.saturating_mul(n.max(1)));
         let known = self.shapes.get(name).map_or(0, |known| fixed(known));
-        if fixed(shape) > known && size <= LARGEST_SHAPE {
+        if fixed(shape) > known && Self::is_plausible(shape) {
             self.shapes.insert(name.to_owned(), shape.to_vec());
         }
     }
@@ -126,6 +139,11 @@ impl Hints {
             let name = if kind == STRUCT { &format!("{name}.{}", child.name()?) } else { name };
             self.arrow_field(name, child, &shape, (depth + 1, left))?;
         }
+        if let Some((extension, metadata)) = field.extension() {
+            let axes = self.shapes.get(&format!("{name}.shape")).and_then(|shape| *shape.last()?);
+            let name = if kind == STRUCT { format!("{name}.data") } else { name.to_owned() };
+            self.extensions.extend(Extension::new(extension, metadata, axes).map(|e| (name, e)));
+        }
         Some(())
     }
 }
@@ -172,8 +190,23 @@ impl<'b> Spot<'b> {
 
     /// The name of the Arrow field here.
     fn name(self) -> Option<&'b str> {
-        let Some(text) = self.field(0) else { return Some("") };
-        let text = text.follow()?;
-        str::from_utf8(self.bytes.get(text.at + 4..)?.get(..text.number()?)?).ok()
+        self.field(0).map_or(Some(""), |name| str::from_utf8(name.string()?).ok())
+    }
+
+    /// The name and the metadata of the extension type of the Arrow field here.
+    fn extension(self) -> Option<(&'b [u8], &'b [u8])> {
+        let value = |key: &[u8]| {
+            let mut pairs = self.field(6)?.tables()?.take(MOST_KEYS).flatten();
+            pairs.find(|pair| pair.field(0).and_then(Self::string) == Some(key))?.field(1)?.string()
+        };
+        let name = value(b"ARROW:extension:name")?;
+        let metadata = value(b"ARROW:extension:metadata").unwrap_or_default();
+        Some((name, &metadata[..metadata.len().min(LONGEST_METADATA)]))
+    }
+
+    /// The string that the offset here points to.
+    fn string(self) -> Option<&'b [u8]> {
+        let text = self.follow()?;
+        self.bytes.get(text.at + 4..)?.get(..text.number()?)
     }
 }

@@ -14,7 +14,7 @@ use crate::sys::Scratch;
 use crate::types::{DType, Error, Result, ValueType, keyed};
 
 /// It must change with the catalog's.
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 /// The [`Notes`], as JSON.
 const NOTES: usize = section::COUNT;
 const SECTIONS: usize = NOTES + 1;

@@ -2,45 +2,53 @@
 //!
 //! The footers make the [`Catalog`], and decide each field's [`Home`]. Small columns of local files
 //! are packed into a second index, large uncompressed values are read where they lie, and the rest
-//! is unpacked into the shard cache, a row group at a time.
+//! is unpacked into the shard cache, a row group at a time. Partition folders add fields of their own.
 
 mod base64;
 mod catalog;
 mod codec;
 mod decode;
+mod drift;
 mod element;
 mod fields;
 mod footer;
 mod hints;
 mod indexed;
 mod input;
+pub(super) mod listing;
+mod outputs;
 mod page;
+mod partitions;
 mod rows;
 mod schema;
+mod table_formats;
+mod tensor;
 mod thrift;
 mod unpacked;
+mod values;
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use catalog::Catalog;
-use element::Element;
 use fields::Home;
 use indexed::Indexed;
-use rows::Cell;
+use outputs::{Fallback, Input, Output, outputs};
+use partitions::Partitions;
 use schema::Column;
+use values::Found;
 
 use super::dataset::Opened;
 use super::request::Request;
 use super::sharding::{Sharded, Sharding};
 use super::{Field, Flat, Source, splits};
 use crate::Value;
-use crate::storage::{Draft, Location, Origin, ShardFiles, Stat, Unpack, path_below, read_whole};
+use crate::storage::{Draft, Location, Origin, ShardFiles, Stat, Unpack};
 use crate::sys::Scratch;
-use crate::types::{Array, Error, Result, keyed};
+use crate::types::{Result, keyed};
 
-pub(super) const ENDINGS: [&str; 3] = [".parquet", ".pq", ".parq"];
+const ENDINGS: [&str; 3] = [".parquet", ".pq", ".parq"];
 const REWRITE: &str = "Copy or write the file again.";
 
 struct Parquet {
@@ -50,120 +58,42 @@ struct Parquet {
     in_place: ShardFiles,
     groups: ShardFiles,
     product: u64,
-    /// For each field, what a null says, and the field with the path that may stand in for it.
-    nulls: Vec<(String, Option<usize>)>,
+    partitions: Partitions,
+    outputs: Vec<Output>,
 }
 
 pub(super) fn open(request: &Request) -> Result<Opened> {
-    let (options, mut files) = (request.options()?, request.files(&ENDINGS)?);
+    let (options, (mut files, mut warnings)) = (request.options()?, listing::files(request)?);
     files.stat_all()?;
-    let catalog = Catalog::open(request, &files, &options)?;
+    let partitions = Partitions::find(request, &files)?;
+    let catalog = Catalog::open(request, &files, &options, &partitions)?;
     let indexed = Indexed::open(request, &catalog)?;
-    let mut warnings = Vec::from_iter(splits::mixed(request, &files));
+    warnings.extend(splits::mixed(request, &files));
+    warnings.extend(catalog.summary.fields.warnings.iter().cloned());
     warnings.extend(indexed.damage().map(|(first, count)| {
         format!("{count} of the column chunks cannot be read. The first is in {first}. {REWRITE}")
     }));
-    let columns = &catalog.summary.fields.columns;
-    let null = |Column { name, is_media, .. }: &Column| {
-        let is_path = |other: &Column| other.name.strip_suffix(".path") == Some(name);
-        let path = is_media.then(|| columns.iter().position(is_path)).flatten();
-        (format!("it has no value for {name:?}"), path)
-    };
     let parquet = Parquet {
         in_place: ShardFiles::new(&request.cache),
         groups: ShardFiles::new(&request.cache),
         product: unpacked::product(&catalog.summary.fields),
-        nulls: columns.iter().map(null).collect(),
+        outputs: outputs(&catalog.summary.fields.columns, &partitions, &options),
+        partitions,
         catalog,
         indexed,
     };
+    warnings.extend(parquet.outputs.iter().filter_map(|output| parquet.contradiction(output)));
     Ok(Opened { warnings, ..Opened::new(parquet) })
 }
 
-/// What a record has of a field.
-enum Found<'a> {
-    Value(Value<'a>),
-    /// As in [`Cell::Odd`].
-    Odd(&'a [u8]),
-}
-
 impl Parquet {
-    fn column(&self, field: usize) -> &Column {
-        &self.catalog.summary.fields.columns[field]
+    fn column(&self, column: usize) -> &Column {
+        &self.catalog.summary.fields.columns[column]
     }
 
-    fn stored<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Found<'a>> {
-        let home = self.catalog.summary.fields.homes[field];
-        if let Home::Unpacked(slot) = home {
-            let (shard, row) = self.find(record);
-            let file = self.groups.open(shard, self)?;
-            return match unpacked::read(&file, slot * self.records_in(shard) + row, scratch)? {
-                Some(Cell::Value(cell)) => value_of(self.column(field), cell, scratch),
-                Some(Cell::Odd(odd)) => Ok(Found::Odd(odd)),
-                None => Ok(Found::Value(Value::Missing(&self.nulls[field].0))),
-            };
-        }
-        self.indexed.check(|| self.find(record).0, field)?;
-        match self.indexed.read(record, field, scratch)? {
-            Value::Array(place) if home == Home::InPlace => {
-                let ([offset, len], shard) =
-                    (bytemuck::pod_read_unaligned::<[u64; 2]>(place.bytes()), self.find(record).0);
-                let file =
-                    self.in_place.open(self.catalog.row(shard).file, &FileOf(self, shard))?;
-                value_of(self.column(field), file.read(offset, len, scratch)?, scratch)
-            }
-            null @ Value::Missing(_) => {
-                Ok(self.indexed.odd(record, field, scratch)?.map_or(Found::Value(null), Found::Odd))
-            }
-            value => Ok(Found::Value(value)),
-        }
+    fn home(&self, column: usize) -> Home {
+        self.catalog.summary.fields.homes[column]
     }
-
-    /// The file that a `{bytes, path}` struct without bytes names.
-    fn linked<'a>(&self, record: u64, path: &str, scratch: &'a Scratch) -> Result<Value<'a>> {
-        let absent = |why| format!("its bytes are null, and its path {path:?} {why}");
-        let root = self.root_of(record).filter(|_| !Location::is_url(path.as_bytes()));
-        let Some(root) = root else {
-            return Ok(Value::Missing(scratch.text(&absent("is followed only on a disk"))?));
-        };
-        let is_file = |full: &&CStr| Path::new(OsStr::from_bytes(full.to_bytes())).is_file();
-        match Some(path_below(root, path.as_bytes(), "", scratch)?).filter(is_file) {
-            Some(full) => read_whole(full, scratch).map(Value::Bytes).map_err(|e| e.at(path)),
-            None => Ok(Value::Missing(scratch.text(&absent("is not a file"))?)),
-        }
-    }
-}
-
-fn value_of<'a>(column: &Column, cell: &'a [u8], scratch: &'a Scratch) -> Result<Found<'a>> {
-    Ok(Found::Value(match column.element.dtype() {
-        _ if column.is_json() || column.element == Element::Text => match str::from_utf8(cell) {
-            Ok(text) => Value::Text(text),
-            Err(_) => return Ok(Found::Odd(cell)),
-        },
-        None => Value::Bytes(cell),
-        Some(dtype) => {
-            let shape = scratch.zeroed::<usize>(column.stored_axes())?;
-            let parts = cell.split_at_checked(size_of_val(shape));
-            let (extents, values) = parts.ok_or_else(|| Error::data("its cell is cut short"))?;
-            bytemuck::cast_slice_mut(shape).copy_from_slice(extents);
-            Array::from_stored(dtype, shape, values, scratch)?.into()
-        }
-    }))
-}
-
-#[cold]
-fn misfit(column: &Column, odd: &[u8]) -> Error {
-    let (name, value_type) = (&column.name, column.value_type());
-    if column.shape.is_empty() {
-        return Error::data(format!("its {name:?} is not valid UTF-8"))
-            .remedy("Store that column as binary, or pass on_error=\"skip\".");
-    }
-    let (start, more) =
-        (odd[..odd.len().min(60)].escape_ascii(), ["", "..."][(odd.len() > 60) as usize]);
-    Error::data(format!(
-        "its {name:?} has nulls or lists of unequal length, and so is no {value_type}: {start}{more}"
-    ))
-    .remedy(format!("Open the dataset with as_json=[{name:?}] to get that column as JSON text."))
 }
 
 impl Source for Parquet {
@@ -172,36 +102,26 @@ impl Source for Parquet {
     }
 
     fn fields(&self) -> Vec<Field> {
-        let columns = self.catalog.summary.fields.columns.iter();
-        columns.map(|column| Field::new(&column.name, column.value_type())).collect()
+        self.outputs.iter().map(|output| output.field.clone()).collect()
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
-        match (self.stored(record, field, scratch)?, self.nulls[field].1) {
-            (Found::Odd(odd), _) => Err(misfit(self.column(field), odd)),
-            (Found::Value(null @ Value::Missing(_)), Some(path)) => {
-                match self.stored(record, path, scratch)? {
-                    Found::Value(Value::Text(path)) => self.linked(record, path, scratch),
-                    _ => Ok(null),
-                }
-            }
-            (Found::Value(value), _) => Ok(value),
-        }
+        self.value(record, &self.outputs[field], scratch)
     }
 
     fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
-        let Ok(Found::Odd(odd)) = self.stored(record, field, scratch) else { return None };
+        let Input::Column(column, _) = self.outputs[field].input else { return None };
+        let Ok(Found::Odd(odd)) = self.stored(record, column, scratch) else { return None };
         Some(str::from_utf8(odd).map_or(Value::Bytes(odd), Value::Text))
     }
 
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
-        self.indexed
-            .flat(field)
-            .filter(|_| self.catalog.summary.fields.homes[field] == Home::Packed)
+        let Input::Column(column, _) = self.outputs[field].input else { return None };
+        self.indexed.flat(column).filter(|_| self.home(column) == Home::Packed)
     }
 
     fn is_nested(&self, field: usize) -> bool {
-        self.column(field).nested
+        self.outputs[field].is_nested
     }
 
     fn root(&self) -> Option<&Path> {
@@ -220,16 +140,21 @@ impl Source for Parquet {
 
     /// There is none where the value may come from another file, which a null's path names.
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
-        match self.catalog.summary.fields.homes[field] {
+        let (column, fallback) = match self.outputs[field].input {
+            Input::Column(column, fallback) => (column, fallback),
+            Input::Tensor { data, .. } => (data, Fallback::None),
+            Input::Partition(_) => return None,
+        };
+        match self.home(column) {
             Home::Packed => None,
             Home::InPlace => {
-                let Ok(Value::Array(_)) = self.indexed.read(record, field, scratch) else {
+                let Ok(Value::Array(_)) = self.indexed.read(record, column, scratch) else {
                     return None;
                 };
                 let (shard, _) = self.find(record);
                 self.in_place.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
             }
-            _ if self.nulls[field].1.is_some() && self.root_of(record).is_some() => None,
+            _ if matches!(fallback, Fallback::Path(_)) && self.root_of(record).is_some() => None,
             Home::Unpacked(_) => self.shard_stamp(record),
         }
     }

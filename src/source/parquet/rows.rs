@@ -1,8 +1,10 @@
 //! From a column's levels and values to a cell for each row.
 
+use super::drift::Widening;
 use super::element::Element;
 use super::schema::{Column, Leaf};
-use crate::types::{Array, ByteSize, Error, Result};
+use super::tensor::transpose;
+use crate::types::{Array, ByteSize, Error, Number, Result};
 
 const LARGEST_CELL: usize = 1 << 30;
 
@@ -11,7 +13,7 @@ const LARGEST_CELL: usize = 1 << 30;
 pub(super) enum Cell<'c> {
     /// Text, bytes or elements, the last after their [extents](Column::stored_axes) as `u64`.
     Value(&'c [u8]),
-    /// What does not fit the field's type: JSON for lists, and the bytes of a string.
+    /// What does not fit the field's type: JSON for lists, the bytes of a string, or a number's digits.
     Odd(&'c [u8]),
 }
 
@@ -25,6 +27,9 @@ pub(super) struct Rows<'r> {
     /// Whether the values are the places of byte arrays, and not those arrays.
     pub in_place: bool,
     column: &'r Column,
+    widening: Option<Widening>,
+    /// A number in the current row that the column's type cannot hold.
+    misfit: Option<Number>,
     sink: &'r mut Sink<'r>,
     done: u64,
     /// The current row's repetition and definition levels.
@@ -32,6 +37,7 @@ pub(super) struct Rows<'r> {
     /// Its elements, after room for its extents, and where each ends if their size varies.
     values: Vec<u8>,
     ends: Vec<usize>,
+    /// The row as JSON, or a tensor that is being transposed.
     json: Vec<u8>,
 }
 
@@ -43,8 +49,21 @@ impl<'r> Rows<'r> {
         sink: &'r mut Sink<'r>,
     ) -> Self {
         let (levels, ends, json) = Default::default();
-        let values = vec![0; 8 * leaf.lists.len()];
-        Self { leaf, count, in_place, column, sink, done: 0, levels, values, ends, json }
+        let (values, widening) = (vec![0; 8 * column.shape.len()], Widening::new(column, leaf));
+        Self {
+            leaf,
+            count,
+            in_place,
+            column,
+            widening,
+            misfit: None,
+            sink,
+            done: 0,
+            levels,
+            values,
+            ends,
+            json,
+        }
     }
 
     #[inline]
@@ -55,7 +74,11 @@ impl<'r> Rows<'r> {
         stored: Option<&[u8]>,
     ) -> Result<()> {
         let (Leaf { element, defined, lists, .. }, mut room) = (self.leaf, [0; 8]);
-        let value = stored.map(|stored| element.convert(stored, &mut room)).transpose()?;
+        let mut value = stored.map(|stored| element.convert(stored, &mut room)).transpose()?;
+        let (mut wide, mut misfit) = (0, None);
+        if let Some((widening, narrow)) = self.widening.zip(value) {
+            value = widening.apply(narrow, &mut wide).map_err(|number| misfit = Some(number)).ok();
+        }
         // A list can only go on if it had an element before, and has one now.
         let goes_on = |list: usize| {
             let before = self.levels.last().map_or(0, |&(_, before)| before);
@@ -66,15 +89,19 @@ impl<'r> Rows<'r> {
         }
         if lists.is_empty() {
             let row = self.next_row()?;
-            let Some(value) = value else { return Ok(()) };
-            let is_odd =
-                *element == Element::Text && !self.in_place && str::from_utf8(value).is_err();
+            let Some(value) = value else {
+                return misfit.map_or(Ok(()), |number| self.give_misfit(row, number));
+            };
+            let is_odd = self.column.element == Element::Text
+                && !self.in_place
+                && str::from_utf8(value).is_err();
             return (self.sink)(row, if is_odd { Cell::Odd(value) } else { Cell::Value(value) });
         }
         if repetition == 0 {
             self.end_row()?;
         }
         self.levels.push((repetition as u8, definition));
+        self.misfit = self.misfit.or(misfit);
         if let Some(value) = value {
             self.values.extend_from_slice(value);
             self.ends.extend(element.dtype().is_none().then_some(self.values.len()));
@@ -102,11 +129,19 @@ impl<'r> Rows<'r> {
         Ok(self.done - 1)
     }
 
+    #[cold]
+    fn give_misfit(&mut self, row: u64, number: Number) -> Result<()> {
+        (self.sink)(row, Cell::Odd(number.to_string().as_bytes()))
+    }
+
     fn end_row(&mut self) -> Result<()> {
         let Some(&(_, first)) = self.levels.first() else { return Ok(()) };
         let (row, is_json) = (self.next_row()?, self.column.is_json());
-        if first >= self.leaf.lists[0] - 1 {
+        if let Some(number) = self.misfit.take() {
+            self.give_misfit(row, number)?;
+        } else if first >= self.leaf.lists[0] - 1 {
             if !is_json && self.write_shape().is_some() {
+                self.transpose_tensors();
                 (self.sink)(row, Cell::Value(&self.values))?;
             } else {
                 self.write_json()?;
@@ -115,16 +150,20 @@ impl<'r> Rows<'r> {
             }
         }
         self.levels.clear();
-        self.values.truncate(8 * self.leaf.lists.len());
+        self.values.truncate(8 * self.column.shape.len());
         self.ends.clear();
         Ok(())
     }
 
     /// Puts the extents before the elements, if the row is an array of the field's shape.
     fn write_shape(&mut self) -> Option<()> {
-        let Leaf { lists, defined, .. } = self.leaf;
+        let (Leaf { lists, defined, tensor, .. }, shape) = (self.leaf, &self.column.shape);
         let (mut extents, mut counts) = ([None; Array::MAX_AXES], [0; Array::MAX_AXES]);
-        extents[..lists.len()].copy_from_slice(&self.column.shape);
+        extents[..shape.len()].copy_from_slice(shape);
+        let innermost = lists.len() - 1;
+        if let Some(tensor) = tensor {
+            extents[innermost] = Some(tensor.elements());
+        }
         let mut close = |lists: std::ops::Range<usize>, counts: &[usize]| {
             let mut fits = |list: usize| *extents[list].get_or_insert(counts[list]) == counts[list];
             lists.into_iter().all(&mut fits).then_some(())
@@ -145,15 +184,33 @@ impl<'r> Rows<'r> {
             (is_empty || definition == *defined).then_some(())?;
         }
         close(0..open, &counts)?;
-        for (room, extent) in self.values.chunks_mut(8).zip(&extents[..lists.len()]) {
+        for (extent, own) in
+            extents[innermost..].iter_mut().zip(tensor.iter().flat_map(|t| t.shape()))
+        {
+            *extent = Some(own);
+        }
+        for (room, extent) in self.values.chunks_mut(8).zip(&extents[..shape.len()]) {
             room.copy_from_slice(&extent.unwrap_or(0).to_le_bytes());
         }
         Some(())
     }
 
+    /// Puts the elements of each tensor in the row in the order of its logical axes.
+    fn transpose_tensors(&mut self) {
+        let permuted = self.leaf.tensor.as_ref().filter(|tensor| !tensor.permutation.is_sorted());
+        let Some((tensor, dtype)) = permuted.zip(self.column.element.dtype()) else { return };
+        let elements = &mut self.values[8 * self.column.shape.len()..];
+        for one in elements.chunks_exact_mut((tensor.elements() * dtype.size()).max(1)) {
+            self.json.clear();
+            self.json.extend_from_slice(one);
+            transpose(&self.json, &tensor.stored, &tensor.permutation, dtype.size(), one);
+        }
+    }
+
     fn write_json(&mut self) -> Result<()> {
-        let (Leaf { element, defined, lists, .. }, json) = (self.leaf, &mut self.json);
-        let (mut open, mut start, mut ends) = (0, 8 * lists.len(), self.ends.iter());
+        let (Leaf { defined, lists, .. }, json) = (self.leaf, &mut self.json);
+        let Column { element, shape, .. } = self.column;
+        let (mut open, mut start, mut ends) = (0, 8 * shape.len(), self.ends.iter());
         json.clear();
         for &(repetition, definition) in &self.levels {
             json.extend((repetition.into()..open).map(|_| b']'));

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::element::{Annotation, Element, Physical};
 use super::hints::Hints;
+use super::tensor::{Extension, Tensor};
 use super::thrift::Thrift;
 use crate::types::{Array, Error, Result, ValueType};
 
@@ -23,13 +24,17 @@ pub(super) struct Column {
     pub element: Element,
     /// That of a date or a time.
     pub unit: Option<String>,
-    /// An extent for each list around the element, where it is fixed.
+    /// An extent for each list around the element and each axis of a tensor, where it is fixed.
     pub shape: Vec<Option<usize>>,
     /// Whether its lists are given as JSON text.
     pub as_json: bool,
     /// Whether it is the bytes of a `{bytes, path}` struct.
     pub is_media: bool,
     pub classes: Vec<String>,
+    /// If it is the `data` of tensors that each have their own `shape`, the order of their axes.
+    pub tensor_axes: Option<Vec<usize>>,
+    /// Whether some file marks it as a tensor, with metadata that makes no sense.
+    pub has_unknown_shape: bool,
 }
 
 impl Column {
@@ -50,6 +55,29 @@ impl Column {
         }
     }
 
+    /// Takes on the shape of a tensor type, and gives the layout of its innermost list.
+    fn take_extension(&mut self, extension: Option<&Extension>) -> Option<Tensor> {
+        let outer = self.shape.len().checked_sub(1).filter(|_| self.element.dtype().is_some())?;
+        match extension? {
+            Extension::Variable(axes) if outer == 0 => self.tensor_axes = Some(axes.clone()),
+            Extension::Variable(_) => {}
+            Extension::Fixed(tensor) if tensor.stored.is_empty() => {}
+            Extension::Fixed(tensor)
+                if self.shape[outer].is_none_or(|length| length == tensor.elements()) =>
+            {
+                let outer = self.shape[..outer].iter().copied();
+                let shape: Vec<_> = outer.chain(tensor.shape().map(Some)).collect();
+                if shape.len() <= Array::MAX_AXES && Hints::is_plausible(&shape) {
+                    self.shape = shape;
+                    return Some(tensor.clone());
+                }
+                self.has_unknown_shape = true;
+            }
+            _ => self.has_unknown_shape = true,
+        }
+        None
+    }
+
     /// The bytes of each value, or 0 if they vary.
     pub fn fixed_bytes(&self) -> u64 {
         let size = self.element.dtype().map_or(0, |dtype| dtype.size() as u64);
@@ -67,6 +95,9 @@ pub(super) struct Leaf {
     /// For each list from the outermost in, the definition level from which it is not empty. One
     /// level lower it is empty, and below that it is null.
     pub lists: Vec<i16>,
+    pub unit: Option<String>,
+    /// What the innermost list stands for, if it is a tensor.
+    pub tensor: Option<Tensor>,
 }
 
 /// A group or a leaf, as the footer lists them.
@@ -194,7 +225,7 @@ impl<'w> Walk<'w> {
             names.pop();
         }
         let name = names.join(".");
-        let column = Column {
+        let mut column = Column {
             nested: names.len() > 1,
             element,
             unit: unit.map(str::to_owned),
@@ -202,9 +233,13 @@ impl<'w> Walk<'w> {
             as_json: false,
             is_media,
             classes: self.hints.classes(&name),
+            tensor_axes: None,
+            has_unknown_shape: false,
             name,
         };
-        self.leaves.push((column, Leaf { physical, element, defined, lists }));
+        let tensor = column.take_extension(self.hints.extension(&column.name));
+        let leaf = Leaf { physical, element, defined, lists, unit: column.unit.clone(), tensor };
+        self.leaves.push((column, leaf));
         check_count(self.leaves.len())
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::column::quoted;
+use super::header;
 use super::row::{Dialect, Row, UNCLOSED};
 use super::scan::{Locate, Scan};
 use super::sniff::Guess;
@@ -48,6 +49,7 @@ pub(super) fn read(
         Some(_) => Default::default(),
         None => read_header(text, &mut row, dialect)?,
     };
+    let odd_name = header::like_a_value(&header, text.rest(), dialect).map(quoted);
     let names = scan.options.names.as_ref().unwrap_or(&header);
     let least = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let columns = columns(names, scan, locate)?;
@@ -73,6 +75,10 @@ pub(super) fn read(
     if reader.header_is_data(scan) {
         scan.warn(&format!(
             "{place} is taken for the header, but has numbers. If the file has no header, give names=[...]"
+        ));
+    } else if let Some(name) = odd_name {
+        scan.warn(&format!(
+            "{place} is taken for the header, but {name} looks like a value. If the file has no header, give names=[...]"
         ));
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 mod column;
 mod delimited;
+mod header;
 mod objects;
 mod options;
 mod row;
@@ -22,13 +23,13 @@ use super::dataset::Opened;
 use super::files::Files;
 use super::packed::{self, Packed};
 use super::request::Request;
-use super::{Field, Flat, Source, splits};
+use super::{Field, Flat, Source, hive, splits};
 use crate::Value;
 use crate::storage::{Cache, IndexFile, IndexWriter, Location, Progress, unpacked};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 pub(super) const ENDINGS: [&str; 4] = [".csv", ".tsv", ".jsonl", ".ndjson"];
 
 /// The sections of the index, after those of the columns.
@@ -67,8 +68,10 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     let files =
         request.files(&ENDINGS).or_else(|none| request.files(&[".json"]).map_err(|_| none))?;
     let mut warnings = Vec::from_iter(splits::mixed(request, &files));
+    let last = files.location(files.len() - 1);
     let table = Table::open(files, &options, &request.cache, request.home, None)?;
     warnings.extend_from_slice(table.warnings());
+    warnings.extend(hive::unread_partition(request, &last, &table.fields()));
     Ok(Opened { warnings, ..Opened::new(table) })
 }
 
@@ -132,7 +135,9 @@ fn build(
             "the table {} is empty: it has no rows",
             files.location(0)
         ))
-        .remedy("Check the program that wrote it."));
+        .remedy(
+            "Check the program that wrote it. If its only line is no header, give names=[...].",
+        ));
     }
     let (warnings, nested) = scan.finish(index, || progress.advance(0))?;
     index.push_json(section::SUMMARY, &Summary { digest: files.digest(), warnings, nested });

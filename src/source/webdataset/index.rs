@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
+use super::halves::Census;
 use super::members::Kind;
 use super::scan::{self, Fields, Scan};
 use super::{Index, OFFSETS, PRODUCT, SECTIONS, VERSION};
@@ -45,7 +46,7 @@ pub(super) struct Summary {
     pub outline: u64,
     /// What the first shard that goes through the cache takes there, for each stored byte and in all.
     pub growth: (f64, u64),
-    pub unclosed: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// What the index keeps of each tar.
@@ -55,8 +56,9 @@ pub(super) struct Row {
     /// Both are 0 if the file has not been looked up.
     pub size: u64,
     pub stamp: u64,
-    /// 1 if the tar goes through the cache, which then has its offsets.
+    /// 1 if the tar goes through the cache, which then has its table of records.
     pub cached: u64,
+    /// Otherwise, where the words of that table begin in the index.
     pub first_offset: u64,
 }
 
@@ -120,8 +122,30 @@ fn sizes_in(folder: &Location) -> Result<HashMap<String, u64>> {
             return Error::io(format!("cannot read {file}"), &why.into());
         }
         Error::data(format!("{file} is not an object of names and counts: {why}"))
-            .remedy("Correct or remove it, or pass samples_per_shard.")
+            .remedy("Correct it, or pass samples_per_shard, which is used in its place.")
     })
+}
+
+/// Each sort of warning that a tar may call for.
+fn warnings_of(tar: &Location, Scan { records, ambiguous, .. }: &Scan) -> [Option<String>; 3] {
+    let links = records.links;
+    [
+        (!records.closed)
+            .then(|| format!("{tar} lacks the end of a tar, so its writer may not have finished.")),
+        (links > 0).then(|| {
+            format!(
+                "{tar} has {links} link(s), which are left out of their records. To store the \
+                 files themselves, write it with `tar --dereference --hard-dereference`."
+            )
+        }),
+        ambiguous.as_ref().map(|member| {
+            format!(
+                "In {tar}, {member} begins a second record with its key, and the two have \
+                 different fields. If they are one record, unpack the tar and write it again with \
+                 `tar --sort=name`."
+            )
+        }),
+    ]
 }
 
 struct Tars<'t> {
@@ -146,24 +170,22 @@ impl Tars<'_> {
             Summary { digest, ..Summary::default() },
             Progress::files(Some(self.files.len() as u64)),
         );
+        let (mut census, mut warnings) = (Census::default(), [None, None, None]);
         for first in (0..self.files.len()).step_by(SCANNED_AT_ONCE) {
             for (file, look) in (first..).zip(self.look_at_once(first)) {
                 let (location, (cached, scanned)) = (self.files.location(file), look?);
                 let Stat { size, stamp } =
                     self.files.known(file).unwrap_or(Stat { size: 0, stamp: 0 });
-                let row = Row {
-                    size,
-                    stamp,
-                    cached: cached.into(),
-                    first_offset: index.size(OFFSETS) / 8,
-                };
+                let mut row = Row { size, stamp, cached: cached.into(), first_offset: 0 };
                 let mut records = self.counts[file].unwrap_or(0);
                 if let Some((scan, len)) = scanned {
-                    let found = scan.offsets.len() as u64 - 1;
+                    let found = scan.records.count();
                     if cached && self.counts[file].is_some_and(|given| given != found) {
                         return Err(super::miscounted(&location, found, records));
                     } else if !cached {
-                        index.push(OFFSETS, bytemuck::cast_slice(&scan.offsets));
+                        index.push(OFFSETS, bytemuck::cast_slice(&scan.records.runs));
+                        row.first_offset = index.size(OFFSETS) / 8;
+                        index.push(OFFSETS, bytemuck::cast_slice(&scan.records.words));
                     } else if summary.growth.1 == 0 {
                         summary.growth = (len as f64 / size.max(1) as f64, len);
                     }
@@ -171,13 +193,15 @@ impl Tars<'_> {
                     if file == 0 {
                         summary.outline = scan.outline;
                     }
+                    for (first, own) in warnings.iter_mut().zip(warnings_of(&location, &scan)) {
+                        *first = first.take().or(own);
+                    }
+                    census.merge(scan.census, &location);
                     for (name, kind) in scan.fields.0 {
                         fields
                             .add(name.as_bytes(), |_| kind)
                             .map_err(|error| error.at(&location))?;
                     }
-                    summary.unclosed =
-                        summary.unclosed.or_else(|| (!scan.closed).then(|| location.to_string()));
                 }
                 summary.streamed |= cached;
                 table.push(index, location.as_bytes(), records, bytemuck::cast(row))?;
@@ -188,7 +212,8 @@ impl Tars<'_> {
         for name in &options.fields {
             fields.add(name.as_bytes(), |name| Kind::of(name, || Ok(&[]), &scratch))?;
         }
-        table.finish(index, &Summary { fields: fields.0, ..summary });
+        let warnings = warnings.into_iter().flatten().chain(census.warning()).collect();
+        table.finish(index, &Summary { fields: fields.0, warnings, ..summary });
         Ok(())
     }
 

@@ -1,21 +1,24 @@
-//! WebDataset: tars in which neighbouring members with one key make a record.
+//! WebDataset: tars in which the members with one key make a record.
 //!
-//! The index holds only where each record begins. Its members are found by reading their headers.
+//! The index holds only where each record lies. Its members are found by reading their headers.
 
+mod halves;
 mod index;
 mod members;
+mod records;
 mod scan;
 mod tar;
 
 use index::{Row, Summary};
 use members::FIRST_DOT;
+use records::{Place, Run};
 use tar::Members;
 
 use super::dataset::Opened;
 use super::request::Request;
 use super::shard_table::{self, ShardTable};
 use super::sharding::{Sharded, Sharding};
-use super::{Field, Source, splits};
+use super::{Field, Source, hive, splits};
 use crate::Value;
 use crate::storage::{Draft, IndexFile, Location, Origin, ShardFile, ShardFiles, Stat, Unpack};
 use crate::sys::Scratch;
@@ -23,10 +26,10 @@ use crate::types::{Error, ErrorKind, Result, ValueType, keyed};
 
 pub(super) const ENDINGS: [&str; 4] = [".tar", ".tgz", ".tbz2", ".txz"];
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 /// Names the layout of a tar in the cache.
-const PRODUCT: u64 = u64::from_le_bytes(*b"tar 1\0\0\0");
-/// For each tar that is read in place, where its records begin and where the last one ends.
+const PRODUCT: u64 = u64::from_le_bytes(*b"tar 2\0\0\0");
+/// For each tar that is read in place, the table of its [records].
 const OFFSETS: usize = shard_table::SECTIONS;
 const SECTIONS: usize = OFFSETS + 1;
 
@@ -42,18 +45,17 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     let (files, first) = (ShardFiles::new(&request.cache), request.places.location(0));
     let tars = request.files(&ENDINGS)?;
     let mut warnings = Vec::from_iter(splits::mixed(request, &tars));
+    let last = tars.location(tars.len() - 1);
     let (table, summary) =
         ShardTable::new::<Summary>(index::open(request, tars, &files)?, first.clone(), false);
     if table.records() == 0 {
         return Err(Error::data(format!("the tars at {first} hold no records"))
             .remedy("A record is made of members with names like key.jpg and key.cls."));
     }
-    warnings.extend(
-        summary.unclosed.iter().map(|tar| {
-            format!("{tar} lacks the end of a tar, so its writer may not have finished.")
-        }),
-    );
-    Ok(Opened { warnings, ..Opened::new(WebDataset { table, summary, files }) })
+    warnings.extend_from_slice(&summary.warnings);
+    let opened = Opened::new(WebDataset { table, summary, files });
+    warnings.extend(hive::unread_partition(request, &last, &opened.fields));
+    Ok(Opened { warnings, ..opened })
 }
 
 fn miscounted(tar: &Location, found: u64, given: u64) -> Error {
@@ -69,26 +71,36 @@ impl WebDataset {
 
     /// The members of record `within` of an open shard.
     fn members<'f>(
-        &self,
+        &'f self,
         file: &'f ShardFile,
         shard: u64,
         within: u64,
-        scratch: &Scratch,
+        scratch: &'f Scratch,
     ) -> Result<Members<'f>> {
-        let [start, end] = match file.note {
-            None => {
-                let offsets = &self.table.index.words(OFFSETS)
-                    [(self.row(shard).first_offset + within) as usize..];
-                [offsets[0], offsets[1]]
+        let records = self.records_in(shard);
+        if let Some(found) = file.note.filter(|&found| found != records) {
+            return Err(miscounted(&self.table.location(shard), found, records));
+        }
+        // Reads `len` words of the tar's table, counted from its first record's.
+        let words = |from: i64, len: u64| -> Result<&'f [u64]> {
+            if file.note.is_none() {
+                let from = self.row(shard).first_offset.wrapping_add_signed(from);
+                return Ok(&self.table.index.words(OFFSETS)[from as usize..][..len as usize]);
             }
-            Some(found) if found == self.records_in(shard) => bytemuck::pod_read_unaligned(
-                file.read(scan::table_start(file) + 8 * within, 16, scratch)?,
-            ),
-            Some(found) => {
-                return Err(miscounted(&self.table.location(shard), found, self.records_in(shard)));
-            }
+            let start = scan::words_start(file, records).wrapping_add_signed(8 * from);
+            let (bytes, words) =
+                (file.read(start, 8 * len, scratch)?, scratch.zeroed(len as usize)?);
+            bytemuck::cast_slice_mut(words).copy_from_slice(bytes);
+            Ok(words)
         };
-        Ok(Members::new(&file.file, start..end))
+        let own = words(within as i64, 2)?;
+        Ok(match Place::new([own[0], own[1]]) {
+            Place::Bytes(part) => Members::new(&file.file, part),
+            Place::Runs { back, count } => {
+                let runs: &[Run] = words(-2 * back as i64, 2 * count)?.as_chunks().0;
+                Members::of_runs(&file.file, runs)
+            }
+        })
     }
 }
 

@@ -1,12 +1,13 @@
-//! Finding the records of a tar, and what the cache holds of one.
+//! What is learnt of a tar when it is indexed, and what the cache holds of one.
 
-use std::fs::File;
 use std::io::Write;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::halves::{Census, kind_of};
 use super::members::{self, FIRST_DOT, Kind};
-use super::tar::Members;
+use super::records::{self, Place, Records, Run, Seen};
+use super::tar::{Member, Members};
 use crate::storage::{Draft, Location, ShardFile, Stat, unpacked};
 use crate::sys::Scratch;
 use crate::types::{Error, Interrupt, Result};
@@ -39,62 +40,91 @@ impl Fields {
 }
 
 pub(super) struct Scan {
-    /// Where each record begins, and then where the last one ends.
-    pub offsets: Vec<u64>,
+    pub records: Records,
     pub fields: Fields,
-    /// Whether the tar has its closing blocks. Without them, its writer may have been killed.
-    pub closed: bool,
     /// Of its members' names and sizes, and of how the first few begin.
     pub outline: u64,
-}
-
-/// Shows `member` each one's key and field, offset and size. It gives a [`Scan`]'s offsets and `closed`.
-fn walk(
-    file: &File,
-    len: u64,
-    mut member: impl FnMut([&[u8]; 2], u64, u64) -> Result<()>,
-) -> Result<(Vec<u64>, bool)> {
-    let (mut members, mut offsets) = (Members::new(file, 0..len), Vec::new());
-    let (mut key, mut end) = (Vec::new(), 0);
-    while let Some(found) = members.next()? {
-        Interrupt::check()?;
-        let Some((own, field)) = members::split(members.name()) else { continue };
-        if own != key {
-            offsets.push(found.start);
-            own.clone_into(&mut key);
-        }
-        member([own, field], found.data, found.size)?;
-        end = members.position();
-    }
-    offsets.push(end);
-    Ok((offsets, members.ended))
+    pub census: Census,
+    /// The name of the member at which [`Records::ambiguous`] points.
+    pub ambiguous: Option<String>,
 }
 
 pub(super) fn scan(shard: &ShardFile) -> Result<Scan> {
     let (mut fields, scratch) = (Fields::default(), Scratch::default());
     let (mut outline, mut tasted) = (Xxh3::new(), 0..TASTED);
-    let (offsets, closed) = walk(&shard.file, table_start(shard), |[key, field], data, size| {
-        [key, field, &size.to_le_bytes()].into_iter().for_each(|part| outline.update(part));
-        if tasted.next().is_some() {
-            outline.update(shard.read(data, size.min(TASTED_BYTES), &scratch)?);
-        }
-        fields.add(field, |name| Kind::of(name, || shard.read(data, size, &scratch), &scratch))
-    })?;
-    Ok(Scan { offsets, fields, closed, outline: outline.digest() })
+    let len = tar_len(shard, &scratch)?;
+    let name_at = |start| {
+        let mut members = Members::new(&shard.file, start..len);
+        members.next().ok();
+        String::from_utf8_lossy(members.name()).into_owned()
+    };
+    // The start and the kinds of the latest run.
+    let (mut census, mut run) = (Census::default(), (0, 0));
+    let records =
+        records::find(&shard.file, len, |&Seen { key, field, member, begins_run, .. }| {
+            let Member { start, data, size } = member;
+            [key, field, &size.to_le_bytes()].into_iter().for_each(|part| outline.update(part));
+            if tasted.next().is_some() {
+                outline.update(shard.read(data, size.min(TASTED_BYTES), &scratch)?);
+            }
+            if begins_run && let (start, kinds @ 1..) = std::mem::replace(&mut run, (start, 0)) {
+                census.add(kinds, 1, || name_at(start));
+            }
+            run.1 |= kind_of(field);
+            fields.add(field, |name| Kind::of(name, || shard.read(data, size, &scratch), &scratch))
+        })?;
+    if !records.runs.is_empty() {
+        census = joined_census(shard, &records, name_at)?;
+    } else if let (start, kinds @ 1..) = run {
+        census.add(kinds, 1, || name_at(start));
+    }
+    let ambiguous = records.ambiguous.map(name_at);
+    Ok(Scan { records, fields, outline: outline.digest(), census, ambiguous })
 }
 
-/// Writes the plain tar and then its offsets, as [`Scan`] has them. It gives the number of records.
+fn joined_census(
+    shard: &ShardFile,
+    records: &Records,
+    name_at: impl Fn(u64) -> String,
+) -> Result<Census> {
+    let mut census = Census::default();
+    for words in records.words.windows(2) {
+        Interrupt::check()?;
+        let Place::Runs { back, count } = Place::new([words[0], words[1]]) else { continue };
+        let runs = &records.runs[records.runs.len() - back as usize..][..count as usize];
+        let (mut members, mut kinds) = (Members::of_runs(&shard.file, runs), 0);
+        while members.next()?.is_some() {
+            kinds |= members::split(members.name()).map_or(0, |(_, field)| kind_of(field));
+        }
+        census.add(kinds, 1, || name_at(runs[0][0]));
+    }
+    Ok(census)
+}
+
+/// Writes the plain tar and then the table of its [`Records`]. It gives their number.
 pub(super) fn unpack(file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {
     let failed =
         |why| Error::io(format!("cannot unpack {file}"), &why).or_remedy("Copy or write it again.");
     draft.reserve(stat.size)?;
     draft.copy(unpacked(file.read(stat)?).map_err(failed)?).map_err(failed)?;
-    let (offsets, _) = walk(draft.file(), draft.len(), |_, _, _| Ok(()))?;
-    draft.write_all(bytemuck::cast_slice(&offsets)).map_err(failed)?;
-    Ok(offsets.len() as u64 - 1)
+    let records = records::find(draft.file(), draft.len(), |_| Ok(()))?;
+    draft.write_all(bytemuck::cast_slice(&records.runs)).map_err(failed)?;
+    draft.write_all(bytemuck::cast_slice(&records.words)).map_err(failed)?;
+    Ok(records.count())
 }
 
-/// Where the tar ends, and in the cache its offsets begin.
-pub(super) fn table_start(shard: &ShardFile) -> u64 {
-    shard.len - shard.note.map_or(0, |records| 8 * (records + 1))
+/// Where the words of a cached tar's table begin.
+pub(super) fn words_start(shard: &ShardFile, records: u64) -> u64 {
+    shard.len - 8 * (records + 1)
+}
+
+/// Where the tar ends, and in the cache its table begins.
+fn tar_len(shard: &ShardFile, scratch: &Scratch) -> Result<u64> {
+    let Some(records) = shard.note else { return Ok(shard.len) };
+    let start = words_start(shard, records);
+    let first = bytemuck::pod_read_unaligned(shard.read(start, 8, scratch)?);
+    Ok(match Place::new([first; 2]) {
+        Place::Bytes(_) => start,
+        Place::Runs { back, .. } => start - back * size_of::<Run>() as u64,
+    })
 }

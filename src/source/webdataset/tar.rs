@@ -25,12 +25,18 @@ pub(super) struct Members<'f> {
     file: &'f File,
     /// What has not been walked yet.
     left: Range<u64>,
+    /// The starts and ends of the parts that are walked after that.
+    later: &'f [[u64; 2]],
     window: [u8; WINDOW],
     held: Range<u64>,
     name: [u8; LONGEST_NAME],
     name_len: usize,
     /// Whether the last block was one of the zero blocks that end an archive.
     pub ended: bool,
+    /// The links so far that are named like members of records.
+    pub links: u64,
+    /// The zero blocks so far. It is the same for all members of one archive.
+    pub zero_blocks: u64,
 }
 
 fn damaged(at: u64, why: impl std::fmt::Display) -> Error {
@@ -40,7 +46,24 @@ fn damaged(at: u64, why: impl std::fmt::Display) -> Error {
 impl<'f> Members<'f> {
     pub fn new(file: &'f File, part: Range<u64>) -> Self {
         let (window, name) = ([0; WINDOW], [0; LONGEST_NAME]);
-        Self { file, left: part, window, held: 0..0, name, name_len: 0, ended: false }
+        let (later, held) = (&[], 0..0);
+        Self {
+            file,
+            left: part,
+            later,
+            window,
+            held,
+            name,
+            name_len: 0,
+            ended: false,
+            links: 0,
+            zero_blocks: 0,
+        }
+    }
+
+    /// Walks several parts in turn, each of which ends with a regular file.
+    pub fn of_runs(file: &'f File, runs: &'f [[u64; 2]]) -> Self {
+        Self { later: runs, ..Self::new(file, 0..0) }
     }
 
     /// The name of the latest member.
@@ -55,11 +78,17 @@ impl<'f> Members<'f> {
 
     /// The next regular file. It goes on past zero blocks, so tars that were joined lose nothing.
     pub fn next(&mut self) -> Result<Option<Member>> {
+        if self.left.is_empty()
+            && let Some(&[start, end]) = self.later.split_off_first()
+        {
+            self.left = start..end;
+        }
         let (mut start, mut size, mut named) = (self.left.start, None, false);
         while !self.left.is_empty() {
             let at = self.left.start;
             let header: [u8; BLOCK as usize] = self.bytes(at, BLOCK)?.try_into().expect("a block");
             self.ended = header == [0; BLOCK as usize];
+            self.zero_blocks += u64::from(self.ended);
             if !self.ended && !has_its_sum(&header) {
                 let why =
                     if at == 0 { "is no tar: it has no header" } else { "has a damaged header" };
@@ -93,7 +122,15 @@ impl<'f> Members<'f> {
                     }
                     return Ok(Some(Member { start, data, size: len }));
                 }
-                _ => (start, size, named) = (self.left.start, None, false),
+                _ => {
+                    if let b'1' | b'2' = kind {
+                        if !named {
+                            self.name_from(&header);
+                        }
+                        self.links += u64::from(super::members::split(self.name()).is_some());
+                    }
+                    (start, size, named) = (self.left.start, None, false);
+                }
             }
         }
         Ok(None)

@@ -1,0 +1,120 @@
+//! Finding the file that a `file_name` stands for. Tools write the paths of the machine that they
+//! ran on: with backslashes, from its root, or as URLs. The end of such a path is then looked for.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::source::percent;
+
+/// The most parts of a path that are tried.
+const MOST_PARTS: usize = 16;
+
+/// The folder of the images.
+pub(super) struct Images {
+    pub folder: PathBuf,
+    /// Whether even plain relative names lead to no file until their first folders are left out.
+    pub shortens_all: bool,
+    /// How many parts at the end of a path tell all of the dataset's paths apart.
+    distinct_parts: OnceLock<usize>,
+}
+
+/// `name` with slashes, and without the address of a server.
+fn with_slashes(name: &str) -> String {
+    // Label Studio serves a local file as /data/local-files/?d=PATH.
+    let path = match name.split_once("?d=") {
+        Some((_, path)) => path,
+        None if name.contains("://") => name.split('?').next().unwrap_or_default(),
+        None => name,
+    };
+    path.replace('\\', "/")
+}
+
+/// Whether a name leads out of the folder that it starts from.
+fn is_foreign(name: &str) -> bool {
+    name.starts_with(['/', '\\', '~'])
+        || name.starts_with("..")
+        || name.get(1..2) == Some(":")
+        || name.contains("://")
+        || name.contains("?d=")
+}
+
+/// The last `count` parts of `path`.
+fn ending(path: &str, count: usize) -> &str {
+    path.rmatch_indices('/').nth(count - 1).map_or(path, |(slash, _)| &path[slash + 1..])
+}
+
+/// The file in `folder` that the longest end of `name` leads to, with the parts in that end. If that
+/// is all of `name`, they count as `usize::MAX`.
+fn longest_match(folder: &Path, name: &str, may_shorten: bool) -> Option<(usize, PathBuf)> {
+    let path = with_slashes(name);
+    let parts = if may_shorten { path.matches('/').count().min(MOST_PARTS) } else { 0 };
+    let ends = (1..=parts).rev().map(|parts| (parts, ending(&path, parts)));
+    let ends = ends.filter(|(_, end)| !end.starts_with('/') && !end.starts_with("../"));
+    [(usize::MAX, name), (usize::MAX, &path)].into_iter().chain(ends).find_map(|(parts, end)| {
+        let decoded = percent::decode(end.as_bytes());
+        let decoded = str::from_utf8(&decoded).ok().filter(|decoded| *decoded != end);
+        let mut files = [end].into_iter().chain(decoded).map(|end| folder.join(end));
+        Some((parts, files.find(|file| file.is_file())?))
+    })
+}
+
+impl Images {
+    /// `probes` are some of the dataset's names.
+    pub fn new(folder: PathBuf, probes: &[&str]) -> Self {
+        let is_found = |may_shorten| {
+            let mut plain = probes.iter().filter(|name| !is_foreign(name));
+            plain.any(|name| longest_match(&folder, name, may_shorten).is_some())
+        };
+        let shortens_all = !is_found(false) && is_found(true);
+        Self { folder, shortens_all, distinct_parts: OnceLock::new() }
+    }
+
+    /// The one of `folders` that has the longest end of any of the `probes`, the first on a tie.
+    pub fn among(folders: impl Iterator<Item = PathBuf>, probes: &[&str]) -> Option<Self> {
+        let mut best = (0, None);
+        for folder in folders.filter(|folder| folder.is_dir()) {
+            let found = probes.iter().filter_map(|name| longest_match(&folder, name, true));
+            match found.map(|(parts, _)| parts).max() {
+                Some(usize::MAX) => return Some(Self::new(folder, probes)),
+                Some(parts) if parts > best.0 => best = (parts, Some(folder)),
+                _ => {}
+            }
+        }
+        Some(Self::new(best.1?, probes))
+    }
+
+    /// The file that `name` stands for. An end that two of the dataset's `names` share is never
+    /// enough, since it could be the other image.
+    pub fn find<'n>(&self, name: &str, names: impl Iterator<Item = &'n str> + Clone) -> Found {
+        match longest_match(&self.folder, name, self.shortens_all || is_foreign(name)) {
+            None => Found::Nothing,
+            Some((usize::MAX, file)) => Found::File(file),
+            Some((parts, file))
+                if parts >= *self.distinct_parts.get_or_init(|| distinct_parts(names)) =>
+            {
+                Found::File(file)
+            }
+            Some((_, file)) => Found::Ambiguous(file),
+        }
+    }
+}
+
+pub(super) enum Found {
+    File(PathBuf),
+    Ambiguous(PathBuf),
+    Nothing,
+}
+
+fn distinct_parts<'n>(names: impl Iterator<Item = &'n str> + Clone) -> usize {
+    let distinct = |parts| {
+        let hash = |name| xxh3_64(ending(&with_slashes(name), parts).as_bytes());
+        let mut hashes: Vec<_> = names.clone().map(hash).collect();
+        hashes.sort_unstable();
+        hashes.dedup();
+        hashes.len()
+    };
+    let all = distinct(usize::MAX);
+    (1..=MOST_PARTS).find(|&parts| distinct(parts) == all).unwrap_or(usize::MAX)
+}

@@ -1,0 +1,89 @@
+//! The folder names of Hive, Spark and their kin: `key=value` partitions, and work folders.
+
+use std::borrow::Cow;
+
+use super::request::Request;
+use super::{Field, percent};
+use crate::storage::Location;
+
+/// Folders that hold logs, or the output of tasks that failed or have not finished.
+const WORK_FOLDERS: [&[u8]; 6] = [
+    b"_temporary",
+    b"_delta_log",
+    b"_change_data",
+    b"_spark_metadata",
+    b"_symlink_format_manifest",
+    b"_impala_insert_staging",
+];
+const WORK_PREFIXES: [&[u8]; 3] = [b"_tmp.", b"_task_tmp.", b"__magic"];
+
+pub(super) fn is_work_folder(name: &[u8]) -> bool {
+    WORK_FOLDERS.contains(&name) || WORK_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The folders in the path of a file.
+pub(super) fn folders(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path[..memchr::memrchr(b'/', path).unwrap_or(0)].split(|&byte| byte == b'/')
+}
+
+pub(super) fn is_in_work_folder(path: &[u8]) -> bool {
+    folders(path).any(is_work_folder)
+}
+
+/// The key and the value of each partition folder in a file's path or URL, after its first `skip`
+/// bytes.
+pub(super) fn partitions(file: &[u8], skip: usize) -> impl Iterator<Item = [Cow<'_, [u8]>; 2]> {
+    let is_web = file.starts_with(b"http");
+    let end = memchr::memchr(b'?', file).filter(|_| is_web).unwrap_or(file.len());
+    folders(file.get(skip..end).unwrap_or_default()).filter_map(move |folder| {
+        if !is_web {
+            return Some(split(folder)?.map(percent::decode));
+        }
+        // A web address encodes the folder's name once more.
+        let folder = percent::decode(folder);
+        Some(split(&folder)?.map(|part| percent::decode(part).into_owned().into()))
+    })
+}
+
+fn split(folder: &[u8]) -> Option<[&[u8]; 2]> {
+    let equals = memchr::memchr(b'=', folder).filter(|&at| at > 0)?;
+    Some([&folder[..equals], &folder[equals + 1..]])
+}
+
+/// How many bytes at the start of every file's path lie above the dataset's partitions.
+///
+/// One named file has no partitions, and one named folder has those inside it. A list or a pattern
+/// also has the partition folders that directly hold all of it.
+pub(super) fn root_len(request: &Request) -> usize {
+    let first = request.places.location(0);
+    let mut root = first.as_bytes();
+    if request.places.len() == 1 && !request.has_wildcards {
+        return root.len();
+    }
+    for place in (1..request.places.len()).map(|place| request.places.location(place)) {
+        root = &root[..root.iter().zip(place.as_bytes()).take_while(|(a, b)| a == b).count()];
+    }
+    while let Some(slash) = memchr::memrchr(b'/', root) {
+        root = &root[..slash];
+        if root.rsplit(|&byte| byte == b'/').next().and_then(split).is_none() {
+            return slash;
+        }
+    }
+    0
+}
+
+/// For a format that reads no partitions, a warning if a file lies in one whose key is no field.
+pub(super) fn unread_partition(
+    request: &Request,
+    file: &Location,
+    fields: &[Field],
+) -> Option<String> {
+    let is_field = |key: &[u8]| fields.iter().any(|field| field.name.as_bytes() == key);
+    let [key, _] =
+        partitions(file.as_bytes(), root_len(request)).find(|[key, _]| !is_field(key))?;
+    let key = String::from_utf8_lossy(&key);
+    Some(format!(
+        "The folder names {key}=... above {file} give no field {key:?}. Only Parquet's do. Open \
+         each of those folders alone, or write {key:?} into the files."
+    ))
+}
