@@ -1,12 +1,13 @@
 //! Tars, MDS shards and manifests, Snappy and brace patterns: whatever opens must be readable
-//! without a panic. The first byte chooses which of them the rest is.
+//! without a panic. The first byte chooses which of them the rest is. From 240 on, each further byte
+//! is a member of a tar, whose records must hold every member once.
 
 #![no_main]
 
 use std::fs;
 use std::path::Path;
 
-use flatbatch::{ErrorKind, OpenOptions, Scratch};
+use flatbatch::{ErrorKind, OpenOptions, Scratch, Value};
 use serde_json::json;
 
 const ENCODINGS: [&str; 7] =
@@ -18,6 +19,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let data = folder.path().join("data");
     fs::create_dir(&data).unwrap();
     let options = OpenOptions::new().cache_dir(folder.path()).cache_limit(1 << 20);
+    if *kind >= 240 {
+        return scattered(&data, &options, &content[..content.len().min(200)], kind % 2 == 1);
+    }
     let opened = match kind % 6 {
         0 | 1 => {
             let tar = if kind % 6 == 0 { content.to_vec() } else { with_right_sums(content) };
@@ -47,6 +51,45 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     }
 });
+
+/// Writes a member for each byte, which gives its key and field. Its content is its own number.
+fn scattered(folder: &Path, options: &OpenOptions, members: &[u8], compressed: bool) {
+    let (mut tar, mut written) = (Vec::new(), Vec::new());
+    for (number, &byte) in (0u8..).zip(members) {
+        let mut blocks = [0; 1024];
+        // Two zero blocks end an archive, and another may follow.
+        if byte < 240 {
+            let name =
+                format!("d/{}.{}", byte / 4 % 16, ["jpg", "png", "a", "b"][usize::from(byte % 4)]);
+            blocks[..name.len()].copy_from_slice(name.as_bytes());
+            (blocks[124], blocks[155], blocks[512]) = (b'1', b' ', number);
+            written.push(number);
+        }
+        tar.extend(with_right_sums(&blocks));
+    }
+    if compressed {
+        // A zstd frame of blocks that are stored as they are.
+        let mut frame = vec![0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
+        for block in tar.chunks(1024) {
+            frame.extend([0, 0x20, 0].iter().chain(block));
+        }
+        tar = [frame, vec![1, 0, 0]].concat();
+    }
+    fs::write(folder.join("a.tar"), tar).unwrap();
+    let Ok(data) = options.open(folder) else { return assert!(written.is_empty()) };
+    let (scratch, mut found) = (Scratch::default(), Vec::new());
+    for place in 0..data.len() {
+        for field in data.fields() {
+            match data.read(place, &field.name, &scratch) {
+                Ok(Value::Bytes(content)) => found.extend_from_slice(content),
+                Ok(_) => {}
+                Err(error) => return assert!(error.to_string().contains("two members"), "{error}"),
+            }
+        }
+    }
+    found.sort_unstable();
+    assert_eq!(found, written);
+}
 
 /// Makes each block that looks like a header pass its check, which a fuzzer would never do.
 fn with_right_sums(content: &[u8]) -> Vec<u8> {

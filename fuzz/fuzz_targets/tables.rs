@@ -20,6 +20,12 @@ fn with_segmentation(segmentation: &str) -> Vec<u8> {
     format!(r#"{{"images": {images}, "annotations": [{object}]}}"#).into_bytes()
 }
 
+/// Whether a COCO file's `path` could lead out of the dataset's own folder.
+fn may_escape(path: &str) -> bool {
+    path.starts_with(['/', '\\'])
+        || ["..", "%", "=/", "=\\", "://"].iter().any(|part| path.contains(part))
+}
+
 fn polygon(bytes: &[u8]) -> Vec<u8> {
     let number = |&[digits, power]: &[u8; 2]| format!("{}e{}", digits as i8, power as i8 / 8);
     let numbers: Vec<_> = bytes.as_chunks().0.iter().map(number).collect();
@@ -32,27 +38,32 @@ fn rle(counts: String) -> Vec<u8> {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&choice, rest)) = input.split_first() else { return };
-    let (name, format, file) = match choice % 7 {
+    let (name, format, file) = match choice % 8 {
         0 => ("data.csv", "table", rest.to_vec()),
         1 => ("data.tsv", "table", rest.to_vec()),
         2 => ("data.jsonl", "table", rest.to_vec()),
         3 => ("data.json", "coco", rest.to_vec()),
         4 => ("data.json", "coco", polygon(rest)),
         5 => ("data.json", "coco", rle(format!("{rest:?}"))),
+        6 => ("data.json", "coco", with_segmentation(&String::from_utf8_lossy(rest))),
         _ => {
             let letters: String = rest.iter().map(|byte| char::from(b'0' + byte % 64)).collect();
             ("data.json", "coco", rle(format!("{letters:?}")))
         }
     };
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join(name);
+    let (root, image) = (folder.path().join("set"), [&b"P5 7 5 255\n"[..], &[0; 35]].concat());
+    fs::create_dir_all(root.join("images/a")).unwrap();
+    for name in ["images/1.jpg", "images/a/2.jpg"] {
+        fs::write(root.join(name), &image).unwrap();
+    }
+    let path = root.join(name);
     fs::write(&path, file).unwrap();
     let options = OpenOptions::new().format(format).cache_dir(folder.path().join("cache"));
     let data = match options.open(&path) {
         Ok(data) => data.select_range(0..data.len().min(MOST_RECORDS)).unwrap(),
         Err(error) => return assert_ne!(error.kind(), ErrorKind::Bug, "{error}"),
     };
-    // A COCO file's images are whatever paths it names, and are none of its parser's business.
     let parsed = |name: &&str| format == "table" || !["image", "masks"].contains(name);
     for name in data.fields().iter().take(64).map(|field| field.name.as_str()).filter(parsed) {
         for place in 0..data.len() {
@@ -60,6 +71,14 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     }
     if format == "coco" {
+        let scratch = Scratch::default();
+        let path = |place| data.read(place, "path", &scratch).unwrap().as_text().unwrap();
+        if (0..data.len()).map(path).any(may_escape) {
+            return;
+        }
+        for error in (0..data.len()).filter_map(|place| data.read(place, "image", &scratch).err()) {
+            assert_ne!(error.kind(), ErrorKind::Bug, "{error}");
+        }
         // A crop bounds the work, whatever size the file claims.
         let masks = field("masks").then(Crop::new(1, 1, 4, 6));
         let mut loader = Loader::builder(data).column("masks", masks).threads(1).build().unwrap();
