@@ -111,6 +111,11 @@ impl Op for DecodeImage {
         true
     }
 
+    fn recipe(&self) -> Option<String> {
+        // Raw images that version 0.1.0 cached may lack bands, and must not be found again.
+        (self.mode == Mode::Raw).then(|| format!("{self:?} with every band"))
+    }
+
     fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
         if self.mode != Mode::Raw {
             return Ok(None);

@@ -59,8 +59,10 @@ impl ImageType {
 fn before_floats(input: &ValueType) -> Result<ImageType> {
     let image = input.as_image()?;
     if image.is_scaled() {
-        return Err(Error::spec(format!("it works on whole-number pixels, but gets {input}"))
-            .remedy("Put it before to_float() and normalize()."));
+        return Err(Error::spec(format!(
+            "it works on pixels as they were decoded, but gets {input}"
+        ))
+        .remedy("Put it before to_float() and normalize()."));
     }
     Ok(image)
 }

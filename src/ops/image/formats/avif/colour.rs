@@ -79,10 +79,10 @@ pub(super) fn to_rgb<'a>(
                 rgb.iter_mut().for_each(|row| divide(row, opacity, bits));
             }
         }
-        for channel in 0..channels {
-            let is_alpha = channels % 2 == 0 && channel == channels - 1;
-            let (from, to) =
-                (if is_alpha { &*opacity } else { &*rgb[channel] }, planes.row(channel, y));
+        let colours = &rgb[..if channels < 3 { 1 } else { 3 }];
+        let rows = colours.iter().map(|row| &**row).chain(alpha.map(|_| &*opacity));
+        for (channel, from) in rows.enumerate() {
+            let to = planes.row(channel, y);
             match depth {
                 1 => to.iter_mut().zip(from).for_each(|(to, &from)| *to = from as u8),
                 _ => to.copy_from_slice(bytemuck::cast_slice(from)),
