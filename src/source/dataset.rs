@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::concat::Concat;
 use super::{Columns, Field, OpenOptions, Selection, Source};
 use crate::storage::{Cache, CheckpointStore, ValueStore};
 use crate::types::{Error, Result, hash_text, keyed};
@@ -25,8 +26,10 @@ pub(super) struct Opened {
     pub cache: Cache,
     /// Names the place of the data in the cache, if it has a place.
     pub home: Option<u64>,
-    /// The `source` of a spec that opens it again, unless it is in memory.
+    /// The `source` of a spec that opens it again, unless it is in memory or `joined`.
     pub spec: Option<serde_json::Value>,
+    /// Its parts, if it is the result of `concat`.
+    pub joined: Option<Arc<Concat>>,
     pub warnings: Vec<String>,
     /// The format that it was opened as, if it was.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
@@ -36,7 +39,16 @@ pub(super) struct Opened {
 impl Opened {
     pub fn new(source: impl Source) -> Self {
         let (fields, source, cache) = (source.fields(), Box::new(source), Cache::new(None));
-        Self { source, fields, cache, home: None, spec: None, warnings: Vec::new(), format: None }
+        Self {
+            source,
+            fields,
+            cache,
+            home: None,
+            spec: None,
+            joined: None,
+            warnings: Vec::new(),
+            format: None,
+        }
     }
 
     pub fn into_dataset(self) -> Result<Dataset> {
@@ -148,11 +160,20 @@ impl Dataset {
 
     /// The `source` of a spec that gives this dataset, unless it is in memory.
     pub(crate) fn to_json(&self) -> Option<serde_json::Value> {
-        let mut spec = self.opened.spec.clone()?;
+        let spec = self.joined().map_or_else(|| self.opened.spec.clone(), Concat::to_json)?;
+        Some(self.with_selection(spec))
+    }
+
+    /// Adds this dataset's selection, if it has one, to the spec of its source.
+    pub(super) fn with_selection(&self, mut spec: serde_json::Value) -> serde_json::Value {
         if !self.is_whole() {
             spec["select"] = self.selection.to_json();
         }
-        Some(spec)
+        spec
+    }
+
+    pub(super) fn joined(&self) -> Option<&Concat> {
+        self.opened.joined.as_deref()
     }
 
     #[cfg(feature = "cli")]

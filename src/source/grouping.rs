@@ -67,11 +67,6 @@ impl Grouping {
             .map(move |later| self.place(span.start + (at - span.start + later as u64) % len))
     }
 
-    /// Whether the places are in line as they are.
-    pub(super) fn is_in_line(&self) -> bool {
-        self.line().is_none()
-    }
-
     fn line(&self) -> Option<&[u64]> {
         self.selected()?.line.as_deref()
     }

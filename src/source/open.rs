@@ -189,11 +189,7 @@ impl Dataset {
         let mut take = |key| options.shift_remove(key).filter(|value| !value.is_null());
         let (path, range, select) = (take("path"), take("range"), take("select"));
         let data = match (path, range, take("concat")) {
-            (None, None, Some(parts)) if options.is_empty() => {
-                let parts: Vec<Value> =
-                    json::typed("concat", &parts).map_err(|e| e.at("concat"))?;
-                Self::concat(parts.iter().map(Self::from_json).collect::<Result<Vec<_>>>()?)?
-            }
+            (None, None, Some(parts)) if options.is_empty() => super::concat::from_json(&parts)?,
             (Some(Value::String(path)), None, None) => OpenOptions { options }.open(path)?,
             (Some(paths), None, None) => {
                 let paths: Vec<String> =

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import pickle
 import tarfile
 
@@ -125,3 +126,46 @@ def test_each_table_names_files_from_its_own_folder(tmp_path):
     write_files(tmp_path, files)
     data = fb.concat([fb.open(tmp_path / folder / "t.csv") for folder in "ab"])
     assert data.column(fb.field("name").read_file()) == [b"first", b"second"]
+
+
+def test_a_dataset_that_is_built_up_in_a_loop(photos, monkeypatch):
+    monkeypatch.chdir(photos)
+    data, wanted = fb.open("class0"), sorted(os.listdir("class0"))
+    for turn in range(300):
+        monkeypatch.chdir(photos / f"class{turn % 4}")
+        name = sorted(os.listdir())[turn % 10]
+        part = fb.open(".").select([turn % 10])
+        data = fb.concat([data, part] if turn % 3 else [part, data])
+        wanted = [*wanted, name] if turn % 3 else [name, *wanted]
+        if turn % 50 == 7:
+            data, wanted = data.select(slice(1, None)), wanted[1:]
+    monkeypatch.chdir("/")
+    loader = fb.Loader(data, "path", 16, shuffle=True, tensors="numpy")
+    next(iter(loader))
+    copy = fb.Loader(pickle.loads(pickle.dumps(data)), "path", 16, shuffle=True, tensors="numpy")
+    copy.load_state_dict(loader.state_dict())
+    assert list(data.column("path")) == list(copy.dataset.column("path")) == wanted
+    assert sum(map(len, copy)) == len(wanted) - 16
+
+
+def test_a_very_long_loop_of_joins_is_read_and_dropped():
+    data = fb.range(1)
+    for _ in range(20_000):
+        data = fb.concat([data, fb.range(2)])
+    assert data.column("_index")[-1] == 40_000 == len(pickle.loads(pickle.dumps(data))) - 1
+
+
+@pytest.mark.filterwarnings("ignore:concat")
+def test_labels_keep_their_classes_through_levels_of_joins(tmp_path):
+    groups = ["cat dog", "ant cat", "dog eel", "bee cat eel", "cat dog"]
+    files = [f"{n}/{name}/0.jpg" for n, group in enumerate(groups) for name in group.split()]
+    write_files(tmp_path, dict.fromkeys(files, b""))
+    a, b, c, d, e = (fb.open(tmp_path / str(n)) for n in range(5))
+    data = fb.concat([fb.concat([a, fb.concat([b, fb.concat([c, d])])]), e])
+    assert [data.classes[label] for label in data.column("label")] == " ".join(groups).split()
+
+
+def test_a_join_of_more_datasets_than_there_are_is_refused():
+    spec = {"source": {"concat": [{"range": 1}, {"join": 2}]}, "columns": ["_index"]}
+    with pytest.raises(fb.SpecError, match="join: it takes 2 datasets, but 1 come before it"):
+        fb.Loader.from_json(json.dumps(spec))

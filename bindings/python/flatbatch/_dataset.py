@@ -8,7 +8,7 @@ import numbers
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from ctypes import byref
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
@@ -43,8 +43,8 @@ class Dataset:
         described = _native.dataset_describe(self._handle)
         self._records: int = described["records"]
         self._warnings: list[str] = described["warnings"]
-        # The working folder when it was opened. One that was joined has its parts' in a list.
-        self._opened_in: str | list[Any] = ""
+        # The working folder in which each of its sources was opened, in nested lists.
+        self._opened_in: list[Any] = []
         self._literal: frozenset[str] = frozenset()
         self.fields: dict[str, str] = described["fields"]
         self.classes: list[str] = described["classes"]
@@ -186,22 +186,34 @@ class Dataset:
         return selected
 
 
-def _anchored(source: dict[str, Any], folder: Any) -> dict[str, Any]:
-    """``source``, with paths that hold in any working folder."""
+def _leaves(source: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The sources in a spec's ``source`` that are not joins, in order."""
+    if source.get("concat") is not None:
+        for part in source["concat"]:
+            yield from _leaves(part)
+    elif "join" not in source:
+        yield source
 
-    def full(path: Any) -> Any:
+
+def _anchored(source: dict[str, Any], opened_in: list[Any]) -> dict[str, Any]:
+    """Changes the paths in ``source`` to ones that hold in any working folder."""
+
+    def full(path: Any, folder: str) -> Any:
         if isinstance(path, list):
-            return list(map(full, path))
+            return [full(each, folder) for each in path]
         pieces = (os.path.expanduser(piece) for piece in path.split("::"))
         return "::".join(
             p if "://" in p or p[:2] == "${" else os.path.join(folder, p) for p in pieces
         )
 
-    if "concat" in source:
-        folders = folder if isinstance(folder, list) else [folder] * len(source["concat"])
-        return source | {"concat": list(map(_anchored, source["concat"], folders))}
-    paths = source.keys() & {"path", "cache_dir", "images"}
-    return source | {key: full(source[key]) for key in paths}
+    # A loop of joins nests the lists deeper than Python may recurse.
+    waiting: list[Any] = [opened_in]
+    for leaf in _leaves(source):
+        while isinstance(folder := waiting.pop(), list):
+            waiting += reversed(folder)
+        for key in leaf.keys() & {"path", "cache_dir", "images"}:
+            leaf[key] = full(leaf[key], folder)
+    return source
 
 
 def _no_rows(column: dict[str, Any]) -> Any:
@@ -217,7 +229,7 @@ def _no_rows(column: dict[str, Any]) -> Any:
 def open_source(source: Any) -> Dataset:
     """Opens the ``source`` of a spec."""
     data = interruptibly(lambda: Dataset(_native.dataset_open, encode(source)))
-    data._opened_in = os.getcwd()
+    data._opened_in = [os.getcwd() for _ in _leaves(source)]
     for warning in data._warnings:
         warnings.warn(warning, stacklevel=3)
     return data

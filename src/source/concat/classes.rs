@@ -1,6 +1,7 @@
 //! The classes of joined datasets. A label goes on naming the class that it named before.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::source::{Dataset, Field};
 use crate::sys::Scratch;
@@ -10,12 +11,14 @@ const LABEL: &str = "label";
 
 pub(super) struct Classes {
     /// The first part's, and then each later part's new ones.
-    pub names: Vec<String>,
-    /// For each part, the joint number of each of its classes, unless they keep their own.
-    numbers: Vec<Option<Vec<i64>>>,
-    /// The field that holds labels.
-    field: Option<usize>,
+    pub names: Arc<[String]>,
+    /// One for each part.
+    pub numbers: Vec<Renumbering>,
 }
+
+/// The joint number of each of a dataset's classes, unless they keep their own.
+#[derive(Clone, Default)]
+pub(super) struct Renumbering(Option<Arc<[i64]>>);
 
 fn label_among(fields: &[Field]) -> Option<usize> {
     fields.iter().position(|Field { name, value_type }| {
@@ -36,7 +39,7 @@ impl Classes {
                     known.entry(name.clone()).or_insert(names.len());
                     names.push(name);
                 }
-                numbers.push(None);
+                numbers.push(Renumbering(None));
                 continue;
             }
             if label_among(part.fields()).and(label_among(fields)).is_none() {
@@ -53,32 +56,43 @@ impl Classes {
                     names.len() - 1
                 }) as i64
             };
-            numbers.push(Some(own.into_iter().map(joint).collect()));
+            numbers.push(Renumbering(Some(own.into_iter().map(joint).collect())));
         }
-        Ok(Self { names, numbers, field: label_among(fields) })
+        // The levels of a loop of joins share one list.
+        let mut inner = parts.iter().filter_map(Dataset::joined).map(|inner| &inner.classes.names);
+        let names = inner.find(|inner| ***inner == names).cloned().unwrap_or_else(|| names.into());
+        Ok(Self { names, numbers })
     }
 
     pub fn warning(&self) -> Option<String> {
-        let part = self.numbers.iter().position(Option::is_some)?;
+        let part = self.numbers.iter().position(|numbers| numbers.0.is_some())?;
         Some(format!(
             "concat: dataset {part} has other classes than those before it, so its {LABEL:?} is \
              renumbered to match the {} joint classes.",
             self.names.len()
         ))
     }
+}
 
-    /// A part's value of `field`, with any labels in their joint numbers. Negative ones stay.
-    pub fn renumber<'a>(
+impl Renumbering {
+    /// This one, followed by that of an outer join.
+    pub fn then(&self, outer: &Self) -> Self {
+        Self(match (&self.0, &outer.0) {
+            (Some(own), Some(outer)) => {
+                Some(own.iter().map(|&class| outer[class as usize]).collect())
+            }
+            (own, outer) => own.clone().or_else(|| outer.clone()),
+        })
+    }
+
+    /// The value of the field `name`, with any labels in their joint numbers. Negative ones stay.
+    pub fn apply<'a>(
         &self,
         array: Array<'a>,
-        field: usize,
-        part: usize,
+        name: &str,
         scratch: &'a Scratch,
     ) -> Result<Array<'a>> {
-        let Some(numbers) = self.numbers[part].as_ref().filter(|_| self.field == Some(field))
-        else {
-            return Ok(array);
-        };
+        let Some(numbers) = self.0.as_ref().filter(|_| name == LABEL) else { return Ok(array) };
         let labels = scratch.copy(array.cast(DType::I64, scratch)?.values::<i64>()?)?;
         for label in labels.iter_mut().filter(|label| **label >= 0) {
             *label = *numbers.get(*label as usize).ok_or_else(|| {

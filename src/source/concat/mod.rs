@@ -1,12 +1,17 @@
 //! Datasets laid end to end.
+//!
+//! Joining costs nothing for the parts of its parts, so that a dataset can be built up in a loop.
+//! All the levels are flattened into one list when a record is first read.
 
 mod classes;
 mod fields;
+mod leaves;
 mod shards;
+mod spec;
 
+use std::cell::RefCell;
 use std::path::Path;
-
-use serde_json::json;
+use std::sync::{Arc, OnceLock};
 
 use super::dataset::Opened;
 use super::{Dataset, Field, Sharding, Source};
@@ -15,19 +20,24 @@ use crate::storage::Cache;
 use crate::sys::Scratch;
 use crate::types::{Error, Result, ValueType, keyed};
 use classes::Classes;
-use shards::Shards;
+use leaves::{Leaf, Leaves};
+use shards::ShardSummary;
+pub(super) use spec::from_json;
 
-struct Concat {
+pub(super) struct Concat {
     parts: Vec<Dataset>,
-    /// The first record of each part, and then the number of records.
-    starts: Vec<u64>,
+    records: u64,
     fields: Vec<Field>,
-    /// For each field, its number in each part that has it.
-    numbers: Vec<Vec<Option<usize>>>,
-    /// For each field, why a record of any other part has no value.
+    /// For each field, whether the dots in its name stand for nesting.
+    nested: Vec<bool>,
+    /// For each field, why a record of a part that lacks it has no value.
     absences: Vec<String>,
     classes: Classes,
-    shards: Shards,
+    shards: ShardSummary,
+    fingerprint: u64,
+    /// The levels of joins in it, its own included.
+    depth: usize,
+    leaves: OnceLock<Leaves>,
 }
 
 impl Dataset {
@@ -50,25 +60,41 @@ impl Dataset {
             return Err(Error::spec("concat needs at least one dataset"));
         }
         let cache = parts.iter().find_map(Self::cache).cloned();
-        let specs: Option<Vec<_>> = parts.iter().map(Self::to_json).collect();
-        let spec = specs.map(|specs| json!({ "concat": specs }));
-
-        let starts = running_totals(parts.iter().map(Self::len))?;
+        let records = running_totals(parts.iter().map(Self::len))?[parts.len()];
         let fields = fields::join(&parts)?;
-        let number = |field: &Field, part: &Self| {
-            part.fields().iter().position(|own| own.name == field.name)
+        let is_nested = |field: &Field| {
+            let nests = |part: &Self| {
+                number_in(part, field).is_some_and(|own| part.source().is_nested(own))
+            };
+            parts.iter().any(nests)
         };
-        let numbers = fields.iter().map(|f| parts.iter().map(|part| number(f, part)).collect());
-        let absences = fields.iter().map(|f| format!("its dataset has no field {:?}", f.name));
-        let (classes, shards) = (Classes::join(&parts, &fields)?, Shards::new(&parts, &starts)?);
-        let warnings = classes.warning().into_iter().chain(shards.warning()).collect();
-        let (numbers, absences) = (numbers.collect(), absences.collect());
-        let concat = Concat { parts, starts, fields, numbers, absences, classes, shards };
+        let absence = |field: &Field| format!("its dataset has no field {:?}", field.name);
+        let classes = Classes::join(&parts, &fields)?;
+        let warnings = classes.warning().into_iter().chain(shards::warning(&parts)).collect();
+        let inner_depth = parts.iter().filter_map(Self::joined).map(|inner| inner.depth).max();
+        let concat = Arc::new(Concat {
+            records,
+            nested: fields.iter().map(is_nested).collect(),
+            absences: fields.iter().map(absence).collect(),
+            shards: ShardSummary::new(&parts)?,
+            fingerprint: parts.iter().map(Self::fingerprint).fold(0, keyed),
+            depth: inner_depth.unwrap_or(0) + 1,
+            leaves: OnceLock::new(),
+            parts,
+            fields,
+            classes,
+        });
         // Checkpoints go to the cache folder of the first part that has files.
-        let home = cache.is_some().then(|| concat.fingerprint());
-        let cache = cache.unwrap_or_else(|| Cache::new(None));
-        Opened { cache, home, spec, warnings, ..Opened::new(concat) }.into_dataset()
+        let home = cache.is_some().then_some(concat.fingerprint);
+        let (cache, joined) =
+            (cache.unwrap_or_else(|| Cache::new(None)), Some(Arc::clone(&concat)));
+        Opened { cache, home, joined, warnings, ..Opened::new(Joined(concat)) }.into_dataset()
     }
+}
+
+/// The number of a joint field among a part's own.
+fn number_in(part: &Dataset, field: &Field) -> Option<usize> {
+    part.fields().iter().position(|own| own.name == field.name)
 }
 
 /// 0, and then the sum after each of `sizes`.
@@ -90,33 +116,57 @@ fn locate(starts: &[u64], number: u64) -> (usize, u64) {
 }
 
 impl Concat {
-    /// The part that has a record, and the record's number in that part's source.
-    fn find(&self, record: u64) -> (usize, u64) {
-        let (part, place) = locate(&self.starts, record);
-        (part, self.parts[part].record(place))
+    fn leaves(&self) -> &Leaves {
+        self.leaves.get_or_init(|| Leaves::of(self))
     }
 }
 
-impl Source for Concat {
+/// Drops the levels one after another, since a long loop of joins would overflow the stack.
+impl Drop for Concat {
+    fn drop(&mut self) {
+        thread_local! {
+            static WAITING: RefCell<Option<Vec<Dataset>>> = const { RefCell::new(None) };
+        }
+        self.leaves.take();
+        let drain = |waiting: &RefCell<Option<Vec<Dataset>>>| {
+            let is_outermost = waiting.borrow().is_none();
+            waiting.borrow_mut().get_or_insert_default().append(&mut self.parts);
+            if is_outermost {
+                std::iter::from_fn(|| waiting.borrow_mut().as_mut()?.pop()).for_each(drop);
+                waiting.take();
+            }
+        };
+        WAITING.try_with(drain).ok();
+    }
+}
+
+struct Joined(Arc<Concat>);
+
+impl Joined {
+    /// The dataset that has a record, and the record's number in that one's source.
+    fn find(&self, record: u64) -> (&Leaf, u64) {
+        self.0.leaves().find(record)
+    }
+}
+
+impl Source for Joined {
     fn records(&self) -> u64 {
-        self.starts[self.parts.len()]
+        self.0.records
     }
 
     fn fields(&self) -> Vec<Field> {
-        self.fields.clone()
+        self.0.fields.clone()
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
-        let (part, record) = self.find(record);
-        let Some(own) = self.numbers[field][part] else {
-            return Ok(Value::Missing(&self.absences[field]));
+        let (leaf, record) = self.find(record);
+        let Some(own) = leaf.fields[field] else {
+            return Ok(Value::Missing(&self.0.absences[field]));
         };
-        match (
-            self.parts[part].source().read(record, own, scratch)?,
-            &self.fields[field].value_type,
-        ) {
+        let Field { name, value_type } = &self.0.fields[field];
+        match (leaf.data.source().read(record, own, scratch)?, value_type) {
             (Value::Array(array), &ValueType::Array { dtype, .. }) => {
-                let array = self.classes.renumber(array, field, part, scratch)?;
+                let array = leaf.labels.apply(array, name, scratch)?;
                 Ok(array.cast(dtype, scratch)?.into())
             }
             (value, _) => Ok(value),
@@ -124,45 +174,44 @@ impl Source for Concat {
     }
 
     fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
-        let (part, record) = self.find(record);
-        self.parts[part].source().misfit(record, self.numbers[field][part]?, scratch)
+        let (leaf, record) = self.find(record);
+        leaf.data.source().misfit(record, leaf.fields[field]?, scratch)
     }
 
     fn is_nested(&self, field: usize) -> bool {
-        let mut owners = self.parts.iter().zip(&self.numbers[field]);
-        owners.any(|(part, own)| own.is_some_and(|own| part.source().is_nested(own)))
+        self.0.nested[field]
     }
 
     fn root_of(&self, record: u64) -> Option<&Path> {
-        let (part, record) = self.find(record);
-        self.parts[part].source().root_of(record)
+        let (leaf, record) = self.find(record);
+        leaf.data.source().root_of(record)
     }
 
     fn sharding(&self) -> Option<&dyn Sharding> {
-        Some(&self.shards)
+        Some(&*self.0)
     }
 
     fn picture_size(&self, record: u64, field: usize) -> Option<(u32, u32)> {
-        let (part, record) = self.find(record);
-        self.parts[part].source().picture_size(record, self.numbers[field][part]?)
+        let (leaf, record) = self.find(record);
+        leaf.data.source().picture_size(record, leaf.fields[field]?)
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
-        let (part, record) = self.find(record);
-        self.parts[part].source().stamp(record, self.numbers[field][part]?, scratch)
+        let (leaf, record) = self.find(record);
+        leaf.data.source().stamp(record, leaf.fields[field]?, scratch)
     }
 
     fn describe(&self, record: u64) -> Option<String> {
-        let (part, record) = self.find(record);
-        let name = self.parts[part].source().describe(record);
-        Some(name.unwrap_or_else(|| format!("record {record} of dataset {part}")))
+        let (leaf, record) = self.find(record);
+        let name = leaf.data.source().describe(record);
+        Some(name.unwrap_or_else(|| format!("record {record} of dataset {}", leaf.part)))
     }
 
     fn classes(&self) -> Vec<String> {
-        self.classes.names.clone()
+        self.0.classes.names.to_vec()
     }
 
     fn fingerprint(&self) -> u64 {
-        self.parts.iter().map(Dataset::fingerprint).fold(0, keyed)
+        self.0.fingerprint
     }
 }

@@ -1,86 +1,82 @@
 //! The shards of joined datasets: each part's own, or one for a part that has none.
 
-use super::{locate, running_totals};
-use crate::source::{Dataset, Grouping, Sharding};
+use super::{Concat, locate, running_totals};
+use crate::source::{Dataset, Sharding};
 use crate::types::Result;
 
-pub(super) struct Shards {
-    parts: Vec<Part>,
-    /// The first shard of each part, and then the number of shards.
-    firsts: Vec<u64>,
-    /// The first record of each part, and then the number of records.
-    starts: Vec<u64>,
+/// What an outer join asks of the shards, and so must be known without listing them.
+pub(super) struct ShardSummary {
+    count: u64,
+    is_streamed: bool,
 }
 
-struct Part {
-    grouping: Grouping,
-    /// Whether each shard's places lie side by side. If not, the part counts as one shard.
-    in_line: bool,
-}
-
-impl Part {
-    fn sharding(&self) -> Option<&dyn Sharding> {
-        self.grouping.sharding().filter(|_| self.in_line)
+impl ShardSummary {
+    pub fn new(parts: &[Dataset]) -> Result<Self> {
+        let count = running_totals(parts.iter().map(shard_count))?[parts.len()];
+        Ok(Self {
+            count,
+            is_streamed: parts.iter().filter_map(shards_of).any(Sharding::is_streamed),
+        })
     }
 }
 
-impl Shards {
-    pub fn new(parts: &[Dataset], starts: &[u64]) -> Result<Self> {
-        let groupings = parts.iter().cloned().map(Grouping::new);
-        let parts: Vec<_> =
-            groupings.map(|grouping| Part { in_line: grouping.is_in_line(), grouping }).collect();
-        let counts = parts.iter().map(|part| part.sharding().map_or(1, Sharding::count));
-        Ok(Self { firsts: running_totals(counts)?, parts, starts: starts.to_vec() })
-    }
+/// A part's shards, if each one's records lie side by side. If not, the part counts as one shard.
+pub(super) fn shards_of(part: &Dataset) -> Option<&dyn Sharding> {
+    part.source().sharding().filter(|_| part.selection().is_ascending())
+}
 
-    pub fn warning(&self) -> Option<String> {
-        let streamed = |part: &Part| part.grouping.sharding().is_some_and(Sharding::is_streamed);
-        let part = self.parts.iter().position(|part| !part.in_line && streamed(part))?;
-        Some(format!(
-            "concat: dataset {part} is a selection that jumps between shards, so they cannot be \
-             fetched ahead. Sort its indices, or select after joining."
-        ))
-    }
+pub(super) fn shard_count(part: &Dataset) -> u64 {
+    shards_of(part).map_or(1, Sharding::count)
+}
 
+pub(super) fn warning(parts: &[Dataset]) -> Option<String> {
+    let streamed = |part: &Dataset| part.source().sharding().is_some_and(Sharding::is_streamed);
+    let part = parts.iter().position(|part| streamed(part) && shards_of(part).is_none())?;
+    Some(format!(
+        "concat: dataset {part} is a selection that jumps between shards, so they cannot be \
+         fetched ahead. Sort its indices, or select after joining."
+    ))
+}
+
+impl Concat {
     /// The shards of the part that has `shard`, and its number among them.
-    fn find(&self, shard: u64) -> Option<(&dyn Sharding, u64)> {
-        let (part, shard) = locate(&self.firsts, shard);
-        Some((self.parts[part].sharding()?, shard))
-    }
-
-    fn streamed(&self) -> impl Iterator<Item = &dyn Sharding> {
-        self.parts.iter().filter_map(Part::sharding).filter(|own| own.is_streamed())
+    fn find_shard(&self, shard: u64) -> Option<(&dyn Sharding, u64)> {
+        let (leaf, shard) = locate(&self.leaves().first_shards, shard);
+        Some((self.leaves().list[leaf].shards()?, shard))
     }
 }
 
-impl Sharding for Shards {
+impl Sharding for Concat {
     fn count(&self) -> u64 {
-        self.firsts[self.parts.len()]
+        self.shards.count
     }
 
     fn start(&self, shard: u64) -> u64 {
-        let (part, shard) = locate(&self.firsts, shard);
-        self.starts[part] + if shard > 0 { self.parts[part].grouping.span(shard).start } else { 0 }
+        let leaves = self.leaves();
+        let (leaf, shard) = locate(&leaves.first_shards, shard);
+        leaves.starts[leaf]
+            + if shard > 0 { leaves.list[leaf].grouping.span(shard).start } else { 0 }
     }
 
     fn is_streamed(&self) -> bool {
-        self.streamed().next().is_some()
+        self.shards.is_streamed
     }
 
     fn cached_bytes(&self, shard: u64) -> u64 {
-        self.find(shard).map_or(0, |(own, shard)| own.cached_bytes(shard))
+        self.find_shard(shard).map_or(0, |(own, shard)| own.cached_bytes(shard))
     }
 
     fn cache_limit(&self) -> u64 {
-        self.streamed().map(Sharding::cache_limit).min().unwrap_or(u64::MAX)
+        let all = self.leaves().list.iter().filter_map(|leaf| leaf.shards());
+        all.filter(|own| own.is_streamed()).map(Sharding::cache_limit).min().unwrap_or(u64::MAX)
     }
 
     fn fetch(&self, shard: u64, pin: bool) -> Result<()> {
-        self.find(shard).map_or(Ok(()), |(own, shard)| own.fetch(shard, pin))
+        self.find_shard(shard).map_or(Ok(()), |(own, shard)| own.fetch(shard, pin))
     }
 
     fn release(&self, shard: u64) {
-        if let Some((own, shard)) = self.find(shard) {
+        if let Some((own, shard)) = self.find_shard(shard) {
             own.release(shard);
         }
     }

@@ -1,0 +1,64 @@
+//! Joined datasets in a spec.
+//!
+//! JSON parsers limit nesting, so deep joins are written as one list. An entry `{"join": n}` in it
+//! joins the `n` datasets before it. The levels cannot just be dropped: a state belongs to them.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Concat;
+use crate::source::{Dataset, Selection};
+use crate::types::{Error, Result, json};
+
+/// The most levels that are written one inside the other.
+const NESTED: usize = 16;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Join {
+    join: usize,
+    select: Option<Value>,
+}
+
+impl Concat {
+    /// `None` if a part is in memory.
+    pub fn to_json(&self) -> Option<Value> {
+        let mut entries = Vec::new();
+        // Taken from the end, a join's entry comes before those of its parts.
+        let mut waiting: Vec<_> = self.parts.iter().collect();
+        while let Some(part) = waiting.pop() {
+            entries.push(match part.joined().filter(|_| self.depth > NESTED) {
+                Some(inner) => {
+                    waiting.extend(&inner.parts);
+                    part.with_selection(json!({ "join": inner.parts.len() }))
+                }
+                None => part.to_json()?,
+            });
+        }
+        entries.reverse();
+        Some(json!({ "concat": entries }))
+    }
+}
+
+/// Opens the list under a source's `concat`.
+pub fn from_json(entries: &Value) -> Result<Dataset> {
+    let entries: Vec<Value> = json::typed("concat", entries).map_err(|error| error.at("concat"))?;
+    let mut parts = Vec::new();
+    for entry in &entries {
+        let part = match entry.get("join") {
+            None => Dataset::from_json(entry)?,
+            Some(_) => join_last(&mut parts, entry).map_err(|error| error.at("join"))?,
+        };
+        parts.push(part);
+    }
+    Dataset::concat(parts)
+}
+
+fn join_last(parts: &mut Vec<Dataset>, entry: &Value) -> Result<Dataset> {
+    let Join { join, select } = json::typed("key", entry)?;
+    let first = parts.len().checked_sub(join).ok_or_else(|| {
+        Error::spec(format!("it takes {join} datasets, but {} come before it", parts.len()))
+    })?;
+    let joined = Dataset::concat(parts.drain(first..))?;
+    select.map_or(Ok(joined.clone()), |places| joined.narrowed(Selection::from_json(&places)?))
+}
