@@ -14,7 +14,8 @@ _calls.CLOSE_PATIENCE = _calls.EXIT_PATIENCE = PATIENCE
 inside, lock, loaders, running = threading.Event(), threading.Lock(), [], set()
 
 def code(i):
-    if i == 1:
+    # It is begun only once the first batch is out, which a dataset's lock would else hold up.
+    if i == 4:
         running.add(i)
         inside.set()
         WORK
@@ -30,7 +31,7 @@ class Items:
 
 def start():
     data, column = SOURCE
-    loaders.append(fb.Loader(data, column, threads=2, tensors="numpy"))
+    loaders.append(fb.Loader(data, column, threads=2, prefetch=4, tensors="numpy"))
     batches = iter(loaders[0])
     next(batches)
     inside.wait()
@@ -72,7 +73,7 @@ def test_ctrl_c(work):
 batches = start()
 threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
 with loaders[0]:
-    next(batches)
+    list(batches)
 """
     result = run("map", *WORKS[work], script)
     assert result.returncode == -2 and result.stderr.endswith("KeyboardInterrupt\n")
