@@ -1,51 +1,16 @@
 """decode_audio against soundfile, whole and by the part."""
 
-import io
 import struct
 
 import numpy as np
 import pytest
-import soundfile
+from clips import AUDIO, LOSSY, OPUS, assert_same, decoded, reference, run, sound, written
 from conftest import SHARED, load, needs_shared
 
 import flatbatch as fb
 
-AUDIO = fb.field("audio")
-LOSSY = 1e-5
 KINDS = ["WAV", "FLAC", "MP3", "OGG"]
 REAL = SHARED / "public/audio"
-
-
-def sound(length, channels=1, seed=0):
-    """Tones and noise that swell and fade, with a click and a silence: ``[samples, channels]``."""
-    rng, time = np.random.default_rng(seed), np.arange(length)[:, None]
-    tones = np.sin(time * 0.05) + np.sin(time * rng.uniform(0.01, 0.6, channels))
-    values = (tones + rng.normal(0, 0.05, tones.shape)) * np.sin(time / 3000) * 0.3
-    values[length // 3 : length // 2] = 0
-    values[length // 2 : length // 2 + 1] = 0.9
-    return values
-
-
-def written(values, format="FLAC", rate=16000, **options):
-    file = io.BytesIO()
-    soundfile.write(file, values, rate, format=format, **options)
-    return file.getvalue()
-
-
-def reference(file):
-    return soundfile.read(io.BytesIO(file), dtype="float32", always_2d=True)[0].T
-
-
-def run(files, columns, **options):
-    return load(fb.from_columns({"audio": files}), columns, **options)
-
-
-def decoded(file, *arguments):
-    return run([file], AUDIO.decode_audio(*arguments))[0]
-
-
-def assert_same(got, wanted, tolerance=0):
-    np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance, strict=True)
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3])
@@ -136,18 +101,14 @@ BY_FFMPEG = {
     "tinytag_alac_silence.m4a": (2, 800, 0.0001221001),
     "tinytag_mpeg4_with_image.m4a": (1, 11264, 0.01075948),
 }
-REFUSED = {".opus": "Opus", ".sph": "SPHERE"}
+TOLERANCES = {".mp3": LOSSY, ".ogg": LOSSY, ".opus": OPUS}
 
 
 @needs_shared
 @pytest.mark.parametrize("name", sorted(path.name for path in REAL.glob("*")))
-def test_real_files_decode_or_are_refused_by_name(name):
+def test_real_files_equal_their_reference(name):
     path = REAL / name
     file = path.read_bytes()
-    if path.suffix in REFUSED:
-        with pytest.raises(fb.DataError, match=REFUSED[path.suffix]):
-            decoded(file)
-        return
     got = decoded(file)
     if name in BY_FFMPEG:
         *shape, moment = BY_FFMPEG[name]
@@ -155,7 +116,7 @@ def test_real_files_decode_or_are_refused_by_name(name):
         own = (np.float64(got) ** 2 * np.arange(shape[1]))[:, : shape[1] * 9 // 10].sum()
         assert own == pytest.approx(moment, rel=1e-5)
     else:
-        assert_same(got, reference(file), LOSSY if path.suffix in (".mp3", ".ogg") else 0)
+        assert_same(got, reference(file), TOLERANCES.get(path.suffix, 0))
     third = max(got.shape[1] // 3, 1)
     start = (got.shape[1] - third) // 2
     middle = run([file], AUDIO.decode_audio().fix_length(third, "center"))
@@ -313,22 +274,6 @@ def test_a_long_clip_needs_memory_only_for_what_is_kept():
     crop = AUDIO.decode_audio(8000).fix_length(8000)
     pair = run([file], (crop, AUDIO.decode_audio(8000).follow(crop)), memory_limit="16MiB")
     assert_same(np.array(pair), np.zeros((2, 1, 1, 8000), np.float32))
-
-
-@pytest.mark.parametrize(
-    ("options", "words"),
-    [
-        ({"format": "OGG", "subtype": "OPUS"}, "Opus"),
-        ({"format": "OGG"}, "Vorbis of over two channels"),
-        ({"format": "NIST"}, "SPHERE"),
-        ({"format": "AIFF"}, "AIFF"),
-        ({"format": "WAV", "subtype": "IMA_ADPCM"}, "ADPCM"),
-        ({"format": "VOC"}, "not WAV, FLAC.*Creative"),
-    ],
-)
-def test_what_cannot_be_decoded_is_named(options, words):
-    with pytest.raises(fb.DataError, match=words):
-        decoded(written(sound(2000, 3 if "over two" in words else 1), **options))
 
 
 @pytest.mark.parametrize(

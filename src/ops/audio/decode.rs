@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::formats;
+use super::formats::{self, MOST_CHANNELS};
 use super::opened::Opened;
 use super::resample::{RATES, Resamplers};
 use crate::ops::arguments::require;
@@ -12,11 +12,8 @@ use crate::ops::op::Examples;
 use crate::types::{DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
-/// The most that a WAV file can have.
-const MOST_CHANNELS: usize = 65535;
-
-/// Decodes WAV, FLAC, MP3, Ogg Vorbis and M4A, told apart by content, to float32 of
-/// `[channels, samples]`.
+/// Decodes WAV, FLAC, MP3, Ogg, M4A, WebM, AIFF, AU, CAF and NIST SPHERE, told apart by content, to
+/// float32 of `[channels, samples]`.
 ///
 /// Before a [`FixLength`](super::FixLength), it decodes only the part that is kept.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -73,7 +70,8 @@ impl Op for DecodeAudio {
     }
 
     fn recipe(&self) -> Option<String> {
-        Some(format!("decode_audio {:?}", (self.sample_rate, self.channels, self.usual_channels)))
+        // The number changes whenever some file decodes differently, so that it is cached anew.
+        Some(format!("decode_audio 2 {:?}", (self.sample_rate, self.channels, self.usual_channels)))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {

@@ -1,19 +1,29 @@
 //! Audio files, told apart by content. Each is checked when it is opened, and decoded by the part.
 
+mod aiff;
+mod au;
+mod caf;
+mod codecs;
 mod flac;
+mod list;
+mod matroska;
 mod mp3;
 mod mp4;
 mod ogg;
-mod packets;
+mod sizes;
+mod sphere;
 mod tags;
+mod unsupported;
 mod wav;
 
 use std::fmt::Display;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::sys::{Scratch, Simd};
-use crate::types::{Error, Result, panic_text};
+use crate::types::{Error, ErrorKind, Result, catch_panic};
+
+/// The most that a WAV file can have.
+pub(super) const MOST_CHANNELS: usize = 65535;
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug)]
@@ -58,58 +68,57 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let has = |at: usize, magic: &[u8]| bare.get(at..).is_some_and(|rest| rest.starts_with(magic));
     let recording: &dyn Recording = match bare {
         _ if file.is_empty() => return Err(Error::data("the file is empty")),
-        _ if has(8, b"WAVE") => scratch.put(wav::Wav::open(bare)?)?,
+        _ if has(8, b"WAVE") || has(0, b"riff") => wav::open(bare, scratch)?,
         _ if has(0, b"fLaC") => scratch.put(flac::Flac::open(bare, scratch)?)?,
-        _ if has(0, b"OggS") => scratch.put(guarded(ogg::NAME, || ogg::open(bare, scratch))?)?,
+        _ if has(0, b"OggS") => ogg::open(bare, scratch)?,
         _ if has(4, b"ftyp") => scratch.put(guarded(mp4::NAME, || mp4::open(bare, scratch))?)?,
-        [0xff, 0xf0 | 0xf1 | 0xf8 | 0xf9, ..] => return Err(refused("a raw AAC (ADTS) stream")),
-        _ if has(0, b"version https://git-lfs") => {
-            let cause = "the file is a Git LFS pointer, not the audio itself";
-            return Err(Error::data(cause).remedy("Run `git lfs pull`."));
-        }
+        _ if has(0, b"\x1a\x45\xdf\xa3") => matroska::open(bare, scratch)?,
+        _ if has(8, b"AIFF") || has(8, b"AIFC") => aiff::open(bare, scratch)?,
+        _ if has(0, b".snd") || has(0, b"dns.") => au::open(bare, scratch)?,
+        _ if has(0, b"caff") => caf::open(bare, scratch)?,
+        _ if has(0, b"NIST_1A") => sphere::open(bare, scratch)?,
         _ => {
-            if let Some((_, kind)) = LACKING.iter().find(|(magic, _)| has(0, magic)) {
-                return Err(refused(kind));
-            }
-            let Some(frames) = mp3::find(bare) else {
-                let start = bare[..bare.len().min(16)].escape_ascii();
-                return Err(Error::data(format!(
-                    "the file is not WAV, FLAC, MP3, Ogg Vorbis or M4A audio: it begins with \"{start}\""
-                )));
-            };
+            // MPEG audio may begin anywhere, so other formats that can hold it are ruled out first.
+            unsupported::check(bare)?;
+            let frames = mp3::find(bare).ok_or_else(|| unsupported::unknown(bare))?;
             scratch.put(mp3::open(frames, scratch)?)?
         }
     };
     let Extent { rate, channels, .. } = recording.extent();
-    if rate == 0 || channels == 0 {
-        return Err(Error::data(format!("the file claims {channels} channels at {rate} Hz")));
-    }
+    check_extent(rate, channels)?;
     Ok(recording)
 }
 
-const LACKING: &[(&[u8], &str)] = &[
-    (b"NIST_1A", "NIST SPHERE audio"),
-    (b"FORM", "AIFF audio"),
-    (b".snd", "Sun AU audio"),
-    (b"caff", "CAF audio"),
-    (b"riff", "Wave64 audio"),
-    (b"#!AMR", "AMR audio"),
-    (b"wvpk", "WavPack audio"),
-    (b"MAC ", "Monkey's Audio"),
-    (b"\x1a\x45\xdf\xa3", "WebM or Matroska"),
-    (b"\x30\x26\xb2\x75", "WMA audio"),
-];
+fn check_extent(rate: u32, channels: usize) -> Result<()> {
+    if rate == 0 || !(1..=MOST_CHANNELS).contains(&channels) {
+        return Err(Error::data(format!("the file claims {channels} channels at {rate} Hz")));
+    }
+    Ok(())
+}
 
 /// A library that panics on a damaged file has found a bad record, not a bug in the loader.
 fn guarded<T>(format: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|panic| Err(damaged(format, panic_text(&*panic))))
+    catch_panic(work).map_err(|error| match error.kind() {
+        ErrorKind::Bug => damaged(format, "its data is invalid"),
+        _ => error,
+    })
 }
 
 /// The error for a valid file of a kind that flatbatch lacks.
 fn refused(kind: impl Display) -> Error {
     Error::data(format!("the file is {kind}, which flatbatch cannot decode"))
         .remedy("Convert it to FLAC, or pass on_error=\"skip\".")
+}
+
+/// The error for a file of which any other reader would give only the first part.
+fn joined(format: &str) -> Error {
+    Error::data(format!("the file is several {format} files joined end to end"))
+        .remedy("Split it into those files, or pass on_error=\"skip\".")
+}
+
+fn without_audio(format: &str) -> Error {
+    Error::data(format!("the file is {format} without an audio track"))
+        .remedy("Leave it out of the dataset, or pass on_error=\"skip\".")
 }
 
 fn damaged(format: &str, why: impl Display) -> Error {

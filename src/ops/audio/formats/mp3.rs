@@ -1,55 +1,82 @@
-//! MP3's frames. They are walked here, since symphonia's reader passes over damage in silence and
-//! guesses the length of a file that states none.
+//! The frames of MPEG audio: MP3, and Layers I and II. They are walked here, since symphonia's
+//! reader passes over damage in silence and guesses the length of a file that states none.
 
-use symphonia::core::codecs::audio::well_known::CODEC_ID_MP3;
+use symphonia::core::codecs::audio::well_known::{CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3};
 
-use super::packets::{Packets, Table};
+use super::codecs::packets::{Codec, Packets, Table};
 use super::{Extent, big_endian, damaged, refused, tags};
 use crate::sys::Scratch;
 use crate::types::Result;
 
-const NAME: &str = "MP3";
 /// How much junk may come before the first frame, after any zeros.
-const JUNK: usize = 4096;
+const JUNK: usize = 64 << 10;
 /// The samples by which any decoder's output lags.
 const DECODER_DELAY: i64 = 529;
 
 #[derive(Clone, Copy)]
 struct Header {
-    layer: u8,
+    layer: usize,
     rate: u32,
     channels: usize,
     samples: u32,
     size: usize,
+    kilobits: u32,
 }
 
 impl Header {
-    /// The header of a Layer II or III frame that states its bit rate.
+    /// The header of a frame that states its bit rate.
     fn parse(bytes: &[u8]) -> Option<Self> {
-        const KILOBITS: [[u32; 14]; 3] = [
+        /// For each layer of MPEG-1, then for Layer I and the others at lower rates.
+        const KILOBITS: [[u32; 14]; 5] = [
+            [32, 64, 96, 128, 160, 192, 224, 256, 288, 320, 352, 384, 416, 448],
             [32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384],
             [32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320],
+            [32, 48, 56, 64, 80, 96, 112, 128, 144, 160, 176, 192, 224, 256],
             [8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160],
         ];
         let [0xff, kind @ 0xe0..=0xff, rates, mode, ..] = *bytes else { return None };
         let divisor = [Some(4), None, Some(2), Some(1)][usize::from(kind >> 3 & 3)]?;
-        let layer = [None, Some(3), Some(2), None][usize::from(kind >> 1 & 3)]?;
+        let layer = [None, Some(3), Some(2), Some(1)][usize::from(kind >> 1 & 3)]?;
         let rate = [44100, 48000, 32000].get(usize::from(rates >> 2 & 3))? / divisor;
-        let table = KILOBITS[if divisor == 1 { usize::from(layer) - 2 } else { 2 }];
-        let kilobits = table.get(usize::from(rates >> 4).checked_sub(1)?)?;
-        let samples = if divisor > 1 && layer == 3 { 576 } else { 1152 };
-        let size = (samples * kilobits * 125 / rate) as usize + usize::from(rates >> 1 & 1);
-        Some(Self { layer, rate, channels: if mode >> 6 == 3 { 1 } else { 2 }, samples, size })
+        let table = KILOBITS[if divisor == 1 { layer - 1 } else { (layer + 2).min(4) }];
+        let kilobits = *table.get(usize::from(rates >> 4).checked_sub(1)?)?;
+        let (samples, slot) = match layer {
+            1 => (384, 4),
+            3 if divisor > 1 => (576, 1),
+            _ => (1152, 1),
+        };
+        let slots = samples * kilobits * 125 / rate / slot + u32::from(rates >> 1 & 1);
+        let channels = if mode >> 6 == 3 { 1 } else { 2 };
+        Some(Self { layer, rate, channels, samples, size: (slots * slot) as usize, kilobits })
     }
 
     fn is_like(&self, other: &Self) -> bool {
         (self.layer, self.rate, self.channels) == (other.layer, other.rate, other.channels)
+    }
+
+    /// The bytes of side information in a Layer III frame.
+    fn side_info(&self) -> usize {
+        [[9, 17], [17, 32]][usize::from(self.samples == 1152)][self.channels - 1]
+    }
+
+    /// MPEG-1 rules out some bit rates for Layer II, and symphonia does so at any sample rate.
+    fn is_forbidden(&self) -> bool {
+        matches!(
+            (self.layer, self.channels, self.kilobits),
+            (2, 1, 224..) | (2, 2, 32 | 48 | 56 | 80)
+        )
+    }
+
+    fn name(&self) -> &'static str {
+        ["MP1", "MP2", "MP3"][self.layer - 1]
     }
 }
 
 /// Whether `count` frames of one kind begin here, or all of the rest is such frames.
 fn begins_run(mut bytes: &[u8], count: usize) -> bool {
     let Some(first) = Header::parse(bytes) else { return false };
+    // Quiet 16-bit samples often look like the headers of the lower layers.
+    let count = if first.layer == 3 { count } else { 4 * count };
     (1..count).all(|_| {
         let size = Header::parse(bytes).map_or(0, |header| header.size);
         let Some(rest) = bytes.get(size..) else { return false };
@@ -63,8 +90,17 @@ pub(super) fn find(file: &[u8]) -> Option<&[u8]> {
     let file = tags::before_trailers(file);
     let file = &file[file.iter().position(|&byte| byte != 0)?..];
     let starts = memchr::memchr_iter(0xff, &file[..file.len().min(JUNK)]);
-    let run = starts.map(|at| &file[at..]).find(|rest| begins_run(rest, 3));
-    run.or(Header::parse(file).map(|_| file))
+    // One frame that happens to end the file proves nothing, unless it is all of it.
+    let is_alone = |rest: &[u8]| Header::parse(rest).is_some_and(|only| only.size == rest.len());
+    let mut candidates = starts.map(|at| &file[at..]);
+    let run = candidates
+        .find(|rest| begins_run(rest, 3) && (rest.len() == file.len() || !is_alone(rest)));
+    // A summary shows the start even if damage follows it, which must not pass for junk.
+    let first = Header::parse(file).filter(|first| first.layer == 3);
+    match first.and_then(|first| Summary::parse(file, &first)) {
+        Some(_) => Some(file),
+        None => run.or(first.map(|_| file)),
+    }
 }
 
 /// What an encoder says in a first frame that holds no audio.
@@ -75,10 +111,8 @@ struct Summary {
 }
 
 impl Summary {
-    fn parse(frame: &[u8], header: &Header) -> Option<Self> {
-        let side_info =
-            [[9, 17], [17, 32]][usize::from(header.samples == 1152)][header.channels - 1];
-        let tag = frame.get(4 + side_info..)?;
+    fn parse(bytes: &[u8], header: &Header) -> Option<Self> {
+        let tag = bytes.get(4 + header.side_info()..header.size).filter(|_| header.layer == 3)?;
         if !tag.starts_with(b"Xing") && !tag.starts_with(b"Info") {
             return None;
         }
@@ -91,55 +125,99 @@ impl Summary {
     }
 }
 
+/// The number of frames in Fraunhofer's summary, whose own frame is decoded as silence.
+fn vbri_frames(bytes: &[u8]) -> Option<u64> {
+    big_endian(bytes.get(36..)?.strip_prefix(b"VBRI")?, 10, 4)
+}
+
+/// A Layer III frame's data may begin in earlier frames, of which a captured stream lacks some.
+/// Such a frame is made silent, as libsndfile's decoder has it. `earlier` counts their bytes.
+fn silenced_if_incomplete<'a>(
+    frame: &'a [u8],
+    header: &Header,
+    earlier: &mut usize,
+    scratch: &'a Scratch,
+) -> Result<&'a [u8]> {
+    let start = if frame[1] & 1 == 0 { 6 } else { 4 };
+    let Some(side) = frame.get(start..start + header.side_info()) else { return Ok(frame) };
+    // The distance back is the first 9 bits in MPEG-1, and 8 otherwise.
+    let ninth_bit = if header.samples == 1152 { 0x80 } else { 0 };
+    let distance = match ninth_bit {
+        0 => usize::from(side[0]),
+        _ => usize::from(side[0]) << 1 | usize::from(side[1] >> 7),
+    };
+    let is_complete = distance <= *earlier;
+    *earlier += frame.len() - start - side.len();
+    if is_complete {
+        return Ok(frame);
+    }
+    let silent = scratch.copy(frame)?;
+    silent[start + 1] &= ninth_bit;
+    silent[start + 2..start + side.len()].fill(0);
+    Ok(silent)
+}
+
 /// Lists the frames that [`find`] found.
 pub(super) fn open<'a>(mut rest: &'a [u8], scratch: &'a Scratch) -> Result<Packets<'a>> {
     let first = Header::parse(rest).expect("a frame was found");
-    if first.layer != 3 {
-        return Err(refused("MPEG Layer II (MP2) audio"));
-    }
-    let summary = rest.get(..first.size).and_then(|frame| Summary::parse(frame, &first));
+    let (name, summary) = (first.name(), Summary::parse(rest, &first));
+    let claimed = summary.as_ref().map_or_else(|| vbri_frames(rest), |summary| summary.frames);
     rest = &rest[summary.as_ref().map_or(0, |_| first.size)..];
-    let (mut table, mut kind) = (Table::default(), None);
+    let (mut table, mut kind, mut earlier) = (Table::new(scratch), None::<Header>, 0);
+    let (mut gap, mut breaks_off) = (None, false);
     loop {
-        let broken = |why| damaged(NAME, format!("{why} after {} frames", table.len()));
         // Files are often joined with their tags left in.
-        if rest.starts_with(b"TAG") {
-            rest = rest.get(128..).unwrap_or_default();
+        while let Some(size) = tags::leading_size(rest) {
+            rest = &rest[size..];
         }
-        rest = tags::after_id3(rest)?;
-        let Some(header) = Header::parse(rest) else {
-            if memchr::memchr_iter(0xff, rest).any(|at| begins_run(&rest[at..], 4)) {
-                return Err(broken("it has a gap"));
+        let fits = |header: &Header| kind.is_none_or(|kind| kind.is_like(header));
+        let Some(header) = Header::parse(rest).filter(fits) else {
+            let mut starts = memchr::memchr_iter(0xff, rest);
+            match starts.find(|&at| begins_run(&rest[at..], 4)) {
+                None => break,
+                Some(0) => return Err(refused(format!("an {name} whose rate or channels change"))),
+                Some(next) => rest = &rest[next..],
             }
+            gap.get_or_insert(table.len());
+            continue;
+        };
+        let Some(mut frame) = rest.split_off(..header.size) else {
+            breaks_off = true;
             break;
         };
-        if !kind.get_or_insert(header).is_like(&header) {
-            return Err(broken("its rate or its channels change"));
+        if header.is_forbidden() {
+            let (kilobits, channels) = (header.kilobits, ["mono", "stereo"][header.channels - 1]);
+            return Err(refused(format!("{channels} MP2 at the non-standard {kilobits} kbit/s")));
         }
-        let frame = rest.split_off(..header.size).ok_or_else(|| broken("it breaks off"))?;
-        table.push(frame, header.samples, scratch)?;
+        if header.layer == 3 && earlier < 512 {
+            frame = silenced_if_incomplete(frame, &header, &mut earlier, scratch)?;
+        }
+        kind = Some(header);
+        table.push(frame, header.samples)?;
     }
 
+    // Only a stated number of frames can tell junk from lost frames, or a cut file from a stream
+    // that was stopped.
     let held = table.len() as u64;
+    if let Some(before) = gap.filter(|_| claimed != Some(held)) {
+        return Err(damaged(name, format!("it has a gap after {before} frames")));
+    }
+    // Some encoders count the summary's own frame.
+    if let Some(claimed) = claimed.filter(|&claimed| claimed > held + u64::from(!breaks_off)) {
+        return Err(damaged(name, format!("it claims {claimed} frames, but holds {held}")));
+    }
+    // A header or two before other bytes may be chance.
+    let kind = kind.filter(|_| held >= 3 || claimed.is_some() || rest.is_empty());
+    let Header { layer, rate, channels, .. } =
+        kind.ok_or_else(|| damaged(name, format!("it breaks off after {held} frames")))?;
     let (delay, padding) = match summary {
-        // Some encoders count the summary's own frame.
-        Some(Summary { frames: Some(claimed), .. }) if claimed > held + 1 => {
-            return Err(damaged(NAME, format!("it claims {claimed} frames, but holds {held}")));
-        }
         Some(Summary { frames: Some(_), added: (before, after) }) => {
             (before + DECODER_DELAY, (after - DECODER_DELAY).max(0))
         }
         _ => (0, 0),
     };
-    let Header { rate, channels, .. } = kind.ok_or_else(|| damaged(NAME, "it has no audio"))?;
-    let extent =
-        Extent { rate, channels, length: (table.samples() - delay - padding).max(0) as usize };
-    Ok(Packets {
-        format: NAME,
-        codec: CODEC_ID_MP3,
-        setup: &[],
-        table: table.finish(),
-        delay,
-        extent,
-    })
+    let length = (table.samples() - delay - padding).max(0) as usize;
+    let codec = Codec::Symphonia([CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3][layer - 1], &[]);
+    let extent = Extent { rate, channels, length };
+    Ok(Packets { format: name, codec, table: table.finish(), delay, order: &[], extent })
 }

@@ -1,32 +1,37 @@
 //! M4A and MP4: the first audio track, in AAC-LC of one or two channels or in ALAC.
 
+use std::io::Cursor;
+
 use symphonia::core::codecs::audio::well_known::{
     CODEC_ID_AAC, CODEC_ID_AC3, CODEC_ID_ALAC, CODEC_ID_EAC3, CODEC_ID_FLAC, CODEC_ID_MP3,
     CODEC_ID_OPUS,
 };
-use symphonia::core::errors::Error as Failure;
 use symphonia::core::formats::{FormatReader, TrackType};
+use symphonia::core::io::MediaSourceStream;
 use symphonia::default::formats::IsoMp4Reader;
 
-use super::packets::{LIBRARY_HEAP, Packets, Table, decoder, failed, stream};
-use super::{Extent, big_endian, damaged, refused};
+use super::codecs::packets::{Codec, LIBRARY_HEAP, Packets, Table};
+use super::codecs::symphonia::{describe, reason};
+use super::{Extent, big_endian, damaged, refused, without_audio};
 use crate::sys::Scratch;
 use crate::types::Result;
 
 pub(super) const NAME: &str = "M4A";
-const AAC_PACKET: u64 = 1024;
+pub(super) const AAC_PACKET: u32 = 1024;
 /// The most that symphonia takes in a packet of ALAC.
-const LONGEST_PACKET: u64 = 1 << 16;
+pub(super) const LONGEST_PACKET: u64 = 1 << 16;
 
 pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Packets<'a>> {
     let movie = child(file, b"moov").ok_or_else(|| damaged(NAME, "it has no whole index"))?;
     check_fragments(file)?;
     let _heap = scratch.reserve(LIBRARY_HEAP + 8 * movie.len())?;
-    let failed = |why| failed(NAME, why);
-    let mut reader = IsoMp4Reader::try_new(stream(file), Default::default()).map_err(failed)?;
-    let no_audio = || refused("an MP4 without AAC or ALAC audio");
-    let track = reader.first_track(TrackType::Audio).ok_or_else(no_audio)?;
-    let given = track.codec_params.as_ref().and_then(|given| given.audio()).ok_or_else(no_audio)?;
+    let failed = |why| damaged(NAME, reason(why));
+    let stream = MediaSourceStream::new(Box::new(Cursor::new(file)), Default::default());
+    let mut reader = IsoMp4Reader::try_new(stream, Default::default()).map_err(failed)?;
+    let other_codec = || refused("an MP4 whose audio is neither AAC nor ALAC");
+    let track = reader.first_track(TrackType::Audio).ok_or_else(|| without_audio("an MP4"))?;
+    let given =
+        track.codec_params.as_ref().and_then(|given| given.audio()).ok_or_else(other_codec)?;
     let (id, codec) = (track.id, given.codec);
     match codec {
         CODEC_ID_AAC | CODEC_ID_ALAC => {}
@@ -34,31 +39,25 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Packets<'
         CODEC_ID_FLAC => return Err(refused("FLAC inside MP4")),
         CODEC_ID_MP3 => return Err(refused("MP3 inside MP4")),
         CODEC_ID_AC3 | CODEC_ID_EAC3 => return Err(refused("AC-3 inside MP4")),
-        _ => return Err(no_audio()),
+        _ => return Err(other_codec()),
     }
     let setup = scratch.copy(given.extra_data.as_deref().unwrap_or_default())?;
     // The codec's own header is trusted over the container's.
-    let decoder = decoder(codec, setup).map_err(|why| match why {
-        Failure::Unsupported(_) if codec == CODEC_ID_AAC => {
-            refused("HE-AAC, or other AAC than LC of one or two channels")
-        }
-        why => failed(why),
-    })?;
-    let rate = decoder.codec_params().sample_rate.unwrap_or(0);
-    let channels = decoder.codec_params().channels.as_ref().map_or(0, |all| all.count());
+    let (rate, channels) = describe(NAME, codec, setup)?;
     let ticks = track.time_base.map_or(rate, |base| base.denom.get()).max(1);
     let samples = |time: u64| time.saturating_mul(rate.into()) / u64::from(ticks);
 
-    let (mut table, mut unread) = (Table::default(), file.len());
+    let (mut table, mut unread) = (Table::new(scratch), file.len());
     while let Some(packet) = reader.next_packet().map_err(failed)? {
         let rest = unread.checked_sub(packet.data.len().max(1));
         unread = rest.ok_or_else(|| damaged(NAME, "its index claims more than it holds"))?;
         if packet.track_id == id {
-            let len = if codec == CODEC_ID_AAC { AAC_PACKET } else { samples(packet.dur.get()) };
+            let len =
+                if codec == CODEC_ID_AAC { AAC_PACKET.into() } else { samples(packet.dur.get()) };
             if len > LONGEST_PACKET {
                 return Err(damaged(NAME, format!("it claims {len} samples in one packet")));
             }
-            table.push(scratch.copy(&packet.data)?, len as u32, scratch)?;
+            table.push(scratch.copy(&packet.data)?, len as u32)?;
         }
     }
     if table.len() == 0 {
@@ -68,7 +67,8 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Packets<'
     let delay =
         delay.or_else(|| itunes_delay(movie)).unwrap_or(0).min(table.samples() as u64) as i64;
     let extent = Extent { rate, channels, length: (table.samples() - delay) as usize };
-    Ok(Packets { format: NAME, codec, setup, table: table.finish(), delay, extent })
+    let codec = Codec::Symphonia(codec, setup);
+    Ok(Packets { format: NAME, codec, table: table.finish(), delay, order: &[], extent })
 }
 
 /// The name and the content of each whole box in `bytes`.

@@ -1,151 +1,181 @@
-//! WAV, with its big-endian (RIFX) and 64-bit (RF64) forms, which symphonia lacks.
-//!
-//! Samples are whole numbers of 1 to 4 bytes, floats of 4 or 8, µ-law or A-law.
+//! WAV, with its big-endian (RIFX) and 64-bit (RF64 and Wave64) forms, which symphonia lacks.
 
-use super::{Extent, Recording, Window, big_endian, damaged, little_endian, refused};
-use crate::sys::{Scratch, Simd};
+use super::codecs::{BlockCodec, Encoding, Layout, SampleType};
+use super::list::concatenated;
+use super::sizes::{self, Body};
+use super::{Recording, big_endian, damaged, little_endian, mp3, refused};
+use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
 const PCM: u64 = 1;
+const MS_ADPCM: u64 = 2;
 const FLOAT: u64 = 3;
 const A_LAW: u64 = 6;
 const MU_LAW: u64 = 7;
+const IMA_ADPCM: u64 = 0x11;
+const GSM: u64 = 0x31;
+const G721: u64 = 0x40;
+const MPEG: u64 = 0x50;
+const MP3: u64 = 0x55;
 const EXTENSIBLE: u64 = 0xfffe;
-/// The sizes that FFmpeg and SoX write to a pipe, where they cannot go back. SoX rounds its down.
-const UNKNOWN_SIZE: u64 = 0xffff_ffff;
-const SOX_UNKNOWN_SIZE: u64 = 0x7fff_f000;
+/// The bytes before a Wave64 chunk's content: a GUID that begins with its name, and a size.
+const W64_HEAD: usize = 24;
 
-pub(super) struct Wav<'a> {
-    extent: Extent,
-    codec: u64,
-    /// The bytes in a sample.
-    width: usize,
-    big: bool,
-    data: &'a [u8],
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Riff,
+    Rifx,
+    Wave64,
 }
 
-fn broken(why: impl std::fmt::Display) -> Error {
-    damaged("WAV", why)
-}
-
-impl<'a> Wav<'a> {
-    pub fn open(file: &'a [u8]) -> Result<Self> {
-        let big = file.starts_with(b"RIFX");
-        let number = |bytes: &[u8], at, len| {
-            let read = if big { big_endian } else { little_endian };
-            read(bytes, at, len).ok_or_else(|| broken("its header is incomplete"))
-        };
-        let (mut rest, mut format, mut long_size) = (&file[12..], None, None);
-        let size = loop {
-            let (size, name) = (number(rest, 4, 4)?, &rest[..4]);
-            rest = &rest[8..];
-            match name {
-                b"data" => break size,
-                b"fmt " => format = rest.get(..size as usize),
-                b"ds64" => long_size = Some(number(rest, 8, 8)?).filter(|&size| size > 0),
-                _ => {}
-            }
-            // Some writers leave out the zero that should follow a chunk of odd size.
-            let padding =
-                size % 2 == 1 && !rest.get(size as usize).is_some_and(u8::is_ascii_alphabetic);
-            rest = rest.get(size as usize + usize::from(padding)..).unwrap_or_default();
-        };
-
-        let format = format.ok_or_else(|| broken("no format comes before its samples"))?;
-        let codec = match number(format, 0, 2)? {
-            EXTENSIBLE => number(format, 24, 4)?,
-            codec => codec,
-        };
-        let (channels, rate) = (number(format, 2, 2)?, number(format, 4, 4)? as u32);
-        let (align, bits) = (number(format, 12, 2)?, number(format, 14, 2)?);
-        let width = bits.div_ceil(8);
-        match (codec, width) {
-            (PCM, 3) if align == 4 * channels => {
-                return Err(refused("a WAV of 24 bits kept in 32"));
-            }
-            (PCM, 1..=4) | (FLOAT, 4 | 8) | (A_LAW | MU_LAW, 1) => {}
-            (PCM | FLOAT, _) => return Err(refused(format!("a WAV of {bits}-bit samples"))),
-            (0x02 | 0x11, _) => return Err(refused("a WAV of ADPCM")),
-            (0x31, _) => return Err(refused("a WAV of GSM 6.10")),
-            (0x50 | 0x55, _) => return Err(refused("a WAV of MPEG audio")),
-            _ => return Err(refused(format!("a WAV of codec {codec:#06x}"))),
-        }
-
-        let (step, held) = ((channels * width).max(1), rest.len() as u64);
-        let unfinished = size == 0 && number(file, 4, 4)? <= (file.len() - rest.len()) as u64;
-        let size = match size {
-            UNKNOWN_SIZE => long_size.unwrap_or(held),
-            _ if unfinished => held,
-            _ if size / step == SOX_UNKNOWN_SIZE / step => size.min(held),
-            _ => size,
-        };
-        if size / step > held / step {
-            return Err(broken(format!("it claims {size} bytes of samples, but holds {held}")));
-        }
-        let extent = Extent { rate, channels: channels as usize, length: (size / step) as usize };
-        Ok(Self { extent, codec, width: width as usize, big, data: rest })
+impl Form {
+    fn name(self) -> &'static str {
+        if self == Self::Wave64 { "Wave64" } else { "WAV" }
     }
 
-    /// Fills the window through `value`, which gets a sample's bytes with the least first.
-    #[inline(always)]
-    fn convert<const N: usize>(&self, window: &mut Window<'_>, value: impl Fn([u8; N]) -> f32) {
-        let Extent { channels, length, .. } = self.extent;
-        for channel in 0..channels {
-            let (wanted, room) = window.share(channel, 0, length);
-            let samples = &self.data.as_chunks().0[wanted.start * channels..wanted.end * channels];
-            match (channels, self.big) {
-                (1, false) => room.iter_mut().zip(samples).for_each(|(to, &x)| *to = value(x)),
-                (2, false) => {
-                    let pairs = room.iter_mut().zip(samples.as_chunks().0);
-                    pairs.for_each(|(to, &[x, y])| *to = value(if channel == 0 { x } else { y }));
-                }
-                _ => {
-                    for (to, all) in room.iter_mut().zip(samples.chunks_exact(channels)) {
-                        let mut bytes = all[channel];
-                        if self.big {
-                            bytes.reverse();
-                        }
-                        *to = value(bytes);
-                    }
-                }
-            }
-        }
-    }
-}
-
-impl Recording for Wav<'_> {
-    fn extent(&self) -> Extent {
-        self.extent
+    fn incomplete(self) -> Error {
+        damaged(self.name(), "its header is incomplete")
     }
 
-    fn decode(&self, window: &mut Window<'_>, _: &Scratch, simd: Simd) -> Result<()> {
-        let short = |x: i16| f32::from(x) / 32768.0;
-        let long = |bytes| i32::from_le_bytes(bytes) as f32 / 2_147_483_648.0;
-        simd.vectorised(
-            #[inline(always)]
-            || match (self.codec, self.width) {
-                (A_LAW, _) => self.convert(window, |[x]| short(a_law(x))),
-                (MU_LAW, _) => self.convert(window, |[x]| short(mu_law(x))),
-                (FLOAT, 4) => self.convert(window, f32::from_le_bytes),
-                (FLOAT, _) => self.convert(window, |bytes| f64::from_le_bytes(bytes) as f32),
-                (_, 1) => self.convert(window, |[x]| (f32::from(x) - 128.0) / 128.0),
-                (_, 2) => self.convert(window, |bytes| short(i16::from_le_bytes(bytes))),
-                (_, 3) => self.convert(window, |[a, b, c]| long([0, a, b, c])),
-                _ => self.convert(window, long),
+    fn number(self, bytes: &[u8], at: usize, len: usize) -> Result<u64> {
+        let read = if self == Self::Rifx { big_endian } else { little_endian };
+        read(bytes, at, len).ok_or_else(|| self.incomplete())
+    }
+
+    /// Takes a chunk's name and the size of its content.
+    fn take_head<'a>(self, rest: &mut &'a [u8]) -> Result<(&'a [u8], u64)> {
+        let (size, len) = match self {
+            Self::Wave64 => (self.number(rest, 16, 8)?.saturating_sub(W64_HEAD as u64), W64_HEAD),
+            _ => (self.number(rest, 4, 4)?, 8),
+        };
+        let name = &rest[..4];
+        *rest = &rest[len..];
+        Ok((name, size))
+    }
+
+    fn take_content<'a>(self, rest: &mut &'a [u8], size: u64) -> Result<&'a [u8]> {
+        let content = match self {
+            Self::Wave64 => rest.split_off(..size.next_multiple_of(8) as usize),
+            _ => sizes::take_padded(rest, size),
+        };
+        content.ok_or_else(|| self.incomplete())
+    }
+
+    fn is_chunk(self) -> fn(&[u8]) -> bool {
+        match self {
+            Self::Riff => |bytes| sizes::is_chunk(bytes, 4, little_endian),
+            Self::Rifx => |bytes| sizes::is_chunk(bytes, 4, big_endian),
+            Self::Wave64 => |bytes| {
+                let sizes = W64_HEAD as u64..=bytes.len() as u64;
+                little_endian(bytes, 16, 8).is_some_and(|size| sizes.contains(&size))
+                    && sizes::is_name(&bytes[..4])
             },
-        );
-        Ok(())
+        }
     }
 }
 
-/// The two expansions of G.711.
-fn mu_law(code: u8) -> i16 {
-    let size = ((i16::from(!code & 15) * 8 + 132) << (!code >> 4 & 7)) - 132;
-    if code & 0x80 == 0 { -size } else { size }
+pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
+    let (form, first_chunk) = match &file[..4] {
+        b"riff" => (Form::Wave64, W64_HEAD + 16),
+        b"RIFX" => (Form::Rifx, 12),
+        _ => (Form::Riff, 12),
+    };
+    let mut rest = file.get(first_chunk..).unwrap_or_default();
+    let (mut format, mut data, mut long_size) = (None, None, None);
+    let (format, (size, rest)) = loop {
+        let (name, size) = form.take_head(&mut rest)?;
+        match name {
+            b"data" if format.is_some() => data = Some((size, rest)),
+            b"data" => {
+                data = Some((size, rest));
+                form.take_content(&mut rest, size)?;
+            }
+            b"fmt " => format = Some(form.take_content(&mut rest, size)?),
+            b"ds64" => long_size = Some(form.number(form.take_content(&mut rest, size)?, 8, 8)?),
+            _ => _ = form.take_content(&mut rest, size)?,
+        }
+        if let Some(both) = format.zip(data) {
+            break both;
+        }
+    };
+    let mut size = long_size.filter(|_| size == u64::from(u32::MAX)).unwrap_or(size);
+    // Some writers count the header among the samples. The size of the whole shows that none is lost.
+    let whole = form.number(file, 4, 4)? + 8;
+    if whole == file.len() as u64 && size <= whole {
+        size = size.min(rest.len() as u64);
+    }
+
+    let codec = match form.number(format, 0, 2)? {
+        // In RIFX, writers differ on which half of the field has the number.
+        EXTENSIBLE => form.number(format, 24, 2)? | form.number(format, 26, 2)?,
+        codec => codec,
+    };
+    let (channels, rate) = (form.number(format, 2, 2)?, form.number(format, 4, 4)? as u32);
+    if matches!(codec, MPEG | MP3) {
+        let body = Body { format: form.name(), step: 1, file, rest, is_chunk: form.is_chunk() };
+        let frames = mp3::find(body.samples(size)?);
+        let frames = frames.ok_or_else(|| damaged(form.name(), "its MPEG audio has no frames"))?;
+        return Ok(scratch.put(mp3::open(frames, scratch)?)?);
+    }
+    let encoding = encoding(form, format, codec, channels)?;
+    let layout = Layout { format: form.name(), encoding, rate, channels: channels as usize };
+    let mut samples = layout.body(file, rest, form.is_chunk()).samples(size)?;
+    if encoding == Encoding::Blocks(BlockCodec::MsGsm) && form != Form::Wave64 {
+        samples = with_padding_block(samples, scratch)?;
+    }
+    layout.open(samples, None, scratch)
 }
 
-fn a_law(code: u8) -> i16 {
-    let (step, segment) = (i16::from((code ^ 0x55) & 15) * 16 + 8, (code ^ 0x55) >> 4 & 7);
-    let size = if segment == 0 { step } else { (step + 256) << (segment - 1) };
-    if code & 0x80 == 0 { -size } else { size }
+fn encoding(form: Form, format: &[u8], codec: u64, channels: u64) -> Result<Encoding> {
+    let (align, bits) = (form.number(format, 12, 2)?, form.number(format, 14, 2)?);
+    let pcm = |sample| Encoding::Pcm { sample, big_endian: form == Form::Rifx };
+    let (width, name) = (bits.div_ceil(8), form.name());
+    let encoding = match codec {
+        // Nothing tells which three of the four bytes count.
+        PCM if width == 3 && align == 4 * channels => {
+            return Err(refused(format!("a {name} of 24 bits kept in 32")));
+        }
+        PCM if width == 1 => Some(pcm(SampleType::U8)),
+        PCM => SampleType::integer(width).map(pcm),
+        FLOAT => SampleType::float(width).map(pcm),
+        A_LAW => Some(pcm(SampleType::ALaw)),
+        MU_LAW => Some(pcm(SampleType::MuLaw)),
+        IMA_ADPCM => (bits == 4).then_some(Encoding::Blocks(BlockCodec::Ima(align as usize))),
+        MS_ADPCM => (bits == 4).then_some(Encoding::Blocks(BlockCodec::MsAdpcm(align as usize))),
+        G721 => (bits == 4).then_some(Encoding::Blocks(BlockCodec::G72x(4))),
+        GSM => Some(Encoding::Blocks(BlockCodec::MsGsm)),
+        _ => return Err(refused(format!("a {name} of {}", codec_name(codec)))),
+    };
+    encoding.ok_or_else(|| refused(format!("a {name} of {bits}-bit {}", codec_name(codec))))
+}
+
+fn codec_name(codec: u64) -> String {
+    let name = match codec {
+        PCM => "integers",
+        FLOAT => "floats",
+        MS_ADPCM | IMA_ADPCM | G721 => "ADPCM",
+        0x10 | 0x17 => "OKI ADPCM",
+        0x14 | 0x45 | 0x64 => "G.726 ADPCM",
+        0x20 => "Yamaha ADPCM",
+        0x22 => "TrueSpeech",
+        0x38 => "NMS ADPCM",
+        0x65 | 0x28f => "G.722",
+        0x92 | 0x2000 => "AC-3",
+        0xff | 0x1610 | 0x706d => "AAC",
+        0x160..=0x163 => "WMA",
+        0x566f | 0x674f..=0x6771 => "Vorbis",
+        _ => return format!("codec {codec:#06x}"),
+    };
+    name.to_owned()
+}
+
+/// libsndfile takes the zero that pads an odd number of GSM blocks for the start of one more, and
+/// completes it from the block before. This does the same, so that lengths and values agree.
+fn with_padding_block<'a>(samples: &'a [u8], scratch: &'a Scratch) -> Result<&'a [u8]> {
+    match samples.as_chunks::<65>() {
+        (blocks @ [.., last], [] | [0]) if blocks.len() % 2 == 1 => {
+            concatenated([blocks.as_flattened(), &[0], &last[1..]].into_iter(), scratch)
+        }
+        _ => Ok(samples),
+    }
 }

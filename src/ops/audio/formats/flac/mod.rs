@@ -8,7 +8,7 @@ mod frame;
 mod subframe;
 
 use self::frame::{Header, Stream};
-use super::{Extent, Recording, Window, big_endian, damaged, tags};
+use super::{Extent, Recording, Window, big_endian, damaged, joined, tags};
 use crate::sys::{Scratch, Simd};
 use crate::types::{Error, Result};
 
@@ -24,16 +24,23 @@ fn broken(why: impl std::fmt::Display) -> Error {
     damaged("FLAC", why)
 }
 
+fn incomplete() -> Error {
+    broken("its header is incomplete")
+}
+
 impl<'a> Flac<'a> {
     pub fn open(file: &'a [u8], scratch: &Scratch) -> Result<Self> {
-        let incomplete = || broken("its header is incomplete");
-        let (stream, claimed) = Stream::parse(&file[4..]).ok_or_else(incomplete)?;
         let (mut rest, mut last) = (&file[4..], false);
         while !last {
             let size = big_endian(rest, 1, 3).ok_or_else(incomplete)? as usize;
             (last, rest) = (rest[0] & 0x80 != 0, rest.get(4 + size..).ok_or_else(incomplete)?);
         }
-        let frames = tags::before_trailers(rest);
+        Self::from_frames(&file[4..], tags::before_trailers(rest), scratch)
+    }
+
+    /// `info` begins with the first metadata block.
+    pub fn from_frames(info: &[u8], frames: &'a [u8], scratch: &Scratch) -> Result<Self> {
+        let (stream, claimed) = Stream::parse(info).ok_or_else(incomplete)?;
         let origin = Header::parse(frames, &stream).map_or(0, |header| header.first);
         let mut flac = Self { stream, frames, origin, length: claimed };
         match flac.sound_length() {
@@ -58,12 +65,31 @@ impl<'a> Flac<'a> {
     /// Decodes all frames, to tell a damaged file from one with other bytes after its end.
     fn decoded_length(&self, scratch: &Scratch) -> Result<u64> {
         let (blocks, claimed) = (self.blocks(scratch)?, self.length);
-        let (mut at, mut position) = (0, 0);
-        while position < claimed || (claimed == 0 && at < self.frames.len()) {
+        let (mut at, mut position, mut last_start) = (0, 0, 0);
+        while position < claimed || self.has_audio_from(at)? {
             let (header, size) = self.frame(at, position, blocks, Simd::PLAIN)?;
-            (at, position) = (at + size, position + header.len as u64);
+            (at, position, last_start) = (at + size, position + header.len as u64, position);
         }
-        Ok(if claimed == 0 { position } else { claimed })
+        // A claim may end inside the last frame. One that leaves out whole frames is wrong.
+        Ok(if (last_start + 1..=position).contains(&claimed) { claimed } else { position })
+    }
+
+    /// Whether the bytes from `at` on, which no stated length covers, are frames and not junk.
+    fn has_audio_from(&self, at: usize) -> Result<bool> {
+        let rest = &self.frames[at..];
+        if tags::after_id3(rest).is_ok_and(|bare| bare.starts_with(b"fLaC")) {
+            return Err(joined("FLAC"));
+        }
+        // Without a length, a header's first bytes are the only sign of a broken last frame.
+        let rate_code = |frame: &[u8]| frame.get(2).map(|byte| byte & 15);
+        let looks_begun = self.length == 0
+            && match rest {
+                [0xff] | [_, 0xf8 | 0xf9, ..] => true,
+                [0xff, ..] => rate_code(rest) == rate_code(self.frames),
+                _ => false,
+            };
+        let mut starts = memchr::memchr_iter(0xff, rest);
+        Ok(looks_begun || starts.any(|start| self.header(at + start).is_some()))
     }
 
     fn blocks<'s>(&self, scratch: &'s Scratch) -> Result<&'s mut [i64]> {

@@ -1,0 +1,36 @@
+//! Sun's AU, in either byte order: six numbers, then the samples.
+
+use super::codecs::{BlockCodec, Encoding, Layout, SampleType};
+use super::{Recording, big_endian, damaged, little_endian, refused};
+use crate::sys::Scratch;
+use crate::types::Result;
+
+const NAME: &str = "Sun AU";
+const HEADER: usize = 24;
+
+pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
+    let incomplete = || damaged(NAME, "its header is incomplete");
+    let is_big = file.starts_with(b".snd");
+    let read = if is_big { big_endian } else { little_endian };
+    let field = |number: usize| read(file, 4 * number, 4).ok_or_else(incomplete);
+    let pcm = |sample| Encoding::Pcm { sample, big_endian: is_big };
+    let encoding = match field(3)? {
+        1 => pcm(SampleType::MuLaw),
+        2 => pcm(SampleType::I8),
+        3 => pcm(SampleType::I16),
+        4 => pcm(SampleType::I24),
+        5 => pcm(SampleType::I32),
+        6 => pcm(SampleType::F32),
+        7 => pcm(SampleType::F64),
+        23 => Encoding::Blocks(BlockCodec::G72x(4)),
+        24 => return Err(refused("a Sun AU of G.722")),
+        25 => Encoding::Blocks(BlockCodec::G72x(3)),
+        26 => Encoding::Blocks(BlockCodec::G72x(5)),
+        27 => pcm(SampleType::ALaw),
+        other => return Err(refused(format!("a Sun AU of encoding {other}"))),
+    };
+    let (rate, channels) = (field(4)? as u32, field(5)? as usize);
+    let layout = Layout { format: NAME, encoding, rate, channels };
+    let rest = file.get(HEADER.max(field(1)? as usize)..).ok_or_else(incomplete)?;
+    layout.open(layout.body(file, rest, |_| false).samples(field(2)?)?, None, scratch)
+}

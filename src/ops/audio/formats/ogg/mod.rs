@@ -1,0 +1,183 @@
+//! Vorbis, Opus and FLAC in Ogg.
+//!
+//! A file is a chain of links, nearly always one. Each has one stream of audio, and maybe others,
+//! such as video.
+
+mod chain;
+mod pages;
+
+use self::pages::{Packet, Page, broken_page};
+use super::codecs::packets::{Codec, Packets, Table};
+use super::codecs::{opus, vorbis};
+use super::flac::Flac;
+use super::list::{List, concatenated};
+use super::{Extent, Recording, damaged, refused, without_audio};
+use crate::sys::Scratch;
+use crate::types::Result;
+
+const NAME: &str = "Ogg file";
+/// Vorbis's longest block, by which a stated length may pass the packets'.
+const SLACK: i64 = 8192;
+const MOST_STREAMS: usize = 64;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Vorbis,
+    Opus,
+    Flac,
+    Other(&'static str),
+}
+
+impl Kind {
+    /// The codec of the stream that this page begins, if it is audio.
+    fn of(page: &Page<'_>) -> Option<Self> {
+        let kinds: [(&[u8], _); _] = [
+            (b"\x01vorbis", Self::Vorbis),
+            (b"OpusHead", Self::Opus),
+            (b"\x7fFLAC", Self::Flac),
+            (b"Speex", Self::Other("Speex audio")),
+            (b"CELT", Self::Other("CELT audio")),
+            (b"PCM ", Self::Other("PCM inside Ogg")),
+            (b"fLaC", Self::Other("FLAC inside Ogg, as FLAC 1.1.0 and earlier wrote it")),
+        ];
+        let found = kinds.into_iter().find(|(magic, _)| page.body.starts_with(magic));
+        found.map(|(_, kind)| kind)
+    }
+}
+
+pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
+    let pages = pages::pages(file, scratch)?;
+    let links = pages.chunk_by(|before, page| before.is_first || !page.is_first);
+    // A listener who joins a broadcast gets its headers, and then the pages from that moment on.
+    let mut is_broadcast = links.clone().count() > 1 || !pages.iter().any(|page| page.is_last);
+    let first_pages = pages.iter().filter(|page| page.is_first);
+    let opus_headers = first_pages.filter_map(|page| opus::Header::parse(NAME, page.body).ok());
+    let opus_rate = opus_headers.map(|header| header.rate).max().unwrap_or(opus::CLOCK);
+    let mut recordings = List::new(scratch);
+    for link in links {
+        let (kind, serial) = audio_stream(link)?;
+        let packets = pages::packets(link.iter().filter(|page| page.serial == serial), scratch)?;
+        let stream = Stream { packets, is_broadcast, scratch };
+        recordings.push(match kind {
+            Kind::Vorbis => scratch.put(stream.vorbis()?)? as &dyn Recording,
+            Kind::Opus => scratch.put(stream.opus(opus_rate)?)?,
+            Kind::Flac => scratch.put(stream.flac()?)?,
+            Kind::Other(name) => return Err(refused(name)),
+        })?;
+        is_broadcast = false;
+    }
+    Ok(scratch.put(chain::Chain::new(recordings.finish())?)?)
+}
+
+/// The codec and the serial number of a link's audio.
+fn audio_stream(link: &[Page<'_>]) -> Result<(Kind, u32)> {
+    let streams = &link[..link.iter().take_while(|page| page.is_first).take(MOST_STREAMS).count()];
+    let is_known = |page: &Page<'_>| streams.iter().any(|first| first.serial == page.serial);
+    if let Some(stray) = link.iter().find(|page| !is_known(page)) {
+        return Err(broken_page(stray.at, "belongs to a stream whose start is missing"));
+    }
+    let mut audio = streams.iter().filter_map(|page| Some((Kind::of(page)?, page.serial)));
+    match (audio.next(), audio.next()) {
+        (Some(only), None) => Ok(only),
+        (None, _) => Err(without_audio("Ogg")),
+        _ => Err(refused("an Ogg file with several audio streams at once")),
+    }
+}
+
+struct Stream<'a> {
+    packets: &'a [Packet<'a>],
+    is_broadcast: bool,
+    scratch: &'a Scratch,
+}
+
+impl<'a> Stream<'a> {
+    /// The first `count` packets, and the audio after them.
+    fn split(&self, count: usize) -> Result<(&'a [Packet<'a>], &'a [Packet<'a>])> {
+        let numbered = self.packets.iter().enumerate();
+        let mut checked = numbered.filter(|&(number, _)| number != count || !self.is_broadcast);
+        if let Some(at) = checked.find_map(|(_, packet)| packet.gap) {
+            return Err(broken_page(at, "follows a missing one"));
+        }
+        let parts = self.packets.split_at_checked(count).filter(|(_, audio)| !audio.is_empty());
+        let is_whole = !self.is_broadcast && self.packets.len() == count;
+        let parts = parts.or(is_whole.then_some((self.packets, &[])));
+        parts.ok_or_else(|| damaged(NAME, "it ends before its audio begins"))
+    }
+
+    fn vorbis(&self) -> Result<Packets<'a>> {
+        let (headers, audio) = self.split(3)?;
+        let headers = vorbis::Headers::parse(NAME, headers[0].bytes, headers[2].bytes)?;
+        let (mut table, mut granules) = (Table::new(self.scratch), Granules::default());
+        let mut last_block = None;
+        for packet in audio {
+            headers.push(packet.bytes, &mut last_block, &mut table)?;
+            granules.note(packet, table.samples());
+        }
+        let (delay, end) = granules.span(table.samples())?;
+        let length = (end - delay).max(0) as usize;
+        let extent = Extent { rate: headers.rate, channels: headers.channels, length };
+        let (codec, table) = (Codec::Vorbis(headers), table.finish());
+        Ok(Packets { format: NAME, codec, table, delay, order: &[], extent })
+    }
+
+    fn opus(&self, rate: u32) -> Result<Packets<'a>> {
+        let (headers, audio) = self.split(2)?;
+        let header = opus::Header::parse(NAME, headers[0].bytes)?;
+        let (mut table, mut granules) = (Table::new(self.scratch), Granules::default());
+        let ticks = i64::from(opus::CLOCK / rate);
+        for packet in audio {
+            if !packet.bytes.is_empty() {
+                table.push(packet.bytes, opus::samples(NAME, packet.bytes, rate)?)?;
+            }
+            granules.note(packet, table.samples() * ticks);
+        }
+        let (start, end) = granules.span(table.samples() * ticks)?;
+        let start = start + i64::from(header.pre_skip);
+        let length = ((end - start).max(0) / ticks) as usize;
+        let extent = Extent { rate, channels: header.channels(), length };
+        let (codec, table) = (Codec::Opus(header), table.finish());
+        Ok(Packets { format: NAME, codec, table, delay: start / ticks, order: &[], extent })
+    }
+
+    /// The first packet ends in FLAC's own first metadata block. Each frame is a packet.
+    fn flac(&self) -> Result<Flac<'a>> {
+        let is_header = |packet: &&Packet<'_>| !packet.bytes.starts_with(&[0xff]);
+        let (headers, audio) = self.split(self.packets.iter().take_while(is_header).count())?;
+        let info = headers.first().and_then(|first| first.bytes.get(13..)).unwrap_or_default();
+        let frames = concatenated(audio.iter().map(|packet| packet.bytes), self.scratch)?;
+        Flac::from_frames(info, frames, self.scratch)
+    }
+}
+
+/// The positions that pages state, each with the number of samples in the packets up to there.
+#[derive(Default)]
+struct Granules {
+    first: Option<(i64, i64)>,
+    last: (i64, i64),
+    /// The samples before the last page.
+    before_last: i64,
+}
+
+impl Granules {
+    fn note(&mut self, packet: &Packet<'_>, samples: i64) {
+        let Some(granule) = packet.granule else { return };
+        self.first.get_or_insert((granule, samples));
+        (self.before_last, self.last) = (self.last.1, (granule, samples));
+    }
+
+    /// Where the recording starts and ends among the `held` samples of the packets.
+    fn span(&self, held: i64) -> Result<(i64, i64)> {
+        let Some((granule, samples)) = self.first else { return Ok((0, held)) };
+        // A first page that states fewer samples than it holds trims the start, unless it is also
+        // the last. One that states more is part of a longer stream.
+        let origin = granule.saturating_sub(samples);
+        let origin = if samples == held { origin.max(0) } else { origin };
+        let end = self.last.0.saturating_sub(origin).saturating_add(held - self.last.1);
+        if end > held + SLACK {
+            return Err(damaged(NAME, format!("it claims {end} samples, but holds {held}")));
+        }
+        // Only the last page can be trimmed. A position before it is wrong, and must lose nothing.
+        let end = if end < self.before_last - SLACK { held } else { end.min(held) };
+        Ok((origin.saturating_neg().clamp(0, samples), end))
+    }
+}

@@ -1,0 +1,116 @@
+//! Which bytes are samples, in a file whose header should state their size.
+//!
+//! A writer that cannot seek back, or is stopped, leaves a placeholder there. Any other size that
+//! is too large means that the file is cut short.
+
+use super::{damaged, joined, tags};
+use crate::types::{Error, Result};
+
+/// Sizes that stand for "unknown". Writers subtract their header from a round number, or round it
+/// down to whole frames.
+fn is_placeholder(size: u64) -> bool {
+    const MARGIN: u64 = 1 << 16;
+    // The first is SoX's, in AIFF.
+    [0x7f00_0000, 1 << 31, 1 << 32].iter().any(|&round| size.abs_diff(round) <= MARGIN)
+        || size >= 1 << 62
+}
+
+/// What follows a header.
+pub(super) struct Body<'a> {
+    /// What messages call the file.
+    pub format: &'static str,
+    /// The fewest bytes that the samples can lose and be shorter for it.
+    pub step: usize,
+    /// The whole file, and the part from the first sample on.
+    pub file: &'a [u8],
+    pub rest: &'a [u8],
+    /// Whether bytes begin with one of the format's chunks.
+    pub is_chunk: fn(&[u8]) -> bool,
+}
+
+impl<'a> Body<'a> {
+    /// The samples, given the size that the header states.
+    pub fn samples(&self, stated: u64) -> Result<&'a [u8]> {
+        let (step, held) = (self.step as u64, self.rest.len() as u64);
+        // A size of 32 bits has wrapped round in a file of over 4 GiB.
+        let wrapped = if stated < 1 << 32 { held.saturating_sub(stated) >> 32 << 32 } else { 0 };
+        let size = stated + wrapped;
+        let after = self.rest.get(size as usize..);
+        let is_repeat = after.is_some_and(|after| after.starts_with(&self.file[..4]));
+        let is_exact = !is_repeat && after.is_some_and(|after| self.is_metadata(after));
+        if (stated == 0 || is_placeholder(stated)) && !is_exact {
+            return Ok(before_list(tags::before_trailers(self.between_headers())));
+        }
+        if size / step > held / step {
+            let why = format!("it claims {size} bytes of samples, but holds {held}");
+            return Err(damaged(self.format, why));
+        }
+        let (samples, after) = self.rest.split_at(size.min(held) as usize);
+        if is_repeat {
+            return Err(joined(self.format));
+        }
+        // A little junk is common. So much is more likely audio that the header never counted.
+        let is_much = after.len() > samples.len().clamp(16 << 10, 64 << 10);
+        if is_much && !is_exact && after.iter().any(|&byte| byte != 0) {
+            let (format, more) = (self.format, after.len());
+            return Err(Error::data(format!(
+                "the file's {format} header states {size} bytes of samples, but {more} more follow \
+                 that may be audio too"
+            ))
+            .remedy("Correct the size in the header, or pass on_error=\"skip\"."));
+        }
+        Ok(samples)
+    }
+
+    /// Writing to a pipe, libsndfile puts out its header again wherever it means to correct it.
+    fn between_headers(&self) -> &'a [u8] {
+        let (size, magic) = (self.file.len() - self.rest.len(), &self.file[..4]);
+        let Some(rest) = self.rest.get(size..).filter(|_| self.rest.starts_with(magic)) else {
+            return self.rest;
+        };
+        let last = rest.len().checked_sub(size).filter(|&at| rest[at..].starts_with(magic));
+        &rest[..last.unwrap_or(rest.len())]
+    }
+
+    /// Whether these bytes, which end the file, are nothing but chunks, tags and padding.
+    fn is_metadata(&self, after: &[u8]) -> bool {
+        let padding = after.iter().take(7).take_while(|&&byte| byte == 0).count();
+        let unpadded = [0, 1, padding].map(|skipped| after.get(skipped..).unwrap_or_default());
+        unpadded.into_iter().any(|rest| tags::are_tags(rest) || (self.is_chunk)(rest))
+    }
+}
+
+/// Whether `bytes` begin with a name of four letters, and a size of `width` bytes that fits.
+pub(super) fn is_chunk(
+    bytes: &[u8],
+    width: usize,
+    read: fn(&[u8], usize, usize) -> Option<u64>,
+) -> bool {
+    read(bytes, 4, width).is_some_and(|size| size <= (bytes.len() - 4 - width) as u64)
+        && is_name(&bytes[..4])
+}
+
+pub(super) fn is_name(name: &[u8]) -> bool {
+    name.iter().all(|byte| (b' '..=b'~').contains(byte))
+}
+
+/// What precedes a last LIST chunk. GStreamer ends a WAV stream of unknown size with one.
+fn before_list(bytes: &[u8]) -> &[u8] {
+    let from = bytes.len().saturating_sub(4096);
+    let mut starts = memchr::memmem::find_iter(&bytes[from..], b"LIST").map(|at| from + at);
+    let ends_file = |&at: &usize| {
+        let size = super::little_endian(bytes, at + 4, 4);
+        size.is_some_and(|size| size == (bytes.len() - at - 8) as u64)
+    };
+    &bytes[..starts.find(ends_file).unwrap_or(bytes.len())]
+}
+
+/// Takes the content of a RIFF or IFF chunk, and the byte that pads an odd size to an even one.
+/// Some writers leave that byte out.
+pub(super) fn take_padded<'a>(rest: &mut &'a [u8], size: u64) -> Option<&'a [u8]> {
+    let content = rest.split_off(..size as usize)?;
+    if size % 2 == 1 && !rest.get(..4).is_some_and(|name| name[0] != b' ' && is_name(name)) {
+        rest.split_off_first();
+    }
+    Some(content)
+}
