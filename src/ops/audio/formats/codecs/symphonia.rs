@@ -43,12 +43,14 @@ pub(crate) fn describe(format: &str, codec: AudioCodecId, setup: &[u8]) -> Resul
 
 /// A failure as a clause of a message.
 pub(crate) fn reason(why: Failure) -> String {
+    // Each text begins with the name of one of symphonia's modules.
+    let bare = |text: &'static str| text.split_once(": ").map_or(text, |(_, rest)| rest);
     match why {
         Failure::IoError(_) => "the data ends too early".to_owned(),
-        Failure::DecodeError(text) | Failure::Unsupported(text) | Failure::LimitError(text) => {
-            // The text begins with the name of one of symphonia's modules.
-            text.split_once(": ").map_or(text, |(_, rest)| rest).to_owned()
+        Failure::DecodeError(text) | Failure::LimitError(text) => {
+            format!("the data is invalid ({})", bare(text))
         }
+        Failure::Unsupported(text) => format!("a feature is not supported ({})", bare(text)),
         why => why.to_string(),
     }
 }
