@@ -13,7 +13,6 @@ mod samples;
 mod terminal;
 
 use std::ffi::OsString;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use clap::{Parser, Subcommand};
 
@@ -71,13 +70,12 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
         Verb::Index(arguments) => index::run(&arguments, terminal).map(|()| 0),
         Verb::Cache(arguments) => cache::run(&arguments, terminal).map(|()| 0),
     };
-    match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(Ok(status)) => status,
-        Ok(Err(_)) if terminal.is_closed() => PIPE_CLOSED,
-        Ok(Err(error)) => {
+    match crate::types::catch_panic(work) {
+        Ok(status) => status,
+        Err(_) if terminal.is_closed() => PIPE_CLOSED,
+        Err(error) => {
             terminal::fail(&error);
             FAILED
         }
-        Err(_) => FAILED,
     }
 }

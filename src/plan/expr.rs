@@ -140,7 +140,7 @@ impl fmt::Debug for Expr {
             Node::Views { input, n } => write!(f, "{input:?}.views({n})"),
             Node::Stack(exprs) => write!(f, "stack({exprs:?})"),
             Node::Follow { pair: [input, leader], .. } => write!(f, "{input:?}.follow({leader:?})"),
-            Node::BlockMask(mask) => write!(f, "block_mask({mask:?})"),
+            Node::BlockMask(_) => write!(f, "block_mask()"),
         }
     }
 }

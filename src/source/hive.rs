@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::Field;
 use super::request::Request;
-use super::{Field, percent};
 use crate::storage::Location;
 
 /// Folders that hold logs, or the output of tasks that failed or have not finished.
@@ -37,12 +37,16 @@ pub(super) fn partitions(file: &[u8], skip: usize) -> impl Iterator<Item = [Cow<
     let end = memchr::memchr(b'?', file).filter(|_| is_web).unwrap_or(file.len());
     folders(file.get(skip..end).unwrap_or_default()).filter_map(move |folder| {
         if !is_web {
-            return Some(split(folder)?.map(percent::decode));
+            return Some(split(folder)?.map(decoded));
         }
         // A web address encodes the folder's name once more.
-        let folder = percent::decode(folder);
-        Some(split(&folder)?.map(|part| percent::decode(part).into_owned().into()))
+        let folder = decoded(folder);
+        Some(split(&folder)?.map(|part| decoded(part).into_owned().into()))
     })
+}
+
+fn decoded(name: &[u8]) -> Cow<'_, [u8]> {
+    percent_encoding::percent_decode(name).into()
 }
 
 fn split(folder: &[u8]) -> Option<[&[u8]; 2]> {

@@ -16,7 +16,6 @@ mod open;
 mod packed;
 #[cfg(feature = "parquet")]
 mod parquet;
-mod percent;
 #[cfg(feature = "cli")]
 pub(crate) mod pieces;
 mod range;

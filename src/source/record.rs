@@ -2,8 +2,9 @@
 
 use super::Dataset;
 use crate::Value;
+use crate::storage::retry_if_stale;
 use crate::sys::Scratch;
-use crate::types::{Error, Result, unknown};
+use crate::types::{Error, Result, catch_panic, unknown};
 
 impl Dataset {
     /// A stored field of the record at `place`, undecoded. It may be [`Value::Missing`].
@@ -26,14 +27,14 @@ impl Dataset {
             (number.ok_or_else(|| unknown("field", field, names()))?, self.record(place));
         let checked =
             |value: Value<'a>| value.check(&self.fields()[number].value_type).map(|()| value);
-        let value = self.source().read(record, number, scratch).and_then(checked);
+        let value =
+            retry_if_stale(|| self.source().read(record, number, scratch)).and_then(checked);
         value.map_err(|error| error.at(self.describe(record)).at(format_args!("field {field:?}")))
     }
 
     /// What an error calls a record.
     pub(crate) fn describe(&self, record: u64) -> String {
-        let name = std::panic::AssertUnwindSafe(|| self.source().describe(record));
-        match std::panic::catch_unwind(name).ok().flatten() {
+        match catch_panic(|| Ok(self.source().describe(record))).ok().flatten() {
             Some(name) => format!("{name} (record {record})"),
             None => format!("record {record}"),
         }

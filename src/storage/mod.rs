@@ -34,5 +34,5 @@ pub(crate) use progress::Progress;
 pub(crate) use remote::Remotes;
 pub(crate) use shard_cache::Draft;
 pub(crate) use shard_file::ShardFile;
-pub(crate) use shard_files::{Origin, ShardFiles, Unpack};
+pub(crate) use shard_files::{Migration, Origin, ShardFiles, Unpack};
 pub(crate) use values::ValueStore;

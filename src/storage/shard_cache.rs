@@ -77,6 +77,11 @@ impl ShardCache {
         draft.finish(key, note)
     }
 
+    /// The shard called `key`, which then no longer takes up room in the cache.
+    pub fn take(&self, key: u64) -> Option<ShardFile> {
+        self.open(key).inspect(|_| drop(fs::remove_file(self.0.path(key, FINISHED))))
+    }
+
     /// An empty draft with a name of its own.
     fn new_draft<'c>(&'c self, make_room: MakeRoom<'c>) -> io::Result<Draft<'c>> {
         fs::create_dir_all(&self.0.folder)?;

@@ -32,6 +32,18 @@ pub(crate) trait Unpack {
     /// Writes what the cache is to hold of the file, and gives a [note](ShardFile::note) on it.
     fn unpack(&self, shard: u64, file: &Location, stat: Stat, draft: &mut Draft<'_>)
     -> Result<u64>;
+
+    /// How to carry on from what an earlier release has left in the cache, without a new fetch.
+    fn migration(&self) -> Option<Migration> {
+        None
+    }
+}
+
+/// From an earlier [product](Origin::product) to today's.
+pub(crate) struct Migration {
+    pub product: u64,
+    /// As [`Unpack::unpack`], from the earlier file.
+    pub convert: fn(&ShardFile, &mut Draft<'_>) -> Result<u64>,
 }
 
 /// The shards of one dataset that are open.
@@ -145,7 +157,14 @@ impl ShardFiles {
         };
         let stat = origin.check(self.stat(shard, &origin)?).inspect_err(|_| self.forget(shard))?;
         let key = keyed(origin.identity(stat), product);
-        let fill = |draft: &mut Draft<'_>| format.unpack(shard, location, stat, draft);
+        let fill = |draft: &mut Draft<'_>| {
+            if let Some(Migration { product, convert }) = format.migration()
+                && let Some(earlier) = self.cache.take(keyed(origin.identity(stat), product))
+            {
+                return convert(&earlier, draft);
+            }
+            format.unpack(shard, location, stat, draft)
+        };
         retry_if_stale(|| self.cache.open_or_fill(key, room, fill)).map_err(|error| {
             self.forget(shard);
             // All of the shard is lost, so no record of it could stand in for another.

@@ -53,6 +53,9 @@ def write(format, folder, first=0):
     elif format == "mds":
         columns = {"number": "int", "name": "str"}
         write_mds(folder, columns, rows, size_limit=280, compression="zstd")
+    elif format == "large_parquet":
+        table = pa.table({"number": numbers, "long": [bytes([n]) * 10_000 for n in numbers]})
+        pq.write_table(table, folder / "a.parquet", row_group_size=3, use_dictionary=False)
     else:
         pq.write_table(pa.Table.from_pylist(rows), folder / "a.parquet", row_group_size=3)
 
@@ -127,8 +130,12 @@ def index_files(format, cache):
 INDEXED = [format for format in FORMATS if format != "metadata"]
 
 
+# Those whose shards go through the cache.
+UNPACKED = ["webdataset", "mds", "large_parquet"]
+
+
 def add_what_is_new():
-    for format in FORMATS:
+    for format in FORMATS + UNPACKED:
         if not (STORED / "data" / format).exists():
             write(format, STORED / "data" / format)
 
@@ -148,6 +155,16 @@ def add_what_is_new():
             for name, index in index_files(format, "cache").items():
                 if not (STORED / "indexes" / name).exists():
                     shutil.copy(index, STORED / "indexes" / name)
+
+    for format in UNPACKED:
+        with settled(format) as folder:
+            list(opened(format, folder, cache_dir="cache"))
+            shards = sorted(Path("cache/shards").glob("*.fbshard"))
+            if not any(STORED.glob(f"shards/{format}-*/{shards[0].name}")):
+                version = len(list(STORED.glob(f"shards/{format}-*"))) + 1
+                (kept_in := STORED / f"shards/{format}-{version}").mkdir(parents=True)
+                for shard in shards:
+                    shutil.copy(shard, kept_in)
 
 
 if __name__ == "__main__":

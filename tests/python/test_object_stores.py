@@ -1,3 +1,4 @@
+import fcntl
 import functools
 import json
 import os
@@ -88,7 +89,10 @@ def test_a_cache_of_a_quarter_serves_every_record_and_holds_its_limit(
         for order in orders:
             for batch in batches:
                 order += numbers_of([batch])
-                most = max(most, cached_bytes(cache))
+                # No file grows while the ledger is locked, so none is counted beside its successor.
+                with (cache / "shards/ledger").open() as ledger:
+                    fcntl.flock(ledger, fcntl.LOCK_EX)
+                    most = max(most, cached_bytes(cache))
     assert sorted(orders[0]) == sorted(orders[1]) == ALL and orders[0] != orders[1]
     assert QUARTER / 2 < most <= QUARTER
     assert fetched(proxy) < 2 * 1.35 * 4 * QUARTER

@@ -1,6 +1,9 @@
 """What users have stored keeps its meaning: states, and the index files in their caches."""
 
 import json
+import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,3 +93,21 @@ def test_an_index_of_another_version_is_built_again(format, change, cache):
             inode = file.stat().st_ino
             assert len(opened(format, folder)) == stored.RECORDS
             assert file.read_bytes() == own and (file.stat().st_ino == inode) == (change == 0)
+
+
+@pytest.mark.parametrize("name", sorted(each.name for each in (STORED / "shards").iterdir()))
+def test_shards_in_the_cache_serve_without_their_originals(name, cache):
+    format = name.rpartition("-")[0]
+    wanted = list(opened(format, STORED / "data" / format, cache_dir=cache / "other"))
+    for shard in shutil.copytree(STORED / "shards" / name, cache / "shards").iterdir():
+        seal = int.from_bytes(shard.read_bytes()[-8:], "little")
+        os.utime(shard, (seal, seal))
+    before = set((cache / "shards").iterdir())
+    with settled(format) as folder:
+        for tar in Path(folder).glob("*.tar.gz"):
+            tar.write_bytes(tar.read_bytes()[:10].ljust(tar.stat().st_size, b"\xff"))
+            os.utime(tar, (1e9, 1e9))
+        assert list(opened(format, folder)) == wanted
+    after = set(cache.glob("shards/*.fbshard"))
+    # Only the tars of version 1 are converted.
+    assert len(after) == len(before) and (after == before) == (name != "webdataset-1")

@@ -11,7 +11,7 @@ use tokenizers::{
     PreTokenizedString, PreTokenizer, Token, Tokenizer, TruncationDirection,
 };
 
-use crate::sys::{Heap, Scratch};
+use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
 /// The heap that normalising and splitting take for each byte, and for each place where a word may
@@ -111,7 +111,7 @@ impl Encoder {
     fn ids<'a>(&self, text: &str, doubtful: usize, scratch: &'a Scratch) -> Result<&'a [u32]> {
         // The claims are dropped last, when the memory that they stand for has been freed.
         let _for_words = scratch.reserve(self.heap_for(text))?;
-        let _for_model: Heap;
+        let mut for_model = None;
         let split = split(&self.library, text)?;
         let mut words = words(&split);
         if self.keeps_end {
@@ -119,7 +119,7 @@ impl Encoder {
         }
         self.drop_doubtful(&mut words, doubtful);
         let longest = words.iter().map(|(word, _)| word.len()).max().unwrap_or(0);
-        _for_model = scratch.reserve(longest.saturating_mul(HEAP_PER_WORD_BYTE))?;
+        for_model.replace(scratch.reserve(longest.saturating_mul(HEAP_PER_WORD_BYTE))?);
 
         let (mut ids, most) = (Vec::new(), self.most.unwrap_or(usize::MAX));
         for (word, added) in words {

@@ -6,8 +6,6 @@ use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::source::percent;
-
 /// The most parts of a path that are tried.
 const MOST_PARTS: usize = 16;
 
@@ -53,7 +51,7 @@ fn longest_match(folder: &Path, name: &str, may_shorten: bool) -> Option<(usize,
     let ends = (1..=parts).rev().map(|parts| (parts, ending(&path, parts)));
     let ends = ends.filter(|(_, end)| !end.starts_with('/') && !end.starts_with("../"));
     [(usize::MAX, name), (usize::MAX, &path)].into_iter().chain(ends).find_map(|(parts, end)| {
-        let decoded = percent::decode(end.as_bytes());
+        let decoded = std::borrow::Cow::from(percent_encoding::percent_decode_str(end));
         let decoded = str::from_utf8(&decoded).ok().filter(|decoded| *decoded != end);
         let mut files = [end].into_iter().chain(decoded).map(|end| folder.join(end));
         Some((parts, files.find(|file| file.is_file())?))

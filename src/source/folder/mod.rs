@@ -23,7 +23,7 @@ use crate::storage::{IndexFile, path_below, read_whole, stamp_named};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, json};
 
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 /// The sections of the index. Names are relative to the root, and each ends in a NUL.
 mod section {

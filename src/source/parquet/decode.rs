@@ -1,6 +1,5 @@
 //! A column chunk, decoded by the library a page at a time.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 
 use ::parquet::basic::Type as Stored;
@@ -19,7 +18,7 @@ use super::input::Input;
 use super::page::Header;
 use super::rows::Rows;
 use crate::sys::Heap;
-use crate::types::{Error, Interrupt, Result};
+use crate::types::{Error, Interrupt, Result, catch_panic};
 
 /// About how many values are decoded at once.
 const RUN: usize = 4096;
@@ -38,7 +37,7 @@ pub(super) fn decode(input: &mut Input<'_>, chunk: &Chunk, rows: &mut Rows<'_>) 
     };
     input.begin(chunk)?;
     let mut page = chunk.start;
-    catch_unwind(AssertUnwindSafe(|| decode(input, chunk, rows, &mut page)))
+    catch_panic(|| Ok(decode(input, chunk, rows, &mut page)))
         .unwrap_or_else(|_| Err(Error::data("it is damaged")))
         .map_err(|error| error.at(format_args!("the page at byte {page}")))?;
     rows.finish()

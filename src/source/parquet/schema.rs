@@ -32,8 +32,10 @@ pub(super) struct Column {
     pub is_media: bool,
     pub classes: Vec<String>,
     /// If it is the `data` of tensors that each have their own `shape`, the order of their axes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tensor_axes: Option<Vec<usize>>,
     /// Whether some file marks it as a tensor, with metadata that makes no sense.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unknown_shape: bool,
 }
 

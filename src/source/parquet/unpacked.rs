@@ -28,7 +28,8 @@ const ODD: u64 = 2;
 /// The cell is why its chunk cannot be read.
 const DAMAGED: u64 = 3;
 
-/// A number for all that decides what a row group is turned into.
+/// A number for all that decides what a row group is turned into. It names files in users' caches,
+/// so a new field of `Column` must stay out of the JSON while it has its default.
 pub(super) fn product(fields: &Fields) -> u64 {
     let layout = serde_json::to_vec(&(&fields.columns, &fields.homes));
     keyed(PRODUCT, xxh3_64(&layout.expect("fields are plain data")))

@@ -13,7 +13,7 @@ use crate::source::files::Files;
 use crate::source::request::Request;
 use crate::source::shard_table::{self, TableWriter};
 use crate::storage::{
-    Codec, Draft, IndexWriter, Location, Origin, Progress, ShardFiles, Stat, Unpack,
+    Codec, Draft, IndexWriter, Location, Migration, Origin, Progress, ShardFiles, Stat, Unpack,
 };
 use crate::sys::Scratch;
 use crate::types::{ByteSize, Error, Interrupt, Result, keyed};
@@ -267,5 +267,9 @@ impl Unpack for Tars<'_> {
 
     fn unpack(&self, _: u64, file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {
         scan::unpack(file, stat, draft)
+    }
+
+    fn migration(&self) -> Option<Migration> {
+        Some(scan::FROM_VERSION_1)
     }
 }

@@ -20,7 +20,9 @@ use super::shard_table::{self, ShardTable};
 use super::sharding::{Sharded, Sharding};
 use super::{Field, Source, hive, splits};
 use crate::Value;
-use crate::storage::{Draft, IndexFile, Location, Origin, ShardFile, ShardFiles, Stat, Unpack};
+use crate::storage::{
+    Draft, IndexFile, Location, Migration, Origin, ShardFile, ShardFiles, Stat, Unpack,
+};
 use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, ValueType, keyed};
 
@@ -201,6 +203,10 @@ impl Unpack for WebDataset {
 
     fn unpack(&self, _: u64, file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {
         scan::unpack(file, stat, draft)
+    }
+
+    fn migration(&self) -> Option<Migration> {
+        Some(scan::FROM_VERSION_1)
     }
 }
 

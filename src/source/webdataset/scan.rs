@@ -1,6 +1,6 @@
 //! What is learnt of a tar when it is indexed, and what the cache holds of one.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use xxhash_rust::xxh3::Xxh3;
 
@@ -8,7 +8,7 @@ use super::halves::{Census, kind_of};
 use super::members::{self, FIRST_DOT, Kind};
 use super::records::{self, Place, Records, Run, Seen};
 use super::tar::{Member, Members};
-use crate::storage::{Draft, Location, ShardFile, Stat, unpacked};
+use crate::storage::{Draft, Location, Migration, ShardFile, Stat, unpacked};
 use crate::sys::Scratch;
 use crate::types::{Error, Interrupt, Result};
 
@@ -107,6 +107,23 @@ pub(super) fn unpack(file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Resu
         |why| Error::io(format!("cannot unpack {file}"), &why).or_remedy("Copy or write it again.");
     draft.reserve(stat.size)?;
     draft.copy(unpacked(file.read(stat)?).map_err(failed)?).map_err(failed)?;
+    write_table(draft)
+}
+
+/// Version 1 has the plain tar too, and then an offset for each run of neighbours and for the end.
+pub(super) const FROM_VERSION_1: Migration = Migration {
+    product: u64::from_le_bytes(*b"tar 1\0\0\0"),
+    convert: |earlier, draft| {
+        let len = words_start(earlier, earlier.note.unwrap_or(0));
+        draft.reserve(len)?;
+        let copied = draft.copy((&earlier.file).take(len));
+        copied.map_err(|why| Error::io("cannot read its copy in the cache", &why))?;
+        write_table(draft)
+    },
+};
+
+fn write_table(draft: &mut Draft<'_>) -> Result<u64> {
+    let failed = |why| Error::io("cannot write to the cache", &why);
     let records = records::find(draft.file(), draft.len(), |_| Ok(()))?;
     draft.write_all(bytemuck::cast_slice(&records.runs)).map_err(failed)?;
     draft.write_all(bytemuck::cast_slice(&records.words)).map_err(failed)?;
