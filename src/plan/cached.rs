@@ -44,7 +44,7 @@ impl Plan {
         let Step { ref action, ref value_type, origin, repeats, .. } = self.steps[input];
         if let (Action::Apply { op, input: pixels, key }, ValueType::Image(image)) =
             (action, value_type)
-            && image.dtype.is_float()
+            && image.is_scaled()
         {
             // Floats are made as pixels are stored in a batch, which is faster than reading them.
             let (op, key, own_place) = (Arc::clone(op), *key, self.steps[input].place.clone());

@@ -139,3 +139,12 @@ def test_pillows_own_pixels_as_mds_stores_them(mode):
     np.testing.assert_array_equal(decode(file, mode="raw"), chw(image), strict=True)
     with pytest.raises(fb.DataError, match='mode="raw"'):
         decode(file)
+
+
+def test_a_depth_map_follows_its_photo():
+    places = np.arange(37 * 45, dtype=np.float32).reshape(1, 37, 45)
+    files = {"image": [written(places.astype(np.uint16))] * 8, "depth": [written(places / 4)] * 8}
+    photo = RAW.random_resized_crop(16).random_horizontal_flip()
+    depth = fb.field("depth").decode_image("raw").follow(photo)
+    led, followed = load(fb.from_columns(files), (photo, depth))
+    np.testing.assert_array_equal(followed, led / np.float32(4), strict=True)

@@ -184,7 +184,7 @@ impl Op for Repeat {
             return Ok(follower.clone());
         }
         let remedy = match (follower, follower.as_image()) {
-            (_, Ok(image)) if !image.dtype.is_float() => {
+            (_, Ok(image)) if !image.is_scaled() => {
                 return Ok(ValueType::Image(ImageType {
                     size: self.result.as_image()?.size,
                     raw: image.raw || self.mask,
