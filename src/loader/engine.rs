@@ -57,6 +57,8 @@ pub(super) struct Engine {
     threads: Threads,
     fetcher: Option<Fetcher>,
     memory_planned: u64,
+    /// Whether a sample may depend on more than its place in the order, as Python code's may.
+    is_impure: AtomicBool,
 }
 
 impl Engine {
@@ -108,7 +110,8 @@ impl Engine {
         }
         let for_workers = Arc::clone(&shared);
         let threads = Threads::start(workers, hooks, move || worker::serve(&for_workers))?;
-        let mut engine = Self { shared, threads, fetcher: None, memory_planned };
+        let mut engine =
+            Self { shared, threads, fetcher: None, memory_planned, is_impure: false.into() };
         engine.fetcher =
             room.map(|room| Fetcher::start(&engine.shared, depth, room)).transpose()?;
         Ok(engine)
@@ -136,6 +139,18 @@ impl Engine {
                 Err(Error::new(ErrorKind::Usage, "the loader is closed").remedy("Make a new one."))
             }
             false => Ok(()),
+        }
+    }
+
+    /// Keeps prefetching within the epoch, since what impure code reads may change at its end.
+    pub fn mark_impure(&self) {
+        self.is_impure.store(true, Relaxed);
+    }
+
+    /// Drops the batches that impure code has made ahead.
+    pub fn expire_prefetched(&self) {
+        if self.is_impure.load(Relaxed) {
+            lock(&self.shared.queue).cancel();
         }
     }
 
@@ -176,7 +191,8 @@ impl Engine {
                     queue.throttle.relax();
                     let depth = if outcome.is_ok() { queue.throttle.depth } else { 0 };
                     // A batch that finds no memory now is launched when its turn comes.
-                    self.launch(&mut queue, self.schedule().after(position), depth).ok();
+                    let next = self.schedule().after(position);
+                    self.launch(&mut queue, next, position.epoch, depth).ok();
                     return outcome.map(Some);
                 }
             }
@@ -260,7 +276,7 @@ impl Engine {
             queue.scratches.clear();
             self.pool().release_spares();
         }
-        let launched = self.launch(queue, position, queue.throttle.depth.max(1));
+        let launched = self.launch(queue, position, position.epoch, queue.throttle.depth.max(1));
         let Some(first) = queue.flights.front_mut() else {
             return launched.err().map(|e| Err(e.into()));
         };
@@ -271,10 +287,20 @@ impl Engine {
     }
 
     /// Launches batches until `depth` are in flight. In an empty queue they begin at `first`.
-    fn launch(&self, queue: &mut Queue, first: Position, depth: usize) -> Result<(), OutOfMemory> {
+    /// Impure ones stay within `epoch`.
+    fn launch(
+        &self,
+        queue: &mut Queue,
+        first: Position,
+        epoch: u64,
+        depth: usize,
+    ) -> Result<(), OutOfMemory> {
         let Shared { schedule, order, pool, work, .. } = &*self.shared;
         while queue.flights.len() < depth {
             let position = queue.flights.back().map_or(first, |last| schedule.after(last.position));
+            if position.epoch != epoch && self.is_impure.load(Relaxed) {
+                break;
+            }
             let share = schedule.share(position.offset);
             let rows = share.rows;
             let job = Job {

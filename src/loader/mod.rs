@@ -67,29 +67,9 @@ struct Front {
     skips: Skips,
     progress: Progress,
     first_call: Option<Instant>,
-    /// Whether a sample may depend on more than its place in the order, as Python code's may.
-    is_impure: bool,
-    prefetched: Prefetched,
-}
-
-/// What the batches that were made ahead are worth.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Prefetched {
-    /// The loader does not prefetch.
-    Never,
-    Nothing,
-    Fresh,
-    Stale,
 }
 
 impl Front {
-    /// Notes that a pass is begun or chosen. What impure code reads may have changed by now.
-    fn expire_prefetched(&mut self) {
-        if self.is_impure && self.prefetched == Prefetched::Fresh {
-            self.prefetched = Prefetched::Stale;
-        }
-    }
-
     fn waited_since(&mut self, begun: Instant) {
         let now = Instant::now();
         self.progress.waited += now - begun;
@@ -125,11 +105,6 @@ impl Loader {
             skips,
             progress: Progress::default(),
             first_call: None,
-            is_impure: false,
-            prefetched: match spec.settings.prefetch {
-                0 => Prefetched::Never,
-                _ => Prefetched::Nothing,
-            },
         };
         let engine = Engine::new(spec, schedule, hooks)?;
         Ok(Self { engine, front: Mutex::new(front), fingerprint: state::fingerprint(spec) })
@@ -149,7 +124,7 @@ impl Loader {
     /// so that a loop which names each epoch resumes correctly.
     pub fn set_epoch(&self, epoch: u64, step: u64) -> Result<()> {
         let mut front = self.front()?;
-        front.expire_prefetched();
+        self.engine.expire_prefetched();
         front.cursor.set_epoch(epoch, step)
     }
 
@@ -177,7 +152,7 @@ impl Loader {
     pub fn load_state(&self, state: &State) -> Result<()> {
         let position: Position = state.position(self.fingerprint, self.dataset().len())?;
         let mut front = self.front()?;
-        front.expire_prefetched();
+        self.engine.expire_prefetched();
         front.cursor.restore(position);
         Ok(())
     }
@@ -200,7 +175,7 @@ impl Loader {
 
     /// Keeps a pass from using batches that were made before it was begun or chosen.
     pub(crate) fn mark_impure(&self) {
-        lock(&self.front).is_impure = true;
+        self.engine.mark_impure();
     }
 
     /// Tells the threads to stop, without waiting for them.
@@ -237,7 +212,7 @@ impl Loader {
     pub(crate) fn start_epoch(&self) -> Result<()> {
         self.engine.check_open()?;
         let mut front = self.front()?;
-        front.expire_prefetched();
+        self.engine.expire_prefetched();
         front.cursor.start();
         Ok(())
     }
@@ -248,13 +223,6 @@ impl Loader {
         self.engine.check_open()?;
         let Some(position) = front.cursor.upcoming()? else { return Ok(Next::EndOfEpoch) };
         let begun = Instant::now();
-        if front.prefetched == Prefetched::Stale {
-            // The engine drops its queue whenever it is asked for another position.
-            self.engine.fetch(self.engine.schedule().after(position), Some(begun)).ok();
-        }
-        if front.prefetched != Prefetched::Never {
-            front.prefetched = Prefetched::Fresh;
-        }
         let fetched = self.engine.fetch(position, timeout.and_then(|wait| begun.checked_add(wait)));
         front.waited_since(begun);
         let admitted = fetched.and_then(|fetched| {

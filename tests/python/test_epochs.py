@@ -206,3 +206,13 @@ def test_a_pass_keeps_no_batch_that_python_code_made_before_it(through, then):
     elif then in ("load_state_dict", "resume"):
         loader.load_state_dict(loader.state_dict())
     assert flat(loader) == [-i for i in range(8 * taken % 40 + 1, 41)]
+
+
+def test_python_code_is_not_run_ahead_into_the_next_epoch():
+    calls = []
+    column = fb.map(lambda i: calls.append(i) or i, "_index", dtype=int, shape=())
+    loader = fb.Loader(fb.range(20), column, 4, tensors="numpy", threads=2)
+    for epoch in (1, 2):
+        assert flat(loader) == list(range(20))
+        time.sleep(0.05)
+        assert sorted(calls) == sorted([*range(20)] * epoch)
