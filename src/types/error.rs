@@ -195,12 +195,6 @@ pub(crate) fn unknown<'k>(
     Error::spec(format!("there is no {what} {name:?}")).remedy(guess + &choices)
 }
 
-/// The message of a caught panic.
-pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
-}
-
 /// Locks a mutex. Panics are caught and reported where they happen, so poison tells nothing new.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

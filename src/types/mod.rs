@@ -19,7 +19,7 @@ pub use array::Array;
 pub(crate) use byte_size::ByteSize;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
-pub(crate) use error::{lock, panic_text, unknown};
+pub(crate) use error::{lock, unknown};
 pub(crate) use interrupt::Interrupt;
 pub(crate) use normals::Normals;
 pub(crate) use number::Number;

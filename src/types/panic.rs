@@ -32,14 +32,16 @@ pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 #[inline]
 fn install_hook() {
     static INSTALLED: Once = Once::new();
-    // A fuzzer has to see every panic, and a thread that is panicking may not set a hook.
-    if cfg!(fuzzing) || INSTALLED.is_completed() || std::thread::panicking() {
+    // A thread that is panicking may not set a hook.
+    if INSTALLED.is_completed() || std::thread::panicking() {
         return;
     }
     INSTALLED.call_once(|| {
         let earlier = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            if !CATCHING.get() || cfg!(panic = "abort") {
+            // A fuzzer's hook must see each panic of our own, even one that would pass for damage.
+            let is_ours = || info.location().is_none_or(|at| !at.file().contains("/registry/"));
+            if !CATCHING.get() || cfg!(panic = "abort") || (cfg!(fuzzing) && is_ours()) {
                 earlier(info);
             } else if let Some(at) = info.location() {
                 let location = format!(" ({}, line {})", at.file(), at.line());

@@ -17,7 +17,9 @@ class AudioOps(Ops):
 
     @checks_arguments
     def decode_audio(self, sample_rate: int | None = None, channels: int | None = None) -> Expr:
-        """Decodes WAV, FLAC, MP3, Ogg Vorbis or M4A to float32 of ``[channels, samples]``.
+        """Decodes a clip to float32 of ``[channels, samples]``.
+
+        It reads WAV, FLAC, MP3, Ogg (Vorbis and Opus), M4A, WebM, AIFF, AU, CAF and NIST SPHERE.
 
         Args:
             sample_rate: The rate to resample to, in Hz. By default, each file's own.

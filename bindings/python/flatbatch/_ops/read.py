@@ -39,7 +39,7 @@ class ReadOps(Ops):
         checkpoints: bool = True,
         dtype: Any = None,
     ) -> Expr:
-        """Decodes JPEG, PNG, WebP, BMP, GIF, TIFF or PNM, told apart by content.
+        """Decodes JPEG, PNG, WebP, AVIF, BMP, GIF, TIFF or PNM, told apart by content.
 
         Args:
             mode: ``"raw"`` keeps stored values, such as palette indices and 16-bit samples, and
@@ -49,8 +49,8 @@ class ReadOps(Ops):
                 exact pixels.
             max_pixels: An image with more is a bad record. ``None`` lifts the limit.
             checkpoints: Keep JPEG checkpoints in the cache folder. They never change a pixel.
-            dtype: ``"uint8"`` or ``"uint16"``, for ``"raw"``. By default, what the dataset's
-                first images need.
+            dtype: For ``"raw"``: any integer type, or float16, float32 or float64. By default,
+                what the dataset's first images need.
         """
         return self._then(
             "decode_image",

@@ -19,7 +19,6 @@ mod tiff;
 mod webp;
 
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use image::ImageError;
 pub use mode::Mode;
@@ -30,7 +29,7 @@ use super::pixels::geometry::LONGEST_SIDE;
 use super::pixels::layers::map_layers;
 use super::pixels::lazy::Image;
 use crate::Sample;
-use crate::types::{ByteSize, DType, Error, Result};
+use crate::types::{ByteSize, DType, Error, Result, catch_panic};
 
 /// The arguments of `decode_image`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,7 +78,7 @@ pub(super) fn decode<'a>(
 ) -> Result<Image<'a>> {
     let ((name, decoder), scratch) = (signature::recognise(file)?, sample.scratch);
     // A library that panics on a damaged file has found a bad record, not a bug in the loader.
-    let stored = catch_unwind(AssertUnwindSafe(|| decoder(file, options, sample)))
+    let stored = catch_panic(|| Ok(decoder(file, options, sample)))
         .unwrap_or_else(|_| Err(damaged(name, "its data cannot be decoded")))?;
     let is_raw = options.mode == Mode::Raw;
     let dtype = if is_raw { options.dtype.unwrap_or(stored.dtype) } else { DType::U8 };

@@ -1,7 +1,5 @@
 //! AV1 data to planes of Y, U and V.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use rusty_av1d::pixel::YUVRange;
 use rusty_av1d::{Decoder, Picture, PixelLayout, PlanarImageComponent, Rav1dError, Settings};
 
@@ -9,7 +7,7 @@ use super::super::{Options, refused};
 use super::properties::{Coding, Properties};
 use super::{Coded, Tile, damaged};
 use crate::sys::{Heap, Scratch};
-use crate::types::{Error, Result};
+use crate::types::{Error, Result, catch_panic};
 
 /// The library's tables and contexts, and what it keeps for each column of a frame.
 const STATE_BYTES: usize = 2 << 20;
@@ -158,11 +156,12 @@ fn decode_tile(tile: &Tile<'_>, scratch: &Scratch) -> Result<Decoded> {
     settings.set_frame_size_limit(width.saturating_mul(height));
     let mut decoder = Decoder::with_settings(&settings).map_err(|_| undecodable())?;
     // It reports damage inside a frame by panicking. The decoder is dropped after that is caught.
-    let picture =
-        catch_unwind(AssertUnwindSafe(|| match decoder.send_data(data.into(), None, None, None) {
+    let picture = catch_panic(|| {
+        Ok(match decoder.send_data(data.into(), None, None, None) {
             Ok(()) | Err(Rav1dError::TryAgain) => decoder.get_picture().ok(),
             Err(_) => None,
-        }));
+        })
+    });
     let picture = picture.ok().flatten().ok_or_else(undecodable)?;
     if picture.bit_depth() > 8 && !is_deep {
         return Err(damaged("its AV1 data is deeper than its header says"));
