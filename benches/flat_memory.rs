@@ -7,7 +7,7 @@ mod photos;
 use std::hint::black_box;
 use std::process::ExitCode;
 
-use flatbatch::sys::{anonymous_memory, trim_heap};
+use flatbatch::internals::{anonymous_memory, trim_heap};
 use flatbatch::{Array, Builder, Columns, Dataset, Loader};
 
 const MIB: f64 = (1 << 20) as f64;

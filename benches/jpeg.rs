@@ -5,8 +5,9 @@ use std::hint::black_box;
 use std::path::{Path, PathBuf};
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use flatbatch::jpeg::{Jpeg, Request};
-use flatbatch::sys::{Scratch, Simd};
+use flatbatch::Scratch;
+use flatbatch::internals::Simd;
+use flatbatch::internals::jpeg::{Jpeg, Request};
 
 /// x, y, width and height.
 type Rectangle = [u32; 4];

@@ -45,8 +45,7 @@ compile_error!("flatbatch maps little-endian files, and so needs a little-endian
 mod ffi;
 
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
+mod cli;
 
 mod preview;
 
@@ -54,14 +53,15 @@ mod loader;
 
 mod plan;
 
-mod order;
+mod batching;
+
+mod sampling;
 
 mod source;
 
 pub mod ops;
 
-#[doc(hidden)]
-pub mod jpeg;
+mod codec;
 
 mod storage;
 
@@ -69,12 +69,21 @@ mod batch;
 
 mod types;
 
-#[doc(hidden)]
-pub mod sys;
+mod sys;
+
+/// What this project's own benchmarks, tests and fuzzers reach into. It may change at any time.
+#[cfg(feature = "internals")]
+pub mod internals {
+    pub use crate::codec::jpeg;
+    pub use crate::storage::{Cache, CheckpointStore};
+    pub use crate::sys::{Simd, anonymous_memory, trim_heap};
+}
 
 #[doc(hidden)]
 pub use batch::Schema;
 pub use batch::{Arena, Batch, BatchStruct, ColumnView, Dense, Pool, Ragged, Reader, Strings};
+#[cfg(feature = "cli")]
+pub use cli::run_command;
 pub use half::{bf16, f16};
 pub use loader::{Bottleneck, Builder, CpuSeconds, Epoch, Loader, State, Stats};
 pub use ops::lazy::Image;
@@ -83,9 +92,6 @@ pub use ops::sample::Sample;
 pub use ops::value::Value;
 pub use plan::{Expr, OnError, block_mask, field, first_field, inputs, stack};
 pub use source::{Columns, Dataset, Field, OpenOptions, Source};
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub use storage::{Cache, CheckpointStore};
 pub use sys::{OutOfMemory, Scratch};
 pub use types::{Array, DType, Element, Error, ErrorKind, ImageType, Result, Rng, ValueType};
 

@@ -33,6 +33,7 @@ class CargoHook(BuildHookInterface):  # type: ignore[type-arg]
             raise RuntimeError("Building flatbatch needs Rust. Install it from https://rustup.rs")
         profile = os.environ.get("FLATBATCH_PROFILE", "release")
         command = [cargo, "build", "--profile", profile, "--locked", "--lib"]
+        command += ["--features", os.environ.get("FLATBATCH_FEATURES", "")]
         command.append("--message-format=json-render-diagnostics")
         output = subprocess.run(command, cwd=self.root, check=True, stdout=subprocess.PIPE).stdout
         built = (json.loads(line).get("filenames", []) for line in output.splitlines())

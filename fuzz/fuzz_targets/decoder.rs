@@ -8,9 +8,10 @@
 
 use std::fs;
 
-use flatbatch::jpeg::{Error, Jpeg, Request};
-use flatbatch::sys::{Scratch, Simd};
-use flatbatch::{Cache, CheckpointStore};
+use flatbatch::internals::jpeg::{Error, Jpeg, Request};
+use flatbatch::Scratch;
+use flatbatch::internals::Simd;
+use flatbatch::internals::{Cache, CheckpointStore};
 
 /// Larger images only slow the search down.
 const MOST_PIXELS: u32 = 1 << 19;

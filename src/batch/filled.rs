@@ -46,7 +46,7 @@ pub(crate) struct Tensor {
 }
 
 /// What keeps a buffer valid without its batch.
-pub(crate) struct Kept {
+pub(crate) struct BufferGuard {
     _copy: Vec<u8>,
     _share: Option<(Slab, Option<Arc<Hold>>)>,
 }
@@ -147,15 +147,15 @@ impl Batch {
         Some(Tensor { start, dtype, axes, shape, strides })
     }
 
-    /// Describes a buffer that stays valid, and is never reused, until the [`Kept`] is dropped.
-    pub(crate) fn keep(&self, column: usize, part: Part) -> Option<(Tensor, Kept)> {
+    /// Describes a buffer that stays valid, and is never reused, until the [`BufferGuard`] is dropped.
+    pub(crate) fn keep(&self, column: usize, part: Part) -> Option<(Tensor, BufferGuard)> {
         let mut tensor = self.tensor(column, part)?;
         if self.size(column, part) >= COPIED_BELOW {
             let slab = self.columns[column].slabs[part as usize].clone()?;
             let holder = &mut *lock(&self.hold);
             holder.shared = holder.shared.take().or_else(|| holder.alone.take().map(Arc::new));
             let hold = holder.shared.clone();
-            return Some((tensor, Kept { _copy: Vec::new(), _share: Some((slab, hold)) }));
+            return Some((tensor, BufferGuard { _copy: Vec::new(), _share: Some((slab, hold)) }));
         }
         // Aligned by hand, since glibc's aligned allocations fragment its heap.
         let bytes = self.bytes(column, part);
@@ -164,7 +164,7 @@ impl Batch {
         copy.resize(gap, 0);
         copy.extend_from_slice(bytes);
         tensor.start = copy.as_mut_ptr().wrapping_add(gap);
-        Some((tensor, Kept { _copy: copy, _share: None }))
+        Some((tensor, BufferGuard { _copy: copy, _share: None }))
     }
 
     fn size(&self, column: usize, part: Part) -> usize {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::arena::{Arena, Buffers};
 use super::headroom::Headroom;
 use super::slab::{Shelves, Slab};
-use super::{BatchStruct, Form, Part, Reader, Schema};
+use super::{BatchStruct, LayoutOptions, Part, Reader, Schema};
 use crate::sys::{Budget, Hooks, OutOfMemory, Scratch};
 use crate::types::{Error, Result, ValueType, lock};
 
@@ -59,7 +59,7 @@ impl Pool {
     ) -> Result<Self> {
         let columns = columns
             .into_iter()
-            .map(|(name, value_type)| (name.into(), value_type, Form::default()));
+            .map(|(name, value_type)| (name.into(), value_type, LayoutOptions::default()));
         Ok(Self::within(Schema::new(columns, rows)?, 2, Budget::new(u64::MAX), None))
     }
 

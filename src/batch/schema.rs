@@ -49,7 +49,7 @@ impl Part {
 
 /// What decides a column's layout, besides its type.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Form {
+pub(crate) struct LayoutOptions {
     /// The column is `[views, rows, ...]`.
     pub views: Option<usize>,
     /// The axes that are padded to a batch's longest.
@@ -66,11 +66,11 @@ pub struct Column {
     pub(crate) name: String,
     pub(crate) value_type: ValueType,
     pub(crate) layout: Layout,
-    pub(crate) form: Form,
+    pub(crate) form: LayoutOptions,
 }
 
 impl Column {
-    fn new(name: String, value_type: ValueType, form: Form) -> Result<Self> {
+    fn new(name: String, value_type: ValueType, form: LayoutOptions) -> Result<Self> {
         let most = MOST_AXES - 1 - usize::from(form.views.is_some());
         let padded = form.longest.as_ref().map_or(0, |padding| padding.margins.len());
         let layout = match value_type.tensor() {
@@ -162,7 +162,7 @@ pub struct Schema {
 
 impl Schema {
     pub(crate) fn new(
-        columns: impl IntoIterator<Item = (String, ValueType, Form)>,
+        columns: impl IntoIterator<Item = (String, ValueType, LayoutOptions)>,
         rows: usize,
     ) -> Result<Self> {
         let mut schema = Self { columns: Vec::new(), rows };

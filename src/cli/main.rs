@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    flatbatch::cli::run(std::env::args_os()).into()
+    flatbatch::run_command(std::env::args_os()).into()
 }

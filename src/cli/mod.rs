@@ -51,7 +51,7 @@ enum Verb {
 }
 
 /// Runs the command with these words, of which the first is its name. Gives its exit status.
-pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+pub fn run_command(words: impl IntoIterator<Item = OsString>) -> u8 {
     let Command { verb, json } = match Command::try_parse_from(words) {
         Ok(command) => command,
         Err(usage) => {

@@ -37,9 +37,9 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     (settings.batch_size, settings.prefetch) = (usize::from(*samples), 0);
     (settings.drop_last, settings.pad_last) = (false, false);
     settings.seed = seed.unwrap_or(settings.seed);
-    if job.spec.is_none() && settings.lanes(&spec.data) != Some(0) {
+    if job.spec.is_none() && spec.lanes() != Some(0) {
         // One shard is enough to fetch for a look.
-        settings.lanes = Some(1);
+        spec.settings.lanes = Some(1);
     }
     let loader = Loader::new(&spec, None)?;
     loader.start_epoch()?;

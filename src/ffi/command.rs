@@ -11,5 +11,7 @@ use super::guard::given_slice;
 pub unsafe extern "C" fn flatbatch_python_command(words: *const c_char, size: usize) -> u8 {
     // SAFETY: the caller passes that many bytes.
     let words = unsafe { given_slice(words.cast::<u8>(), size, "words") }.unwrap_or_default();
-    crate::cli::run(words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned()))
+    crate::run_command(
+        words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned()),
+    )
 }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::guard::{boxed, given_slice, misuse, release};
-use crate::batch::{Kept, MOST_AXES, Tensor};
+use crate::batch::{BufferGuard, MOST_AXES, Tensor};
 use crate::types::{Array, DType, Error, Result};
 
 const CPU: i32 = 1;
@@ -148,11 +148,11 @@ impl Managed for DLManagedTensorVersioned {
 struct Export<M> {
     managed: M,
     tensor: Tensor,
-    _kept: Kept,
+    _kept: BufferGuard,
 }
 
 /// Hands a kept buffer over, until its deleter is called.
-pub(super) fn export<M: Managed>((tensor, kept): (Tensor, Kept)) -> *mut M {
+pub(super) fn export<M: Managed>((tensor, kept): (Tensor, BufferGuard)) -> *mut M {
     let export = boxed(Export { managed: M::new(DLTensor::ABSENT), tensor, _kept: kept });
     // SAFETY: the box was just made, and stays where it is until `delete`.
     unsafe { (*export).managed = M::new(DLTensor::of(&(*export).tensor)) };

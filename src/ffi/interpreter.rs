@@ -25,7 +25,7 @@ type Reply<'r> = &'r mut dyn FnMut(&[u8]);
 /// What Python lends. A function that waits for the GIL unwinds if the interpreter has ended.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Lent {
+pub struct PythonApi {
     /// Calls the object of a key with a number and some bytes. It gives an exception's key, or 0.
     call: unsafe extern "C-unwind" fn(u64, u64, *const u8, usize, *mut c_void) -> u64,
     this_thread_state: unsafe extern "C" fn() -> *mut c_void,
@@ -35,7 +35,7 @@ pub struct Lent {
     restore_thread: unsafe extern "C-unwind" fn(*mut c_void),
 }
 
-static LENT: OnceLock<Lent> = OnceLock::new();
+static LENT: OnceLock<PythonApi> = OnceLock::new();
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
 /// The threads that are in Python, or are waiting for its GIL.
 static INSIDE: AtomicUsize = AtomicUsize::new(0);
@@ -51,7 +51,7 @@ impl Drop for Kept {
 }
 
 /// Runs `work`, unless the interpreter is ending.
-fn enter<T>(work: impl FnOnce(&Lent) -> T) -> Option<T> {
+fn enter<T>(work: impl FnOnce(&PythonApi) -> T) -> Option<T> {
     /// Python ends a thread that wants the GIL too late with `pthread_exit`. Unwinding on through
     /// the loader would abort the process, so the thread sleeps until the process is gone.
     struct Stranded;
@@ -120,9 +120,9 @@ pub(super) fn call<T>(
     }
 }
 
-/// Takes the functions that [`Lent`] lists. A child of `fork` calls it again.
+/// Takes the functions that [`PythonApi`] lists. A child of `fork` calls it again.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_begin(lent: *const Lent) {
+pub unsafe extern "C" fn flatbatch_python_begin(lent: *const PythonApi) {
     // SAFETY: the caller passes all the functions.
     LENT.get_or_init(|| unsafe { *lent });
     INSIDE.store(0, SeqCst);

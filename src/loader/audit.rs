@@ -7,7 +7,8 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 
 use crate::batch::{Pool, Schema};
-use crate::plan::{Plan, Spec, Ticket};
+use crate::batching::SampleKey;
+use crate::plan::{Plan, Spec};
 use crate::source::Grouping;
 use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, Stopwatch, lock};
@@ -105,13 +106,13 @@ impl Audit {
     }
 
     fn examine(&self, place: u64, scratch: &mut Scratch) -> Result<()> {
-        let ticket = Ticket { place, draws: 0, valid: true };
+        let sample_key = SampleKey { index: place, rng_key: 0, valid: true };
         scratch.reset();
-        self.plan.examine(ticket, self.demand == Demand::AnyFile, scratch)?;
+        self.plan.examine(sample_key, self.demand == Demand::AnyFile, scratch)?;
         if self.demand == Demand::Columns {
             scratch.reset();
             let arena = self.pool.take(1)?;
-            self.plan.run(ticket, &mut arena.claim(1), 0, scratch, &Stopwatch::default())?;
+            self.plan.run(sample_key, &mut arena.claim(1), 0, scratch, &Stopwatch::default())?;
         }
         Ok(())
     }

@@ -1,45 +1,48 @@
 //! Which batch comes next, and which epoch each pass is.
 
-use crate::order::{Position, Schedule};
+use std::sync::Arc;
+
+use crate::batching::{Batcher, Position};
 use crate::types::{Error, ErrorKind, Result};
 
 pub(super) struct Cursor {
-    schedule: Schedule,
+    batcher: Arc<dyn Batcher>,
     pass: Option<Pass>,
     /// Where the next pass begins.
     next_pass: Position,
-    /// Why it begins there.
-    choice: Choice,
+    chosen_by: ChosenBy,
     /// What a saved state holds.
-    place: Position,
+    saved: Position,
 }
 
+/// What decided where the next pass begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Choice {
-    InTurn,
-    Named,
-    Restored,
+enum ChosenBy {
+    /// It is the epoch after the current one.
+    Default,
+    SetEpoch,
+    LoadState,
 }
 
 struct Pass {
-    /// `None` once it has ended.
+    /// The step that it takes next, or `None` once it has ended.
     upcoming: Option<Position>,
-    /// Whether a batch or an error has come of it, or another pass has been chosen since.
-    settled: bool,
+    /// Whether `next_pass` is up to date. A pass counts as an epoch only once it gives something.
+    is_counted: bool,
 }
 
 impl Cursor {
-    pub fn new(schedule: Schedule) -> Self {
+    pub fn new(batcher: Arc<dyn Batcher>) -> Self {
         let start = Position::default();
-        Self { schedule, pass: None, next_pass: start, choice: Choice::InTurn, place: start }
+        Self { batcher, pass: None, next_pass: start, chosen_by: ChosenBy::Default, saved: start }
     }
 
     pub fn start(&mut self) {
-        let upcoming = Some(self.next_pass).filter(|at| self.schedule.steps_from(at.offset) > 0);
-        self.pass = Some(Pass { upcoming, settled: false });
+        let upcoming = Some(self.next_pass).filter(|&at| self.batcher.steps_from(at) > 0);
+        self.pass = Some(Pass { upcoming, is_counted: false });
         if upcoming.is_none() {
             self.next_pass = self.next_pass.next_epoch();
-            (self.place, self.choice) = (self.next_pass, Choice::InTurn);
+            (self.saved, self.chosen_by) = (self.next_pass, ChosenBy::Default);
         }
     }
 
@@ -49,15 +52,14 @@ impl Cursor {
         self.pass.as_ref().map(|pass| pass.upcoming).ok_or_else(unstarted)
     }
 
-    /// Notes that the upcoming batch has been handed out.
-    pub fn advance(&mut self) {
+    /// Notes that the upcoming batch has been handed out, and that the step after it is at `next`.
+    pub fn advance(&mut self, next: Position) {
         let Some(taken) = self.take() else { return };
-        let after = self.schedule.after(taken);
-        if self.choice == Choice::InTurn {
-            self.place = after;
+        if self.chosen_by == ChosenBy::Default {
+            self.saved = next;
         }
-        if let Some(pass) = self.pass.as_mut().filter(|_| after.epoch == taken.epoch) {
-            pass.upcoming = Some(after);
+        if let Some(pass) = self.pass.as_mut().filter(|_| next.epoch == taken.epoch) {
+            pass.upcoming = Some(next);
         }
     }
 
@@ -66,37 +68,36 @@ impl Cursor {
         self.take();
     }
 
-    pub fn place(&self) -> Position {
-        self.place
+    pub fn saved(&self) -> Position {
+        self.saved
     }
 
     pub fn set_epoch(&mut self, epoch: u64, step: u64) -> Result<()> {
-        let steps = self.schedule.steps_from(0);
+        let steps = self.batcher.steps_from(Position { epoch, offset: 0 });
         if step > steps {
             return Err(Error::spec(format!("there is no step {step} in an epoch of {steps}")));
         }
-        if !(self.choice == Choice::Restored && (epoch, step) == (self.next_pass.epoch, 0)) {
-            let offset = step.saturating_mul(self.schedule.stride()).min(self.schedule.records);
-            self.choose(Position { epoch, offset }, Choice::Named);
+        if !(self.chosen_by == ChosenBy::LoadState && (epoch, step) == (self.next_pass.epoch, 0)) {
+            self.choose(self.batcher.start_of(epoch, step), ChosenBy::SetEpoch);
         }
         Ok(())
     }
 
     pub fn restore(&mut self, position: Position) {
-        self.choose(position, Choice::Restored);
+        self.choose(position, ChosenBy::LoadState);
     }
 
-    fn choose(&mut self, position: Position, choice: Choice) {
-        (self.next_pass, self.choice) = (position, choice);
-        self.place = self.schedule.settle(position);
-        self.pass.iter_mut().for_each(|pass| pass.settled = true);
+    fn choose(&mut self, position: Position, chosen_by: ChosenBy) {
+        (self.next_pass, self.chosen_by) = (position, chosen_by);
+        self.saved = self.batcher.normalised(position);
+        self.pass.iter_mut().for_each(|pass| pass.is_counted = true);
     }
 
     fn take(&mut self) -> Option<Position> {
         let pass = self.pass.as_mut()?;
         let taken = pass.upcoming.take()?;
-        if !std::mem::replace(&mut pass.settled, true) {
-            (self.next_pass, self.choice) = (taken.next_epoch(), Choice::InTurn);
+        if !std::mem::replace(&mut pass.is_counted, true) {
+            (self.next_pass, self.chosen_by) = (taken.next_epoch(), ChosenBy::Default);
         }
         Some(taken)
     }

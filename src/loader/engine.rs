@@ -4,15 +4,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::cache_budget::shard_cache_budget;
 use super::fetcher::Fetcher;
-use super::queue::{Flight, Job, Mishaps, Queue};
-use super::room::room;
+use super::queue::{Job, PendingBatch, Queue, RowErrors};
 use super::stats::{Clocks, Progress};
 use super::threads::Threads;
 use super::{Stats, siblings, worker};
 use crate::Dataset;
 use crate::batch::{Batch, Pool, Schema};
-use crate::order::{Order, Position, Schedule, Tail};
+use crate::batching::{Batcher, Position, Ranks};
 use crate::plan::{Plan, Settings, Spec};
 use crate::source::Grouping;
 use crate::sys::{self, Hooks, OutOfMemory};
@@ -22,8 +22,8 @@ use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result, lock};
 pub(super) struct Shared {
     pub plan: Plan,
     pub pool: Pool,
-    pub schedule: Schedule,
-    pub order: Arc<Order>,
+    pub batcher: Arc<dyn Batcher>,
+    pub shards: Arc<Grouping>,
     pub settings: Settings,
     pub queue: Mutex<Queue>,
     /// Wakes a worker.
@@ -37,7 +37,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    /// Waits until a batch has landed or the workers have gone idle, or for less.
+    /// Waits until a batch has finished or the workers have gone idle, or for less.
     pub fn wait<'q>(
         &self,
         mut queue: MutexGuard<'q, Queue>,
@@ -52,21 +52,31 @@ impl Shared {
     }
 }
 
+/// A batch that is ready to be handed out.
+pub(super) struct Finished {
+    pub batch: Batch,
+    /// The errors of the records that others stood in for.
+    pub skipped: Vec<Error>,
+    /// Where the step after it begins.
+    pub next: Position,
+}
+
 pub(super) struct Engine {
     shared: Arc<Shared>,
     threads: Threads,
     fetcher: Option<Fetcher>,
+    ranks: Ranks,
     memory_planned: u64,
     /// Whether a sample may depend on more than its place in the order, as Python code's may.
     is_impure: AtomicBool,
 }
 
 impl Engine {
-    pub fn new(spec: &Spec, schedule: Schedule, hooks: Option<Arc<dyn Hooks>>) -> Result<Self> {
+    pub fn new(spec: &Spec, hooks: Option<Arc<dyn Hooks>>) -> Result<Self> {
+        let (ranks, shards) = (spec.settings.ranks()?, Arc::new(Grouping::new(spec.data.clone())));
+        let batcher = spec.batcher(&shards, ranks)?;
         let (settings, budget) = (spec.settings.clone(), spec.settings.budget());
-        let plan = Plan::new(spec, &budget)?;
-        let most = if schedule.tail == Tail::Pad { u64::MAX } else { schedule.records };
-        let rows = schedule.batch_size.min(most) as usize;
+        let (plan, rows) = (Plan::new(spec, &budget)?, batcher.most_rows());
         let schema = Schema::new(plan.columns(), rows)?;
         let (batch, limit) = (schema.fixed_bytes(), budget.limit());
         if batch > limit {
@@ -85,18 +95,14 @@ impl Engine {
         // Besides those, the user has the batch that is in use and, for a moment, the one before.
         let arenas = depth + 2;
         let memory_planned = batch * (arenas as u64).min(limit / batch.max(1));
-        let grouping = Grouping::new(spec.data.clone());
-        let order = Arc::new(Order::new(grouping, settings.seed, settings.lanes(&spec.data)));
-        let streamed =
-            order.grouping.sharding().filter(|all| all.is_streamed() && plan.reads_records());
-        let room = streamed
-            .map(|sharding| room(&order, sharding, &schedule, settings.local_ranks()))
-            .transpose()?;
+        let streamed = shards.sharding().filter(|all| all.is_streamed() && plan.reads_records());
+        let cache_budget =
+            streamed.map(|_| shard_cache_budget(spec, &shards, ranks)).transpose()?;
         let shared = Arc::new(Shared {
             plan,
             pool: Pool::within(schema, arenas, budget, hooks.clone()),
-            schedule,
-            order,
+            batcher,
+            shards,
             settings,
             queue: Mutex::new(Queue::new(depth, workers)),
             work: Condvar::new(),
@@ -111,14 +117,20 @@ impl Engine {
         let for_workers = Arc::clone(&shared);
         let threads = Threads::start(workers, hooks, move || worker::serve(&for_workers))?;
         let mut engine =
-            Self { shared, threads, fetcher: None, memory_planned, is_impure: false.into() };
-        engine.fetcher =
-            room.map(|room| Fetcher::start(&engine.shared, depth, room)).transpose()?;
+            Self { shared, threads, fetcher: None, ranks, memory_planned, is_impure: false.into() };
+        // The steps in flight need their shards, and so does one round of the lanes.
+        let round = spec.lanes().unwrap_or(0) / ranks.world_size / spec.settings.batch_size as u64;
+        let start = |bytes| Fetcher::start(&engine.shared, depth as u64 + 1 + round, bytes);
+        engine.fetcher = cache_budget.map(start).transpose()?;
         Ok(engine)
     }
 
-    pub fn schedule(&self) -> &Schedule {
-        &self.shared.schedule
+    pub fn batcher(&self) -> &Arc<dyn Batcher> {
+        &self.shared.batcher
+    }
+
+    pub fn ranks(&self) -> Ranks {
+        self.ranks
     }
 
     pub fn dataset(&self) -> &Dataset {
@@ -154,16 +166,12 @@ impl Engine {
         }
     }
 
-    /// The batch at `position` with its skipped records, or `None` at the deadline.
-    pub fn fetch(
-        &self,
-        position: Position,
-        deadline: Option<Instant>,
-    ) -> Result<Option<(Batch, Vec<Error>)>> {
+    /// The batch at `position`, or `None` at the deadline.
+    pub fn fetch(&self, position: Position, deadline: Option<Instant>) -> Result<Option<Finished>> {
         self.check_open()?;
         self.fetcher.iter().for_each(|fetcher| fetcher.follow(position));
         let mut queue = lock(&self.shared.queue);
-        if queue.flights.front().is_some_and(|flight| flight.position != position) {
+        if queue.pending.front().is_some_and(|entry| entry.position != position) {
             queue.cancel();
         }
         loop {
@@ -177,7 +185,7 @@ impl Engine {
                 None => queue = self.shared.wait(queue, deadline),
                 Some(Err(error)) if error.kind() == ErrorKind::MemoryLimit => {
                     queue.cancel();
-                    let retrying = queue.throttle.tighten();
+                    let retrying = queue.throttle.lower();
                     self.fetcher.iter().for_each(|fetcher| fetcher.pause(retrying));
                     if !retrying {
                         return Err(self.out_of_memory(error));
@@ -188,12 +196,11 @@ impl Engine {
                 }
                 Some(outcome) => {
                     self.fetcher.iter().for_each(|fetcher| fetcher.pause(false));
-                    queue.throttle.relax();
-                    let depth = if outcome.is_ok() { queue.throttle.depth } else { 0 };
+                    queue.throttle.raise();
+                    let (finished, depth) = (outcome?, queue.throttle.depth);
                     // A batch that finds no memory now is launched when its turn comes.
-                    let next = self.schedule().after(position);
-                    self.launch(&mut queue, next, position.epoch, depth).ok();
-                    return outcome.map(Some);
+                    self.launch(&mut queue, finished.next, position.epoch, depth).ok();
+                    return Ok(Some(finished));
                 }
             }
         }
@@ -201,13 +208,13 @@ impl Engine {
 
     pub fn peek(&self) -> Option<Batch> {
         let queue = lock(&self.shared.queue);
-        queue.flights.front()?.outcome.as_ref()?.as_ref().ok().map(Batch::share)
+        queue.pending.front()?.outcome.as_ref()?.as_ref().ok().map(Batch::share)
     }
 
     /// Waits until [`fetch`](Self::fetch) may have something, without taking it.
     pub fn wait(&self, time: Duration) {
         let queue = lock(&self.shared.queue);
-        let pending = queue.flights.front().is_some_and(|first| first.outcome.is_none());
+        let pending = queue.pending.front().is_some_and(|first| first.outcome.is_none());
         if pending || self.is_draining(&queue) {
             drop(self.shared.wait(queue, Some(Instant::now() + time)));
         }
@@ -263,27 +270,25 @@ impl Engine {
     /// for. Fetches may take long, and so only a batch's last try waits for them.
     fn is_draining(&self, queue: &Queue) -> bool {
         let fetching = || self.fetcher.iter().any(Fetcher::is_fetching);
-        queue.flights.is_empty() && (queue.busy > 0 || (queue.throttle.is_last_try() && fetching()))
+        queue.pending.is_empty() && (queue.busy > 0 || (queue.throttle.is_last_try() && fetching()))
     }
 
-    /// Keeps the queue full, and takes its first flight if that has landed.
-    fn collect(
-        &self,
-        queue: &mut Queue,
-        position: Position,
-    ) -> Option<Result<(Batch, Vec<Error>)>> {
-        if queue.flights.is_empty() && queue.throttle.is_retrying() {
+    /// Keeps the queue full, and takes its first batch if that is finished.
+    fn collect(&self, queue: &mut Queue, position: Position) -> Option<Result<Finished>> {
+        if queue.pending.is_empty() && queue.throttle.is_retrying() {
             queue.scratches.clear();
             self.pool().release_spares();
         }
         let launched = self.launch(queue, position, position.epoch, queue.throttle.depth.max(1));
-        let Some(first) = queue.flights.front_mut() else {
+        let Some(first) = queue.pending.front_mut() else {
             return launched.err().map(|e| Err(e.into()));
         };
         let outcome = first.outcome.take()?;
-        let mut skipped = queue.flights.pop_front()?.mishaps.skipped;
+        let PendingBatch { errors: RowErrors { mut skipped, .. }, next, .. } =
+            queue.pending.pop_front()?;
         skipped.sort_unstable_by_key(|(row, _)| *row);
-        Some(outcome.map(|batch| (batch, skipped.into_iter().map(|(_, error)| error).collect())))
+        let skipped = skipped.into_iter().map(|(_, error)| error).collect();
+        Some(outcome.map(|batch| Finished { batch, skipped, next }))
     }
 
     /// Launches batches until `depth` are in flight. In an empty queue they begin at `first`.
@@ -295,31 +300,25 @@ impl Engine {
         epoch: u64,
         depth: usize,
     ) -> Result<(), OutOfMemory> {
-        let Shared { schedule, order, pool, work, .. } = &*self.shared;
-        while queue.flights.len() < depth {
-            let position = queue.flights.back().map_or(first, |last| schedule.after(last.position));
+        let Shared { batcher, pool, work, .. } = &*self.shared;
+        while queue.pending.len() < depth {
+            let position = queue.pending.back().map_or(first, |last| last.next);
             if position.epoch != epoch && self.is_impure.load(Relaxed) {
                 break;
             }
-            let share = schedule.share(position.offset);
-            let rows = share.rows;
-            let job = Job {
-                arena: pool.take(rows)?,
-                share,
-                order: order.of(position.epoch),
-                draws: order.draws(position.epoch),
-                batch_draws: order.batch_draws(position, schedule.rank),
-                wanted: AtomicUsize::new(rows),
-            };
+            let batch = batcher.plan(position);
+            let (rows, next) = (batch.rows(), batch.next);
+            let job = Job { arena: pool.take(rows)?, batch, wanted: AtomicUsize::new(rows) };
             let mut shared = queue.emptied.pop().unwrap_or_default();
             *Arc::get_mut(&mut shared).expect("an emptied job has one owner") = Some(job);
             queue.launched += 1;
-            queue.flights.push_back(Flight {
+            queue.pending.push_back(PendingBatch {
                 id: queue.launched,
                 position,
+                next,
                 job: Some(shared),
                 rows_left: rows,
-                mishaps: Mishaps::default(),
+                errors: RowErrors::default(),
                 outcome: None,
             });
             if queue.asleep > 0 {

@@ -9,9 +9,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::engine;
-use crate::order::Position;
+use crate::batching::{BatchPlan, Position};
+use crate::sampling::Draw;
 use crate::source::Sharding;
-use crate::sys::{Heap, thread_cpu_time};
+use crate::sys::{HeapReservation, thread_cpu_time};
 use crate::types::{Error, Result, Stage, catch_panic, lock};
 
 const THREADS: usize = 4;
@@ -19,7 +20,7 @@ const THREADS: usize = 4;
 const AHEAD: usize = 8;
 /// The most shards that are fetched for, and so kept open by, one loader.
 const MOST_SHARDS: usize = 192;
-/// How many of this rank's rows are looked at in advance.
+/// How many of this rank's rows are planned in advance.
 const HORIZON: u64 = 1 << 18;
 
 pub(super) struct Fetcher {
@@ -29,10 +30,10 @@ pub(super) struct Fetcher {
 
 struct Shared {
     loader: Arc<engine::Shared>,
-    /// The steps whose shards count as in use: those in flight, and a round of the lanes.
+    /// How many steps from the next on have their shards pinned.
     near: u64,
-    /// This rank's part of the cache.
-    room: u64,
+    /// The bytes of the cache that this rank may fill.
+    budget: u64,
     window: Mutex<Window>,
     work: Condvar,
 }
@@ -42,19 +43,21 @@ struct Shared {
 struct Window {
     /// The step that is handed out next.
     next: Option<Position>,
+    /// The step after that one.
+    after_next: Option<Position>,
     taken: u64,
-    /// The first step that has not been looked at, and its number.
-    unseen: (Position, u64),
-    looking: bool,
+    /// The first step that has not been planned, and its number.
+    unplanned: (Position, u64),
+    planning: bool,
     /// By their first use.
-    wants: VecDeque<Want>,
+    needed: VecDeque<NeededShard>,
     /// The fetches that are under way, which hold memory.
     fetching: usize,
     paused: bool,
     closed: bool,
 }
 
-struct Want {
+struct NeededShard {
     shard: u64,
     bytes: u64,
     /// The first and last steps that are known to use it.
@@ -74,18 +77,16 @@ enum State {
 }
 
 impl Fetcher {
-    pub fn start(loader: &Arc<engine::Shared>, depth: usize, room: u64) -> Result<Self> {
-        let engine::Shared { order, schedule, .. } = &**loader;
-        let near = depth as u64 + 1 + order.lanes.unwrap_or(0) / schedule.stride();
+    pub fn start(loader: &Arc<engine::Shared>, near: u64, budget: u64) -> Result<Self> {
         let (loader, window, work) = (Arc::clone(loader), Mutex::default(), Condvar::new());
-        let shared = Arc::new(Shared { loader, near, room, window, work });
+        let shared = Arc::new(Shared { loader, near, budget, window, work });
         let fetcher = Self { shared, threads: Mutex::default() };
         for index in 0..THREADS {
             let shared = Arc::clone(&fetcher.shared);
             let thread =
                 thread::Builder::new().name(format!("flatbatch-io-{index}")).spawn(move || {
                     shared.loader.interrupt.heed();
-                    Heap::serve(shared.loader.pool.budget(), THREADS);
+                    HeapReservation::serve(shared.loader.pool.budget(), THREADS);
                     shared.serve();
                 });
             let failed = |why| Error::io("cannot start a thread", &why);
@@ -100,13 +101,14 @@ impl Fetcher {
         let in_turn = match window.next.replace(position) {
             _ if window.closed => return,
             Some(before) if before == position => return,
-            before => before.is_some_and(|before| shared.loader.schedule.after(before) == position),
+            _ => window.after_next == Some(position),
         };
-        window.taken = if in_turn { window.taken + 1 } else { window.unseen.1 + 1 };
-        if window.unseen.1 <= window.taken {
-            window.unseen = (position, window.taken);
+        window.after_next = Some(shared.loader.batcher.plan(position).next);
+        window.taken = if in_turn { window.taken + 1 } else { window.unplanned.1 + 1 };
+        if window.unplanned.1 <= window.taken {
+            window.unplanned = (position, window.taken);
         }
-        shared.let_go(&mut window);
+        shared.release_spent(&mut window);
         shared.work.notify_one();
     }
 
@@ -125,7 +127,7 @@ impl Fetcher {
     pub fn stop(&self) {
         let mut window = lock(&self.shared.window);
         (window.closed, window.taken) = (true, u64::MAX);
-        self.shared.let_go(&mut window);
+        self.shared.release_spent(&mut window);
         self.shared.work.notify_all();
     }
 
@@ -141,47 +143,47 @@ impl Fetcher {
 
 impl Shared {
     fn sharding(&self) -> &dyn Sharding {
-        self.loader.order.grouping.sharding().expect("only shards are fetched")
+        self.loader.shards.sharding().expect("only shards are fetched")
     }
 
     fn serve(&self) {
         let mut window = lock(&self.window);
         while !window.closed {
-            window = if let Some(want) = self.next_to_fetch(&window).filter(|_| !window.paused) {
-                self.fetch(window, want)
-            } else if self.should_look(&window) {
-                self.look(window)
+            window = if let Some(need) = self.next_to_fetch(&window).filter(|_| !window.paused) {
+                self.fetch(window, need)
+            } else if self.should_plan_ahead(&window) {
+                self.plan_ahead(window)
             } else {
                 self.work.wait(window).unwrap_or_else(PoisonError::into_inner)
             };
         }
     }
 
-    fn is_near(&self, want: &Want, window: &Window) -> bool {
-        want.first < window.taken.saturating_add(self.near)
+    fn is_near(&self, need: &NeededShard, window: &Window) -> bool {
+        need.first < window.taken.saturating_add(self.near)
     }
 
-    /// The first shard that fits in the room, and is not yet as ready as it should be.
+    /// The first shard that fits in the budget, and is not yet as ready as it should be.
     fn next_to_fetch(&self, window: &Window) -> Option<usize> {
-        let mut room = Some(self.room);
-        let mut fitting = window.wants.iter().take(MOST_SHARDS).take_while(|want| {
-            room = room.and_then(|room| room.checked_sub(want.bytes));
-            room.is_some()
+        let mut budget = Some(self.budget);
+        let mut fitting = window.needed.iter().take(MOST_SHARDS).take_while(|need| {
+            budget = budget.and_then(|left| left.checked_sub(need.bytes));
+            budget.is_some()
         });
-        fitting.position(|want| {
-            want.state == State::Waiting
-                || (want.state == State::Fetched && self.is_near(want, window))
+        fitting.position(|need| {
+            need.state == State::Waiting
+                || (need.state == State::Fetched && self.is_near(need, window))
         })
     }
 
     fn fetch<'s>(
         &'s self,
         mut window: MutexGuard<'s, Window>,
-        want: usize,
+        need: usize,
     ) -> MutexGuard<'s, Window> {
-        let (pin, want) = (self.is_near(&window.wants[want], &window), &mut window.wants[want]);
-        let (shard, first) = (want.shard, want.first);
-        want.state = State::Fetching;
+        let (pin, need) = (self.is_near(&window.needed[need], &window), &mut window.needed[need]);
+        let (shard, first) = (need.shard, need.first);
+        need.state = State::Fetching;
         window.fetching += 1;
         self.work.notify_one();
         drop(window);
@@ -203,53 +205,54 @@ impl Shared {
             self.loader.progress.notify_all();
             window = lock(&self.window);
         }
-        match window.wants.iter_mut().find(|want| (want.shard, want.first) == (shard, first)) {
-            Some(want) => want.state = state,
+        match window.needed.iter_mut().find(|need| (need.shard, need.first) == (shard, first)) {
+            Some(need) => need.state = state,
             None if state == State::Pinned => self.sharding().release(shard),
             None => {}
         }
         window
     }
 
-    fn should_look(&self, window: &Window) -> bool {
-        let Some(next) = window.next.filter(|_| !window.looking) else { return false };
-        let (unseen, number) = window.unseen;
-        let ahead = window.wants.iter().filter(|want| !self.is_near(want, window)).count();
-        let horizon = (HORIZON / self.loader.schedule.batch_size).max(self.near);
+    fn should_plan_ahead(&self, window: &Window) -> bool {
+        let Some(next) = window.next.filter(|_| !window.planning) else { return false };
+        let (unplanned, number) = window.unplanned;
+        let ahead = window.needed.iter().filter(|need| !self.is_near(need, window)).count();
+        let horizon = (HORIZON / self.loader.batcher.most_rows().max(1) as u64).max(self.near);
         ahead < AHEAD
-            && window.wants.len() < MOST_SHARDS
+            && window.needed.len() < MOST_SHARDS
             && number - window.taken < horizon
-            && unseen.epoch.wrapping_sub(next.epoch) <= 1
-            && self.loader.schedule.steps_from(unseen.offset) > 0
+            && unplanned.epoch.wrapping_sub(next.epoch) <= 1
+            && self.loader.batcher.steps_from(unplanned) > 0
     }
 
     /// Adds the shards of one more step.
-    fn look<'s>(&'s self, mut window: MutexGuard<'s, Window>) -> MutexGuard<'s, Window> {
-        let (position, number) = window.unseen;
-        window.looking = true;
+    fn plan_ahead<'s>(&'s self, mut window: MutexGuard<'s, Window>) -> MutexGuard<'s, Window> {
+        let (position, number) = window.unplanned;
+        window.planning = true;
         drop(window);
-        let (share, order) =
-            (self.loader.schedule.share(position.offset), self.loader.order.of(position.epoch));
-        let (mut shards, mut place) = (Vec::new(), [0]);
-        for row in 0..share.rows {
-            order.places(&share, row, &mut place);
-            let shard = self.loader.order.grouping.shard_of(place[0]);
-            if shards.last() != Some(&shard) && shards.len() < MOST_SHARDS {
-                shards.push(shard);
+        let (batch, mut shards) = (self.loader.batcher.plan(position), Vec::new());
+        let mut chunk = [Draw::default(); BatchPlan::CHUNK];
+        for first in (0..batch.rows()).step_by(chunk.len()) {
+            let draws = &mut chunk[..BatchPlan::CHUNK.min(batch.rows() - first)];
+            batch.draw(first, draws);
+            for shard in draws.iter().map(|draw| self.loader.shards.shard_of(draw.index)) {
+                if shards.last() != Some(&shard) && shards.len() < MOST_SHARDS {
+                    shards.push(shard);
+                }
             }
         }
         let mut window = lock(&self.window);
-        window.looking = false;
-        if window.unseen == (position, number) && !window.closed {
-            window.unseen = (self.loader.schedule.after(position), number + 1);
+        window.planning = false;
+        if window.unplanned == (position, number) && !window.closed {
+            window.unplanned = (batch.next, number + 1);
             for shard in shards {
                 match (
-                    window.wants.iter_mut().find(|want| want.shard == shard),
+                    window.needed.iter_mut().find(|need| need.shard == shard),
                     self.sharding().cached_bytes(shard),
                 ) {
-                    (Some(want), _) => want.last = number,
+                    (Some(need), _) => need.last = number,
                     (None, 0) => {}
-                    (None, bytes) => window.wants.push_back(Want {
+                    (None, bytes) => window.needed.push_back(NeededShard {
                         shard,
                         bytes,
                         first: number,
@@ -263,18 +266,17 @@ impl Shared {
     }
 
     /// Drops the shards that no coming step is known to use.
-    fn let_go(&self, window: &mut Window) {
-        let (taken, before) = (window.taken, window.wants.len());
-        window.wants.retain(|want| {
-            if want.last < taken && want.state == State::Pinned {
-                self.sharding().release(want.shard);
+    fn release_spent(&self, window: &mut Window) {
+        let (taken, before) = (window.taken, window.needed.len());
+        window.needed.retain(|need| {
+            if need.last < taken && need.state == State::Pinned {
+                self.sharding().release(need.shard);
             }
-            want.last >= taken
+            need.last >= taken
         });
-        let made_room = window.wants.len() < before;
-        for want in window.wants.iter_mut().filter(|want| made_room && want.state == State::Failed)
-        {
-            want.state = State::Waiting;
+        let freed = window.needed.len() < before;
+        for need in window.needed.iter_mut().filter(|need| freed && need.state == State::Failed) {
+            need.state = State::Waiting;
         }
     }
 }

@@ -3,12 +3,12 @@
 #[cfg(feature = "cli")]
 pub(crate) mod audit;
 mod builder;
+mod cache_budget;
 mod column;
 mod cursor;
 mod engine;
 mod fetcher;
 mod queue;
-mod room;
 mod siblings;
 pub(crate) mod skips;
 mod state;
@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 
 pub use builder::Builder;
 use cursor::Cursor;
-use engine::Engine;
+use engine::{Engine, Finished};
 use skips::Skips;
 pub use state::State;
 use stats::Progress;
@@ -30,7 +30,7 @@ pub use stats::{Bottleneck, CpuSeconds, Stats};
 
 use crate::Dataset;
 use crate::batch::{Batch, BatchStruct, Reader};
-use crate::order::Position;
+use crate::batching::{Position, Ranks};
 use crate::plan::{Meaning, Spec};
 use crate::sys::Hooks;
 use crate::types::{Error, ErrorKind, Result, lock};
@@ -56,20 +56,20 @@ use crate::types::{Error, ErrorKind, Result, lock};
 /// ```
 pub struct Loader {
     engine: Engine,
-    front: Mutex<Front>,
-    /// Of the dataset and the order.
+    consumer: Mutex<ConsumerState>,
+    /// Ties a saved state to the dataset and the order.
     fingerprint: u64,
 }
 
 /// What changes as batches are handed out.
-struct Front {
+struct ConsumerState {
     cursor: Cursor,
     skips: Skips,
     progress: Progress,
     first_call: Option<Instant>,
 }
 
-impl Front {
+impl ConsumerState {
     fn waited_since(&mut self, begun: Instant) {
         let now = Instant::now();
         self.progress.waited += now - begun;
@@ -77,7 +77,7 @@ impl Front {
     }
 }
 
-/// What a wait for a batch comes to.
+/// The outcome of waiting for a batch.
 pub(crate) enum Next {
     /// With a warning for each record that was skipped in it.
     Batch(Batch, Vec<String>),
@@ -98,16 +98,15 @@ impl Loader {
 
     pub(crate) fn new(spec: &Spec, hooks: Option<Arc<dyn Hooks>>) -> Result<Self> {
         spec.settings.check()?;
-        let schedule = spec.settings.schedule(spec.data.len())?;
+        let engine = Engine::new(spec, hooks)?;
         let skips = Skips::new(spec.settings.max_error_rate);
-        let front = Front {
-            cursor: Cursor::new(schedule),
+        let consumer = ConsumerState {
+            cursor: Cursor::new(Arc::clone(engine.batcher())),
             skips,
             progress: Progress::default(),
             first_call: None,
         };
-        let engine = Engine::new(spec, schedule, hooks)?;
-        Ok(Self { engine, front: Mutex::new(front), fingerprint: state::fingerprint(spec) })
+        Ok(Self { engine, consumer: Mutex::new(consumer), fingerprint: spec.order_fingerprint() })
     }
 
     /// The batches of the next epoch.
@@ -120,17 +119,17 @@ impl Loader {
 
     /// Makes the next pass begin at `step` of `epoch`.
     ///
-    /// Step 0 of the epoch that a [loaded state](Self::load_state) is in keeps the state's place,
+    /// Step 0 of the epoch that a [loaded state](Self::load_state) is in keeps the state's position,
     /// so that a loop which names each epoch resumes correctly.
     pub fn set_epoch(&self, epoch: u64, step: u64) -> Result<()> {
-        let mut front = self.front()?;
+        let mut consumer = self.consumer()?;
         self.engine.expire_prefetched();
-        front.cursor.set_epoch(epoch, step)
+        consumer.cursor.set_epoch(epoch, step)
     }
 
     /// The batches in an epoch, which is the same on every rank.
     pub fn steps(&self) -> u64 {
-        self.engine.schedule().steps_from(0)
+        self.engine.batcher().steps_from(Position::default())
     }
 
     /// The records that are loaded.
@@ -143,29 +142,29 @@ impl Loader {
         self.engine.pool().reader()
     }
 
-    /// The place after the last batch that was handed out. Prefetched batches do not count.
+    /// The position after the last batch that was handed out. Prefetched batches do not count.
     pub fn state(&self) -> Result<State> {
-        Ok(State::new(self.fingerprint, self.front()?.cursor.place()))
+        Ok(State::new(self.fingerprint, self.consumer()?.cursor.saved()))
     }
 
     /// Makes the next pass go on from `state`, at any world size, batch size or thread count.
     pub fn load_state(&self, state: &State) -> Result<()> {
-        let position: Position = state.position(self.fingerprint, self.dataset().len())?;
-        let mut front = self.front()?;
+        let position = state.position(self.fingerprint, self.engine.batcher().epoch_len())?;
+        let mut consumer = self.consumer()?;
         self.engine.expire_prefetched();
-        front.cursor.restore(position);
+        consumer.cursor.restore(position);
         Ok(())
     }
 
     /// Counts, times and memory so far.
     pub fn stats(&self) -> Result<Stats> {
-        let front = self.front()?;
-        Ok(self.engine.stats(front.progress, front.skips.count()))
+        let consumer = self.consumer()?;
+        Ok(self.engine.stats(consumer.progress, consumer.skips.count()))
     }
 
     /// The latest records that were skipped, and why.
     pub fn errors(&self) -> Result<Vec<String>> {
-        Ok(self.front()?.skips.latest())
+        Ok(self.consumer()?.skips.latest())
     }
 
     /// Stops the threads, waits for them, and frees the memory. Batches that are held stay valid.
@@ -188,7 +187,7 @@ impl Loader {
         self.engine.would_wait()
     }
 
-    /// A share in the first prefetched batch, if it is ready. It does not count as handed out.
+    /// Another reference to the first prefetched batch, if it is ready. It does not count as handed out.
     pub(crate) fn peek(&self) -> Result<Option<Batch>> {
         self.check_process()?;
         self.engine.check_open()?;
@@ -197,7 +196,8 @@ impl Loader {
 
     /// The rank and the world size.
     pub(crate) fn ranks(&self) -> (u64, u64) {
-        (self.engine.schedule().rank, self.engine.schedule().world_size)
+        let Ranks { rank, world_size } = self.engine.ranks();
+        (rank, world_size)
     }
 
     pub(crate) fn pool(&self) -> &crate::Pool {
@@ -211,30 +211,32 @@ impl Loader {
 
     pub(crate) fn start_epoch(&self) -> Result<()> {
         self.engine.check_open()?;
-        let mut front = self.front()?;
+        let mut consumer = self.consumer()?;
         self.engine.expire_prefetched();
-        front.cursor.start();
+        consumer.cursor.start();
         Ok(())
     }
 
     /// Waits for the next batch of the epoch that has been started.
     pub(crate) fn next(&self, timeout: Option<Duration>) -> Result<Next> {
-        let front = &mut *self.front()?;
+        let consumer = &mut *self.consumer()?;
         self.engine.check_open()?;
-        let Some(position) = front.cursor.upcoming()? else { return Ok(Next::EndOfEpoch) };
+        let Some(position) = consumer.cursor.upcoming()? else { return Ok(Next::EndOfEpoch) };
         let begun = Instant::now();
         let fetched = self.engine.fetch(position, timeout.and_then(|wait| begun.checked_add(wait)));
-        front.waited_since(begun);
+        consumer.waited_since(begun);
         let admitted = fetched.and_then(|fetched| {
-            let Some((mut batch, skipped)) = fetched else { return Ok(Next::Timeout) };
-            let samples = front.progress.samples + batch.rows() as u64;
-            let warnings = front.skips.admit(skipped, samples)?;
-            front.progress.samples = samples;
-            front.cursor.advance();
+            let Some(Finished { mut batch, skipped, next }) = fetched else {
+                return Ok(Next::Timeout);
+            };
+            let samples = consumer.progress.samples + batch.rows() as u64;
+            let warnings = consumer.skips.admit(skipped, samples)?;
+            consumer.progress.samples = samples;
+            consumer.cursor.advance(next);
             batch.hand_out();
             Ok(Next::Batch(batch, warnings))
         });
-        admitted.inspect_err(|_| front.cursor.fail())
+        admitted.inspect_err(|_| consumer.cursor.fail())
     }
 
     /// Waits for the batch that [`next`](Self::next) timed out on, but leaves it there.
@@ -242,12 +244,12 @@ impl Loader {
         let begun = Instant::now();
         if !self.pool().forked() {
             self.engine.wait(time);
-            lock(&self.front).waited_since(begun);
+            lock(&self.consumer).waited_since(begun);
         }
     }
 
-    fn front(&self) -> Result<MutexGuard<'_, Front>> {
-        self.check_process().map(|()| lock(&self.front))
+    fn consumer(&self) -> Result<MutexGuard<'_, ConsumerState>> {
+        self.check_process().map(|()| lock(&self.consumer))
     }
 
     fn check_process(&self) -> Result<()> {

@@ -5,33 +5,29 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::batch::{Arena, Batch};
-use crate::order::{EpochOrder, Position, Share};
+use crate::batching::{BatchPlan, Position};
 use crate::sys::Scratch;
 use crate::types::Error;
 
 /// What the workers need to fill one batch.
 pub(super) struct Job {
     pub arena: Arena,
-    pub share: Share,
-    pub order: EpochOrder,
-    pub draws: u64,
-    /// The key of what is drawn for the batch as a whole.
-    pub batch_draws: u64,
+    pub batch: BatchPlan,
     /// Rows from here on need not be made: an earlier one has failed, or the batch is unwanted.
     pub wanted: AtomicUsize,
 }
 
-/// A job in a place that workers can share. Emptied ones are used again, to spare the heap.
+/// A job that workers can share. The `Arc` is emptied and used again, so that no batch allocates.
 pub(super) type SharedJob = Arc<Option<Job>>;
 
-/// What went wrong in some rows, by row.
+/// The errors in some rows, each with its row.
 #[derive(Default)]
-pub(super) struct Mishaps {
+pub(super) struct RowErrors {
     pub skipped: Vec<(usize, Error)>,
     pub failure: Option<(usize, Error)>,
 }
 
-impl Mishaps {
+impl RowErrors {
     /// Keeps the failure of the first row, so that the error does not depend on timing.
     pub fn merge(&mut self, other: Self) {
         self.skipped.extend(other.skipped);
@@ -40,20 +36,22 @@ impl Mishaps {
     }
 }
 
-/// One batch on its way.
-pub(super) struct Flight {
+/// A batch that is being made, or waits to be handed out.
+pub(super) struct PendingBatch {
     pub id: u64,
     pub position: Position,
+    /// Where the step after it begins.
+    pub next: Position,
     /// `None` once every row is done.
     pub job: Option<SharedJob>,
     pub rows_left: usize,
-    pub mishaps: Mishaps,
+    pub errors: RowErrors,
     pub outcome: Option<Result<Batch, Error>>,
 }
 
 pub(super) struct Queue {
     /// In the order in which they are handed out.
-    pub flights: VecDeque<Flight>,
+    pub pending: VecDeque<PendingBatch>,
     pub launched: u64,
     pub emptied: Vec<SharedJob>,
     /// The working space of workers that are not busy.
@@ -68,7 +66,7 @@ pub(super) struct Queue {
 impl Queue {
     pub fn new(depth: usize, workers: usize) -> Self {
         Self {
-            flights: VecDeque::with_capacity(depth + 1),
+            pending: VecDeque::with_capacity(depth + 1),
             launched: 0,
             emptied: Vec::with_capacity(depth + 1),
             scratches: Vec::with_capacity(workers),
@@ -79,21 +77,21 @@ impl Queue {
         }
     }
 
-    /// The first flight with rows that no worker has, if one more worker may be busy.
+    /// The first batch with rows that no worker has, if one more worker may be busy.
     pub fn open_job(&self) -> Option<(u64, &SharedJob)> {
         let mut jobs =
-            self.flights.iter().filter_map(|flight| Some((flight.id, flight.job.as_ref()?)));
+            self.pending.iter().filter_map(|entry| Some((entry.id, entry.job.as_ref()?)));
         let open = jobs.find(|(_, job)| job.iter().any(|job| job.arena.unclaimed() > 0));
         open.filter(|_| self.busy < self.throttle.workers)
     }
 
-    pub fn flight(&mut self, id: u64) -> Option<&mut Flight> {
-        self.flights.iter_mut().find(|flight| flight.id == id)
+    pub fn find(&mut self, id: u64) -> Option<&mut PendingBatch> {
+        self.pending.iter_mut().find(|entry| entry.id == id)
     }
 
-    /// Drops every flight. An arena goes back to the pool when its last worker has let go.
+    /// Drops every batch. An arena goes back to the pool when its last worker has let go.
     pub fn cancel(&mut self) {
-        for job in self.flights.drain(..).filter_map(|flight| flight.job) {
+        for job in self.pending.drain(..).filter_map(|entry| entry.job) {
             job.iter().for_each(|job| job.wanted.store(0, Relaxed));
         }
     }
@@ -106,19 +104,19 @@ pub(super) struct Throttle {
     pub workers: usize,
     full: (usize, usize),
     /// Batches since the last change, or `None` right after the throttle was turned down.
-    calm: Option<u32>,
+    since_change: Option<u32>,
 }
 
 impl Throttle {
-    const CALM_BATCHES: u32 = 8;
+    const BATCHES_BEFORE_RAISING: u32 = 8;
 
     fn new(depth: usize, workers: usize) -> Self {
-        Self { depth, workers, full: (depth, workers), calm: Some(0) }
+        Self { depth, workers, full: (depth, workers), since_change: Some(0) }
     }
 
     /// Gives up prefetch first, and then workers. False if there was nothing left to give up.
-    pub fn tighten(&mut self) -> bool {
-        if self.calm.take().is_some() {
+    pub fn lower(&mut self) -> bool {
+        if self.since_change.take().is_some() {
             self.depth = 0;
         } else if self.workers > 1 {
             self.workers /= 2;
@@ -131,7 +129,7 @@ impl Throttle {
 
     /// Whether the batch that found no memory is being made again.
     pub fn is_retrying(&self) -> bool {
-        self.calm.is_none()
+        self.since_change.is_none()
     }
 
     /// Whether there is nothing left to give up, should the batch fail again.
@@ -140,12 +138,13 @@ impl Throttle {
     }
 
     /// Notes a batch that had the memory that it needed.
-    pub fn relax(&mut self) {
-        let calm = self.calm.map_or(1, |calm| calm + 1) % Self::CALM_BATCHES;
-        self.calm = Some(calm);
-        if calm == 0 && self.workers < self.full.1 {
+    pub fn raise(&mut self) {
+        let since_change = self.since_change.map_or(1, |since_change| since_change + 1)
+            % Self::BATCHES_BEFORE_RAISING;
+        self.since_change = Some(since_change);
+        if since_change == 0 && self.workers < self.full.1 {
             self.workers = (2 * self.workers).min(self.full.1);
-        } else if calm == 0 {
+        } else if since_change == 0 {
             self.depth = (2 * self.depth).max(1).min(self.full.0);
         }
     }

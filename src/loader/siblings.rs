@@ -33,7 +33,7 @@ pub(super) fn make_room(sibling: &Shared) {
     if queue.waiting == 0 {
         queue.cancel();
     }
-    while queue.flights.is_empty() && queue.busy > 0 && Instant::now() < deadline {
+    while queue.pending.is_empty() && queue.busy > 0 && Instant::now() < deadline {
         queue = sibling.wait(queue, Some(deadline));
     }
     queue.scratches.clear();

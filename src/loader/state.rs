@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::order::Position;
-use crate::plan::Spec;
-use crate::types::{Error, Result, keyed};
+use crate::batching::Position;
+use crate::types::{Error, Result};
 
 const VERSION: u64 = 1;
 
-/// A place in a run: four JSON numbers, which are the same on every rank.
+/// A position in a run: four JSON numbers, which are the same on every rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct State {
@@ -17,15 +16,6 @@ pub struct State {
     epoch: u64,
     /// How many of the epoch's records all the ranks together have taken.
     offset: u64,
-}
-
-/// What a state is tied to: the records and their order, but not the ops. It has 53 bits, so that
-/// every JSON reader keeps it whole.
-pub(super) fn fingerprint(spec: &Spec) -> u64 {
-    let seed = if spec.settings.shuffle { spec.settings.seed } else { 0 };
-    let order = keyed(keyed(spec.data.fingerprint(), spec.settings.shuffle.into()), seed);
-    let lanes = spec.settings.lanes(&spec.data).filter(|&lanes| lanes > 0);
-    lanes.map_or(order, |lanes| keyed(order, lanes)) >> 11
 }
 
 impl State {
@@ -38,12 +28,12 @@ impl State {
         Self { version: VERSION, fingerprint, epoch, offset }
     }
 
-    pub(super) fn position(&self, fingerprint: u64, records: u64) -> Result<Position> {
+    pub(super) fn position(&self, fingerprint: u64, epoch_len: u64) -> Result<Position> {
         if self.version != VERSION {
             let cause = format!("the state is of version {}, not {VERSION}", self.version);
             return Err(Error::spec(cause).remedy("Upgrade flatbatch."));
         }
-        if self.fingerprint != fingerprint || self.offset > records {
+        if self.fingerprint != fingerprint || self.offset > epoch_len {
             return Err(Error::spec(
                 "the state was saved with another dataset, selection, shuffle, seed or lanes",
             )

@@ -5,27 +5,28 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::engine::Shared;
-use super::queue::{Job, Mishaps, Queue};
+use super::queue::{Job, Queue, RowErrors};
 use crate::OnError;
 use crate::batch::Rows;
-use crate::plan::Ticket;
+use crate::batching::{BatchPlan, SampleKey};
+use crate::sampling::Draw;
 use crate::storage::{retry_if_stale, take_delay};
-use crate::sys::{Heap, Scratch, thread_cpu_time};
+use crate::sys::{HeapReservation, Scratch, thread_cpu_time};
 use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, catch_panic, lock};
 
 /// The work that a run should hold: enough that taking the lock is nothing beside it.
 const RUN_TIME: Duration = Duration::from_micros(200);
-/// Places that are drawn and copied together.
+/// Rows that are copied together, so that their cache misses overlap.
 const GROUP: usize = 32;
 /// How many of the records after a bad one are tried in its place.
 const STAND_INS: usize = 16;
 /// How often a sleeping worker looks for memory that has stayed idle.
-const NAP: Duration = Duration::from_secs(5);
+const IDLE_CHECK: Duration = Duration::from_secs(5);
 
 /// Works until the loader is closed.
 pub(super) fn serve(shared: &Shared) {
     shared.interrupt.heed();
-    Heap::serve(shared.pool.budget(), shared.settings.threads());
+    HeapReservation::serve(shared.pool.budget(), shared.settings.threads());
     let mut worker =
         Worker { shared, stopwatch: Stopwatch::default(), run: 1, cpu: thread_cpu_time() };
     let mut queue = lock(&shared.queue);
@@ -37,7 +38,7 @@ pub(super) fn serve(shared: &Shared) {
         queue.asleep += 1;
         let slept;
         (queue, slept) =
-            shared.work.wait_timeout(queue, NAP).unwrap_or_else(PoisonError::into_inner);
+            shared.work.wait_timeout(queue, IDLE_CHECK).unwrap_or_else(PoisonError::into_inner);
         queue.asleep -= 1;
         if slept.timed_out() {
             queue.scratches.retain(|scratch| !scratch.is_outsized());
@@ -57,7 +58,7 @@ struct Worker<'s> {
 }
 
 impl<'s> Worker<'s> {
-    /// Fills one run of flight `id` with the lock released, and packs the batch if it was the last.
+    /// Fills one run of batch `id` with the lock released, and packs the batch if it was the last.
     fn take_run(
         &mut self,
         mut queue: MutexGuard<'s, Queue>,
@@ -76,20 +77,22 @@ impl<'s> Worker<'s> {
 
         let begun = Instant::now();
         let (first, count) = (rows.range().start, rows.range().len());
-        let mishaps = catch_panic(|| Ok(self.fill(job, &mut rows, &mut scratch)))
-            .unwrap_or_else(|error| Mishaps { failure: Some((first, error)), skipped: Vec::new() });
+        let errors =
+            catch_panic(|| Ok(self.fill(job, &mut rows, &mut scratch))).unwrap_or_else(|error| {
+                RowErrors { failure: Some((first, error)), skipped: Vec::new() }
+            });
         self.account(count, begun.elapsed());
-        // The flight must be the job's only owner by the time that its last row is reported.
+        // The queue must be the job's only owner by the time that its last row is reported.
         drop(shared_job);
 
         let mut queue = lock(&self.shared.queue);
-        let last = queue.flight(id).and_then(|flight| {
-            flight.mishaps.merge(mishaps);
-            flight.rows_left -= count;
-            let job = flight.job.take_if(|_| flight.rows_left == 0)?;
-            Some((job, flight.mishaps.failure.take()))
+        let last = queue.find(id).and_then(|entry| {
+            entry.errors.merge(errors);
+            entry.rows_left -= count;
+            let job = entry.job.take_if(|_| entry.rows_left == 0)?;
+            Some((job, entry.errors.failure.take()))
         });
-        let landed = last.is_some();
+        let finished = last.is_some();
         if let Some((mut shared_job, failure)) = last {
             drop(queue);
             let mut job = Arc::get_mut(&mut shared_job)
@@ -98,7 +101,7 @@ impl<'s> Worker<'s> {
             let outcome = match failure {
                 Some((_, error)) => Err(error),
                 None => catch_panic(|| {
-                    plan.finish(&mut job.arena, job.batch_draws, &mut scratch)?;
+                    plan.finish(&mut job.arena, job.batch.batch_rng_key, &mut scratch)?;
                     Ok(job.arena.pack()?)
                 }),
             };
@@ -106,67 +109,88 @@ impl<'s> Worker<'s> {
             self.shared.clocks.charge(Stage::Pack, spent, spent);
             queue = lock(&self.shared.queue);
             queue.emptied.push(shared_job);
-            if let Some(flight) = queue.flight(id) {
-                flight.outcome = Some(outcome);
+            if let Some(entry) = queue.find(id) {
+                entry.outcome = Some(outcome);
             }
         }
-        if landed {
+        if finished {
             // Space that an outsized sample needed must age even while no worker picks it up.
             queue.scratches.iter_mut().for_each(Scratch::reset);
         }
         queue.scratches.push(scratch);
         queue.busy -= 1;
-        if queue.waiting > 0 && (landed || queue.busy == 0) {
+        if queue.waiting > 0 && (finished || queue.busy == 0) {
             progress.notify_all();
         }
         queue
     }
 
-    fn fill(&self, job: &Job, rows: &mut Rows<'_>, scratch: &mut Scratch) -> Mishaps {
-        let (plan, range, mut mishaps) = (&self.shared.plan, rows.range(), Mishaps::default());
+    fn fill(&self, job: &Job, rows: &mut Rows<'_>, scratch: &mut Scratch) -> RowErrors {
+        let (range, mut errors) = (rows.range(), RowErrors::default());
+        let mut chunk = [Draw::default(); BatchPlan::CHUNK];
         // Only the first group of a run is timed by stage, and stands for the rest.
         self.stopwatch.start();
-        'run: for first in range.clone().step_by(GROUP) {
-            let (mut group, len) = ([0; GROUP], GROUP.min(range.end - first));
-            let places = &mut group[..len];
-            job.order.places(&job.share, first, places);
-            self.stopwatch.enter(Stage::Pack);
-            if let Err(error) = plan.copy(&mut { group }[..len], rows, first) {
-                mishaps.failure.get_or_insert((first, error));
-                break;
-            }
-            let stepped = if plan.has_steps() { &group[..len] } else { &[] };
-            for (&place, row) in stepped.iter().zip(first..) {
-                if row >= job.wanted.load(Relaxed) {
+        'run: for start in range.clone().step_by(chunk.len()) {
+            let draws = &mut chunk[..BatchPlan::CHUNK.min(range.end - start)];
+            job.batch.draw(start, draws);
+            for (group, first) in draws.chunks(GROUP).zip((start..).step_by(GROUP)) {
+                let go_on = self.fill_group(job, group, first, rows, scratch, &mut errors);
+                self.stopwatch.stop();
+                if !go_on {
                     break 'run;
                 }
-                let ticket = Ticket { place, draws: job.draws, valid: !job.share.is_padding(row) };
-                let Err(error) = self.make(ticket, rows, row, scratch) else { continue };
-                match self.stand_in(error, ticket, rows, row, scratch) {
-                    // Padding repeats a record that is counted in its own row.
-                    Ok(skipped) => mishaps.skipped.extend(ticket.valid.then_some((row, skipped))),
-                    Err(error) => {
-                        job.wanted.fetch_min(row, Relaxed);
-                        mishaps.failure = Some((row, error));
-                    }
-                }
             }
-            self.stopwatch.stop();
         }
         self.stopwatch.stop();
-        mishaps
+        errors
+    }
+
+    /// Fills the rows from `first` on. False if no later row of the batch is wanted.
+    #[inline]
+    fn fill_group(
+        &self,
+        job: &Job,
+        draws: &[Draw],
+        first: usize,
+        rows: &mut Rows<'_>,
+        scratch: &mut Scratch,
+        errors: &mut RowErrors,
+    ) -> bool {
+        let (plan, indices) = (&self.shared.plan, &mut [0; GROUP][..draws.len()]);
+        indices.iter_mut().zip(draws).for_each(|(index, draw)| *index = draw.index);
+        self.stopwatch.enter(Stage::Pack);
+        if let Err(error) = plan.copy(indices, rows, first) {
+            errors.failure.get_or_insert((first, error));
+            return false;
+        }
+        for (&draw, row) in draws.iter().zip(first..).take_while(|_| plan.has_steps()) {
+            if row >= job.wanted.load(Relaxed) {
+                return false;
+            }
+            let sample_key = job.batch.sample_key(row, draw);
+            let Err(error) = self.make(sample_key, rows, row, scratch) else { continue };
+            match self.stand_in(error, sample_key, rows, row, scratch) {
+                // Padding repeats a record that is counted in its own row.
+                Ok(skipped) => errors.skipped.extend(sample_key.valid.then_some((row, skipped))),
+                Err(error) => {
+                    job.wanted.fetch_min(row, Relaxed);
+                    errors.failure = Some((row, error));
+                }
+            }
+        }
+        true
     }
 
     #[inline]
     fn make(
         &self,
-        ticket: Ticket,
+        sample_key: SampleKey,
         rows: &mut Rows<'_>,
         row: usize,
         scratch: &mut Scratch,
     ) -> Result<()> {
         retry_if_stale(|| {
-            let made = self.shared.plan.run(ticket, rows, row, scratch, &self.stopwatch);
+            let made = self.shared.plan.run(sample_key, rows, row, scratch, &self.stopwatch);
             scratch.reset();
             made
         })
@@ -177,7 +201,7 @@ impl<'s> Worker<'s> {
     fn stand_in(
         &self,
         error: Error,
-        bad: Ticket,
+        bad: SampleKey,
         rows: &mut Rows<'_>,
         row: usize,
         scratch: &mut Scratch,
@@ -185,11 +209,11 @@ impl<'s> Worker<'s> {
         if error.kind() != ErrorKind::Data || self.shared.settings.on_error != OnError::Skip {
             return Err(error);
         }
-        let others = self.shared.order.grouping.others(bad.place).take(STAND_INS);
+        let others = self.shared.shards.others(bad.index).take(STAND_INS);
         let tries = others.len();
-        for place in others {
-            match self.make(Ticket { place, valid: false, ..bad }, rows, row, scratch) {
-                Ok(()) => return self.shared.plan.copy(&mut [place], rows, row).map(|()| error),
+        for index in others {
+            match self.make(SampleKey { index, valid: false, ..bad }, rows, row, scratch) {
+                Ok(()) => return self.shared.plan.copy(&mut [index], rows, row).map(|()| error),
                 Err(other) if other.kind() == ErrorKind::Data => {}
                 Err(other) => return Err(other),
             }

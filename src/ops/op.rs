@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Moves;
+use super::GeometricOp;
 use super::sample::Sample;
 use super::value::Value;
 use crate::types::{Result, ValueType};
@@ -71,7 +71,7 @@ pub trait Op: Any + Send + Sync {
 
     /// The op as geometry, which `follow` repeats.
     #[doc(hidden)]
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         None
     }
 

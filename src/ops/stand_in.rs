@@ -11,7 +11,7 @@ use crate::{Sample, Value};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Constant")]
-pub(super) struct StandIn {
+pub(super) struct FillValue {
     constant: Constant,
     /// Made for the type of the first input, so each step of a plan needs its own.
     ready: OnceLock<Ready>,
@@ -30,13 +30,13 @@ enum Ready {
     Bytes(Vec<u8>),
 }
 
-impl From<Constant> for StandIn {
+impl From<Constant> for FillValue {
     fn from(constant: Constant) -> Self {
         Self { constant, ready: OnceLock::new() }
     }
 }
 
-impl StandIn {
+impl FillValue {
     /// A copy that is not tied to any type.
     pub fn unused(&self) -> Self {
         self.constant.clone().into()

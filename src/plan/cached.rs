@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Action, Plan, Step, Ticket};
+use super::{Action, Plan, SampleKey, Step};
 use crate::ops::flattened::{Images, flatten, restore};
 use crate::ops::{ReadFile, registry};
 use crate::storage::ValueStore;
@@ -108,7 +108,7 @@ impl Plan {
     pub(super) fn load_or_make<'a>(
         &'a self,
         cached: &Cached,
-        ticket: Ticket,
+        sample_key: SampleKey,
         sample: &mut Sample<'a>,
     ) -> Result<Value<'a>> {
         let Cached { input, store, steps, origins } = cached;
@@ -116,14 +116,14 @@ impl Plan {
         let values = scratch.filled(input + 1, Value::Bytes(&[]))?;
         let mut stamp = 0;
         for origin in origins {
-            let own = self.stamp(origin, values, ticket, sample);
+            let own = self.stamp(origin, values, sample_key, sample);
             stamp = keyed(stamp, own.map_err(|error| error.in_step(origin.step))?);
         }
         sample.stopwatch.enter(Stage::Read);
         if let Some(entry) = store.load(sample.record, stamp, scratch) {
             return restore(entry, value_type, scratch);
         }
-        self.compute_all(steps, values, ticket, sample)?;
+        self.compute_all(steps, values, sample_key, sample)?;
         let entry = flatten(values[*input], value_type, Images::Planar, sample)?;
         sample.stopwatch.enter(Stage::Pack);
         store.save(sample.record, stamp, entry, scratch);
@@ -135,12 +135,12 @@ impl Plan {
         &'a self,
         Origin { step, naming }: &Origin,
         values: &mut [Value<'a>],
-        ticket: Ticket,
+        sample_key: SampleKey,
         sample: &mut Sample<'a>,
     ) -> Result<u64> {
         sample.stopwatch.enter(Stage::Read);
         if let Some((reader, name)) = self.file_reader(*step) {
-            self.compute_all(naming, values, ticket, sample)?;
+            self.compute_all(naming, values, sample_key, sample)?;
             return reader.stamp(values[name], sample);
         }
         if let Action::Read { fields, .. } = &self.steps[*step].action {
@@ -150,7 +150,7 @@ impl Plan {
             }
         }
         // Only the value itself can tell.
-        self.compute_all(&[*step], values, ticket, sample)?;
+        self.compute_all(&[*step], values, sample_key, sample)?;
         match values[*step] {
             Value::Bytes(bytes) => Ok(xxh3_64(bytes)),
             value => {

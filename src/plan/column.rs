@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::check::Checker;
 use super::expr::{Expr, Node};
 use super::{Action, Plan};
-use crate::batch::{Arena, Form, Rows};
+use crate::batch::{Arena, LayoutOptions, Rows};
 use crate::ops::{BlockMask, Get, InstanceMasks, Pads};
 use crate::sys::Scratch;
 use crate::types::{Error, ImageType, Result, Rng, Stage, ValueType, hash_text, keyed};
@@ -15,7 +15,7 @@ use crate::{Sample, Value};
 pub(super) struct Output {
     pub name: String,
     pub value_type: ValueType,
-    pub form: Form,
+    pub form: LayoutOptions,
     /// One for each view. A column that is made a batch at a time has none.
     pub steps: Vec<usize>,
     /// The flat field that this column is a plain copy of. It needs no step to be run.
@@ -49,7 +49,8 @@ impl Checker<'_> {
             shared_type(&types).map_err(|e| e.at(format_args!("column {name:?}")))?;
         let channels_last = plan.channels_last
             && types.iter().all(|each| matches!(each, ValueType::Image(image) if !image.layered));
-        let mut form = Form { views: views.count(), channels_last, ..Form::default() };
+        let mut form =
+            LayoutOptions { views: views.count(), channels_last, ..LayoutOptions::default() };
 
         let first = &plan.steps[views.steps[0]];
         #[cfg(feature = "tokenizers")]
@@ -129,7 +130,8 @@ impl Plan {
                 self.drawn.push(Drawn { expr, mask, key, columns: vec![column] });
             }
         }
-        let (name, form) = (name.to_owned(), Form { whole: true, ..Form::default() });
+        let (name, form) =
+            (name.to_owned(), LayoutOptions { whole: true, ..LayoutOptions::default() });
         let steps = Vec::new();
         self.columns.push(Output { name, value_type, form, steps, copied: None, pads: None });
         Ok(())

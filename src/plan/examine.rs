@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use super::run::At;
-use super::{Action, Plan, Ticket};
+use super::{Action, Plan, SampleKey};
 use crate::Value;
 use crate::ops::{DecodeImage, is_audio_decoder};
 use crate::sys::Scratch;
@@ -12,15 +12,20 @@ use crate::types::{Error, Result, Stopwatch, catch_panic};
 impl Plan {
     /// Computes every step, with images and clips in full, and stores nothing. If it
     /// `needs_a_file`, a record is bad when all that was to be decoded is missing.
-    pub fn examine(&self, ticket: Ticket, needs_a_file: bool, scratch: &Scratch) -> Result<()> {
+    pub fn examine(
+        &self,
+        sample_key: SampleKey,
+        needs_a_file: bool,
+        scratch: &Scratch,
+    ) -> Result<()> {
         let (stopwatch, mut at) = (Stopwatch::default(), 0);
         let work = || {
-            let mut sample = self.sample(ticket, scratch, &stopwatch);
+            let mut sample = self.sample(sample_key, scratch, &stopwatch);
             let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
             let (mut absent, mut has_a_file) = (None, false);
             for step in 0..self.steps.len() {
                 at = step;
-                self.compute_all(&[step], values, ticket, &mut sample)?;
+                self.compute_all(&[step], values, sample_key, &mut sample)?;
                 let action = &self.steps[step].action;
                 let decodes = matches!(action, Action::Apply { op, .. }
                     if (&**op as &dyn Any).is::<DecodeImage>() || is_audio_decoder(&**op));
@@ -41,6 +46,6 @@ impl Plan {
             }
             absent.filter(|_| needs_a_file && !has_a_file).map_or(Ok(()), Err)
         };
-        catch_panic(work).map_err(|error| self.locate(error, At::Step(at), ticket))
+        catch_panic(work).map_err(|error| self.locate(error, At::Step(at), sample_key))
     }
 }

@@ -1,7 +1,7 @@
 //! The dataset's first records, from which an op learns what only the data can tell, such as a type.
 
 use super::run::At;
-use super::{Action, Plan, Ticket};
+use super::{Action, Plan, SampleKey};
 use crate::ops::op::Visit;
 use crate::sys::Scratch;
 use crate::types::{ErrorKind, Result, Stopwatch, ValueType, lock};
@@ -27,11 +27,11 @@ impl Plan {
         while !places.is_empty() {
             let mut values = vec![Value::Bytes(&[]); step + 1];
             for place in places.by_ref() {
-                let ticket = Ticket { place, draws: 0, valid: true };
-                let mut sample = self.sample(ticket, &scratch, &stopwatch);
+                let sample_key = SampleKey { index: place, rng_key: 0, valid: true };
+                let mut sample = self.sample(sample_key, &scratch, &stopwatch);
                 let computed = chain.iter().try_for_each(|&each| match is_json && each != step {
-                    true => self.compute_once(each, &mut values, ticket, &mut sample),
-                    false => self.compute_all(&[each], &mut values, ticket, &mut sample),
+                    true => self.compute_once(each, &mut values, sample_key, &mut sample),
+                    false => self.compute_all(&[each], &mut values, sample_key, &mut sample),
                 });
                 let shown = |()| match values[step] {
                     Value::Missing(_) => Ok(()),
@@ -40,7 +40,7 @@ impl Plan {
                 // A bad record is left to its batch. Anything else would make the type depend on luck.
                 match computed.and_then(shown) {
                     Err(error) if error.kind() != ErrorKind::Data => {
-                        return Err(self.locate(error, At::Step(step), ticket));
+                        return Err(self.locate(error, At::Step(step), sample_key));
                     }
                     _ if scratch.used() > kept => break,
                     _ => {}
@@ -59,16 +59,16 @@ impl Plan {
         &'a self,
         step: usize,
         values: &mut [Value<'a>],
-        ticket: Ticket,
+        sample_key: SampleKey,
         sample: &mut Sample<'a>,
     ) -> Result<()> {
-        let (key, scratch) = ([!(step as u64), ticket.place], sample.scratch);
+        let (key, scratch) = ([!(step as u64), sample_key.index], sample.scratch);
         let text = scratch.recall_text(key).map(Value::Text);
         if let Some(known) = text.or_else(|| scratch.recall(key).map(Value::Bytes)) {
             values[step] = known;
             return Ok(());
         }
-        self.compute_all(&[step], values, ticket, sample)?;
+        self.compute_all(&[step], values, sample_key, sample)?;
         values[step] = match values[step] {
             Value::Text(text) => Value::Text(scratch.remember_text(key, text)?),
             Value::Bytes(bytes) => Value::Bytes(scratch.remember(key, bytes)?),

@@ -11,22 +11,20 @@ mod follow;
 mod meaning;
 mod run;
 mod schedule;
-mod settings;
 mod spec;
 
 use std::sync::{Arc, Mutex};
 
 pub use expr::{Expr, block_mask, field, first_field, inputs, stack};
 pub(crate) use meaning::{Meaning, Role};
-pub(crate) use run::Ticket;
-pub use settings::OnError;
-pub(crate) use settings::Settings;
-pub(crate) use spec::Spec;
+pub use spec::OnError;
+pub(crate) use spec::{Settings, Spec};
 
 use self::cached::Cached;
 use self::column::{Drawn, Output};
 use self::schedule::Task;
-use crate::batch::Form;
+use crate::batch::LayoutOptions;
+use crate::batching::SampleKey;
 use crate::storage::CheckpointStore;
 use crate::sys::{Budget, Scratch, Simd};
 use crate::types::ValueType;
@@ -124,7 +122,7 @@ impl Plan {
     }
 
     /// Each column's name, type and form.
-    pub fn columns(&self) -> impl Iterator<Item = (String, ValueType, Form)> {
+    pub fn columns(&self) -> impl Iterator<Item = (String, ValueType, LayoutOptions)> {
         self.columns.iter().map(|out| (out.name.clone(), out.value_type.clone(), out.form.clone()))
     }
 }

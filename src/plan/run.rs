@@ -4,19 +4,10 @@ use std::cell::Cell;
 
 use super::{Action, Plan, Step, Task};
 use crate::batch::Rows;
+use crate::batching::SampleKey;
 use crate::sys::Scratch;
 use crate::types::{Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, catch_panic, keyed};
 use crate::{Sample, Value};
-
-/// All that a sample depends on, besides the plan.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Ticket {
-    /// The record's place in the dataset.
-    pub place: u64,
-    /// Made from the seed and the epoch.
-    pub draws: u64,
-    pub valid: bool,
-}
 
 /// Where a sample has got to, for its error.
 #[derive(Clone, Copy)]
@@ -53,7 +44,7 @@ impl Plan {
     /// Fills the other columns of one sample, in `row`.
     pub fn run(
         &self,
-        ticket: Ticket,
+        sample_key: SampleKey,
         rows: &mut Rows<'_>,
         row: usize,
         scratch: &Scratch,
@@ -61,20 +52,20 @@ impl Plan {
     ) -> Result<()> {
         let at = Cell::new(At::Step(0));
         let work = || {
-            let mut sample = self.sample(ticket, scratch, stopwatch);
+            let mut sample = self.sample(sample_key, scratch, stopwatch);
             let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
-            self.run_tasks(values, ticket, &mut sample, &at)
+            self.run_tasks(values, sample_key, &mut sample, &at)
                 .and_then(|()| self.store_all(values, rows, row, &sample, &at))
                 .map_err(|error| self.name_file(error, at.get(), values, &sample))
         };
-        catch_panic(work).map_err(|error| self.locate(error, at.get(), ticket))
+        catch_panic(work).map_err(|error| self.locate(error, at.get(), sample_key))
     }
 
     #[inline(always)]
     fn run_tasks<'a>(
         &'a self,
         values: &mut [Value<'a>],
-        ticket: Ticket,
+        sample_key: SampleKey,
         sample: &mut Sample<'a>,
         at: &Cell<At>,
     ) -> Result<()> {
@@ -82,7 +73,7 @@ impl Plan {
             match task {
                 Task::Compute(step) => {
                     at.set(At::Step(step));
-                    values[step] = self.compute(step, values, ticket, sample)?;
+                    values[step] = self.compute(step, values, sample_key, sample)?;
                     values[step].check(&self.steps[step].value_type)?;
                 }
                 Task::Announce(step) => {
@@ -138,11 +129,11 @@ impl Plan {
     #[inline]
     pub(super) fn sample<'a>(
         &'a self,
-        ticket: Ticket,
+        sample_key: SampleKey,
         scratch: &'a Scratch,
         stopwatch: &'a Stopwatch,
     ) -> Sample<'a> {
-        let record = self.data.record(ticket.place);
+        let record = self.data.record(sample_key.index);
         let root = self.data.source().root_of(record);
         Sample { record, root, ..Sample::new(scratch, stopwatch, self.simd) }
     }
@@ -152,11 +143,11 @@ impl Plan {
         &'a self,
         steps: &[usize],
         values: &mut [Value<'a>],
-        ticket: Ticket,
+        sample_key: SampleKey,
         sample: &mut Sample<'a>,
     ) -> Result<()> {
         steps.iter().try_for_each(|&step| {
-            let value = self.compute(step, values, ticket, sample);
+            let value = self.compute(step, values, sample_key, sample);
             values[step] = value.map_err(|error| error.in_step(step))?;
             values[step].check(&self.steps[step].value_type)
         })
@@ -166,7 +157,7 @@ impl Plan {
         &'a self,
         step: usize,
         values: &[Value<'a>],
-        ticket: Ticket,
+        sample_key: SampleKey,
         sample: &mut Sample<'a>,
     ) -> Result<Value<'a>> {
         let Step { action, origin, .. } = &self.steps[step];
@@ -181,9 +172,11 @@ impl Plan {
                 }
                 fields[1..].iter().map(read).find(|value| !missing(value)).unwrap_or(first)
             }
-            Action::Cached(cached) => self.load_or_make(cached, ticket, sample),
+            Action::Cached(cached) => self.load_or_make(cached, sample_key, sample),
             Action::Index => Ok(Array::scalar(&*sample.scratch.put(sample.record as i64)?).into()),
-            Action::Valid => Ok(Array::scalar(if ticket.valid { &true } else { &false }).into()),
+            Action::Valid => {
+                Ok(Array::scalar(if sample_key.valid { &true } else { &false }).into())
+            }
             Action::Gather { inputs, .. } => {
                 let parts = sample.scratch.filled(inputs.len(), Value::Bytes(&[]))?;
                 parts.iter_mut().zip(inputs).for_each(|(part, &input)| *part = values[input]);
@@ -197,7 +190,7 @@ impl Plan {
             }
             Action::Apply { op, input, key } => {
                 sample.stopwatch.enter(Stage::Transform);
-                sample.rng = Rng::new(keyed(keyed(ticket.draws, ticket.place), *key));
+                sample.rng = Rng::new(keyed(keyed(sample_key.rng_key, sample_key.index), *key));
                 (sample.step, sample.input_type) = (step, &self.steps[*input].value_type);
                 let file = self.files.iter().find(|(step, _)| step == input);
                 sample.checkpoints = match (file, &self.steps[*origin].action) {
@@ -213,8 +206,8 @@ impl Plan {
 
     /// Names the column, the op and the record in an error.
     #[cold]
-    pub(super) fn locate(&self, error: Error, at: At, ticket: Ticket) -> Error {
-        let record = self.data.describe(self.data.record(ticket.place));
+    pub(super) fn locate(&self, error: Error, at: At, sample_key: SampleKey) -> Error {
+        let record = self.data.describe(self.data.record(sample_key.index));
         let error = match error.step().map_or(at, At::Step) {
             At::Step(step) => error.at(record).at(&self.steps[step].place),
             At::Column(column) => {

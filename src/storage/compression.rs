@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::snappy::Snappy;
-use crate::sys::Heap;
+use crate::sys::HeapReservation;
 use crate::types::{ByteSize, Error};
 
 const BUFFER: usize = 128 << 10;
@@ -50,7 +50,7 @@ impl Codec {
             let cause = format!("its compression needs a window of {window}, of {limit} at most");
             return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
         }
-        let _window = Heap::claim(window as usize).map_err(Error::from)?;
+        let _window = HeapReservation::claim(window as usize).map_err(Error::from)?;
         Ok(Box::new(Stream { reader: self.reader(input)?, _window }))
     }
 
@@ -94,7 +94,7 @@ impl Codec {
 
 struct Stream<'r> {
     reader: Box<dyn Read + 'r>,
-    _window: Heap,
+    _window: HeapReservation,
 }
 
 impl Read for Stream<'_> {

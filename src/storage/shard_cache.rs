@@ -17,7 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::claim::Claim;
 use super::ledger::{CLAIM, DRAFT, FINISHED, Ledger, Room};
 use super::{Cache, ShardFile, Stat};
-use crate::sys::Heap;
+use crate::sys::HeapReservation;
 use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"FBSHARD\0");
@@ -72,7 +72,7 @@ impl ShardCache {
         }
         // A damaged shard would take up room.
         fs::remove_file(self.0.path(key, FINISHED)).ok();
-        let _buffers = Heap::claim(BUFFERS)?;
+        let _buffers = HeapReservation::claim(BUFFERS)?;
         let note = fill(&mut draft)?;
         draft.finish(key, note)
     }

@@ -18,13 +18,13 @@ thread_local! {
 
 /// A claim for what a library is about to allocate. It must outlive that memory.
 #[derive(Debug)]
-pub(crate) struct Heap {
+pub(crate) struct HeapReservation {
     /// `None` on a thread that works for no loader, as when a dataset is opened.
     reservation: Option<Reservation>,
     bytes: usize,
 }
 
-impl Heap {
+impl HeapReservation {
     /// Makes this thread's [claims](Self::claim) count against `budget` from now on. It is one of
     /// so many `threads` that do.
     pub fn serve(budget: &Arc<Budget>, threads: usize) {
@@ -60,7 +60,7 @@ impl Heap {
     }
 }
 
-impl Drop for Heap {
+impl Drop for HeapReservation {
     fn drop(&mut self) {
         self.shrink(0);
     }

@@ -2,13 +2,13 @@
 
 mod budget;
 mod cgroup;
-mod expanse;
 mod file;
 mod frozen;
 mod heap;
 mod hooks;
 mod launch;
 mod machine;
+mod mapped_bump;
 mod memo;
 mod pages;
 mod per_process;
@@ -19,7 +19,7 @@ pub use budget::{Budget, OutOfMemory, Reservation};
 pub use file::{MappedFile, ReadBuffer, free_space, open_for_reading};
 pub(crate) use file::{is_out_of_files, open_file_limit};
 pub use frozen::Frozen;
-pub(crate) use heap::Heap;
+pub(crate) use heap::HeapReservation;
 pub(crate) use hooks::Hooks;
 pub(crate) use launch::Launch;
 pub(crate) use machine::cores;

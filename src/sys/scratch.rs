@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
-use super::expanse::Expanse;
+use super::mapped_bump::MappedBump;
 use super::memo::Memo;
-use super::{Budget, Heap, OutOfMemory, Reservation};
+use super::{Budget, HeapReservation, OutOfMemory, Reservation};
 
 /// Buffers from this size up come from mappings, and not from the bump.
 const LARGE: usize = 32 << 10;
@@ -33,9 +33,9 @@ pub struct Scratch {
     bump: Bump,
     /// What the bump holds.
     reservation: RefCell<Reservation>,
-    large: RefCell<Expanse>,
+    large: RefCell<MappedBump>,
     /// Only ever holds plain bytes, so it can be handed out again without being cleared.
-    plain: RefCell<Expanse>,
+    plain: RefCell<MappedBump>,
     /// AddressSanitizer sees an overrun only where each buffer is an allocation of its own.
     #[cfg(fuzzing)]
     apart: RefCell<Vec<Apart>>,
@@ -164,8 +164,8 @@ impl Scratch {
     }
 
     /// Claims `bytes` of the limit for memory that a library allocates by itself.
-    pub(crate) fn reserve(&self, bytes: usize) -> Result<Heap, OutOfMemory> {
-        Heap::within(self.reservation.borrow().budget(), bytes)
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<HeapReservation, OutOfMemory> {
+        HeapReservation::within(self.reservation.borrow().budget(), bytes)
     }
 
     /// The bytes that have been put in since the last reset.
@@ -263,7 +263,7 @@ impl Scratch {
 /// Bytes that go back to their scratch space when this is dropped.
 pub(crate) struct Loan<'a> {
     bytes: NonNull<[u8]>,
-    from: &'a RefCell<Expanse>,
+    from: &'a RefCell<MappedBump>,
 }
 
 impl Loan<'_> {

@@ -1,7 +1,7 @@
 //! What a bad file gives depends on nothing but the file.
 
-use flatbatch::jpeg::Error;
-use flatbatch::sys::Simd;
+use flatbatch::internals::Simd;
+use flatbatch::internals::jpeg::Error;
 
 use crate::decoding::{Draw, decode, decode_whole, find, levels, request, segment, size};
 use crate::pillow::{self, Answer};

@@ -1,7 +1,8 @@
 //! The decoder, driven as the loader drives it.
 
-use flatbatch::jpeg::{Error, Jpeg, Request};
-use flatbatch::sys::{Scratch, Simd};
+use flatbatch::Scratch;
+use flatbatch::internals::Simd;
+use flatbatch::internals::jpeg::{Error, Jpeg, Request};
 
 /// A seeded source of numbers (SplitMix64).
 pub struct Draw(pub u64);

@@ -3,8 +3,9 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use flatbatch::jpeg::Jpeg;
-use flatbatch::sys::{Scratch, Simd};
+use flatbatch::Scratch;
+use flatbatch::internals::Simd;
+use flatbatch::internals::jpeg::Jpeg;
 
 use crate::decoding::{decode_whole, request, segment};
 use crate::pillow::{self, Answer};

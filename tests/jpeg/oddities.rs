@@ -1,7 +1,7 @@
 //! Files that bend the standard in ways that Pillow allows, and kinds that are refused.
 
-use flatbatch::jpeg::{Color, Error, Jpeg};
-use flatbatch::sys::Scratch;
+use flatbatch::Scratch;
+use flatbatch::internals::jpeg::{Color, Error, Jpeg};
 
 use crate::decoding::{Draw, decode_whole, find, segment};
 use crate::pillow;

@@ -1,7 +1,7 @@
 //! Any rectangle of a sound file has Pillow's pixels.
 
-use flatbatch::jpeg::{Error, Jpeg};
-use flatbatch::sys::Scratch;
+use flatbatch::Scratch;
+use flatbatch::internals::jpeg::{Error, Jpeg};
 
 use crate::decoding::{Draw, decode, decode_whole, levels, request, size};
 use crate::pillow::{self, Answer};

@@ -1,6 +1,6 @@
 //! Decoding at a half, a quarter and an eighth of the size.
 
-use flatbatch::jpeg::Request;
+use flatbatch::internals::jpeg::Request;
 
 use crate::decoding::{Draw, decode, levels, request, size};
 use crate::pillow::{self, Answer};

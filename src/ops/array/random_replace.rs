@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::ops::Constant;
 use crate::ops::arguments::check_probability;
 use crate::ops::op::Examples;
-use crate::ops::stand_in::StandIn;
+use crate::ops::stand_in::FillValue;
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -18,7 +18,7 @@ use crate::{Op, Sample, Value};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RandomReplace {
-    value: StandIn,
+    value: FillValue,
     p: f64,
 }
 

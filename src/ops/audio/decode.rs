@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::formats::{self, MOST_CHANNELS};
 use super::opened::Opened;
 use super::resample::{RATES, Resamplers};
+use crate::codec::audio::{self as codec, MOST_CHANNELS};
 use crate::ops::arguments::require;
 use crate::ops::op::Examples;
 use crate::types::{DType, Error, Result, ValueType};
@@ -82,7 +82,7 @@ impl Op for DecodeAudio {
         let mut channels = Vec::new();
         if self.channels.is_none() {
             examples(&mut |value, sample| {
-                channels.push(formats::open(value.as_bytes()?, sample.scratch)?.extent().channels);
+                channels.push(codec::open(value.as_bytes()?, sample.scratch)?.extent().channels);
                 Ok(())
             })?;
         }

@@ -5,7 +5,6 @@ pub(super) mod clip;
 mod decode;
 mod fix_length;
 #[cfg(feature = "audio")]
-mod formats;
 mod gain;
 mod noise;
 #[cfg(feature = "audio")]

@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use super::DecodeAudio;
 use super::clip::Clip;
-use super::formats::{self, Extent, Recording, Window};
 use super::resample::Blocks;
 use crate::Sample;
+use crate::codec::audio::{self as codec, Extent, Recording, Window};
 use crate::sys::{Scratch, Simd};
 use crate::types::{Array, Error, Result, Stage, Stopwatch};
 
@@ -27,7 +27,7 @@ impl<'a> Opened<'a> {
     pub fn new(file: &'a [u8], op: &'a DecodeAudio, sample: &Sample<'a>) -> Result<Self> {
         let Sample { scratch, stopwatch, simd, .. } = *sample;
         stopwatch.enter(Stage::Decode);
-        let recording = formats::open(file, scratch)?;
+        let recording = codec::open(file, scratch)?;
         let Extent { rate, channels: stored, .. } = recording.extent();
         let channels = op.channels.unwrap_or(stored);
         if channels != stored && channels.min(stored) > 1 {

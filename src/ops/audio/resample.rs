@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use rubato::audioadapter_buffers::direct::SequentialSlice;
 use rubato::{Fft, FixedSync, Resampler};
 
-use crate::sys::{Heap, Scratch};
+use crate::sys::{HeapReservation, Scratch};
 use crate::types::{Error, ErrorKind, Result, lock};
 
 /// The rates that can be changed from and to.
@@ -62,7 +62,7 @@ impl Blocks {
 
 /// The resamplers that no thread is using. Making one costs about as much as a clip.
 #[derive(Debug, Default)]
-pub(super) struct Resamplers(Mutex<Vec<(Fft<f32>, Heap)>>);
+pub(super) struct Resamplers(Mutex<Vec<(Fft<f32>, HeapReservation)>>);
 
 impl Resamplers {
     /// Fills `output`, which begins at sample `start`, from the input that it [needs](Blocks::needed).
@@ -95,7 +95,7 @@ impl Resamplers {
         Ok(())
     }
 
-    fn take(&self, blocks: Blocks, scratch: &Scratch) -> Result<(Fft<f32>, Heap)> {
+    fn take(&self, blocks: Blocks, scratch: &Scratch) -> Result<(Fft<f32>, HeapReservation)> {
         let mut idle = lock(&self.0);
         if let Some(found) = idle.iter().rposition(|(fft, _)| blocks_of(fft) == blocks) {
             return Ok(idle.remove(found));

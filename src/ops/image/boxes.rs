@@ -7,7 +7,7 @@ use crate::Op;
 use crate::types::{Result, Rng};
 
 /// An op that moves an image's pixels, in a way that `follow` can repeat.
-pub trait Moves {
+pub trait GeometricOp {
     /// Does to `boxes` what the op does, with the same draws, to the image that they lie on.
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()>;
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::pixels::border::{Border, Window};
-use super::{Boxes, Moves, Size, before_floats};
+use super::{Boxes, GeometricOp, Size, before_floats};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -38,7 +38,7 @@ impl Op for Crop {
         Ok(self.window().cut(value.into_image(sample)?, Border::BLACK, sample)?.into())
     }
 
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         Some(self)
     }
 
@@ -82,7 +82,7 @@ impl Op for CenterCrop {
         Ok(self.window(image.size()).cut(image, Border::BLACK, sample)?.into())
     }
 
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         Some(self)
     }
 
@@ -91,14 +91,14 @@ impl Op for CenterCrop {
     }
 }
 
-impl Moves for Crop {
+impl GeometricOp for Crop {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, _: &mut Rng) -> Result<()> {
         boxes.cut(self.window());
         Ok(())
     }
 }
 
-impl Moves for CenterCrop {
+impl GeometricOp for CenterCrop {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, _: &mut Rng) -> Result<()> {
         boxes.cut(self.window(boxes.size));
         Ok(())

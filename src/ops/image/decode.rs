@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::formats::{self, Mode, Options, common_dtype};
+use crate::codec::image::{self as codec, Mode, Options, common_dtype};
 use crate::ops::arguments::require;
 use crate::ops::op::Examples;
 use crate::types::{DType, Error, ImageType, Result, Stage, ValueType};
@@ -104,7 +104,7 @@ impl Op for DecodeImage {
         let max_pixels = self.max_pixels.unwrap_or(u64::MAX);
         let options = Options { mode, exif, draft, max_pixels, checkpoints, dtype };
         sample.stopwatch.enter(Stage::Decode);
-        Ok(formats::decode(value.as_bytes()?, &options, sample)?.into())
+        Ok(codec::decode(value.as_bytes()?, &options, sample)?.into())
     }
 
     fn is_lazy(&self) -> bool {
@@ -124,7 +124,7 @@ impl Op for DecodeImage {
         examples(&mut |value, sample| {
             let (mode, max_pixels) = (Mode::Raw, self.max_pixels.unwrap_or(u64::MAX));
             let options = Options { mode, max_pixels, ..Options::default() };
-            let image = formats::decode(value.as_bytes()?, &options, sample)?;
+            let image = codec::decode(value.as_bytes()?, &options, sample)?;
             channels.push(image.channels());
             let own = image.dtype();
             dtype = Some(dtype.map_or(own, |so_far| common_dtype(so_far, own).unwrap_or(so_far)));

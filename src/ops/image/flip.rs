@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Boxes, Moves};
+use super::{Boxes, GeometricOp};
 use crate::ops::arguments::check_probability;
 use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -52,7 +52,7 @@ macro_rules! flip {
                 true
             }
 
-            fn moves(&self) -> Option<&dyn Moves> {
+            fn moves(&self) -> Option<&dyn GeometricOp> {
                 Some(self)
             }
 
@@ -61,7 +61,7 @@ macro_rules! flip {
             }
         }
 
-        impl Moves for $name {
+        impl GeometricOp for $name {
             fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
                 if rng.chance(self.p) {
                     boxes.$boxes();

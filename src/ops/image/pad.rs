@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use super::pixels::border::{Border, Window};
 use super::pixels::geometry::LONGEST_SIDE;
 use super::pixels::sample_value;
-use super::{Boxes, Moves, PaddingMode, before_floats};
+use super::{Boxes, GeometricOp, PaddingMode, before_floats};
 use crate::ops::arguments::{one_or_more, require};
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -159,7 +159,7 @@ impl Op for Pad {
         Ok(window.cut(image, self.fill.border(self.padding_mode), sample)?.into())
     }
 
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         Some(self)
     }
 
@@ -168,7 +168,7 @@ impl Op for Pad {
     }
 }
 
-impl Moves for Pad {
+impl GeometricOp for Pad {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, _: &mut Rng) -> Result<()> {
         let [left, top, ..] = self.padding.0.map(i64::from);
         boxes.cut(Window::new(-top, -left, self.padding.around(boxes.size)?));

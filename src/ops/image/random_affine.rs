@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::interval::{Interval, draw};
 use super::pixels::effects::Warp;
-use super::{Boxes, Fill, Interpolation, Moves, before_floats, check_center, nearest};
+use super::{Boxes, Fill, GeometricOp, Interpolation, before_floats, check_center, nearest};
 use crate::ops::arguments::{one_or_more, require};
 use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -130,7 +130,7 @@ impl Op for RandomAffine {
         true
     }
 
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         Some(self)
     }
 
@@ -139,7 +139,7 @@ impl Op for RandomAffine {
     }
 }
 
-impl Moves for RandomAffine {
+impl GeometricOp for RandomAffine {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
         let warp = self.draw(boxes.size, rng);
         boxes.map(warp.size, |corner| warp.destination(corner));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::pixels::border::Window;
-use super::{Boxes, Fill, Moves, Padding, PaddingMode, Size, before_floats};
+use super::{Boxes, Fill, GeometricOp, Padding, PaddingMode, Size, before_floats};
 use crate::ops::arguments::require;
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -95,7 +95,7 @@ impl Op for RandomCrop {
         true
     }
 
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         Some(self)
     }
 
@@ -104,7 +104,7 @@ impl Op for RandomCrop {
     }
 }
 
-impl Moves for RandomCrop {
+impl GeometricOp for RandomCrop {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
         boxes.cut(self.draw(boxes.size, rng)?);
         Ok(())

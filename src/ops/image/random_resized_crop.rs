@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::pixels::border::Window;
-use super::{Boxes, Interpolation, Moves, Size, before_floats};
+use super::{Boxes, GeometricOp, Interpolation, Size, before_floats};
 use crate::ops::arguments::require;
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -95,7 +95,7 @@ impl Op for RandomResizedCrop {
         true
     }
 
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         Some(self)
     }
 
@@ -104,7 +104,7 @@ impl Op for RandomResizedCrop {
     }
 }
 
-impl Moves for RandomResizedCrop {
+impl GeometricOp for RandomResizedCrop {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
         let (top, left, size) = self.draw(boxes.size, rng);
         boxes.cut(Window::new(top, left, size));

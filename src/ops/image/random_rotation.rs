@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::interval::{Interval, draw};
 use super::pixels::effects::Warp;
-use super::{Boxes, Fill, Interpolation, Moves, before_floats, check_center, nearest};
+use super::{Boxes, Fill, GeometricOp, Interpolation, before_floats, check_center, nearest};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -67,7 +67,7 @@ impl Op for RandomRotation {
         true
     }
 
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         Some(self)
     }
 
@@ -76,7 +76,7 @@ impl Op for RandomRotation {
     }
 }
 
-impl Moves for RandomRotation {
+impl GeometricOp for RandomRotation {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
         let warp = self.draw(boxes.size, rng);
         boxes.map(warp.size, |corner| warp.destination(corner));

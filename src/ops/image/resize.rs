@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::pixels::geometry::LONGEST_SIDE;
-use super::{Boxes, Interpolation, Moves, Size, before_floats};
+use super::{Boxes, GeometricOp, Interpolation, Size, before_floats};
 use crate::ops::arguments::require;
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -68,7 +68,7 @@ impl Op for Resize {
         Ok(image.resize(self.size_for(image.size())?, self.interpolation, sample)?.into())
     }
 
-    fn moves(&self) -> Option<&dyn Moves> {
+    fn moves(&self) -> Option<&dyn GeometricOp> {
         Some(self)
     }
 
@@ -77,7 +77,7 @@ impl Op for Resize {
     }
 }
 
-impl Moves for Resize {
+impl GeometricOp for Resize {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, _: &mut Rng) -> Result<()> {
         boxes.resize(self.size_for(boxes.size)?);
         Ok(())

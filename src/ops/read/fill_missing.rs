@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::settle::Settle;
 use crate::ops::Constant;
 use crate::ops::op::Examples;
-use crate::ops::stand_in::StandIn;
+use crate::ops::stand_in::FillValue;
 use crate::types::{Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -15,7 +15,7 @@ use crate::{Op, Sample, Value};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FillMissing {
-    value: StandIn,
+    value: FillValue,
 }
 
 impl FillMissing {

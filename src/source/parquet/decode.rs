@@ -17,7 +17,7 @@ use super::footer::Chunk;
 use super::input::Input;
 use super::page::Header;
 use super::rows::Rows;
-use crate::sys::Heap;
+use crate::sys::HeapReservation;
 use crate::types::{Error, Interrupt, Result, catch_panic};
 
 /// About how many values are decoded at once.
@@ -65,7 +65,7 @@ fn decode_as<T: DataType>(
         left = (left.checked_sub(waiting))
             .ok_or_else(|| Error::data("it claims more values than its column has"))?;
         let (most, kept) = if rows.in_place { (0, 0) } else { header.memory(chunk.codec) };
-        let mut claim = Heap::claim(most)?;
+        let mut claim = HeapReservation::claim(most)?;
         let body = match rows.in_place {
             true => header.located_body(input, leaf)?,
             false => header.body(input, chunk.codec)?,

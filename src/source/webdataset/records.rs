@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use super::halves::{Kinds, MEDIA, kind_of};
 use super::members;
 use super::tar::{Member, Members};
-use crate::sys::Heap;
+use crate::sys::HeapReservation;
 use crate::types::{Interrupt, Result};
 
 const JOINED: u64 = 1 << 63;
@@ -143,7 +143,7 @@ struct Part {
 /// PNG count as the same field. Records keep the order of their first members.
 fn join(file: &File, len: u64, records: &mut Records) -> Result<()> {
     let count = records.count() as usize;
-    let _claim = Heap::claim(count * (size_of::<Part>() + size_of::<Run>() + 32))?;
+    let _claim = HeapReservation::claim(count * (size_of::<Part>() + size_of::<Run>() + 32))?;
     let (mut parts, mut fields) = (Vec::<Part>::with_capacity(count), Vec::new());
     walk(file, len, |Seen { key, field, member, begins_run, end, archive }| {
         if begins_run {

@@ -1,7 +1,7 @@
 //! Lazy images. Ops only collect a description; `render` then reads the region that it needs,
 //! resamples it, and writes finished rows through a `canvas`, mostly straight into the arena.
 
-pub(super) mod alpha;
+pub(crate) mod alpha;
 pub(crate) mod border;
 mod canvas;
 pub(super) mod effects;

@@ -1,0 +1,123 @@
+//! How the positions of an epoch are cut into steps, and each step among the ranks.
+
+mod fixed;
+mod rank_slice;
+
+use std::sync::Arc;
+
+pub(crate) use fixed::{FixedBatcher, Tail};
+use rank_slice::RankSlice;
+pub(crate) use rank_slice::lanes_drawn;
+
+use crate::sampling::{Draw, Sampler, Stream};
+use crate::types::keyed;
+
+/// A point in the run. It counts records, not steps, so it holds at any batch size or world size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub epoch: u64,
+    /// How many of the epoch's positions all the ranks together have taken.
+    pub offset: u64,
+}
+
+impl Position {
+    pub fn next_epoch(self) -> Self {
+        Self { epoch: self.epoch.wrapping_add(1), offset: 0 }
+    }
+}
+
+/// This process among those that share each epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ranks {
+    pub rank: u64,
+    pub world_size: u64,
+}
+
+/// Groups a [`Sampler`]'s positions into batches. Like a sampler, it is a pure function, and all
+/// but the rows of a plan are the same on every rank.
+pub(crate) trait Batcher: Send + Sync {
+    /// This rank's batch in the step that begins at `position`, where a step must be left.
+    fn plan(&self, position: Position) -> BatchPlan;
+
+    /// The steps from `position` to the end of its epoch.
+    fn steps_from(&self, position: Position) -> u64;
+
+    /// Where `step` of `epoch` begins, or the epoch ends.
+    fn start_of(&self, epoch: u64, step: u64) -> Position;
+
+    /// The most rows in any batch.
+    fn most_rows(&self) -> usize;
+
+    /// The most that a saved [`Position::offset`] can be.
+    fn epoch_len(&self) -> u64;
+
+    /// `position` itself, or the next epoch's start if no step is left there.
+    fn normalised(&self, position: Position) -> Position {
+        let is_spent = position.offset > 0 && self.steps_from(position) == 0;
+        if is_spent { position.next_epoch() } else { position }
+    }
+}
+
+/// All that a sample depends on, besides its ops.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SampleKey {
+    /// The record's index in the dataset.
+    pub index: u64,
+    /// Made from the seed, the epoch and the occurrence. Each op adds the index and its own key.
+    pub rng_key: u64,
+    /// False in a row that only fills the batch up, or stands in for a bad record.
+    pub valid: bool,
+}
+
+/// One rank's batch: which record goes in each row. It is all that the workers and the readers
+/// know of the order. Rows are computed when they are asked for, so it has no list of them.
+pub(crate) struct BatchPlan {
+    pub position: Position,
+    /// Where the step after it begins.
+    pub next: Position,
+    /// The RNG key of ops that work on the whole batch.
+    pub batch_rng_key: u64,
+    epoch_rng_key: u64,
+    sampler: Arc<dyn Sampler>,
+    rows: RankSlice,
+}
+
+impl BatchPlan {
+    /// The most rows that [`draw`](Self::draw) takes at once.
+    pub const CHUNK: usize = 128;
+
+    fn new(
+        steps: [Position; 2],
+        seed: u64,
+        rank: u64,
+        sampler: Arc<dyn Sampler>,
+        rows: RankSlice,
+    ) -> Self {
+        let [position @ Position { epoch, offset }, next] = steps;
+        let batch_rng_key = keyed(keyed(Stream::BatchOps.key(seed, epoch), offset), rank);
+        let epoch_rng_key = Stream::SampleOps.key(seed, epoch);
+        Self { position, next, batch_rng_key, epoch_rng_key, sampler, rows }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows.len
+    }
+
+    /// Fills `draws` with the records of the rows from `first` on.
+    #[inline]
+    pub fn draw(&self, first: usize, draws: &mut [Draw]) {
+        let positions = &mut [0; Self::CHUNK][..draws.len()];
+        self.rows.positions(first, positions);
+        self.sampler.draw(self.position.epoch, positions, draws);
+    }
+
+    /// The key of the sample in `row`, which has drawn this record.
+    #[inline]
+    pub fn sample_key(&self, row: usize, Draw { index, occurrence }: Draw) -> SampleKey {
+        let rng_key = match occurrence {
+            0 => self.epoch_rng_key,
+            _ => keyed(self.epoch_rng_key, occurrence),
+        };
+        SampleKey { index, rng_key, valid: !self.rows.is_padding(row) }
+    }
+}

@@ -1,0 +1,234 @@
+//! The JSON spec that every language shares, read into expressions and settings.
+
+mod order;
+mod resources;
+mod settings;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+pub use settings::OnError;
+pub(crate) use settings::Settings;
+
+use super::expr::{Expr, Node, block_mask, field, inputs, stack};
+use crate::ops::BlockMask;
+use crate::ops::registry::{self, Maker};
+use crate::types::{Error, Result, json, unknown};
+use crate::{Dataset, Op};
+
+const VERSION: u64 = 1;
+/// Far above any real pipeline. It bounds the depth of recursion.
+const MOST_OPS: usize = 1000;
+
+/// What a loader is to do.
+#[derive(Clone, Debug)]
+pub(crate) struct Spec {
+    pub data: Dataset,
+    pub columns: Vec<(String, Expr)>,
+    pub settings: Settings,
+}
+
+/// A column or a value, written out.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    field: Option<Value>,
+    value: Option<String>,
+    inputs: Option<Vec<Value>>,
+    stack: Option<Vec<Value>>,
+    block_mask: Option<BlockMask>,
+    #[serde(default)]
+    ops: Vec<Map<String, Value>>,
+}
+
+/// The ops that shape the plan, and so are not in the registry.
+const OF_THE_PLAN: [&str; 2] = ["views", "follow"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ViewsArguments {
+    n: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FollowArguments {
+    expr: Value,
+    #[serde(default)]
+    mask: bool,
+}
+
+impl Spec {
+    /// Reads a spec. `data` takes the place of its `source`, and it can name the `own` ops besides
+    /// the built-in ones.
+    pub fn from_json(text: &str, data: Option<Dataset>, own: &[Arc<dyn Op>]) -> Result<Self> {
+        let spec = json::parse("spec", text)?;
+        if !spec.is_object() {
+            return Err(Error::spec("a spec is a JSON object, with a \"source\" and \"columns\""));
+        }
+        if let Some(version) = spec.get("version").filter(|version| **version != VERSION) {
+            return Err(Error::spec(format!("the spec is of version {version}, not {VERSION}"))
+                .remedy("Upgrade flatbatch."));
+        }
+        let settings: Settings = json::typed("option", &spec)?;
+        let empty = Map::new();
+        let values = spec.get("values").map_or(Some(&empty), Value::as_object);
+        let values = values.ok_or_else(|| Error::spec("\"values\" must be an object"))?;
+        let mut reader =
+            Reader { values, known: HashMap::new(), built_in: registry::built_in(), own };
+        for name in values.keys() {
+            reader.value(name).map(drop)?;
+        }
+        let mut columns = Vec::new();
+        let listed =
+            spec.get("columns").ok_or_else(|| Error::spec("the spec has no \"columns\""))?;
+        reader.columns("", listed, &mut columns)?;
+
+        let data = match (data, spec.get("source")) {
+            (Some(data), _) => data,
+            (None, Some(source)) => Dataset::from_json(source)?,
+            (None, None) => {
+                return Err(Error::spec("the spec has no \"source\"").remedy(
+                    "Add one, such as {\"path\": \"imagenet/train\"}, or pass a dataset.",
+                ));
+            }
+        };
+        Ok(Self { data, columns, settings })
+    }
+}
+
+/// An expression, and the number of its ops.
+type Chain = (Expr, usize);
+
+struct Reader<'r> {
+    values: &'r Map<String, Value>,
+    /// `None` while the value is being read.
+    known: HashMap<String, Option<Chain>>,
+    built_in: Vec<(String, Maker)>,
+    own: &'r [Arc<dyn Op>],
+}
+
+impl Reader<'_> {
+    /// Flattens nested columns. Their names are joined with dots, and a list's are its positions.
+    fn columns(
+        &mut self,
+        prefix: &str,
+        listed: &Value,
+        flat: &mut Vec<(String, Expr)>,
+    ) -> Result<()> {
+        let entries: Vec<_> = match listed {
+            Value::Object(entries) => entries.iter().map(|(k, entry)| (k.clone(), entry)).collect(),
+            Value::Array(entries) => (0usize..).map(|at| at.to_string()).zip(entries).collect(),
+            _ => {
+                return Err(Error::spec(format!(
+                    "\"columns\" is {listed}, not an object or a list"
+                )));
+            }
+        };
+        for (key, entry) in entries {
+            let name = format!("{prefix}{key}");
+            let group =
+                entry.get("columns").filter(|_| entry.as_object().is_some_and(|e| e.len() == 1));
+            match group.or(entry.is_array().then_some(entry)) {
+                Some(group) => self.columns(&format!("{name}."), group, flat)?,
+                None => {
+                    let (expr, _) = self.chain(&format!("column {name:?}"), entry)?;
+                    flat.push((name, expr));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, name: &str) -> Result<Chain> {
+        match self.known.get(name) {
+            Some(Some(chain)) => return Ok(chain.clone()),
+            Some(None) => return Err(Error::spec(format!("value {name:?} is made from itself"))),
+            None if self.known.len() == MOST_OPS => {
+                return Err(Error::spec(format!("there are more than {MOST_OPS} values")));
+            }
+            None => {}
+        }
+        let names = || self.values.keys().map(String::as_str);
+        let entry = self.values.get(name).ok_or_else(|| unknown("value", name, names()))?;
+        self.known.insert(name.to_owned(), None);
+        let chain = self.chain(&format!("value {name:?}"), entry)?;
+        self.known.insert(name.to_owned(), Some(chain.clone()));
+        Ok(chain)
+    }
+
+    fn chain(&mut self, place: &str, entry: &Value) -> Result<Chain> {
+        if let Some(name) = entry.as_str() {
+            return Ok((field(name), 0));
+        }
+        let entry: Entry = json::typed("key", entry).map_err(|error| error.at(place))?;
+        let mut starts = Vec::new();
+        match entry.field {
+            Some(Value::String(name)) => starts.push((field(name), 0)),
+            Some(names) => {
+                let names = json::typed("field", &names).map_err(|error| error.at(place))?;
+                starts.push((Expr(Arc::new(Node::Field(names))), 0));
+            }
+            None => {}
+        }
+        if let Some(name) = entry.value {
+            starts.push(self.value(&name).map_err(|error| error.at(place))?);
+        }
+        let joins: [fn(Vec<Expr>) -> Expr; 2] = [inputs, stack];
+        for (entries, join) in [entry.inputs, entry.stack].into_iter().zip(joins) {
+            let Some(entries) = entries else { continue };
+            let chains = entries.iter().map(|entry| self.chain(place, entry));
+            let (exprs, counts): (Vec<_>, Vec<_>) = chains.collect::<Result<_>>()?;
+            starts.push((join(exprs), counts.into_iter().max().unwrap_or(0)));
+        }
+        starts.extend(entry.block_mask.map(|mask| (block_mask(mask), 0)));
+        let Ok([(mut expr, mut count)]) = <[Chain; 1]>::try_from(starts) else {
+            return Err(Error::spec("it must start from one \"field\" or one \"value\"")
+                .remedy("In their place, it can have \"inputs\", \"stack\" or \"block_mask\".")
+                .at(place));
+        };
+        for mut arguments in entry.ops {
+            count += 1;
+            let Some(Value::String(name)) = arguments.shift_remove("op") else {
+                return Err(Error::spec(format!("{place}, op {count}: its \"op\" is not a name")));
+            };
+            if count > MOST_OPS {
+                return Err(Error::spec(format!("{place} has more than {MOST_OPS} ops")));
+            }
+            let place = format!("{place}, op {count} ({name})");
+            expr = match name.as_str() {
+                "views" => {
+                    let given = json::typed("argument", &arguments.into());
+                    let ViewsArguments { n } = given.map_err(|error| error.at(&place))?;
+                    expr.views(n)
+                }
+                "follow" => {
+                    let given = json::typed("argument", &arguments.into());
+                    let FollowArguments { expr: leader, mask } = given.map_err(|e| e.at(&place))?;
+                    expr.following(&self.chain(&place, &leader)?.0, mask)
+                }
+                _ => expr.then_shared(self.op(&name, arguments).map_err(|e| e.at(&place))?),
+            };
+        }
+        Ok((expr, count))
+    }
+
+    fn op(&self, name: &str, arguments: Map<String, Value>) -> Result<Arc<dyn Op>> {
+        // The user's own come first, so that a new built-in op never changes their meaning.
+        let own: Vec<_> = self.own.iter().map(|op| op.name()).collect();
+        if let Some(found) = own.iter().position(|known| known == name) {
+            return match arguments.keys().next() {
+                Some(argument) => Err(unknown("argument", argument, [])),
+                None => Ok(Arc::clone(&self.own[found])),
+            };
+        }
+        let known = self.built_in.iter().map(|(name, _)| name).chain(&own).map(String::as_str);
+        let found = self.built_in.iter().find(|(known, _)| known == name);
+        found.ok_or_else(|| unknown("op", name, known.chain(OF_THE_PLAN)))?.1(&Value::Object(
+            arguments,
+        ))
+    }
+}

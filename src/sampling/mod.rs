@@ -1,0 +1,69 @@
+//! Which record each position of an epoch draws.
+//!
+//! A saved state means the same order for ever, so no sampler's arithmetic may ever change.
+
+mod lanes;
+mod shuffled;
+
+pub(crate) use lanes::Lanes;
+pub(crate) use shuffled::Shuffled;
+
+use crate::types::keyed;
+
+/// An order of records: a pure function of the epoch and the position in it. It keeps no state, so
+/// every rank computes the same order, and a run can resume anywhere.
+pub(crate) trait Sampler: Send + Sync {
+    /// The positions in an epoch, over all ranks.
+    fn epoch_len(&self) -> u64;
+
+    /// Fills `draws` with what each of `positions` draws in `epoch`.
+    fn draw(&self, epoch: u64, positions: &[u64], draws: &mut [Draw]);
+
+    /// The number of lanes, if position `p` draws from lane `p % lanes`, and each lane reads one
+    /// shard at a time. A batcher then gives each rank lanes of its own.
+    fn lanes(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// What a position draws.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Draw {
+    /// The record's index in the dataset.
+    pub index: u64,
+    /// Tells apart the draws of one record in an epoch, so that each is augmented differently.
+    pub occurrence: u64,
+}
+
+impl Draw {
+    fn once(index: u64) -> Self {
+        Self { index, occurrence: 0 }
+    }
+}
+
+/// The records in their stored order, so many of them.
+pub(crate) struct Stored(pub u64);
+
+impl Sampler for Stored {
+    fn epoch_len(&self) -> u64 {
+        self.0
+    }
+
+    fn draw(&self, _epoch: u64, positions: &[u64], draws: &mut [Draw]) {
+        draws.iter_mut().zip(positions).for_each(|(draw, &position)| *draw = Draw::once(position));
+    }
+}
+
+/// The independent streams of random numbers that a seed gives each epoch.
+#[derive(Clone, Copy)]
+pub(crate) enum Stream {
+    Order = 0,
+    SampleOps = 1,
+    BatchOps = 2,
+}
+
+impl Stream {
+    pub fn key(self, seed: u64, epoch: u64) -> u64 {
+        keyed(keyed(seed, epoch), self as u64)
+    }
+}
