@@ -5,7 +5,7 @@ use std::slice;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::packing::{self, Waiting};
+use super::packing::{self, Staged};
 use super::slab::Slab;
 use super::{Batch, Layout, MOST_AXES, Part, Pool};
 use crate::sys::{OutOfMemory, Scratch};
@@ -43,7 +43,7 @@ impl Buffers {
 
 /// The memory of one batch, to be filled and then finished. See [`Pool`] for an example.
 ///
-/// Dense rows are written in place. Rows of unknown size wait in bump space, and
+/// Dense rows are written in place. Rows of unknown size go to staging space, and
 /// [`finish`](Self::finish) packs them into flat buffers.
 #[derive(Debug)]
 pub struct Arena {
@@ -74,8 +74,8 @@ impl Arena {
             for part in Part::ALL {
                 let Some(len) = column.fixed_bytes(part, schema.rows) else { continue };
                 let slab = arena.pool.lease(index, part, len, false)?;
-                if matches!(part, Part::Waiting | Part::Shapes) {
-                    // SAFETY: the slab has `len` bytes, and nobody else has a share in it.
+                if matches!(part, Part::Staged | Part::Shapes) {
+                    // SAFETY: the slab has `len` bytes, and nobody else refers to it.
                     unsafe { slab.start().write_bytes(0, len) };
                 }
                 buffers.slabs[part as usize] = Some(slab);
@@ -122,7 +122,7 @@ impl Arena {
         self.set(column, row, &ValueType::Bytes, &[], bytes)
     }
 
-    /// Packs the rows that wait, and gives the batch.
+    /// Packs the staged rows, and gives the batch.
     pub fn finish(self) -> Result<Batch> {
         let mut batch = self.pack()?;
         batch.hand_out();
@@ -213,7 +213,7 @@ impl Drop for Arena {
     }
 }
 
-/// The sole right to write some rows of an arena.
+/// Exclusive access to some rows of an arena.
 pub(crate) struct Rows<'a> {
     arena: &'a Arena,
     range: Range<usize>,
@@ -259,9 +259,9 @@ impl<'a> Rows<'a> {
             Layout::Whole { .. } => unreachable!("such a column has no rows"),
         }
         let bytes = self.stage(row, len)?;
-        let waiting = Waiting { start: bytes.as_ptr(), len };
-        // SAFETY: the slab holds a `Waiting` for every row, and this row is ours alone.
-        unsafe { buffers.start::<Waiting>(Part::Waiting).add(slot).write(waiting) };
+        let staged = Staged { start: bytes.as_ptr(), len };
+        // SAFETY: the slab holds a `Staged` for every row, and this row is ours alone.
+        unsafe { buffers.start::<Staged>(Part::Staged).add(slot).write(staged) };
         Ok(bytes)
     }
 

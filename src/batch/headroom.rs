@@ -1,14 +1,14 @@
-//! How much room to keep for a buffer whose size varies from batch to batch.
+//! How much capacity to keep for a buffer whose size varies from batch to batch.
 //!
-//! Buffers that grew only on demand would take a step up at each new record size, ever more rarely
+//! Buffers that grew only on demand would grow at each new largest batch, ever more rarely
 //! but for ever. So the first batches fix a size well above all of theirs, which is touched at once.
 
 use crate::sys::Budget;
 
-/// The batches in which the room follows every new record, and after which a record is forgotten
-/// if no batch has come near it.
+/// In the first so many batches, the capacity follows each new largest size. Later, a largest size
+/// is forgotten once so many batches have not come near it.
 const BATCHES: u64 = 64;
-/// Above this, room to spare costs more than a late step does.
+/// Above this size, spare capacity costs more than growing later does.
 const LARGEST: usize = 128 << 20;
 
 #[derive(Debug, Default)]
@@ -17,7 +17,7 @@ pub(super) struct Headroom {
     /// The most bytes that have lately been needed, and the last batch that needed half as many.
     most: usize,
     most_batch: u64,
-    room: usize,
+    capacity: usize,
 }
 
 impl Headroom {
@@ -27,11 +27,13 @@ impl Headroom {
         if len >= self.most / 2 {
             (self.most, self.most_batch) = (self.most.max(len), self.batches);
         } else if self.batches - self.most_batch >= BATCHES {
-            (self.most, self.most_batch, self.room) = (len, self.batches, 0);
+            (self.most, self.most_batch, self.capacity) = (len, self.batches, 0);
         }
-        let roomy = self.most.saturating_add(self.most / 2);
-        if len > self.room || (self.batches <= BATCHES && roomy - roomy / 16 > self.room) {
-            self.room = roomy;
+        let with_slack = self.most.saturating_add(self.most / 2);
+        if len > self.capacity
+            || (self.batches <= BATCHES && with_slack - with_slack / 16 > self.capacity)
+        {
+            self.capacity = with_slack;
         }
     }
 
@@ -41,8 +43,8 @@ impl Headroom {
     }
 
     /// The size that such buffers should have, unless they are huge or memory is short.
-    pub fn room(&self, budget: &Budget) -> Option<usize> {
-        let affordable = |&room: &usize| budget.used() + room as u64 <= budget.limit() / 2;
-        Some(self.room).filter(|&room| room <= LARGEST).filter(affordable)
+    pub fn capacity(&self, budget: &Budget) -> Option<usize> {
+        let affordable = |&capacity: &usize| budget.used() + capacity as u64 <= budget.limit() / 2;
+        Some(self.capacity).filter(|&capacity| capacity <= LARGEST).filter(affordable)
     }
 }

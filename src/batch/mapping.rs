@@ -1,4 +1,4 @@
-//! A slab's pages, of whose coming and going the hooks are told.
+//! A slab's pages. The hooks are told when they are mapped and unmapped.
 
 use std::ops::Deref;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Where samples end up: arenas, their pool, and the layouts of columns.
 
 mod arena;
-mod filled;
+mod finished;
 mod headroom;
 mod mapping;
 mod packing;
@@ -14,8 +14,8 @@ mod views;
 
 pub use arena::Arena;
 pub(crate) use arena::Rows;
-pub use filled::Batch;
-pub(crate) use filled::{BufferGuard, Tensor};
+pub use finished::Batch;
+pub(crate) use finished::{BufferGuard, Tensor};
 pub(crate) use padding::{Margin, Padding};
 pub use pool::Pool;
 pub use reader::{BatchStruct, Reader};

@@ -1,4 +1,4 @@
-//! Rows of unknown size, moved from where they wait into a column's flat buffers.
+//! Rows of unknown size, moved from staging space into a column's flat buffers.
 
 use std::slice;
 
@@ -9,15 +9,15 @@ use super::{Layout, MOST_AXES, Padding, Part};
 use crate::sys::OutOfMemory;
 use crate::types::Array;
 
-/// Where one row waits to be packed. All zeros is an empty row.
+/// Where one row lies in staging space. All zeros is an empty row.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Waiting {
+pub(super) struct Staged {
     pub start: *const u8,
     pub len: usize,
 }
 
-/// Packs a column, if its rows wait. `lease` gives a slab of at least so many bytes.
+/// Packs a column, if its rows were staged. `lease` gives a slab of at least so many bytes.
 ///
 /// # Safety
 ///
@@ -29,13 +29,13 @@ pub(super) unsafe fn pack(
     rows: usize,
     lease: impl FnOnce(usize) -> Result<Slab, OutOfMemory>,
 ) -> Result<(), OutOfMemory> {
-    let Some(waiting) = buffers.slabs[Part::Waiting as usize].take() else { return Ok(()) };
+    let Some(staged) = buffers.slabs[Part::Staged as usize].take() else { return Ok(()) };
     // The slab that was leased ahead comes straight back, unless it is too small.
     buffers.slabs[Part::Values as usize] = None;
     let count = column.slots(rows);
-    // SAFETY: the slab holds a zeroed or written `Waiting` for each row of each view.
-    let waiting: &[Waiting] = unsafe { slice::from_raw_parts(waiting.start().cast(), count) };
-    let bytes = |row: &Waiting| match row.len {
+    // SAFETY: the slab holds a zeroed or written `Staged` for each row of each view.
+    let staged: &[Staged] = unsafe { slice::from_raw_parts(staged.start().cast(), count) };
+    let bytes = |row: &Staged| match row.len {
         0 => &[][..],
         // SAFETY: a written row points to its `len` bytes in the staging space.
         len => unsafe { slice::from_raw_parts(row.start, len) },
@@ -51,20 +51,21 @@ pub(super) unsafe fn pack(
     };
     let (offsets, shapes) =
         (numbers(Part::Offsets, count + 1), numbers(Part::Shapes, count * axes));
-    let longest = column.form.longest.as_ref().map(|padding| Longest::new(padding, shapes, axes));
+    let longest =
+        column.form.longest.as_ref().map(|padding| PadToLongest::new(padding, shapes, axes));
 
     let total = match &longest {
         Some(longest) => {
             shapes.chunks(axes).map(|shape| longest.bytes(shape)).fold(0, usize::saturating_add)
         }
-        None => waiting.iter().map(|row| row.len).sum(),
+        None => staged.iter().map(|row| row.len).sum(),
     };
     let slab = lease(total)?;
     // SAFETY: the slab is fresh, and has that many bytes.
     let values = unsafe { slice::from_raw_parts_mut(slab.start(), total) };
     let (mut end, element) = (0, column.dtype().size().ilog2());
     offsets.iter_mut().take(1).for_each(|first| *first = 0);
-    for (row, from) in waiting.iter().map(bytes).enumerate() {
+    for (row, from) in staged.iter().map(bytes).enumerate() {
         end += match &longest {
             Some(longest) => {
                 longest.pad(from, &mut shapes[row * axes..][..axes], &mut values[end..])
@@ -88,13 +89,13 @@ pub(super) unsafe fn pack(
 }
 
 /// Padding to the longest of a batch's rows.
-struct Longest<'p> {
+struct PadToLongest<'p> {
     padding: &'p Padding,
     /// 0 for an axis that is not padded.
     extents: [usize; MOST_AXES],
 }
 
-impl<'p> Longest<'p> {
+impl<'p> PadToLongest<'p> {
     fn new(padding: &'p Padding, shapes: &[i64], axes: usize) -> Self {
         let mut extents = [0; MOST_AXES];
         for axis in padding.margins.iter().map(|margin| margin.axis) {

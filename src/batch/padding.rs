@@ -7,11 +7,11 @@ use crate::types::DType;
 pub(crate) struct Margin {
     pub axis: usize,
     pub fill: [u8; 8],
-    /// The start is padded instead. Only an array's one margin may be so.
+    /// The start is padded instead. This is allowed only where there is one margin.
     pub leading: bool,
 }
 
-/// How some axes are padded. Where margins meet, the later one shows.
+/// How some axes are padded. Where margins meet, the later one's fill is used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Padding {
     pub dtype: DType,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::arena::{Arena, Buffers};
 use super::headroom::Headroom;
-use super::slab::{Shelves, Slab};
+use super::slab::{FreeLists, Slab};
 use super::{BatchStruct, LayoutOptions, Part, Reader, Schema};
 use crate::sys::{Budget, Hooks, OutOfMemory, Scratch};
 use crate::types::{Error, Result, ValueType, lock};
@@ -37,7 +37,7 @@ pub struct Pool(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     schema: Arc<Schema>,
-    shelves: Arc<Shelves>,
+    free_lists: Arc<FreeLists>,
     /// `None` once the pool is closed.
     spares: Mutex<Option<Spares>>,
     held: AtomicUsize,
@@ -79,15 +79,20 @@ impl Pool {
         Reader::new(self.schema())
     }
 
-    /// A pool of which `usual` arenas are expected to be out at once.
+    /// A pool of which `expected_in_use` arenas are usually out at once.
     pub(crate) fn within(
         schema: Schema,
-        usual: usize,
+        expected_in_use: usize,
         budget: Arc<Budget>,
         hooks: Option<Arc<dyn Hooks>>,
     ) -> Self {
         Self(Arc::new(Shared {
-            shelves: Shelves::new(schema.columns.len() * Part::ALL.len(), usual, budget, hooks),
+            free_lists: FreeLists::new(
+                schema.columns.len() * Part::ALL.len(),
+                expected_in_use,
+                budget,
+                hooks,
+            ),
             schema: Arc::new(schema),
             spares: Mutex::new(Some(Spares::default())),
             held: AtomicUsize::new(0),
@@ -102,7 +107,7 @@ impl Pool {
         };
         let staging = staging.unwrap_or_else(|| Scratch::within(self.budget()));
         let arena = Arena::new(self.clone(), rows, list.unwrap_or_default(), staging)?;
-        self.0.shelves.age(1);
+        self.0.free_lists.age(1);
         Ok(arena)
     }
 
@@ -111,7 +116,7 @@ impl Pool {
     }
 
     pub(crate) fn budget(&self) -> &Arc<Budget> {
-        &self.0.shelves.budget
+        &self.0.free_lists.budget
     }
 
     /// The batches that have been handed out, and of which some slab has not come back.
@@ -120,12 +125,12 @@ impl Pool {
     }
 
     pub(crate) fn forked(&self) -> bool {
-        self.0.shelves.forked()
+        self.0.free_lists.forked()
     }
 
     /// Gives back the memory that has stayed idle for long.
     pub(crate) fn release_idle(&self) {
-        self.0.shelves.age(0);
+        self.0.free_lists.age(0);
         if let Some(spares) = &mut *lock(&self.0.spares) {
             spares.staging.retain(|staging| !staging.is_outsized());
         }
@@ -133,13 +138,13 @@ impl Pool {
 
     /// Gives back all the memory that nobody holds.
     pub(crate) fn release_spares(&self) {
-        self.0.shelves.clear();
+        self.0.free_lists.clear();
         lock(&self.0.spares).iter_mut().for_each(|spares| spares.staging.clear());
     }
 
     /// Stops recycling. Held batches stay valid, and are unmapped as they are dropped.
     pub(crate) fn close(&self) {
-        self.0.shelves.close();
+        self.0.free_lists.close();
         *lock(&self.0.spares) = None;
     }
 
@@ -150,12 +155,12 @@ impl Pool {
         len: usize,
         varies: bool,
     ) -> Result<Slab, OutOfMemory> {
-        self.0.shelves.lease(shelf(column, part), len, varies)
+        self.0.free_lists.lease(list_index(column, part), len, varies)
     }
 
-    /// Stands in for the values of a column whose size varies, until that is known.
+    /// A slab for the values of a column whose size varies, to hold until that size is known.
     pub(super) fn lease_ahead(&self, column: usize) -> Option<Slab> {
-        self.0.shelves.lease_ahead(shelf(column, Part::Values))
+        self.0.free_lists.lease_ahead(list_index(column, Part::Values))
     }
 
     pub(super) fn take_back(&self, mut list: Vec<Buffers>, staging: Option<Scratch>) {
@@ -170,30 +175,30 @@ impl Pool {
         if let Some(mut staging) = staging {
             spares.staged.note(staging.mapped_in_use());
             staging.reset();
-            staging.keep_ready(spares.staged.room(self.budget()).unwrap_or(0));
-            // Space that an outsized batch needed must age while it waits, too.
+            staging.keep_ready(spares.staged.capacity(self.budget()).unwrap_or(0));
+            // Each reset counts towards freeing the space that an outsized batch needed.
             spares.staging.iter_mut().for_each(Scratch::reset);
             spares.staging.push_back(staging);
         }
     }
 }
 
-fn shelf(column: usize, part: Part) -> usize {
+fn list_index(column: usize, part: Part) -> usize {
     column * Part::ALL.len() + part as usize
 }
 
 /// Counts one batch as held for as long as it lives.
 #[derive(Debug)]
-pub(super) struct Hold(Pool);
+pub(super) struct HeldCount(Pool);
 
-impl Hold {
+impl HeldCount {
     pub fn new(pool: &Pool) -> Self {
         pool.0.held.fetch_add(1, Relaxed);
         Self(pool.clone())
     }
 }
 
-impl Drop for Hold {
+impl Drop for HeldCount {
     fn drop(&mut self) {
         self.0.0.held.fetch_sub(1, Relaxed);
     }

@@ -39,12 +39,12 @@ pub(crate) enum Part {
     Offsets,
     /// `rows * axes` of `i64`.
     Shapes,
-    /// Where each row's bytes wait, until the batch is packed.
-    Waiting,
+    /// Where each row's bytes lie in staging space, until the batch is packed.
+    Staged,
 }
 
 impl Part {
-    pub const ALL: [Self; 4] = [Self::Values, Self::Offsets, Self::Shapes, Self::Waiting];
+    pub const ALL: [Self; 4] = [Self::Values, Self::Offsets, Self::Shapes, Self::Staged];
 }
 
 /// What decides a column's layout, besides its type.
@@ -121,7 +121,7 @@ impl Column {
             (Layout::Dense { .. } | Layout::Whole { .. }, _) | (_, Part::Values) => None,
             (Layout::Padded { .. }, Part::Offsets) | (Layout::Strings { .. }, Part::Shapes) => None,
             (_, Part::Offsets) => Some(rows.saturating_add(1).saturating_mul(8)),
-            (_, Part::Waiting) => Some(rows.saturating_mul(size_of::<super::packing::Waiting>())),
+            (_, Part::Staged) => Some(rows.saturating_mul(size_of::<super::packing::Staged>())),
             (Layout::Ragged { axes, .. } | Layout::Padded { axes, .. }, Part::Shapes) => {
                 Some(rows.saturating_mul(axes * 8))
             }

@@ -13,50 +13,50 @@ use crate::types::lock;
 
 /// A spare slab is unmapped once this much time has passed without it, or this many batches if it
 /// is one too many or far too large. Touching fresh pages costs several times as much as
-/// filling warm ones, so this errs on keeping.
+/// filling warm ones, so these are generous.
 const IDLE_BATCHES: u64 = 64;
 const IDLE_TIME: Duration = Duration::from_secs(10);
 /// With `FLATBATCH_POISON=1`, a slab that comes back is filled with this, so a late read shows.
 const POISON: u8 = 0xA5;
 
-/// The slabs that nobody holds, on one shelf for each buffer of each column.
+/// The slabs that nobody holds, in one free list for each buffer of each column.
 #[derive(Debug)]
-pub(super) struct Shelves {
-    stock: Mutex<Stock>,
+pub(super) struct FreeLists {
+    state: Mutex<State>,
     pub budget: Arc<Budget>,
-    /// How many slabs of one shelf a loader may need at once when its user keeps nothing.
-    usual: usize,
+    /// How many slabs of one list a loader may need at once when its user keeps nothing.
+    expected_in_use: usize,
     hooks: Option<Arc<dyn Hooks>>,
     poison: bool,
     process: u32,
 }
 
 #[derive(Debug)]
-struct Stock {
-    shelves: Vec<Shelf>,
+struct State {
+    free_lists: Vec<FreeList>,
     batches: u64,
     closed: bool,
 }
 
 #[derive(Debug, Default)]
-struct Shelf {
+struct FreeList {
     /// The one that has been idle longest comes first.
     spares: Vec<Spare>,
     leased: usize,
-    needs: Headroom,
+    headroom: Headroom,
 }
 
-impl Shelf {
+impl FreeList {
     /// The size for a slab whose bytes vary, unless the user is keeping such slabs.
-    fn room(&self, usual: usize, budget: &Budget) -> Option<usize> {
-        self.needs.room(budget).filter(|_| self.leased < usual)
+    fn capacity(&self, expected_in_use: usize, budget: &Budget) -> Option<usize> {
+        self.headroom.capacity(budget).filter(|_| self.leased < expected_in_use)
     }
 
-    /// The latest spare that suits `len` bytes. Failing that, one of the wrong size makes way for
-    /// a new one, so that a ragged column settles on as many slabs as a dense one has.
+    /// The latest spare that suits `len` bytes. If none does, one of the wrong size is unmapped, so
+    /// that a ragged column settles on as many slabs as a dense one has.
     fn take(&mut self, len: usize) -> Option<Arc<Mapping>> {
         let suits =
-            |spare: &Spare| spare.pages.size() >= len && !spare.is_outsized(self.needs.most());
+            |spare: &Spare| spare.pages.size() >= len && !spare.is_outsized(self.headroom.most());
         let found = self.spares.iter().rposition(suits);
         if found.is_none() && !self.spares.is_empty() {
             self.spares.remove(0);
@@ -78,31 +78,38 @@ impl Spare {
     }
 }
 
-impl Shelves {
+impl FreeLists {
     pub fn new(
-        shelves: usize,
-        usual: usize,
+        free_lists: usize,
+        expected_in_use: usize,
         budget: Arc<Budget>,
         hooks: Option<Arc<dyn Hooks>>,
     ) -> Arc<Self> {
-        let shelves = (0..shelves).map(|_| Shelf::default()).collect();
-        let stock = Mutex::new(Stock { shelves, batches: 0, closed: false });
+        let free_lists = (0..free_lists).map(|_| FreeList::default()).collect();
+        let state = Mutex::new(State { free_lists, batches: 0, closed: false });
         let poison = std::env::var_os("FLATBATCH_POISON").is_some_and(|value| value == "1");
-        Arc::new(Self { stock, budget, usual, hooks, poison, process: std::process::id() })
+        Arc::new(Self {
+            state,
+            budget,
+            expected_in_use,
+            hooks,
+            poison,
+            process: std::process::id(),
+        })
     }
 
     /// A slab of at least `len` bytes, with [headroom](Headroom) if that `varies`.
     pub fn lease(
         self: &Arc<Self>,
-        shelf: usize,
+        list_index: usize,
         len: usize,
         varies: bool,
     ) -> Result<Slab, OutOfMemory> {
-        let (spare, room) = {
-            let own = &mut lock(&self.stock).shelves[shelf];
-            own.needs.note(len);
-            let room = own.room(self.usual, &self.budget).filter(|_| varies);
-            (own.take(room.unwrap_or(len)), room)
+        let (spare, capacity) = {
+            let own = &mut lock(&self.state).free_lists[list_index];
+            own.headroom.note(len);
+            let capacity = own.capacity(self.expected_in_use, &self.budget).filter(|_| varies);
+            (own.take(capacity.unwrap_or(len)), capacity)
         };
         let pages = match spare {
             Some(pages) => pages,
@@ -110,7 +117,8 @@ impl Shelves {
                 // Slack that is never touched costs nothing, and spares the next batch a mapping.
                 let slack =
                     || Pages::new(len.saturating_add(usize::from(varies) * len / 4), &self.budget);
-                let pages = room.map_or_else(slack, |room| Pages::touched(room, &self.budget));
+                let pages =
+                    capacity.map_or_else(slack, |capacity| Pages::touched(capacity, &self.budget));
                 let pages = pages.or_else(|_| {
                     self.clear();
                     Pages::new(len, &self.budget)
@@ -118,42 +126,45 @@ impl Shelves {
                 self.mapped(pages?)
             }
         };
-        Ok(self.lend(shelf, pages))
+        Ok(self.hand_out(list_index, pages))
     }
 
     /// A slab with headroom, to be swapped for a [`lease`](Self::lease) once its size is known.
     ///
     /// Every batch in flight then has one. Otherwise their number would depend on how many are
     /// finished at once, and memory would step up at the first stall, however late it came.
-    pub fn lease_ahead(self: &Arc<Self>, shelf: usize) -> Option<Slab> {
-        let (spare, room) = {
-            let own = &mut lock(&self.stock).shelves[shelf];
-            let room = own.room(self.usual, &self.budget).filter(|&room| room > 0)?;
-            (own.take(room), room)
+    pub fn lease_ahead(self: &Arc<Self>, list_index: usize) -> Option<Slab> {
+        let (spare, capacity) = {
+            let own = &mut lock(&self.state).free_lists[list_index];
+            let capacity = own
+                .capacity(self.expected_in_use, &self.budget)
+                .filter(|&capacity| capacity > 0)?;
+            (own.take(capacity), capacity)
         };
-        let fresh = || Pages::touched(room, &self.budget).ok().map(|pages| self.mapped(pages));
-        Some(self.lend(shelf, spare.or_else(fresh)?))
+        let fresh = || Pages::touched(capacity, &self.budget).ok().map(|pages| self.mapped(pages));
+        Some(self.hand_out(list_index, spare.or_else(fresh)?))
     }
 
     fn mapped(&self, pages: Pages) -> Arc<Mapping> {
         Arc::new(Mapping::new(pages, self.hooks.as_ref()))
     }
 
-    fn lend(self: &Arc<Self>, shelf: usize, pages: Arc<Mapping>) -> Slab {
-        lock(&self.stock).shelves[shelf].leased += 1;
-        Slab { pages: Some(pages), shelves: Arc::clone(self), shelf }
+    fn hand_out(self: &Arc<Self>, list_index: usize, pages: Arc<Mapping>) -> Slab {
+        lock(&self.state).free_lists[list_index].leased += 1;
+        Slab { pages: Some(pages), free_lists: Arc::clone(self), list_index }
     }
 
     /// Unmaps the slabs that have stayed idle, after `batches` more batches.
     pub fn age(&self, batches: u64) {
-        let (mut stock, now) = (lock(&self.stock), Instant::now());
-        stock.batches += batches;
-        let batch = stock.batches;
-        for Shelf { spares, leased, needs } in &mut stock.shelves {
+        let (mut state, now) = (lock(&self.state), Instant::now());
+        state.batches += batches;
+        let batch = state.batches;
+        for FreeList { spares, leased, headroom } in &mut state.free_lists {
             let mut count = *leased + spares.len();
             spares.retain(|spare| {
                 let recent = batch - spare.since_batch < IDLE_BATCHES;
-                let needed = (count <= self.usual || recent) && !spare.is_outsized(needs.most());
+                let needed = (count <= self.expected_in_use || recent)
+                    && !spare.is_outsized(headroom.most());
                 let kept = needed && now - spare.since < IDLE_TIME;
                 count -= usize::from(!kept);
                 kept
@@ -163,12 +174,12 @@ impl Shelves {
 
     /// Unmaps every spare slab.
     pub fn clear(&self) {
-        lock(&self.stock).shelves.iter_mut().for_each(|shelf| shelf.spares.clear());
+        lock(&self.state).free_lists.iter_mut().for_each(|list_index| list_index.spares.clear());
     }
 
     /// Unmaps every spare slab, and from now on each one that comes back.
     pub fn close(&self) {
-        lock(&self.stock).closed = true;
+        lock(&self.state).closed = true;
         self.clear();
     }
 
@@ -178,12 +189,12 @@ impl Shelves {
     }
 }
 
-/// A share in a slab. The last share to be dropped puts the slab back on its shelf.
+/// A counted reference to a slab. Dropping the last one puts the slab back on its free list.
 #[derive(Clone, Debug)]
 pub(super) struct Slab {
     pages: Option<Arc<Mapping>>,
-    shelves: Arc<Shelves>,
-    shelf: usize,
+    free_lists: Arc<FreeLists>,
+    list_index: usize,
 }
 
 impl Slab {
@@ -196,20 +207,20 @@ impl Slab {
 impl Drop for Slab {
     fn drop(&mut self) {
         let Some(mut pages) = self.pages.take() else { return };
-        if self.shelves.forked() {
+        if self.free_lists.forked() {
             return;
         }
-        // Shares are given up under the lock, so exactly one of them finds itself the last.
-        let mut stock = lock(&self.shelves.stock);
+        // References are dropped under the lock, so exactly one of them finds itself the last.
+        let mut state = lock(&self.free_lists.state);
         let last = Arc::get_mut(&mut pages).is_some();
-        stock.shelves[self.shelf].leased -= usize::from(last);
-        if last && !stock.closed {
-            if self.shelves.poison {
-                // SAFETY: this is the last share, so nobody else has the right to use the pages.
+        state.free_lists[self.list_index].leased -= usize::from(last);
+        if last && !state.closed {
+            if self.free_lists.poison {
+                // SAFETY: this is the last reference, so nobody else has the right to use the pages.
                 unsafe { pages.start().write_bytes(POISON, pages.size()) };
             }
-            let spare = Spare { pages, since: Instant::now(), since_batch: stock.batches };
-            stock.shelves[self.shelf].spares.push(spare);
+            let spare = Spare { pages, since: Instant::now(), since_batch: state.batches };
+            state.free_lists[self.list_index].spares.push(spare);
         } else {
             drop(pages);
         }

@@ -38,7 +38,7 @@ struct Audit {
     shards: Grouping,
     demand: Demand,
     /// Why each shard that cannot be had is lost, so that it is not fetched for every record.
-    lost: Mutex<HashMap<u64, String>>,
+    unreadable_shards: Mutex<HashMap<u64, String>>,
 }
 
 /// Examines every record on the spec's threads. `report` gets, in order, the length of each run of
@@ -53,7 +53,7 @@ pub(crate) fn audit(
     let plan = Plan::new(spec, &budget)?;
     let pool = Pool::within(Schema::new(plan.columns(), 1)?, threads, budget, None);
     let shards = Grouping::new(spec.data.clone());
-    let audit = &Audit { plan, pool, shards, demand, lost: Mutex::default() };
+    let audit = &Audit { plan, pool, shards, demand, unreadable_shards: Mutex::default() };
     let (records, next) = (spec.data.len(), &AtomicU64::new(0));
     let run = (records / (16 * threads as u64)).clamp(1, LONGEST_RUN);
 
@@ -84,19 +84,22 @@ pub(crate) fn audit(
 }
 
 impl Audit {
-    fn faults(&self, places: Range<u64>, scratch: &mut Scratch) -> Result<Vec<Fault>> {
+    fn faults(&self, indices: Range<u64>, scratch: &mut Scratch) -> Result<Vec<Fault>> {
         let (data, mut faults) = (&self.plan.data, Vec::new());
-        for place in places {
-            let record = data.record(place);
-            let lost = lock(&self.lost);
-            let known = (!lost.is_empty()).then(|| lost.get(&self.shards.shard_of(place)).cloned());
-            drop(lost);
+        for index in indices {
+            let record = data.record(index);
+            let unreadable_shards = lock(&self.unreadable_shards);
+            let known = (!unreadable_shards.is_empty())
+                .then(|| unreadable_shards.get(&self.shards.shard_of(index)).cloned());
+            drop(unreadable_shards);
             let cause = match known.flatten() {
                 Some(cause) => cause,
-                None => match self.examine(place, scratch) {
+                None => match self.examine(index, scratch) {
                     Ok(()) => continue,
                     Err(error) if error.kind() == ErrorKind::MemoryLimit => return Err(error),
-                    Err(error) => self.loss(place, &error).unwrap_or(error.cause().to_owned()),
+                    Err(error) => {
+                        self.shard_error(index, &error).unwrap_or(error.cause().to_owned())
+                    }
                 },
             };
             let name = data.describe(record);
@@ -105,8 +108,8 @@ impl Audit {
         Ok(faults)
     }
 
-    fn examine(&self, place: u64, scratch: &mut Scratch) -> Result<()> {
-        let sample_key = SampleKey { index: place, rng_key: 0, valid: true };
+    fn examine(&self, index: u64, scratch: &mut Scratch) -> Result<()> {
+        let sample_key = SampleKey { index, rng_key: 0, valid: true };
         scratch.reset();
         self.plan.examine(sample_key, self.demand == Demand::AnyFile, scratch)?;
         if self.demand == Demand::Columns {
@@ -118,10 +121,15 @@ impl Audit {
     }
 
     /// Why the record's whole shard cannot be had, if that is what `error` comes from.
-    fn loss(&self, place: u64, error: &Error) -> Option<String> {
+    fn shard_error(&self, index: u64, error: &Error) -> Option<String> {
         let sharding = self.shards.sharding().filter(|_| error.kind() == ErrorKind::Io)?;
-        let shard = self.shards.shard_of(place);
-        let loss = sharding.fetch(shard, false).err()?;
-        Some(lock(&self.lost).entry(shard).or_insert(loss.cause().to_owned()).clone())
+        let shard = self.shards.shard_of(index);
+        let shard_error = sharding.fetch(shard, false).err()?;
+        Some(
+            lock(&self.unreadable_shards)
+                .entry(shard)
+                .or_insert(shard_error.cause().to_owned())
+                .clone(),
+        )
     }
 }

@@ -191,7 +191,9 @@ impl Engine {
                         return Err(self.out_of_memory(error));
                     }
                     drop(queue);
-                    siblings::of(&self.shared).iter().for_each(|other| siblings::make_room(other));
+                    siblings::of(&self.shared)
+                        .iter()
+                        .for_each(|other| siblings::release_memory(other));
                     queue = lock(&self.shared.queue);
                 }
                 Some(outcome) => {

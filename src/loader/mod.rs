@@ -225,18 +225,18 @@ impl Loader {
         let begun = Instant::now();
         let fetched = self.engine.fetch(position, timeout.and_then(|wait| begun.checked_add(wait)));
         consumer.waited_since(begun);
-        let admitted = fetched.and_then(|fetched| {
+        let recorded = fetched.and_then(|fetched| {
             let Some(Finished { mut batch, skipped, next }) = fetched else {
                 return Ok(Next::Timeout);
             };
             let samples = consumer.progress.samples + batch.rows() as u64;
-            let warnings = consumer.skips.admit(skipped, samples)?;
+            let warnings = consumer.skips.record(skipped, samples)?;
             consumer.progress.samples = samples;
             consumer.cursor.advance(next);
             batch.hand_out();
             Ok(Next::Batch(batch, warnings))
         });
-        admitted.inspect_err(|_| consumer.cursor.fail())
+        recorded.inspect_err(|_| consumer.cursor.fail())
     }
 
     /// Waits for the batch that [`next`](Self::next) timed out on, but leaves it there.

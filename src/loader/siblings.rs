@@ -7,7 +7,7 @@ use super::engine::Shared;
 use crate::types::lock;
 
 /// How long to wait for a sibling's workers to finish the samples that they are at.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 static SIBLINGS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
@@ -28,8 +28,8 @@ pub(super) fn of(own: &Arc<Shared>) -> Vec<Arc<Shared>> {
 
 /// Makes a loader that nobody is waiting on give up what it has made ahead, and its spare memory.
 /// The caller holds no queue's lock.
-pub(super) fn make_room(sibling: &Shared) {
-    let (mut queue, deadline) = (lock(&sibling.queue), Instant::now() + PATIENCE);
+pub(super) fn release_memory(sibling: &Shared) {
+    let (mut queue, deadline) = (lock(&sibling.queue), Instant::now() + LONGEST_WAIT);
     if queue.waiting == 0 {
         queue.cancel();
     }

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use crate::types::{Error, Result};
 
-/// So many are forgiven at any rate, or one early bad record would stop a run.
+/// So many are allowed whatever the rate, or one early bad record would stop a run.
 const ALWAYS_ALLOWED: u64 = 10;
 const REMEMBERED: usize = 100;
 
@@ -21,7 +21,7 @@ impl Skips {
     }
 
     /// Counts one batch's bad records, and gives a warning for each. `samples` includes the batch.
-    pub fn admit(&mut self, skipped: Vec<Error>, samples: u64) -> Result<Vec<String>> {
+    pub fn record(&mut self, skipped: Vec<Error>, samples: u64) -> Result<Vec<String>> {
         let Some(last) = skipped.last() else { return Ok(Vec::new()) };
         let warnings: Vec<_> = skipped.iter().map(|error| error.cause().to_owned()).collect();
         self.count += skipped.len() as u64;

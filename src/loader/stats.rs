@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::types::Stage;
 
 /// The loader is the bottleneck once it has been waited for in over this share of the time.
-const TOLERATED: f64 = 0.1;
+const MOST_WAITING: f64 = 0.1;
 
 /// Totals since the loader was made, and its memory now.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -131,7 +131,7 @@ impl Clocks {
         let clocks = self.time.iter().chain([&self.storage]);
         let stages = clocks.zip([Read, Decode, Transform, Pack, Storage]);
         let longest = stages.max_by_key(|(nanos, _)| nanos.load(Relaxed));
-        let is_awaited = progress.waited > progress.elapsed.mul_f64(TOLERATED);
+        let is_awaited = progress.waited > progress.elapsed.mul_f64(MOST_WAITING);
         longest.filter(|_| is_awaited).map_or(Model, |(_, stage)| stage)
     }
 }

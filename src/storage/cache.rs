@@ -32,7 +32,7 @@ impl Cache {
         self.folder.join(kind)
     }
 
-    /// The place of one file: `kind` names a subfolder, and `key` the file in it.
+    /// One file: `kind` names a subfolder, and `key` the file in it.
     pub(super) fn entry(&self, kind: &str, key: u64) -> Entry {
         Entry { path: self.folder(kind).join(format!("{key:016x}")) }
     }
@@ -77,11 +77,11 @@ impl Entry {
     }
 }
 
-/// The right to make one entry.
+/// An exclusive lock on a file.
 pub(super) struct Lock(pub File);
 
 impl Lock {
-    /// Waits for the sole right to `file`. A file system without locks costs repeated work.
+    /// Waits for the lock. A file system without locks costs repeated work.
     pub fn wait(file: File) -> Self {
         while file.lock().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
         Self(file)

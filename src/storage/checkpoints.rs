@@ -14,7 +14,7 @@ use std::os::unix::fs::FileExt;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::cache::Cache;
-use super::slotted::{Files, Slotted};
+use super::slotted::{Files, SlottedFile};
 use crate::sys::Scratch;
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"FBJPEGCP");
@@ -25,7 +25,7 @@ const OFFSET_LIMIT: u64 = 1 << 40;
 
 /// The checkpoints of one field. Its file is opened, or made, when the first JPEG needs it.
 #[derive(Debug)]
-pub struct CheckpointStore(Slotted);
+pub struct CheckpointStore(SlottedFile);
 
 pub struct Lookup<'a> {
     /// The stored checkpoints, if they are whole and were made from these very bytes.
@@ -42,7 +42,7 @@ impl CheckpointStore {
     /// `key` stays the same when the dataset changes, so that the new store replaces the old one.
     pub fn new(cache: &Cache, key: u64, fingerprint: u64, records: u64) -> Self {
         let header = [MAGIC, VERSION, fingerprint, records];
-        Self(Slotted::new(cache.entry("checkpoints", key), header, size_of::<u64>()))
+        Self(SlottedFile::new(cache.entry("checkpoints", key), header, size_of::<u64>()))
     }
 
     /// Looks for the checkpoints of `image`, which is the file of `record`. `None` means that the
@@ -65,7 +65,7 @@ impl CheckpointStore {
 impl<'a> Lookup<'a> {
     fn read(&mut self, image_len: usize, scratch: &'a Scratch) -> Option<()> {
         let mut slot = [0; 8];
-        self.files.anywhere.read_exact_at(&mut slot, self.store.0.slot(self.record)).ok()?;
+        self.files.random_access.read_exact_at(&mut slot, self.store.0.slot(self.record)).ok()?;
         let slot = u64::from_le_bytes(slot);
         let (offset, capacity) = (slot >> CAPACITY_BITS, slot as usize % (1 << CAPACITY_BITS));
         if offset < self.store.0.table_end() {
@@ -73,7 +73,7 @@ impl<'a> Lookup<'a> {
         }
         // Checkpoints are smaller than their image, which bounds what a damaged slot can cost.
         let entry = scratch.zeroed::<u8>(ENTRY_HEAD + capacity.min(image_len)).ok()?;
-        self.files.anywhere.read_exact_at(entry, offset).ok()?;
+        self.files.random_access.read_exact_at(entry, offset).ok()?;
         let word = |at: usize| entry[at..].first_chunk().copied().map(u64::from_le_bytes);
         let (checksum, content, sizes) = (word(0)?, word(8)?, word(16)?);
         let entry = entry.get(..ENTRY_HEAD + (sizes >> 32) as usize)?;
@@ -97,13 +97,13 @@ impl<'a> Lookup<'a> {
         let checksum = xxh3_64_with_seed(&entry[8..], self.record);
         entry[..8].copy_from_slice(&checksum.to_le_bytes());
         if let Some((offset, _)) = reused {
-            self.files.anywhere.write_all_at(entry, offset).ok();
+            self.files.random_access.write_all_at(entry, offset).ok();
         } else if capacity < 1 << CAPACITY_BITS
             && let Some(offset) = self.files.append(entry, OFFSET_LIMIT)
         {
             let slot = offset << CAPACITY_BITS | capacity as u64;
             self.files
-                .anywhere
+                .random_access
                 .write_all_at(&slot.to_le_bytes(), self.store.0.slot(self.record))
                 .ok();
         }
@@ -127,7 +127,7 @@ mod tests {
         let mut lookalike = stored[store.0.table_end() as usize + ENTRY_HEAD..].to_vec();
         *lookalike.last_mut().unwrap() = 2;
 
-        look_up(0).files.anywhere.set_len(store.0.table_end()).unwrap();
+        look_up(0).files.random_access.set_len(store.0.table_end()).unwrap();
         look_up(0).save(&lookalike, &scratch);
         assert_eq!(look_up(1).checkpoints, None);
         look_up(1).save(&[1; 50], &scratch);

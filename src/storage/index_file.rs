@@ -119,9 +119,9 @@ impl<const N: usize> IndexFile<N> {
         if size % 8 != 0 || size < 8 * (4 + N as u64) {
             return Err(damaged());
         }
-        // Summed by reading, so that the pages do not all become resident.
+        // Checksummed by reading, so that the pages do not all become resident.
         file.rewind()?;
-        let mut summed = Summed::new(io::sink());
+        let mut summed = Checksummed::new(io::sink());
         io::copy(&mut Read::by_ref(file).take(size - 8), &mut summed)?;
         let map = MappedFile::new(file)?;
         let words: &[u64] = bytemuck::try_cast_slice(map.bytes()).map_err(|_| damaged())?;
@@ -186,7 +186,7 @@ impl<const N: usize> IndexWriter<N> {
 
     fn finish(self, version: u64, file: &mut File) -> io::Result<()> {
         self.failure.map_or(Ok(()), Err)?;
-        let mut out = Summed::new(BufWriter::new(file));
+        let mut out = Checksummed::new(BufWriter::new(file));
         for word in [MAGIC, version, N as u64].into_iter().chain(self.lens) {
             out.write_all(&word.to_le_bytes())?;
         }
@@ -202,18 +202,18 @@ impl<const N: usize> IndexWriter<N> {
 }
 
 /// A writer that hashes what passes through it.
-struct Summed<W> {
+struct Checksummed<W> {
     inner: W,
     sum: Xxh3,
 }
 
-impl<W> Summed<W> {
+impl<W> Checksummed<W> {
     fn new(inner: W) -> Self {
         Self { inner, sum: Xxh3::new() }
     }
 }
 
-impl<W: Write> Write for Summed<W> {
+impl<W: Write> Write for Checksummed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
         self.sum.update(&bytes[..written]);

@@ -1,4 +1,4 @@
-//! The room in the shard cache, shared by every process that uses it.
+//! The total size of the shard cache, shared by every process that uses it.
 //!
 //! The file `ledger` holds a `u64` that is never below the size of all the cache's files. It is
 //! raised, under a lock, before a file grows. The folder is listed when it would pass the limit.
@@ -20,8 +20,8 @@ use crate::types::lock;
 pub(super) const FINISHED: &str = "fbshard";
 pub(super) const DRAFT: &str = "fbpart";
 pub(super) const CLAIM: &str = "claim";
-/// A shard that a loader has done with is dated back by this, so that it goes before any that
-/// waits for its turn.
+/// A shard that a loader has finished with gets an access time this far in the past, so that it is
+/// evicted before any that was fetched ahead.
 pub(super) const SPENT: Duration = Duration::from_secs(3600);
 /// How many files one listing remembers as the next to go.
 const CANDIDATES: usize = 4096;
@@ -50,13 +50,13 @@ struct Candidate {
     is_draft: bool,
 }
 
-/// What came of asking for room.
+/// The answer to a request for space.
 #[derive(PartialEq, Eq)]
-pub(super) enum Room {
+pub(super) enum Grant {
     Granted,
     /// Shards are coming in, which may be evicted once they are whole.
-    Later,
-    Taken,
+    TryLater,
+    CacheFull,
 }
 
 impl Ledger {
@@ -88,7 +88,7 @@ impl Ledger {
     }
 
     /// Sets the length of `draft`, first evicting what it takes to stay within the limit.
-    pub fn resize(&self, draft: &File, len: u64) -> io::Result<Room> {
+    pub fn resize(&self, draft: &File, len: u64) -> io::Result<Grant> {
         let Listing { spent, added } = &mut *lock(self.listing.get());
         let ledger = self.lock()?;
         let (limit, had) = (self.limit(), draft.metadata()?.len());
@@ -101,7 +101,7 @@ impl Ledger {
         {
             held = held.saturating_sub(self.evict(&oldest));
         }
-        let mut room = Room::Granted;
+        let mut room = Grant::Granted;
         if held == u64::MAX || !fits(held) {
             let arriving;
             (held, arriving, *spent) = self.list()?;
@@ -113,11 +113,11 @@ impl Ledger {
             }
             spent.retain(|file| file.used.elapsed().is_ok_and(|age| age > SPENT / 2));
             if !fits(held) {
-                room = if arriving { Room::Later } else { Room::Taken };
+                room = if arriving { Grant::TryLater } else { Grant::CacheFull };
             }
         }
         // Whichever step a process dies before, the total is not too low.
-        let granted = if room == Room::Granted { len } else { had };
+        let granted = if room == Grant::Granted { len } else { had };
         if granted < had {
             draft.set_len(granted)?;
         }

@@ -61,7 +61,7 @@ pub(crate) fn read_named<'a>(
     })
 }
 
-/// What changes when the file that [`read_named`] would read does. It is 0 if there is none.
+/// A number that changes when the file that [`read_named`] would read does. It is 0 if there is none.
 pub(crate) fn stamp_named(
     root: &Path,
     name: &[u8],

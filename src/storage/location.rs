@@ -16,15 +16,15 @@ use crate::sys::open_for_reading;
 use crate::types::{Error, ErrorKind, Result, keyed};
 
 /// Folders that tools leave behind, besides those whose names begin with a dot.
-const LITTER: [&[u8]; 3] = [b"__MACOSX", b"__pycache__", b"lost+found"];
+const IGNORED_FOLDERS: [&[u8]; 3] = [b"__MACOSX", b"__pycache__", b"lost+found"];
 pub(super) const REFUSED: &str = "access is refused";
 
 /// Whether a file or folder of this name is no part of a dataset.
 pub(crate) fn is_litter(name: &[u8]) -> bool {
-    name.starts_with(b".") || LITTER.contains(&name)
+    name.starts_with(b".") || IGNORED_FOLDERS.contains(&name)
 }
 
-/// What tells one version of a file from another.
+/// A file's size and version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stat {
     pub size: u64,
@@ -50,7 +50,7 @@ impl Stat {
     }
 }
 
-/// Is shown a file's name, relative to the folder that is listed, and its stat.
+/// Is called with a file's name, relative to the folder that is listed, and its stat.
 pub(crate) type Listener<'l> = dyn FnMut(&[u8], Stat) -> Result<ControlFlow<()>> + 'l;
 
 /// A path or a URL.

@@ -51,7 +51,7 @@ impl Progress {
 
     /// Counts more work as done, and fails if it is to stop. It takes about 100 ns.
     pub fn advance(&self, done: u64) -> Result<()> {
-        if self.bar.is_hidden() && self.begun.elapsed() > DELAY && is_watched() {
+        if self.bar.is_hidden() && self.begun.elapsed() > DELAY && is_terminal_shown() {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.bar.inc(done);
@@ -64,7 +64,7 @@ impl Progress {
     }
 }
 
-fn is_watched() -> bool {
+fn is_terminal_shown() -> bool {
     static WATCHED: std::sync::LazyLock<bool> =
         std::sync::LazyLock::new(|| io::IsTerminal::is_terminal(&io::stderr()));
     *WATCHED

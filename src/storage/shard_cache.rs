@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::claim::Claim;
-use super::ledger::{CLAIM, DRAFT, FINISHED, Ledger, Room};
+use super::ledger::{CLAIM, DRAFT, FINISHED, Grant, Ledger};
 use super::{Cache, ShardFile, Stat};
 use crate::sys::HeapReservation;
 use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result};
@@ -25,15 +25,15 @@ const VERSION: u64 = 1;
 const TRAILER: u64 = 40;
 /// The memory that one shard on its way in is allowed for its connection and its buffers.
 const BUFFERS: usize = 1 << 20;
-/// How long a shard waits for others to be let go of.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a shard waits for others to be released.
+const WAIT_FOR_SPACE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(5);
 /// How often a writer dates its draft. Other machines see that at once, unlike its writes.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
-/// Is called when a shard that is needed now finds no room. One that is fetched ahead has none,
-/// and gives up at once.
-pub(super) type MakeRoom<'m> = Option<&'m dyn Fn()>;
+/// Releases pinned shards when one that is needed now finds no space. It is `None` for a shard that
+/// is fetched ahead, which gives up at once.
+pub(super) type Unpin<'m> = Option<&'m dyn Fn()>;
 
 pub(super) struct ShardCache(Ledger);
 
@@ -47,11 +47,11 @@ impl ShardCache {
     }
 
     /// The shard called `key`. If it is missing or damaged, one thread fills it while the
-    /// others wait. `fill` gives the note.
+    /// others wait. `fill` gives the [note](ShardFile::note).
     pub fn open_or_fill(
         &self,
         key: u64,
-        make_room: MakeRoom<'_>,
+        unpin: Unpin<'_>,
         fill: impl FnOnce(&mut Draft<'_>) -> Result<u64>,
     ) -> Result<ShardFile> {
         let claim = self.0.path(key, CLAIM);
@@ -60,7 +60,7 @@ impl ShardCache {
                 return Ok(shard);
             }
             if !Claim::is_held(&claim) {
-                let draft = self.new_draft(make_room).map_err(|why| self.unwritable(&why))?;
+                let draft = self.new_draft(unpin).map_err(|why| self.unwritable(&why))?;
                 if let Some(claim) = Claim::take(&claim, &draft.path) {
                     break (draft, claim);
                 }
@@ -83,7 +83,7 @@ impl ShardCache {
     }
 
     /// An empty draft with a name of its own.
-    fn new_draft<'c>(&'c self, make_room: MakeRoom<'c>) -> io::Result<Draft<'c>> {
+    fn new_draft<'c>(&'c self, unpin: Unpin<'c>) -> io::Result<Draft<'c>> {
         fs::create_dir_all(&self.0.folder)?;
         // A child of `fork` has its parent's random state.
         let name = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
@@ -91,7 +91,7 @@ impl ShardCache {
         let file = File::create_new(&path)?;
         file.try_lock().ok();
         let (file, dated) = (Some(file), Instant::now());
-        Ok(Draft { cache: self, make_room, path, file, len: 0, room: 0, dated })
+        Ok(Draft { cache: self, unpin, path, file, len: 0, reserved: 0, dated })
     }
 
     fn open(&self, key: u64) -> Option<ShardFile> {
@@ -115,12 +115,12 @@ impl ShardCache {
 /// A shard that is being written into the cache. It takes room as it grows.
 pub(crate) struct Draft<'c> {
     cache: &'c ShardCache,
-    make_room: MakeRoom<'c>,
+    unpin: Unpin<'c>,
     path: PathBuf,
     /// `None` once it has been renamed.
     file: Option<File>,
     len: u64,
-    room: u64,
+    reserved: u64,
     /// When it last showed that its writer is alive.
     dated: Instant,
 }
@@ -139,7 +139,7 @@ impl Draft<'_> {
     /// Takes the room for `more` bytes at once, where that is known.
     pub fn reserve(&mut self, more: u64) -> Result<()> {
         let needed = self.len.saturating_add(more).saturating_add(TRAILER);
-        if needed > self.room { self.resize(needed) } else { Ok(()) }
+        if needed > self.reserved { self.resize(needed) } else { Ok(()) }
     }
 
     /// Appends all of `input`.
@@ -156,20 +156,20 @@ impl Draft<'_> {
         }
         loop {
             match ledger.resize(self.file(), len).map_err(|why| self.cache.unwritable(&why))? {
-                Room::Granted => break,
-                Room::Later => since = Instant::now(),
-                Room::Taken => {}
+                Grant::Granted => break,
+                Grant::TryLater => since = Instant::now(),
+                Grant::CacheFull => {}
             }
-            let Some(make_room) = self.make_room.filter(|_| since.elapsed() < PATIENCE) else {
+            let Some(unpin) = self.unpin.filter(|_| since.elapsed() < WAIT_FOR_SPACE) else {
                 let cause = format!("the shards that are in use fill the cache_limit of {limit}");
                 return Err(
                     Error::new(ErrorKind::Io, cause).remedy("Raise cache_limit, or lower lanes.")
                 );
             };
-            make_room();
+            unpin();
             Interrupt::sleep(POLL)?;
         }
-        self.room = len;
+        self.reserved = len;
         Ok(())
     }
 
@@ -207,11 +207,11 @@ impl Write for Draft<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         Interrupt::check()?;
         let more = bytes.len() as u64;
-        if self.len + more + TRAILER > self.room {
+        if self.len + more + TRAILER > self.reserved {
             // Growing by an eighth keeps the ledger's lock rare. Near the limit, less must do.
-            let (roomy, ledger) = (self.len + self.len / 8 + more + TRAILER, &self.cache.0);
-            match ledger.resize(self.file(), roomy) {
-                Ok(Room::Granted) => self.room = roomy,
+            let (with_slack, ledger) = (self.len + self.len / 8 + more + TRAILER, &self.cache.0);
+            match ledger.resize(self.file(), with_slack) {
+                Ok(Grant::Granted) => self.reserved = with_slack,
                 _ => self.reserve(more)?,
             }
         }
@@ -232,7 +232,7 @@ impl Write for Draft<'_> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         if let Some(file) = &self.file {
-            if self.room > 0 {
+            if self.reserved > 0 {
                 self.cache.0.resize(file, 0).ok();
             }
             fs::remove_file(&self.path).ok();

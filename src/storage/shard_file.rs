@@ -14,10 +14,11 @@ use crate::types::{Error, Result};
 pub(crate) struct ShardFile {
     pub file: File,
     pub len: u64,
-    /// What its format said of it when it was unpacked. `None` if it is read in place.
+    /// A number that its format stored with it in the cache, such as its count of records. `None` if
+    /// it is read in place.
     pub note: Option<u64>,
     pub(super) stat: Stat,
-    /// A number for its name and its stat, if it is read in place.
+    /// A hash of its name and its stat, if it is read in place.
     pub(super) identity: Option<u64>,
     /// The process whose lock keeps it from being evicted.
     locker: Option<u32>,
@@ -56,7 +57,7 @@ impl ShardFile {
     }
 
     /// Puts a cached shard last in line for eviction, or among the first if it is `spent`.
-    pub(super) fn date(&self, spent: bool) {
+    pub(super) fn set_eviction_time(&self, spent: bool) {
         if self.locker.is_some() {
             let now = SystemTime::now();
             let used = if spent { now - SPENT } else { now };

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::open_files::{OpenShards, PINNED_SHARDS, Permit};
-use super::shard_cache::{MakeRoom, ShardCache};
+use super::shard_cache::{ShardCache, Unpin};
 use super::{Cache, Draft, Location, ShardFile, Stat, retry_if_stale, timed};
 use crate::sys::PerProcess;
 use crate::types::{Error, ErrorKind, Result, keyed, lock};
@@ -19,12 +19,12 @@ pub(crate) struct Origin {
     pub location: Location,
     pub size: Option<u64>,
     pub stamp: Option<u64>,
-    /// `None` to read a local file in place. Otherwise it goes through the cache, and this tells
-    /// apart what can be made of one file: by format, version, part and so on.
+    /// `None` to read a local file in place. Otherwise it goes through the cache, and this is part
+    /// of the cache key: it stands for the format, its version and the part of the file.
     pub product: Option<u64>,
 }
 
-/// How a format's shards are had.
+/// Where a format's shards come from, and what the cache holds of each.
 pub(crate) trait Unpack {
     /// It is asked only when a shard is not open.
     fn origin(&self, shard: u64) -> Result<Origin>;
@@ -101,7 +101,7 @@ impl ShardFiles {
         Ok(file)
     }
 
-    /// What changes when the file that the shard is read from does. Nothing is fetched for it.
+    /// A number that changes when the shard's source file does. Nothing is fetched for it.
     pub fn stamp(&self, shard: u64, format: &dyn Unpack) -> Result<u64> {
         if self.if_open(shard).is_none_or(|file| file.note.is_some()) {
             let origin = format.origin(shard)?;
@@ -113,7 +113,7 @@ impl ShardFiles {
         identity.ok_or_else(|| Error::new(ErrorKind::Io, "the shard is no longer read in place"))
     }
 
-    /// The shard, if it takes no work to have it.
+    /// The shard, if it is open already.
     pub fn if_open(&self, shard: u64) -> Option<Arc<ShardFile>> {
         let pinned = || lock(&self.open.get().pinned).get(&shard).map(|pin| Arc::clone(&pin.file));
         self.in_place.get(shard).or_else(pinned)
@@ -123,7 +123,7 @@ impl ShardFiles {
     /// evicted until it is [released](Self::release), or a shard that is needed now finds no room.
     pub fn fetch(&self, shard: u64, format: &dyn Unpack, pin: bool) -> Result<()> {
         let file = self.open_afresh(shard, format, None)?;
-        file.date(false);
+        file.set_eviction_time(false);
         if pin && let Some(_permit) = PINNED_SHARDS.permit() {
             let pin = Pin { file: Arc::new(file), loaders: 0, _permit };
             lock(&self.open.get().pinned).entry(shard).or_insert(pin).loaders += 1;
@@ -137,16 +137,11 @@ impl ShardFiles {
         if let Some(Pin { loaders: loaders @ 2.., .. }) = pinned.get_mut(&shard) {
             *loaders -= 1;
         } else if let Some(Pin { file, .. }) = pinned.remove(&shard) {
-            file.date(true);
+            file.set_eviction_time(true);
         }
     }
 
-    fn open_afresh(
-        &self,
-        shard: u64,
-        format: &dyn Unpack,
-        room: MakeRoom<'_>,
-    ) -> Result<ShardFile> {
+    fn open_afresh(&self, shard: u64, format: &dyn Unpack, room: Unpin<'_>) -> Result<ShardFile> {
         let origin = format.origin(shard)?;
         let location = &origin.location;
         let Some(product) = origin.product else {

@@ -17,7 +17,7 @@ const HEADER: u64 = 32;
 const LARGEST_TABLE: u64 = 1 << 40;
 
 #[derive(Debug)]
-pub(super) struct Slotted {
+pub(super) struct SlottedFile {
     entry: Entry,
     header: [u64; 4],
     slot_size: u64,
@@ -26,14 +26,14 @@ pub(super) struct Slotted {
 
 #[derive(Debug)]
 pub(super) struct Files {
-    pub anywhere: File,
+    pub random_access: File,
     /// Opened for appending, which gives each process's entry a place of its own. `None` where
     /// the file is read-only or its disk has filled up.
     end: Mutex<Option<File>>,
     table_end: u64,
 }
 
-impl Slotted {
+impl SlottedFile {
     /// A file with another header is replaced.
     pub fn new(entry: Entry, header: [u64; 4], slot_size: usize) -> Self {
         Self { entry, header, slot_size: slot_size as u64, files: OnceLock::new() }
@@ -75,15 +75,15 @@ impl Slotted {
     fn open(&self) -> io::Result<Files> {
         let (path, table_end) = (self.path(), self.table_end());
         let writable = OpenOptions::new().read(true).write(true).open(path);
-        let anywhere = writable.or_else(|_| File::open(path))?;
-        let (metadata, mut header) = (anywhere.metadata()?, [0u64; 4]);
-        anywhere.read_exact_at(bytemuck::bytes_of_mut(&mut header), 0)?;
+        let random_access = writable.or_else(|_| File::open(path))?;
+        let (metadata, mut header) = (random_access.metadata()?, [0u64; 4]);
+        random_access.read_exact_at(bytemuck::bytes_of_mut(&mut header), 0)?;
         if header != self.header || metadata.len() < table_end {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let same_file = |end: &File| end.metadata().is_ok_and(|end| end.ino() == metadata.ino());
         let end = OpenOptions::new().append(true).open(path).ok().filter(same_file);
-        Ok(Files { anywhere, end: Mutex::new(end), table_end })
+        Ok(Files { random_access, end: Mutex::new(end), table_end })
     }
 }
 

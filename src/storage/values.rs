@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::cache::Cache;
-use super::slotted::Slotted;
+use super::slotted::SlottedFile;
 use crate::sys::{Scratch, free_space};
 use crate::types::{Array, DType};
 
@@ -20,13 +20,13 @@ const VERSION: u64 = 1;
 /// The most that Linux writes in one call.
 const LARGEST_ENTRY: usize = 0x7fff_f000;
 /// The space that is left free on the disk, for checkpoints and logs.
-const SPARED: u64 = 256 << 20;
+const LEFT_FREE: u64 = 256 << 20;
 
 type Slot = [u64; 6];
 
 #[derive(Debug)]
 pub(crate) struct ValueStore {
-    file: Slotted,
+    file: SlottedFile,
     limit: u64,
 }
 
@@ -34,7 +34,7 @@ impl ValueStore {
     /// `key` stays the same when the dataset changes, so that the new store replaces the old one.
     pub fn new(cache: &Cache, key: u64, fingerprint: u64, records: u64) -> Self {
         let header = [MAGIC, VERSION, fingerprint, records];
-        let file = Slotted::new(cache.entry("values", key), header, size_of::<Slot>());
+        let file = SlottedFile::new(cache.entry("values", key), header, size_of::<Slot>());
         Self { file, limit: cache.shard_limit.unwrap_or(u64::MAX) }
     }
 
@@ -48,13 +48,14 @@ impl ValueStore {
         let fits = |&slot: &Slot| slot[1] >= len && self.entry(slot, scratch).is_some();
         let (offset, capacity) = match self.slot(record).filter(fits) {
             Some([offset, capacity, ..]) => {
-                files.anywhere.write_all_at(entry, offset).ok()?;
+                files.random_access.write_all_at(entry, offset).ok()?;
                 (offset, capacity)
             }
             None => {
-                let size = files.anywhere.metadata().ok()?.len();
-                let is_spared = free_space(self.file.path()).is_none_or(|free| free > len + SPARED);
-                if entry.len() > LARGEST_ENTRY || size + len > self.limit || !is_spared {
+                let size = files.random_access.metadata().ok()?.len();
+                let has_space =
+                    free_space(self.file.path()).is_none_or(|free| free > len + LEFT_FREE);
+                if entry.len() > LARGEST_ENTRY || size + len > self.limit || !has_space {
                     return None;
                 }
                 (files.append(entry, u64::MAX)?, len)
@@ -62,11 +63,11 @@ impl ValueStore {
         };
         let mut slot = [offset, capacity, len, xxh3_64(entry), stamp, 0];
         slot[5] = checksum(&slot, record);
-        files.anywhere.write_all_at(bytemuck::bytes_of(&slot), self.file.slot(record)).ok()
+        files.random_access.write_all_at(bytemuck::bytes_of(&slot), self.file.slot(record)).ok()
     }
 
     fn slot(&self, record: u64) -> Option<Slot> {
-        let (file, mut slot) = (&self.file.files()?.anywhere, Slot::default());
+        let (file, mut slot) = (&self.file.files()?.random_access, Slot::default());
         file.read_exact_at(bytemuck::bytes_of_mut(&mut slot), self.file.slot(record)).ok()?;
         (slot[5] == checksum(&slot, record)).then_some(slot)
     }
@@ -74,7 +75,7 @@ impl ValueStore {
     fn entry<'a>(&self, slot: Slot, scratch: &'a Scratch) -> Option<&'a [u8]> {
         let [offset, _, len, checksum, ..] = slot;
         let entry = Array::room(DType::U8, &[len as usize], scratch).ok()?;
-        self.file.files()?.anywhere.read_exact_at(entry, offset).ok()?;
+        self.file.files()?.random_access.read_exact_at(entry, offset).ok()?;
         (xxh3_64(entry) == checksum).then_some(entry)
     }
 }

@@ -55,7 +55,7 @@ impl Budget {
     }
 }
 
-/// A share of a [`Budget`], claimed before the memory is allocated and given back on drop.
+/// Bytes of a [`Budget`], claimed before the memory is allocated and given back on drop.
 #[derive(Debug)]
 pub struct Reservation {
     budget: Arc<Budget>,
@@ -71,7 +71,7 @@ impl Reservation {
         &self.budget
     }
 
-    /// Makes the share `bytes` large. Shrinking always succeeds.
+    /// Changes its size to `bytes`. Shrinking always succeeds.
     pub fn resize(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
         let bytes = bytes as u64;
         match bytes.checked_sub(self.bytes) {

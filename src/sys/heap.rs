@@ -12,7 +12,7 @@ const RETAINED_SHARE: u64 = 32;
 const SMALLEST_PIECE: usize = 32 << 10;
 
 thread_local! {
-    static SERVED: RefCell<Option<Arc<Budget>>> = const { RefCell::new(None) };
+    static BUDGET: RefCell<Option<Arc<Budget>>> = const { RefCell::new(None) };
     static PURGED_FROM: Cell<usize> = const { Cell::new(MOST_RETAINED) };
 }
 
@@ -30,12 +30,12 @@ impl HeapReservation {
     pub fn serve(budget: &Arc<Budget>, threads: usize) {
         let share = budget.limit() / RETAINED_SHARE / threads as u64;
         PURGED_FROM.set((share as usize).clamp(SMALLEST_PIECE, MOST_RETAINED));
-        SERVED.set(Some(Arc::clone(budget)));
+        BUDGET.set(Some(Arc::clone(budget)));
     }
 
     /// Claims `bytes` from the loader that this thread works for.
     pub fn claim(bytes: usize) -> Result<Self, OutOfMemory> {
-        SERVED.with_borrow(|budget| match budget {
+        BUDGET.with_borrow(|budget| match budget {
             Some(budget) => Self::within(budget, bytes),
             None => Ok(Self { reservation: None, bytes }),
         })

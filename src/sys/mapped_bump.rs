@@ -41,8 +41,8 @@ impl MappedBump {
         if self.mappings.last().is_none_or(|last| last.pages.size() - last.filled < len) {
             // One that is too small and holds nothing yet must not take up the limit.
             self.mappings.pop_if(|last| last.filled == 0);
-            let roomy = len.max(self.enough.saturating_sub(self.taken)).max(self.taken / 4);
-            let pages = Pages::new(roomy, budget).or_else(|_| Pages::new(len, budget))?;
+            let with_slack = len.max(self.enough.saturating_sub(self.taken)).max(self.taken / 4);
+            let pages = Pages::new(with_slack, budget).or_else(|_| Pages::new(len, budget))?;
             self.mappings.push(Mapping::new(pages));
         }
         let last = self.mappings.last_mut().expect("one has room");

@@ -15,15 +15,15 @@ use super::{Budget, HeapReservation, OutOfMemory, Reservation};
 /// Buffers from this size up come from mappings, and not from the bump.
 const LARGE: usize = 32 << 10;
 /// Below this size, clearing a buffer costs next to nothing.
-const WORTH_LEAVING: usize = 8 << 10;
+const UNCLEARED_FROM: usize = 8 << 10;
 /// The least size of a chunk.
 const CHUNK: usize = 64 << 10;
 /// What bumpalo may add to a chunk when it rounds the size.
 const ROUNDING: usize = 8 << 10;
 /// Space up to this size is kept however little of it is used.
-const KEPT: usize = 8 << 20;
+const ALWAYS_KEPT: usize = 8 << 20;
 /// Larger space is given back after this many resets in a row that used under a quarter of it.
-const PATIENCE: u32 = 64;
+const RESETS_BEFORE_SHRINKING: u32 = 64;
 
 /// Working space for one sample. Whatever is put in it lives until the sample has been stored.
 ///
@@ -35,12 +35,12 @@ pub struct Scratch {
     reservation: RefCell<Reservation>,
     large: RefCell<MappedBump>,
     /// Only ever holds plain bytes, so it can be handed out again without being cleared.
-    plain: RefCell<MappedBump>,
+    uncleared: RefCell<MappedBump>,
     /// AddressSanitizer sees an overrun only where each buffer is an allocation of its own.
     #[cfg(fuzzing)]
-    apart: RefCell<Vec<Apart>>,
+    separate: RefCell<Vec<SeparateAllocation>>,
     used: Cell<usize>,
-    roomy_resets: u32,
+    underused_resets: u32,
     pub(super) memo: RefCell<Memo>,
 }
 
@@ -62,11 +62,11 @@ impl Scratch {
             bump,
             reservation,
             large: RefCell::default(),
-            plain: RefCell::default(),
+            uncleared: RefCell::default(),
             #[cfg(fuzzing)]
-            apart: RefCell::default(),
+            separate: RefCell::default(),
             used: Cell::new(0),
-            roomy_resets: 0,
+            underused_resets: 0,
             memo: RefCell::default(),
         }
     }
@@ -87,10 +87,11 @@ impl Scratch {
     /// `len` bytes of any value, for pixels that are all about to be written. They are aligned as
     /// those of [`zeroed`](Self::zeroed) are.
     pub(crate) fn uncleared(&self, len: usize) -> Result<&mut [u8], OutOfMemory> {
-        let bytes = if !(WORTH_LEAVING..=isize::MAX as usize).contains(&len) || cfg!(fuzzing) {
+        let bytes = if !(UNCLEARED_FROM..=isize::MAX as usize).contains(&len) || cfg!(fuzzing) {
             self.zeroed(len)?
         } else {
-            let start = self.plain.borrow_mut().take(len, self.reservation.borrow().budget())?;
+            let start =
+                self.uncleared.borrow_mut().take(len, self.reservation.borrow().budget())?;
             self.used.set(self.used.get() + len);
             // SAFETY: nobody else has these bytes. They were mapped as zeros, and have only been
             // written through slices of bytes since.
@@ -103,10 +104,10 @@ impl Scratch {
         Ok(bytes)
     }
 
-    /// The same for a short while, after which the next buffer may use them while they are in cache.
+    /// The same, but given back on drop, so that the next buffer can use them while they are in cache.
     pub(crate) fn lend(&self, len: usize) -> Result<Loan<'_>, OutOfMemory> {
         let bytes = NonNull::from(self.uncleared(len)?);
-        Ok(Loan { bytes, from: &self.plain })
+        Ok(Loan { bytes, from: &self.uncleared })
     }
 
     /// A copy of `values`.
@@ -175,7 +176,8 @@ impl Scratch {
 
     /// Whether it holds more than is worth keeping while there is no work.
     pub(crate) fn is_outsized(&self) -> bool {
-        self.bump.allocated_bytes() + self.large.borrow().size() + self.plain.borrow().size() > KEPT
+        self.bump.allocated_bytes() + self.large.borrow().size() + self.uncleared.borrow().size()
+            > ALWAYS_KEPT
     }
 
     /// The bytes of the large buffers that [`zeroed`](Self::zeroed) has given since the last reset.
@@ -193,22 +195,22 @@ impl Scratch {
     pub fn reset(&mut self) {
         self.memo.get_mut().clear();
         let (used, bumped) = (self.used.take(), self.bump.allocated_bytes());
-        let capacity = bumped + self.large.get_mut().size() + self.plain.get_mut().size();
-        if used == 0 && capacity <= KEPT {
+        let capacity = bumped + self.large.get_mut().size() + self.uncleared.get_mut().size();
+        if used == 0 && capacity <= ALWAYS_KEPT {
             return;
         }
-        let roomy = capacity > KEPT && used < capacity / 4;
-        self.roomy_resets = if roomy { self.roomy_resets + 1 } else { 0 };
-        if self.roomy_resets > PATIENCE {
+        let is_underused = capacity > ALWAYS_KEPT && used < capacity / 4;
+        self.underused_resets = if is_underused { self.underused_resets + 1 } else { 0 };
+        if self.underused_resets > RESETS_BEFORE_SHRINKING {
             let budget = Arc::clone(self.reservation.get_mut().budget());
             *self = Self::within(&budget);
             return;
         }
         self.large.get_mut().reset();
-        self.plain.get_mut().reset();
+        self.uncleared.get_mut().reset();
         self.bump.reset();
         if self.bump.allocated_bytes() != bumped {
-            self.settle();
+            self.shrink_reservation();
         }
     }
 
@@ -219,7 +221,12 @@ impl Scratch {
             .map_err(|_| OutOfMemory { wanted: u64::MAX })?;
         #[cfg(fuzzing)]
         if layout.size() > 0 {
-            return Ok(self.apart.borrow_mut().push_mut(Apart::new(layout)).0.cast());
+            return Ok(self
+                .separate
+                .borrow_mut()
+                .push_mut(SeparateAllocation::new(layout))
+                .0
+                .cast());
         }
         let start = if layout.size() >= LARGE && layout.align() == 64 {
             self.large.borrow_mut().take(layout.size(), self.reservation.borrow().budget())?
@@ -244,7 +251,7 @@ impl Scratch {
             }
             self.bump.set_allocation_limit(Some(limit));
             let start = self.bump.try_alloc_layout(layout);
-            self.settle();
+            self.shrink_reservation();
             if let Ok(start) = start {
                 return Ok(start);
             }
@@ -253,7 +260,7 @@ impl Scratch {
     }
 
     /// Brings the reservation and the bump's own limit down to what the bump holds.
-    fn settle(&self) {
+    fn shrink_reservation(&self) {
         let held = self.bump.allocated_bytes();
         self.bump.set_allocation_limit(Some(held));
         self.reservation.borrow_mut().resize(held).ok();
@@ -281,14 +288,14 @@ impl Drop for Loan<'_> {
 
 #[cfg(fuzzing)]
 #[derive(Debug)]
-struct Apart(NonNull<u8>, Layout);
+struct SeparateAllocation(NonNull<u8>, Layout);
 
 // SAFETY: it owns its allocation.
 #[cfg(fuzzing)]
-unsafe impl Send for Apart {}
+unsafe impl Send for SeparateAllocation {}
 
 #[cfg(fuzzing)]
-impl Apart {
+impl SeparateAllocation {
     fn new(layout: Layout) -> Self {
         // SAFETY: the layout is not empty.
         Self(NonNull::new(unsafe { std::alloc::alloc(layout) }).expect("out of memory"), layout)
@@ -296,7 +303,7 @@ impl Apart {
 }
 
 #[cfg(fuzzing)]
-impl Drop for Apart {
+impl Drop for SeparateAllocation {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it with this layout.
         unsafe { std::alloc::dealloc(self.0.as_ptr(), self.1) }

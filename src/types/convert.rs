@@ -104,12 +104,12 @@ pub(super) fn narrow<W: Wide>(from: &[W], dtype: DType, to: &mut [u8]) -> Result
         DType::U16 | DType::I16 => each(from, to, |number| number.bits() as u16),
         DType::U32 | DType::I32 => each(from, to, |number| number.bits() as u32),
         DType::U64 | DType::I64 => each(from, to, W::bits),
-        DType::BF16 => each(from, to, |number| bf16::from_f32(to_be_halved(number))),
+        DType::BF16 => each(from, to, |number| bf16::from_f32(round_to_odd(number))),
         DType::F32 => each(from, to, W::single),
         DType::F64 => each(from, to, W::double),
         DType::F16 => {
             let singles = &mut [0f32; RUN][..from.len()];
-            each(from, cast_slice_mut(singles), to_be_halved);
+            each(from, cast_slice_mut(singles), round_to_odd);
             cast_slice_mut::<_, f16>(to).convert_from_f32_slice(cast_slice(singles));
         }
     }
@@ -118,7 +118,7 @@ pub(super) fn narrow<W: Wide>(from: &[W], dtype: DType, to: &mut [u8]) -> Result
 
 /// A float32 that rounds to the same 16-bit float as `number` does. One that is not exact is made
 /// odd, so that it is never taken for a tie.
-fn to_be_halved<W: Wide>(number: W) -> f32 {
+fn round_to_odd<W: Wide>(number: W) -> f32 {
     let (single, double) = (number.single(), number.double());
     if !W::IS_DOUBLE || !single.is_finite() || f64::from(single) == double {
         return single;

@@ -7,29 +7,30 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2, PI};
 
 use super::Rng;
 
-const LANES: usize = 32;
+const GENERATORS: usize = 32;
 
-/// The four words of each lane's xoshiro128+ generator.
-pub(crate) struct Normals([[u32; LANES]; 4]);
+/// The four words of each xoshiro128+ generator.
+pub(crate) struct Normals([[u32; GENERATORS]; 4]);
 
 impl Normals {
     pub fn new(rng: &mut Rng) -> Self {
-        Self([[(); LANES]; 4].map(|word| word.map(|()| rng.bits() as u32)))
+        Self([[(); GENERATORS]; 4].map(|word| word.map(|()| rng.bits() as u32)))
     }
 
     /// Adds noise whose standard deviation is `sigma`.
     #[inline(always)]
     pub fn add(&mut self, sigma: f32, values: &mut [f32]) {
-        for values in values.chunks_mut(2 * LANES) {
+        for values in values.chunks_mut(2 * GENERATORS) {
             let noise = self.next();
             values.iter_mut().zip(noise.as_flattened()).for_each(|(x, n)| *x += sigma * n);
         }
     }
 
     #[inline(always)]
-    fn bits(&mut self, lane: usize) -> u32 {
+    fn bits(&mut self, generator: usize) -> u32 {
         let [a, b, c, d] = &mut self.0;
-        let (a, b, c, d) = (&mut a[lane], &mut b[lane], &mut c[lane], &mut d[lane]);
+        let (a, b, c, d) =
+            (&mut a[generator], &mut b[generator], &mut c[generator], &mut d[generator]);
         let (bits, shifted) = (a.wrapping_add(*d), *b << 9);
         (*c, *d) = (*c ^ *a, *d ^ *b);
         (*a, *b) = (*a ^ *d, *b ^ *c);
@@ -38,18 +39,18 @@ impl Normals {
     }
 
     #[inline(always)]
-    fn next(&mut self) -> [[f32; LANES]; 2] {
+    fn next(&mut self) -> [[f32; GENERATORS]; 2] {
         const UNIT: f32 = 1.0 / 4_294_967_296.0;
         const SIGN: u32 = 1 << 31;
-        let [mut xs, mut ys] = [[0.0; LANES]; 2];
-        for lane in 0..LANES {
-            let (first, second) = (self.bits(lane), self.bits(lane));
+        let [mut xs, mut ys] = [[0.0; GENERATORS]; 2];
+        for generator in 0..GENERATORS {
+            let (first, second) = (self.bits(generator), self.bits(generator));
             let share = ((first >> 1) as i32 as f32 + 0.5) * (2.0 * UNIT);
             let radius = (-2.0 * ln(share)).abs().sqrt();
             // The angle covers half of the circle, and one more bit chooses the half.
             let (sin, cos) = sin_cos((second << 1) as i32 as f32 * (PI * UNIT));
-            xs[lane] = f32::from_bits((radius * cos).to_bits() ^ (second & SIGN));
-            ys[lane] = radius * sin;
+            xs[generator] = f32::from_bits((radius * cos).to_bits() ^ (second & SIGN));
+            ys[generator] = radius * sin;
         }
         [xs, ys]
     }

@@ -76,7 +76,7 @@ impl Number {
         }
     }
 
-    /// Whether `dtype` would drop a fraction of it, or make it a mere truth.
+    /// Whether `dtype` would drop a fraction of it, or reduce it to true or false.
     pub fn is_cut_by(self, dtype: DType) -> bool {
         let number = self.to_f64();
         match dtype {

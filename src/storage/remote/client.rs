@@ -84,7 +84,7 @@ pub(super) struct Client {
 /// Why a request failed.
 pub(super) enum Failure {
     Absent,
-    Passing(String),
+    Transient(String),
     Final(Error),
 }
 
@@ -115,7 +115,7 @@ impl From<object_store::Error> for Failure {
                     "Check the credentials and the region, and that they may read and list it.",
                 ))
             }
-            _ => Self::Passing(words),
+            _ => Self::Transient(words),
         }
     }
 }
@@ -135,7 +135,7 @@ impl Client {
                     return Ok(done);
                 }
             }
-            Err(Failure::Passing(format!("nothing came for {} s", STALL.as_secs())))
+            Err(Failure::Transient(format!("nothing came for {} s", STALL.as_secs())))
         })
     }
 }
@@ -176,7 +176,7 @@ impl Lease<'_> {
     /// Pauses before another try at `place`, or gives the error.
     pub fn recover(&mut self, failure: Failure, place: &Location) -> Result<()> {
         let why = match failure {
-            Failure::Passing(why) => why,
+            Failure::Transient(why) => why,
             Failure::Absent => return Err(place.absent()),
             Failure::Final(error) => return Err(error.at(place)),
         };

@@ -63,7 +63,8 @@ impl Download<'_> {
             }
             return Ok(());
         };
-        let short = || Failure::Passing(format!("it ended after {at} of {} bytes", self.stat.size));
+        let short =
+            || Failure::Transient(format!("it ended after {at} of {} bytes", self.stat.size));
         let chunk = client.run(body.next())?.ok_or_else(short)??;
         let end = at + chunk.len() as u64;
         if end > self.left.start {

@@ -1,11 +1,11 @@
-//! A finished batch, and its buffers lent or kept.
+//! A finished batch, and its buffers as tensors that borrow from it or outlive it.
 
 use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::arena::Buffers;
-use super::pool::Hold;
+use super::pool::HeldCount;
 use super::slab::Slab;
 use super::{ColumnView, Layout, MOST_AXES, Part, Pool, Schema};
 use crate::types::{DType, Result, lock};
@@ -23,15 +23,16 @@ pub struct Batch {
     pool: Pool,
     rows: usize,
     columns: Vec<Buffers>,
-    hold: Mutex<Holder>,
+    hold: Mutex<HeldState>,
     serial: u64,
 }
 
-/// Who counts the batch as held. Sharing the count takes the heap, so that waits until it is needed.
+/// Counts the batch as held by the user. The count moves to the heap only when a buffer that outlives
+/// the batch has to share it.
 #[derive(Debug, Default)]
-struct Holder {
-    alone: Option<Hold>,
-    shared: Option<Arc<Hold>>,
+struct HeldState {
+    alone: Option<HeldCount>,
+    shared: Option<Arc<HeldCount>>,
 }
 
 /// One buffer of a batch, described as a tensor.
@@ -48,7 +49,7 @@ pub(crate) struct Tensor {
 /// What keeps a buffer valid without its batch.
 pub(crate) struct BufferGuard {
     _copy: Vec<u8>,
-    _share: Option<(Slab, Option<Arc<Hold>>)>,
+    _share: Option<(Slab, Option<Arc<HeldCount>>)>,
 }
 
 impl Batch {
@@ -63,7 +64,7 @@ impl Batch {
         Self { pool, columns, hold: Mutex::default(), ..*self }
     }
 
-    /// A number that only this batch and its shares have.
+    /// A number that only this batch and its [clones](Self::share) have.
     pub(crate) fn serial(&self) -> u64 {
         self.serial
     }
@@ -81,7 +82,7 @@ impl Batch {
 
     /// From here on, the batch counts as held by the user.
     pub(crate) fn hand_out(&mut self) {
-        lock(&self.hold).alone = Some(Hold::new(&self.pool));
+        lock(&self.hold).alone = Some(HeldCount::new(&self.pool));
     }
 
     pub(crate) fn schema(&self) -> &Arc<Schema> {
@@ -91,7 +92,7 @@ impl Batch {
     pub(super) fn bytes(&self, column: usize, part: Part) -> &[u8] {
         let (start, len) = (self.columns[column].start(part), self.size(column, part));
         // SAFETY: the slab holds that many bytes, and lives as long as the batch. Nothing writes to
-        // a finished batch, but for a foreign holder of a kept buffer, who has no Rust view of it.
+        // a finished batch, except C or Python code that keeps a buffer, and that has no Rust view of it.
         unsafe { slice::from_raw_parts(start, len) }
     }
 
