@@ -79,6 +79,39 @@ def test_what_is_no_parquet_is_passed_over(tmp_path):
     assert fb.open(tmp_path).column("x").tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("data", ["a.parquet", "000000_0"])
+@pytest.mark.parametrize("name", ["old.parquet.bak", "b.parquet.tmp", "b.pq.part", "b.parquet~"])
+def test_backups_and_unfinished_files_are_left_out_and_warned_of(tmp_path, data, name):
+    write(tmp_path, {data: [1], name: [2]})
+    write_files(tmp_path, {"z.parquet.part": b"PAR1 and no more"})
+    with pytest.warns(UserWarning, match=f"backups.*{name}"):
+        assert fb.open(tmp_path).column("x").tolist() == [1]
+
+
+def test_files_with_the_ending_leave_out_those_without(tmp_path):
+    write(tmp_path, {"000000_0": [1], "a.parquet": [2]})
+    with pytest.warns(UserWarning, match="without that ending.*000000_0.*a list or a pattern"):
+        assert fb.open(tmp_path).column("x").tolist() == [2]
+    for path in f"{tmp_path}/*", sorted(tmp_path.iterdir()):
+        assert fb.open(path).column("x").tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        (pa.duration("s"), pa.duration("ms"), "in milliseconds, .* a duration in seconds"),
+        (pa.timestamp("ms"), pa.time64("us"), "a time of day, .* a timestamp"),
+        (pa.timestamp("us"), pa.time64("us"), "a time of day, .* a timestamp"),
+    ],
+)
+def test_times_that_count_other_things_are_not_joined(tmp_path, first, second, cause):
+    write(tmp_path, {f"{n}.parquet": {"x": pa.array([1], first)} for n in range(2)})
+    assert fb.open(tmp_path).column("x").tolist() == [1, 1]
+    write(tmp_path, {"2.parquet": {"x": pa.array([1], second)}})
+    with pytest.raises(fb.DataError, match=f"2.parquet.*{cause}"):
+        fb.open(tmp_path)
+
+
 def test_files_that_an_underscore_hides_are_warned_of_and_can_be_named(tmp_path):
     write(tmp_path, {"a.parquet": [1], "_old/b.parquet": [2]})
     with pytest.warns(UserWarning, match="underscore.*_old/b.parquet"):

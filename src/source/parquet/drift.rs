@@ -14,6 +14,12 @@ pub(super) fn join(known: &mut Column, mut new: Column) -> Result<()> {
     if !is_untyped(&new, known) && is_untyped(known, &new) {
         std::mem::swap(known, &mut new);
     }
+    if let Some((was, is)) = known.kind_of_time.zip(new.kind_of_time).filter(|(a, b)| a != b) {
+        let cause =
+            format!("its column {:?} is {is}, but in an earlier file it is {was}", new.name);
+        return Err(Error::data(cause).remedy(APART));
+    }
+    known.kind_of_time = known.kind_of_time.or(new.kind_of_time);
     if !is_untyped(&new, known) {
         let common = common_element(known, &new).zip(common_unit(known, &new));
         let Some((element, unit)) = common.filter(|_| known.shape.len() == new.shape.len()) else {

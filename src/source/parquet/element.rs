@@ -41,6 +41,7 @@ impl Physical {
 pub(super) struct Annotation {
     meaning: Meaning,
     pub scale: i64,
+    is_time_of_day: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -70,7 +71,10 @@ impl Annotation {
             3 => Meaning::List,
             5 => Meaning::Decimal,
             6 => Meaning::Time("days"),
-            time @ 7..=10 => Meaning::Time(UNITS[(time as usize - 7) % 2]),
+            time @ 7..=10 => {
+                self.is_time_of_day = time <= 8;
+                Meaning::Time(UNITS[(time as usize - 7) % 2])
+            }
             integer @ 11..=18 => Meaning::Number(INTEGERS[integer as usize - 11]),
             _ => Meaning::Plain,
         };
@@ -98,7 +102,10 @@ impl Annotation {
                     Meaning::Decimal
                 }
                 6 => Meaning::Time("days"),
-                7 | 8 => Meaning::Time(unit),
+                7 | 8 => {
+                    self.is_time_of_day = kind == 7;
+                    Meaning::Time(unit)
+                }
                 10 => {
                     let size = first.clamp(8, 64).ilog2() as usize - 3;
                     Meaning::Number(INTEGERS[4 * usize::from(signed) + size])
@@ -109,6 +116,15 @@ impl Annotation {
             };
             Ok(())
         })
+    }
+
+    /// What a column with a unit of time counts.
+    pub fn kind_of_time(&self) -> &'static str {
+        match self.meaning {
+            Meaning::Time("days") => "a date",
+            _ if self.is_time_of_day => "a time of day",
+            _ => "a timestamp",
+        }
     }
 
     pub fn is_list(&self) -> bool {

@@ -1,5 +1,5 @@
 //! What Parquet's own schema cannot say, and writers put in the footer: the lengths of fixed-size
-//! lists, tensor types, and the names of classes. A hint that cannot be read is no hint.
+//! lists, tensor types, durations, and the names of classes. A hint that cannot be read is no hint.
 
 use std::collections::HashMap;
 
@@ -18,6 +18,14 @@ const LONGEST_NAME: usize = 4096;
 const MOST_KEYS: usize = 64;
 const LONGEST_METADATA: usize = 4096;
 
+/// In the order of Arrow's units.
+const DURATIONS: [&str; 4] = [
+    "a duration in seconds",
+    "a duration in milliseconds",
+    "a duration in microseconds",
+    "a duration in nanoseconds",
+];
+
 type Shape = Vec<Option<usize>>;
 
 /// All are by a field's dotted name.
@@ -26,6 +34,7 @@ pub(super) struct Hints {
     shapes: HashMap<String, Shape>,
     classes: HashMap<String, Vec<String>>,
     extensions: HashMap<String, Extension>,
+    durations: HashMap<String, &'static str>,
 }
 
 impl Hints {
@@ -54,6 +63,10 @@ impl Hints {
 
     pub fn extension(&self, name: &str) -> Option<&Extension> {
         self.extensions.get(name)
+    }
+
+    pub fn duration(&self, name: &str) -> Option<&'static str> {
+        self.durations.get(name).copied()
     }
 
     pub fn is_plausible(shape: &[Option<usize>]) -> bool {
@@ -119,6 +132,7 @@ impl Hints {
     ) -> Option<()> {
         const STRUCT: u8 = 13;
         const FIXED_SIZE_LIST: u8 = 16;
+        const DURATION: u8 = 18;
         const LISTS: [u8; 4] = [12, 21, 25, 26];
         *left = left.checked_sub(1).filter(|_| depth < MOST_DEPTH && name.len() <= LONGEST_NAME)?;
         let [kind] = field.field(2)?.read()?;
@@ -130,6 +144,11 @@ impl Hints {
             }
             _ if LISTS.contains(&kind) => [outer, &[None]].concat(),
             _ => {
+                if kind == DURATION {
+                    let [unit] =
+                        field.field(3)?.follow()?.field(0).map_or(Some([1]), Spot::read)?;
+                    self.durations.insert(name.to_owned(), DURATIONS.get(usize::from(unit))?);
+                }
                 self.note(name, outer);
                 return Some(());
             }

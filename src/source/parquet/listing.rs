@@ -1,4 +1,5 @@
-//! Which files of a folder are a Parquet dataset, as `pyarrow.dataset` chooses them.
+//! Which files of a folder are a Parquet dataset: those with Parquet's ending, or if it has none,
+//! those whose content is Parquet.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -14,10 +15,12 @@ use crate::storage::{Location, Progress, Stat};
 use crate::types::{Error, Result};
 
 /// Files that often lie among Parquet files, and are not worth looking into.
-const OTHER_ENDINGS: [&str; 12] = [
+const OTHER_ENDINGS: [&str; 14] = [
     ".md", ".txt", ".json", ".jsonl", ".csv", ".tsv", ".tar", ".py", ".yaml", ".yml", ".crc",
-    ".npy",
+    ".npy", ".md5", ".sha256",
 ];
+/// What writers put after `.parquet` to tell how the pages are compressed.
+const CODECS: [&str; 8] = [".snappy", ".gzip", ".lz4", ".lzo", ".br", ".brotli", ".zlib", ".sz"];
 /// Once this many files with one ending have all been Parquet, or none has, the rest are taken to
 /// be alike. In an object store, each look is a request.
 const ENOUGH_LOOKS: u32 = 16;
@@ -36,7 +39,7 @@ pub(in crate::source) fn files(request: &Request) -> Result<(Files, Vec<String>)
     Ok((files, warnings))
 }
 
-fn add_folder(folder: &Location, files: &mut Files) -> Result<Option<String>> {
+fn add_folder(folder: &Location, files: &mut Files) -> Result<Vec<String>> {
     let (table_file, hidden) = (RefCell::new(None), RefCell::new(None::<Vec<u8>>));
     let wanted = |path: &[u8]| {
         if table_formats::is_sign(path) {
@@ -58,25 +61,47 @@ fn add_folder(folder: &Location, files: &mut Files) -> Result<Option<String>> {
     }
     listed.sort_from(0);
 
+    let has_ending = |file: &Location| ends_in(file.file_name(), &ENDINGS);
+    let by_ending = listed.iter().any(|(file, _)| has_ending(&file));
     let (first, mut looks) = (files.len(), HashMap::new());
+    let (mut leftover, mut unmarked) = (None, None);
     for (file, stat) in listed.iter() {
-        if ends_in(file.file_name(), &ENDINGS) || is_parquet(&file, stat, &mut looks)? {
+        if has_ending(&file) {
             files.push(&file, Some(stat));
+        } else if is_leftover(file.file_name()) {
+            leftover.get_or_insert(file);
+        } else if !by_ending {
+            if is_parquet(&file, stat, &mut looks)? {
+                files.push(&file, Some(stat));
+            }
+        } else if unmarked.is_none() && is_parquet(&file, stat, &mut looks).unwrap_or(false) {
+            unmarked = Some(file);
         }
         progress.advance(0)?;
     }
-    let left_out = hidden.take().map(|path| {
-        format!(
-            "Names that begin with an underscore are left out, such as {}. To read such files, \
-             name them.",
-            folder.join(&path)
-        )
-    });
+    let left_out = [
+        ("Names that begin with an underscore", hidden.take().map(|path| folder.join(&path))),
+        ("Names that look like backups or unfinished files", leftover),
+        ("Beside files that end in .parquet, Parquet files without that ending", unmarked),
+    ];
+    let left_out = Vec::from_iter(left_out.into_iter().filter_map(|(kind, file)| {
+        Some(format!(
+            "{kind} are left out, such as {}. To read such files, name them in a list or a pattern.",
+            file?
+        ))
+    }));
     if files.len() == first {
-        let remedy = left_out.as_deref().unwrap_or("Check the path and the format.");
+        let remedy = left_out.first().map_or("Check the path and the format.", String::as_str);
         return Err(Error::data(format!("no file in {folder} is Parquet")).remedy(remedy));
     }
     Ok(left_out)
+}
+
+/// Whether a name such as `a.parquet.bak` goes on after Parquet's ending, and not with a codec.
+fn is_leftover(name: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+    let mut rests = ENDINGS.iter().filter_map(|ending| Some(name.rsplit_once(ending)?.1));
+    rests.any(|rest| rest.starts_with(['.', '~']) && !CODECS.contains(&rest))
 }
 
 /// Whether a file without Parquet's ending, as Hive and Athena write them, is Parquet. `looks`

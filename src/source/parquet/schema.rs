@@ -37,6 +37,9 @@ pub(super) struct Column {
     /// Whether some file marks it as a tensor, with metadata that makes no sense.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unknown_shape: bool,
+    /// Such as "a timestamp". Only joining the files needs it.
+    #[serde(skip)]
+    pub kind_of_time: Option<&'static str>,
 }
 
 impl Column {
@@ -237,6 +240,9 @@ impl<'w> Walk<'w> {
             classes: self.hints.classes(&name),
             tensor_axes: None,
             has_unknown_shape: false,
+            kind_of_time: unit
+                .map(|_| node.annotation.kind_of_time())
+                .or(self.hints.duration(&name)),
             name,
         };
         let tensor = column.take_extension(self.hints.extension(&column.name));
