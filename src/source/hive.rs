@@ -1,8 +1,10 @@
 //! The folder names of Hive, Spark and their kin: `key=value` partitions, and work folders.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::Field;
+use super::files::Files;
 use super::request::Request;
 use crate::storage::Location;
 
@@ -76,18 +78,31 @@ pub(super) fn root_len(request: &Request) -> usize {
     0
 }
 
-/// For a format that reads no partitions, a warning if a file lies in one whose key is no field.
-pub(super) fn unread_partition(
-    request: &Request,
-    file: &Location,
-    fields: &[Field],
-) -> Option<String> {
-    let is_field = |key: &[u8]| fields.iter().any(|field| field.name.as_bytes() == key);
-    let [key, _] =
-        partitions(file.as_bytes(), root_len(request)).find(|[key, _]| !is_field(key))?;
-    let key = String::from_utf8_lossy(&key);
-    Some(format!(
-        "The folder names {key}=... above {file} give no field {key:?}. Only Parquet's do. Open \
-         each of those folders alone, or write {key:?} into the files."
-    ))
+/// For a format that reads no partitions, the first file to differ from an earlier one in the value
+/// of each key. A key with one value tells nothing about a record.
+pub(super) struct VaryingKeys(BTreeMap<String, Location>);
+
+impl VaryingKeys {
+    pub fn new(request: &Request, files: &Files) -> Self {
+        let (skip, mut values, mut varying) = (root_len(request), BTreeMap::new(), BTreeMap::new());
+        for file in (0..files.len()).map(|file| files.location(file)) {
+            for [key, value] in partitions(file.as_bytes(), skip) {
+                let first = values.entry(key.to_vec()).or_insert_with(|| value.to_vec());
+                if **first != *value {
+                    let key = String::from_utf8_lossy(&key).into_owned();
+                    varying.entry(key).or_insert_with(|| file.clone());
+                }
+            }
+        }
+        Self(varying)
+    }
+
+    /// A warning, if one of the keys is no field.
+    pub fn warning(&self, fields: &[Field]) -> Option<String> {
+        let (key, file) = self.0.iter().find(|(key, _)| fields.iter().all(|f| f.name != **key))?;
+        Some(format!(
+            "The folder names {key}=... above {file} give no field {key:?}. Only Parquet's do. Open \
+             each of those folders alone, or write {key:?} into the files."
+        ))
+    }
 }

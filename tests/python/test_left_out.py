@@ -26,6 +26,12 @@ def folder(root, names):
         ("JPEGImages/a.jpg SegmentationClass/a.png", "JPEGImages/ and SegmentationClass/"),
         ("train_images/a.jpg train_labels/a.png", "train_images/ and train_labels/"),
         ("1/images/a.png 1/masks/a.png 2/images/a.png", "1/masks/ .* separate records"),
+        ("input/images/a.png input/masks/a.png", "input/images/ and input/masks/"),
+        ("TrainImages/a.png TrainMasks/a.png", "TrainImages/ and TrainMasks/"),
+        ("1_sat.jpg 1_mask.png", "masks of others, such as 1_mask.png"),
+        ("1.png 1-mask.png", "masks of others, such as 1-mask.png"),
+        ("img_1.png mask_1.png", "masks of others, such as mask_1.png"),
+        ("images/a.jpg images/b.jpg labels.txt", "such as labels.txt"),
         ("a.png a_mask.png", "masks of others, such as a_mask.png"),
         ("a.jpg a.txt b.jpg b.jpg.txt c.jpg c.caption", r"3 file.* such as a.txt"),
         ("19/19-0.flac 19/19-1.flac 19/19-2.flac 19/19.trans.txt", "19/19.trans.txt"),
@@ -50,10 +56,22 @@ def test_a_folder_warns_of_what_it_drops_or_mistakes_at_each_opening(tmp_path, n
         "images/mask/a.jpg images/no_mask/a.jpg",
         "cat/0.jpg dog/0.jpg README.md LICENSE.txt Thumbs.db all.zip",
         "face_mask.jpg",
+        "cat/a.jpg dog/a.jpg gas_mask/a.jpg picture_frame/a.jpg",
+        "n01/a.jpg n02/b.jpg imagenet_class_index.json labels.txt",
+        "train/a/1.jpg train/b/2.jpg croissant.json",
     ],
 )
 def test_an_ordinary_folder_gets_no_warning(tmp_path, names):
     assert len(fb.open(folder(tmp_path, names))) == names.count(".jpg")
+
+
+def test_masks_are_noticed_after_a_split_without_any(tmp_path):
+    folder(tmp_path, "test/images/a.png train/images/a.png train/masks/a.png")
+    with (
+        pytest.warns(UserWarning, match="classes .* are test, train"),
+        pytest.warns(UserWarning, match="train/images/ and train/masks/"),
+    ):
+        fb.open(tmp_path)
 
 
 def test_the_remedies_for_masks_and_captions_work(tmp_path):
@@ -152,6 +170,19 @@ def test_other_formats_skip_work_folders_and_warn_of_partitions(tmp_path, ending
     root = write_files(tmp_path / "k=1", {f"{name}.{ending}": content for name in names})
     assert len(fb.open(root)) == 2
     assert len(fb.open(root / "_temporary")) == 1
-    for path in tmp_path, f"{tmp_path}/**/*.{ending}":
+    paths = tmp_path, f"{tmp_path}/**/*.{ending}"
+    assert [len(fb.open(path)) for path in paths] == [2, 2]
+    write_files(tmp_path, {f"k=2/part-0.{ending}": content})
+    for path in paths:
         with pytest.warns(UserWarning, match='give no field "k"'):
-            assert len(fb.open(path)) == 2
+            assert len(fb.open(path)) == 3
+
+
+def test_a_cell_may_be_the_name_of_its_column(tmp_path):
+    (tmp_path / "a.csv").write_text("word,tag\nthe,O\nword,O\nis,O\n")
+    assert fb.open(tmp_path / "a.csv").column("word").tolist() == ["the", "word", "is"]
+    (tmp_path / "b.csv").write_text(
+        "".join(f"{w},{'xyz'[n % 3]}\n" for n, w in enumerate("abcdefg"))
+    )
+    with pytest.warns(UserWarning, match="taken for the header"):
+        fb.open(tmp_path / "b.csv")

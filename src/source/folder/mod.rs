@@ -2,6 +2,7 @@
 
 pub(super) mod media;
 mod metadata;
+mod pairs;
 mod survey;
 mod walk;
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::media;
+use super::pairs::{self, Siblings};
 use crate::source::detect::head_of;
 use crate::source::request::ends_in;
 use crate::source::unread::Unread;
@@ -34,52 +35,29 @@ const ANNOTATIONS: [&str; 14] = [
 const ANNOTATION_WORDS: [&str; 10] =
     ["trans", "caption", "label", "annot", "prompt", "meta", "list", "train", "token", "text"];
 /// How the names begin of files that are about the dataset as a whole.
-const NOTES: [&str; 9] = [
+const NOTES: [&str; 10] = [
     "readme",
     "license",
     "licence",
     "notes",
     "citation",
     "dataset_info",
+    "croissant",
     "thumbs.db",
     "desktop.ini",
     "_success",
 ];
-/// Words in the name of a folder of a model's inputs, and of one of its targets.
-const INPUTS: [&str; 11] = [
-    "image",
-    "img",
-    "jpegimage",
-    "pngimage",
-    "leftimg",
-    "photo",
-    "frame",
-    "rgb",
-    "input",
-    "imagestr",
-    "original",
+/// Words in the name of a list of classes, which beside class folders tells nothing more.
+const CLASS_LISTS: [&str; 8] = [
+    "class_index",
+    "class_name",
+    "classnames",
+    "classes.",
+    "synset",
+    "labels.txt",
+    "label_map",
+    "id2label",
 ];
-const TARGETS: [&str; 17] = [
-    "mask",
-    "pedmask",
-    "label",
-    "labelstr",
-    "annotation",
-    "ann",
-    "gt",
-    "gtfine",
-    "groundtruth",
-    "truth",
-    "seg",
-    "segmentation",
-    "segmentationclass",
-    "segmentationobject",
-    "trimap",
-    "depth",
-    "target",
-];
-/// How the name of a mask ends that lies beside its image.
-const MASK_ENDINGS: [&str; 5] = ["_mask", "_gt", "_seg", "_segmentation", "_label"];
 
 /// Some files, and the first of them by name.
 #[derive(Default, Serialize, Deserialize)]
@@ -104,6 +82,7 @@ impl Tally {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Survey {
     /// Files with the name of an image or a clip, and another ending.
     sidecars: Tally,
@@ -114,20 +93,15 @@ pub(super) struct Survey {
     others: Tally,
     /// Images that are named as the masks of others.
     masks: Tally,
-    /// The first folders of records that are named like inputs and like targets.
-    input_folder: Option<String>,
-    target_folder: Option<String>,
+    /// The first folders of records that lie side by side and are named like inputs and targets.
+    paired_folders: Option<(String, String)>,
+    class_lists: Tally,
+    /// Whether the records lie in several folders at the top.
+    has_classes: bool,
     #[serde(skip)]
     last_folder: Vec<u8>,
-}
-
-/// Whether a word of `name`, in the singular or the plural, is among `words`.
-fn has_word(name: &str, words: &[&str]) -> bool {
-    let name = name.to_ascii_lowercase();
-    let mut own = name.split(|letter: char| !letter.is_ascii_alphabetic());
-    own.any(|word| {
-        words.contains(&word) || word.strip_suffix('s').is_some_and(|one| words.contains(&one))
-    })
+    #[serde(skip)]
+    siblings: Siblings,
 }
 
 impl Survey {
@@ -139,6 +113,11 @@ impl Survey {
         let tally = match () {
             () if is_named_like_media => &mut self.sidecars,
             () if NOTES.iter().any(|note| lower.starts_with(note)) => return,
+            () if (is_text || lower.ends_with(".json"))
+                && CLASS_LISTS.iter().any(|word| lower.contains(word)) =>
+            {
+                &mut self.class_lists
+            }
             () if ends_in(name, &ANNOTATIONS) => &mut self.annotations,
             () if is_text && ANNOTATION_WORDS.iter().any(|word| lower.contains(word)) => {
                 &mut self.annotations
@@ -155,8 +134,7 @@ impl Survey {
     /// Notes an image. `has_media` says whether its folder has media with some stem.
     pub fn image(&mut self, folder: &[u8], name: &[u8], has_media: impl Fn(&[u8]) -> bool) {
         let stem = &name[..memchr::memrchr(b'.', name).unwrap_or(0)];
-        if MASK_ENDINGS.iter().any(|end| stem.strip_suffix(end.as_bytes()).is_some_and(&has_media))
-        {
+        if pairs::is_mask(stem, has_media) {
             self.masks.add(folder, name);
         }
     }
@@ -166,16 +144,12 @@ impl Survey {
         if folder == self.last_folder {
             return;
         }
+        let top = |path: &[u8]| memchr::memchr(b'/', path).unwrap_or(path.len());
+        let last = &self.last_folder;
+        self.has_classes |= !last.is_empty() && last[..top(last)] != folder[..top(folder)];
         folder.clone_into(&mut self.last_folder);
-        let (folder, mut end) = (String::from_utf8_lossy(folder), 0);
-        for name in folder.split('/') {
-            end += name.len() + 1;
-            let first = match () {
-                () if has_word(name, &TARGETS) => &mut self.target_folder,
-                () if has_word(name, &INPUTS) => &mut self.input_folder,
-                () => continue,
-            };
-            first.get_or_insert_with(|| folder[..end - 1].to_owned());
+        if self.paired_folders.is_none() {
+            self.paired_folders = self.siblings.enter(&String::from_utf8_lossy(folder));
         }
     }
 
@@ -183,11 +157,8 @@ impl Survey {
     pub fn targets(&self, root: &Path) -> Option<String> {
         const PAIR: &str = "To pair them, list them in a metadata.csv with the columns file_name and \
                             mask_file_name.";
-        let (root, folders) =
-            (root.display(), self.input_folder.as_ref().zip(self.target_folder.as_ref()));
-        if let Some((inputs, targets)) =
-            folders.filter(|(a, b)| Path::new(a).parent() == Path::new(b).parent())
-        {
+        let root = root.display();
+        if let Some((inputs, targets)) = &self.paired_folders {
             let read_as = if inputs.contains('/') { "separate records" } else { "two classes" };
             return Some(format!(
                 "In {root}, {inputs}/ and {targets}/ look like inputs and their targets, but are \
@@ -214,7 +185,8 @@ impl Survey {
     /// A warning, if any files that seem to describe the `records` are left out.
     pub fn annotations(&self, root: &Path, records: u64) -> Option<String> {
         let texts = Some(&self.texts).filter(|texts| texts.count * 2 >= records);
-        let tallies = || [&self.sidecars, &self.annotations].into_iter().chain(texts);
+        let lists = Some(&self.class_lists).filter(|_| !self.has_classes);
+        let tallies = || [&self.sidecars, &self.annotations].into_iter().chain(texts).chain(lists);
         let first = tallies().find_map(Tally::any)?;
         let (root, example) = (root.display(), &first.example);
         let count: u64 = tallies().map(|tally| tally.count).sum();
@@ -254,7 +226,7 @@ impl Survey {
         let endings = [&media::IMAGES[..12], &media::AUDIO[..6]].concat().join(", .");
         let remedy =
             format!("Name a folder whose files, or whose class folders' files, end in .{endings}.");
-        let tallies = [&self.annotations, &self.texts, &self.others];
+        let tallies = [&self.annotations, &self.class_lists, &self.texts, &self.others];
         let Some(Tally { example, .. }) =
             tallies.into_iter().filter_map(Tally::any).max_by_key(|t| t.count)
         else {

@@ -7,6 +7,8 @@ use crate::source::folder::is_media;
 const SAMPLE: usize = 64;
 /// A name of this many words may be a sentence.
 const SENTENCE_WORDS: usize = 4;
+/// A name that recurs in one of this many cells may be a class. Less often, it is just a word.
+const CLASSES: usize = 16;
 
 /// The first name in `header` that looks like the cells below it. `text` follows the header.
 pub(super) fn like_a_value<'h>(
@@ -14,26 +16,28 @@ pub(super) fn like_a_value<'h>(
     mut text: &str,
     dialect: Dialect,
 ) -> Option<&'h str> {
-    // For each column, its cells so far, and how many of them are like its name.
-    let (mut counts, mut row) = (vec![(0, 0); header.len()], Row::default());
+    // For each column, its cells so far, how many are like its name, and how many equal it.
+    let (mut counts, mut row) = (vec![(0, 0, 0); header.len()], Row::default());
     for _ in 0..SAMPLE {
         let Ok(len) = row.read(text, dialect) else { break };
         let cells = || row.cells(text).map(|cell| cell.trim_start_matches('\u{feff}').trim());
         // Files that were joined with `cat` repeat their header.
         if !cells().eq(header) {
-            for ((name, cell), (all, alike)) in header.iter().zip(cells()).zip(&mut counts) {
+            for ((name, cell), (all, alike, equal)) in header.iter().zip(cells()).zip(&mut counts) {
                 if !cell.is_empty() {
-                    if name == cell && name.parse::<f64>().is_err() {
-                        return Some(name);
-                    }
+                    let is_equal = name == cell && name.parse::<f64>().is_err();
+                    *equal += usize::from(is_equal);
                     *all += 1;
-                    *alike += usize::from(is_alike(name, cell));
+                    *alike += usize::from(is_equal || is_alike(name, cell));
                 }
             }
         }
         text = &text[len..];
     }
-    let found = header.iter().zip(counts).find(|&(_, (all, alike))| 2 * alike > all);
+    let found = header
+        .iter()
+        .zip(counts)
+        .find(|&(_, (all, alike, equal))| 2 * alike > all || (equal > 1 && CLASSES * equal >= all));
     found.map(|(name, _)| name.as_str())
 }
 

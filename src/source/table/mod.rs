@@ -68,10 +68,10 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     let files =
         request.files(&ENDINGS).or_else(|none| request.files(&[".json"]).map_err(|_| none))?;
     let mut warnings = Vec::from_iter(splits::mixed(request, &files));
-    let last = files.location(files.len() - 1);
+    let keys = hive::VaryingKeys::new(request, &files);
     let table = Table::open(files, &options, &request.cache, request.home, None)?;
     warnings.extend_from_slice(table.warnings());
-    warnings.extend(hive::unread_partition(request, &last, &table.fields()));
+    warnings.extend(keys.warning(&table.fields()));
     Ok(Opened { warnings, ..Opened::new(table) })
 }
 

@@ -47,7 +47,7 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     let (files, first) = (ShardFiles::new(&request.cache), request.places.location(0));
     let tars = request.files(&ENDINGS)?;
     let mut warnings = Vec::from_iter(splits::mixed(request, &tars));
-    let last = tars.location(tars.len() - 1);
+    let keys = hive::VaryingKeys::new(request, &tars);
     let (table, summary) =
         ShardTable::new::<Summary>(index::open(request, tars, &files)?, first.clone(), false);
     if table.records() == 0 {
@@ -56,7 +56,7 @@ pub(super) fn open(request: &Request) -> Result<Opened> {
     }
     warnings.extend_from_slice(&summary.warnings);
     let opened = Opened::new(WebDataset { table, summary, files });
-    warnings.extend(hive::unread_partition(request, &last, &opened.fields));
+    warnings.extend(keys.warning(&opened.fields));
     Ok(Opened { warnings, ..opened })
 }
 
