@@ -251,6 +251,36 @@ def test_an_array_with_a_page_for_each_band(flavour):
         decode(file.getvalue()[: len(file.getvalue()) // 2], mode="raw")
 
 
+def saved(array, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, array, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"rowsperstrip": 5}])
+def test_a_stack_with_tags_for_its_first_page_alone(options):
+    array = values("u2", 5)
+    file = saved(array, truncate=True, **options)
+    assert_raw({"": file}, array)
+    for end in len(file) // 2, len(file) - 100:
+        with pytest.raises(fb.DataError, match="cut short"):
+            decode(file[:end], mode="raw")
+
+
+@pytest.mark.parametrize("shape", [(13, 37, 45), (8, 8, 8), (3, 9, 7), (1, 9, 7)])
+def test_stated_axes_are_honoured(shape):
+    array = values("u2", *shape)
+    assert_raw({"": saved(array.transpose(1, 2, 0), metadata={"axes": "YXC"})}, array)
+    assert_raw({"": saved(array, metadata={"axes": "CYX"}, photometric="minisblack")}, array)
+
+
+def test_pages_that_are_no_images_are_refused():
+    with pytest.raises(fb.DataError, match=r'(?s)a page for each row.*mode="raw"'):
+        decode(saved(values("u1", 13), metadata={"axes": "YXC"}))
+    with pytest.raises(fb.DataError, match=r"(?s)axes YCX.*CYX"):
+        decode(saved(values("u1", 13), metadata={"axes": "YCX"}), mode="raw")
+
+
 def test_other_images_and_overviews_are_not_bands():
     array = values("u2", 2)
     for second, options in (

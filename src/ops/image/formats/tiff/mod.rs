@@ -10,6 +10,7 @@ mod fax;
 mod jpeg;
 mod page;
 mod samples;
+mod stack;
 
 use std::fmt::Display;
 
@@ -23,6 +24,7 @@ use crate::Sample;
 use crate::types::{ByteSize, Error, Result};
 use compression::Decompressor;
 use page::{Page, tag};
+use stack::Stack;
 
 /// The bytes that each of `max_pixels` allows, in a file that is too small to vouch for more.
 const BYTES_PER_PIXEL: u64 = 8;
@@ -44,11 +46,8 @@ pub(super) fn decode<'a>(
     }
     let (first, is_raw) = (Page::parse(file, directory, options)?, options.mode == Mode::Raw);
     let colours = (!is_raw).then(|| colour::Colours::of(&first)).transpose()?;
-    let count = if is_raw { stacked_pages(&first, options)? } else { 1 };
-    let pages = || {
-        let directories = std::iter::successors(Some(directory), Directory::next).take(count);
-        directories.map(|directory| Page::parse(file, directory, options))
-    };
+    let stack = Stack::of(&first, options)?;
+    let (count, pages) = (stack.pages, || stack.each_page(first, options));
 
     // Empty tiles, tiles that share their data, and faxes take next to no room in the file.
     let bytes = first.unpacked_bytes().saturating_mul(count as u64);
@@ -70,6 +69,9 @@ pub(super) fn decode<'a>(
     let stored = match colours {
         Some(colours) => colours.apply(&first, planes, sample.scratch)?,
         None => {
+            if stack.is_channels_last {
+                planes = stack::channels_first(planes, sample.scratch)?;
+            }
             let picture = planes.into_picture(sample.scratch)?;
             Stored { dtype, ..Stored::new(picture, Meaning::new(Colour::Gray, 8)) }
         }
@@ -87,31 +89,11 @@ fn is_camera_raw(file: &[u8], first: &Directory<'_>) -> bool {
         || is_reduced && first.field(tag::MAKE).and(first.field(tag::SUB_DIRECTORIES)).is_some()
 }
 
-/// How many pages make up the first image. tifffile, ImageJ and OME-TIFF keep each band of an
-/// array in a page of its own, and say so in the description of the first.
-fn stacked_pages(first: &Page<'_>, options: &Options) -> Result<usize> {
-    let describes_array = |directory: &Directory<'_>| {
-        let text = directory.field(tag::DESCRIPTION).and_then(|field| field.bytes).unwrap_or(&[]);
-        let has = |word: &[u8]| memchr::memmem::find(&text[..text.len().min(1024)], word).is_some();
-        has(b"\"shape\":") || has(b"ImageJ=") || has(b"<OME")
-    };
-    if first.directory.has_next() {
-        first.check_present(tag::DESCRIPTION)?;
-    }
-    if !describes_array(&first.directory) {
-        return Ok(1);
-    }
-    let (mut last, mut count, mut room) = (first.directory, 1, first.file.len());
-    while last.has_next() {
-        last = last.next().ok_or_else(|| damaged(format_args!("page {} is missing", count + 1)))?;
-        room = room.checked_sub(last.size()).ok_or_else(|| damaged("its pages form a loop"))?;
-        let page = Page::parse(first.file, last, options);
-        if describes_array(&last) || !page.is_ok_and(|page| page.is_like(first)) {
-            break;
-        }
-        count += 1;
-    }
-    Ok(count)
+/// The height and width of the first page, and whether its orientation swaps them.
+pub(super) fn size(file: &[u8]) -> Option<((usize, usize), bool)> {
+    let first = Directory::first(file)?;
+    let side = |tag| Some(first.field(tag)?.get(0)? as usize);
+    Some(((side(tag::HEIGHT)?, side(tag::WIDTH)?), orientation::of(Some(file)) >= 5))
 }
 
 /// Decodes `page` into the planes from `first_plane` on.
