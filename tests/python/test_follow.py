@@ -1,5 +1,7 @@
 """``follow`` keeps masks, boxes, second images and arrays with their leader."""
 
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -136,6 +138,38 @@ def test_a_map_may_change_the_layout_but_not_the_size():
         assert boxes[0].tolist() == [21, 8, 51, 30]
     with pytest.raises(fb.DataError, match=r"61x47 before map Compose, but 9x8 after"):
         load(pairs(), BOXES.follow(flipped.map(v2.Compose([v2.ToImage(), v2.Resize((8, 9))]))))
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG", "WEBP", "TIFF", "BMP"])
+def test_a_map_that_decodes_must_keep_the_size_of_the_file(format):
+    def boxes_after(code):
+        image = fb.field("file").map(lambda file: code(np.array(Image.open(io.BytesIO(file)))))
+        return load(data, BOXES.follow(image.random_horizontal_flip(1)))[0]
+
+    data = fb.from_columns({"file": [encoded(picture(61, 47), format)], "boxes": [CORNERS]})
+    assert boxes_after(np.copy)[0].tolist() == [21, 8, 51, 30]
+    with pytest.raises(fb.DataError, match=r"61x47.*122x94"):
+        boxes_after(doubled)
+
+
+def test_a_map_may_cut_the_last_image_into_patches():
+    def boxes_after(code):
+        return load(pairs(), BOXES.follow(PHOTO.resize((6, 8)).map(code)))[0]
+
+    for code in (
+        lambda a: a.reshape(12, 12),
+        lambda a: a.reshape(12, 4, 3),
+        lambda a: a.reshape(48, 3),
+        lambda a: a[..., 0].reshape(12, 4),
+    ):
+        assert np.array_equal(boxes_after(code), boxes_after(np.copy))
+    for code in (
+        lambda a: doubled(a)[..., 0].copy(),
+        lambda a: doubled(a).transpose(2, 0, 1).copy(),
+        lambda a: np.rot90(a).copy(),
+    ):
+        with pytest.raises(fb.DataError, match="8x6 before"):
+            boxes_after(code)
 
 
 def test_followers_that_were_resized_too_follow_the_rest():

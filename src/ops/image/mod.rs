@@ -29,6 +29,7 @@ pub use crop::{CenterCrop, Crop};
 pub use decode::DecodeImage;
 pub use flip::{RandomHorizontalFlip, RandomVerticalFlip};
 pub use formats::Mode;
+pub(crate) use formats::size_of_file;
 pub use gaussian_blur::GaussianBlur;
 pub use grayscale::{Grayscale, RandomGrayscale};
 pub use interval::Interval;

@@ -59,10 +59,10 @@ impl Checker<'_> {
         let is_fitted = own.any(|at| self.plan.user_code(at).is_some());
         drop(own);
         if canvas.is_some() && !is_fitted && holds_boxes(&self.plan.steps[follower].value_type) {
-            step = self.add_size_check(step, first_input, &place)?;
+            step = self.add_size_check(step, first_input, false, &place)?;
         }
         if canvas.is_some() || !is_fitted {
-            step = self.add_size_check(step, leader, &place)?;
+            step = self.add_size_check(step, leader, true, &place)?;
         }
         Ok(step)
     }

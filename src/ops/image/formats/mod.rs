@@ -4,6 +4,7 @@
 #[cfg(feature = "avif")]
 mod avif;
 mod bmp;
+mod file_size;
 mod gif;
 mod ifd;
 mod jpeg;
@@ -20,6 +21,7 @@ mod webp;
 
 use std::fmt::Display;
 
+pub(crate) use file_size::size_of_file;
 use image::ImageError;
 pub use mode::Mode;
 pub(super) use raw::common_dtype;
