@@ -15,6 +15,7 @@ import flatbatch as fb
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 8, 6, 3), np.uint8)
 DATA, IMAGE = fb.from_columns({"image": PIXELS}), fb.field("image")
 FLIP = v2.RandomHorizontalFlip(1.0)
+BOXES = tv_tensors.BoundingBoxes([[0, 1, 2, 3]], format="XYXY", canvas_size=(8, 6))
 REMEDY = r"NumPy array to torchvision's \w+.*\n.*ToPILImage\(\) or v2.ToImage\(\)"
 
 
@@ -43,6 +44,10 @@ IGNORING = {
     "lambda": lambda pixels: FLIP(pixels[1:]),
     "partial": functools.partial(lambda transform, pixels: transform(pixels), FLIP),
     "object": Augmenter(),
+    "beside boxes": lambda pixels: FLIP(pixels, BOXES)[0],
+    "beside plain boxes": lambda pixels: FLIP(pixels, torch.zeros(2, 4))[0],
+    "beside a label": lambda pixels: FLIP(pixels, torch.tensor(3))[0],
+    "beside a mask": lambda pixels: FLIP(pixels, tv_tensors.Mask(pixels[..., 0].copy()))[0],
 }
 
 
@@ -74,7 +79,8 @@ FLIPPED = PIXELS[:, :, ::-1].transpose(0, 3, 1, 2)
         (v1.Compose([v1.ToTensor(), v1.RandomHorizontalFlip(1.0)]), FLIPPED / np.float32(255)),
         (v2.Compose([v2.Lambda(lambda a: a[:, ::-1].copy()), v2.ToImage()]), FLIPPED),
         (v2.Compose([v2.Identity(), v2.RandomApply([v2.ToImage(), FLIP], p=1)]), FLIPPED),
-        (lambda a: FLIP(v2.ToImage()(a), np.zeros((2, 4)))[0], FLIPPED),
+        (lambda a: v2.ClampBoundingBoxes()(a, BOXES)[0], PIXELS),
+        (lambda a: FLIP(v2.ToImage()(a), np.zeros(2))[0], FLIPPED),
     ],
 )
 @pytest.mark.filterwarnings("error")
@@ -88,3 +94,9 @@ def test_a_mask_that_is_left_behind_as_an_array_is_warned_of():
 
     with pytest.warns(UserWarning, match="tv_tensors.Mask"):
         load(DATA, IMAGE.map(flip_both))
+
+
+@pytest.mark.parametrize("convert", [v2.ToPILImage(), v2.ToImage()], ids=["pillow", "tensor"])
+def test_boxes_that_are_left_behind_as_an_array_are_warned_of(convert):
+    with pytest.warns(UserWarning, match="tv_tensors.BoundingBoxes"):
+        load(DATA, IMAGE.map(lambda pixels: FLIP(convert(pixels), np.zeros((3, 4)))[1]))

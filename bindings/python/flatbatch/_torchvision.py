@@ -72,16 +72,32 @@ class TransformCheck:
         transform, given = (frame.f_locals.get(name) for name in code.co_varnames[:2])
         inputs = list(_leaves(given))
         arrays = [each for each in inputs if isinstance(each, np.ndarray) and each.ndim >= 2]
-        images = [each for each in inputs if _is_tensor(each) or hasattr(each, "getbands")]
-        if arrays and not images:
+        tensors = [each for each in inputs if _is_tensor(each) or hasattr(each, "getbands")]
+        name = type(transform).__name__
+        # These are right to leave an image alone.
+        if tensors and ("BoundingBox" in name or "KeyPoints" in name):
+            return
+        has_mask = any(_tv_kind(each) == "Mask" for each in tensors)
+        images = [each for each in tensors if _is_image(each, arrays)]
+        if not images and any(not (has_mask and _is_coordinates(array)) for array in arrays):
             self._culprit = self._culprit or _ignoring_arrays(transform)
         elif type(transform).__module__ == f"{PACKAGE}.v2._geometry":
             sizes = {tuple(i.shape[-2:]) if _is_tensor(i) else i.size[::-1] for i in images}
-            if any(array.shape[:2] in sizes for array in arrays):
+            for array in arrays:
+                if array.shape[:2] in sizes or array.shape[-2:] in sizes:
+                    remedy = "If that is its mask, wrap it in tv_tensors.Mask."
+                    if array.ndim > 2:
+                        remedy += " If it is an image, convert it with v2.ToImage()."
+                elif _is_coordinates(array):
+                    remedy = (
+                        "If that holds boxes or points, wrap it in tv_tensors.BoundingBoxes or "
+                        "tv_tensors.KeyPoints."
+                    )
+                else:
+                    continue
                 warnings.warn(
-                    f"{self._name}: torchvision's {type(transform).__name__} moves an image, but "
-                    "not the NumPy array of the same size beside it.\nIf that is its mask, wrap it "
-                    "in tv_tensors.Mask.",
+                    f"{self._name}: torchvision's {name} moves an image, but not the NumPy array "
+                    f"beside it.\n{remedy}",
                     stacklevel=1,
                 )
 
@@ -117,3 +133,25 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 def _is_tensor(value: Any) -> bool:
     return isinstance(value, sys.modules["torch"].Tensor)
+
+
+def _tv_kind(value: Any) -> str | None:
+    """The name of its class in ``tv_tensors``, if it has one."""
+    theirs = (c for c in type(value).__mro__ if c.__module__.startswith("torchvision.tv_tensors"))
+    return next((c.__name__ for c in theirs), None)
+
+
+def _is_image(value: Any, arrays: list[Any]) -> bool:
+    """Whether a tensor or a Pillow image is the picture, and not its label, boxes or mask."""
+    if not _is_tensor(value):
+        return True
+    if kind := _tv_kind(value):
+        return kind in ("Image", "Video")
+    if value.ndim == 2:
+        return not _is_coordinates(value) and all(array.ndim == 2 for array in arrays)
+    return bool(value.ndim > 2)
+
+
+def _is_coordinates(array: Any) -> bool:
+    """Whether it has the shape of points, of boxes, or of boxes with their labels."""
+    return array.ndim == 2 and array.shape[1] in (2, 4, 5)
