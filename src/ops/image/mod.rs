@@ -22,6 +22,7 @@ mod resize;
 mod size;
 
 pub use crate::codec::image::Mode;
+pub(crate) use crate::codec::image::size_of_file;
 pub use auto_augment::{RandAugment, TrivialAugmentWide};
 pub(crate) use boxes::{Boxes, GeometricOp};
 pub use color_jitter::ColorJitter;
