@@ -1,27 +1,18 @@
-import io
 import os
 import signal
 import socket
 import sys
-from pathlib import Path
 
-import numpy as np
 import pytest
-from PIL import Image
-from toolchain import Installed
 
-import flatbatch as fb
+from support.files import write_files
+from support.images import encoded, picture
+from support.toolchain import Installed
 
 # transformers takes mlx-data, which the benchmarks install, for all of mlx.
 sys.modules["mlx"] = None
 # A run that was started in the background ignores Ctrl-C, and so would each process that it starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-ROOT = Path(__file__).resolve().parents[2]
-SHARED = ROOT.parent / "shared/data"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} is absent")
-PHOTO = fb.field("image").decode_image()
-TRAIN = PHOTO.random_resized_crop(32).random_horizontal_flip().normalize(0.5, 0.25)
 
 
 def pytest_addoption(parser):
@@ -54,40 +45,6 @@ def two_ranks():
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
     return Installed(tmp_path_factory.mktemp("native"))
-
-
-def picture(width, height, seed=0, mode="RGB"):
-    """Smooth colours with hard edges and grain, so that any misplaced pixel shows."""
-    rng = np.random.default_rng(seed)
-    coarse = rng.integers(0, 256, (height // 9 + 1, width // 9 + 1, len(mode)))
-    blocks = coarse.repeat(9, 0).repeat(9, 1)[:height, :width]
-    pixels = (blocks + rng.integers(-20, 21, blocks.shape)).clip(0, 255).astype(np.uint8)
-    return Image.frombytes(mode, (width, height), pixels.tobytes())
-
-
-def encoded(image, format="PNG", **options):
-    file = io.BytesIO()
-    image.save(file, format, **options)
-    return file.getvalue()
-
-
-def chw(image):
-    pixels = np.asarray(image)
-    return pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
-
-
-def load(data, columns, **options):
-    """All of a dataset, or of a list of image files, as one batch."""
-    data = fb.from_columns({"image": data}) if isinstance(data, list) else data
-    with fb.Loader(data, columns, len(data), **{"tensors": "numpy", **options}) as loader:
-        return next(iter(loader))
-
-
-def write_files(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content)
-    return root
 
 
 @pytest.fixture(scope="session")

@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from conftest import ROOT, encoded, picture, write_files
-from shards import write_mds, write_tars
 
 import flatbatch as fb
+from support.files import ROOT, write_files
+from support.images import encoded, picture
+from support.shards import write_mds, write_tars
 
 STORED = ROOT / "tests/stored"
 RECORDS = 7

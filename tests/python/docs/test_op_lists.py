@@ -1,0 +1,52 @@
+"""The manual, the methods of `Expr` and the library's registry have the same ops."""
+
+import inspect
+import json
+import re
+
+import pytest
+
+import flatbatch as fb
+from support.files import ROOT
+
+METHODS = {name for name in dir(fb.Expr) if not name.startswith("_")}
+
+
+def documented():
+    """Each op in the first column of a table in the manual, with its arguments' names."""
+    cells = re.findall(r"^\|([^|]*)\|", (ROOT / "docs/ops.md").read_text(), re.MULTILINE)
+    calls = re.findall(r"`(\w+)\(([^`]*)\)`", " ".join(cells))
+    flat = [(name, re.sub(r"\([^()]*\)|\[[^]]*\]", "", given)) for name, given in calls]
+    return [(name, re.findall(r"(?:^|, )\*?(\w+)", given)) for name, given in flat]
+
+
+def test_the_manual_lists_every_method_and_no_other():
+    assert {name for name, _ in documented()} == METHODS
+
+
+def test_the_manual_names_arguments_that_exist_in_their_order():
+    for name, listed in documented():
+        real = inspect.signature(getattr(fb.Expr, name)).parameters
+        assert listed == [each for each in real if each in listed], name
+
+
+def test_every_registered_op_has_a_method():
+    types = re.findall(r"entry::<super::(\w+)>", (ROOT / "src/ops/registry.rs").read_text())
+    registered = {re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower() for name in types}
+    # The plan itself does two, Python alone has `map`, and `get` is written with brackets.
+    assert registered | {"views", "follow", "map"} == METHODS | {"get"}
+
+
+@pytest.mark.parametrize("name", sorted(METHODS - {"map"}))
+def test_a_spec_can_name_every_method(name):
+    column = {"field": "_index", "ops": [{"op": name, "nonsense": 0}]}
+    with pytest.raises(fb.SpecError, match='there is no argument "nonsense"'):
+        fb.Loader.from_json(json.dumps({"source": {"range": 1}, "columns": [column]}))
+
+
+@pytest.mark.parametrize("name", sorted(METHODS))
+def test_a_misspelt_argument_of_any_method_gets_the_nearest_match(name):
+    method = getattr(fb.field("x"), name)
+    for argument in list(inspect.signature(method).parameters)[-1:]:
+        with pytest.raises(fb.SpecError, match=f'Did you mean "{argument}"'):
+            method(**{f"{argument}s": 0})
