@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use crate::ops::roles::BuiltIn;
 use crate::ops::{DecodeImage, registry};
 use crate::source::Media;
 use crate::storage::read_named;
@@ -44,8 +45,8 @@ pub(super) fn places(data: &Dataset, most: u64) -> impl Iterator<Item = u64> + u
 }
 
 pub(super) fn survey(data: &Dataset) -> Vec<Profile> {
-    let audio = registry::built_in().into_iter().find(|(name, _)| name == "decode_audio");
-    let audio = audio.and_then(|(_, make)| make(&json!({ "sample_rate": SAMPLE_RATE })).ok());
+    let audio = registry::make("decode_audio", &json!({ "sample_rate": SAMPLE_RATE }));
+    let audio = audio.and_then(Result::ok);
     let mut surveyor = Surveyor { data, audio, scratch: Scratch::default(), names_files: false };
     let mut profiles = Vec::from_iter((0..data.fields().len()).map(|at| surveyor.profile(at)));
     // Names are followed only where the records hold no file themselves.
@@ -66,7 +67,7 @@ pub(super) fn survey(data: &Dataset) -> Vec<Profile> {
 
 struct Surveyor<'d> {
     data: &'d Dataset,
-    audio: Option<Arc<dyn Op>>,
+    audio: Option<Arc<dyn BuiltIn>>,
     scratch: Scratch,
     names_files: bool,
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -29,12 +30,14 @@ impl Op for Cache {
     fn apply<'a>(&'a self, value: Value<'a>, _: &mut Sample<'a>) -> Result<Value<'a>> {
         Ok(value)
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for Cache {
+    fn roles(&self) -> Roles<'_> {
+        Roles { caches: true, ..Roles::lazy() }
     }
 
-    fn settler(&self, _: &ValueType) -> Option<Arc<dyn Op>> {
+    fn infer_type(&self, _: &ValueType) -> Option<Arc<dyn BuiltIn>> {
         None
     }
 }

@@ -25,6 +25,7 @@ mod masks;
 pub(crate) mod op;
 mod read;
 pub(crate) mod registry;
+pub(crate) mod roles;
 pub(crate) mod sample;
 mod stand_in;
 mod text;

@@ -1,16 +1,11 @@
-//! What every op is.
+//! The trait that every op implements, whether it is built in or a user's own.
 
-use std::any::Any;
-use std::sync::Arc;
+use std::any::{Any, TypeId};
 
-use super::GeometricOp;
+use super::registry;
 use super::sample::Sample;
 use super::value::Value;
 use crate::types::{Result, ValueType};
-
-/// Shows an op its input for each of a dataset's first records.
-pub type Examples<'e> = dyn FnMut(&mut Visit<'_>) -> Result<()> + 'e;
-pub type Visit<'v> = dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>) -> Result<()> + 'v;
 
 /// A step from one value to another, run on the loader's threads.
 ///
@@ -59,57 +54,12 @@ pub trait Op: Any + Send + Sync {
 
     /// What messages call the op. By default, its type's name in snake case.
     fn name(&self) -> String {
-        snake_name::<Self>()
-    }
-
-    /// Whether the op mostly just describes pixels. Such ops run first, so that a decoder knows
-    /// all that is wanted of it.
-    #[doc(hidden)]
-    fn is_lazy(&self) -> bool {
-        false
-    }
-
-    /// The op as geometry, which `follow` repeats.
-    #[doc(hidden)]
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        None
-    }
-
-    /// Whether the op is given [`Value::Missing`], which otherwise passes it by.
-    #[doc(hidden)]
-    fn takes_missing(&self) -> bool {
-        false
-    }
-
-    /// An op to run first, where only the data can tell the type of `input`. An op that takes
-    /// [`ValueType::Json`] or [`ValueType::AnyArray`] as it is has none.
-    #[doc(hidden)]
-    fn settler(&self, input: &ValueType) -> Option<Arc<dyn Op>> {
-        super::Settle::of(input, None)
-    }
-
-    /// Whether the op is given [`Value::Clip`], which is otherwise decoded for it.
-    #[doc(hidden)]
-    fn takes_clips(&self) -> bool {
-        false
-    }
-
-    /// All that a built-in op's result depends on besides its input, where the op is not in the
-    /// registry, or its `Debug` text does not say that or differs from run to run.
-    #[doc(hidden)]
-    fn recipe(&self) -> Option<String> {
-        None
-    }
-
-    /// An op to use instead, where the type of the result depends on the data.
-    #[doc(hidden)]
-    fn fitted(&self, _examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
-        Ok(None)
+        registry::name_of(TypeId::of::<Self>()).map_or_else(snake_name::<Self>, str::to_owned)
     }
 }
 
 /// `RandomCrop` as `random_crop`.
-pub(super) fn snake_name<T: ?Sized>() -> String {
+fn snake_name<T: ?Sized>() -> String {
     let path = std::any::type_name::<T>().split('<').next().unwrap_or_default();
     let mut name = String::new();
     for letter in path.rsplit("::").next().unwrap_or_default().chars() {

@@ -1,111 +1,162 @@
-//! The ops that a spec can name.
+//! The ops that a spec can name, and the one place where an op is recognised by its type.
 
-use std::any::Any;
-use std::fmt::Debug;
+use std::any::{Any, TypeId};
+use std::fmt;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::op::{Op, snake_name};
-use crate::types::{Result, json};
+use super::roles::{BuiltIn, Roles};
+use crate::types::{Result, ValueType, json};
+use crate::{Op, Sample, Value};
 
-/// Makes an op from its arguments.
-pub(crate) type Maker = fn(&serde_json::Value) -> Result<Arc<dyn Op>>;
+const OPS: &[Entry] = &[
+    // Read
+    entry::<super::DecodeImage>("decode_image"),
+    entry::<super::ReadFile>("read_file"),
+    entry::<super::DecodeNpy>("decode_npy"),
+    entry::<super::ParseJson>("parse_json"),
+    entry::<super::ParseList>("parse_list"),
+    entry::<super::Get>("get"),
+    entry::<super::FillMissing>("fill_missing"),
+    // Geometry
+    entry::<super::Resize>("resize"),
+    entry::<super::CenterCrop>("center_crop"),
+    entry::<super::Crop>("crop"),
+    entry::<super::Pad>("pad"),
+    entry::<super::RandomCrop>("random_crop"),
+    entry::<super::RandomResizedCrop>("random_resized_crop"),
+    entry::<super::RandomHorizontalFlip>("random_horizontal_flip"),
+    entry::<super::RandomVerticalFlip>("random_vertical_flip"),
+    entry::<super::RandomRotation>("random_rotation"),
+    entry::<super::RandomAffine>("random_affine"),
+    // Colour
+    entry::<super::ColorJitter>("color_jitter"),
+    entry::<super::GaussianBlur>("gaussian_blur"),
+    entry::<super::Grayscale>("grayscale"),
+    entry::<super::RandomGrayscale>("random_grayscale"),
+    entry::<super::RandomSolarize>("random_solarize"),
+    entry::<super::RandomErasing>("random_erasing"),
+    entry::<super::RandAugment>("rand_augment"),
+    entry::<super::TrivialAugmentWide>("trivial_augment_wide"),
+    // To floats
+    entry::<super::ToFloat>("to_float"),
+    entry::<super::Normalize>("normalize"),
+    // Views, pairs and masks
+    entry::<super::InstanceMasks>("instance_masks"),
+    entry::<super::PixelMask>("pixel_mask"),
+    entry::<super::PadTo>("pad_to"),
+    // Audio
+    #[cfg(feature = "audio")]
+    entry::<super::DecodeAudio>("decode_audio"),
+    #[cfg(not(feature = "audio"))]
+    Entry { name: "decode_audio", make: |_| Err(left_out("audio")), rust_type: None },
+    entry::<super::FixLength>("fix_length"),
+    entry::<super::RandomGain>("random_gain"),
+    entry::<super::GaussianNoise>("gaussian_noise"),
+    // Text
+    entry::<super::Replace>("replace"),
+    entry::<super::Lower>("lower"),
+    entry::<super::EncodeUtf8>("encode_utf8"),
+    entry::<super::Lookup>("lookup"),
+    #[cfg(feature = "tokenizers")]
+    entry::<super::Tokenize>("tokenize"),
+    #[cfg(not(feature = "tokenizers"))]
+    Entry { name: "tokenize", make: |_| Err(left_out("tokenizers")), rust_type: None },
+    // Arrays
+    entry::<super::Cast>("cast"),
+    entry::<super::Shape>("shape"),
+    entry::<super::MultiHot>("multi_hot"),
+    entry::<super::RandomReplace>("random_replace"),
+    // Cache
+    entry::<super::Cache>("cache"),
+];
 
-/// Gives an op's `Debug` text, if it is of one type.
-type Describer = fn(&dyn Any) -> Option<String>;
-
-/// Each built-in op, by name.
-pub(crate) fn built_in() -> Vec<(String, Maker)> {
-    entries().into_iter().map(|(name, maker, _)| (name, maker)).collect()
+struct Entry {
+    name: &'static str,
+    /// Makes the op from its arguments.
+    make: fn(&serde_json::Value) -> Result<Arc<dyn BuiltIn>>,
+    /// `None` for an op that this build lacks.
+    rust_type: Option<(fn() -> TypeId, Downcast)>,
 }
 
-/// All that the result of `op` depends on besides its input, unless it is random or a user's own.
-pub(crate) fn recipe(op: &dyn Op) -> Option<String> {
-    let described = || entries().into_iter().find_map(|(.., describe)| describe(op));
-    if op.is_random() { None } else { op.recipe().or_else(described) }
-}
+type Downcast = fn(Arc<dyn Any + Send + Sync>) -> Arc<dyn BuiltIn>;
 
-/// Whether a spec can name `op`.
-pub(crate) fn is_built_in(op: &dyn Op) -> bool {
-    entries().into_iter().any(|(.., describe)| describe(op).is_some())
-}
-
-fn entries() -> Vec<(String, Maker, Describer)> {
-    vec![
-        // Read
-        entry::<super::DecodeImage>(),
-        entry::<super::ReadFile>(),
-        entry::<super::DecodeNpy>(),
-        entry::<super::ParseJson>(),
-        entry::<super::ParseList>(),
-        entry::<super::Get>(),
-        entry::<super::FillMissing>(),
-        // Geometry
-        entry::<super::Resize>(),
-        entry::<super::CenterCrop>(),
-        entry::<super::Crop>(),
-        entry::<super::Pad>(),
-        entry::<super::RandomCrop>(),
-        entry::<super::RandomResizedCrop>(),
-        entry::<super::RandomHorizontalFlip>(),
-        entry::<super::RandomVerticalFlip>(),
-        entry::<super::RandomRotation>(),
-        entry::<super::RandomAffine>(),
-        // Colour
-        entry::<super::ColorJitter>(),
-        entry::<super::GaussianBlur>(),
-        entry::<super::Grayscale>(),
-        entry::<super::RandomGrayscale>(),
-        entry::<super::RandomSolarize>(),
-        entry::<super::RandomErasing>(),
-        entry::<super::RandAugment>(),
-        entry::<super::TrivialAugmentWide>(),
-        // To floats
-        entry::<super::ToFloat>(),
-        entry::<super::Normalize>(),
-        // Views, pairs and masks
-        entry::<super::InstanceMasks>(),
-        entry::<super::PixelMask>(),
-        entry::<super::PadTo>(),
-        // Audio
-        #[cfg(feature = "audio")]
-        entry::<super::DecodeAudio>(),
-        #[cfg(not(feature = "audio"))]
-        ("decode_audio".to_owned(), |_| Err(left_out("audio")), |_| None),
-        entry::<super::FixLength>(),
-        entry::<super::RandomGain>(),
-        entry::<super::GaussianNoise>(),
-        // Text
-        entry::<super::Replace>(),
-        entry::<super::Lower>(),
-        entry::<super::EncodeUtf8>(),
-        entry::<super::Lookup>(),
-        #[cfg(feature = "tokenizers")]
-        entry::<super::Tokenize>(),
-        #[cfg(not(feature = "tokenizers"))]
-        ("tokenize".to_owned(), |_| Err(left_out("tokenizers")), |_| None),
-        // Arrays
-        entry::<super::Cast>(),
-        entry::<super::Shape>(),
-        entry::<super::MultiHot>(),
-        entry::<super::RandomReplace>(),
-        // Cache
-        entry::<super::Cache>(),
-    ]
-}
-
-fn entry<T: Op + DeserializeOwned + Debug>() -> (String, Maker, Describer) {
-    let describe: Describer = |op| Some(format!("{:?}", op.downcast_ref::<T>()?));
-    (
-        snake_name::<T>(),
-        |arguments| Ok(Arc::new(json::typed::<T>("argument", arguments)?)),
-        describe,
-    )
+const fn entry<T: BuiltIn + DeserializeOwned>(name: &'static str) -> Entry {
+    let downcast: Downcast = |op| op.downcast::<T>().expect("its type was looked up");
+    Entry {
+        name,
+        make: |arguments| Ok(Arc::new(json::typed::<T>("argument", arguments)?)),
+        rust_type: Some((TypeId::of::<T>, downcast)),
+    }
 }
 
 #[cfg(not(all(feature = "audio", feature = "tokenizers")))]
 fn left_out(feature: &str) -> crate::Error {
     crate::Error::spec("this build of flatbatch lacks the op")
         .remedy(format!("Build it with the {feature:?} feature."))
+}
+
+pub(crate) fn names<'n>() -> impl Iterator<Item = &'n str> + Clone {
+    OPS.iter().map(|entry| entry.name)
+}
+
+/// The op of that name with these arguments, unless there is no such name.
+pub(crate) fn make(name: &str, arguments: &serde_json::Value) -> Option<Result<Arc<dyn BuiltIn>>> {
+    OPS.iter().find(|entry| entry.name == name).map(|entry| (entry.make)(arguments))
+}
+
+pub(super) fn name_of(wanted: TypeId) -> Option<&'static str> {
+    find(wanted).map(|(name, _)| name)
+}
+
+/// An op from the public API, as the plan takes it: a built-in one as it is, and any other wrapped.
+pub(crate) fn adopt(op: Arc<dyn Op>) -> Arc<dyn BuiltIn> {
+    match find((&*op as &dyn Any).type_id()) {
+        Some((_, downcast)) => downcast(op),
+        None => Arc::new(UserOp(op)),
+    }
+}
+
+fn find(wanted: TypeId) -> Option<(&'static str, Downcast)> {
+    OPS.iter().find_map(|entry| {
+        let (type_id, downcast) = entry.rust_type?;
+        (type_id() == wanted).then_some((entry.name, downcast))
+    })
+}
+
+struct UserOp(Arc<dyn Op>);
+
+impl Op for UserOp {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        self.0.output(input)
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        self.0.apply(value, sample)
+    }
+
+    fn is_random(&self) -> bool {
+        self.0.is_random()
+    }
+
+    fn name(&self) -> String {
+        self.0.name()
+    }
+}
+
+impl BuiltIn for UserOp {
+    fn roles(&self) -> Roles<'_> {
+        Roles { user_code: true, ..Roles::default() }
+    }
+
+    fn cache_key(&self) -> Option<String> {
+        None
+    }
+}
+
+impl fmt::Debug for UserOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name())
+    }
 }

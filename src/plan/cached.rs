@@ -3,14 +3,13 @@
 //! The store is named by all that the plan does to make the value. Each entry has a stamp of all
 //! that the record gave to it.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Action, Plan, SampleKey, Step};
 use crate::ops::flattened::{Images, flatten, restore};
-use crate::ops::{ReadFile, registry};
+use crate::ops::roles::FileReader;
 use crate::storage::ValueStore;
 use crate::types::{Error, Result, Stage, ValueType, hash_text, keyed};
 use crate::{Sample, Value};
@@ -80,14 +79,16 @@ impl Plan {
                     let fields = fields.iter().map(|&field| &self.data.fields()[field].name);
                     format!("{:?}", fields.collect::<Vec<_>>())
                 }
-                Action::Apply { op, .. } => registry::recipe(&**op).ok_or_else(|| {
-                    let name = op.name();
-                    Error::spec(match op.is_random() {
-                        true => format!("{name} comes before it, and is random"),
-                        false => format!("{name} comes before it, and may give another value"),
-                    })
-                    .remedy("Move cache() before every random op, map() and op of your own.")
-                })?,
+                Action::Apply { op, .. } => {
+                    op.cache_key().filter(|_| !op.is_random()).ok_or_else(|| {
+                        let name = op.name();
+                        Error::spec(match op.is_random() {
+                            true => format!("{name} comes before it, and is random"),
+                            false => format!("{name} comes before it, and may give another value"),
+                        })
+                        .remedy("Move cache() before every random op, map() and op of your own.")
+                    })?
+                }
                 // Their types tell these apart.
                 Action::Index | Action::Valid | Action::Gather { .. } | Action::Cached(_) => {
                     String::new()
@@ -100,9 +101,9 @@ impl Plan {
     }
 
     /// The op of `step` and its input, if it is a `read_file`.
-    pub(super) fn file_reader(&self, step: usize) -> Option<(&ReadFile, usize)> {
+    pub(super) fn file_reader(&self, step: usize) -> Option<(&dyn FileReader, usize)> {
         let Action::Apply { op, input, .. } = &self.steps[step].action else { return None };
-        Some(((&**op as &dyn Any).downcast_ref()?, *input))
+        Some((op.roles().reads_file?, *input))
     }
 
     pub(super) fn load_or_make<'a>(

@@ -2,16 +2,16 @@
 //!
 //! Views are unrolled here: each gets steps of its own, and only a column knows of several.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::expr::{Expr, Node};
 use super::{Action, Plan, Spec, Step};
-use crate::ops::{Cache, Pads, Settle};
+use crate::ops::roles::BuiltIn;
+use crate::ops::{Pads, Settle};
 use crate::sys::{Budget, Simd};
 use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
-use crate::{Dataset, Field, Op};
+use crate::{Dataset, Field};
 
 const MOST_VIEWS: usize = 1024;
 /// Each sample has room for the value of every step.
@@ -107,12 +107,12 @@ impl Checker<'_> {
 
     /// The same, in a type that `taker`, or else a column, takes. A step that this needs counts as
     /// part of the one before it, in messages and in the keys of draws.
-    pub fn add_settled(&mut self, expr: &Expr, taker: Option<&Arc<dyn Op>>) -> Result<Views> {
+    pub fn add_settled(&mut self, expr: &Expr, taker: Option<&Arc<dyn BuiltIn>>) -> Result<Views> {
         let mut views = self.add(expr)?;
         for step in &mut views.steps {
             let Step { ref value_type, ref place, ops, draws, .. } = self.plan.steps[*step];
             let settler =
-                taker.map_or_else(|| Settle::of(value_type, None), |op| op.settler(value_type));
+                taker.map_or_else(|| Settle::of(value_type, None), |op| op.infer_type(value_type));
             if let Some(settler) = settler {
                 *step = self.plan.apply(settler, *step, 0, place.clone(), (ops, draws))?;
             }
@@ -225,8 +225,8 @@ impl Checker<'_> {
     fn add_op(
         &mut self,
         input: &Expr,
-        suited: impl Fn(&ValueType) -> Result<Arc<dyn Op>>,
-        op: &Arc<dyn Op>,
+        suited: impl Fn(&ValueType) -> Result<Arc<dyn BuiltIn>>,
+        op: &Arc<dyn BuiltIn>,
     ) -> Result<Views> {
         let Views { steps: inputs, stacked } = self.add_settled(input, Some(op))?;
         let before =
@@ -235,7 +235,7 @@ impl Checker<'_> {
         let mut steps = Vec::new();
         for (view, &input) in inputs.iter().enumerate() {
             // Views stay one for as long as they cannot differ, so that they share a decode.
-            if view > 0 && inputs[view - 1] == input && op.is_lazy() && !op.is_random() {
+            if view > 0 && inputs[view - 1] == input && op.roles().lazy && !op.is_random() {
                 steps.push(steps[view - 1]);
                 continue;
             }
@@ -257,17 +257,18 @@ impl Plan {
     /// Checks `op`, fits it to the data, and adds its step.
     pub(super) fn apply(
         &mut self,
-        op: Arc<dyn Op>,
+        op: Arc<dyn BuiltIn>,
         input: usize,
         key: u64,
         place: String,
         (ops, draws): (usize, u64),
     ) -> Result<usize> {
-        if (&*op as &dyn Any).is::<Cache>() {
+        if op.roles().caches {
             return self.add_cached(input, &place, (ops, draws));
         }
         let Step { origin, ref value_type, .. } = self.steps[input];
-        let checked = |op: &Arc<dyn Op>| op.output(value_type).map_err(|error| error.at(&place));
+        let checked =
+            |op: &Arc<dyn BuiltIn>| op.output(value_type).map_err(|error| error.at(&place));
         checked(&op)?;
         let op = op.fitted(&mut |visit| self.show_examples(input, visit))?.unwrap_or(op);
         let took_bytes = *value_type == ValueType::Bytes;

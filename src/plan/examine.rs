@@ -1,11 +1,8 @@
 //! A closer look at one record than a loader takes: all of each file in it is decoded.
 
-use std::any::Any;
-
 use super::run::At;
 use super::{Action, Plan, SampleKey};
 use crate::Value;
-use crate::ops::{DecodeImage, is_audio_decoder};
 use crate::sys::Scratch;
 use crate::types::{Error, Result, Stopwatch, catch_panic};
 
@@ -28,7 +25,7 @@ impl Plan {
                 self.compute_all(&[step], values, sample_key, &mut sample)?;
                 let action = &self.steps[step].action;
                 let decodes = matches!(action, Action::Apply { op, .. }
-                    if (&**op as &dyn Any).is::<DecodeImage>() || is_audio_decoder(&**op));
+                    if op.roles().decodes);
                 match values[step] {
                     Value::Missing(why) if decodes => {
                         absent.get_or_insert(Error::data(why).in_step(step));

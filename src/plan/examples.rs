@@ -2,7 +2,7 @@
 
 use super::run::At;
 use super::{Action, Plan, SampleKey};
-use crate::ops::op::Visit;
+use crate::ops::roles::Visit;
 use crate::sys::Scratch;
 use crate::types::{ErrorKind, Result, Stopwatch, ValueType, lock};
 use crate::{Sample, Value};

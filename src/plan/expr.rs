@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Op;
-use crate::ops::{BlockMask, PadTo};
+use crate::ops::roles::BuiltIn;
+use crate::ops::{BlockMask, PadTo, registry};
 
 /// How a column's values are made. A string stands for [`field`] of it.
 ///
@@ -29,7 +30,7 @@ pub(super) enum Node {
     Field(Vec<String>),
     Apply {
         input: Expr,
-        op: Arc<dyn Op>,
+        op: Arc<dyn BuiltIn>,
     },
     Inputs(Vec<Expr>),
     Views {
@@ -76,7 +77,7 @@ pub fn block_mask(mask: BlockMask) -> Expr {
 impl Expr {
     /// This expression, and then `op`.
     pub fn then(&self, op: impl Op) -> Self {
-        self.then_shared(Arc::new(op))
+        self.then_shared(registry::adopt(Arc::new(op)))
     }
 
     /// Runs the ops after it `n` times, each with its own draws, for a column of `[n, rows, ...]`.
@@ -120,7 +121,7 @@ impl Expr {
         (expr, calls)
     }
 
-    pub(super) fn then_shared(&self, op: Arc<dyn Op>) -> Self {
+    pub(super) fn then_shared(&self, op: Arc<dyn BuiltIn>) -> Self {
         Self(Arc::new(Node::Apply { input: self.clone(), op }))
     }
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::follow::{follows_as_mask, holds_boxes};
 use super::{Action, Plan};
-use crate::ops::{FixLength, InstanceMasks, Normalize, PixelMask, ToFloat, is_audio_decoder};
+use crate::ops::roles::Content;
 use crate::types::ValueType;
 
 /// What one view of a column is.
@@ -58,14 +58,14 @@ impl Plan {
             _ => None,
         });
         let (field, followed) = (field.unwrap_or_default(), typed().find_map(follows_as_mask));
-        let is_audio = ops().any(is_audio_decoder);
+        let gives = |content| ops().any(|op| op.roles().gives == content);
         let role = match image {
-            _ if typed().any(|op| op.is::<PixelMask>()) => Role::Unseen,
-            _ if typed().any(|op| op.is::<InstanceMasks>()) => Role::Objects,
+            _ if gives(Content::PixelMask) => Role::Unseen,
+            _ if gives(Content::InstanceMasks) => Role::Objects,
             Some(image) if image.layered => Role::Objects,
             Some(image) if image.raw || followed == Some(true) => Role::Ids,
             Some(_) => Role::Image,
-            None if is_audio || typed().any(|op| op.is::<FixLength>()) => Role::Audio,
+            None if gives(Content::Audio) => Role::Audio,
             None if holds_boxes(&self.steps[step].value_type)
                 && (followed.is_some() || field == "boxes") =>
             {
@@ -73,10 +73,8 @@ impl Plan {
             }
             None => Role::Other,
         };
-        let floats = typed().find_map(|op| {
-            let plain = op.is::<ToFloat>().then(|| (vec![0.0], vec![1.0]));
-            op.downcast_ref().map(Normalize::mean_and_std).or(plain)
-        });
+        let floats = ops().find_map(|op| op.roles().normalizes);
+        let floats = floats.map(|(mean, std)| (mean.to_vec(), std.to_vec()));
         let (geometry, is_as_stored) = (self.repeated(step).next(), ops().next().is_none());
         Meaning { role, geometry, floats, field, is_as_stored }
     }

@@ -23,12 +23,13 @@ pub(crate) use spec::{Settings, Spec};
 use self::cached::Cached;
 use self::column::{Drawn, Output};
 use self::schedule::Task;
+use crate::Dataset;
 use crate::batch::LayoutOptions;
 use crate::batching::SampleKey;
+use crate::ops::roles::BuiltIn;
 use crate::storage::CheckpointStore;
 use crate::sys::{Budget, Scratch, Simd};
 use crate::types::ValueType;
-use crate::{Dataset, Op};
 
 /// All that is done for each sample. Every type in it has been checked.
 pub(crate) struct Plan {
@@ -71,7 +72,7 @@ enum Action {
     Index,
     Valid,
     Apply {
-        op: Arc<dyn Op>,
+        op: Arc<dyn BuiltIn>,
         input: usize,
         key: u64,
     },

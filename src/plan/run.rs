@@ -184,7 +184,7 @@ impl Plan {
                 Ok(missing.copied().unwrap_or(Value::Parts(parts)))
             }
             Action::Apply { op, input, .. }
-                if matches!(values[*input], Value::Missing(_)) && !op.takes_missing() =>
+                if matches!(values[*input], Value::Missing(_)) && !op.roles().takes_missing =>
             {
                 Ok(values[*input])
             }
@@ -199,7 +199,10 @@ impl Plan {
                     _ => None,
                 };
                 let value = values[*input];
-                op.apply(if op.takes_clips() { value } else { value.decoded(sample)? }, sample)
+                op.apply(
+                    if op.roles().takes_clips { value } else { value.decoded(sample)? },
+                    sample,
+                )
             }
         }
     }

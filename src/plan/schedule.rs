@@ -55,7 +55,7 @@ impl Plan {
 impl Action {
     fn is_lazy(&self) -> bool {
         match self {
-            Self::Apply { op, .. } => op.is_lazy(),
+            Self::Apply { op, .. } => op.roles().lazy,
             Self::Gather { lazy, .. } => *lazy,
             Self::Read { .. } | Self::Index | Self::Valid | Self::Cached(_) => true,
         }

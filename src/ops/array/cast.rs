@@ -9,6 +9,7 @@ use crate::ops::read::json::Json;
 use crate::ops::read::list::{Fractions, List, number};
 use crate::ops::read::settle::{Settle, list_in};
 use crate::ops::read::text::text_of;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -145,8 +146,10 @@ impl Op for Cast {
             self.shape.as_ref().map_or(Ok(array), |shape| reshape(array, shape, sample))?;
         Ok(shaped.cast(dtype, scratch)?.into())
     }
+}
 
-    fn settler(&self, input: &ValueType) -> Option<Arc<dyn Op>> {
+impl BuiltIn for Cast {
+    fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
         Settle::of(input, Some(self.dtype)).filter(|_| self.shape.is_none())
     }
 }

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use crate::ops::arguments::require;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -48,3 +49,5 @@ impl Op for MultiHot {
         Ok(Array::new(std::slice::from_ref(&self.n), hot)?.into())
     }
 }
+
+impl BuiltIn for MultiHot {}

@@ -9,6 +9,7 @@ use crate::ops::arguments::require;
 use crate::ops::image::pixels::border::{Border, Window};
 use crate::ops::image::pixels::geometry::LONGEST_SIDE;
 use crate::ops::image::pixels::sample_value;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Array, Error, ImageType, Number, Result, ValueType};
 use crate::{Image, Op, Sample, Value};
 
@@ -68,6 +69,8 @@ impl Op for PadTo {
         Pads::new(&[self], sample.input_type, false)?.pad(value, sample)
     }
 }
+
+impl BuiltIn for PadTo {}
 
 /// Some calls in a row, as a plan has them: at a column's end they are done as it is stored.
 #[derive(Debug)]
@@ -202,10 +205,6 @@ impl Pads {
 const CUT: &str = "Raise the length or leave it out, or cut first with fix_length() or a crop.";
 
 impl Op for Pads {
-    fn recipe(&self) -> Option<String> {
-        Some(format!("{self:?}"))
-    }
-
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let last = "Make it the column's last op, after any stack().";
         if !self.longest.margins.is_empty() {
@@ -233,3 +232,5 @@ impl Op for Pads {
         PadTo::new().name()
     }
 }
+
+impl BuiltIn for Pads {}

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::ops::Constant;
 use crate::ops::arguments::check_probability;
-use crate::ops::op::Examples;
+use crate::ops::roles::{BuiltIn, Examples, Roles};
 use crate::ops::stand_in::FillValue;
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -45,12 +45,14 @@ impl Op for RandomReplace {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandomReplace {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 
-    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
         Ok(Some(Arc::new(Self { value: self.value.unused(), p: self.p })))
     }
 }

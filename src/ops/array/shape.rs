@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -37,8 +38,10 @@ impl Op for Shape {
         extents.iter_mut().zip(shape).for_each(|(to, &extent)| *to = extent as i64);
         Ok(Array::new(sample.scratch.copy(&[shape.len()])?, extents)?.into())
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for Shape {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }

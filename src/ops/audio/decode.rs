@@ -8,7 +8,7 @@ use super::opened::Opened;
 use super::resample::{RATES, Resamplers};
 use crate::codec::audio::{self as codec, MOST_CHANNELS};
 use crate::ops::arguments::require;
-use crate::ops::op::Examples;
+use crate::ops::roles::{BuiltIn, Content, Examples, Roles};
 use crate::types::{DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -69,16 +69,17 @@ impl Op for DecodeAudio {
         Ok(ValueType::Array { dtype: DType::F32, shape })
     }
 
-    fn recipe(&self) -> Option<String> {
-        // The number changes whenever some file decodes differently, so that it is cached anew.
-        Some(format!("decode_audio 2 {:?}", (self.sample_rate, self.channels, self.usual_channels)))
-    }
-
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         Ok(Value::Clip(sample.scratch.put(Opened::new(value.as_bytes()?, self, sample)?)?))
     }
+}
 
-    fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+impl BuiltIn for DecodeAudio {
+    fn roles(&self) -> Roles<'_> {
+        Roles { decodes: true, gives: Content::Audio, ..Roles::default() }
+    }
+
+    fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
         let mut channels = Vec::new();
         if self.channels.is_none() {
             examples(&mut |value, sample| {
@@ -90,5 +91,10 @@ impl Op for DecodeAudio {
         let usual_channels = channels.first().copied().filter(|_| channels.len() == 1);
         // Resamplers count against one loader's limit, so each plan has its own.
         Ok(Some(Arc::new(Self { usual_channels, resamplers: Arc::default(), ..*self })))
+    }
+
+    fn cache_key(&self) -> Option<String> {
+        // The number changes whenever some file decodes differently, so that it is cached anew.
+        Some(format!("decode_audio 2 {:?}", (self.sample_rate, self.channels, self.usual_channels)))
     }
 }

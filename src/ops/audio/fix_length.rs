@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::array_type;
 use super::clip::Clip;
 use crate::ops::arguments::require;
+use crate::ops::roles::{AxisCrop, BuiltIn, Content, Roles};
 use crate::types::{Array, Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -66,15 +67,6 @@ impl FixLength {
         if axis < 0 { axes.wrapping_add_signed(axis) } else { axis as usize }
     }
 
-    /// How long a value is along the axis.
-    pub(crate) fn length_of(&self, value: Value<'_>) -> Result<usize> {
-        if let Some(clip) = self.clip_in_time(value) {
-            return Ok(clip.length());
-        }
-        let shape = value.as_array()?.shape();
-        Ok(shape[self.axis_among(shape.len())])
-    }
-
     /// The clip, if `value` is one and the axis is its samples.
     fn clip_in_time<'a>(&self, value: Value<'a>) -> Option<&'a dyn Clip> {
         if let (Value::Clip(clip), 1) = (value, self.axis_among(2)) { Some(clip) } else { None }
@@ -126,8 +118,25 @@ impl Op for FixLength {
     fn is_random(&self) -> bool {
         self.crop == Keep::Random
     }
+}
 
-    fn takes_clips(&self) -> bool {
-        true
+impl AxisCrop for FixLength {
+    fn length_of(&self, value: Value<'_>) -> Result<usize> {
+        if let Some(clip) = self.clip_in_time(value) {
+            return Ok(clip.length());
+        }
+        let shape = value.as_array()?.shape();
+        Ok(shape[self.axis_among(shape.len())])
+    }
+}
+
+impl BuiltIn for FixLength {
+    fn roles(&self) -> Roles<'_> {
+        Roles {
+            crops_axis: Some(self),
+            takes_clips: true,
+            gives: Content::Audio,
+            ..Roles::default()
+        }
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::{always, check_range, same_floats};
 use crate::ops::arguments::{check_probability, one_or_more};
+use crate::ops::roles::BuiltIn;
 use crate::types::{Array, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -57,3 +58,5 @@ impl Op for RandomGain {
         true
     }
 }
+
+impl BuiltIn for RandomGain {}

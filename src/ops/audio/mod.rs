@@ -4,7 +4,6 @@ pub(super) mod clip;
 #[cfg(feature = "audio")]
 mod decode;
 mod fix_length;
-#[cfg(feature = "audio")]
 mod gain;
 mod noise;
 #[cfg(feature = "audio")]
@@ -56,13 +55,4 @@ fn check_range(name: &str, given: &[f64], least: f64) -> Result<()> {
 /// The default of `p`.
 fn always() -> f64 {
     1.0
-}
-
-/// Whether `op` is `decode_audio`, which a build may lack.
-pub(crate) fn is_audio_decoder(op: &dyn crate::Op) -> bool {
-    #[cfg(feature = "audio")]
-    let decoder = Some(std::any::TypeId::of::<DecodeAudio>());
-    #[cfg(not(feature = "audio"))]
-    let decoder = None;
-    decoder == Some((op as &dyn std::any::Any).type_id())
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::{always, check_range, same_floats};
 use crate::ops::arguments::{check_probability, one_or_more};
+use crate::ops::roles::BuiltIn;
 use crate::types::{Array, Normals, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -60,3 +61,5 @@ impl Op for GaussianNoise {
         true
     }
 }
+
+impl BuiltIn for GaussianNoise {}

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::pixels::effects::{Effect, Warp};
 use super::{Fill, Interpolation, nearest, with_colours};
 use crate::ops::arguments::require;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Image, Op, Sample, Value};
 
@@ -153,9 +154,11 @@ impl Op for RandAugment {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandAugment {
+    fn roles(&self) -> Roles<'_> {
+        Roles { unrepeatable: true, ..Roles::lazy() }
     }
 }
 
@@ -207,8 +210,10 @@ impl Op for TrivialAugmentWide {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for TrivialAugmentWide {
+    fn roles(&self) -> Roles<'_> {
+        Roles { unrepeatable: true, ..Roles::lazy() }
     }
 }

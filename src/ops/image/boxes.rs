@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use super::pixels::border::Window;
-use crate::Op;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Result, Rng};
 
 /// An op that moves an image's pixels, in a way that `follow` can repeat.
-pub trait GeometricOp {
+pub(crate) trait GeometricOp {
     /// Does to `boxes` what the op does, with the same draws, to the image that they lie on.
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()>;
 
     /// The op with a fill of 0, if it has a fill.
-    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
         None
     }
 }
 
 /// Boxes, each as left, top, right and bottom, and the size of the image that they lie on.
-pub struct Boxes<'b> {
+pub(crate) struct Boxes<'b> {
     pub(crate) corners: &'b mut [[f64; 4]],
     /// Height and width.
     pub(crate) size: (u32, u32),

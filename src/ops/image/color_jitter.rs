@@ -6,6 +6,7 @@ use super::interval::{Interval, draw};
 use super::pixels::effects::Effect;
 use super::with_colours;
 use crate::ops::arguments::{check_probability, require};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -96,8 +97,10 @@ impl Op for ColorJitter {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for ColorJitter {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::pixels::border::{Border, Window};
 use super::{Boxes, GeometricOp, Size, before_floats};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -37,13 +38,11 @@ impl Op for Crop {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         Ok(self.window().cut(value.into_image(sample)?, Border::BLACK, sample)?.into())
     }
+}
 
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        Some(self)
-    }
-
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for Crop {
+    fn roles(&self) -> Roles<'_> {
+        Roles::geometry(self)
     }
 }
 
@@ -81,13 +80,11 @@ impl Op for CenterCrop {
         let image = value.into_image(sample)?;
         Ok(self.window(image.size()).cut(image, Border::BLACK, sample)?.into())
     }
+}
 
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        Some(self)
-    }
-
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for CenterCrop {
+    fn roles(&self) -> Roles<'_> {
+        Roles::geometry(self)
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::codec::image::{self as codec, Mode, Options, common_dtype};
 use crate::ops::arguments::require;
-use crate::ops::op::Examples;
+use crate::ops::roles::{BuiltIn, Examples, Roles};
 use crate::types::{DType, Error, ImageType, Result, Stage, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -106,17 +106,14 @@ impl Op for DecodeImage {
         sample.stopwatch.enter(Stage::Decode);
         Ok(codec::decode(value.as_bytes()?, &options, sample)?.into())
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for DecodeImage {
+    fn roles(&self) -> Roles<'_> {
+        Roles { decodes: true, applies_exif: Some(self.exif), ..Roles::lazy() }
     }
 
-    fn recipe(&self) -> Option<String> {
-        // Raw images that version 0.1.0 cached may lack bands, and must not be found again.
-        (self.mode == Mode::Raw).then(|| format!("{self:?} with every band"))
-    }
-
-    fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+    fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
         if self.mode != Mode::Raw {
             return Ok(None);
         }
@@ -134,5 +131,11 @@ impl Op for DecodeImage {
         let raw_channels = channels.first().copied().filter(|_| channels.len() == 1);
         let dtype = self.dtype.or(dtype).or(Some(DType::U8));
         Ok(Some(Arc::new(Self { dtype, raw_channels, ..self.clone() })))
+    }
+
+    fn cache_key(&self) -> Option<String> {
+        // Raw images that version 0.1.0 cached may lack bands, and must not be found again.
+        let suffix = if self.mode == Mode::Raw { " with every band" } else { "" };
+        Some(format!("{self:?}{suffix}"))
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::{Boxes, GeometricOp};
 use crate::ops::arguments::check_probability;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -51,13 +52,11 @@ macro_rules! flip {
             fn is_random(&self) -> bool {
                 true
             }
+        }
 
-            fn moves(&self) -> Option<&dyn GeometricOp> {
-                Some(self)
-            }
-
-            fn is_lazy(&self) -> bool {
-                true
+        impl BuiltIn for $name {
+            fn roles(&self) -> Roles<'_> {
+                Roles::geometry(self)
             }
         }
 

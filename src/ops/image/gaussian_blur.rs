@@ -6,6 +6,7 @@ use super::interval::{Interval, draw};
 use super::pixels::effects::{Blur, Effect};
 use super::with_colours;
 use crate::ops::arguments::{check_probability, one_or_more, require};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -86,8 +87,10 @@ impl Op for GaussianBlur {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for GaussianBlur {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }

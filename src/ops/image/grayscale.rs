@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::pixels::effects::Effect;
 use super::with_colours;
 use crate::ops::arguments::{check_probability, require};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{ImageType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -46,9 +47,11 @@ impl Op for Grayscale {
         let grey = Effect::Grey { channels: self.num_output_channels };
         Ok(value.into_image(sample)?.with_effect(grey, sample)?.into())
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for Grayscale {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }
 
@@ -94,8 +97,10 @@ impl Op for RandomGrayscale {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandomGrayscale {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }

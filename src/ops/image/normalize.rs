@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::pixels::floats::Floats;
 use crate::ops::arguments::{one_or_more, require};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -61,9 +62,11 @@ impl Op for ToFloat {
         let floats = self.floats.get_or_init(|| Floats::new(&[0.0], &[1.0], self.dtype));
         Ok(value.into_image(sample)?.with_floats(floats).into())
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for ToFloat {
+    fn roles(&self) -> Roles<'_> {
+        Roles { normalizes: Some((&[0.0], &[1.0])), ..Roles::lazy() }
     }
 }
 
@@ -90,10 +93,6 @@ impl Normalize {
     setters! {
         /// `F32`, `F16` or `BF16`.
         dtype: DType,
-    }
-
-    pub(crate) fn mean_and_std(&self) -> (Vec<f64>, Vec<f64>) {
-        (self.mean.clone(), self.std.clone())
     }
 
     fn fits(&self, channels: usize) -> bool {
@@ -138,8 +137,10 @@ impl Op for Normalize {
         let floats = self.floats.get_or_init(|| Floats::new(&self.mean, &self.std, self.dtype));
         Ok(image.with_floats(floats).into())
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for Normalize {
+    fn roles(&self) -> Roles<'_> {
+        Roles { normalizes: Some((&self.mean, &self.std)), ..Roles::lazy() }
     }
 }

@@ -10,6 +10,7 @@ use super::pixels::geometry::LONGEST_SIDE;
 use super::pixels::sample_value;
 use super::{Boxes, GeometricOp, PaddingMode, before_floats};
 use crate::ops::arguments::{one_or_more, require};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -158,13 +159,11 @@ impl Op for Pad {
         let window = Window::new(-top.max(0), -left.max(0), size);
         Ok(window.cut(image, self.fill.border(self.padding_mode), sample)?.into())
     }
+}
 
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        Some(self)
-    }
-
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for Pad {
+    fn roles(&self) -> Roles<'_> {
+        Roles::geometry(self)
     }
 }
 
@@ -175,7 +174,7 @@ impl GeometricOp for Pad {
         Ok(())
     }
 
-    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(self.clone().fill(0)))
     }
 }

@@ -9,6 +9,7 @@ use super::interval::{Interval, draw};
 use super::pixels::effects::Warp;
 use super::{Boxes, Fill, GeometricOp, Interpolation, before_floats, check_center, nearest};
 use crate::ops::arguments::{one_or_more, require};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -129,13 +130,11 @@ impl Op for RandomAffine {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        Some(self)
-    }
-
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandomAffine {
+    fn roles(&self) -> Roles<'_> {
+        Roles::geometry(self)
     }
 }
 
@@ -146,7 +145,7 @@ impl GeometricOp for RandomAffine {
         Ok(())
     }
 
-    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(self.clone().fill(0)))
     }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::pixels::border::Window;
 use super::{Boxes, Fill, GeometricOp, Padding, PaddingMode, Size, before_floats};
 use crate::ops::arguments::require;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -94,13 +95,11 @@ impl Op for RandomCrop {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        Some(self)
-    }
-
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandomCrop {
+    fn roles(&self) -> Roles<'_> {
+        Roles::geometry(self)
     }
 }
 
@@ -110,7 +109,7 @@ impl GeometricOp for RandomCrop {
         Ok(())
     }
 
-    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(self.clone().fill(0)))
     }
 }

@@ -7,6 +7,7 @@ use super::Interval;
 use super::pixels::effects::{Paint, Patch};
 use super::pixels::sample_value;
 use crate::ops::arguments::{check_probability, one_or_more, require};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -146,8 +147,10 @@ impl Op for RandomErasing {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandomErasing {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::pixels::border::Window;
 use super::{Boxes, GeometricOp, Interpolation, Size, before_floats};
 use crate::ops::arguments::require;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -94,13 +95,11 @@ impl Op for RandomResizedCrop {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        Some(self)
-    }
-
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandomResizedCrop {
+    fn roles(&self) -> Roles<'_> {
+        Roles::geometry(self)
     }
 }
 

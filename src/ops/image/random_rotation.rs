@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::interval::{Interval, draw};
 use super::pixels::effects::Warp;
 use super::{Boxes, Fill, GeometricOp, Interpolation, before_floats, check_center, nearest};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -66,13 +67,11 @@ impl Op for RandomRotation {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        Some(self)
-    }
-
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandomRotation {
+    fn roles(&self) -> Roles<'_> {
+        Roles::geometry(self)
     }
 }
 
@@ -83,7 +82,7 @@ impl GeometricOp for RandomRotation {
         Ok(())
     }
 
-    fn unfilled(&self) -> Option<Arc<dyn Op>> {
+    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(self.clone().fill(0)))
     }
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::pixels::effects::Effect;
 use super::with_colours;
 use crate::ops::arguments::{check_probability, require};
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -53,8 +54,10 @@ impl Op for RandomSolarize {
     fn is_random(&self) -> bool {
         true
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for RandomSolarize {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::pixels::geometry::LONGEST_SIDE;
 use super::{Boxes, GeometricOp, Interpolation, Size, before_floats};
 use crate::ops::arguments::require;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -67,13 +68,11 @@ impl Op for Resize {
         let image = value.into_image(sample)?;
         Ok(image.resize(self.size_for(image.size())?, self.interpolation, sample)?.into())
     }
+}
 
-    fn moves(&self) -> Option<&dyn GeometricOp> {
-        Some(self)
-    }
-
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for Resize {
+    fn roles(&self) -> Roles<'_> {
+        Roles::geometry(self)
     }
 }
 

@@ -4,6 +4,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use serde::Deserialize;
 
 use crate::ops::arguments::require;
+use crate::ops::roles::{BuiltIn, Content, Roles};
 use crate::types::{Array, DType, Error, Number, Result, ValueType};
 use crate::{Image, Op, Sample, Value};
 
@@ -191,5 +192,11 @@ impl Op for InstanceMasks {
             _ => self.split_wide(image, sample)?,
         };
         Ok(Value::Parts(sample.scratch.copy(&parts)?))
+    }
+}
+
+impl BuiltIn for InstanceMasks {
+    fn roles(&self) -> Roles<'_> {
+        Roles { gives: Content::InstanceMasks, ..Roles::default() }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::ops::roles::{BuiltIn, Content, Roles};
 use crate::types::{Array, DType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -29,8 +30,10 @@ impl Op for PixelMask {
         let ones = sample.scratch.filled(height * width, 1i64)?;
         Ok(Array::new(sample.scratch.copy(&[height, width])?, ones)?.into())
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for PixelMask {
+    fn roles(&self) -> Roles<'_> {
+        Roles { gives: Content::PixelMask, ..Roles::lazy() }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, Result, Stage, ValueType, npy};
 use crate::{Op, Sample, Value};
 
@@ -35,8 +36,10 @@ impl Op for DecodeNpy {
         sample.stopwatch.enter(Stage::Decode);
         Ok(npy::parse(value.as_bytes()?, sample.scratch)?.into())
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for DecodeNpy {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::settle::Settle;
 use crate::ops::Constant;
-use crate::ops::op::Examples;
+use crate::ops::roles::{BuiltIn, Examples, Roles};
 use crate::ops::stand_in::FillValue;
 use crate::types::{Error, Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -45,20 +45,18 @@ impl Op for FillMissing {
             _ => self.value.beside(value, sample),
         }
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for FillMissing {
+    fn roles(&self) -> Roles<'_> {
+        Roles { takes_missing: true, ..Roles::lazy() }
     }
 
-    fn takes_missing(&self) -> bool {
-        true
-    }
-
-    fn settler(&self, input: &ValueType) -> Option<Arc<dyn Op>> {
+    fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
         Settle::of(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
     }
 
-    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
         Ok(Some(Arc::new(Self { value: self.value.unused() })))
     }
 }

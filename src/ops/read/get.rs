@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::json::Json;
 use super::settle::Settle;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, Result, ValueType, unknown};
 use crate::{Op, Sample, Value};
@@ -24,7 +25,7 @@ pub struct Get {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, expecting = "expected a string or a whole number")]
-enum Key {
+pub(crate) enum Key {
     Name(String),
     Index(i64),
 }
@@ -102,12 +103,14 @@ impl Op for Get {
             _ => self.look_up(Json::parse(value, sample.scratch)?, sample.scratch),
         }
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for Get {
+    fn roles(&self) -> Roles<'_> {
+        Roles { takes_part: Some(&self.key), ..Roles::lazy() }
     }
 
-    fn settler(&self, input: &ValueType) -> Option<Arc<dyn Op>> {
+    fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
         Settle::of(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
     }
 }

@@ -15,6 +15,7 @@ pub(super) mod text;
 pub use decode_npy::DecodeNpy;
 pub use fill_missing::FillMissing;
 pub use get::Get;
+pub(crate) use get::Key;
 pub use parse_json::ParseJson;
 pub use parse_list::ParseList;
 pub use read_file::ReadFile;

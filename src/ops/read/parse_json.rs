@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::json::Json;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -32,8 +33,10 @@ impl Op for ParseJson {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         Ok(Json::parse(value, sample.scratch)?.into_value("the JSON is null"))
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for ParseJson {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 }

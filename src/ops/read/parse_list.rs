@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::json::Json;
 use super::list::{Fractions, List};
 use super::text::text_of;
+use crate::ops::roles::BuiltIn;
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Number, Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -54,8 +55,10 @@ impl Op for ParseList {
         };
         Ok(List::parse(text, scratch)?.to_array(self.dtype, Fractions::Refused, scratch)?.into())
     }
+}
 
-    fn settler(&self, _: &ValueType) -> Option<Arc<dyn Op>> {
+impl BuiltIn for ParseList {
+    fn infer_type(&self, _: &ValueType) -> Option<Arc<dyn BuiltIn>> {
         None
     }
 }

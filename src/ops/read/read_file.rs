@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::ops::op::Examples;
+use crate::ops::roles::{BuiltIn, Examples, FileReader, Roles};
 use crate::storage::{read_named, stamp_named};
 use crate::types::{DType, Error, ErrorKind, Result, Stage, ValueType};
 use crate::{Op, Sample, Value};
@@ -35,22 +35,6 @@ impl ReadFile {
     setters! {
         /// What is added to each name, such as `.jpg`.
         suffix: &str,
-    }
-
-    /// What changes when the file that `value` names does.
-    pub(crate) fn stamp<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<u64> {
-        match value {
-            Value::Missing(_) => Ok(0),
-            _ => {
-                stamp_named(self.start(sample), name(value, sample)?, &self.suffix, sample.scratch)
-            }
-        }
-    }
-
-    /// The file that `value` names, for a message.
-    pub(crate) fn path<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf> {
-        let name = name(value, sample).ok().filter(|name| !name.is_empty())?;
-        Some(self.start(sample).join(format!("{}{}", String::from_utf8_lossy(name), self.suffix)))
     }
 
     fn start<'s>(&'s self, sample: &Sample<'s>) -> &'s Path {
@@ -114,12 +98,30 @@ impl Op for ReadFile {
         };
         read_named(root, name, &self.suffix, sample.scratch).map(Value::Bytes).map_err(remedy)
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl FileReader for ReadFile {
+    fn stamp<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<u64> {
+        match value {
+            Value::Missing(_) => Ok(0),
+            _ => {
+                stamp_named(self.start(sample), name(value, sample)?, &self.suffix, sample.scratch)
+            }
+        }
     }
 
-    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+    fn path<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf> {
+        let name = name(value, sample).ok().filter(|name| !name.is_empty())?;
+        Some(self.start(sample).join(format!("{}{}", String::from_utf8_lossy(name), self.suffix)))
+    }
+}
+
+impl BuiltIn for ReadFile {
+    fn roles(&self) -> Roles<'_> {
+        Roles { reads_file: Some(self), ..Roles::lazy() }
+    }
+
+    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
         Ok(Some(Arc::new(Self { root: self.full_root()?, ..self.clone() })))
     }
 }

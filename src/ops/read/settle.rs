@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::json::Json;
 use super::list::{Fractions, List};
-use crate::ops::op::Examples;
+use crate::ops::roles::{BuiltIn, Examples, Roles};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ErrorKind, Number, Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -84,9 +84,9 @@ pub(in crate::ops) fn list_in<'a>(json: Json<'a>, scratch: &'a Scratch) -> Resul
 
 impl Settle {
     /// The op that gives `input` a type, unless it has one.
-    pub fn of(input: &ValueType, cast: Option<DType>) -> Option<Arc<dyn Op>> {
+    pub fn of(input: &ValueType, cast: Option<DType>) -> Option<Arc<dyn BuiltIn>> {
         matches!(input, ValueType::Json(_) | ValueType::AnyArray(_))
-            .then(|| Arc::new(Self { input: input.clone(), cast, found: None }) as Arc<dyn Op>)
+            .then(|| Arc::new(Self { input: input.clone(), cast, found: None }) as Arc<dyn BuiltIn>)
     }
 
     /// The dtype and the number of axes, unless the result is text.
@@ -197,20 +197,18 @@ impl Op for Settle {
         };
         Err(self.misfit(ValueType::array(array.dtype(), array.shape()), remedy))
     }
+}
 
-    fn recipe(&self) -> Option<String> {
-        Some(format!("{self:?}"))
+impl BuiltIn for Settle {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
     }
 
-    fn is_lazy(&self) -> bool {
-        true
-    }
-
-    fn settler(&self, _: &ValueType) -> Option<Arc<dyn Op>> {
+    fn infer_type(&self, _: &ValueType) -> Option<Arc<dyn BuiltIn>> {
         None
     }
 
-    fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn Op>>> {
+    fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
         let mut fitted = self.clone();
         // What `fill_missing` gives counts first, whether or not an early record needs it.
         if let ValueType::Json(Some(fill)) = &self.input {

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::check_text;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Array, DType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -29,3 +30,5 @@ impl Op for EncodeUtf8 {
         Ok(Array::new(sample.scratch.copy(&[bytes.len()])?, bytes)?.into())
     }
 }
+
+impl BuiltIn for EncodeUtf8 {}

@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 
 use super::text_of;
 use crate::ops::arguments::require;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -87,10 +88,6 @@ impl Op for Lookup {
         }
     }
 
-    fn recipe(&self) -> Option<String> {
-        Some(format!("lookup {:?}", self.vocabulary.words.iter().collect::<BTreeMap<_, _>>()))
-    }
-
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let Vocabulary { words, numbers, .. } = &self.vocabulary;
         let Value::Array(array) = value else {
@@ -103,6 +100,12 @@ impl Op for Lookup {
             *id = *numbers.get(id).ok_or_else(|| unknown(*id))?;
         }
         Ok(Array::new(array.shape(), ids)?.into())
+    }
+}
+
+impl BuiltIn for Lookup {
+    fn cache_key(&self) -> Option<String> {
+        Some(format!("lookup {:?}", self.vocabulary.words.iter().collect::<BTreeMap<_, _>>()))
     }
 }
 

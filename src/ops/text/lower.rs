@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::{check_text, text_of};
+use crate::ops::roles::BuiltIn;
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -36,3 +37,5 @@ impl Op for Lower {
         Ok(Value::Text(sample.scratch.text(&text.to_lowercase())?))
     }
 }
+
+impl BuiltIn for Lower {}

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{check_text, text_of};
 use crate::ops::arguments::require;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -102,3 +103,5 @@ impl Op for Replace {
         text_of(Value::Bytes(bytes)).map(Value::Text)
     }
 }
+
+impl BuiltIn for Replace {}

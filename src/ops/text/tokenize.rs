@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::tokenizer::Tokenizer;
 use super::{check_text, text_of};
+use crate::ops::roles::BuiltIn;
 use crate::ops::{Get, PadTo};
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -132,13 +133,6 @@ impl Op for Tokenize {
         Ok(ValueType::Parts(self.parts().into()))
     }
 
-    fn recipe(&self) -> Option<String> {
-        // The library's text has the truncation in it, and stands for files that may have changed.
-        let (library, filler) =
-            (self.loaded().ok()?.encoder.library.to_string(false).ok()?, self.filler());
-        Some(format!("tokenize {:?} {:?} {library}", self.fixed_length(), filler.ok()?))
-    }
-
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (text, scratch) = (text_of(value)?, sample.scratch);
         let encoder = &self.loaded()?.encoder;
@@ -153,5 +147,14 @@ impl Op for Tokenize {
         let shape = &*scratch.copy(&[len])?;
         let parts = [Array::new(shape, ids)?.into(), Array::new(shape, mask)?.into()];
         Ok(Value::Parts(scratch.copy(&parts)?))
+    }
+}
+
+impl BuiltIn for Tokenize {
+    fn cache_key(&self) -> Option<String> {
+        // The library's text has the truncation in it, and stands for files that may have changed.
+        let (library, filler) =
+            (self.loaded().ok()?.encoder.library.to_string(false).ok()?, self.filler());
+        Some(format!("tokenize {:?} {:?} {library}", self.fixed_length(), filler.ok()?))
     }
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use super::check::Checker;
 use super::{Action, Plan, Step};
-use crate::ops::{Boxes, DecodeImage, FixLength, RandAugment, TrivialAugmentWide, registry};
+use crate::ops::Boxes;
+use crate::ops::roles::{AxisCrop, BuiltIn, Roles};
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Dataset, Image, Op, Sample, Value};
 
@@ -38,7 +39,7 @@ impl Checker<'_> {
                 }
                 _ => None,
             };
-            let unfilled = op.as_ref().and_then(|op| op.moves()?.unfilled());
+            let unfilled = op.as_ref().and_then(|op| op.roles().moves_pixels?.unfilled());
             let result = steps[moved.unwrap_or(led)].value_type.clone();
             let repeat = Repeat { op, unfilled, result, stated, mask, exif };
 
@@ -88,8 +89,7 @@ impl Plan {
     fn applies_exif(&self, step: usize) -> Option<bool> {
         self.chain(step).find_map(|step| {
             let Action::Apply { op, .. } = &self.steps[step].action else { return None };
-            let decoder: &DecodeImage = (&**op as &dyn Any).downcast_ref()?;
-            Some(registry::recipe(decoder) == registry::recipe(&decoder.clone().exif(true)))
+            op.roles().applies_exif
         })
     }
 
@@ -99,7 +99,7 @@ impl Plan {
         let own: Vec<_> = self.chain(follower).collect();
         for step in self.chain(leader).filter(|step| !own.contains(step)) {
             if let Action::Apply { op, .. } = &self.steps[step].action
-                && is_unrepeatable(&**op)
+                && op.roles().unrepeatable
             {
                 return Err(Error::spec(format!(
                     "it cannot repeat how {} moves pixels",
@@ -130,24 +130,20 @@ impl Plan {
 fn is_geometry(step: &Step) -> bool {
     step.repeats.is_some()
         || matches!(&step.action, Action::Apply { op, .. }
-            if op.moves().is_some() || cuts(&**op).is_some())
+            if op.roles().moves_pixels.is_some() || cuts(&**op).is_some())
 }
 
-/// Whether `op` chooses between colour and geometry as it goes.
-fn is_unrepeatable(op: &dyn Any) -> bool {
-    op.is::<RandAugment>() || op.is::<TrivialAugmentWide>()
-}
-
-fn cuts(op: &dyn Op) -> Option<&FixLength> {
-    (op as &dyn Any).downcast_ref()
+fn cuts(op: &dyn BuiltIn) -> Option<&dyn AxisCrop> {
+    op.roles().crops_axis
 }
 
 /// One geometry op, run again. Its input has the follower, what the op was given, and from the
 /// second op on, what the one before it gave.
+#[derive(Debug)]
 struct Repeat {
-    op: Option<Arc<dyn Op>>,
+    op: Option<Arc<dyn BuiltIn>>,
     /// The op for masks.
-    unfilled: Option<Arc<dyn Op>>,
+    unfilled: Option<Arc<dyn BuiltIn>>,
     /// The type that the op gave the leader.
     result: ValueType,
     /// The field whose source may know the size of the picture that it describes.
@@ -235,11 +231,6 @@ impl Op for Repeat {
         }
     }
 
-    fn recipe(&self) -> Option<String> {
-        let op = self.op.as_deref().map_or(Some(String::new()), registry::recipe)?;
-        Some(format!("follow {op} {}", self.mask))
-    }
-
     fn name(&self) -> String {
         "follow".to_owned()
     }
@@ -247,13 +238,18 @@ impl Op for Repeat {
     fn is_random(&self) -> bool {
         self.op.as_ref().is_some_and(|op| op.is_random())
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        self.op.as_ref().is_none_or(|op| op.is_lazy())
+impl BuiltIn for Repeat {
+    fn roles(&self) -> Roles<'_> {
+        let Roles { lazy, takes_clips, .. } =
+            self.op.as_ref().map_or(Roles::lazy(), |op| op.roles());
+        Roles { lazy, takes_clips, ..Roles::default() }
     }
 
-    fn takes_clips(&self) -> bool {
-        self.op.as_ref().is_some_and(|op| op.takes_clips())
+    fn cache_key(&self) -> Option<String> {
+        let op = self.op.as_deref().map_or(Some(String::new()), |op| op.cache_key())?;
+        Some(format!("follow {op} {}", self.mask))
     }
 }
 
@@ -285,7 +281,7 @@ impl Repeat {
         let scratch = sample.scratch;
         let numbers = scratch.copy(given.cast(DType::F64, scratch)?.values::<f64>()?)?;
         let mut boxes = Boxes { corners: numbers.as_chunks_mut().0, size };
-        if let Some(moves) = self.op.as_ref().and_then(|op| op.moves()) {
+        if let Some(moves) = self.op.as_ref().and_then(|op| op.roles().moves_pixels) {
             moves.move_boxes(&mut boxes, sample.rng())?;
         }
         boxes.clamp();

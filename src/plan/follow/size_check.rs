@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use super::{follower_type, is_geometry};
-use crate::ops::{registry, size_of_file};
+use crate::ops::roles::{BuiltIn, Roles};
+use crate::ops::size_of_file;
 use crate::plan::check::Checker;
 use crate::plan::{Action, Plan, Step};
 use crate::types::{Error, Result, ValueType};
@@ -43,9 +44,9 @@ fn is_bytes(value: &ValueType) -> bool {
 
 impl Plan {
     /// The op of `step`, if it is a `map` or a user's own.
-    pub(super) fn user_code(&self, step: usize) -> Option<&dyn Op> {
+    pub(super) fn user_code(&self, step: usize) -> Option<&dyn BuiltIn> {
         let Action::Apply { op, .. } = &self.steps[step].action else { return None };
-        (!registry::is_built_in(&**op) && op.recipe().is_none() && !op.is_lazy()).then_some(&**op)
+        op.roles().user_code.then_some(&**op)
     }
 
     /// The name of the first such op since the leader's last geometry that `takes` such a value,
@@ -76,6 +77,7 @@ impl Plan {
 }
 
 /// Its input has the follower, which it passes on, and the leader before and after the code.
+#[derive(Debug)]
 struct SameSize {
     code: String,
     is_last: bool,
@@ -124,9 +126,15 @@ impl Op for SameSize {
     fn name(&self) -> String {
         "follow".to_owned()
     }
+}
 
-    fn is_lazy(&self) -> bool {
-        true
+impl BuiltIn for SameSize {
+    fn roles(&self) -> Roles<'_> {
+        Roles::lazy()
+    }
+
+    fn cache_key(&self) -> Option<String> {
+        None
     }
 }
 

@@ -15,7 +15,8 @@ pub(crate) use settings::Settings;
 
 use super::expr::{Expr, Node, block_mask, field, inputs, stack};
 use crate::ops::BlockMask;
-use crate::ops::registry::{self, Maker};
+use crate::ops::registry;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Error, Result, json, unknown};
 use crate::{Dataset, Op};
 
@@ -77,8 +78,7 @@ impl Spec {
         let empty = Map::new();
         let values = spec.get("values").map_or(Some(&empty), Value::as_object);
         let values = values.ok_or_else(|| Error::spec("\"values\" must be an object"))?;
-        let mut reader =
-            Reader { values, known: HashMap::new(), built_in: registry::built_in(), own };
+        let mut reader = Reader { values, known: HashMap::new(), own };
         for name in values.keys() {
             reader.value(name).map(drop)?;
         }
@@ -107,7 +107,6 @@ struct Reader<'r> {
     values: &'r Map<String, Value>,
     /// `None` while the value is being read.
     known: HashMap<String, Option<Chain>>,
-    built_in: Vec<(String, Maker)>,
     own: &'r [Arc<dyn Op>],
 }
 
@@ -216,19 +215,16 @@ impl Reader<'_> {
         Ok((expr, count))
     }
 
-    fn op(&self, name: &str, arguments: Map<String, Value>) -> Result<Arc<dyn Op>> {
+    fn op(&self, name: &str, arguments: Map<String, Value>) -> Result<Arc<dyn BuiltIn>> {
         // The user's own come first, so that a new built-in op never changes their meaning.
         let own: Vec<_> = self.own.iter().map(|op| op.name()).collect();
         if let Some(found) = own.iter().position(|known| known == name) {
             return match arguments.keys().next() {
                 Some(argument) => Err(unknown("argument", argument, [])),
-                None => Ok(Arc::clone(&self.own[found])),
+                None => Ok(registry::adopt(Arc::clone(&self.own[found]))),
             };
         }
-        let known = self.built_in.iter().map(|(name, _)| name).chain(&own).map(String::as_str);
-        let found = self.built_in.iter().find(|(known, _)| known == name);
-        found.ok_or_else(|| unknown("op", name, known.chain(OF_THE_PLAN)))?.1(&Value::Object(
-            arguments,
-        ))
+        let known = registry::names().chain(own.iter().map(String::as_str)).chain(OF_THE_PLAN);
+        registry::make(name, &arguments.into()).ok_or_else(|| unknown("op", name, known))?
     }
 }

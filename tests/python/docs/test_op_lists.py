@@ -31,8 +31,8 @@ def test_the_manual_names_arguments_that_exist_in_their_order():
 
 
 def test_every_registered_op_has_a_method():
-    types = re.findall(r"entry::<super::(\w+)>", (ROOT / "src/ops/registry.rs").read_text())
-    registered = {re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower() for name in types}
+    registry = (ROOT / "src/ops/registry.rs").read_text()
+    registered = set(re.findall(r'entry::<super::\w+>\("(\w+)"\)', registry))
     # The plan itself does two, Python alone has `map`, and `get` is written with brackets.
     assert registered | {"views", "follow", "map"} == METHODS | {"get"}
 

@@ -1,0 +1,110 @@
+//! What built-in ops declare to the plan, which knows no op by its type.
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{GeometricOp, Key, Settle};
+use crate::types::{Result, ValueType};
+use crate::{Op, Sample, Value};
+
+/// Calls a visitor with an op's input for each of the dataset's first records.
+pub(crate) type Examples<'e> = dyn FnMut(&mut Visit<'_>) -> Result<()> + 'e;
+pub(crate) type Visit<'v> = dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>) -> Result<()> + 'v;
+
+/// The private half of an op. A user's op gets it from a wrapper, in the registry.
+pub(crate) trait BuiltIn: Op + Debug {
+    fn roles(&self) -> Roles<'_> {
+        Roles::default()
+    }
+
+    /// An op to run first, where only the data can tell the type of `input`. An op that takes
+    /// [`ValueType::Json`] or [`ValueType::AnyArray`] as it is returns `None`.
+    fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
+        Settle::of(input, None)
+    }
+
+    /// An op to use instead, where it depends on the data or needs state of its own in each plan.
+    fn fitted(&self, _examples: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
+        Ok(None)
+    }
+
+    /// All that the result depends on besides the input, or `None` if that is unknown. Override it
+    /// where the `Debug` text leaves something out, or differs from run to run.
+    ///
+    /// It names stored values, so renaming the op's type or fields makes `cache()` start afresh.
+    fn cache_key(&self) -> Option<String> {
+        Some(format!("{self:?}"))
+    }
+}
+
+/// What the plan must know of an op. Most ops have one or two roles.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Roles<'o> {
+    /// It does little work itself, and mostly describes pixels. Lazy ops run first, so that a
+    /// decoder knows every region that is wanted of it.
+    pub lazy: bool,
+    /// It is given [`Value::Missing`], which skips other ops.
+    pub takes_missing: bool,
+    /// It is given [`Value::Clip`], which is decoded first for other ops.
+    pub takes_clips: bool,
+    /// It selects one of a value's named parts.
+    pub takes_part: Option<&'o Key>,
+    /// What its result stands for, if that is more than its type says.
+    pub gives: Content,
+    /// It moves an image's pixels, which `follow` repeats on images, masks and boxes.
+    pub moves_pixels: Option<&'o dyn GeometricOp>,
+    /// It crops one axis of an array, which `follow` repeats on other arrays.
+    pub crops_axis: Option<&'o dyn AxisCrop>,
+    /// It may move pixels in a way that `follow` cannot repeat.
+    pub unrepeatable: bool,
+    /// It reads the file that its input names.
+    pub reads_file: Option<&'o dyn FileReader>,
+    /// It decodes an image or a clip, which `flatbatch check` then reads in full.
+    pub decodes: bool,
+    /// For an image decoder, whether it applies the EXIF orientation.
+    pub applies_exif: Option<bool>,
+    /// The mean and standard deviation with which it turns pixels into floats.
+    pub normalizes: Option<(&'o [f64], &'o [f64])>,
+    /// The plan stores its input on disk, and on a hit skips the ops that compute it.
+    pub caches: bool,
+    /// It runs a user's code, of which nothing else is known.
+    pub user_code: bool,
+}
+
+impl<'o> Roles<'o> {
+    pub fn lazy() -> Self {
+        Self { lazy: true, ..Self::default() }
+    }
+
+    pub fn geometry(op: &'o dyn GeometricOp) -> Self {
+        Self { moves_pixels: Some(op), ..Self::lazy() }
+    }
+}
+
+/// What a value's numbers stand for. Of two that are declared for a value, the later one here wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Content {
+    #[default]
+    Unknown,
+    Audio,
+    /// Which pixels are an image's own, and not padding.
+    PixelMask,
+    /// A mask for each object, along the first axis.
+    InstanceMasks,
+}
+
+/// An op that keeps a part of one axis.
+pub(crate) trait AxisCrop: Op {
+    /// The length of `value` along that axis.
+    fn length_of(&self, value: Value<'_>) -> Result<usize>;
+}
+
+/// An op whose input names a file.
+pub(crate) trait FileReader {
+    /// A number that changes when the file does.
+    fn stamp<'a>(&self, name: Value<'a>, sample: &Sample<'a>) -> Result<u64>;
+
+    /// The file's path, for a message.
+    fn path<'a>(&self, name: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf>;
+}
