@@ -4,3 +4,4 @@ pub(crate) mod audio;
 pub(crate) mod image;
 #[allow(missing_docs, reason = "it is public only with the feature internals")]
 pub mod jpeg;
+pub(crate) mod pixels;

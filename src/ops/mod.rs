@@ -35,7 +35,7 @@ pub use array::*;
 pub use audio::*;
 pub use cache::Cache;
 pub use constant::Constant;
-pub(crate) use image::pixels::{self, lazy};
+pub(crate) use image::pixels::lazy;
 pub use image::*;
 pub use masks::*;
 #[cfg(doc)]

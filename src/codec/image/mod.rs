@@ -28,9 +28,9 @@ pub(crate) use raw::common_dtype;
 use stored::Stored;
 
 use crate::Sample;
-use crate::ops::pixels::geometry::LONGEST_SIDE;
-use crate::ops::pixels::layers::map_layers;
-use crate::ops::pixels::lazy::Image;
+use crate::codec::pixels::LONGEST_SIDE;
+use crate::codec::pixels::layers::map_layers;
+use crate::ops::lazy::Image;
 use crate::types::{ByteSize, DType, Error, Result, catch_panic};
 
 /// The arguments of `decode_image`.

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::ops::pixels::picture::{Picture, Region, Sink};
-use crate::ops::pixels::planes::{Extents, Planes, PlanesMut};
+use crate::codec::pixels::picture::{Picture, Region, Sink};
+use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
 use crate::sys::{OutOfMemory, Scratch};
 use crate::types::Result;
 

@@ -1,8 +1,8 @@
 //! EXIF orientation, applied to just the region that is read.
 
 use super::ifd::Directory;
-use crate::ops::pixels::picture::{Picture, Region, Sink};
-use crate::ops::pixels::planes::{Extents, PlanesMut};
+use crate::codec::pixels::picture::{Picture, Region, Sink};
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::sys::Scratch;
 use crate::types::Result;
 

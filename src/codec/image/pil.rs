@@ -5,7 +5,7 @@ use super::mode::{Colour, Meaning};
 use super::stored::{Packing, Stored};
 use super::{Mode, Options, damaged, only_raw};
 use crate::Sample;
-use crate::ops::pixels::planes::{Extents, PlanesMut};
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::types::{DType, Result};
 
 /// The width, the height, the mode and the rows, if `file` begins like such an image.

@@ -1,7 +1,7 @@
 //! Stored samples in the dtype of their column, for `mode="raw"`. No value ever changes.
 
-use crate::ops::pixels::picture::{Picture, Region, Sink};
-use crate::ops::pixels::planes::{Extents, PlanesMut, SLACK};
+use crate::codec::pixels::picture::{Picture, Region, Sink};
+use crate::codec::pixels::planes::{Extents, PlanesMut, SLACK};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result};
 

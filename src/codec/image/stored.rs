@@ -1,8 +1,8 @@
 //! An image's samples as its file holds them.
 
 use super::mode::Meaning;
-use crate::ops::pixels::picture::Picture;
-use crate::ops::pixels::planes::{Extents, PlanesMut};
+use crate::codec::pixels::picture::Picture;
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::sys::Scratch;
 use crate::types::{DType, Result};
 

@@ -4,11 +4,11 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use crate::batch::{Margin, Padding};
+use crate::codec::pixels::LONGEST_SIDE;
+use crate::codec::pixels::sample_value;
 use crate::ops::PaddingMode;
 use crate::ops::arguments::require;
 use crate::ops::image::pixels::border::{Border, Window};
-use crate::ops::image::pixels::geometry::LONGEST_SIDE;
-use crate::ops::image::pixels::sample_value;
 use crate::ops::roles::BuiltIn;
 use crate::types::{Array, Error, ImageType, Number, Result, ValueType};
 use crate::{Image, Op, Sample, Value};

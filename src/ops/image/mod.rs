@@ -85,7 +85,7 @@ fn nearest() -> Interpolation {
 
 fn check_center(center: Option<(f64, f64)>) -> Result<()> {
     let (x, y) = center.unwrap_or_default();
-    let most = f64::from(pixels::geometry::LONGEST_SIDE);
+    let most = f64::from(crate::codec::pixels::LONGEST_SIDE);
     require(x.abs() <= most && y.abs() <= most, || {
         format!("center must lie within {most} pixels of the corner, not at ({x}, {y})")
     })

@@ -6,9 +6,9 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::pixels::border::{Border, Window};
-use super::pixels::geometry::LONGEST_SIDE;
-use super::pixels::sample_value;
 use super::{Boxes, GeometricOp, PaddingMode, before_floats};
+use crate::codec::pixels::LONGEST_SIDE;
+use crate::codec::pixels::sample_value;
 use crate::ops::arguments::{one_or_more, require};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, ImageType, Result, Rng, ValueType};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::Interval;
 use super::pixels::effects::{Paint, Patch};
-use super::pixels::sample_value;
+use crate::codec::pixels::sample_value;
 use crate::ops::arguments::{check_probability, one_or_more, require};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, Result, Rng, ValueType};

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::pixels::geometry::LONGEST_SIDE;
 use super::{Boxes, GeometricOp, Interpolation, Size, before_floats};
+use crate::codec::pixels::LONGEST_SIDE;
 use crate::ops::arguments::require;
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, ImageType, Result, Rng, ValueType};

@@ -3,7 +3,7 @@
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::pixels::geometry::LONGEST_SIDE;
+use crate::codec::pixels::LONGEST_SIDE;
 use crate::ops::arguments::{one_or_more, require};
 use crate::types::Result;
 

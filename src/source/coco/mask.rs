@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::outline::{POLYGONS, RUNS};
-use crate::ops::pixels::picture::{Picture, Region, Sink};
-use crate::ops::pixels::planes::{Extents, Planes, SLACK};
+use crate::codec::pixels::picture::{Picture, Region, Sink};
+use crate::codec::pixels::planes::{Extents, Planes, SLACK};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 

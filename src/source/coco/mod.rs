@@ -20,8 +20,8 @@ use self::mask::{Easel, Mask};
 use super::dataset::Opened;
 use super::request::Request;
 use super::{Field, Source};
+use crate::codec::pixels::LONGEST_SIDE;
 use crate::ops::DecodeImage;
-use crate::ops::pixels::geometry::LONGEST_SIDE;
 use crate::storage::{IndexFile, Progress, read_named, stamp_named, unpacked};
 use crate::sys::{Scratch, Simd};
 use crate::types::{

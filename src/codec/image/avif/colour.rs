@@ -7,7 +7,7 @@ use super::super::refused;
 use super::av1::Yuv;
 use super::properties::Coding;
 use crate::Sample;
-use crate::ops::pixels::planes::{Extents, PlanesMut};
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::types::Result;
 
 /// What to convert to: grey or RGB, with alpha if the channels are even.

@@ -5,8 +5,8 @@ use super::super::only_raw;
 use super::super::stored::Stored;
 use super::damaged;
 use super::page::{Page, photometric, tag};
-use crate::ops::pixels::planes::{Extents, PlanesMut};
-use crate::ops::pixels::{alpha, sample_value};
+use crate::codec::pixels::planes::{Extents, PlanesMut};
+use crate::codec::pixels::{alpha, sample_value};
 use crate::sys::Scratch;
 use crate::types::{DType, Result};
 

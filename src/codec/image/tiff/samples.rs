@@ -1,7 +1,7 @@
 //! An unpacked chunk's bytes to samples, in a plane for each band.
 
 use super::page::{Chunk, Page, Predictor};
-use crate::ops::pixels::planes::PlanesMut;
+use crate::codec::pixels::planes::PlanesMut;
 
 /// Whether samples are stored in the other byte order. Those of odd sizes are a stream of bits.
 pub(super) fn needs_swapping(page: &Page<'_>) -> bool {

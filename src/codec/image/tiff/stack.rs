@@ -7,7 +7,7 @@ use super::super::{Mode, Options, only_raw};
 use super::compression::Compression;
 use super::damaged;
 use super::page::{Page, tag};
-use crate::ops::pixels::planes::{Extents, PlanesMut};
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 

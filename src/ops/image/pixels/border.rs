@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use super::lazy::Image;
-use super::planes::{Extents, PlanesMut};
-use super::sample_value::{encode, first};
 use crate::Sample;
+use crate::codec::pixels::planes::{Extents, PlanesMut};
+use crate::codec::pixels::sample_value::{encode, first};
 use crate::types::Result;
 
 /// What padding shows.

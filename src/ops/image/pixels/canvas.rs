@@ -2,8 +2,8 @@
 
 use super::floats::{Channels, Floats};
 use super::lazy::Image;
-use super::planes::{Extents, Planes};
 use crate::Sample;
+use crate::codec::pixels::planes::{Extents, Planes};
 use crate::sys::Simd;
 use crate::types::{DType, Result};
 

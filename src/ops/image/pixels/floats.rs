@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use super::sample_value;
+use crate::codec::pixels::sample_value;
 use crate::sys::Simd;
 use crate::types::DType;
 

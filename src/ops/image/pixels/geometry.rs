@@ -2,9 +2,6 @@
 
 use serde::Deserialize;
 
-/// No side of an image may be longer, which keeps all sums and products of sides in range.
-pub(crate) const LONGEST_SIDE: u32 = 1 << 28;
-
 /// How a resize makes a pixel from its neighbours. All three give Pillow's exact pixels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,74 +1,12 @@
-//! Images with any number of channels: a mask for each object, or the bands of a satellite image.
-//!
-//! Each channel is a picture of its own, so the work on pixels never sees more than four.
+//! Lazy images whose picture has [layers](crate::codec::pixels::layers). Ops run on each layer.
 
 use super::lazy::Image;
-use super::picture::{Picture, Region, Sink};
-use super::planes::{Extents, PlanesMut};
 use crate::Sample;
+use crate::codec::pixels::layers::stack;
+use crate::codec::pixels::picture::Picture;
+use crate::codec::pixels::planes::Extents;
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
-
-struct Layers<'a> {
-    layers: &'a [&'a dyn Picture],
-    extents: Extents,
-}
-
-impl Picture for Layers<'_> {
-    fn extents(&self) -> Extents {
-        self.extents
-    }
-
-    fn read(&self, _: Region, _: &mut Sink<'_>) -> Result<()> {
-        Err(Error::spec("this op does not work on a mask for each object, or on over 4 bands"))
-    }
-
-    fn layers(&self) -> Option<&[&dyn Picture]> {
-        Some(self.layers)
-    }
-}
-
-/// A picture whose channels are the one-channel pictures that `layer` gives.
-fn stack<'a>(
-    extents: Extents,
-    scratch: &'a Scratch,
-    mut layer: impl FnMut(usize) -> Result<&'a dyn Picture>,
-) -> Result<&'a dyn Picture> {
-    let none: &dyn Picture = scratch.put(Layers { layers: &[], extents })?;
-    let layers = scratch.filled(extents.channels, none)?;
-    for (number, place) in layers.iter_mut().enumerate() {
-        *place = layer(number)?;
-    }
-    let extents = Extents { channels: layers.len(), ..layers.first().unwrap_or(&none).extents() };
-    Ok(scratch.put(Layers { layers, extents })?)
-}
-
-/// What `change` makes of `picture`, or of each of its layers if it has them.
-pub(crate) fn map_layers<'a>(
-    picture: &'a dyn Picture,
-    scratch: &'a Scratch,
-    change: impl Fn(&'a dyn Picture) -> Result<&'a dyn Picture>,
-) -> Result<&'a dyn Picture> {
-    match picture.layers() {
-        Some(layers) => stack(picture.extents(), scratch, |number| change(layers[number])),
-        None => change(picture),
-    }
-}
-
-impl<'a> PlanesMut<'a> {
-    /// These planes as a picture, which has layers if they are more than four.
-    pub fn into_picture(self, scratch: &'a Scratch) -> Result<&'a dyn Picture> {
-        if self.extents.channels <= 4 {
-            return Ok(scratch.put(self.freeze())?);
-        }
-        self.into_layers(scratch)
-    }
-
-    pub(super) fn into_layers(self, scratch: &'a Scratch) -> Result<&'a dyn Picture> {
-        let (extents, plane) = (self.extents, self.freeze_each());
-        stack(extents, scratch, |channel| Ok(scratch.put(plane(channel))?))
-    }
-}
 
 impl<'a> Image<'a> {
     /// A raw image of `count` masks, each a picture of that size with one 8-bit channel.

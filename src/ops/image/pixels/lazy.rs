@@ -5,11 +5,12 @@ use std::fmt;
 use super::canvas::Canvas;
 use super::effects::{Erased, Recipe};
 use super::floats::Floats;
-use super::geometry::{Geometry, Interpolation, LONGEST_SIDE};
-use super::picture::Picture;
-use super::planes::{Extents, Planes, PlanesMut};
+use super::geometry::{Geometry, Interpolation};
 use super::render;
 use crate::Sample;
+use crate::codec::pixels::LONGEST_SIDE;
+use crate::codec::pixels::picture::Picture;
+use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 

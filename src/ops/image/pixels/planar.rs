@@ -1,7 +1,7 @@
 //! An image from the array that [`Image::to_planar`] gave.
 
 use super::lazy::Image;
-use super::planes::{Extents, PlanesMut};
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, ErrorKind, Result};
 

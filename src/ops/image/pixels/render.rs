@@ -1,13 +1,13 @@
 //! A lazy image's description, carried out.
 
-use super::alpha;
 use super::canvas::Canvas;
 use super::geometry::{Axis, Geometry, Interpolation};
 use super::lazy::Image;
-use super::picture::{Region, Sink, gather};
-use super::planes::{Extents, Planes, PlanesMut};
 use super::resample::{Across, Down, Scaling, Taps};
 use crate::Sample;
+use crate::codec::pixels::alpha;
+use crate::codec::pixels::picture::{Region, Sink, gather};
+use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
 use crate::types::{Result, Stage};
 
 /// Rows that the second pass makes at a time.

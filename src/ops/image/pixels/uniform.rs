@@ -2,8 +2,8 @@
 
 use super::floats::Floats;
 use super::lazy::Image;
-use super::planes::{Extents, PlanesMut};
-use super::sample_value::encode;
+use crate::codec::pixels::planes::{Extents, PlanesMut};
+use crate::codec::pixels::sample_value::encode;
 use crate::sys::Scratch;
 use crate::types::{DType, ImageType, Number, Result};
 

@@ -3,8 +3,9 @@
 //!
 //! The loops work in 16 bits, so that the compiler vectorises them well.
 
-use super::super::planes::{Extents, PlanesMut};
 use crate::Sample;
+use crate::codec::pixels::luma;
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::types::Result;
 
 /// Pixels that are worked on at once.
@@ -108,14 +109,6 @@ impl Blend {
         }
         Ok(())
     }
-}
-
-/// `(19595 red + 38470 green + 7471 blue) / 65536`, rounded, with each weight split in two bytes.
-#[inline(always)]
-fn luma(red: u8, green: u8, blue: u8) -> u8 {
-    let (red, green, blue) = (u16::from(red), u16::from(green), u16::from(blue));
-    let low = 139 * red + 70 * green + 47 * blue;
-    ((76 * red + 150 * green + 29 * blue + (low >> 8) + 128) >> 8) as u8
 }
 
 #[inline(always)]

@@ -4,8 +4,8 @@
 use std::ops::Add;
 
 use super::super::border::PaddingMode;
-use super::super::planes::{Extents, PlanesMut};
 use crate::Sample;
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 

@@ -20,9 +20,9 @@ pub(crate) use patch::{Paint, Patch};
 pub(crate) use warp::Warp;
 
 use super::lazy::Image;
-use super::picture::{Picture, Region, Sink};
-use super::planes::{Extents, Planes, PlanesMut};
 use crate::Sample;
+use crate::codec::pixels::picture::{Picture, Region, Sink};
+use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
 use crate::types::{DType, Result};
 
 /// One change, with all of its draws made.

@@ -2,9 +2,9 @@
 
 use super::super::floats::{Floats, bits};
 use super::super::lazy::Image;
-use super::super::planes::Extents;
 use super::Effect;
 use crate::Sample;
+use crate::codec::pixels::planes::Extents;
 use crate::types::{DType, Normals, Result, Rng, keyed};
 
 #[derive(Clone, Copy, Debug)]

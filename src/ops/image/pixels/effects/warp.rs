@@ -1,12 +1,13 @@
 //! Affine warps. The arithmetic is Pillow's, step for step, since its roundings choose pixels.
 
-use super::super::alpha;
-use super::super::geometry::{Interpolation, LONGEST_SIDE};
+use super::super::geometry::Interpolation;
 use super::super::lazy::Image;
-use super::super::planes::{Extents, Planes, PlanesMut};
-use super::super::sample_value::{self, encode};
 use super::Effect;
 use crate::Sample;
+use crate::codec::pixels::LONGEST_SIDE;
+use crate::codec::pixels::alpha;
+use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
+use crate::codec::pixels::sample_value::{self, encode};
 use crate::types::{DType, Error, Result};
 
 /// The offset of a pixel that shows the fill.

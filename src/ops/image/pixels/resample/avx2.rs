@@ -7,8 +7,8 @@
 use std::arch::x86_64::*;
 use std::ops::Range;
 
-use super::super::planes::SLACK;
 use super::{HALF, PRECISION, Taps};
+use crate::codec::pixels::planes::SLACK;
 use crate::sys::{OutOfMemory, Scratch, Simd, prefetch};
 
 /// Two neighbouring weights as 16-bit pairs: their upper parts, and their low bytes.

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 pub(super) use taps::{Scaling, Taps};
 
-use super::planes::{Planes, PlanesMut};
+use crate::codec::pixels::planes::{Planes, PlanesMut};
 use crate::sys::{OutOfMemory, Scratch, Simd};
 
 /// The bits of a weight's fraction.
@@ -110,8 +110,8 @@ impl<'a> Down<'a> {
 #[cfg(test)]
 mod tests {
     use super::super::geometry::{Geometry, Interpolation};
-    use super::super::planes::Extents;
     use super::*;
+    use crate::codec::pixels::planes::Extents;
     use crate::types::Rng;
 
     #[test]

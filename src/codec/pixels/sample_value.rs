@@ -57,6 +57,6 @@ pub(crate) fn range(dtype: DType) -> (f64, f64) {
 }
 
 /// The first `N` bytes of what [`encode`] gave.
-pub(super) fn first<const N: usize>(encoded: [u8; 8]) -> [u8; N] {
+pub(crate) fn first<const N: usize>(encoded: [u8; 8]) -> [u8; N] {
     std::array::from_fn(|index| encoded[index])
 }

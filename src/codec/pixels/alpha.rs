@@ -3,7 +3,7 @@
 use super::planes::PlanesMut;
 
 /// Multiplies each colour by its alpha, if there is one.
-pub(super) fn premultiply(planes: &mut PlanesMut<'_>) {
+pub(crate) fn premultiply(planes: &mut PlanesMut<'_>) {
     weigh(planes, |colour, alpha| {
         let product = colour * alpha + 128;
         (product + (product >> 8)) >> 8

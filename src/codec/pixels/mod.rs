@@ -1,0 +1,20 @@
+//! Pixels as decoders give them: [`planes`] in memory, and the [`picture`] that reads a region of
+//! them on demand.
+
+pub(crate) mod alpha;
+pub(crate) mod layers;
+pub(crate) mod picture;
+pub(crate) mod planes;
+pub(crate) mod sample_value;
+
+/// No side of an image may be longer, which keeps all sums and products of sides in range.
+pub(crate) const LONGEST_SIDE: u32 = 1 << 28;
+
+/// Pillow's `(19595 red + 38470 green + 7471 blue) / 65536`, rounded. Each weight is split into two
+/// bytes, so that loops over it vectorise in 16 bits.
+#[inline(always)]
+pub(crate) fn luma(red: u8, green: u8, blue: u8) -> u8 {
+    let (red, green, blue) = (u16::from(red), u16::from(green), u16::from(blue));
+    let low = 139 * red + 70 * green + 47 * blue;
+    ((76 * red + 150 * green + 29 * blue + (low >> 8) + 128) >> 8) as u8
+}
