@@ -112,7 +112,7 @@ typedef struct flatbatch_batch_info {
   size_t rows;
   // The number of columns, which are in the order of the spec.
   size_t columns;
-  // The number of bad records for which others stand in.
+  // The number of bad records that were skipped and replaced by others.
   size_t skipped;
   // A number that no other batch of this process has. A batch from `flatbatch_loader_peek` has
   // the same one when it is handed out.
@@ -138,7 +138,7 @@ typedef struct flatbatch_column {
   DLTensor shapes;
 } flatbatch_column;
 
-// What a loader tells of its memory and its threads, for pinning pages or setting affinity.
+// Callbacks on a loader's memory and threads, for pinning pages or setting affinity.
 // Each function is optional. They are called from any thread, with the loader's locks held, so
 // they must not call flatbatch or wait for a thread that does. None is called after `fork`.
 typedef struct flatbatch_hooks {
@@ -163,9 +163,10 @@ typedef struct flatbatch_hooks {
 typedef struct flatbatch_loader_options {
   // The caller sets this to `sizeof(flatbatch_loader_options)`.
   size_t size;
-  // Takes the place of the spec's `source`.
+  // Replaces the spec's `source`.
   const struct flatbatch_dataset *dataset;
-  // Not zero keeps skipped records off standard error. See `flatbatch_batch_warning`.
+  // If not zero, skipped records are not printed to standard error. See
+  // `flatbatch_batch_warning`.
   int64_t quiet;
   // The caller's own ops, which the spec can then name.
   const struct flatbatch_op *const *ops;
@@ -175,7 +176,7 @@ typedef struct flatbatch_loader_options {
   const struct flatbatch_hooks *hooks;
 } flatbatch_loader_options;
 
-// A step from one value to another, which is run on several of a loader's threads at once.
+// A function from one value to another, which is run on several of a loader's threads at once.
 typedef struct flatbatch_op_callbacks {
   // The caller sets this to `sizeof(flatbatch_op_callbacks)`.
   size_t size;
@@ -183,14 +184,14 @@ typedef struct flatbatch_op_callbacks {
   void *user_data;
   // Optional. Called last: when the op and the loaders that use it are all released.
   void (*destroy)(void *user_data);
-  // What a spec calls it, as in `{"op": "name"}`. It hides a built-in op of the same name.
+  // What a spec calls it, as in `{"op": "name"}`. It overrides a built-in op of the same name.
   const char *name;
   // The type that it takes, such as `"uint8[?, ?, 3]"`. A loader that would give it another is
   // refused. An image counts as an array of `[H, W, C]`.
   const char *input;
   // The type that it gives. Image ops can follow uint8 of `[H, W]` or `[H, W, C]`.
   const char *output;
-  // Writes its result into room from `flatbatch_sample_allocate`. `input` is contiguous,
+  // Writes its result into a buffer from `flatbatch_sample_allocate`. `input` is contiguous,
   // read-only and valid during the call; text and bytes come as uint8 with one axis.
   // Returns `FLATBATCH_OK`, or what `flatbatch_sample_fail` gives.
   int32_t (*apply)(void *user_data, const DLTensor *input, struct flatbatch_sample *sample);
@@ -211,7 +212,7 @@ typedef struct flatbatch_source_callbacks {
   uint64_t records;
   // A JSON object of each field's type, such as `{"x": "float32[3, ?]", "name": "text"}`.
   const char *fields;
-  // Reads one field, by its number in `fields`, into room from `flatbatch_sample_allocate`.
+  // Reads one field, by its number in `fields`, into a buffer from `flatbatch_sample_allocate`.
   // Returns `FLATBATCH_OK`, or what `flatbatch_sample_fail` gives.
   int32_t (*read)(void *user_data, uint64_t record, size_t field, struct flatbatch_sample *sample);
   // Optional. A number that changes when the records or their order do. A saved state is
@@ -270,7 +271,7 @@ int32_t flatbatch_batch_warning(const struct flatbatch_batch *batch,
                                 const char **message,
                                 struct flatbatch_error **error);
 
-// Gives a batch's memory back to its loader, but for the buffers that are retained.
+// Gives a batch's memory back to its loader, except for the buffers that are retained.
 void flatbatch_batch_release(struct flatbatch_batch *batch);
 
 // Opens what the `source` of a spec describes, such as `{"path": "imagenet/train"}`. The first
@@ -286,8 +287,8 @@ int32_t flatbatch_dataset_from_columns(const struct flatbatch_column *const *col
                                        struct flatbatch_dataset **dataset,
                                        struct flatbatch_error **error);
 
-// Makes a dataset of the records at `count` places of `from`, in that order. A place past the
-// last record is `FLATBATCH_ERROR_SPEC`.
+// Makes a dataset of the records of `from` at the `count` indices in `places`, in that order. An
+// index past the last record is `FLATBATCH_ERROR_SPEC`.
 int32_t flatbatch_dataset_select(const struct flatbatch_dataset *from,
                                  const uint64_t *places,
                                  size_t count,
@@ -303,7 +304,7 @@ int32_t flatbatch_dataset_select_range(const struct flatbatch_dataset *from,
                                        struct flatbatch_dataset **dataset,
                                        struct flatbatch_error **error);
 
-// Gives an object with `records`, `fields` (each name's type, in words), `classes` and `warnings`.
+// Gives an object with `records`, `fields` (a type for each name), `classes` and `warnings`.
 int32_t flatbatch_dataset_describe(const struct flatbatch_dataset *dataset,
                                    struct flatbatch_text **json,
                                    struct flatbatch_error **error);
@@ -341,7 +342,7 @@ int32_t flatbatch_loader_steps(const struct flatbatch_loader *loader,
                                struct flatbatch_error **error);
 
 // Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in
-// keeps the state's place. A step past the epoch's end is `FLATBATCH_ERROR_SPEC`.
+// keeps that state's position. A step past the epoch's end is `FLATBATCH_ERROR_SPEC`.
 int32_t flatbatch_loader_set_epoch(const struct flatbatch_loader *loader,
                                    uint64_t epoch,
                                    uint64_t step,
@@ -357,23 +358,23 @@ int32_t flatbatch_loader_start_epoch(const struct flatbatch_loader *loader,
 // Returns `FLATBATCH_OK` with a batch, `FLATBATCH_END_OF_EPOCH`, `FLATBATCH_TIMEOUT` or an error.
 // Errors come in the order of the batches. One ends the pass, and the loader stays usable.
 // Before `flatbatch_loader_start_epoch` it is `FLATBATCH_ERROR_USAGE`. While it waits, other calls
-// that read or move the loader's place wait too; stopping and closing do not.
+// that read or move the loader's position wait too; stopping and closing do not.
 int32_t flatbatch_loader_next(const struct flatbatch_loader *loader,
                               int64_t timeout_ms,
                               struct flatbatch_batch **batch,
                               struct flatbatch_error **error);
 
 // Gives the batch that is likely to come next, without waiting and without handing it out: the
-// loader's place does not move. It is for starting a copy to a device early.
+// loader's position does not move. It is for starting a copy to a device early.
 //
 // Returns `FLATBATCH_TIMEOUT` if that batch is not ready, or has failed. Otherwise the batch has
 // no warnings, and shares its memory and its `serial` with the one that `flatbatch_loader_next`
-// gives, in this pass or the next, unless another place is chosen first. Release both.
+// gives, in this pass or the next, unless another position is chosen first. Release both.
 int32_t flatbatch_loader_peek(const struct flatbatch_loader *loader,
                               struct flatbatch_batch **batch,
                               struct flatbatch_error **error);
 
-// Gives the place after the last batch that was handed out: an object of a few numbers.
+// Gives the position after the last batch that was handed out: an object of a few numbers.
 int32_t flatbatch_loader_state(const struct flatbatch_loader *loader,
                                struct flatbatch_text **json,
                                struct flatbatch_error **error);
@@ -418,11 +419,11 @@ int32_t flatbatch_op_new(const struct flatbatch_op_callbacks *callbacks,
 // Frees an op.
 void flatbatch_op_release(struct flatbatch_op *op);
 
-// Gives zeroed room for the callback's result, in row-major order and aligned for its dtype.
+// Gives a zeroed buffer for the callback's result, in row-major order and aligned for its dtype.
 //
-// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. The room
-// counts against `memory_limit`, and the library frees it. A later call replaces the result. If
-// there is no room or the type does not fit, the sample fails for that reason: return the status.
+// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. It counts
+// against `memory_limit`, and the library frees it. A later call replaces the result. If memory
+// runs out or the type does not fit, the sample fails for that reason: return the status.
 int32_t flatbatch_sample_allocate(struct flatbatch_sample *sample,
                                   DLDataType dtype,
                                   const int64_t *shape,
@@ -430,7 +431,7 @@ int32_t flatbatch_sample_allocate(struct flatbatch_sample *sample,
                                   void **data,
                                   struct flatbatch_error **error);
 
-// Gives the next 64 random bits of an op. They depend on the seed, the epoch, the record's place
+// Gives the next 64 random bits of an op. They depend on the seed, the epoch, the record's index
 // and the column, and on nothing else. In a source, this is `FLATBATCH_ERROR_USAGE`.
 int32_t flatbatch_sample_random(struct flatbatch_sample *sample,
                                 uint64_t *bits,
@@ -448,7 +449,7 @@ int32_t flatbatch_dataset_from_source(const struct flatbatch_source_callbacks *s
                                       struct flatbatch_dataset **dataset,
                                       struct flatbatch_error **error);
 
-// The place, the cause and the remedy, in UTF-8. It is valid until the error is released.
+// The location, the cause and the remedy, in UTF-8. It is valid until the error is released.
 // A null error gives a fixed message.
 const char *flatbatch_error_message(const struct flatbatch_error *error);
 

@@ -1,9 +1,9 @@
-//! DLPack's structs, and buffers put into them or read from them.
+//! DLPack's structs: exporting a batch's buffers, and reading a caller's tensors.
 
 use std::ffi::c_void;
 use std::ptr;
 
-use super::guard::{boxed, given_slice, misuse, release};
+use super::pointers::{into_handle, release, slice_arg, usage_error};
 use crate::batch::{BufferGuard, MOST_AXES, Tensor};
 use crate::types::{Array, DType, Error, Result};
 
@@ -45,7 +45,7 @@ pub struct DLTensor {
 }
 
 impl DLTensor {
-    /// What stands for a buffer that a layout does not have.
+    /// All zeros, for a buffer that a layout does not have.
     pub(super) const ABSENT: Self = Self {
         data: ptr::null_mut(),
         device_type: 0,
@@ -57,7 +57,7 @@ impl DLTensor {
         byte_offset: 0,
     };
 
-    /// A description that points into `tensor`, and so must not outlive it.
+    /// A view that points into `tensor`, and so must not outlive it.
     pub(super) fn of(tensor: &Tensor) -> Self {
         Self {
             data: tensor.start.cast(),
@@ -73,7 +73,7 @@ impl DLTensor {
     /// A caller's contiguous tensor as an array. Its shape is put in `extents`.
     ///
     /// # Safety
-    /// The tensor's pointers are null or hold what it says, for `'a`.
+    /// The tensor's pointers are null or valid for its shape, for `'a`.
     pub(super) unsafe fn to_array<'a>(
         self,
         extents: &'a mut Vec<usize>,
@@ -87,25 +87,25 @@ impl DLTensor {
         let dtype = dtype.ok_or_else(|| wrong("has a dtype that flatbatch lacks"))?;
         let axes = usize::try_from(self.ndim).ok().filter(|&axes| axes <= MOST_AXES);
         let axes = axes.ok_or_else(|| wrong("has too many axes"))?;
-        // SAFETY: the caller's promise.
-        let shape = unsafe { given_slice(self.shape, axes, "shape") }?;
+        // SAFETY: guaranteed by the caller.
+        let shape = unsafe { slice_arg(self.shape, axes, "shape") }?;
         let shape: Option<_> = shape.iter().map(|&extent| usize::try_from(extent).ok()).collect();
         *extents = shape.ok_or_else(|| wrong("has a negative extent"))?;
         let len = Array::bytes_for(dtype, extents).ok_or_else(|| wrong("is impossibly large"))?;
         if !self.strides.is_null() && len > 0 {
-            // SAFETY: the caller's promise.
-            let strides = unsafe { given_slice(self.strides, axes, "strides") }?;
+            // SAFETY: guaranteed by the caller.
+            let strides = unsafe { slice_arg(self.strides, axes, "strides") }?;
             let packed = |axis: usize| extents[axis + 1..].iter().product::<usize>() as i64;
             if (0..axes).any(|axis| extents[axis] > 1 && strides[axis] != packed(axis)) {
                 return Err(wrong("is not contiguous"));
             }
         }
         if self.data.is_null() && len > 0 {
-            return Err(misuse(format!("`{name}.data` is null")));
+            return Err(usage_error(format!("`{name}.data` is null")));
         }
         let start = self.data.cast::<u8>().wrapping_add(self.byte_offset as usize);
-        // SAFETY: the caller's promise.
-        Array::from_bytes(dtype, extents, unsafe { given_slice(start, len, name) }?)
+        // SAFETY: guaranteed by the caller.
+        Array::from_bytes(dtype, extents, unsafe { slice_arg(start, len, name) }?)
     }
 }
 
@@ -143,17 +143,17 @@ impl Managed for DLManagedTensorVersioned {
     }
 }
 
-/// A managed tensor with all that it points to. It comes first, so the two share an address.
+/// Owns what a managed tensor points to. `managed` comes first, so the two share an address.
 #[repr(C)]
 struct Export<M> {
     managed: M,
     tensor: Tensor,
-    _kept: BufferGuard,
+    _guard: BufferGuard,
 }
 
-/// Hands a kept buffer over, until its deleter is called.
-pub(super) fn export<M: Managed>((tensor, kept): (Tensor, BufferGuard)) -> *mut M {
-    let export = boxed(Export { managed: M::new(DLTensor::ABSENT), tensor, _kept: kept });
+/// Keeps a buffer alive for a DLPack consumer, until its deleter is called.
+pub(super) fn export<M: Managed>((tensor, guard): (Tensor, BufferGuard)) -> *mut M {
+    let export = into_handle(Export { managed: M::new(DLTensor::ABSENT), tensor, _guard: guard });
     // SAFETY: the box was just made, and stays where it is until `delete`.
     unsafe { (*export).managed = M::new(DLTensor::of(&(*export).tensor)) };
     export.cast()
@@ -162,6 +162,6 @@ pub(super) fn export<M: Managed>((tensor, kept): (Tensor, BufferGuard)) -> *mut 
 /// # Safety
 /// `managed` is null or came from [`export`], and is not used again.
 pub(super) unsafe extern "C" fn delete<M>(managed: *mut M) {
-    // SAFETY: the caller's promise.
+    // SAFETY: guaranteed by the caller.
     unsafe { release(managed.cast::<Export<M>>()) }
 }

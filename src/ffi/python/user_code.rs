@@ -1,39 +1,38 @@
-//! The op of `fb.map`, and the source of `fb.from_dataset`. Neither is in the header.
+//! The op of `fb.map`, and the source of `fb.from_dataset`.
 
 use std::ffi::c_char;
 use std::ptr;
 use std::sync::Arc;
 
-use super::dataset::{flatbatch_dataset, make};
-use super::declared;
-use super::guard::{boxed, given_text, guard, misuse, output};
-use super::interpreter::{self, Kept};
-use super::loader::flatbatch_loader;
-use super::op::flatbatch_op;
-use super::status::flatbatch_error;
+use super::interpreter::{self, ObjectKey};
+use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
+use crate::ffi::c::op::flatbatch_op;
+use crate::ffi::c::status::{flatbatch_error, guard};
+use crate::ffi::pointers::{into_handle, out_arg, text_arg, usage_error};
+use crate::ffi::type_names;
 use crate::ops::flattened::{Images, flatten, restore};
 use crate::sys::Scratch;
-use crate::types::{Interrupt, Result, ValueType, hash_text, json};
+use crate::types::{Result, ValueType, hash_text, json};
 use crate::{Dataset, Field, Op, Sample, Source, Value};
 
-/// Calls Python, and counts the copies that carry the values against the limit: one of the input,
-/// and two of the answer. Until the answer is there, it is taken to be half the input.
+/// Calls Python, and counts its copies of the values against `memory_limit`: one of the input, and
+/// two of the answer. Until the answer arrives, its size is assumed to be half the input's.
 fn call<T>(
     key: u64,
     number: u64,
     input: &[u8],
     scratch: &Scratch,
-    take: impl Fn(&[u8]) -> Result<T>,
+    decode: impl Fn(&[u8]) -> Result<T>,
 ) -> Result<T> {
     let _for_input = scratch.reserve(2 * input.len())?;
     let counted = |answer: &[u8]| {
-        Ok((scratch.reserve((2 * answer.len()).saturating_sub(input.len()))?, take(answer)?))
+        Ok((scratch.reserve((2 * answer.len()).saturating_sub(input.len()))?, decode(answer)?))
     };
-    // Python has freed its copies by the time that both claims are dropped.
-    interpreter::call(key, number, input, counted).map(|(_for_answer, taken)| taken)
+    // Python has freed its copies by the time that both reservations are dropped.
+    interpreter::call(key, number, input, counted).map(|(_for_answer, decoded)| decoded)
 }
 
-struct Map {
+struct PythonMap {
     /// The Python loader keeps the function, where the cycle collector can see it.
     key: u64,
     name: String,
@@ -41,7 +40,7 @@ struct Map {
     is_random: bool,
 }
 
-impl Op for Map {
+impl Op for PythonMap {
     fn output(&self, _: &ValueType) -> Result<ValueType> {
         Ok(self.output.clone())
     }
@@ -62,13 +61,13 @@ impl Op for Map {
     }
 }
 
-struct Items {
-    dataset: Kept,
+struct PythonDataset {
+    dataset: ObjectKey,
     records: u64,
     fields: Vec<Field>,
 }
 
-impl Source for Items {
+impl Source for PythonDataset {
     fn records(&self) -> u64 {
         self.records
     }
@@ -79,7 +78,7 @@ impl Source for Items {
 
     /// Python answers with all the fields: where each begins, and then their flattened values.
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
-        let Kept(key) = self.dataset;
+        let ObjectKey(key) = self.dataset;
         let item = match scratch.recall([key, record]) {
             Some(item) => item,
             None => {
@@ -100,16 +99,16 @@ impl Source for Items {
     }
 }
 
-/// Reads a type as [`declared::parse`] does, `image` and an array's type, or an object of parts.
+/// Parses a type's name, which may have the prefix `image `, or an object with one for each part.
 fn parse(described: &serde_json::Value) -> Result<ValueType> {
     if let Some(parts) = described.as_object() {
         let parts = parts.iter().map(|(name, part)| Ok((name.clone(), parse(part)?)));
         return parts.collect::<Result<_>>().map(ValueType::Parts);
     }
-    let words = described.as_str().ok_or_else(|| misuse("a type is text or an object"))?;
-    match words.strip_prefix("image ") {
-        Some(array) => declared::parse(array)?.as_image().map(ValueType::Image),
-        None => declared::parse(words),
+    let name = described.as_str().ok_or_else(|| usage_error("a type is text or an object"))?;
+    match name.strip_prefix("image ") {
+        Some(array) => type_names::parse(array)?.as_image().map(ValueType::Image),
+        None => type_names::parse(name),
     }
 }
 
@@ -123,35 +122,24 @@ pub unsafe extern "C" fn flatbatch_python_map(
     op: *mut *mut flatbatch_op,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let (op, name) = (output(op, ptr::null_mut(), "op")?, given_text(name, "name")?);
-            let output = parse(&json::parse("type", given_text(result, "result")?)?);
+            let (op, name) = (out_arg(op, ptr::null_mut(), "op")?, text_arg(name, "name")?);
+            let output = parse(&json::parse("type", text_arg(result, "result")?)?);
             let (output, name) = (output.map_err(|error| error.at(name))?, name.to_owned());
-            *op =
-                boxed(flatbatch_op(Arc::new(Map { key, name, output, is_random: is_random != 0 })));
+            *op = into_handle(flatbatch_op(Arc::new(PythonMap {
+                key,
+                name,
+                output,
+                is_random: is_random != 0,
+            })));
             Ok(())
         })
     }
 }
 
-/// Tells a loader that it runs Python code, whose results may change from one pass to the next.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_mark_impure(loader: *const flatbatch_loader) {
-    // SAFETY: the caller passes null or a live loader.
-    if let Some(own) = unsafe { loader.as_ref() } {
-        own.loader.mark_impure();
-    }
-}
-
-/// Whether the calling thread works for a loader that has been closed.
-#[unsafe(no_mangle)]
-pub extern "C" fn flatbatch_python_is_stopping() -> bool {
-    Interrupt::check().is_err()
-}
-
-/// Makes the dataset that calls the object of `key`, which it retires at its end.
+/// Makes the dataset that calls the object of `key`, and retires the key when it is dropped.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_dataset(
     key: u64,
@@ -160,16 +148,16 @@ pub unsafe extern "C" fn flatbatch_python_dataset(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    let kept = Kept(key);
-    // SAFETY: the caller keeps the header's rules for pointers.
+    let object = ObjectKey(key);
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        make(dataset, error, || {
-            let described = json::parse("list of fields", given_text(fields, "fields")?)?;
+        return_dataset(dataset, error, || {
+            let described = json::parse("list of fields", text_arg(fields, "fields")?)?;
             let ValueType::Parts(parts) = parse(&described)? else {
-                return Err(misuse("the fields are an object"));
+                return Err(usage_error("the fields are an object"));
             };
             let fields = parts.into_iter().map(|(name, value_type)| Field::new(name, value_type));
-            Dataset::new(Items { dataset: kept, records, fields: fields.collect() })
+            Dataset::new(PythonDataset { dataset: object, records, fields: fields.collect() })
         })
     }
 }

@@ -4,10 +4,11 @@ use std::ffi::{CString, c_char};
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
-use super::dlpack::{DLManagedTensorVersioned, DLTensor, Managed, delete, export};
-use super::guard::{Extensible, c_string, given, given_text, guard, output, release, write_sized};
-use super::status::flatbatch_error;
+use super::sized::{Extensible, write_sized};
+use super::status::{flatbatch_error, guard};
 use crate::batch::{Batch, Layout, Part, Tensor};
+use crate::ffi::dlpack::{DLManagedTensorVersioned, DLTensor, Managed, delete, export};
+use crate::ffi::pointers::{arg, c_string, out_arg, release, text_arg};
 use crate::types::{Error, Result};
 
 /// Rows of one shape: `values` is `[rows, ...]`.
@@ -30,10 +31,10 @@ const PARTS: [Part; 3] = [Part::Values, Part::Offsets, Part::Shapes];
 
 /// One batch. It stays valid until it is released, even after its loader is.
 pub struct flatbatch_batch {
-    pub(super) batch: Batch,
+    pub(in crate::ffi) batch: Batch,
     names: Arc<[CString]>,
     warnings: Vec<CString>,
-    /// What the `DLTensor`s of lent columns point into.
+    /// The shapes and strides that the `DLTensor`s of `flatbatch_batch_column` point to.
     tensors: OnceLock<Vec<[Option<Tensor>; 3]>>,
 }
 
@@ -47,7 +48,7 @@ pub struct flatbatch_batch_info {
     pub rows: usize,
     /// The number of columns, which are in the order of the spec.
     pub columns: usize,
-    /// The number of bad records for which others stand in.
+    /// The number of bad records that were skipped and replaced by others.
     pub skipped: usize,
     /// A number that no other batch of this process has. A batch from `flatbatch_loader_peek` has
     /// the same one when it is handed out.
@@ -96,21 +97,21 @@ impl flatbatch_batch {
         Self { batch, names: Arc::clone(names), warnings, tensors: OnceLock::new() }
     }
 
-    fn check(&self, column: usize) -> Result<()> {
+    fn check_column(&self, column: usize) -> Result<()> {
         match self.names.len() {
             count if column < count => Ok(()),
             count => Err(Error::spec(format!("there is no column {column} among {count}"))),
         }
     }
 
-    pub(super) fn retain<M: Managed>(&self, column: usize, part: i32) -> Result<*mut M> {
-        self.check(column)?;
-        let known = [FLATBATCH_VALUES, FLATBATCH_OFFSETS, FLATBATCH_SHAPES]
+    pub(in crate::ffi) fn retain<M: Managed>(&self, column: usize, part: i32) -> Result<*mut M> {
+        self.check_column(column)?;
+        let number = [FLATBATCH_VALUES, FLATBATCH_OFFSETS, FLATBATCH_SHAPES]
             .iter()
             .position(|&code| code == part);
-        let kept = known.and_then(|known| self.batch.keep(column, PARTS[known]));
-        let lacks = || Error::spec(format!("column {:?} has no part {part}", self.names[column]));
-        kept.map(export).ok_or_else(lacks)
+        let buffer = number.and_then(|number| self.batch.keep(column, PARTS[number]));
+        let no_part = || Error::spec(format!("column {:?} has no part {part}", self.names[column]));
+        buffer.map(export).ok_or_else(no_part)
     }
 }
 
@@ -121,14 +122,14 @@ pub unsafe extern "C" fn flatbatch_batch_describe(
     info: *mut flatbatch_batch_info,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let flatbatch_batch { batch, names, warnings, .. } = given(batch, "batch")?;
+            let flatbatch_batch { batch, names, warnings, .. } = arg(batch, "batch")?;
             let (rows, columns, skipped) = (batch.rows(), names.len(), warnings.len());
-            let own =
+            let filled =
                 flatbatch_batch_info { size: 0, rows, columns, skipped, serial: batch.serial() };
-            write_sized(info, &own, "info")
+            write_sized(info, &filled, "info")
         })
     }
 }
@@ -142,11 +143,11 @@ pub unsafe extern "C" fn flatbatch_batch_find(
     index: *mut usize,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let index = output(index, 0, "index")?;
-            *index = given(batch, "batch")?.batch.schema().find(given_text(name, "name")?)?;
+            let index = out_arg(index, 0, "index")?;
+            *index = arg(batch, "batch")?.batch.schema().find(text_arg(name, "name")?)?;
             Ok(())
         })
     }
@@ -161,20 +162,22 @@ pub unsafe extern "C" fn flatbatch_batch_column(
     column: *mut flatbatch_column,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    let describe = |own: &flatbatch_batch| {
-        own.check(index)?;
-        let of_column = |column| PARTS.map(|part| own.batch.tensor(column, part));
-        let tensors = own.tensors.get_or_init(|| (0..own.names.len()).map(of_column).collect());
+    let describe = |handle: &flatbatch_batch| {
+        handle.check_column(index)?;
+        let of_column = |column| PARTS.map(|part| handle.batch.tensor(column, part));
+        let tensors =
+            handle.tensors.get_or_init(|| (0..handle.names.len()).map(of_column).collect());
         let [values, offsets, shapes] =
             tensors[index].each_ref().map(|t| t.as_ref().map_or(DLTensor::ABSENT, DLTensor::of));
-        let known = &own.batch.schema().columns[index];
-        let (layout, channels_last) = (layout_code(&known.layout), known.form.channels_last.into());
-        let name = own.names[index].as_ptr();
+        let schema = &handle.batch.schema().columns[index];
+        let (layout, channels_last) =
+            (layout_code(&schema.layout), schema.form.channels_last.into());
+        let name = handle.names[index].as_ptr();
         Ok(flatbatch_column { size: 0, name, layout, channels_last, values, offsets, shapes })
     };
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        guard(error, || write_sized(column, &given(batch, "batch").and_then(describe)?, "column"))
+        guard(error, || write_sized(column, &arg(batch, "batch").and_then(describe)?, "column"))
     }
 }
 
@@ -192,11 +195,11 @@ pub unsafe extern "C" fn flatbatch_batch_retain(
     tensor: *mut *mut DLManagedTensorVersioned,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let tensor = output(tensor, ptr::null_mut(), "tensor")?;
-            *tensor = given(batch, "batch")?.retain(index, part)?;
+            let tensor = out_arg(tensor, ptr::null_mut(), "tensor")?;
+            *tensor = arg(batch, "batch")?.retain(index, part)?;
             Ok(())
         })
     }
@@ -205,7 +208,7 @@ pub unsafe extern "C" fn flatbatch_batch_retain(
 /// Releases a tensor from `flatbatch_batch_retain`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_tensor_release(tensor: *mut DLManagedTensorVersioned) {
-    // SAFETY: the caller gives up null or a retained tensor.
+    // SAFETY: the caller hands over null or a retained tensor.
     unsafe { delete(tensor) }
 }
 
@@ -218,11 +221,11 @@ pub unsafe extern "C" fn flatbatch_batch_warning(
     message: *mut *const c_char,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let message = output(message, ptr::null(), "message")?;
-            let warning = given(batch, "batch")?.warnings.get(index);
+            let message = out_arg(message, ptr::null(), "message")?;
+            let warning = arg(batch, "batch")?.warnings.get(index);
             *message = warning
                 .ok_or_else(|| Error::spec(format!("there is no warning {index}")))?
                 .as_ptr();
@@ -231,9 +234,9 @@ pub unsafe extern "C" fn flatbatch_batch_warning(
     }
 }
 
-/// Gives a batch's memory back to its loader, but for the buffers that are retained.
+/// Gives a batch's memory back to its loader, except for the buffers that are retained.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_batch_release(batch: *mut flatbatch_batch) {
-    // SAFETY: the caller gives up null or a live batch.
+    // SAFETY: the caller hands over null or a live batch.
     unsafe { release(batch) }
 }

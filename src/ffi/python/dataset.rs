@@ -1,9 +1,9 @@
-//! Python's `split` and `concat`. These are not in the header: a spec's `source` can say both.
+//! `split` and `concat`. The C ABI needs neither, since a spec's `source` can express both.
 
-use super::dataset::{flatbatch_dataset, make};
-use super::guard::{given, given_slice};
-use super::status::flatbatch_error;
 use crate::Dataset;
+use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
+use crate::ffi::c::status::flatbatch_error;
+use crate::ffi::pointers::{arg, slice_arg};
 use crate::types::Result;
 
 /// One part of a split: the first, or else the `rest`. It is stratified unless `labels` is null.
@@ -18,14 +18,14 @@ pub unsafe extern "C" fn flatbatch_python_split(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        make(dataset, error, || {
-            let whole = &given(from, "from")?.0;
+        return_dataset(dataset, error, || {
+            let whole = &arg(from, "from")?.0;
             let parts = match labels.is_null() {
                 true => whole.split(fraction, seed)?,
                 false => {
-                    whole.split_stratified(fraction, seed, given_slice(labels, count, "labels")?)?
+                    whole.split_stratified(fraction, seed, slice_arg(labels, count, "labels")?)?
                 }
             };
             Ok(if rest == 0 { parts.0 } else { parts.1 })
@@ -41,11 +41,11 @@ pub unsafe extern "C" fn flatbatch_python_concat(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        make(dataset, error, || {
-            let parts = given_slice(parts, count, "parts")?.iter();
-            let parts = parts.map(|&part| Ok(given(part, "part")?.0.clone()));
+        return_dataset(dataset, error, || {
+            let parts = slice_arg(parts, count, "parts")?.iter();
+            let parts = parts.map(|&part| Ok(arg(part, "part")?.0.clone()));
             Dataset::concat(parts.collect::<Result<Vec<_>>>()?)
         })
     }

@@ -1,28 +1,23 @@
-//! Calls into Python from a loader's threads, which outlive nothing and hold up nothing: neither a
-//! finalizer, nor `close()`, nor the end of the interpreter. None of this is in the header.
+//! Calls into Python from a loader's threads. A call that hangs blocks neither a finalizer, nor
+//! `close()`, nor the interpreter's exit.
 //!
-//! Python's objects stay in Python, and are known here by a key. So no destructor needs the GIL.
+//! Python's objects stay in Python, and are known here by a key. So no destructor needs the GIL:
+//! it only *retires* the key, and Python frees the object later.
 
 use std::any::Any;
 use std::cell::OnceCell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 use std::{mem, slice, thread};
 
-use super::guard::release;
-use super::loader::flatbatch_loader;
-use super::status::flatbatch_error;
+use crate::ffi::c::status::flatbatch_error;
 use crate::types::{Error, ErrorKind, Result, lock};
 
-/// The key whose call only lets go of retired objects.
-const SWEEP: u64 = 0;
-
-/// Takes what Python answers. The bytes are valid during the call.
+/// Receives Python's answer. The bytes are valid during the call.
 type Reply<'r> = &'r mut dyn FnMut(&[u8]);
 
-/// What Python lends. A function that waits for the GIL unwinds if the interpreter has ended.
+/// Python's functions. One that waits for the GIL unwinds if the interpreter has exited.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct PythonApi {
@@ -35,28 +30,28 @@ pub struct PythonApi {
     restore_thread: unsafe extern "C-unwind" fn(*mut c_void),
 }
 
-static LENT: OnceLock<PythonApi> = OnceLock::new();
-static IS_ENDING: AtomicBool = AtomicBool::new(false);
+static API: OnceLock<PythonApi> = OnceLock::new();
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// The threads that are in Python, or are waiting for its GIL.
-static INSIDE: AtomicUsize = AtomicUsize::new(0);
-static RETIRED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+static THREADS_IN_PYTHON: AtomicUsize = AtomicUsize::new(0);
+static RETIRED_KEYS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
 /// The key of an object that Python keeps for as long as this lives.
-pub(super) struct Kept(pub u64);
+pub(super) struct ObjectKey(pub u64);
 
-impl Drop for Kept {
+impl Drop for ObjectKey {
     fn drop(&mut self) {
-        lock(&RETIRED).push(self.0);
+        lock(&RETIRED_KEYS).push(self.0);
     }
 }
 
-/// Runs `work`, unless the interpreter is ending.
+/// Runs `work`, unless the interpreter is exiting.
 fn enter<T>(work: impl FnOnce(&PythonApi) -> T) -> Option<T> {
     /// Python ends a thread that wants the GIL too late with `pthread_exit`. Unwinding on through
     /// the loader would abort the process, so the thread sleeps until the process is gone.
-    struct Stranded;
+    struct ParkOnUnwind;
 
-    impl Drop for Stranded {
+    impl Drop for ParkOnUnwind {
         fn drop(&mut self) {
             loop {
                 thread::park();
@@ -64,12 +59,12 @@ fn enter<T>(work: impl FnOnce(&PythonApi) -> T) -> Option<T> {
         }
     }
 
-    INSIDE.fetch_add(1, SeqCst);
-    let stranded = Stranded;
-    let result = LENT.get().filter(|_| !IS_ENDING.load(SeqCst)).map(work);
-    mem::forget(stranded);
-    // A child of `fork` has counted from 0 again.
-    INSIDE.fetch_update(SeqCst, SeqCst, |inside| inside.checked_sub(1)).ok();
+    THREADS_IN_PYTHON.fetch_add(1, SeqCst);
+    let park = ParkOnUnwind;
+    let result = API.get().filter(|_| !IS_EXITING.load(SeqCst)).map(work);
+    mem::forget(park);
+    // In a child of `fork`, the count has been reset to 0.
+    THREADS_IN_PYTHON.fetch_update(SeqCst, SeqCst, |inside| inside.checked_sub(1)).ok();
     result
 }
 
@@ -90,15 +85,15 @@ thread_local! {
     static THREAD_STATE: OnceCell<ThreadState> = const { OnceCell::new() };
 }
 
-/// Calls the object of `key`, and gives what `take` makes of its answer. `take` must not panic.
+/// Calls the object of `key`, and passes its answer to `decode`, which must not panic.
 pub(super) fn call<T>(
     key: u64,
     number: u64,
     input: &[u8],
-    take: impl Fn(&[u8]) -> Result<T>,
+    decode: impl Fn(&[u8]) -> Result<T>,
 ) -> Result<T> {
     let mut answer = None;
-    let mut reply: Reply<'_> = &mut |bytes| answer = Some(take(bytes));
+    let mut reply: Reply<'_> = &mut |bytes| answer = Some(decode(bytes));
     // SAFETY: the interpreter is running. A thread without a state does not hold the GIL. Python
     // uses the input and the reply only during the call.
     let raised = enter(|python| unsafe {
@@ -114,25 +109,34 @@ pub(super) fn call<T>(
         (Some(0), None) => Err(Error::new(ErrorKind::Usage, "Python gave no answer")),
         (Some(exception), _) => {
             let error = Error::new(ErrorKind::Bug, "your code raised this exception");
-            Err(error.carrying(Arc::new(Kept(exception))))
+            Err(error.carrying(Arc::new(ObjectKey(exception))))
         }
         (None, _) => Err(Error::new(ErrorKind::Usage, "Python is exiting")),
     }
 }
 
-/// Takes the functions that [`PythonApi`] lists. A child of `fork` calls it again.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_begin(lent: *const PythonApi) {
-    // SAFETY: the caller passes all the functions.
-    LENT.get_or_init(|| unsafe { *lent });
-    INSIDE.store(0, SeqCst);
+/// Has Python free the retired objects, which it does when it is called with an unknown key.
+pub(super) fn sweep() {
+    call(0, 0, &[], |_| Ok(())).ok();
 }
 
-/// Lets no more threads into Python, and tells how many are still there.
+pub(super) fn threads_in_python() -> usize {
+    THREADS_IN_PYTHON.load(SeqCst)
+}
+
+/// Takes the functions that [`PythonApi`] lists. A child of `fork` calls it again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_begin(api: *const PythonApi) {
+    // SAFETY: the caller passes all the functions.
+    API.get_or_init(|| unsafe { *api });
+    THREADS_IN_PYTHON.store(0, SeqCst);
+}
+
+/// Lets no more threads into Python, and returns how many are still there.
 #[unsafe(no_mangle)]
 pub extern "C" fn flatbatch_python_end() -> usize {
-    IS_ENDING.store(true, SeqCst);
-    INSIDE.load(SeqCst)
+    IS_EXITING.store(true, SeqCst);
+    THREADS_IN_PYTHON.load(SeqCst)
 }
 
 /// Answers the call that was given `reply`.
@@ -146,54 +150,13 @@ pub unsafe extern "C" fn flatbatch_python_reply(reply: *mut c_void, bytes: *cons
 #[unsafe(no_mangle)]
 pub extern "C" fn flatbatch_python_retired() -> u64 {
     // The lock may have been held by another thread when this process forked.
-    RETIRED.try_lock().ok().and_then(|mut retired| retired.pop()).unwrap_or(0)
+    RETIRED_KEYS.try_lock().ok().and_then(|mut retired| retired.pop()).unwrap_or(0)
 }
 
 /// The key of the exception that caused `error`, or 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_exception(error: *const flatbatch_error) -> u64 {
     // SAFETY: the caller passes null or a live error.
-    let carried = unsafe { error.as_ref() }.and_then(|error| error.whole.carried());
-    carried.and_then(<dyn Any>::downcast_ref::<Kept>).map_or(0, |kept| kept.0)
-}
-
-const IDLE: i32 = 0;
-const WORKING: i32 = 1;
-/// Some thread is in Python, where it may wait for anything, and for ever.
-const CALLING: i32 = 2;
-
-/// Tells a loader's threads to stop, and says how far they are from it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_stop(loader: *const flatbatch_loader) -> i32 {
-    // SAFETY: the caller passes null or a live loader.
-    let Some(flatbatch_loader { loader, .. }) = (unsafe { loader.as_ref() }) else { return IDLE };
-    loader.stop();
-    match (loader.would_wait(), INSIDE.load(SeqCst)) {
-        (false, _) => IDLE,
-        (true, 0) => WORKING,
-        (true, _) => CALLING,
-    }
-}
-
-/// As `flatbatch_loader_release`, but leaves any wait for Python code to another thread: a
-/// finalizer may run under the very lock that a callback wants.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_loader_release(loader: *mut flatbatch_loader) {
-    // SAFETY: the caller gives up null or a live loader.
-    unsafe {
-        loop {
-            match flatbatch_python_stop(loader) {
-                IDLE => return release(loader),
-                WORKING => (*loader).loader.wait(Duration::from_millis(1)),
-                _ => break,
-            }
-        }
-        // If no thread can be had, the loader is leaked rather than waited for.
-        let loader = mem::ManuallyDrop::new(Box::from_raw(loader));
-        let closing = thread::Builder::new().name("flatbatch-close".into()).spawn(move || {
-            drop(mem::ManuallyDrop::into_inner(loader));
-            call(SWEEP, 0, &[], |_| Ok(())).ok();
-        });
-        drop(closing);
-    }
+    let exception = unsafe { error.as_ref() }.and_then(|error| error.source.carried());
+    exception.and_then(<dyn Any>::downcast_ref::<ObjectKey>).map_or(0, |key| key.0)
 }

@@ -2,12 +2,13 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::dataset::{flatbatch_dataset, make};
-use super::declared;
-use super::guard::{Extensible, given_text, misuse, read_sized};
+use super::dataset::{flatbatch_dataset, return_dataset};
 use super::hooks::UserData;
 use super::sample::flatbatch_sample;
+use super::sized::{Extensible, read_sized};
 use super::status::flatbatch_error;
+use crate::ffi::pointers::{text_arg, usage_error};
+use crate::ffi::type_names;
 use crate::sys::Scratch;
 use crate::types::{Error, Result, json};
 use crate::{Dataset, Field, Source, Value};
@@ -26,7 +27,7 @@ pub struct flatbatch_source_callbacks {
     pub records: u64,
     /// A JSON object of each field's type, such as `{"x": "float32[3, ?]", "name": "text"}`.
     pub fields: *const c_char,
-    /// Reads one field, by its number in `fields`, into room from `flatbatch_sample_allocate`.
+    /// Reads one field, by its number in `fields`, into a buffer from `flatbatch_sample_allocate`.
     /// Returns `FLATBATCH_OK`, or what `flatbatch_sample_fail` gives.
     pub read: Option<
         unsafe extern "C" fn(
@@ -56,12 +57,12 @@ impl CallerSource {
     /// # Safety
     /// The header's rules hold for `source`.
     unsafe fn new(source: *const flatbatch_source_callbacks) -> Result<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: guaranteed by the caller.
         let source = unsafe { read_sized(source, "source") }?;
         let data = UserData { pointer: source.user_data, destroy: source.destroy };
-        let read = source.read.ok_or_else(|| misuse("`source->read` is null"))?;
-        // SAFETY: the caller's promise.
-        let fields = parse_fields(unsafe { given_text(source.fields, "source->fields") }?)?;
+        let read = source.read.ok_or_else(|| usage_error("`source->read` is null"))?;
+        // SAFETY: guaranteed by the caller.
+        let fields = parse_fields(unsafe { text_arg(source.fields, "source->fields") }?)?;
         Ok(Self { data, records: source.records, fields, read, fingerprint: source.fingerprint })
     }
 }
@@ -72,8 +73,8 @@ fn parse_fields(text: &str) -> Result<Vec<Field>> {
         Error::spec(format!("the fields are {listed}, not an object of types"))
             .remedy("Write them like {\"x\": \"float32[3]\", \"name\": \"text\"}.")
     };
-    let field = |(name, words): (&String, &serde_json::Value)| {
-        let value_type = declared::parse(words.as_str().ok_or_else(wrong)?);
+    let field = |(name, type_name): (&String, &serde_json::Value)| {
+        let value_type = type_names::parse(type_name.as_str().ok_or_else(wrong)?);
         Ok(Field::new(name, value_type.map_err(|error| error.at(format_args!("field {name:?}")))?))
     };
     listed.as_object().ok_or_else(wrong)?.iter().map(field).collect()
@@ -89,8 +90,8 @@ impl Source for CallerSource {
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
-        flatbatch_sample::make(scratch, &self.fields[field].value_type, None, |sample| {
-            // SAFETY: the caller gave `read` to be called so, until its data is destroyed.
+        flatbatch_sample::fill(scratch, &self.fields[field].value_type, None, |sample| {
+            // SAFETY: the caller allows this call of `read` until its data is destroyed.
             unsafe { (self.read)(self.data.pointer, record, field, sample) }
         })
     }
@@ -107,9 +108,9 @@ pub unsafe extern "C" fn flatbatch_dataset_from_source(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         let source = CallerSource::new(source);
-        make(dataset, error, || Dataset::new(source?))
+        return_dataset(dataset, error, || Dataset::new(source?))
     }
 }

@@ -8,31 +8,32 @@ use serde_json::json;
 
 use super::batch::flatbatch_column;
 use super::fields;
-use super::guard::{boxed, given, given_slice, given_text, guard, output, read_sized, release};
-use super::status::flatbatch_error;
-use super::text::{answer, flatbatch_text};
+use super::sized::read_sized;
+use super::status::{flatbatch_error, guard};
+use super::text::{flatbatch_text, return_json};
+use crate::ffi::pointers::{arg, into_handle, out_arg, release, slice_arg, text_arg};
 use crate::source::Selection;
 use crate::types::{Result, json};
 use crate::{Columns, Dataset};
 
 /// Records to load. It never changes. Loaders and selections of it keep what they need, so it may
 /// be released before them.
-pub struct flatbatch_dataset(pub(super) Dataset);
+pub struct flatbatch_dataset(pub(in crate::ffi) Dataset);
 
-/// The body of a function that makes a dataset.
+/// The body of a C function that returns a new dataset.
 ///
 /// # Safety
 /// The header's rules hold for both pointers.
-pub(super) unsafe fn make(
+pub(in crate::ffi) unsafe fn return_dataset(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
     open: impl FnOnce() -> Result<Dataset>,
 ) -> i32 {
-    // SAFETY: the caller's promise.
+    // SAFETY: guaranteed by the caller.
     unsafe {
         guard(error, || {
-            let dataset = output(dataset, ptr::null_mut(), "dataset")?;
-            *dataset = boxed(flatbatch_dataset(open()?));
+            let dataset = out_arg(dataset, ptr::null_mut(), "dataset")?;
+            *dataset = into_handle(flatbatch_dataset(open()?));
             Ok(())
         })
     }
@@ -46,10 +47,10 @@ pub unsafe extern "C" fn flatbatch_dataset_open(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        make(dataset, error, || {
-            Dataset::from_json(&json::parse("source", given_text(source, "source")?)?)
+        return_dataset(dataset, error, || {
+            Dataset::from_json(&json::parse("source", text_arg(source, "source")?)?)
         })
     }
 }
@@ -63,18 +64,18 @@ pub unsafe extern "C" fn flatbatch_dataset_from_columns(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        make(dataset, error, || {
-            let mut columns = given_slice(columns, count, "columns")?.iter();
-            let add = |all, &one| fields::add(all, &read_sized(one, "column")?);
+        return_dataset(dataset, error, || {
+            let mut columns = slice_arg(columns, count, "columns")?.iter();
+            let add = |fields, &column| fields::add(fields, &read_sized(column, "column")?);
             Dataset::from_columns(columns.try_fold(Columns::new(), add)?)
         })
     }
 }
 
-/// Makes a dataset of the records at `count` places of `from`, in that order. A place past the
-/// last record is `FLATBATCH_ERROR_SPEC`.
+/// Makes a dataset of the records of `from` at the `count` indices in `places`, in that order. An
+/// index past the last record is `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_select(
     from: *const flatbatch_dataset,
@@ -83,11 +84,11 @@ pub unsafe extern "C" fn flatbatch_dataset_select(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        make(dataset, error, || {
-            let places = Arc::new(given_slice(places, count, "places")?.to_vec());
-            given(from, "from")?.0.narrowed(Selection::Listed(places))
+        return_dataset(dataset, error, || {
+            let indices = Arc::new(slice_arg(places, count, "places")?.to_vec());
+            arg(from, "from")?.0.narrowed(Selection::Listed(indices))
         })
     }
 }
@@ -103,15 +104,15 @@ pub unsafe extern "C" fn flatbatch_dataset_select_range(
     dataset: *mut *mut flatbatch_dataset,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        make(dataset, error, || {
-            given(from, "from")?.0.narrowed(Selection::stepped(start, stop, step)?)
+        return_dataset(dataset, error, || {
+            arg(from, "from")?.0.narrowed(Selection::stepped(start, stop, step)?)
         })
     }
 }
 
-/// Gives an object with `records`, `fields` (each name's type, in words), `classes` and `warnings`.
+/// Gives an object with `records`, `fields` (a type for each name), `classes` and `warnings`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_describe(
     dataset: *const flatbatch_dataset,
@@ -126,8 +127,8 @@ pub unsafe extern "C" fn flatbatch_dataset_describe(
             json!({"records": data.len(), "fields": fields, "classes": classes, "warnings": data.warnings()}),
         )
     };
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { answer((dataset, "dataset"), json, error, describe) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe { return_json((dataset, "dataset"), json, error, describe) }
 }
 
 /// Gives the `source` of a spec that opens this dataset again, or `null` if it is in memory.
@@ -137,13 +138,13 @@ pub unsafe extern "C" fn flatbatch_dataset_source(
     json: *mut *mut flatbatch_text,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { answer((dataset, "dataset"), json, error, |data| Ok(data.0.to_json().into())) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe { return_json((dataset, "dataset"), json, error, |data| Ok(data.0.to_json().into())) }
 }
 
 /// Frees a dataset.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_release(dataset: *mut flatbatch_dataset) {
-    // SAFETY: the caller gives up null or a live dataset.
+    // SAFETY: the caller hands over null or a live dataset.
     unsafe { release(dataset) }
 }

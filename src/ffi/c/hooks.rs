@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::guard::Extensible;
+use super::sized::Extensible;
 use crate::sys::Hooks;
 
 /// A caller's `user_data`, which is destroyed on drop.
@@ -20,13 +20,13 @@ unsafe impl Sync for UserData {}
 impl Drop for UserData {
     fn drop(&mut self) {
         if let Some(destroy) = self.destroy {
-            // SAFETY: the caller gave the pair for this, and no callback is left to use it.
+            // SAFETY: the caller passed both for this purpose, and no callback is left to use it.
             unsafe { destroy(self.pointer) }
         }
     }
 }
 
-/// What a loader tells of its memory and its threads, for pinning pages or setting affinity.
+/// Callbacks on a loader's memory and threads, for pinning pages or setting affinity.
 /// Each function is optional. They are called from any thread, with the loader's locks held, so
 /// they must not call flatbatch or wait for a thread that does. None is called after `fork`.
 #[derive(Clone, Copy, Debug)]
@@ -73,16 +73,16 @@ impl CallerHooks {
         }
     }
 
-    fn tell_of_slab(&self, which: usize, start: *mut u8, bytes: usize) {
+    fn call_slab_hook(&self, which: usize, start: *mut u8, bytes: usize) {
         if let Some(hook) = self.slab[which] {
-            // SAFETY: the promise made to `new`.
+            // SAFETY: guaranteed by the caller of `new`.
             unsafe { hook(self.data.pointer, start.cast(), bytes) }
         }
     }
 
-    fn tell_of_thread(&self, which: usize, index: usize) {
+    fn call_thread_hook(&self, which: usize, index: usize) {
         if let Some(hook) = self.thread[which] {
-            // SAFETY: the promise made to `new`.
+            // SAFETY: guaranteed by the caller of `new`.
             unsafe { hook(self.data.pointer, index) }
         }
     }
@@ -90,18 +90,18 @@ impl CallerHooks {
 
 impl Hooks for CallerHooks {
     fn slab_mapped(&self, start: *mut u8, bytes: usize) {
-        self.tell_of_slab(0, start, bytes);
+        self.call_slab_hook(0, start, bytes);
     }
 
     fn slab_unmapped(&self, start: *mut u8, bytes: usize) {
-        self.tell_of_slab(1, start, bytes);
+        self.call_slab_hook(1, start, bytes);
     }
 
     fn thread_started(&self, index: usize) {
-        self.tell_of_thread(0, index);
+        self.call_thread_hook(0, index);
     }
 
     fn thread_stopped(&self, index: usize) {
-        self.tell_of_thread(1, index);
+        self.call_thread_hook(1, index);
     }
 }

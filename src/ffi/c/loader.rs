@@ -9,14 +9,14 @@ use serde_json::json;
 
 use super::batch::{flatbatch_batch, layout_code};
 use super::dataset::flatbatch_dataset;
-use super::guard::{
-    Extensible, boxed, c_string, given, given_slice, given_text, guard, guard_status, output,
-    read_sized, release,
-};
 use super::hooks::{CallerHooks, flatbatch_hooks};
 use super::op::flatbatch_op;
-use super::status::{FLATBATCH_END_OF_EPOCH, FLATBATCH_OK, FLATBATCH_TIMEOUT, flatbatch_error};
-use super::text::{answer, flatbatch_text};
+use super::sized::{Extensible, read_sized};
+use super::status::{
+    FLATBATCH_END_OF_EPOCH, FLATBATCH_OK, FLATBATCH_TIMEOUT, flatbatch_error, guard, guard_status,
+};
+use super::text::{flatbatch_text, return_json};
+use crate::ffi::pointers::{arg, c_string, into_handle, out_arg, release, slice_arg, text_arg};
 use crate::loader::{Loader, Next, skips};
 use crate::plan::Spec;
 use crate::sys::Hooks;
@@ -25,7 +25,7 @@ use crate::types::{Result, json};
 /// Makes batches on its own threads, ahead of their use. After `fork`, the child's calls fail
 /// with `FLATBATCH_ERROR_USAGE`, and its release does nothing to the parent.
 pub struct flatbatch_loader {
-    pub(super) loader: Loader,
+    pub(in crate::ffi) loader: Loader,
     names: Arc<[CString]>,
     quiet: bool,
 }
@@ -36,9 +36,10 @@ pub struct flatbatch_loader {
 pub struct flatbatch_loader_options {
     /// The caller sets this to `sizeof(flatbatch_loader_options)`.
     pub size: usize,
-    /// Takes the place of the spec's `source`.
+    /// Replaces the spec's `source`.
     pub dataset: *const flatbatch_dataset,
-    /// Not zero keeps skipped records off standard error. See `flatbatch_batch_warning`.
+    /// If not zero, skipped records are not printed to standard error. See
+    /// `flatbatch_batch_warning`.
     pub quiet: i64,
     /// The caller's own ops, which the spec can then name.
     pub ops: *const *const flatbatch_op,
@@ -51,17 +52,17 @@ pub struct flatbatch_loader_options {
 // SAFETY: it is `repr(C)`, begins with its size, and holds only integers and raw pointers.
 unsafe impl Extensible for flatbatch_loader_options {}
 
-/// The body of a function that does something to a loader, and gives nothing back.
+/// The body of a C function that acts on a loader and returns only a status.
 ///
 /// # Safety
 /// The header's rules hold for both pointers.
-unsafe fn act(
+unsafe fn with_loader(
     loader: *const flatbatch_loader,
     error: *mut *mut flatbatch_error,
     act: impl FnOnce(&Loader) -> Result<()>,
 ) -> i32 {
-    // SAFETY: the caller's promise.
-    unsafe { guard(error, || act(&given(loader, "loader")?.loader)) }
+    // SAFETY: guaranteed by the caller.
+    unsafe { guard(error, || act(&arg(loader, "loader")?.loader)) }
 }
 
 /// Checks a JSON spec, opens its source and starts the threads. Any mistake in the spec is found
@@ -73,7 +74,7 @@ pub unsafe extern "C" fn flatbatch_loader_new(
     error: *mut *mut flatbatch_error,
 ) -> i32 {
     let no_options = size_of::<usize>();
-    // SAFETY: the caller keeps the header's rules, and a size alone is a whole struct of options.
+    // SAFETY: the caller follows the header's rules, and a lone size is valid as empty options.
     unsafe { flatbatch_loader_new_with(spec, ptr::from_ref(&no_options).cast(), loader, error) }
 }
 
@@ -85,23 +86,23 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
     loader: *mut *mut flatbatch_loader,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let made = output(loader, ptr::null_mut(), "loader");
+            let out = out_arg(loader, ptr::null_mut(), "loader");
             let options = read_sized(options, "options")?;
             let hooks = match options.hooks.is_null() {
                 true => None,
                 false => Some(CallerHooks::new(read_sized(options.hooks, "options->hooks")?)),
             };
-            let (made, hooks) = (made?, hooks.map(|hooks| Arc::new(hooks) as Arc<dyn Hooks>));
-            let ops = given_slice(options.ops, options.op_count, "options->ops")?.iter();
-            let ops = ops.map(|&op| Ok(Arc::clone(&given(op, "options->ops[i]")?.0)));
+            let (out, hooks) = (out?, hooks.map(|hooks| Arc::new(hooks) as Arc<dyn Hooks>));
+            let ops = slice_arg(options.ops, options.op_count, "options->ops")?.iter();
+            let ops = ops.map(|&op| Ok(Arc::clone(&arg(op, "options->ops[i]")?.0)));
             let ops = ops.collect::<Result<Vec<_>>>()?;
             let data = options.dataset.as_ref().map(|data| data.0.clone());
-            let spec = Spec::from_json(given_text(spec, "spec")?, data, &ops)?;
+            let spec = Spec::from_json(text_arg(spec, "spec")?, data, &ops)?;
             let names = spec.columns.iter().map(|(name, _)| c_string(name)).collect();
-            *made = boxed(flatbatch_loader {
+            *out = into_handle(flatbatch_loader {
                 loader: Loader::new(&spec, hooks)?,
                 names,
                 quiet: options.quiet != 0,
@@ -131,8 +132,8 @@ pub unsafe extern "C" fn flatbatch_loader_describe(
             json!({"rank": rank, "world_size": world_size, "steps": loader.steps(), "columns": columns}),
         )
     };
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { answer((loader, "loader"), json, error, describe) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe { return_json((loader, "loader"), json, error, describe) }
 }
 
 /// Gives the number of batches in an epoch, which is the same on every rank.
@@ -142,18 +143,18 @@ pub unsafe extern "C" fn flatbatch_loader_steps(
     steps: *mut u64,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let steps = output(steps, 0, "steps")?;
-            *steps = given(loader, "loader")?.loader.steps();
+            let steps = out_arg(steps, 0, "steps")?;
+            *steps = arg(loader, "loader")?.loader.steps();
             Ok(())
         })
     }
 }
 
 /// Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in
-/// keeps the state's place. A step past the epoch's end is `FLATBATCH_ERROR_SPEC`.
+/// keeps that state's position. A step past the epoch's end is `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_set_epoch(
     loader: *const flatbatch_loader,
@@ -161,8 +162,8 @@ pub unsafe extern "C" fn flatbatch_loader_set_epoch(
     step: u64,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { act(loader, error, |loader| loader.set_epoch(epoch, step)) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe { with_loader(loader, error, |loader| loader.set_epoch(epoch, step)) }
 }
 
 /// Begins the next pass, and ends the one before. That one counts as an epoch if it gave a batch
@@ -172,8 +173,8 @@ pub unsafe extern "C" fn flatbatch_loader_start_epoch(
     loader: *const flatbatch_loader,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { act(loader, error, Loader::start_epoch) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe { with_loader(loader, error, Loader::start_epoch) }
 }
 
 /// Waits up to `timeout_ms` for the pass's next batch; a negative time waits for ever.
@@ -181,7 +182,7 @@ pub unsafe extern "C" fn flatbatch_loader_start_epoch(
 /// Returns `FLATBATCH_OK` with a batch, `FLATBATCH_END_OF_EPOCH`, `FLATBATCH_TIMEOUT` or an error.
 /// Errors come in the order of the batches. One ends the pass, and the loader stays usable.
 /// Before `flatbatch_loader_start_epoch` it is `FLATBATCH_ERROR_USAGE`. While it waits, other calls
-/// that read or move the loader's place wait too; stopping and closing do not.
+/// that read or move the loader's position wait too; stopping and closing do not.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_next(
     loader: *const flatbatch_loader,
@@ -189,59 +190,61 @@ pub unsafe extern "C" fn flatbatch_loader_next(
     batch: *mut *mut flatbatch_batch,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    let next = |own: &flatbatch_loader, place: &mut *mut flatbatch_batch| {
-        Ok(match own.loader.next(u64::try_from(timeout_ms).ok().map(Duration::from_millis))? {
+    let next = |handle: &flatbatch_loader, out: &mut *mut flatbatch_batch| {
+        Ok(match handle.loader.next(u64::try_from(timeout_ms).ok().map(Duration::from_millis))? {
             Next::EndOfEpoch => FLATBATCH_END_OF_EPOCH,
             Next::Timeout => FLATBATCH_TIMEOUT,
             Next::Batch(batch, warnings) => {
-                skips::warn(if own.quiet { &[] } else { &warnings });
-                *place = boxed(flatbatch_batch::new(batch, &own.names, &warnings));
+                skips::warn(if handle.quiet { &[] } else { &warnings });
+                *out = into_handle(flatbatch_batch::new(batch, &handle.names, &warnings));
                 FLATBATCH_OK
             }
         })
     };
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard_status(error, || {
-            let place = output(batch, ptr::null_mut(), "batch")?;
-            next(given(loader, "loader")?, place)
+            let out = out_arg(batch, ptr::null_mut(), "batch")?;
+            next(arg(loader, "loader")?, out)
         })
     }
 }
 
 /// Gives the batch that is likely to come next, without waiting and without handing it out: the
-/// loader's place does not move. It is for starting a copy to a device early.
+/// loader's position does not move. It is for starting a copy to a device early.
 ///
 /// Returns `FLATBATCH_TIMEOUT` if that batch is not ready, or has failed. Otherwise the batch has
 /// no warnings, and shares its memory and its `serial` with the one that `flatbatch_loader_next`
-/// gives, in this pass or the next, unless another place is chosen first. Release both.
+/// gives, in this pass or the next, unless another position is chosen first. Release both.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_peek(
     loader: *const flatbatch_loader,
     batch: *mut *mut flatbatch_batch,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard_status(error, || {
-            let place = output(batch, ptr::null_mut(), "batch")?;
-            let own = given(loader, "loader")?;
-            let Some(coming) = own.loader.peek()? else { return Ok(FLATBATCH_TIMEOUT) };
-            *place = boxed(flatbatch_batch::new(coming, &own.names, &[]));
+            let out = out_arg(batch, ptr::null_mut(), "batch")?;
+            let handle = arg(loader, "loader")?;
+            let Some(upcoming) = handle.loader.peek()? else { return Ok(FLATBATCH_TIMEOUT) };
+            *out = into_handle(flatbatch_batch::new(upcoming, &handle.names, &[]));
             Ok(FLATBATCH_OK)
         })
     }
 }
 
-/// Gives the place after the last batch that was handed out: an object of a few numbers.
+/// Gives the position after the last batch that was handed out: an object of a few numbers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_state(
     loader: *const flatbatch_loader,
     json: *mut *mut flatbatch_text,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { answer((loader, "loader"), json, error, |own| Ok(json!(own.loader.state()?))) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe {
+        return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.state()?)))
+    }
 }
 
 /// Makes the next pass go on from a saved state, at any world size, batch size or thread count.
@@ -252,10 +255,10 @@ pub unsafe extern "C" fn flatbatch_loader_load_state(
     state: *const c_char,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        act(loader, error, |loader| {
-            let state = json::parse("state", given_text(state, "state")?)?;
+        with_loader(loader, error, |loader| {
+            let state = json::parse("state", text_arg(state, "state")?)?;
             loader.load_state(&json::typed("key", &state).map_err(|e| e.at("the state"))?)
         })
     }
@@ -270,8 +273,10 @@ pub unsafe extern "C" fn flatbatch_loader_stats(
     json: *mut *mut flatbatch_text,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { answer((loader, "loader"), json, error, |own| Ok(json!(own.loader.stats()?))) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe {
+        return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.stats()?)))
+    }
 }
 
 /// Gives a list of the latest skipped records, each with its cause.
@@ -281,8 +286,10 @@ pub unsafe extern "C" fn flatbatch_loader_errors(
     json: *mut *mut flatbatch_text,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { answer((loader, "loader"), json, error, |own| Ok(json!(own.loader.errors()?))) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe {
+        return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.errors()?)))
+    }
 }
 
 /// As `flatbatch_loader_close`, but only tells the threads to stop, and does not wait for them. It
@@ -296,8 +303,8 @@ pub unsafe extern "C" fn flatbatch_loader_stop(
         loader.stop();
         Ok(())
     };
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { act(loader, error, stop) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe { with_loader(loader, error, stop) }
 }
 
 /// Stops the threads, waits for them, and frees the memory that nobody holds. A call that is
@@ -312,13 +319,13 @@ pub unsafe extern "C" fn flatbatch_loader_close(
         loader.close();
         Ok(())
     };
-    // SAFETY: the caller keeps the header's rules for pointers.
-    unsafe { act(loader, error, close) }
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe { with_loader(loader, error, close) }
 }
 
 /// Closes a loader and frees it. Its batches and retained tensors stay valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_release(loader: *mut flatbatch_loader) {
-    // SAFETY: the caller gives up null or a live loader.
+    // SAFETY: the caller hands over null or a live loader.
     unsafe { release(loader) }
 }

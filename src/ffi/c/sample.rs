@@ -1,14 +1,14 @@
-//! What a callback is given: room for its result, random draws, and a way to say why it failed.
+//! What a callback is given: a buffer for its result, random draws, and a way to say why it failed.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::{ptr, slice};
 
-use super::dlpack::DLDataType;
-use super::guard::{given_mut, given_slice, guard, misuse, output};
 use super::status::{
-    FLATBATCH_ERROR_BUG, FLATBATCH_ERROR_USAGE, FLATBATCH_OK, flatbatch_error, kind_of,
+    FLATBATCH_ERROR_BUG, FLATBATCH_ERROR_USAGE, FLATBATCH_OK, flatbatch_error, guard, kind_of,
 };
 use crate::Value;
+use crate::ffi::dlpack::DLDataType;
+use crate::ffi::pointers::{arg_mut, out_arg, slice_arg, usage_error};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ErrorKind, Result, Rng, ValueType};
 
@@ -18,31 +18,32 @@ pub struct flatbatch_sample<'a> {
     declared: &'a ValueType,
     rng: Option<Rng>,
     /// The result's shape, and the start and the length of its bytes.
-    made: Option<(&'a [usize], *mut u8, usize)>,
-    /// Why there was no room for the result.
-    refusal: Option<Error>,
+    result: Option<(&'a [usize], *mut u8, usize)>,
+    /// Why `allocate` failed.
+    alloc_error: Option<Error>,
     cause: Option<String>,
 }
 
 impl<'a> flatbatch_sample<'a> {
     /// Runs `callback`, and gives the value of the `declared` type that it made.
-    pub(super) fn make(
+    pub(super) fn fill(
         scratch: &'a Scratch,
         declared: &'a ValueType,
         rng: Option<Rng>,
         callback: impl FnOnce(&mut Self) -> i32,
     ) -> Result<Value<'a>> {
-        let mut sample = Self { scratch, declared, rng, made: None, refusal: None, cause: None };
+        let mut sample =
+            Self { scratch, declared, rng, result: None, alloc_error: None, cause: None };
         let status = callback(&mut sample);
-        // Whatever the callback made of a refusal, a lack of memory never makes a record bad.
-        if let Some(refusal) = sample.refusal {
-            return Err(refusal);
+        // This overrides the callback's status, so that running out of memory is never a bad record.
+        if let Some(alloc_error) = sample.alloc_error {
+            return Err(alloc_error);
         }
         if status != FLATBATCH_OK {
             let cause = sample.cause.unwrap_or_else(|| format!("the callback returned {status}"));
             return Err(Error::new(kind_of(status), cause));
         }
-        let (shape, start, len) = sample.made.ok_or_else(|| {
+        let (shape, start, len) = sample.result.ok_or_else(|| {
             Error::new(ErrorKind::Bug, "the callback returned FLATBATCH_OK without a result")
                 .remedy("Have it call flatbatch_sample_allocate.")
         })?;
@@ -76,16 +77,16 @@ impl<'a> flatbatch_sample<'a> {
                 .remedy("Declare an extent that varies as \"?\". Text and bytes have one axis.")
         })?;
         let start = self.scratch.zeroed::<u64>(len.div_ceil(8))?.as_mut_ptr();
-        self.made = Some((shape, start.cast(), len));
+        self.result = Some((shape, start.cast(), len));
         Ok(start.cast())
     }
 }
 
-/// Gives zeroed room for the callback's result, in row-major order and aligned for its dtype.
+/// Gives a zeroed buffer for the callback's result, in row-major order and aligned for its dtype.
 ///
-/// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. The room
-/// counts against `memory_limit`, and the library frees it. A later call replaces the result. If
-/// there is no room or the type does not fit, the sample fails for that reason: return the status.
+/// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. It counts
+/// against `memory_limit`, and the library frees it. A later call replaces the result. If memory
+/// runs out or the type does not fit, the sample fails for that reason: return the status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_sample_allocate(
     sample: *mut flatbatch_sample,
@@ -95,20 +96,20 @@ pub unsafe extern "C" fn flatbatch_sample_allocate(
     data: *mut *mut c_void,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers, and for a sample's one thread.
+    // SAFETY: the caller follows the header's rules for pointers, and for a sample's one thread.
     unsafe {
         guard(error, || {
-            let data = output(data, ptr::null_mut(), "data")?;
-            let sample = given_mut(sample, "sample")?;
-            let room = sample.allocate(dtype, given_slice(shape, axes, "shape")?);
-            sample.refusal = room.as_ref().err().cloned();
-            *data = room?;
+            let data = out_arg(data, ptr::null_mut(), "data")?;
+            let sample = arg_mut(sample, "sample")?;
+            let buffer = sample.allocate(dtype, slice_arg(shape, axes, "shape")?);
+            sample.alloc_error = buffer.as_ref().err().cloned();
+            *data = buffer?;
             Ok(())
         })
     }
 }
 
-/// Gives the next 64 random bits of an op. They depend on the seed, the epoch, the record's place
+/// Gives the next 64 random bits of an op. They depend on the seed, the epoch, the record's index
 /// and the column, and on nothing else. In a source, this is `FLATBATCH_ERROR_USAGE`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_sample_random(
@@ -116,12 +117,12 @@ pub unsafe extern "C" fn flatbatch_sample_random(
     bits: *mut u64,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers, and for a sample's one thread.
+    // SAFETY: the caller follows the header's rules for pointers, and for a sample's one thread.
     unsafe {
         guard(error, || {
-            let bits = output(bits, 0, "bits")?;
-            let no_draws = || misuse("a source has no random draws").remedy("Draw in an op.");
-            *bits = given_mut(sample, "sample")?.rng.as_mut().ok_or_else(no_draws)?.bits();
+            let bits = out_arg(bits, 0, "bits")?;
+            let no_draws = || usage_error("a source has no random draws").remedy("Draw in an op.");
+            *bits = arg_mut(sample, "sample")?.rng.as_mut().ok_or_else(no_draws)?.bits();
             Ok(())
         })
     }
@@ -141,7 +142,7 @@ pub unsafe extern "C" fn flatbatch_sample_fail(
     if sample.is_null() || cause.is_null() {
         return FLATBATCH_ERROR_USAGE;
     }
-    // SAFETY: neither is null, and the caller keeps the header's rules for them.
+    // SAFETY: neither is null, and the caller follows the header's rules for them.
     unsafe { (*sample).cause = Some(CStr::from_ptr(cause).to_string_lossy().into_owned()) };
     if status < 0 { status } else { FLATBATCH_ERROR_BUG }
 }

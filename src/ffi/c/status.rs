@@ -1,9 +1,10 @@
-//! Statuses, and the error object.
+//! Status codes, the error object, and the guard that turns errors and panics into them.
 
 use std::ffi::{CString, c_char};
+use std::ptr;
 
-use super::guard::{c_string, release};
-use crate::{Error, ErrorKind};
+use crate::ffi::pointers::{c_string, into_handle, release};
+use crate::types::{Error, ErrorKind, Result, catch_panic};
 
 /// The call succeeded.
 pub const FLATBATCH_OK: i32 = 0;
@@ -24,7 +25,7 @@ pub const FLATBATCH_ERROR_USAGE: i32 = -5;
 /// Something panicked, or a source or an op broke its own declaration.
 pub const FLATBATCH_ERROR_BUG: i32 = -6;
 
-pub(super) fn status_of(error: &Error) -> i32 {
+fn status_of(error: &Error) -> i32 {
     match error.kind() {
         ErrorKind::Spec => FLATBATCH_ERROR_SPEC,
         ErrorKind::Data => FLATBATCH_ERROR_DATA,
@@ -50,16 +51,43 @@ pub(super) fn kind_of(status: i32) -> ErrorKind {
 /// Why a call failed.
 pub struct flatbatch_error {
     message: CString,
-    pub(super) whole: Error,
+    pub(in crate::ffi) source: Error,
 }
 
 impl From<&Error> for flatbatch_error {
     fn from(error: &Error) -> Self {
-        Self { message: c_string(error.to_string()), whole: error.clone() }
+        Self { message: c_string(error.to_string()), source: error.clone() }
     }
 }
 
-/// The place, the cause and the remedy, in UTF-8. It is valid until the error is released.
+/// Runs the body of a C function, and turns its failure or its panic into a status.
+///
+/// # Safety
+/// `error` is null or can be written.
+pub(super) unsafe fn guard_status(
+    error: *mut *mut flatbatch_error,
+    body: impl FnOnce() -> Result<i32>,
+) -> i32 {
+    let outcome = catch_panic(body);
+    if !error.is_null() {
+        let failure = outcome.as_ref().err().map(flatbatch_error::from);
+        // SAFETY: guaranteed by the caller.
+        unsafe { error.write(failure.map_or(ptr::null_mut(), into_handle)) };
+    }
+    outcome.unwrap_or_else(|failure| status_of(&failure))
+}
+
+/// # Safety
+/// `error` is null or can be written.
+pub(in crate::ffi) unsafe fn guard(
+    error: *mut *mut flatbatch_error,
+    body: impl FnOnce() -> Result<()>,
+) -> i32 {
+    // SAFETY: guaranteed by the caller.
+    unsafe { guard_status(error, || body().map(|()| FLATBATCH_OK)) }
+}
+
+/// The location, the cause and the remedy, in UTF-8. It is valid until the error is released.
 /// A null error gives a fixed message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_error_message(error: *const flatbatch_error) -> *const c_char {
@@ -70,6 +98,6 @@ pub unsafe extern "C" fn flatbatch_error_message(error: *const flatbatch_error) 
 /// Frees an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_error_release(error: *mut flatbatch_error) {
-    // SAFETY: the caller gives up null or a live error.
+    // SAFETY: the caller hands over null or a live error.
     unsafe { release(error) }
 }

@@ -1,12 +1,12 @@
-//! One record, undecoded, for Python's `data[i]`. These functions are not in the header.
+//! One record, undecoded, for Python's `data[i]`.
 
 use std::ptr;
 
 use serde_json::json;
 
-use super::dataset::flatbatch_dataset;
-use super::guard::{boxed, given, guard, output, release};
-use super::status::flatbatch_error;
+use crate::ffi::c::dataset::flatbatch_dataset;
+use crate::ffi::c::status::{flatbatch_error, guard};
+use crate::ffi::pointers::{arg, into_handle, out_arg, release};
 use crate::ops::flattened::{Images, flatten};
 use crate::sys::Simd;
 use crate::types::{Result, Stopwatch};
@@ -21,21 +21,24 @@ pub struct Record {
     owned: (String, Vec<u8>),
 }
 
-/// Reads every stored field of the record at `place`.
+/// Reads every stored field of the record at `index`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_record(
     dataset: *const flatbatch_dataset,
-    place: u64,
+    index: u64,
     record: *mut *mut Record,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let record = output(record, ptr::null_mut(), "record")?;
-            let owned = read(&given(dataset, "dataset")?.0, place)?;
-            *record =
-                boxed(Record { description: owned.0.as_ptr(), data: owned.1.as_ptr(), owned });
+            let record = out_arg(record, ptr::null_mut(), "record")?;
+            let owned = read(&arg(dataset, "dataset")?.0, index)?;
+            *record = into_handle(Record {
+                description: owned.0.as_ptr(),
+                data: owned.1.as_ptr(),
+                owned,
+            });
             Ok(())
         })
     }
@@ -44,18 +47,18 @@ pub unsafe extern "C" fn flatbatch_python_record(
 /// Frees a record.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_record_release(record: *mut Record) {
-    // SAFETY: the caller gives up null or a live record.
+    // SAFETY: the caller hands over null or a live record.
     unsafe { release(record) }
 }
 
-fn read(data: &Dataset, place: u64) -> Result<(String, Vec<u8>)> {
+fn read(data: &Dataset, index: u64) -> Result<(String, Vec<u8>)> {
     let (scratch, stopwatch) = (Scratch::default(), Stopwatch::default());
     let sample = Sample::new(&scratch, &stopwatch, Simd::chosen());
     let (mut bytes, mut fields) = (Vec::new(), Vec::new());
     for (number, field) in data.fields().iter().enumerate() {
         let (start, nested) = (bytes.len(), data.source().is_nested(number));
-        let value = data.read(place, &field.name, &scratch).or_else(|error| {
-            let record = (place < data.len()).then(|| data.record(place));
+        let value = data.read(index, &field.name, &scratch).or_else(|error| {
+            let record = (index < data.len()).then(|| data.record(index));
             record.and_then(|record| data.source().misfit(record, number, &scratch)).ok_or(error)
         })?;
         bytes.extend_from_slice(flatten(value, &field.value_type, Images::Arrays, &sample)?);

@@ -1,12 +1,12 @@
-//! Types that a caller declares, in the words in which messages print them.
+//! Parses the types that a caller declares. The syntax is the one that error messages print.
 
 use crate::batch::MOST_AXES;
 use crate::types::{DType, Error, Result, ValueType};
 
-/// Reads `text`, `bytes`, `int64` or `float32[3, ?]`.
-pub(super) fn parse(words: &str) -> Result<ValueType> {
-    read(words.trim()).ok_or_else(|| {
-        Error::spec(format!("{words:?} is not a type")).remedy(format!(
+/// Parses `text`, `bytes`, `int64` or `float32[3, ?]`.
+pub(super) fn parse(text: &str) -> Result<ValueType> {
+    try_parse(text.trim()).ok_or_else(|| {
+        Error::spec(format!("{text:?} is not a type")).remedy(format!(
             "Write \"text\", \"bytes\", a dtype, or a dtype with fewer than {MOST_AXES} axes, such \
              as \"float32[3, ?]\". The dtypes are: {}.",
             DType::NAMES.join(", ")
@@ -14,11 +14,11 @@ pub(super) fn parse(words: &str) -> Result<ValueType> {
     })
 }
 
-fn read(words: &str) -> Option<ValueType> {
-    let (name, shape) = match words.split_once('[') {
-        None if words == "text" => return Some(ValueType::Text),
-        None if words == "bytes" => return Some(ValueType::Bytes),
-        None => (words, Vec::new()),
+fn try_parse(text: &str) -> Option<ValueType> {
+    let (name, shape) = match text.split_once('[') {
+        None if text == "text" => return Some(ValueType::Text),
+        None if text == "bytes" => return Some(ValueType::Bytes),
+        None => (text, Vec::new()),
         Some((name, extents)) => {
             let extents = extents.strip_suffix(']')?.split(',').map(|extent| match extent.trim() {
                 "?" => Some(None),

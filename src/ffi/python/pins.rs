@@ -1,31 +1,31 @@
-//! Pinned slabs for the Python package. These are private to it, and not in the header.
+//! Hooks that pin slabs for copies to a GPU.
 //!
-//! The hooks must be native code. One made with ctypes would wait for the GIL under the loader's
-//! locks, and Ctrl-C could cut it short and leave a pinned page to be unmapped. The library does
-//! not link to a GPU's runtime: Python lends it three functions.
+//! They must be native code. One made with ctypes would wait for the GIL under the loader's locks,
+//! and Ctrl-C could cut it short and leave a pinned page to be unmapped. The library does not link
+//! to a GPU's runtime, so Python passes in three of its functions.
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::Mutex;
 
-use super::guard::{boxed, release};
-use super::hooks::flatbatch_hooks;
+use crate::ffi::c::hooks::flatbatch_hooks;
+use crate::ffi::pointers::{into_handle, release};
 use crate::types::lock;
 
 type Pin = unsafe extern "C" fn(*mut c_void, usize, c_uint) -> c_int;
 type Unpin = unsafe extern "C" fn(*mut c_void) -> c_int;
-type Select = unsafe extern "C" fn(c_int) -> c_int;
+type SetDevice = unsafe extern "C" fn(c_int) -> c_int;
 
 enum Slab {
-    Fresh { bytes: usize },
+    Unpinned { bytes: usize },
     Pinned,
-    Refused,
+    PinFailed,
 }
 
 pub struct Pins {
     pin: Pin,
     unpin: Unpin,
-    select: Select,
+    set_device: SetDevice,
     device: c_int,
     /// By address.
     slabs: Mutex<HashMap<usize, Slab>>,
@@ -38,12 +38,13 @@ pub extern "C" fn flatbatch_python_hooks(
     hooks: &mut flatbatch_hooks,
     pin: Pin,
     unpin: Unpin,
-    select: Select,
+    set_device: SetDevice,
     device: c_int,
 ) {
     *hooks = flatbatch_hooks {
         size: size_of::<flatbatch_hooks>(),
-        user_data: boxed(Pins { pin, unpin, select, device, slabs: Mutex::default() }).cast(),
+        user_data: into_handle(Pins { pin, unpin, set_device, device, slabs: Mutex::default() })
+            .cast(),
         destroy: Some(destroy),
         slab_mapped: Some(mapped),
         slab_unmapped: Some(unmapped),
@@ -62,17 +63,17 @@ pub unsafe extern "C" fn flatbatch_python_pin(
 ) -> c_int {
     let mut slabs = lock(&pins.slabs);
     let Some(slab) = slabs.get_mut(&start.addr()) else { return 0 };
-    let Slab::Fresh { bytes } = *slab else { return 0 };
+    let Slab::Unpinned { bytes } = *slab else { return 0 };
     // SAFETY: the slab is mapped, and stays so while the lock is held.
     let status = unsafe { (pins.pin)(start, bytes, flags) };
-    *slab = if status == 0 { Slab::Pinned } else { Slab::Refused };
+    *slab = if status == 0 { Slab::Pinned } else { Slab::PinFailed };
     status
 }
 
 unsafe extern "C" fn mapped(pins: *mut c_void, start: *mut c_void, bytes: usize) {
     // SAFETY: `pins` is the box made above, which lives until `destroy`.
     let pins = unsafe { &*pins.cast::<Pins>() };
-    lock(&pins.slabs).insert(start.addr(), Slab::Fresh { bytes });
+    lock(&pins.slabs).insert(start.addr(), Slab::Unpinned { bytes });
 }
 
 unsafe extern "C" fn unmapped(pins: *mut c_void, start: *mut c_void, _bytes: usize) {
@@ -90,7 +91,7 @@ unsafe extern "C" fn started(pins: *mut c_void, _index: usize) {
     // SAFETY: `pins` lives until `destroy`, and any thread may select a device.
     unsafe {
         let pins = &*pins.cast::<Pins>();
-        (pins.select)(pins.device);
+        (pins.set_device)(pins.device);
     }
 }
 

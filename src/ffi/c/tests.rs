@@ -1,4 +1,4 @@
-//! What C cannot bring about by itself: a panic.
+//! Panics, which the tests in C cannot cause.
 
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
@@ -60,9 +60,12 @@ fn a_panic_in_a_call_does_not_cross_into_c() {
     let mut error = null_mut();
     // SAFETY: `error` is a live local, and then a live error.
     unsafe {
-        assert_eq!(super::guard::guard(&mut error, || panic!("planted")), FLATBATCH_ERROR_BUG);
+        assert_eq!(guard(&mut error, || panic!("planted")), FLATBATCH_ERROR_BUG);
         let message = CStr::from_ptr(flatbatch_error_message(error)).to_str().unwrap();
-        assert!(message.starts_with("it panicked: planted (src/ffi/tests.rs, line "), "{message}");
+        assert!(
+            message.starts_with("it panicked: planted (src/ffi/c/tests.rs, line "),
+            "{message}"
+        );
         flatbatch_error_release(error);
     }
 }

@@ -4,21 +4,22 @@ use std::ffi::{c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use super::declared;
-use super::dlpack::DLTensor;
-use super::guard::{Extensible, boxed, given_text, guard, misuse, output, read_sized, release};
 use super::hooks::UserData;
 use super::sample::flatbatch_sample;
-use super::status::flatbatch_error;
+use super::sized::{Extensible, read_sized};
+use super::status::{flatbatch_error, guard};
 use crate::batch::{MOST_AXES, Tensor};
+use crate::ffi::dlpack::DLTensor;
+use crate::ffi::pointers::{into_handle, out_arg, release, text_arg, usage_error};
+use crate::ffi::type_names;
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
 /// An op of the caller's, for `flatbatch_loader_options`. Loaders keep what they need, so it may
 /// be released before them.
-pub struct flatbatch_op(pub(super) Arc<dyn Op>);
+pub struct flatbatch_op(pub(in crate::ffi) Arc<dyn Op>);
 
-/// A step from one value to another, which is run on several of a loader's threads at once.
+/// A function from one value to another, which is run on several of a loader's threads at once.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct flatbatch_op_callbacks {
@@ -28,14 +29,14 @@ pub struct flatbatch_op_callbacks {
     pub user_data: *mut c_void,
     /// Optional. Called last: when the op and the loaders that use it are all released.
     pub destroy: Option<unsafe extern "C" fn(user_data: *mut c_void)>,
-    /// What a spec calls it, as in `{"op": "name"}`. It hides a built-in op of the same name.
+    /// What a spec calls it, as in `{"op": "name"}`. It overrides a built-in op of the same name.
     pub name: *const c_char,
     /// The type that it takes, such as `"uint8[?, ?, 3]"`. A loader that would give it another is
     /// refused. An image counts as an array of `[H, W, C]`.
     pub input: *const c_char,
     /// The type that it gives. Image ops can follow uint8 of `[H, W]` or `[H, W, C]`.
     pub output: *const c_char,
-    /// Writes its result into room from `flatbatch_sample_allocate`. `input` is contiguous,
+    /// Writes its result into a buffer from `flatbatch_sample_allocate`. `input` is contiguous,
     /// read-only and valid during the call; text and bytes come as uint8 with one axis.
     /// Returns `FLATBATCH_OK`, or what `flatbatch_sample_fail` gives.
     pub apply: Option<
@@ -66,16 +67,16 @@ impl CallerOp {
     /// # Safety
     /// The header's rules hold for `callbacks`.
     unsafe fn new(callbacks: *const flatbatch_op_callbacks) -> Result<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: guaranteed by the caller.
         let op = unsafe { read_sized(callbacks, "callbacks") }?;
         let data = UserData { pointer: op.user_data, destroy: op.destroy };
-        // SAFETY: the caller's promise.
-        let text = |text, name| unsafe { given_text(text, name) };
+        // SAFETY: guaranteed by the caller.
+        let text = |text, name| unsafe { text_arg(text, name) };
         let name = text(op.name, "callbacks->name")?.to_owned();
-        let parse = |words| declared::parse(words).map_err(|e| e.at(format_args!("op {name:?}")));
+        let parse = |text| type_names::parse(text).map_err(|e| e.at(format_args!("op {name:?}")));
         let input = parse(text(op.input, "callbacks->input")?)?;
         let output = parse(text(op.output, "callbacks->output")?)?;
-        let apply = op.apply.ok_or_else(|| misuse("`callbacks->apply` is null"))?;
+        let apply = op.apply.ok_or_else(|| usage_error("`callbacks->apply` is null"))?;
         Ok(Self { data, name, input, output, apply, is_random: op.is_random != 0 })
     }
 }
@@ -83,7 +84,7 @@ impl CallerOp {
 impl Op for CallerOp {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let given = if let ValueType::Image(image) = input { &image.to_array() } else { input };
-        if !declared::accepts(&self.input, given) {
+        if !type_names::accepts(&self.input, given) {
             return Err(Error::spec(format!("it takes {}, but gets {given}", self.input))
                 .remedy("Change the ops before it, or the input that it declares."));
         }
@@ -92,16 +93,16 @@ impl Op for CallerOp {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let input = match value {
-            Value::Array(array) => describe(array),
-            Value::Image(image) => describe(image.to_array(sample)?),
+            Value::Array(array) => as_tensor(array),
+            Value::Image(image) => as_tensor(image.to_array(sample)?),
             _ => {
                 let bytes = value.as_bytes()?;
-                describe(Array::from_bytes(DType::U8, &[bytes.len()], bytes)?)
+                as_tensor(Array::from_bytes(DType::U8, &[bytes.len()], bytes)?)
             }
         };
         let rng = Some(sample.rng().clone());
-        flatbatch_sample::make(sample.scratch(), &self.output, rng, |sample| {
-            // SAFETY: the caller gave `apply` to be called so, until its data is destroyed.
+        flatbatch_sample::fill(sample.scratch(), &self.output, rng, |sample| {
+            // SAFETY: the caller allows this call of `apply` until its data is destroyed.
             unsafe { (self.apply)(self.data.pointer, &DLTensor::of(&input), sample) }
         })
     }
@@ -116,7 +117,7 @@ impl Op for CallerOp {
 }
 
 /// The array has the axes of a declared type, which are fewer than [`MOST_AXES`].
-fn describe(array: Array<'_>) -> Tensor {
+fn as_tensor(array: Array<'_>) -> Tensor {
     let (mut shape, mut strides, mut stride) = ([0; MOST_AXES], [0; MOST_AXES], 1i64);
     for (axis, &extent) in array.shape().iter().enumerate().rev() {
         (shape[axis], strides[axis]) = (extent as i64, stride);
@@ -133,12 +134,12 @@ pub unsafe extern "C" fn flatbatch_op_new(
     op: *mut *mut flatbatch_op,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    // SAFETY: the caller keeps the header's rules for pointers.
+    // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let made = CallerOp::new(callbacks);
-            let op = output(op, ptr::null_mut(), "op")?;
-            *op = boxed(flatbatch_op(Arc::new(made?)));
+            let caller_op = CallerOp::new(callbacks);
+            let op = out_arg(op, ptr::null_mut(), "op")?;
+            *op = into_handle(flatbatch_op(Arc::new(caller_op?)));
             Ok(())
         })
     }
@@ -147,6 +148,6 @@ pub unsafe extern "C" fn flatbatch_op_new(
 /// Frees an op.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_op_release(op: *mut flatbatch_op) {
-    // SAFETY: the caller gives up null or a live op.
+    // SAFETY: the caller hands over null or a live op.
     unsafe { release(op) }
 }

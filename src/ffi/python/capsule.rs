@@ -1,34 +1,33 @@
-//! Functions that are private to the Python package, and not in the header.
+//! A batch's buffers as DLPack capsules.
 //!
 //! A capsule's destructor must be native code: one made with ctypes fails when it runs while an
-//! exception is in flight. The library does not link to Python, which lends it three functions.
+//! exception is in flight.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 use std::sync::OnceLock;
-use std::time::Duration;
 
-use super::batch::flatbatch_batch;
-use super::dlpack::{DLManagedTensor, DLManagedTensorVersioned, Managed, delete};
-use super::loader::flatbatch_loader;
+use crate::ffi::c::batch::flatbatch_batch;
+use crate::ffi::dlpack::{DLManagedTensor, DLManagedTensorVersioned, Managed, delete};
 
-type Object = *mut c_void;
-type New = unsafe extern "C" fn(*mut c_void, *const c_char, unsafe extern "C" fn(Object)) -> Object;
-type IsValid = unsafe extern "C" fn(Object, *const c_char) -> c_int;
-type GetPointer = unsafe extern "C" fn(Object, *const c_char) -> *mut c_void;
+type PyObject = *mut c_void;
+type New =
+    unsafe extern "C" fn(*mut c_void, *const c_char, unsafe extern "C" fn(PyObject)) -> PyObject;
+type IsValid = unsafe extern "C" fn(PyObject, *const c_char) -> c_int;
+type GetPointer = unsafe extern "C" fn(PyObject, *const c_char) -> *mut c_void;
 
-static CAPSULES: OnceLock<(New, IsValid, GetPointer)> = OnceLock::new();
+static CAPSULE_API: OnceLock<(New, IsValid, GetPointer)> = OnceLock::new();
 
-trait Capsuled: Managed {
+trait CapsuleName: Managed {
     /// What the capsule is called until a consumer takes its tensor.
     const NAME: &CStr;
 }
 
-impl Capsuled for DLManagedTensor {
+impl CapsuleName for DLManagedTensor {
     const NAME: &CStr = c"dltensor";
 }
 
-impl Capsuled for DLManagedTensorVersioned {
+impl CapsuleName for DLManagedTensorVersioned {
     const NAME: &CStr = c"dltensor_versioned";
 }
 
@@ -40,17 +39,7 @@ pub extern "C" fn flatbatch_python_init(
     get_pointer: Option<GetPointer>,
 ) {
     if let (Some(new), Some(is_valid), Some(get_pointer)) = (new, is_valid, get_pointer) {
-        CAPSULES.get_or_init(|| (new, is_valid, get_pointer));
-    }
-}
-
-/// Waits for a batch without taking it. Python raises `KeyboardInterrupt` as a call returns, and
-/// would lose a batch that the call had taken.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_wait(loader: *const flatbatch_loader, milliseconds: u32) {
-    // SAFETY: the caller passes null or a live loader.
-    if let Some(own) = unsafe { loader.as_ref() } {
-        own.loader.wait(Duration::from_millis(milliseconds.into()));
+        CAPSULE_API.get_or_init(|| (new, is_valid, get_pointer));
     }
 }
 
@@ -61,7 +50,7 @@ pub unsafe extern "C" fn flatbatch_python_capsule(
     index: usize,
     part: i32,
     versioned: i32,
-) -> Object {
+) -> PyObject {
     // SAFETY: the caller passes null or a live batch, and holds the GIL.
     let capsule = unsafe {
         batch.as_ref().and_then(|batch| match versioned {
@@ -74,8 +63,12 @@ pub unsafe extern "C" fn flatbatch_python_capsule(
 
 /// # Safety
 /// The GIL is held.
-unsafe fn capsule<M: Capsuled>(batch: &flatbatch_batch, index: usize, part: i32) -> Option<Object> {
-    let (&(new, ..), managed) = (CAPSULES.get()?, batch.retain::<M>(index, part).ok()?);
+unsafe fn capsule<M: CapsuleName>(
+    batch: &flatbatch_batch,
+    index: usize,
+    part: i32,
+) -> Option<PyObject> {
+    let (&(new, ..), managed) = (CAPSULE_API.get()?, batch.retain::<M>(index, part).ok()?);
     // SAFETY: the GIL is held and the name is static. If there is no capsule, the tensor is ours.
     unsafe {
         let capsule = new(managed.cast(), M::NAME.as_ptr(), destroy::<M>);
@@ -86,8 +79,8 @@ unsafe fn capsule<M: Capsuled>(batch: &flatbatch_batch, index: usize, part: i32)
     }
 }
 
-unsafe extern "C" fn destroy<M: Capsuled>(capsule: Object) {
-    let Some(&(_, is_valid, get_pointer)) = CAPSULES.get() else { return };
+unsafe extern "C" fn destroy<M: CapsuleName>(capsule: PyObject) {
+    let Some(&(_, is_valid, get_pointer)) = CAPSULE_API.get() else { return };
     // SAFETY: Python holds the GIL here. A capsule that still has its name still owns its tensor.
     unsafe {
         if is_valid(capsule, M::NAME.as_ptr()) != 0 {

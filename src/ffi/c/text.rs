@@ -3,28 +3,29 @@
 use std::ffi::{CString, c_char};
 use std::ptr;
 
-use super::guard::{boxed, c_string, given, guard, output, release};
-use super::status::flatbatch_error;
+use super::status::{flatbatch_error, guard};
+use crate::ffi::pointers::{arg, c_string, into_handle, out_arg, release};
 use crate::types::Result;
 
 /// A string that the caller owns. It is always JSON.
 pub struct flatbatch_text(CString);
 
-/// The body of a function that tells something of `handle` in JSON.
+/// The body of a C function that describes `handle` in JSON.
 ///
 /// # Safety
 /// The header's rules hold for the three pointers.
-pub(super) unsafe fn answer<T>(
+pub(super) unsafe fn return_json<T>(
     (handle, name): (*const T, &str),
     json: *mut *mut flatbatch_text,
     error: *mut *mut flatbatch_error,
-    tell: impl FnOnce(&T) -> Result<serde_json::Value>,
+    describe: impl FnOnce(&T) -> Result<serde_json::Value>,
 ) -> i32 {
-    // SAFETY: the caller's promise.
+    // SAFETY: guaranteed by the caller.
     unsafe {
         guard(error, || {
-            let json = output(json, ptr::null_mut(), "json")?;
-            *json = boxed(flatbatch_text(c_string(tell(given(handle, name)?)?.to_string())));
+            let json = out_arg(json, ptr::null_mut(), "json")?;
+            *json =
+                into_handle(flatbatch_text(c_string(describe(arg(handle, name)?)?.to_string())));
             Ok(())
         })
     }
@@ -41,6 +42,6 @@ pub unsafe extern "C" fn flatbatch_text_data(text: *const flatbatch_text) -> *co
 /// Frees a text.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_text_release(text: *mut flatbatch_text) {
-    // SAFETY: the caller gives up null or a live text.
+    // SAFETY: the caller hands over null or a live text.
     unsafe { release(text) }
 }

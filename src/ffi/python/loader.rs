@@ -1,0 +1,113 @@
+//! Previewing, waiting for and stopping a loader that may be running Python code.
+
+use std::time::Duration;
+use std::{mem, ptr, thread};
+
+use super::interpreter;
+use crate::ffi::c::batch::flatbatch_batch;
+use crate::ffi::c::loader::flatbatch_loader;
+use crate::ffi::c::status::{flatbatch_error, guard};
+use crate::ffi::pointers::{arg, into_handle, out_arg, release};
+use crate::preview::contact_sheet;
+use crate::types::Interrupt;
+
+/// A PNG file. Python reads the first two fields.
+#[repr(C)]
+pub struct Png {
+    data: *const u8,
+    size: usize,
+    owned: Vec<u8>,
+}
+
+/// Draws the contact sheet of a batch, which must have come from this loader.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_preview(
+    loader: *const flatbatch_loader,
+    batch: *const flatbatch_batch,
+    png: *mut *mut Png,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe {
+        guard(error, || {
+            let png = out_arg(png, ptr::null_mut(), "png")?;
+            let (loader, batch) = (arg(loader, "loader")?, arg(batch, "batch")?);
+            let owned = contact_sheet(&loader.loader, &batch.batch)?;
+            *png = into_handle(Png { data: owned.as_ptr(), size: owned.len(), owned });
+            Ok(())
+        })
+    }
+}
+
+/// Frees a PNG.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_png_release(png: *mut Png) {
+    // SAFETY: the caller hands over null or a live PNG.
+    unsafe { release(png) }
+}
+
+/// Waits for a batch without taking it. Python raises `KeyboardInterrupt` as a call returns, and
+/// would lose a batch that the call had taken.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_wait(loader: *const flatbatch_loader, milliseconds: u32) {
+    // SAFETY: the caller passes null or a live loader.
+    if let Some(handle) = unsafe { loader.as_ref() } {
+        handle.loader.wait(Duration::from_millis(milliseconds.into()));
+    }
+}
+
+/// Tells a loader that it runs Python code, whose results may change from one pass to the next.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_mark_impure(loader: *const flatbatch_loader) {
+    // SAFETY: the caller passes null or a live loader.
+    if let Some(handle) = unsafe { loader.as_ref() } {
+        handle.loader.mark_impure();
+    }
+}
+
+/// Whether the calling thread works for a loader that has been closed.
+#[unsafe(no_mangle)]
+pub extern "C" fn flatbatch_python_is_stopping() -> bool {
+    Interrupt::check().is_err()
+}
+
+const IDLE: i32 = 0;
+const WORKING: i32 = 1;
+/// Some thread is in Python, where it may block for ever.
+const CALLING: i32 = 2;
+
+/// Tells a loader's threads to stop, and returns `IDLE`, `WORKING` or `CALLING`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_stop(loader: *const flatbatch_loader) -> i32 {
+    // SAFETY: the caller passes null or a live loader.
+    let Some(flatbatch_loader { loader, .. }) = (unsafe { loader.as_ref() }) else { return IDLE };
+    loader.stop();
+    match (loader.would_wait(), interpreter::threads_in_python()) {
+        (false, _) => IDLE,
+        (true, 0) => WORKING,
+        (true, _) => CALLING,
+    }
+}
+
+/// As `flatbatch_loader_release`, but leaves any wait for Python code to another thread: a
+/// finalizer may run while holding a lock that a callback needs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_loader_release(loader: *mut flatbatch_loader) {
+    // SAFETY: the caller hands over null or a live loader.
+    unsafe {
+        loop {
+            match flatbatch_python_stop(loader) {
+                IDLE => return release(loader),
+                WORKING => (*loader).loader.wait(Duration::from_millis(1)),
+                _ => break,
+            }
+        }
+        // If no thread can be spawned, the loader is leaked rather than waited for.
+        let loader = mem::ManuallyDrop::new(Box::from_raw(loader));
+        let closing = thread::Builder::new().name("flatbatch-close".into()).spawn(move || {
+            drop(mem::ManuallyDrop::into_inner(loader));
+            interpreter::sweep();
+        });
+        drop(closing);
+    }
+}

@@ -1,0 +1,13 @@
+//! Functions that only the Python package calls. They are not in the header, and may change in any
+//! release. The library does not link to Python, which passes in the functions that it needs.
+
+mod capsule;
+#[cfg(feature = "cli")]
+mod command;
+mod dataset;
+mod interpreter;
+mod interrupt;
+mod loader;
+mod pins;
+mod record;
+mod user_code;
