@@ -1,45 +1,24 @@
-//! Datasets, read where they lie. Each format is one [`Source`].
+//! Datasets, read in place.
+//!
+//! `open` expands the paths and detects the format, one of `formats` reads the files as a
+//! [`Source`], and `dataset` selects, splits and joins its records.
+//!
+//! A *record number* counts the records of a `Source`. An *index* counts those of a [`Dataset`],
+//! after any selection.
 
-mod braces;
-mod coco;
-mod columns;
-mod concat;
 mod dataset;
-mod detect;
-mod files;
-mod flat;
-mod folder;
-mod grouping;
-mod hive;
-mod mds;
+mod formats;
+mod hooks;
 mod open;
-mod packed;
-#[cfg(feature = "parquet")]
-mod parquet;
-#[cfg(feature = "cli")]
-pub(crate) mod pieces;
-mod range;
-mod record;
-mod request;
-mod selection;
-mod shard_table;
-mod sharding;
-mod split;
-mod splits;
-mod table;
-mod text;
-mod unread;
-mod webdataset;
 
-pub use columns::Columns;
-pub use dataset::Dataset;
-pub use flat::Flat;
+pub use dataset::{Columns, Dataset};
+pub(crate) use dataset::{Grouping, Selection};
 #[cfg(feature = "cli")]
-pub(crate) use folder::media::Media;
-pub(crate) use grouping::Grouping;
+pub(crate) use formats::folder::media::Media;
+pub(crate) use hooks::{Flat, Sharding, SourceHooks};
 pub use open::OpenOptions;
-pub(crate) use selection::Selection;
-pub use sharding::Sharding;
+#[cfg(feature = "cli")]
+pub(crate) use open::pieces;
 
 use crate::Value;
 use crate::sys::Scratch;
@@ -104,58 +83,6 @@ pub trait Source: Send + Sync + 'static {
     /// Reads one field, by its number among [`fields`](Self::fields). The value may borrow from
     /// the source, or from `scratch`.
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>>;
-
-    /// What a record has stored, where [`read`](Self::read) fails only because that does not fit
-    /// the field's type. It is shown to someone who looks at the whole record.
-    #[doc(hidden)]
-    fn misfit<'a>(&'a self, _record: u64, _field: usize, _: &'a Scratch) -> Option<Value<'a>> {
-        None
-    }
-
-    /// The whole of a field, if it lies in memory. Its columns are then copied many rows at a time.
-    #[doc(hidden)]
-    fn flat(&self, _field: usize) -> Option<Flat<'_>> {
-        None
-    }
-
-    /// Whether the dots in a field's name stand for nesting, as in `clean.path`, and are not just
-    /// part of it, as in `meta.json`.
-    #[doc(hidden)]
-    fn is_nested(&self, _field: usize) -> bool {
-        false
-    }
-
-    /// The folder that the paths in its records start from, such as that of its table.
-    #[doc(hidden)]
-    fn root(&self) -> Option<&std::path::Path> {
-        None
-    }
-
-    /// [`root`](Self::root), where it differs between records.
-    #[doc(hidden)]
-    fn root_of(&self, _record: u64) -> Option<&std::path::Path> {
-        self.root()
-    }
-
-    /// The shards that the records lie in, if they do.
-    #[doc(hidden)]
-    fn sharding(&self) -> Option<&dyn Sharding> {
-        None
-    }
-
-    /// The height and width of the picture that a field's boxes lie on, if the dataset states them.
-    /// Boxes that follow an image of another size are a bad record.
-    #[doc(hidden)]
-    fn picture_size(&self, _record: u64, _field: usize) -> Option<(u32, u32)> {
-        None
-    }
-
-    /// A number that changes when a field's stored bytes do, and is cheaper to have than they are,
-    /// such as from a file's size and time. Without one, `cache()` reads the field and hashes it.
-    #[doc(hidden)]
-    fn stamp(&self, _record: u64, _field: usize, _scratch: &Scratch) -> Option<u64> {
-        None
-    }
 
     /// What an error should call a record besides its number, such as its file.
     fn describe(&self, _record: u64) -> Option<String> {

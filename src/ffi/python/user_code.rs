@@ -11,6 +11,7 @@ use crate::ffi::c::status::{flatbatch_error, guard};
 use crate::ffi::pointers::{into_handle, out_arg, text_arg, usage_error};
 use crate::ffi::type_names;
 use crate::ops::flattened::{Images, flatten, restore};
+use crate::source::SourceHooks;
 use crate::sys::Scratch;
 use crate::types::{Result, ValueType, hash_text, json};
 use crate::{Dataset, Field, Op, Sample, Source, Value};
@@ -67,6 +68,12 @@ struct PythonDataset {
     fields: Vec<Field>,
 }
 
+impl SourceHooks for PythonDataset {
+    fn is_nested(&self, _field: usize) -> bool {
+        true
+    }
+}
+
 impl Source for PythonDataset {
     fn records(&self) -> u64 {
         self.records
@@ -88,10 +95,6 @@ impl Source for PythonDataset {
         };
         let start = usize::from_ne_bytes(item.as_chunks().0[field]);
         restore(&item[start..], &self.fields[field].value_type, scratch)
-    }
-
-    fn is_nested(&self, _field: usize) -> bool {
-        true
     }
 
     fn fingerprint(&self) -> u64 {
@@ -157,7 +160,11 @@ pub unsafe extern "C" fn flatbatch_python_dataset(
                 return Err(usage_error("the fields are an object"));
             };
             let fields = parts.into_iter().map(|(name, value_type)| Field::new(name, value_type));
-            Dataset::new(PythonDataset { dataset: object, records, fields: fields.collect() })
+            Dataset::with_hooks(PythonDataset {
+                dataset: object,
+                records,
+                fields: fields.collect(),
+            })
         })
     }
 }

@@ -1,0 +1,219 @@
+//! Datasets laid end to end.
+//!
+//! Joining costs nothing for the parts of its parts, so that a dataset can be built up in a loop.
+//! All the levels are flattened into one list when a record is first read.
+
+mod classes;
+mod fields;
+mod leaves;
+mod shards;
+mod spec;
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use super::Opened;
+use crate::Value;
+use crate::source::{Dataset, Field, Sharding, Source, SourceHooks};
+use crate::storage::Cache;
+use crate::sys::Scratch;
+use crate::types::{Error, Result, ValueType, keyed};
+use classes::Classes;
+use leaves::{Leaf, Leaves};
+use shards::ShardSummary;
+pub(crate) use spec::from_json;
+
+pub(crate) struct Concat {
+    parts: Vec<Dataset>,
+    records: u64,
+    fields: Vec<Field>,
+    /// For each field, whether the dots in its name stand for nesting.
+    nested: Vec<bool>,
+    /// For each field, why a record of a part that lacks it has no value.
+    absences: Vec<String>,
+    classes: Classes,
+    shards: ShardSummary,
+    fingerprint: u64,
+    /// The levels of joins in it, its own included.
+    depth: usize,
+    leaves: OnceLock<Leaves>,
+}
+
+impl Dataset {
+    /// The records of each dataset in turn. `_index` numbers them anew, from 0.
+    ///
+    /// Fields are matched by name, and are [missing](Value::Missing) in a dataset that lacks them.
+    /// Numbers are widened where that loses nothing. If the datasets have different classes, `label`
+    /// is renumbered to a joint list, with a [warning](Self::warnings).
+    ///
+    /// ```
+    /// use flatbatch::Dataset;
+    ///
+    /// let both = Dataset::concat([Dataset::range(3)?, Dataset::range(9)?.select([7, 1])?])?;
+    /// assert_eq!(both.len(), 5);
+    /// # Ok::<(), flatbatch::Error>(())
+    /// ```
+    pub fn concat(parts: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let parts: Vec<_> = parts.into_iter().collect();
+        if parts.is_empty() {
+            return Err(Error::spec("concat needs at least one dataset"));
+        }
+        let cache = parts.iter().find_map(Self::cache).cloned();
+        let records = running_totals(parts.iter().map(Self::len))?[parts.len()];
+        let fields = fields::join(&parts)?;
+        let is_nested = |field: &Field| {
+            let nests = |part: &Self| {
+                number_in(part, field).is_some_and(|own| part.source().is_nested(own))
+            };
+            parts.iter().any(nests)
+        };
+        let absence = |field: &Field| format!("its dataset has no field {:?}", field.name);
+        let classes = Classes::join(&parts, &fields)?;
+        let warnings = classes.warning().into_iter().chain(shards::warning(&parts)).collect();
+        let inner_depth = parts.iter().filter_map(Self::joined).map(|inner| inner.depth).max();
+        let concat = Arc::new(Concat {
+            records,
+            nested: fields.iter().map(is_nested).collect(),
+            absences: fields.iter().map(absence).collect(),
+            shards: ShardSummary::new(&parts)?,
+            fingerprint: parts.iter().map(Self::fingerprint).fold(0, keyed),
+            depth: inner_depth.unwrap_or(0) + 1,
+            leaves: OnceLock::new(),
+            parts,
+            fields,
+            classes,
+        });
+        // Checkpoints go to the cache folder of the first part that has files.
+        let home = cache.is_some().then_some(concat.fingerprint);
+        let (cache, joined) =
+            (cache.unwrap_or_else(|| Cache::new(None)), Some(Arc::clone(&concat)));
+        Opened { cache, home, joined, warnings, ..Opened::new(Joined(concat)) }.into_dataset()
+    }
+}
+
+/// The number of a joint field among a part's own.
+fn number_in(part: &Dataset, field: &Field) -> Option<usize> {
+    part.fields().iter().position(|own| own.name == field.name)
+}
+
+/// 0, and then the sum after each of `sizes`.
+fn running_totals(sizes: impl Iterator<Item = u64>) -> Result<Vec<u64>> {
+    let mut totals = vec![0u64];
+    for size in sizes {
+        let total = totals[totals.len() - 1].checked_add(size);
+        totals.push(
+            total.ok_or_else(|| Error::spec("there are more records than int64 can number"))?,
+        );
+    }
+    Ok(totals)
+}
+
+/// Which of the spans that begin at `starts` holds `number`, and how far into it.
+fn locate(starts: &[u64], number: u64) -> (usize, u64) {
+    let span = starts.partition_point(|&start| start <= number) - 1;
+    (span, number - starts[span])
+}
+
+impl Concat {
+    fn leaves(&self) -> &Leaves {
+        self.leaves.get_or_init(|| Leaves::of(self))
+    }
+}
+
+/// Drops the levels one after another, since a long loop of joins would overflow the stack.
+impl Drop for Concat {
+    fn drop(&mut self) {
+        thread_local! {
+            static WAITING: RefCell<Option<Vec<Dataset>>> = const { RefCell::new(None) };
+        }
+        self.leaves.take();
+        let drain = |waiting: &RefCell<Option<Vec<Dataset>>>| {
+            let is_outermost = waiting.borrow().is_none();
+            waiting.borrow_mut().get_or_insert_default().append(&mut self.parts);
+            if is_outermost {
+                std::iter::from_fn(|| waiting.borrow_mut().as_mut()?.pop()).for_each(drop);
+                waiting.take();
+            }
+        };
+        WAITING.try_with(drain).ok();
+    }
+}
+
+struct Joined(Arc<Concat>);
+
+impl Joined {
+    /// The dataset that has a record, and the record's number in that one's source.
+    fn find(&self, record: u64) -> (&Leaf, u64) {
+        self.0.leaves().find(record)
+    }
+}
+
+impl Source for Joined {
+    fn records(&self) -> u64 {
+        self.0.records
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.0.fields.clone()
+    }
+
+    fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        let (leaf, record) = self.find(record);
+        let Some(own) = leaf.fields[field] else {
+            return Ok(Value::Missing(&self.0.absences[field]));
+        };
+        let Field { name, value_type } = &self.0.fields[field];
+        match (leaf.data.source().read(record, own, scratch)?, value_type) {
+            (Value::Array(array), &ValueType::Array { dtype, .. }) => {
+                let array = leaf.labels.apply(array, name, scratch)?;
+                Ok(array.cast(dtype, scratch)?.into())
+            }
+            (value, _) => Ok(value),
+        }
+    }
+
+    fn describe(&self, record: u64) -> Option<String> {
+        let (leaf, record) = self.find(record);
+        let name = leaf.data.source().describe(record);
+        Some(name.unwrap_or_else(|| format!("record {record} of dataset {}", leaf.part)))
+    }
+
+    fn classes(&self) -> Vec<String> {
+        self.0.classes.names.to_vec()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.0.fingerprint
+    }
+}
+
+impl SourceHooks for Joined {
+    fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
+        let (leaf, record) = self.find(record);
+        leaf.data.source().misfit(record, leaf.fields[field]?, scratch)
+    }
+
+    fn is_nested(&self, field: usize) -> bool {
+        self.0.nested[field]
+    }
+
+    fn root_of(&self, record: u64) -> Option<&Path> {
+        let (leaf, record) = self.find(record);
+        leaf.data.source().root_of(record)
+    }
+
+    fn sharding(&self) -> Option<&dyn Sharding> {
+        Some(&*self.0)
+    }
+
+    fn picture_size(&self, record: u64, field: usize) -> Option<(u32, u32)> {
+        let (leaf, record) = self.find(record);
+        leaf.data.source().picture_size(record, leaf.fields[field]?)
+    }
+
+    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
+        let (leaf, record) = self.find(record);
+        leaf.data.source().stamp(record, leaf.fields[field]?, scratch)
+    }
+}

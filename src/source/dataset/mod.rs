@@ -1,0 +1,230 @@
+//! A source, and a selection of its records.
+
+mod columns;
+pub(super) mod concat;
+mod grouping;
+mod range;
+mod read;
+mod selection;
+mod split;
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+
+pub use self::columns::Columns;
+use self::concat::Concat;
+pub(crate) use self::grouping::Grouping;
+pub(crate) use self::selection::Selection;
+use super::hooks::DefaultHooks;
+use super::{Field, OpenOptions, Source, SourceHooks};
+use crate::storage::{Cache, CheckpointStore, ValueStore};
+use crate::types::{Error, Result, hash_text, keyed};
+
+/// Records to load. It is cheap to clone, and holds no object for each record.
+#[derive(Clone)]
+pub struct Dataset {
+    opened: Arc<Opened>,
+    selection: Selection,
+}
+
+/// A source, with what is known of where it came from.
+pub(crate) struct Opened {
+    pub source: Box<dyn SourceHooks>,
+    pub fields: Vec<Field>,
+    pub cache: Cache,
+    /// Names the place of the data in the cache, if it has a place.
+    pub home: Option<u64>,
+    /// The `source` of a spec that opens it again, unless it is in memory or `joined`.
+    pub spec: Option<serde_json::Value>,
+    /// Its parts, if it is the result of `concat`.
+    pub joined: Option<Arc<Concat>>,
+    pub warnings: Vec<String>,
+    /// The format that it was opened as, if it was.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub format: Option<&'static str>,
+}
+
+impl Opened {
+    pub fn new(source: impl SourceHooks) -> Self {
+        let (fields, source, cache) = (source.fields(), Box::new(source), Cache::new(None));
+        Self {
+            source,
+            fields,
+            cache,
+            home: None,
+            spec: None,
+            joined: None,
+            warnings: Vec::new(),
+            format: None,
+        }
+    }
+
+    pub fn into_dataset(self) -> Result<Dataset> {
+        let records = self.source.records();
+        if i64::try_from(records).is_err() {
+            return Err(Error::spec(format!("{records} records are more than int64 can number")));
+        }
+        for (index, Field { name, .. }) in self.fields.iter().enumerate() {
+            let earlier = self.fields[..index].iter().map(|field| field.name.as_str());
+            if earlier.chain([Dataset::INDEX, Dataset::VALID]).any(|taken| taken == name) {
+                let cause = format!("there is a field called {name:?} already");
+                return Err(Error::spec(cause).remedy("Give this one another name."));
+            }
+        }
+        Ok(Dataset { opened: Arc::new(self), selection: Selection::all(records) })
+    }
+}
+
+impl Dataset {
+    /// The fields that every dataset has.
+    pub(crate) const INDEX: &str = "_index";
+    pub(crate) const VALID: &str = "_valid";
+
+    /// Opens a dataset where it lies, detecting its format. [`OpenOptions`] has more to set.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        OpenOptions::new().open(path)
+    }
+
+    /// Records that have no field but `_index`.
+    pub fn range(records: u64) -> Result<Self> {
+        let spec = Some(json!({ "range": records }));
+        Opened { spec, ..Opened::new(range::Range(records)) }.into_dataset()
+    }
+
+    /// Records that are held in memory.
+    pub fn from_columns(columns: Columns) -> Result<Self> {
+        Self::with_hooks(columns.finish()?)
+    }
+
+    /// The records of your own source.
+    pub fn new(source: impl Source) -> Result<Self> {
+        Self::with_hooks(DefaultHooks(source))
+    }
+
+    /// The records of a built-in source.
+    pub(crate) fn with_hooks(source: impl SourceHooks) -> Result<Self> {
+        Opened::new(source).into_dataset()
+    }
+
+    /// The number of records.
+    pub fn len(&self) -> u64 {
+        self.selection.len()
+    }
+
+    /// Whether there is no record.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The stored fields. `_index` and `_valid` exist besides.
+    pub fn fields(&self) -> &[Field] {
+        &self.opened.fields
+    }
+
+    /// The name of each label, if there are any.
+    pub fn classes(&self) -> Vec<String> {
+        self.opened.source.classes()
+    }
+
+    /// What looked unintended when the dataset was opened, such as files that belong to no class.
+    pub fn warnings(&self) -> &[String] {
+        &self.opened.warnings
+    }
+
+    /// The records at these places, in this order. One that is named twice comes twice, with
+    /// different random draws.
+    pub fn select(&self, places: impl IntoIterator<Item = u64>) -> Result<Self> {
+        self.narrowed(Selection::Listed(Arc::new(places.into_iter().collect())))
+    }
+
+    /// The records in a range of places, without any memory for each.
+    pub fn select_range(&self, places: Range<u64>) -> Result<Self> {
+        let len = places.end.saturating_sub(places.start);
+        self.narrowed(Selection::Stepped { start: places.start, step: 1, len })
+    }
+
+    pub(crate) fn narrowed(&self, places: Selection) -> Result<Self> {
+        Ok(Self { opened: Arc::clone(&self.opened), selection: self.selection.narrowed(places)? })
+    }
+
+    #[inline]
+    pub(crate) fn source(&self) -> &dyn SourceHooks {
+        &*self.opened.source
+    }
+
+    /// The source's number for the record at `place`.
+    #[inline]
+    pub(crate) fn record(&self, place: u64) -> u64 {
+        self.selection.record(place)
+    }
+
+    fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// Whether it has all of its source's records, in their order.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.selection.is_all(self.source().records())
+    }
+
+    pub(crate) fn fingerprint(&self) -> u64 {
+        keyed(self.source_fingerprint(), self.selection.fingerprint())
+    }
+
+    /// The `source` of a spec that gives this dataset, unless it is in memory.
+    pub(crate) fn to_json(&self) -> Option<serde_json::Value> {
+        let spec = self.joined().map_or_else(|| self.opened.spec.clone(), Concat::to_json)?;
+        Some(self.with_selection(spec))
+    }
+
+    /// Adds this dataset's selection, if it has one, to the spec of its source.
+    fn with_selection(&self, mut spec: serde_json::Value) -> serde_json::Value {
+        if !self.is_whole() {
+            spec["select"] = self.selection.to_json();
+        }
+        spec
+    }
+
+    fn joined(&self) -> Option<&Concat> {
+        self.opened.joined.as_deref()
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn format(&self) -> Option<&str> {
+        self.opened.format
+    }
+
+    /// Its cache folder, if it has a place there.
+    fn cache(&self) -> Option<&Cache> {
+        self.opened.home.map(|_| &self.opened.cache)
+    }
+
+    /// Where the checkpoints of the JPEGs called `name` go, such as a field's. All selections of a
+    /// source share them.
+    pub(crate) fn checkpoints(&self, name: &str) -> CheckpointStore {
+        let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());
+        let key = keyed(home.unwrap_or(fingerprint), hash_text(name));
+        CheckpointStore::new(cache, key, fingerprint, self.source().records())
+    }
+
+    /// Where `cache()` keeps the values that `recipe` stands for. All selections share them.
+    pub(crate) fn values(&self, recipe: u64) -> ValueStore {
+        let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());
+        let key = keyed(home.unwrap_or(fingerprint), recipe);
+        ValueStore::new(cache, key, fingerprint, self.source().records())
+    }
+
+    fn source_fingerprint(&self) -> u64 {
+        keyed(self.source().records(), self.source().fingerprint())
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dataset").field("len", &self.len()).field("fields", &self.fields()).finish()
+    }
+}

@@ -1,0 +1,300 @@
+//! Folders of images or audio, with a subfolder for each class or none.
+
+pub(crate) mod media;
+mod metadata;
+mod pairs;
+mod survey;
+mod walk;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use self::media::Media;
+pub(crate) use self::media::is_media;
+use self::metadata::Described;
+use self::survey::Survey;
+use super::Format;
+use super::parquet;
+use super::table;
+use crate::Value;
+use crate::source::dataset::Opened;
+use crate::source::open::{Request, split_warnings};
+use crate::source::{Field, Source, SourceHooks};
+use crate::storage::{IndexFile, path_below, read_whole, stamp_named};
+use crate::sys::Scratch;
+use crate::types::{Array, DType, Error, Result, ValueType, json};
+
+const VERSION: u64 = 3;
+
+/// The sections of the index. Names are relative to the root, and each ends in a NUL.
+mod section {
+    /// Every folder that was listed, and every broken link that might lead to one.
+    pub const FOLDERS: usize = 0;
+    /// The stamp of each of those, which changes when an entry comes or goes.
+    pub const STAMPS: usize = 1;
+    /// The names of the metadata files.
+    pub const METADATA: usize = 2;
+    /// A [`Survey`](super::Survey), as JSON.
+    pub const SURVEY: usize = 3 + 2 * EACH;
+    pub const COUNT: usize = SURVEY + 1;
+
+    // Images and audio each have these.
+    pub const PATHS: usize = 3;
+    /// Where each record's path begins.
+    pub const PATH_STARTS: usize = 4;
+    pub const CLASSES: usize = 5;
+    /// The first record and the label of each run of records in one class.
+    pub const RUNS: usize = 6;
+    /// The fingerprint, the files that are left out for lying beside class folders, and whether
+    /// only some records have a class.
+    pub const SUMMARY: usize = 7;
+    const EACH: usize = 5;
+
+    pub(crate) fn of(media: super::Media, section: usize) -> usize {
+        section + EACH * media as usize
+    }
+}
+
+type Index = IndexFile<{ section::COUNT }>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    #[serde(default)]
+    allow_empty: bool,
+    media: Option<Media>,
+    metadata: Option<bool>,
+}
+
+struct Folder {
+    root: PathBuf,
+    index: Index,
+    media: Media,
+}
+
+fn names(section: &[u8]) -> impl Iterator<Item = &[u8]> {
+    section.split_inclusive(|&byte| byte == 0).map(|name| &name[..name.len() - 1])
+}
+
+fn watched(index: &Index) -> impl Iterator<Item = (&OsStr, u64)> {
+    let names = names(index.bytes(section::FOLDERS)).map(OsStr::from_bytes);
+    names.zip(index.words(section::STAMPS).iter().copied())
+}
+
+pub(super) const FORMAT: Format = Format {
+    matches_name: is_media,
+    marks_folder: |name| {
+        name.starts_with(b"metadata.")
+            && [table::FORMAT, parquet::FORMAT].iter().any(|format| (format.matches_name)(name))
+    },
+    ..Format::new("folder", open)
+};
+
+fn open(request: &Request) -> Result<Opened> {
+    let (of_table, own): (serde_json::Map<_, _>, _) = request
+        .options
+        .clone()
+        .into_iter()
+        .partition(|(name, _)| table::Options::NAMES.contains(&name.as_str()));
+    let options: Options = json::typed("option", &own.into())?;
+    let root = common_folder(request)?;
+    let fresh =
+        |index: &Index| watched(index).all(|(name, stamp)| walk::stamp(&root.join(name)) == stamp);
+    let index = Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
+        walk::walk(&root, &request.places, index)
+    })?;
+    let survey: Survey = index.json(section::SURVEY)?;
+    let mut folder = Folder { root, index, media: Media::Image };
+    let has_more_audio = folder.count(Media::Audio) > folder.count(Media::Image);
+    folder.media =
+        options.media.unwrap_or(if has_more_audio { Media::Audio } else { Media::Image });
+
+    let (root, metadata) = (folder.root.display(), folder.index.bytes(section::METADATA));
+    if options.metadata.unwrap_or(!metadata.is_empty()) {
+        if metadata.is_empty() {
+            return Err(Error::data(format!("{root} has no metadata.csv or metadata.jsonl")));
+        }
+        let of_table = json::typed("option", &of_table.into())?;
+        let described =
+            Described::open(request, &folder.root, names(metadata), options.media, &of_table)?;
+        let mut warnings = described.table.warnings().to_vec();
+        if let unlisted @ 1.. = folder.records().saturating_sub(described.named_files()) {
+            let noun = folder.media.noun();
+            warnings.push(format!(
+                "{root} has {unlisted} {noun}(s) more than its metadata names, which are left out."
+            ));
+        }
+        if described.named_files() == described.records() && options.metadata.is_none() {
+            warnings.extend(survey.sidecars(&folder.root));
+        }
+        warnings.extend(split_warnings::as_classes(&folder.root, &described.classes()));
+        return Ok(Opened { warnings, ..Opened::new(described) });
+    }
+    if let Some(name) = of_table.keys().next() {
+        return Err(Error::spec(format!(
+            "the option {name:?} is for a metadata file, and none is read"
+        )));
+    }
+    folder.check(options.allow_empty, &survey, request)?;
+    let mut warnings = folder.warnings(options.media.is_none());
+    warnings.extend(survey.targets(&folder.root));
+    if options.metadata.is_none() {
+        warnings.extend(survey.annotations(&folder.root, folder.records()));
+    }
+    warnings.extend(survey.unread(&folder.root));
+    Ok(Opened { warnings, ..Opened::new(folder) })
+}
+
+/// The deepest folder that holds all that is named, or that is itself all that is named.
+fn common_folder(request: &Request) -> Result<PathBuf> {
+    let mut common: Option<PathBuf> = None;
+    for number in 0..request.places.len() {
+        let place = request.places.location(number);
+        let Some(path) = place.local() else {
+            return Err(Error::spec(format!(
+                "{place} holds loose files, which are read only from a disk"
+            ))
+            .remedy("Mount or copy them, or pack them as tars, MDS or Parquet."));
+        };
+        let own = path.parent().filter(|_| request.places.known(number).is_some()).unwrap_or(path);
+        let common = common.get_or_insert_with(|| own.to_owned());
+        while !own.starts_with(&common) && common.pop() {}
+    }
+    Ok(common.unwrap_or_default())
+}
+
+impl Folder {
+    fn words(&self, section: usize) -> &[u64] {
+        self.index.words(section::of(self.media, section))
+    }
+
+    fn count(&self, media: Media) -> u64 {
+        self.index.words(section::of(media, section::PATH_STARTS)).len() as u64
+    }
+
+    fn runs(&self) -> &[[u64; 2]] {
+        self.words(section::RUNS).as_chunks().0
+    }
+
+    /// Refuses a folder with nothing to train on.
+    fn check(&self, allow_empty: bool, survey: &Survey, request: &Request) -> Result<()> {
+        let (root, classes, noun) = (self.root.display(), self.classes(), self.media.noun());
+        let other = self.media.other();
+        match (self.records(), self.count(other)) {
+            (0, 0) => {
+                return Err(survey
+                    .refusal(&request.places.location(0).other(self.root.as_os_str().as_bytes())));
+            }
+            (0, count) => {
+                let cause =
+                    format!("the folder {root} has no {noun}s, but {count} {}(s)", other.noun());
+                return Err(Error::data(cause).remedy(format!("Pass media={:?}.", other.field())));
+            }
+            _ => {}
+        }
+        let mut has_records = vec![allow_empty; classes.len()];
+        self.runs().iter().for_each(|&[_, label]| has_records[label as usize] = true);
+        match has_records.iter().position(|&has| !has) {
+            Some(empty) => Err(Error::data(format!(
+                "the class folder {root}/{} has no {noun}s",
+                classes[empty]
+            ))
+            .remedy(format!(
+                "Each subfolder is taken for a class. If this one holds labels or anything else, \
+                 open the folder of the {noun}s, a list of the class folders, or an annotation \
+                 file. If it is a class, pass allow_empty=True to keep its label."
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// What looks wrong.
+    fn warnings(&self, is_media_guessed: bool) -> Vec<String> {
+        let (root, noun, other) = (self.root.display(), self.media.noun(), self.media.other());
+        let mut warnings = Vec::new();
+        if let loose @ 1.. = self.words(section::SUMMARY)[1] {
+            warnings.push(format!(
+                "{root} has {loose} {noun}(s) outside its class folders, which are left out."
+            ));
+        }
+        if self.words(section::SUMMARY)[2] != 0 {
+            warnings.push(format!(
+                "Some of the {noun}s lie directly in {root}, in no class, so there is no label."
+            ));
+        }
+        if let (count @ 1.., true) = (self.count(other), is_media_guessed) {
+            let (noun, field) = (other.noun(), other.field());
+            warnings.push(format!("{root} also has {count} {noun}(s), which are left out. media={field:?} reads them instead."));
+        }
+        if let Some((link, _)) = watched(&self.index).find(|&(_, stamp)| stamp == walk::MISSING) {
+            let link = link.display();
+            warnings.push(format!("The link {root}/{link} leads nowhere. If it is a class, later labels are off by one."));
+        }
+        warnings.extend(split_warnings::as_classes(&self.root, &self.classes()));
+        warnings
+    }
+
+    fn name(&self, record: u64) -> &[u8] {
+        let paths = self.index.bytes(section::of(self.media, section::PATHS));
+        let starts = self.words(section::PATH_STARTS);
+        let end = starts.get(record as usize + 1).map_or(paths.len(), |&end| end as usize);
+        &paths[starts[record as usize] as usize..end - 1]
+    }
+}
+
+impl Source for Folder {
+    fn records(&self) -> u64 {
+        self.count(self.media)
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        let label = self.runs().first().map(|_| Field::new("label", ValueType::scalar(DType::I64)));
+        let always =
+            [Field::new(self.media.field(), ValueType::Bytes), Field::new("path", ValueType::Text)];
+        always.into_iter().chain(label).collect()
+    }
+
+    fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        Ok(match field {
+            0 => Value::Bytes(read_whole(
+                path_below(&self.root, self.name(record), "", scratch)?,
+                scratch,
+            )?),
+            1 => Value::Text(match str::from_utf8(self.name(record)) {
+                Ok(name) => name,
+                Err(_) => scratch.text(&String::from_utf8_lossy(self.name(record)))?,
+            }),
+            _ => {
+                let [_, label] =
+                    self.runs()[self.runs().partition_point(|run| run[0] <= record) - 1];
+                Array::scalar(&*scratch.put(label as i64)?).into()
+            }
+        })
+    }
+
+    fn describe(&self, record: u64) -> Option<String> {
+        Some(self.root.join(OsStr::from_bytes(self.name(record))).display().to_string())
+    }
+
+    fn classes(&self) -> Vec<String> {
+        let classes = names(self.index.bytes(section::of(self.media, section::CLASSES)));
+        classes.map(|name| String::from_utf8_lossy(name).into()).collect()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.words(section::SUMMARY)[0]
+    }
+}
+
+impl SourceHooks for Folder {
+    fn root_of(&self, _: u64) -> Option<&Path> {
+        Some(&self.root)
+    }
+
+    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
+        (field == 0).then(|| stamp_named(&self.root, self.name(record), "", scratch).ok())?
+    }
+}

@@ -1,0 +1,260 @@
+//! Listing folders into their index, in the order of torchvision's `ImageFolder`.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::media::Media;
+use super::metadata::is_metadata;
+use super::section;
+use super::survey::Survey;
+use crate::source::open::Files;
+use crate::storage::{IndexWriter, Progress, is_litter, let_settle, refuse_loop};
+use crate::types::{Error, Result, keyed};
+
+/// The stamp of a link that leads nowhere, such as to a folder on a disk that is not mounted.
+pub(super) const MISSING: u64 = 0;
+
+type Writer = IndexWriter<{ section::COUNT }>;
+
+/// Writes the index of `places`, which are files and folders in `root`, or that alone.
+pub(super) fn walk(root: &Path, places: &Files, index: &mut Writer) -> Result<()> {
+    let mut walk = Walk {
+        root,
+        index,
+        found: Default::default(),
+        survey: Survey::default(),
+        progress: Progress::files(None),
+    };
+    for number in 0..places.len() {
+        let place = places.location(number);
+        let relative = place.local().and_then(|place| place.strip_prefix(root).ok());
+        let relative = relative.map_or(&[][..], |relative| relative.as_os_str().as_bytes());
+        if places.known(number).is_none() {
+            walk.folder(relative)?;
+        } else if is_metadata(place.file_name()) {
+            walk.index.push(section::METADATA, &[relative, b"\0"].concat());
+        } else if let Some(media) = Media::of(relative) {
+            let class = memchr::memchr(b'/', relative).map(|slash| &relative[..slash]);
+            walk.found[media as usize].enter(class);
+            walk.add(media, b"", relative);
+        } else {
+            walk.survey.other_file(b"", relative, false);
+        }
+    }
+    walk.index.push_json(section::SURVEY, &walk.survey);
+    for (found, media) in walk.found.into_iter().zip(Media::ALL) {
+        found.finish(media, walk.index);
+    }
+    Ok(())
+}
+
+/// A number that changes when a folder gains, loses or renames an entry.
+pub(super) fn stamp(folder: &Path) -> u64 {
+    fs::metadata(folder).as_ref().map_or(MISSING, stamp_of)
+}
+
+fn stamp_of(folder: &Metadata) -> u64 {
+    let times = [folder.mtime(), folder.mtime_nsec(), folder.ctime(), folder.ctime_nsec()];
+    times.into_iter().fold(folder.size(), |stamp, time| keyed(stamp, time as u64))
+}
+
+fn joined(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    if folder.is_empty() { name.to_vec() } else { [folder, name].join(&b'/') }
+}
+
+/// One folder's entries, sorted. The files' names lie in one buffer, since they may be millions.
+#[derive(Default)]
+struct Listing {
+    folders: Vec<Vec<u8>>,
+    names: Vec<u8>,
+    /// For each kind of media.
+    files: [Vec<(usize, usize)>; 2],
+}
+
+impl Listing {
+    /// Whether there is media called `stem`, with or without an ending.
+    fn has_media(&self, stem: &[u8]) -> bool {
+        let name = |&(start, end): &(usize, usize)| &self.names[start..end];
+        self.files.iter().any(|files| {
+            let from = files.partition_point(|file| name(file).iter().lt(stem.iter().chain(b".")));
+            let next = files.get(from).and_then(|file| name(file).strip_prefix(stem));
+            next.is_some_and(|rest| rest.starts_with(b"."))
+                || from.checked_sub(1).is_some_and(|before| name(&files[before]) == stem)
+        })
+    }
+}
+
+/// The files of one kind of media, so far.
+#[derive(Default)]
+struct Found {
+    records: u64,
+    paths: Xxh3,
+    /// Each class, numbered as it was met.
+    classes: BTreeMap<Vec<u8>, usize>,
+    /// The first record and the class of each run.
+    runs: Vec<(u64, Option<usize>)>,
+    /// The class of the next record.
+    class: Option<usize>,
+    loose: usize,
+}
+
+impl Found {
+    fn enter(&mut self, class: Option<&[u8]>) {
+        let next = self.classes.len();
+        self.class = class.map(|class| *self.classes.entry(class.to_vec()).or_insert(next));
+    }
+
+    fn finish(self, media: Media, index: &mut Writer) {
+        let is_labelled = self.runs.iter().all(|(_, class)| class.is_some());
+        if is_labelled {
+            let mut labels = vec![0; self.classes.len()];
+            for ((name, &class), label) in self.classes.iter().zip(0..) {
+                index.push(section::of(media, section::CLASSES), &[name, &b"\0"[..]].concat());
+                labels[class] = label;
+            }
+            for (first, class) in
+                self.runs.iter().filter_map(|&(first, class)| Some((first, class?)))
+            {
+                index.push(
+                    section::of(media, section::RUNS),
+                    bytemuck::bytes_of(&[first, labels[class]]),
+                );
+            }
+        }
+        let summary =
+            [self.paths.digest(), self.loose as u64, (!is_labelled && self.runs.len() > 1).into()];
+        index.push(section::of(media, section::SUMMARY), bytemuck::bytes_of(&summary));
+    }
+}
+
+struct Walk<'w> {
+    root: &'w Path,
+    index: &'w mut Writer,
+    found: [Found; 2],
+    survey: Survey,
+    progress: Progress,
+}
+
+impl Walk<'_> {
+    /// Adds a folder that was named. If its subfolders hold nothing, its own files are the records.
+    fn folder(&mut self, relative: &[u8]) -> Result<()> {
+        let top = self.list(relative)?;
+        let before = self.found.each_ref().map(|found| (found.records, found.classes.len()));
+        for class in &top.folders {
+            self.found.iter_mut().for_each(|found| found.enter(Some(class)));
+            // A folder sorts after its parent, so the least of those that wait is the next overall.
+            let mut waiting = BinaryHeap::from([Reverse(joined(relative, class))]);
+            while let Some(Reverse(folder)) = waiting.pop() {
+                let listing = self.list(&folder)?;
+                Media::ALL.into_iter().for_each(|media| self.add_all(media, &folder, &listing));
+                waiting.extend(listing.folders.iter().map(|name| Reverse(joined(&folder, name))));
+            }
+        }
+        for (media, (records, classes)) in Media::ALL.into_iter().zip(before) {
+            let found = &mut self.found[media as usize];
+            if found.records > records {
+                found.loose += top.files[media as usize].len();
+                continue;
+            }
+            if !top.folders.is_empty() {
+                found.classes.retain(|_, class| *class < classes);
+            }
+            found
+                .enter(relative.split(|&byte| byte == b'/').next().filter(|name| !name.is_empty()));
+            self.add_all(media, relative, &top);
+        }
+        Ok(())
+    }
+
+    fn list(&mut self, relative: &[u8]) -> Result<Listing> {
+        let folder = self.root.join(OsStr::from_bytes(relative));
+        let failed = |why: io::Error| Error::io(format!("cannot list {}", folder.display()), &why);
+        let metadata = fs::metadata(&folder).map_err(failed)?;
+        let_settle(&metadata);
+        self.watch(relative, stamp_of(&metadata));
+
+        // The names of the files that are no media, each with a NUL after it.
+        let (mut listing, mut others) = (Listing::default(), Vec::new());
+        for entry in fs::read_dir(&folder).map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            self.progress.advance(1)?;
+            let (name, mut kind) = (entry.file_name(), entry.file_type().map_err(failed)?);
+            let name = name.as_bytes();
+            if is_litter(name) {
+                continue;
+            }
+            // A broken link stays a link, and if it names an image, reading it gives an error.
+            if let Some(target) =
+                kind.is_symlink().then(|| fs::metadata(entry.path()).ok()).flatten()
+            {
+                refuse_loop(&entry.path(), &target)?;
+                kind = target.file_type();
+            }
+            if kind.is_dir() {
+                listing.folders.push(name.to_vec());
+            } else if let Some(media) =
+                Media::of(name).filter(|_| kind.is_file() || kind.is_symlink())
+            {
+                listing.files[media as usize]
+                    .push((listing.names.len(), listing.names.len() + name.len()));
+                listing.names.extend_from_slice(name);
+            } else if is_metadata(name) {
+                self.index.push(section::METADATA, &[&joined(relative, name), &b"\0"[..]].concat());
+            } else if kind.is_symlink() {
+                self.watch(&joined(relative, name), MISSING);
+            } else if kind.is_file() {
+                others.extend(name.iter().chain(&[0]));
+            }
+        }
+        listing.folders.sort_unstable();
+        for files in &mut listing.files {
+            files.sort_unstable_by_key(|&(start, end)| &listing.names[start..end]);
+        }
+        for name in super::names(&others) {
+            let stem = &name[..memchr::memrchr(b'.', name).unwrap_or(name.len())];
+            self.survey.other_file(relative, name, listing.has_media(stem));
+        }
+        for &(start, end) in &listing.files[Media::Image as usize] {
+            self.survey.image(relative, &listing.names[start..end], |stem| listing.has_media(stem));
+        }
+        Ok(listing)
+    }
+
+    /// Makes the index stale once `relative` has another stamp.
+    fn watch(&mut self, relative: &[u8], stamp: u64) {
+        self.index.push(section::FOLDERS, &[relative, b"\0"].concat());
+        self.index.push_word(section::STAMPS, stamp);
+    }
+
+    fn add_all(&mut self, media: Media, folder: &[u8], listing: &Listing) {
+        for &(start, end) in &listing.files[media as usize] {
+            self.add(media, folder, &listing.names[start..end]);
+        }
+    }
+
+    fn add(&mut self, media: Media, folder: &[u8], name: &[u8]) {
+        let (found, paths) = (&mut self.found[media as usize], section::of(media, section::PATHS));
+        if found.runs.last().is_none_or(|&(_, class)| class != found.class) {
+            found.runs.push((found.records, found.class));
+        }
+        found.records += 1;
+        self.survey.record_in(if folder.is_empty() {
+            &name[..memchr::memrchr(b'/', name).unwrap_or(0)]
+        } else {
+            folder
+        });
+        self.index.push_word(section::of(media, section::PATH_STARTS), self.index.size(paths));
+        for part in [folder, if folder.is_empty() { b"" } else { b"/" }, name, b"\0"] {
+            self.index.push(paths, part);
+            found.paths.update(part);
+        }
+    }
+}

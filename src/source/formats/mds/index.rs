@@ -1,0 +1,256 @@
+//! From manifests to the index: a row for each shard, and the few layouts that they share.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::encoding::Encoding;
+use super::manifest::{self, Entry};
+use super::{Index, VERSION};
+use crate::source::formats::shared::shard_table::{self, SECTIONS, TableWriter};
+use crate::source::open::hive::is_work_folder;
+use crate::source::open::{Files, Request, ends_in};
+use crate::storage::{Codec, IndexWriter, Location, Progress, is_litter};
+use crate::types::{Error, Result, hash_text, keyed};
+
+pub(super) const MANIFEST: &[u8] = b"index.json";
+const MOST_LAYOUTS: usize = 4096;
+const MOST_COLUMNS: usize = 4096;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Summary {
+    digest: u64,
+    /// Every column of any shard.
+    pub columns: Vec<Column>,
+    pub layouts: Vec<Layout>,
+    /// Whether any shard is remote or compressed.
+    pub streamed: bool,
+    /// Of the shards' unpacked sizes.
+    pub sizes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Column {
+    pub name: String,
+    pub encoding: Encoding,
+    /// The first shard with a record that has it.
+    pub first_shard: Option<u64>,
+}
+
+/// How some shards are stored.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Layout {
+    /// Each column's number in the summary, and its size unless that varies.
+    pub columns: Vec<(usize, Option<u32>)>,
+    /// The codec, and what it adds to a shard's name.
+    pub packing: Option<(Codec, String)>,
+}
+
+/// What the index keeps of each shard.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Row {
+    pub bytes: u64,
+    pub packed_bytes: u64,
+    pub layout: u64,
+    unused: u64,
+}
+
+/// The index, and the folder that its names start from if there is just one.
+pub(super) fn open(request: &Request, manifests: &Files) -> Result<(Index, Option<Location>)> {
+    let Options {} = request.options()?;
+    let (digest, root) =
+        (manifests.digest(), (manifests.len() == 1).then(|| manifests.location(0).parent()));
+    let fresh =
+        |index: &Index| shard_table::summary(index).is_some_and(|s: Summary| s.digest == digest);
+    let index = Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
+        let progress = Progress::bytes(manifests.iter().map(|(_, stat)| stat.size).sum());
+        let mut builder =
+            Builder { summary: Summary { digest, ..Summary::default() }, ..Builder::default() };
+        for (file, stat) in manifests.iter() {
+            builder.summary.streamed |= file.local().is_none();
+            let folder = root.is_none().then(|| file.parent());
+            let mut add = |entry: Entry<'_>| builder.add(index, &entry, folder.as_ref());
+            manifest::read(progress.reading(file.read(stat)?), &mut add)
+                .map_err(|error| error.naming(&file))?;
+        }
+        builder.table.finish(index, &builder.summary);
+        Ok(())
+    })?;
+    Ok((index, root))
+}
+
+/// Each manifest that is named, or that a named folder or its subfolders hold.
+pub(super) fn manifests(request: &Request) -> Result<Files> {
+    let mut manifests = Files::new(&request.places.location(0));
+    for place in (0..request.places.len()).map(|place| request.places.location(place)) {
+        let named = place.file_name().ends_with(b".json");
+        let (file, first) =
+            (if named { place.clone() } else { place.join(MANIFEST) }, manifests.len());
+        if let Some(stat) = file.find()? {
+            manifests.push(&file, Some(stat));
+            continue;
+        }
+        // The parts of a dataset that was written in parallel, and never merged.
+        let parts = place.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let (parts, mut unfinished) = (parts.map(|part| part.file_name()), None);
+        for part in parts
+            .filter(|name| !is_litter(name.as_bytes()) && !is_work_folder(name.as_bytes()))
+            .map(|name| place.join(name.as_bytes()))
+        {
+            match part.join(MANIFEST).find()? {
+                Some(stat) => manifests.push(&part.join(MANIFEST), Some(stat)),
+                None if has_shards(&part) => unfinished = Some(part),
+                None => {}
+            }
+        }
+        if let Some(bare) = unfinished.or((manifests.len() == first).then_some(place)) {
+            return Err(Error::data(format!("there is no index.json at {bare}"))
+                .remedy("Name the folders that hold one. MDSWriter writes it when it is closed."));
+        }
+        manifests.sort_from(first);
+    }
+    Ok(manifests)
+}
+
+fn has_shards(folder: &Location) -> bool {
+    let mut files = folder.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
+    files.any(|file| ends_in(file.file_name().as_bytes(), &super::ENDINGS))
+}
+
+#[derive(Default)]
+struct Builder {
+    table: TableWriter,
+    summary: Summary,
+    /// Each layout's number, by the hash of its text.
+    known: HashMap<u64, usize>,
+    shards: u64,
+}
+
+impl Builder {
+    fn add(
+        &mut self,
+        index: &mut IndexWriter<SECTIONS>,
+        entry: &Entry<'_>,
+        folder: Option<&Location>,
+    ) -> Result<()> {
+        if (&*entry.format, entry.version) != ("mds", 2) {
+            let cause = format!(
+                "it is {:?} of version {}, not \"mds\" of version 2",
+                entry.format, entry.version
+            );
+            return Err(Error::data(cause).remedy("Write the dataset with MDSWriter."));
+        }
+        let (name, packed) =
+            (&*entry.raw_data.basename, entry.compression.as_ref().zip(entry.zip_data.as_ref()));
+        let packing = packed.map(|(codec, file)| {
+            let ending = file.basename.strip_prefix(name).map(|ending| (&**codec, ending));
+            ending.ok_or_else(|| {
+                Error::data(format!("{:?} is not named after {name:?}", file.basename))
+            })
+        });
+        let layout = self.layout(entry, packing.transpose()?)?;
+        for &(column, _) in
+            self.summary.layouts[layout].columns.iter().filter(|_| entry.samples > 0)
+        {
+            self.summary.columns[column].first_shard.get_or_insert(self.shards);
+        }
+        let (bytes, packed_bytes) =
+            (entry.raw_data.bytes, packed.map_or(0, |(_, file)| file.bytes));
+        if bytes < 8 + 4 * u64::from(entry.samples) {
+            return Err(Error::data(format!(
+                "{bytes} bytes cannot hold {} samples",
+                entry.samples
+            )));
+        }
+        let row = bytemuck::cast(Row { bytes, packed_bytes, layout: layout as u64, unused: 0 });
+        let full = folder.map(|folder| folder.join(name.as_bytes()));
+        let name = full.as_ref().map_or(name.as_bytes(), Location::as_bytes);
+        self.summary.streamed |= packed.is_some();
+        (self.shards, self.summary.sizes) = (self.shards + 1, keyed(self.summary.sizes, bytes));
+        self.table.push(index, name, entry.samples.into(), row)
+    }
+
+    fn layout(&mut self, entry: &Entry<'_>, packing: Option<(&str, &str)>) -> Result<usize> {
+        let (codec, ending) = packing.unwrap_or_default();
+        let texts = [
+            entry.column_names.get(),
+            entry.column_encodings.get(),
+            entry.column_sizes.get(),
+            codec,
+            ending,
+        ];
+        let key = texts.into_iter().map(hash_text).fold(0, keyed);
+        if let Some(&known) = self.known.get(&key) {
+            return Ok(known);
+        }
+        let (names, encodings): (Vec<String>, Vec<String>) =
+            (list(entry.column_names)?, list(entry.column_encodings)?);
+        let sizes: Vec<Option<u32>> = list(entry.column_sizes)?;
+        if names.len() != encodings.len() || names.len() != sizes.len() {
+            return Err(Error::data(
+                "its lists of column names, encodings and sizes differ in length",
+            ));
+        }
+        let columns =
+            names.into_iter().zip(&encodings).map(|(name, encoding)| self.column(name, encoding));
+        let columns =
+            columns.zip(sizes).map(|(column, size)| Ok((column?, size))).collect::<Result<_>>()?;
+        let packing =
+            packing.map(|(codec, ending)| Ok::<_, Error>((codec_named(codec)?, ending.to_owned())));
+        if self.known.len() == MOST_LAYOUTS {
+            return Err(Error::data(format!(
+                "the shards have over {MOST_LAYOUTS} sets of columns"
+            )));
+        }
+        self.known.insert(key, self.summary.layouts.len());
+        self.summary.layouts.push(Layout { columns, packing: packing.transpose()? });
+        Ok(self.summary.layouts.len() - 1)
+    }
+
+    fn column(&mut self, name: String, written: &str) -> Result<usize> {
+        let (columns, encoding) = (&mut self.summary.columns, Encoding::named(written));
+        match columns.iter().position(|known| known.name == name) {
+            Some(known) if columns[known].encoding == encoding => Ok(known),
+            Some(_) => Err(Error::data(format!(
+                "its column {name:?} is {written}, unlike that of an earlier shard"
+            ))
+            .remedy("Open the shards of each kind apart.")),
+            None if columns.len() == MOST_COLUMNS => {
+                Err(Error::data(format!("there are over {MOST_COLUMNS} columns")))
+            }
+            None => {
+                columns.push(Column { name, encoding, first_shard: None });
+                Ok(columns.len() - 1)
+            }
+        }
+    }
+}
+
+fn list<T: DeserializeOwned>(text: &RawValue) -> Result<Vec<T>> {
+    serde_json::from_str(text.get())
+        .map_err(|why| Error::data(format!("its columns are not valid: {why}")))
+}
+
+fn codec_named(name: &str) -> Result<Codec> {
+    Ok(match name.split(':').next().unwrap_or_default() {
+        "br" => Codec::Brotli,
+        "bz2" => Codec::Bzip2,
+        "gz" => Codec::Gzip,
+        "snappy" => Codec::Snappy,
+        "zstd" => Codec::Zstd,
+        _ => {
+            return Err(Error::data(format!(
+                "its compression {name:?} is not br, bz2, gz, snappy or zstd"
+            )));
+        }
+    })
+}

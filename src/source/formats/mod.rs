@@ -1,0 +1,64 @@
+//! The formats, one folder each. To add one, give its folder a [`Format`] and list it in [`FORMATS`].
+
+mod coco;
+pub(super) mod folder;
+mod mds;
+#[cfg_attr(not(feature = "parquet"), path = "parquet/disabled.rs")]
+mod parquet;
+mod shared;
+mod table;
+mod webdataset;
+
+use super::dataset::Opened;
+use super::open::{Evidence, Files, Head, Request};
+use crate::types::{Result, unknown};
+
+pub(super) const FORMATS: &[Format] = &[
+    folder::FORMAT,
+    webdataset::FORMAT,
+    mds::FORMAT,
+    parquet::FORMAT,
+    table::FORMAT,
+    coco::FORMAT,
+];
+
+/// How a format is opened and detected.
+pub(crate) struct Format {
+    /// The value of the option `format` that names it.
+    pub name: &'static str,
+    pub open: fn(&Request) -> Result<Opened>,
+    /// Lists the dataset's files, if each can also be opened alone.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub list_files: fn(&Request) -> Option<Files>,
+    /// Whether a file's name shows this format.
+    pub matches_name: fn(&[u8]) -> bool,
+    /// Whether a file's start shows it. This is asked only where the name shows no format.
+    pub matches_content: fn(&Head) -> Option<Evidence>,
+    /// Whether a file's name marks its folder as this format, whatever the file's own format is.
+    pub marks_folder: fn(&[u8]) -> bool,
+    /// The file that lists a folder's shards. Its content must match too.
+    pub manifest: Option<&'static [u8]>,
+    /// An option that implies this format.
+    pub implied_by: Option<&'static str>,
+}
+
+impl Format {
+    /// A format that is never detected.
+    const fn new(name: &'static str, open: fn(&Request) -> Result<Opened>) -> Self {
+        Self {
+            name,
+            open,
+            list_files: |_| None,
+            matches_name: |_| false,
+            matches_content: |_| None,
+            marks_folder: |_| false,
+            manifest: None,
+            implied_by: None,
+        }
+    }
+
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let found = FORMATS.iter().find(|format| format.name == name);
+        found.ok_or_else(|| unknown("format", name, FORMATS.iter().map(|format| format.name)))
+    }
+}

@@ -1,0 +1,220 @@
+//! Parquet. A shard is a row group, and each leaf of the schema is a field.
+//!
+//! The footers make the [`Catalog`], and decide each field's [`Home`]. Small columns of local files
+//! are packed into a second index, large uncompressed values are read where they lie, and the rest
+//! is unpacked into the shard cache, a row group at a time. Partition folders add fields of their own.
+
+mod base64;
+mod catalog;
+mod codec;
+mod decode;
+mod element;
+mod fields;
+mod footer;
+mod format;
+mod hints;
+mod indexed;
+mod input;
+mod lakehouse;
+mod listing;
+mod outputs;
+mod page;
+mod partitions;
+mod promotion;
+mod rows;
+mod schema;
+mod tensor;
+mod thrift;
+mod unpacked;
+mod values;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use catalog::Catalog;
+use fields::Home;
+use format::ENDINGS;
+pub(super) use format::FORMAT;
+use indexed::Indexed;
+use outputs::{Fallback, Input, Output, outputs};
+use partitions::Partitions;
+use schema::Column;
+use values::Found;
+
+use crate::Value;
+use crate::source::dataset::Opened;
+use crate::source::hooks::Sharded;
+use crate::source::open::{Request, split_warnings};
+use crate::source::{Field, Flat, Sharding, Source, SourceHooks};
+use crate::storage::{Draft, Location, Origin, ShardFiles, Stat, Unpack};
+use crate::sys::Scratch;
+use crate::types::{Result, keyed};
+
+const REWRITE: &str = "Copy or write the file again.";
+
+struct Parquet {
+    catalog: Catalog,
+    indexed: Indexed,
+    /// The files that are read in place, and the row groups in the cache.
+    in_place: ShardFiles,
+    groups: ShardFiles,
+    product: u64,
+    partitions: Partitions,
+    outputs: Vec<Output>,
+}
+
+fn open(request: &Request) -> Result<Opened> {
+    let (options, (mut files, mut warnings)) = (request.options()?, listing::files(request)?);
+    files.stat_all()?;
+    let partitions = Partitions::find(request, &files)?;
+    let catalog = Catalog::open(request, &files, &options, &partitions)?;
+    let indexed = Indexed::open(request, &catalog)?;
+    warnings.extend(split_warnings::mixed(request, &files));
+    warnings.extend(catalog.summary.fields.warnings.iter().cloned());
+    warnings.extend(indexed.damage().map(|(first, count)| {
+        format!("{count} of the column chunks cannot be read. The first is in {first}. {REWRITE}")
+    }));
+    let parquet = Parquet {
+        in_place: ShardFiles::new(&request.cache),
+        groups: ShardFiles::new(&request.cache),
+        product: unpacked::product(&catalog.summary.fields),
+        outputs: outputs(&catalog.summary.fields.columns, &partitions, &options),
+        partitions,
+        catalog,
+        indexed,
+    };
+    warnings.extend(parquet.outputs.iter().filter_map(|output| parquet.contradiction(output)));
+    Ok(Opened { warnings, ..Opened::new(parquet) })
+}
+
+impl Parquet {
+    fn column(&self, column: usize) -> &Column {
+        &self.catalog.summary.fields.columns[column]
+    }
+
+    fn home(&self, column: usize) -> Home {
+        self.catalog.summary.fields.homes[column]
+    }
+}
+
+impl Source for Parquet {
+    fn records(&self) -> u64 {
+        self.catalog.table.records()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.outputs.iter().map(|output| output.field.clone()).collect()
+    }
+
+    fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        self.value(record, &self.outputs[field], scratch)
+    }
+
+    fn describe(&self, record: u64) -> Option<String> {
+        let (shard, _) = self.find(record);
+        let first = self.starts()[(shard - self.catalog.group(shard).0) as usize];
+        Some(format!("{}, row {}", self.catalog.table.location(shard), record - first))
+    }
+
+    /// Those of `label`, or else of the first column with classes, a single label before a list.
+    fn classes(&self) -> Vec<String> {
+        let named = self.catalog.summary.fields.columns.iter().filter(|c| !c.classes.is_empty());
+        let best = named.min_by_key(|column| (column.name != "label", !column.shape.is_empty()));
+        best.map(|column| column.classes.clone()).unwrap_or_default()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        keyed(self.catalog.table.fingerprint(), self.catalog.summary.fingerprint)
+    }
+}
+
+impl SourceHooks for Parquet {
+    fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
+        let Input::Column(column, _) = self.outputs[field].input else { return None };
+        let Ok(Found::Odd(odd)) = self.stored(record, column, scratch) else { return None };
+        Some(str::from_utf8(odd).map_or(Value::Bytes(odd), Value::Text))
+    }
+
+    fn flat(&self, field: usize) -> Option<Flat<'_>> {
+        let Input::Column(column, _) = self.outputs[field].input else { return None };
+        self.indexed.flat(column).filter(|_| self.home(column) == Home::Packed)
+    }
+
+    fn is_nested(&self, field: usize) -> bool {
+        self.outputs[field].is_nested
+    }
+
+    fn root_of(&self, record: u64) -> Option<&Path> {
+        let shard = if self.catalog.summary.one_folder { 0 } else { self.find(record).0 };
+        let name = Some(self.catalog.table.name(shard)).filter(|name| !Location::is_url(name))?;
+        Some(Path::new(OsStr::from_bytes(&name[..memchr::memrchr(b'/', name)?.max(1)])))
+    }
+
+    fn sharding(&self) -> Option<&dyn Sharding> {
+        Some(self)
+    }
+
+    /// There is none where the value may come from another file, which a null's path names.
+    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
+        let (column, fallback) = match self.outputs[field].input {
+            Input::Column(column, fallback) => (column, fallback),
+            Input::Tensor { data, .. } => (data, Fallback::None),
+            Input::Partition(_) => return None,
+        };
+        match self.home(column) {
+            Home::Packed => None,
+            Home::InPlace => {
+                let Ok(Value::Array(_)) = self.indexed.read(record, column, scratch) else {
+                    return None;
+                };
+                let (shard, _) = self.find(record);
+                self.in_place.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
+            }
+            _ if matches!(fallback, Fallback::Path(_)) && self.root_of(record).is_some() => None,
+            Home::Unpacked(_) => self.shard_stamp(record),
+        }
+    }
+}
+
+impl Unpack for Parquet {
+    fn origin(&self, shard: u64) -> Result<Origin> {
+        let product = keyed(self.product, self.catalog.group(shard).0);
+        Ok(self.catalog.origin(shard, Sharded::is_streamed(self).then_some(product)))
+    }
+
+    fn unpack(&self, shard: u64, _: &Location, _: Stat, draft: &mut Draft<'_>) -> Result<u64> {
+        unpacked::write(&self.catalog, shard, draft).map(|()| self.records_in(shard))
+    }
+}
+
+/// The file of a row group, to be read in place.
+struct FileOf<'p>(&'p Parquet, u64);
+
+impl Unpack for FileOf<'_> {
+    fn origin(&self, _file: u64) -> Result<Origin> {
+        Ok(self.0.catalog.origin(self.1, None))
+    }
+
+    fn unpack(&self, _: u64, _: &Location, _: Stat, _: &mut Draft<'_>) -> Result<u64> {
+        unreachable!("a file without a product is not unpacked")
+    }
+}
+
+impl Sharded for Parquet {
+    fn starts(&self) -> &[u64] {
+        self.catalog.table.starts()
+    }
+
+    fn files(&self) -> &ShardFiles {
+        &self.groups
+    }
+
+    fn is_streamed(&self) -> bool {
+        self.catalog.summary.fields.homes.iter().any(|home| matches!(home, Home::Unpacked(_)))
+    }
+
+    fn cached_bytes(&self, shard: u64) -> u64 {
+        unpacked::size(&self.catalog, shard)
+    }
+}

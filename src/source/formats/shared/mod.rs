@@ -1,0 +1,5 @@
+//! Parts that several formats are built from.
+
+pub(super) mod packed;
+pub(super) mod shard_table;
+pub(super) mod text;

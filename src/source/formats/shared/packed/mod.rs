@@ -1,0 +1,158 @@
+//! Any number of typed columns, with missing values, in the first sections of an index file.
+//!
+//! A [`Packer`] takes cells while a dataset is scanned, and then writes one column after another.
+//! [`Packed`] reads them: small ones through the index's mapping, and long ones with `pread`.
+
+mod packer;
+mod spool;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use packer::{Packer, Rows};
+
+use crate::Value;
+use crate::source::{Field, Flat};
+use crate::storage::IndexFile;
+use crate::sys::Scratch;
+use crate::types::{Array, DType, Error, Result, ValueType, keyed};
+
+/// The sections that the columns take. An index's own begin at `COUNT`.
+pub(crate) mod section {
+    /// A JSON object for each column, one after another.
+    pub(super) const COLUMNS: usize = 0;
+    /// Each column's values, from a multiple of 8 bytes on.
+    pub(super) const VALUES: usize = 1;
+    /// Where each value of varying size begins in its column, and then the column's end.
+    pub(super) const OFFSETS: usize = 2;
+    /// The extents of each ragged array.
+    pub(super) const SHAPES: usize = 3;
+    /// A bit for each row, set where it has no value.
+    pub(super) const MISSING: usize = 4;
+    pub const COUNT: usize = 5;
+}
+
+/// A column is long, and is not read through the mapping, if its mean value is larger than this.
+const LONG_VALUE: usize = 256;
+/// No column up to this size is long.
+const SMALL_COLUMN: usize = 1 << 20;
+
+#[derive(Debug, Deserialize, Serialize)]
+enum Kind {
+    Dense { dtype: DType, shape: Vec<usize>, row_bytes: usize },
+    Ragged { dtype: DType, shape: Vec<Option<usize>> },
+    Text,
+    Bytes,
+}
+
+/// What a column is, and which part of each section it has: in bytes of values, else in words.
+#[derive(Debug, Deserialize, Serialize)]
+struct Column {
+    name: String,
+    kind: Kind,
+    rows: usize,
+    values: Range<usize>,
+    offsets: Range<usize>,
+    shapes: Range<usize>,
+    /// Empty if every row has a value.
+    missing: Range<usize>,
+    /// A hash of the cells.
+    digest: u64,
+    /// What a missing value says.
+    #[serde(skip)]
+    absence: String,
+}
+
+impl Column {
+    fn is_long(&self) -> bool {
+        self.values.len() > SMALL_COLUMN.max(LONG_VALUE * self.rows)
+    }
+}
+
+/// The columns that a [`Packer`] wrote, numbered in the order in which it wrote them.
+pub(crate) struct Packed<const N: usize> {
+    index: IndexFile<N>,
+    columns: Vec<Column>,
+}
+
+impl<const N: usize> Packed<N> {
+    pub fn new(index: IndexFile<N>) -> Result<Self> {
+        let columns = serde_json::Deserializer::from_slice(index.bytes(section::COLUMNS));
+        let columns = columns.into_iter().map(|column| {
+            let column: Column = column.map_err(Error::data)?;
+            Ok(Column { absence: format!("it has no value for {:?}", column.name), ..column })
+        });
+        Ok(Self { columns: columns.collect::<Result<_>>()?, index })
+    }
+
+    /// The index, for its other sections.
+    pub fn index(&self) -> &IndexFile<N> {
+        &self.index
+    }
+
+    /// The rows of the first column.
+    pub fn rows(&self) -> u64 {
+        self.columns.first().map_or(0, |column| column.rows as u64)
+    }
+
+    pub fn fields(&self) -> Vec<Field> {
+        let value_type = |kind: &Kind| match *kind {
+            Kind::Dense { dtype, ref shape, .. } => ValueType::array(dtype, shape),
+            Kind::Ragged { dtype, ref shape } => ValueType::Array { dtype, shape: shape.clone() },
+            Kind::Text => ValueType::Text,
+            Kind::Bytes => ValueType::Bytes,
+        };
+        self.columns.iter().map(|c| Field::new(&c.name, value_type(&c.kind))).collect()
+    }
+
+    /// A number that changes with any cell.
+    pub fn fingerprint(&self) -> u64 {
+        self.columns.iter().fold(0, |all, column| keyed(all, column.digest))
+    }
+
+    pub fn read<'a>(&'a self, row: u64, column: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        let column = &self.columns[column];
+        let missing = &self.index.words(section::MISSING)[column.missing.clone()];
+        if missing.get(row as usize / 64).is_some_and(|bits| (bits >> (row % 64)) & 1 == 1) {
+            return Ok(Value::Missing(&column.absence));
+        }
+        let flat = self.buffers(column);
+        let bytes = if column.is_long() {
+            let (span, start) = (flat.span(row as usize), column.values.start);
+            self.index.read(section::VALUES, start + span.start..start + span.end, scratch)?
+        } else {
+            flat.bytes(row)
+        };
+        Ok(match column.kind {
+            Kind::Dense { dtype, ref shape, .. } => Array::from_bytes(dtype, shape, bytes)?.into(),
+            Kind::Ragged { dtype, .. } => Array::from_bytes(dtype, flat.shape(row), bytes)?.into(),
+            Kind::Text => Value::Text(str::from_utf8(bytes).map_err(Error::data)?),
+            Kind::Bytes => Value::Bytes(bytes),
+        })
+    }
+
+    /// The whole of a column, unless it is long or lacks a value.
+    pub fn flat(&self, column: usize) -> Option<Flat<'_>> {
+        let column = &self.columns[column];
+        (column.missing.is_empty() && !column.is_long()).then(|| self.buffers(column))
+    }
+
+    fn buffers(&self, column: &Column) -> Flat<'_> {
+        let words = |section, part: &Range<usize>| {
+            bytemuck::cast_slice(&self.index.words(section)[part.clone()])
+        };
+        let (row_bytes, axes) = match &column.kind {
+            Kind::Dense { row_bytes, .. } => (*row_bytes, 0),
+            Kind::Ragged { shape, .. } => (0, shape.len()),
+            Kind::Text | Kind::Bytes => (0, 0),
+        };
+        Flat {
+            values: &self.index.bytes(section::VALUES)[column.values.clone()],
+            offsets: words(section::OFFSETS, &column.offsets),
+            shapes: words(section::SHAPES, &column.shapes),
+            row_bytes,
+            axes,
+        }
+    }
+}

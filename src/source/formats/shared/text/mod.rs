@@ -1,0 +1,210 @@
+//! A text file in any usual encoding, parsed through a window that moves over it.
+
+mod json;
+
+use std::io::Read;
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+
+pub(crate) use json::Json;
+
+use crate::source::formats::table::guess;
+use crate::types::{Error, Result};
+
+/// The least that is read at a time.
+const BLOCK: usize = 256 << 10;
+/// The most text that one row, or one item of a list, may take.
+const LONGEST_ITEM: usize = 128 << 20;
+
+/// How files begin that are sometimes taken for text.
+const NOT_TEXT: [(&[u8], &str, &str); 5] = [
+    (b"PK\x03\x04", "a ZIP archive or an Excel workbook", "Unpack it, or save it as CSV."),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook", "Save it as CSV."),
+    (b"\xff\xfe\0\0", "UTF-32", "Save it as UTF-8."),
+    (b"\0\0\xfe\xff", "UTF-32", "Save it as UTF-8."),
+    (b"version https://git-lfs", "a Git LFS pointer", "Fetch the file with `git lfs pull`."),
+];
+
+/// Why a parser stopped.
+pub(crate) enum Stop {
+    /// The window ended first.
+    Short,
+    /// What lies this far into the window is wrong.
+    Bad(usize, Error),
+}
+
+pub(crate) type Parsed<T> = Result<T, Stop>;
+
+pub(crate) struct Text<'r> {
+    reader: &'r mut dyn Read,
+    block: Vec<u8>,
+    /// There is none for as long as all has been ASCII.
+    decoder: Option<Decoder>,
+    guessed: bool,
+    window: String,
+    start: usize,
+    /// Where the window begins.
+    place: Place,
+    ended: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    line_feeds: usize,
+    returns: usize,
+    column: usize,
+}
+
+impl Place {
+    fn after(self, text: &[u8]) -> Self {
+        let count = |byte| memchr::memchr_iter(byte, text).count();
+        let last = memchr::memrchr2(b'\n', b'\r', text);
+        Self {
+            line_feeds: self.line_feeds + count(b'\n'),
+            returns: self.returns + count(b'\r'),
+            column: last.map_or(self.column + text.len(), |last| text.len() - last - 1),
+        }
+    }
+}
+
+impl<'r> Text<'r> {
+    /// A byte-order mark wins over `encoding`. With neither, the encoding is guessed.
+    pub fn new(reader: &'r mut dyn Read, encoding: Option<&'static Encoding>) -> Result<Self> {
+        let mut text = Self {
+            reader,
+            block: Vec::new(),
+            decoder: None,
+            guessed: false,
+            window: String::new(),
+            start: 0,
+            place: Place::default(),
+            ended: false,
+        };
+        text.read(BLOCK)?;
+        if let Some((_, what, remedy)) = NOT_TEXT.iter().find(|(m, ..)| text.block.starts_with(m)) {
+            return Err(Error::data(format!("the file is {what}")).remedy(remedy));
+        }
+        let unmarked = guess::encoding::utf16(&text.block);
+        let marked = Encoding::for_bom(&text.block).map(|(encoding, _)| encoding);
+        text.decoder = marked.or(encoding).or(unmarked).map(Encoding::new_decoder);
+        text.decode()?;
+        Ok(text)
+    }
+
+    /// What has been read and not yet passed. The file's text always ends in a line feed.
+    #[inline]
+    pub fn rest(&self) -> &str {
+        &self.window[self.start..]
+    }
+
+    pub fn advance(&mut self, bytes: usize) {
+        self.start += bytes;
+    }
+
+    /// Whether the file is not UTF-8, and nothing said what it is.
+    pub fn is_guessed(&self) -> bool {
+        self.guessed
+    }
+
+    /// Names the place that lies `at` bytes into [`rest`](Self::rest).
+    pub fn place(&self, at: usize) -> String {
+        let place = self.place.after(&self.window.as_bytes()[..self.start + at]);
+        let line = place.line_feeds.max(place.returns) + 1;
+        match place.column {
+            ..1000 => format!("line {line}"),
+            column => format!("line {line}, byte {}", column + 1),
+        }
+    }
+
+    /// Passes over the bytes that `skip` holds for, and gives the next one unless the file ends.
+    #[inline]
+    pub fn peek_after(&mut self, skip: impl Fn(&u8) -> bool) -> Result<Option<u8>> {
+        loop {
+            self.start +=
+                self.window.as_bytes()[self.start..].iter().take_while(|b| skip(b)).count();
+            match self.window.as_bytes().get(self.start) {
+                None if !self.ended => self.widen()?,
+                next => return Ok(next.copied()),
+            }
+        }
+    }
+
+    /// Runs `parse` until the window is wide enough, and passes the bytes that it says it took.
+    /// `unfinished` says what is wrong if the file ends first.
+    #[inline]
+    pub fn parse<T>(
+        &mut self,
+        unfinished: impl Fn() -> Error,
+        mut parse: impl FnMut(&Self) -> Parsed<(usize, T)>,
+    ) -> Result<T> {
+        loop {
+            match parse(self) {
+                Ok((taken, value)) => {
+                    self.start += taken;
+                    return Ok(value);
+                }
+                Err(Stop::Bad(at, error)) => return Err(error.at(self.place(at))),
+                Err(Stop::Short) if self.ended => return Err(unfinished().at(self.place(0))),
+                Err(Stop::Short) if self.rest().len() > LONGEST_ITEM => {
+                    let cause = format!("this does not end within {} MiB", LONGEST_ITEM >> 20);
+                    let remedy = "Look there for a quote or a bracket that is not closed.";
+                    return Err(Error::data(cause).at(self.place(0)).remedy(remedy));
+                }
+                Err(Stop::Short) => self.widen()?,
+            }
+        }
+    }
+
+    /// Doubles the window at least, so that a long item is parsed only a few times.
+    #[cold]
+    fn widen(&mut self) -> Result<()> {
+        self.place = self.place.after(&self.window.as_bytes()[..self.start]);
+        self.window.drain(..std::mem::take(&mut self.start));
+        self.read(BLOCK.max(self.window.len()))?;
+        self.decode()
+    }
+
+    fn read(&mut self, bytes: usize) -> Result<()> {
+        let read = (&mut self.reader).take(bytes as u64).read_to_end(&mut self.block);
+        let failed =
+            |why| Error::io("the file cannot be read", &why).or_remedy("Copy or write it again.");
+        self.ended = read.map_err(failed)? < bytes;
+        Ok(())
+    }
+
+    fn decode(&mut self) -> Result<()> {
+        if self.decoder.is_none() && !self.block.is_ascii() {
+            // A character that the block's end cuts in two must not decide.
+            if !self.ended && !self.block[self.block.len() - 1].is_ascii() {
+                self.read(4)?;
+            }
+            let legacy = guess::encoding::legacy(&self.block);
+            self.guessed = legacy.is_some();
+            self.decoder = Some(legacy.unwrap_or(UTF_8).new_decoder_without_bom_handling());
+        }
+        if let Some(decoder) = &mut self.decoder {
+            let room = decoder.max_utf8_buffer_length_without_replacement(self.block.len());
+            self.window.reserve(room.unwrap_or_default());
+            let (result, _) = decoder.decode_to_string_without_replacement(
+                &self.block,
+                &mut self.window,
+                self.ended,
+            );
+            if result != DecoderResult::InputEmpty {
+                let cause = format!("the text is not valid {}", decoder.encoding().name());
+                return Err(Error::data(cause)
+                    .at(self.place(self.rest().len()))
+                    .remedy("Save all of the file as UTF-8, or name a table's with encoding=."));
+            }
+        } else {
+            self.window.push_str(str::from_utf8(&self.block).map_err(Error::data)?);
+        }
+        self.block.clear();
+        if self.ended {
+            // DOS marks the end of a file.
+            self.window.truncate(self.start + self.rest().trim_end_matches('\x1a').len());
+            self.window.push('\n');
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,274 @@
+//! The index of a set of tars: their records are counted by a scan, unless the counts are given.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, Read, Write};
+
+use serde::{Deserialize, Serialize};
+
+use super::census::Census;
+use super::members::Kind;
+use super::scan::{self, Fields, Scan};
+use super::{Index, OFFSETS, PRODUCT, SECTIONS, VERSION};
+use crate::source::formats::shared::shard_table::{self, TableWriter};
+use crate::source::open::{Files, Request};
+use crate::storage::{
+    Codec, Draft, IndexWriter, Location, Migration, Origin, Progress, ShardFiles, Stat, Unpack,
+};
+use crate::sys::Scratch;
+use crate::types::{ByteSize, Error, Interrupt, Result, keyed};
+
+const SCANNED_AT_ONCE: usize = 4;
+const LARGEST_SIZES: u64 = 256 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    samples_per_shard: Option<PerShard>,
+    #[serde(default)]
+    fields: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number of records, or a list with one for each tar")]
+enum PerShard {
+    AllButTheLast(u64),
+    Each(Vec<u64>),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Summary {
+    /// Of the files and the counts that the index was built from.
+    digest: u64,
+    pub fields: Vec<(String, Kind)>,
+    pub streamed: bool,
+    /// Of the first tar, which alone is scanned wherever the tars lie.
+    pub outline: u64,
+    /// What the first shard that goes through the cache takes there, for each stored byte and in all.
+    pub growth: (f64, u64),
+    pub warnings: Vec<String>,
+}
+
+/// What the index keeps of each tar.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Row {
+    /// Both are 0 if the file has not been looked up.
+    pub size: u64,
+    pub stamp: u64,
+    /// 1 if the tar goes through the cache, which then has its table of records.
+    pub cached: u64,
+    /// Otherwise, where the words of that table begin in the index.
+    pub first_offset: u64,
+}
+
+pub(super) fn open(request: &Request, mut files: Files, shards: &ShardFiles) -> Result<Index> {
+    let options: Options = request.options()?;
+    let counts = given_counts(&files, &options)?;
+    if counts.iter().all(Option::is_none) {
+        files.stat_all()?;
+    }
+    for file in (0..files.len()).filter(|&file| file == 0 || counts[file].is_none()) {
+        files.stat(file)?;
+    }
+    let digest =
+        counts.iter().fold(files.digest(), |all, count| keyed(all, count.unwrap_or(u64::MAX)));
+    let fresh =
+        |index: &Index| shard_table::summary(index).is_some_and(|s: Summary| s.digest == digest);
+    let tars = Tars { files: &files, counts: &counts, shards };
+    Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
+        tars.build(index, &options, digest)
+    })
+}
+
+/// The records in each tar, where the user or a `sizes.json` beside it says.
+fn given_counts(files: &Files, options: &Options) -> Result<Vec<Option<u64>>> {
+    let all = 0..files.len();
+    match options.samples_per_shard {
+        Some(PerShard::AllButTheLast(each)) => {
+            Ok(all.map(|file| (file + 1 < files.len()).then_some(each)).collect())
+        }
+        Some(PerShard::Each(ref counts)) if counts.len() == files.len() => {
+            Ok(counts.iter().copied().map(Some).collect())
+        }
+        Some(PerShard::Each(ref counts)) => {
+            let cause =
+                format!("samples_per_shard has {} counts for {} tars", counts.len(), files.len());
+            Err(Error::spec(cause).remedy("Give one for each, or one number for all."))
+        }
+        None => {
+            let (mut folder, mut sizes) = (Vec::new(), HashMap::new());
+            all.map(|file| {
+                let file = files.location(file);
+                if file.local().is_some() && file.file_name().ends_with(b".tar") {
+                    return Ok(None);
+                }
+                if file.parent().as_bytes() != folder {
+                    (folder, sizes) =
+                        (file.parent().as_bytes().to_vec(), sizes_in(&file.parent())?);
+                }
+                Ok(sizes.get(&*String::from_utf8_lossy(file.file_name())).copied())
+            })
+            .collect()
+        }
+    }
+}
+
+fn sizes_in(folder: &Location) -> Result<HashMap<String, u64>> {
+    let file = folder.join(b"sizes.json");
+    let Some(stat) = file.find_beside()? else { return Ok(HashMap::new()) };
+    serde_json::from_reader(BufReader::new(file.read(stat)?.take(LARGEST_SIZES))).map_err(|why| {
+        if why.is_io() {
+            return Error::io(format!("cannot read {file}"), &why.into());
+        }
+        Error::data(format!("{file} is not an object of names and counts: {why}"))
+            .remedy("Correct it, or pass samples_per_shard, which is used in its place.")
+    })
+}
+
+/// Each sort of warning that a tar may call for.
+fn warnings_of(tar: &Location, Scan { records, ambiguous, .. }: &Scan) -> [Option<String>; 3] {
+    let links = records.links;
+    [
+        (!records.closed)
+            .then(|| format!("{tar} lacks the end of a tar, so its writer may not have finished.")),
+        (links > 0).then(|| {
+            format!(
+                "{tar} has {links} link(s), which are left out of their records. To store the \
+                 files themselves, write it with `tar --dereference --hard-dereference`."
+            )
+        }),
+        ambiguous.as_ref().map(|member| {
+            format!(
+                "In {tar}, {member} begins a second record with its key, and the two have \
+                 different fields. If they are one record, unpack the tar and write it again with \
+                 `tar --sort=name`."
+            )
+        }),
+    ]
+}
+
+struct Tars<'t> {
+    files: &'t Files,
+    counts: &'t [Option<u64>],
+    shards: &'t ShardFiles,
+}
+
+/// What is learnt of one tar: whether it goes through the cache, and any scan with the size there.
+type Look = (bool, Option<(Scan, u64)>);
+
+impl Tars<'_> {
+    fn build(
+        &self,
+        index: &mut IndexWriter<SECTIONS>,
+        options: &Options,
+        digest: u64,
+    ) -> Result<()> {
+        self.tell_cost();
+        let (mut table, mut fields) = (TableWriter::default(), Fields::default());
+        let (mut summary, progress) = (
+            Summary { digest, ..Summary::default() },
+            Progress::files(Some(self.files.len() as u64)),
+        );
+        let (mut census, mut warnings) = (Census::default(), [None, None, None]);
+        for first in (0..self.files.len()).step_by(SCANNED_AT_ONCE) {
+            for (file, look) in (first..).zip(self.look_at_once(first)) {
+                let (location, (cached, scanned)) = (self.files.location(file), look?);
+                let Stat { size, stamp } =
+                    self.files.known(file).unwrap_or(Stat { size: 0, stamp: 0 });
+                let mut row = Row { size, stamp, cached: cached.into(), first_offset: 0 };
+                let mut records = self.counts[file].unwrap_or(0);
+                if let Some((scan, len)) = scanned {
+                    let found = scan.records.count();
+                    if cached && self.counts[file].is_some_and(|given| given != found) {
+                        return Err(super::miscounted(&location, found, records));
+                    } else if !cached {
+                        index.push(OFFSETS, bytemuck::cast_slice(&scan.records.runs));
+                        row.first_offset = index.size(OFFSETS) / 8;
+                        index.push(OFFSETS, bytemuck::cast_slice(&scan.records.words));
+                    } else if summary.growth.1 == 0 {
+                        summary.growth = (len as f64 / size.max(1) as f64, len);
+                    }
+                    records = found;
+                    if file == 0 {
+                        summary.outline = scan.outline;
+                    }
+                    for (first, own) in warnings.iter_mut().zip(warnings_of(&location, &scan)) {
+                        *first = first.take().or(own);
+                    }
+                    census.merge(scan.census, &location);
+                    for (name, kind) in scan.fields.0 {
+                        fields
+                            .add(name.as_bytes(), |_| kind)
+                            .map_err(|error| error.at(&location))?;
+                    }
+                }
+                summary.streamed |= cached;
+                table.push(index, location.as_bytes(), records, bytemuck::cast(row))?;
+                progress.advance(1)?;
+            }
+        }
+        let scratch = Scratch::default();
+        for name in &options.fields {
+            fields.add(name.as_bytes(), |name| Kind::of(name, || Ok(&[]), &scratch))?;
+        }
+        let warnings = warnings.into_iter().flatten().chain(census.warning()).collect();
+        table.finish(index, &Summary { fields: fields.0, warnings, ..summary });
+        Ok(())
+    }
+
+    fn tell_cost(&self) {
+        let unknown = (0..self.files.len()).filter(|&file| self.counts[file].is_none());
+        let remote = unknown.filter(|&file| self.files.location(file).local().is_none());
+        let sizes = remote.filter_map(|file| self.files.known(file)).map(|stat| stat.size);
+        if let (tars @ 2.., bytes) =
+            sizes.fold((0u64, 0), |(tars, bytes), size| (tars + 1, bytes + size))
+        {
+            let bytes = ByteSize(bytes);
+            let advice =
+                "To start without that, pass samples_per_shard, or put a sizes.json beside them.";
+            writeln!(io::stderr(), "flatbatch: to count their records, {tars} tars ({bytes}) are downloaded once. {advice}").ok();
+        }
+    }
+
+    /// Looks at the tars from `first` on, each on a thread of its own if it needs a scan.
+    fn look_at_once(&self, first: usize) -> Vec<Result<Look>> {
+        let files = first..self.files.len().min(first + SCANNED_AT_ONCE);
+        if files.clone().all(|file| self.counts[file].is_some()) {
+            return files.map(|file| self.look(file)).collect();
+        }
+        Interrupt::share(files, |file| self.look(file))
+    }
+
+    fn look(&self, file: usize) -> Result<Look> {
+        let origin = self.origin(file as u64)?;
+        let cached = origin.product.is_some();
+        if cached && file > 0 && self.counts[file].is_some() {
+            return Ok((cached, None));
+        }
+        let shard = self.shards.open(file as u64, self)?;
+        let scan = scan::scan(&shard).map_err(|error| error.at(&origin.location))?;
+        Ok((cached, Some((scan, shard.len))))
+    }
+}
+
+impl Unpack for Tars<'_> {
+    fn origin(&self, shard: u64) -> Result<Origin> {
+        let (location, stat) =
+            (self.files.location(shard as usize), self.files.known(shard as usize));
+        let mut head = Vec::new();
+        if location.local().is_some() {
+            let read = location.open()?.take(8).read_to_end(&mut head);
+            read.map_err(|why| Error::io(format!("cannot read {location}"), &why))?;
+        }
+        let product = (location.local().is_none() || Codec::of(&head).is_some()).then_some(PRODUCT);
+        Ok(Origin { location, size: stat.map(|s| s.size), stamp: stat.map(|s| s.stamp), product })
+    }
+
+    fn unpack(&self, _: u64, file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {
+        scan::unpack(file, stat, draft)
+    }
+
+    fn migration(&self) -> Option<Migration> {
+        Some(scan::FROM_VERSION_1)
+    }
+}

@@ -1,0 +1,245 @@
+//! WebDataset: tars in which the members with one key make a record.
+//!
+//! The index holds only where each record lies. Its members are found by reading their headers.
+
+mod census;
+mod index;
+mod members;
+mod records;
+mod scan;
+mod tar;
+
+use index::{Row, Summary};
+use members::FIRST_DOT;
+use records::{Place, Run};
+use tar::Members;
+
+use super::Format;
+use super::shared::shard_table::{self, ShardTable};
+use crate::Value;
+use crate::source::dataset::Opened;
+use crate::source::hooks::Sharded;
+use crate::source::open::{Evidence, Request, ends_in, hive, split_warnings};
+use crate::source::{Field, Sharding, Source, SourceHooks};
+use crate::storage::{
+    Draft, IndexFile, Location, Migration, Origin, ShardFile, ShardFiles, Stat, Unpack,
+};
+use crate::sys::Scratch;
+use crate::types::{Error, ErrorKind, Result, ValueType, keyed};
+
+const ENDINGS: [&str; 4] = [".tar", ".tgz", ".tbz2", ".txz"];
+
+const VERSION: u64 = 2;
+/// Names the layout of a tar in the cache.
+const PRODUCT: u64 = u64::from_le_bytes(*b"tar 2\0\0\0");
+/// For each tar that is read in place, the table of its [records].
+const OFFSETS: usize = shard_table::SECTIONS;
+const SECTIONS: usize = OFFSETS + 1;
+
+type Index = IndexFile<SECTIONS>;
+
+struct WebDataset {
+    table: ShardTable<SECTIONS>,
+    summary: Summary,
+    files: ShardFiles,
+}
+
+pub(super) const FORMAT: Format = Format {
+    list_files: |request| request.files(&ENDINGS).ok(),
+    matches_name: |name| ends_in(name, &ENDINGS),
+    matches_content: |head| {
+        (head.bytes.get(257..262) == Some(b"ustar")).then_some(Evidence::Header)
+    },
+    ..Format::new("webdataset", open)
+};
+
+fn open(request: &Request) -> Result<Opened> {
+    let (files, first) = (ShardFiles::new(&request.cache), request.places.location(0));
+    let tars = request.files(&ENDINGS)?;
+    let mut warnings = Vec::from_iter(split_warnings::mixed(request, &tars));
+    let keys = hive::VaryingKeys::new(request, &tars);
+    let (table, summary) =
+        ShardTable::new::<Summary>(index::open(request, tars, &files)?, first.clone(), false);
+    if table.records() == 0 {
+        return Err(Error::data(format!("the tars at {first} hold no records"))
+            .remedy("A record is made of members with names like key.jpg and key.cls."));
+    }
+    warnings.extend_from_slice(&summary.warnings);
+    let opened = Opened::new(WebDataset { table, summary, files });
+    warnings.extend(keys.warning(&opened.fields));
+    Ok(Opened { warnings, ..opened })
+}
+
+fn miscounted(tar: &Location, found: u64, given: u64) -> Error {
+    Error::new(ErrorKind::Io, format!("{tar} holds {found} records, not {given}")).remedy(
+        "Correct samples_per_shard or sizes.json, or leave them out to have the tars counted.",
+    )
+}
+
+impl WebDataset {
+    fn row(&self, shard: u64) -> Row {
+        bytemuck::cast(self.table.words(shard))
+    }
+
+    /// The members of record `within` of an open shard.
+    fn members<'f>(
+        &'f self,
+        file: &'f ShardFile,
+        shard: u64,
+        within: u64,
+        scratch: &'f Scratch,
+    ) -> Result<Members<'f>> {
+        let records = self.records_in(shard);
+        if let Some(found) = file.note.filter(|&found| found != records) {
+            return Err(miscounted(&self.table.location(shard), found, records));
+        }
+        // Reads `len` words of the tar's table, counted from its first record's.
+        let words = |from: i64, len: u64| -> Result<&'f [u64]> {
+            if file.note.is_none() {
+                let from = self.row(shard).first_offset.wrapping_add_signed(from);
+                return Ok(&self.table.index.words(OFFSETS)[from as usize..][..len as usize]);
+            }
+            let start = scan::words_start(file, records).wrapping_add_signed(8 * from);
+            let (bytes, words) =
+                (file.read(start, 8 * len, scratch)?, scratch.zeroed(len as usize)?);
+            bytemuck::cast_slice_mut(words).copy_from_slice(bytes);
+            Ok(words)
+        };
+        let own = words(within as i64, 2)?;
+        Ok(match Place::new([own[0], own[1]]) {
+            Place::Bytes(part) => Members::new(&file.file, part),
+            Place::Runs { back, count } => {
+                let runs: &[Run] = words(-2 * back as i64, 2 * count)?.as_chunks().0;
+                Members::of_runs(&file.file, runs)
+            }
+        })
+    }
+}
+
+/// The key of a record, and the names of its fields.
+#[cold]
+fn outline(mut members: Members<'_>) -> Result<(String, Vec<String>)> {
+    let (mut key, mut fields) = (String::new(), Vec::new());
+    while members.next()?.is_some() {
+        if let Some((own, field)) = members::split(members.name()) {
+            key = String::from_utf8_lossy(own).into_owned();
+            fields.push(String::from_utf8_lossy(field).to_ascii_lowercase());
+        }
+    }
+    Ok((key, fields))
+}
+
+impl Source for WebDataset {
+    fn records(&self) -> u64 {
+        self.table.records()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        let members =
+            self.summary.fields.iter().map(|(name, kind)| Field::new(name, kind.value_type()));
+        members.chain([Field::new("__key__", ValueType::Text)]).collect()
+    }
+
+    fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        let (shard, within) = self.find(record);
+        let (file, wanted) = (self.files.open(shard, self)?, self.summary.fields.get(field));
+        let (mut members, mut found) = (self.members(&file, shard, within, scratch)?, None);
+        while let Some(member) = members.next()? {
+            match (members::split(members.name()), wanted) {
+                (Some((key, _)), None) => {
+                    return Ok(Value::Text(scratch.text(&String::from_utf8_lossy(key))?));
+                }
+                (Some((_, own)), Some((name, _)))
+                    if own.eq_ignore_ascii_case(name.as_bytes())
+                        && found.replace(member).is_some() =>
+                {
+                    return Err(Error::data(format!("it has two members for the field {name:?}")));
+                }
+                _ => {}
+            }
+        }
+        if let Some((member, (name, kind))) = found.zip(wanted) {
+            return kind.decode(name, file.read(member.data, member.size, scratch)?, scratch);
+        }
+        let (key, has) = outline(self.members(&file, shard, within, scratch)?)?;
+        let name = wanted.map_or("__key__", |(name, _)| name);
+        Ok(Value::Missing(scratch.text(&format!(
+            "the key {key:?} has the fields {has:?}, but no {name:?} ({FIRST_DOT})"
+        ))?))
+    }
+
+    fn describe(&self, record: u64) -> Option<String> {
+        let (shard, within) = self.find(record);
+        let (tar, file) = (self.table.location(shard), self.files.if_open(shard));
+        let key = || {
+            Some(
+                outline(self.members(file.as_ref()?, shard, within, &Scratch::default()).ok()?)
+                    .ok()?
+                    .0,
+            )
+        };
+        Some(
+            key().map_or_else(
+                || format!("{tar}, sample {within}"),
+                |key| format!("{tar}, key {key:?}"),
+            ),
+        )
+    }
+
+    fn fingerprint(&self) -> u64 {
+        keyed(self.table.fingerprint(), self.summary.outline)
+    }
+}
+
+impl SourceHooks for WebDataset {
+    fn sharding(&self) -> Option<&dyn Sharding> {
+        Some(self)
+    }
+
+    fn stamp(&self, record: u64, _: usize, _: &Scratch) -> Option<u64> {
+        self.shard_stamp(record)
+    }
+}
+
+impl Unpack for WebDataset {
+    fn origin(&self, shard: u64) -> Result<Origin> {
+        let Row { size, stamp, cached, .. } = self.row(shard);
+        let (size, stamp) = (stamp != 0).then_some((size, stamp)).unzip();
+        Ok(Origin {
+            location: self.table.location(shard),
+            size,
+            stamp,
+            product: (cached == 1).then_some(PRODUCT),
+        })
+    }
+
+    fn unpack(&self, _: u64, file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {
+        scan::unpack(file, stat, draft)
+    }
+
+    fn migration(&self) -> Option<Migration> {
+        Some(scan::FROM_VERSION_1)
+    }
+}
+
+impl Sharded for WebDataset {
+    fn starts(&self) -> &[u64] {
+        self.table.starts()
+    }
+
+    fn files(&self) -> &ShardFiles {
+        &self.files
+    }
+
+    fn is_streamed(&self) -> bool {
+        self.summary.streamed
+    }
+
+    fn cached_bytes(&self, shard: u64) -> u64 {
+        match (self.row(shard), self.summary.growth) {
+            (Row { cached: 0, .. }, _) => 0,
+            (Row { stamp: 0, .. }, (_, first)) => first,
+            (Row { size, .. }, (growth, _)) => (size as f64 * growth.max(1.0)) as u64,
+        }
+    }
+}

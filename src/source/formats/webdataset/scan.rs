@@ -1,0 +1,147 @@
+//! What is learnt of a tar when it is indexed, and what the cache holds of one.
+
+use std::io::{Read, Write};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::census::{Census, kind_of};
+use super::members::{self, FIRST_DOT, Kind};
+use super::records::{self, Place, Records, Run, Seen};
+use super::tar::{Member, Members};
+use crate::storage::{Draft, Location, Migration, ShardFile, Stat, unpacked};
+use crate::sys::Scratch;
+use crate::types::{Error, Interrupt, Result};
+
+const MOST_FIELDS: usize = 1024;
+/// How many members, and how much of each, go into an outline. Saved states depend on these.
+const TASTED: usize = 8;
+const TASTED_BYTES: u64 = 1024;
+
+/// The fields that have been seen, in that order.
+#[derive(Default)]
+pub(super) struct Fields(pub Vec<(String, Kind)>);
+
+impl Fields {
+    pub fn add(&mut self, name: &[u8], kind: impl FnOnce(&str) -> Kind) -> Result<()> {
+        let name = String::from_utf8_lossy(name);
+        if self.0.iter().any(|(known, _)| known.eq_ignore_ascii_case(&name)) {
+            return Ok(());
+        }
+        if self.0.len() == MOST_FIELDS {
+            return Err(Error::data(format!(
+                "there are over {MOST_FIELDS} fields, such as {name:?}"
+            ))
+            .remedy(format!("Rename the members: {FIRST_DOT}.")));
+        }
+        let name = name.to_ascii_lowercase();
+        self.0.push((name.clone(), kind(&name)));
+        Ok(())
+    }
+}
+
+pub(super) struct Scan {
+    pub records: Records,
+    pub fields: Fields,
+    /// Of its members' names and sizes, and of how the first few begin.
+    pub outline: u64,
+    pub census: Census,
+    /// The name of the member at which [`Records::ambiguous`] points.
+    pub ambiguous: Option<String>,
+}
+
+pub(super) fn scan(shard: &ShardFile) -> Result<Scan> {
+    let (mut fields, scratch) = (Fields::default(), Scratch::default());
+    let (mut outline, mut tasted) = (Xxh3::new(), 0..TASTED);
+    let len = tar_len(shard, &scratch)?;
+    let name_at = |start| {
+        let mut members = Members::new(&shard.file, start..len);
+        members.next().ok();
+        String::from_utf8_lossy(members.name()).into_owned()
+    };
+    // The start and the kinds of the latest run.
+    let (mut census, mut run) = (Census::default(), (0, 0));
+    let records =
+        records::find(&shard.file, len, |&Seen { key, field, member, begins_run, .. }| {
+            let Member { start, data, size } = member;
+            [key, field, &size.to_le_bytes()].into_iter().for_each(|part| outline.update(part));
+            if tasted.next().is_some() {
+                outline.update(shard.read(data, size.min(TASTED_BYTES), &scratch)?);
+            }
+            if begins_run && let (start, kinds @ 1..) = std::mem::replace(&mut run, (start, 0)) {
+                census.add(kinds, 1, || name_at(start));
+            }
+            run.1 |= kind_of(field);
+            fields.add(field, |name| Kind::of(name, || shard.read(data, size, &scratch), &scratch))
+        })?;
+    if !records.runs.is_empty() {
+        census = joined_census(shard, &records, name_at)?;
+    } else if let (start, kinds @ 1..) = run {
+        census.add(kinds, 1, || name_at(start));
+    }
+    let ambiguous = records.ambiguous.map(name_at);
+    Ok(Scan { records, fields, outline: outline.digest(), census, ambiguous })
+}
+
+fn joined_census(
+    shard: &ShardFile,
+    records: &Records,
+    name_at: impl Fn(u64) -> String,
+) -> Result<Census> {
+    let mut census = Census::default();
+    for words in records.words.windows(2) {
+        Interrupt::check()?;
+        let Place::Runs { back, count } = Place::new([words[0], words[1]]) else { continue };
+        let runs = &records.runs[records.runs.len() - back as usize..][..count as usize];
+        let (mut members, mut kinds) = (Members::of_runs(&shard.file, runs), 0);
+        while members.next()?.is_some() {
+            kinds |= members::split(members.name()).map_or(0, |(_, field)| kind_of(field));
+        }
+        census.add(kinds, 1, || name_at(runs[0][0]));
+    }
+    Ok(census)
+}
+
+/// Writes the plain tar and then the table of its [`Records`]. It gives their number.
+pub(super) fn unpack(file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {
+    let failed =
+        |why| Error::io(format!("cannot unpack {file}"), &why).or_remedy("Copy or write it again.");
+    draft.reserve(stat.size)?;
+    draft.copy(unpacked(file.read(stat)?).map_err(failed)?).map_err(failed)?;
+    write_table(draft)
+}
+
+/// Version 1 has the plain tar too, and then an offset for each run of neighbours and for the end.
+pub(super) const FROM_VERSION_1: Migration = Migration {
+    product: u64::from_le_bytes(*b"tar 1\0\0\0"),
+    convert: |earlier, draft| {
+        let len = words_start(earlier, earlier.note.unwrap_or(0));
+        draft.reserve(len)?;
+        let copied = draft.copy((&earlier.file).take(len));
+        copied.map_err(|why| Error::io("cannot read its copy in the cache", &why))?;
+        write_table(draft)
+    },
+};
+
+fn write_table(draft: &mut Draft<'_>) -> Result<u64> {
+    let failed = |why| Error::io("cannot write to the cache", &why);
+    let records = records::find(draft.file(), draft.len(), |_| Ok(()))?;
+    draft.write_all(bytemuck::cast_slice(&records.runs)).map_err(failed)?;
+    draft.write_all(bytemuck::cast_slice(&records.words)).map_err(failed)?;
+    Ok(records.count())
+}
+
+/// Where the words of a cached tar's table begin.
+pub(super) fn words_start(shard: &ShardFile, records: u64) -> u64 {
+    shard.len - 8 * (records + 1)
+}
+
+/// Where the tar ends, and in the cache its table begins.
+fn tar_len(shard: &ShardFile, scratch: &Scratch) -> Result<u64> {
+    let Some(records) = shard.note else { return Ok(shard.len) };
+    let start = words_start(shard, records);
+    let first = bytemuck::pod_read_unaligned(shard.read(start, 8, scratch)?);
+    Ok(match Place::new([first; 2]) {
+        Place::Bytes(_) => start,
+        Place::Runs { back, .. } => start - back * size_of::<Run>() as u64,
+    })
+}

@@ -1,0 +1,88 @@
+//! What the loader asks of built-in sources, beyond the public [`Source`] trait.
+
+mod flat;
+mod sharding;
+
+use std::path::Path;
+
+pub(crate) use flat::Flat;
+pub(super) use sharding::Sharded;
+pub(crate) use sharding::Sharding;
+
+use super::{Field, Source};
+use crate::Value;
+use crate::sys::Scratch;
+use crate::types::Result;
+
+/// The optional abilities of a built-in source. A user's source gets the defaults.
+pub(crate) trait SourceHooks: Source {
+    /// The stored value, if [`read`](Source::read) fails only because it does not fit the field's
+    /// type. It is shown when a user inspects the whole record.
+    fn misfit<'a>(&'a self, _record: u64, _field: usize, _: &'a Scratch) -> Option<Value<'a>> {
+        None
+    }
+
+    /// All values of a field, if they are in memory. Its columns are then copied many rows at a time.
+    fn flat(&self, _field: usize) -> Option<Flat<'_>> {
+        None
+    }
+
+    /// Whether the dots in a field's name stand for nesting, as in `clean.path`, and are not just
+    /// part of it, as in `meta.json`.
+    fn is_nested(&self, _field: usize) -> bool {
+        false
+    }
+
+    /// The folder that a record's relative paths start from, such as that of its table.
+    fn root_of(&self, _record: u64) -> Option<&Path> {
+        None
+    }
+
+    /// The shards, if the records are stored in shards.
+    fn sharding(&self) -> Option<&dyn Sharding> {
+        None
+    }
+
+    /// The height and width of the image that a field's boxes refer to, if the dataset states them.
+    /// Boxes that follow an image of another size are a bad record.
+    fn picture_size(&self, _record: u64, _field: usize) -> Option<(u32, u32)> {
+        None
+    }
+
+    /// A number that changes when a field's stored bytes do, but is cheaper to get, such as from a
+    /// file's size and time. Without one, `cache()` reads the field and hashes it.
+    fn stamp(&self, _record: u64, _field: usize, _: &Scratch) -> Option<u64> {
+        None
+    }
+}
+
+/// Gives any source the default hooks.
+pub(super) struct DefaultHooks<S>(pub S);
+
+impl<S: Source> SourceHooks for DefaultHooks<S> {}
+
+impl<S: Source> Source for DefaultHooks<S> {
+    fn records(&self) -> u64 {
+        self.0.records()
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        self.0.fields()
+    }
+
+    fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        self.0.read(record, field, scratch)
+    }
+
+    fn describe(&self, record: u64) -> Option<String> {
+        self.0.describe(record)
+    }
+
+    fn classes(&self) -> Vec<String> {
+        self.0.classes()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.0.fingerprint()
+    }
+}

@@ -1,0 +1,87 @@
+//! What the loader needs to know of a source's shards.
+
+use crate::storage::{ShardFiles, Unpack};
+use crate::types::Result;
+
+/// Records that lie in shards, one shard after another.
+pub(crate) trait Sharding: Send + Sync {
+    /// The number of shards. Some may be empty.
+    fn count(&self) -> u64;
+
+    /// The first record of a shard. For [`count`](Self::count), it is the number of records.
+    fn start(&self, shard: u64) -> u64;
+
+    /// Whether any shard may have to be fetched or unpacked. This chooses the default order, so
+    /// it must not depend on what happens to be in a cache.
+    fn is_streamed(&self) -> bool;
+
+    /// About how much of the cache a shard takes: 0 if it is read in place.
+    fn cached_bytes(&self, shard: u64) -> u64;
+
+    /// The most that the cache may hold.
+    fn cache_limit(&self) -> u64;
+
+    /// Brings a shard into the cache ahead of its use. With `pin`, it stays until it is released.
+    fn fetch(&self, shard: u64, pin: bool) -> Result<()>;
+
+    /// Lets go of a shard that was pinned.
+    fn release(&self, shard: u64);
+}
+
+/// A format whose shards are files, or parts of files. That gives it its [`Sharding`].
+pub(crate) trait Sharded: Unpack + Send + Sync {
+    /// The first record of each shard, and then the number of records.
+    fn starts(&self) -> &[u64];
+    fn files(&self) -> &ShardFiles;
+    fn is_streamed(&self) -> bool;
+    fn cached_bytes(&self, shard: u64) -> u64;
+
+    /// The shard of a record, and its number in there.
+    fn find(&self, record: u64) -> (u64, u64) {
+        let shard = self.starts().partition_point(|&start| start <= record) - 1;
+        (shard as u64, record - self.starts()[shard])
+    }
+
+    /// A record's [stamp](super::SourceHooks::stamp), which is that of its shard.
+    fn shard_stamp(&self, record: u64) -> Option<u64>
+    where
+        Self: Sized,
+    {
+        self.files().stamp(self.find(record).0, self).ok()
+    }
+
+    /// The number of records in a shard.
+    fn records_in(&self, shard: u64) -> u64 {
+        self.starts()[shard as usize + 1] - self.starts()[shard as usize]
+    }
+}
+
+impl<T: Sharded> Sharding for T {
+    fn count(&self) -> u64 {
+        self.starts().len() as u64 - 1
+    }
+
+    fn start(&self, shard: u64) -> u64 {
+        self.starts()[shard as usize]
+    }
+
+    fn is_streamed(&self) -> bool {
+        Sharded::is_streamed(self)
+    }
+
+    fn cached_bytes(&self, shard: u64) -> u64 {
+        Sharded::cached_bytes(self, shard)
+    }
+
+    fn cache_limit(&self) -> u64 {
+        self.files().cache_limit()
+    }
+
+    fn fetch(&self, shard: u64, pin: bool) -> Result<()> {
+        self.files().fetch(shard, self, pin)
+    }
+
+    fn release(&self, shard: u64) {
+        self.files().release(shard);
+    }
+}

@@ -1,0 +1,231 @@
+//! Telling a dataset's format from its names, and where those do not say, from its content.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fs;
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+
+use super::unsupported::Unread;
+use super::{Request, ends_in, hive};
+use crate::source::formats::FORMATS;
+use crate::storage::{Location, is_litter, unpacked};
+use crate::types::{Error, ErrorKind, Result};
+
+/// How much of a folder is looked at: entries in each folder, and folders.
+const ENTRIES: usize = 4000;
+const FOLDERS: usize = 12;
+/// The files of unknown names that are looked into, where no name tells the format.
+const UNKNOWN_FILES: usize = 4;
+const HEAD: u64 = 64 << 10;
+
+/// The start of a file, for formats to recognise.
+pub(crate) struct Head {
+    pub file: Location,
+    /// Decompressed.
+    pub bytes: Vec<u8>,
+    /// If they begin a JSON object, their ASCII characters other than white space. Otherwise empty.
+    pub json: Vec<u8>,
+}
+
+/// How a format recognised a file, strongest first. On a tie, the first in `FORMATS` wins.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Evidence {
+    /// The very first bytes.
+    Magic,
+    /// Bytes at a later offset.
+    Header,
+    JsonKeys,
+    /// An ending that several formats have.
+    Name,
+}
+
+impl Head {
+    fn new(file: &Location, bytes: Vec<u8>) -> Self {
+        // Without its zeros and its byte-order mark, UTF-16 reads as ASCII.
+        let mut json = bytes.clone();
+        json.retain(|byte| byte.is_ascii() && *byte != 0 && !byte.is_ascii_whitespace());
+        if !json.starts_with(b"{") {
+            json.clear();
+        }
+        Self { file: file.clone(), bytes, json }
+    }
+
+    /// Whether the file is a JSON object with a list under `key`, at any depth.
+    pub fn has_json_list(&self, key: &str) -> bool {
+        memmem::find(&self.json, format!("\"{key}\":[").as_bytes()).is_some()
+    }
+
+    fn format(&self) -> Option<(Evidence, &'static str)> {
+        let all = FORMATS.iter().filter_map(|f| Some(((f.matches_content)(self)?, f.name)));
+        all.min_by(|a, b| a.0.cmp(&b.0))
+    }
+
+    fn unsupported(&self) -> Option<Unread> {
+        Unread::named(self.file.file_name()).or_else(|| Unread::beginning(&self.bytes))
+    }
+}
+
+/// The name of the format of the request's first path.
+pub(super) fn detect(request: &Request) -> Result<&'static str> {
+    let is_given = |option| request.options.contains_key(option);
+    if let Some(format) = FORMATS.iter().find(|format| format.implied_by.is_some_and(is_given)) {
+        return Ok(format.name);
+    }
+    let path = request.places.location(0);
+    let (is_remote, is_file) = (path.local().is_none(), request.places.known(0).is_some());
+    if let Some(format) = by_name(path.file_name()).filter(|_| is_file || is_remote) {
+        return Ok(format);
+    }
+    // The manifest comes first, since a web server answers for a folder as if it were a file.
+    if !is_file && let Some(format) = by_manifest(&path)? {
+        return Ok(format);
+    }
+    if path.find()?.is_some() { by_content(&path) } else { of_folder(&path) }
+}
+
+fn by_manifest(folder: &Location) -> Result<Option<&'static str>> {
+    for format in FORMATS {
+        let Some(manifest) = format.manifest.map(|name| folder.join(name)) else { continue };
+        match manifest.find_beside()?.map(|_| by_content(&manifest)) {
+            Some(Err(error)) if error.kind() == ErrorKind::Io => return Err(error),
+            Some(Ok(name)) if name == format.name => return Ok(Some(name)),
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+fn by_name(name: &[u8]) -> Option<&'static str> {
+    FORMATS.iter().find(|format| (format.matches_name)(name)).map(|format| format.name)
+}
+
+/// The start of a file, unpacked.
+pub(crate) fn head_of(file: &Location) -> Result<Vec<u8>> {
+    let (mut head, failed) = (Vec::new(), |why| Error::io(format!("cannot read {file}"), &why));
+    let input = unpacked(file.read(file.stat()?)?).map_err(failed)?;
+    input.take(HEAD).read_to_end(&mut head).map_err(failed)?;
+    Ok(head)
+}
+
+fn by_content(file: &Location) -> Result<&'static str> {
+    let head = Head::new(file, head_of(file)?);
+    head.format().map(|(_, name)| name).ok_or_else(|| match head.unsupported() {
+        Some(kind) => kind.refuse(format_args!("{file} is")),
+        None => Error::data(format!("{file} is a file of no format that flatbatch knows"))
+            .remedy("Name a dataset's folder, or say what the file is, as in format=\"table\"."),
+    })
+}
+
+fn of_folder(folder: &Location) -> Result<&'static str> {
+    // For each format, the file nearest the top that speaks for it, and how deep that lies.
+    let mut found = BTreeMap::<_, (usize, Vec<u8>)>::new();
+    let mut unknown = BTreeSet::new();
+    let mut note = |path: &[u8]| {
+        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let marked = FORMATS.iter().find(|format| (format.marks_folder)(name));
+        let format = match marked.map(|format| format.name).or_else(|| by_name(name)) {
+            _ if path.starts_with(b"_delta_log/") => "parquet",
+            _ if hive::is_in_work_folder(path) => return,
+            Some(format) => format,
+            None if name.starts_with(b"_") || name.ends_with(b"$folder$") => return,
+            None => {
+                // A part's name has a number in it, and a README's or a licence's has none.
+                let is_text = ends_in(name, &[".json", ".txt", ".md"]);
+                unknown.insert((is_text || !name.iter().any(u8::is_ascii_digit), path.to_vec()));
+                if unknown.len() > UNKNOWN_FILES {
+                    unknown.pop_last();
+                }
+                return;
+            }
+        };
+        let seen = (path.iter().filter(|&&byte| byte == b'/').count(), path.to_vec());
+        found
+            .entry(format)
+            .and_modify(|best| *best = seen.clone().min(best.clone()))
+            .or_insert(seen);
+    };
+    match folder.local() {
+        Some(root) => survey(root, &mut note),
+        None => {
+            let mut left = ENTRIES;
+            folder.list(&|_| true, &mut |name, _| {
+                note(name);
+                left -= 1;
+                Ok(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            })?;
+        }
+    }
+    // Class folders often hold a stray table or archive, and shards are often sorted into folders.
+    if found.contains_key("folder") {
+        found.retain(|&format, (depth, _)| *depth == 0 || ["folder", "coco"].contains(&format));
+    }
+    match found.first_key_value() {
+        None => of_unknown_files(folder, unknown.into_iter().map(|(_, path)| path)),
+        Some((format, _)) if found.len() == 1 => Ok(format),
+        Some(_) => {
+            let choices = found.iter().map(|(format, (_, name))| {
+                format!("format={format:?} for {}", String::from_utf8_lossy(name))
+            });
+            Err(Error::spec(format!("{folder} holds more than one kind of dataset")).remedy(
+                format!(
+                    "Name the files that you mean, or pass {}.",
+                    choices.collect::<Vec<_>>().join(", or ")
+                ),
+            ))
+        }
+    }
+}
+
+/// The format of a folder in which no name tells one. Hive and Athena give Parquet no ending.
+fn of_unknown_files(
+    folder: &Location,
+    paths: impl Iterator<Item = Vec<u8>>,
+) -> Result<&'static str> {
+    let mut refusal = None;
+    for file in paths.map(|path| folder.join(&path)) {
+        let is_special = file.local().is_some_and(|path| !path.is_file());
+        let bytes = if is_special { Vec::new() } else { head_of(&file).unwrap_or_default() };
+        let head = Head::new(&file, bytes);
+        if let Some((Evidence::Magic, format)) = head.format() {
+            return Ok(format);
+        }
+        let refuse = |kind: Unread| kind.refuse(format_args!("{folder} holds {file}. That is"));
+        refusal = refusal.or(head.unsupported().map(refuse));
+    }
+    // A walk sees all of a local folder, so it can better tell what that holds.
+    if folder.local().is_some() {
+        return Ok("folder");
+    }
+    Err(refusal.unwrap_or_else(|| {
+        Error::data(format!("there is no dataset at {folder}"))
+            .remedy("Check the URL. It should name files, or the prefix that holds them.")
+    }))
+}
+
+/// Shows `note` the files near the top of `root`. What cannot be listed is left to the format.
+fn survey(root: &Path, note: &mut dyn FnMut(&[u8])) {
+    let mut waiting = VecDeque::from([PathBuf::new()]);
+    for _ in 0..FOLDERS {
+        let Some(folder) = waiting.pop_front() else { return };
+        let mut inner = Vec::new();
+        for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten().take(ENTRIES)
+        {
+            let is_folder = entry
+                .file_type()
+                .is_ok_and(|kind| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()));
+            match folder.join(entry.file_name()) {
+                _ if is_litter(entry.file_name().as_bytes()) => {}
+                _ if hive::is_work_folder(entry.file_name().as_bytes()) => {}
+                path if is_folder => inner.push(path),
+                path => note(path.as_os_str().as_bytes()),
+            }
+        }
+        // A few of each level, so that the look goes deep as well as wide.
+        inner.sort_unstable();
+        waiting.extend(inner.into_iter().take(FOLDERS / 3));
+    }
+}

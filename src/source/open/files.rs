@@ -1,0 +1,103 @@
+//! A list of files in two flat buffers, since there may be millions.
+
+use std::ops::{ControlFlow, Range};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::storage::{Location, Stat};
+use crate::types::{Interrupt, Result};
+
+const LOOKED_UP_APART: usize = 16;
+
+/// Paths and URLs, with the stat of those that have been looked up.
+pub(crate) struct Files {
+    /// Any location, to make the others from.
+    model: Location,
+    names: Vec<u8>,
+    entries: Vec<(Range<usize>, Option<Stat>)>,
+}
+
+impl Files {
+    pub fn new(model: &Location) -> Self {
+        Self { model: model.clone(), names: Vec::new(), entries: Vec::new() }
+    }
+
+    pub fn push(&mut self, file: &Location, stat: Option<Stat>) {
+        let start = self.names.len();
+        self.names.extend_from_slice(file.as_bytes());
+        self.entries.push((start..self.names.len(), stat));
+    }
+
+    /// Sorts those from `first` on by name.
+    pub fn sort_from(&mut self, first: usize) {
+        self.entries[first..].sort_unstable_by_key(|(name, _)| &self.names[name.clone()]);
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn location(&self, file: usize) -> Location {
+        self.model.other(&self.names[self.entries[file].0.clone()])
+    }
+
+    /// A file's stat, if it has been looked up.
+    pub fn known(&self, file: usize) -> Option<Stat> {
+        self.entries[file].1
+    }
+
+    /// A file's stat, which is looked up once.
+    pub fn stat(&mut self, file: usize) -> Result<Stat> {
+        Interrupt::check()?;
+        let stat = self.known(file).map_or_else(|| self.location(file).stat(), Ok)?;
+        Ok(*self.entries[file].1.insert(stat))
+    }
+
+    /// Looks up every file, and gives their total size.
+    pub fn stat_all(&mut self) -> Result<u64> {
+        self.stat_by_listing();
+        (0..self.len())
+            .try_fold(0u64, |total, file| Ok(total.saturating_add(self.stat(file)?.size)))
+    }
+
+    /// Looks up many objects in one folder by listing it, a thousand for each request. What that
+    /// leaves, perhaps for want of the right to list, is looked up one by one.
+    fn stat_by_listing(&mut self) {
+        let mut unknown: Vec<_> =
+            (0..self.len()).filter(|&file| self.known(file).is_none()).collect();
+        let Some(&first) = unknown.first().filter(|_| unknown.len() > LOOKED_UP_APART) else {
+            return;
+        };
+        let (folder, Self { names, entries, .. }) = (self.location(first).parent(), self);
+        unknown.sort_unstable_by_key(|&file| &names[entries[file].0.clone()]);
+        // A folder that holds far more than is wanted is not worth listing to its end.
+        let mut patience = 100 * unknown.len();
+        let mut note = |name: &[u8], stat| {
+            let file = folder.join(name);
+            if let Ok(at) = unknown
+                .binary_search_by_key(&file.as_bytes(), |&file| &names[entries[file].0.clone()])
+            {
+                entries[unknown[at]].1 = Some(stat);
+            }
+            patience -= 1;
+            Ok(if patience == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        };
+        folder.list(&|_| true, &mut note).ok();
+    }
+
+    /// Every file that has been looked up.
+    pub fn iter(&self) -> impl Iterator<Item = (Location, Stat)> {
+        (0..self.len()).filter_map(|file| Some((self.location(file), self.known(file)?)))
+    }
+
+    /// A number that changes with any name or known stat. An index that holds it can tell that it
+    /// is stale.
+    pub fn digest(&self) -> u64 {
+        let mut digest = Xxh3::new();
+        for (name, stat) in &self.entries {
+            digest.update(&self.names[name.clone()]);
+            digest.update(&stat.map_or(0, |stat| stat.stamp).to_le_bytes());
+        }
+        digest.digest()
+    }
+}

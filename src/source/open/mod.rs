@@ -1,0 +1,211 @@
+//! From a path, or a spec's `source`, to a dataset.
+
+mod braces;
+mod detect;
+mod files;
+pub(super) mod hive;
+mod paths;
+#[cfg(feature = "cli")]
+pub(crate) mod pieces;
+mod request;
+pub(super) mod split_warnings;
+pub(super) mod unsupported;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::Xxh3;
+
+pub(super) use self::detect::{Evidence, Head, head_of};
+pub(super) use self::files::Files;
+pub(super) use self::paths::expand_home;
+pub(super) use self::request::{Request, ends_in};
+use super::dataset::{Opened, concat};
+use super::formats::Format;
+use super::{Dataset, Selection};
+use crate::storage::{Cache, Remotes};
+use crate::types::{ByteSize, Error, Result, json, unknown};
+
+const RETRIES: u32 = 8;
+
+/// How a dataset is opened.
+///
+/// ```no_run
+/// let data = flatbatch::OpenOptions::new().cache_limit(200 << 30).open("s3://bucket/train")?;
+/// # Ok::<(), flatbatch::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct OpenOptions {
+    /// As a spec's `source` has them.
+    options: Map<String, Value>,
+}
+
+/// The options that every format has.
+#[derive(Deserialize)]
+struct Common {
+    format: Option<String>,
+    cache_dir: Option<PathBuf>,
+    cache_limit: Option<ByteSize>,
+    retries: Option<u32>,
+    storage_options: Option<BTreeMap<String, Value>>,
+}
+
+const COMMON: [&str; 5] = ["format", "cache_dir", "cache_limit", "retries", "storage_options"];
+
+impl OpenOptions {
+    /// Detects the format, and uses the default cache folder.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the format, instead of having it detected.
+    pub fn format(self, format: impl Into<String>) -> Self {
+        self.with("format", json!(format.into()))
+    }
+
+    /// Where indexes, checkpoints and shards are kept, instead of `FLATBATCH_CACHE` or the XDG
+    /// cache.
+    pub fn cache_dir(self, folder: impl AsRef<Path>) -> Self {
+        self.with("cache_dir", json!(folder.as_ref().to_string_lossy()))
+    }
+
+    /// The most bytes of fetched and unpacked shards in the cache folder, over all processes. By
+    /// default, half of the room that its disk has for them.
+    pub fn cache_limit(self, bytes: u64) -> Self {
+        self.with("cache_limit", json!(bytes))
+    }
+
+    /// How often a failed request to a store is made again. 8 by default.
+    pub fn retries(self, retries: u32) -> Self {
+        self.with("retries", json!(retries))
+    }
+
+    /// A setting of the object store, such as `endpoint`. It wins over the environment.
+    pub fn storage_option(mut self, name: &str, value: &str) -> Self {
+        self.options.entry("storage_options").or_insert(json!({}))[name] = json!(value);
+        self
+    }
+
+    /// An option of one format, such as a table's `dtypes` or COCO's `images`, by its name in a spec.
+    ///
+    /// ```no_run
+    /// let dtypes = std::collections::BTreeMap::from([("age", "uint8")]);
+    /// let options = flatbatch::OpenOptions::new().option("dtypes", dtypes).option("delimiter", ';');
+    /// let data = options.open("people.csv")?;
+    /// # Ok::<(), flatbatch::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If JSON cannot hold `value`.
+    pub fn option(self, name: &str, value: impl serde::Serialize) -> Self {
+        self.with(name, json!(value))
+    }
+
+    fn with(mut self, name: &str, value: Value) -> Self {
+        self.options.insert(name.to_owned(), value);
+        self
+    }
+
+    /// Opens the dataset at `path`: a folder, a file, a glob, a brace pattern or a URL.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Dataset> {
+        self.open_all([path])
+    }
+
+    /// Opens several paths of one format as one dataset.
+    pub fn open_all(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Dataset> {
+        let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        let (request, format) = self.request(&paths)?;
+        let opened = (format.open)(&request)?;
+        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let path = if let [one] = &names[..] { json!(one) } else { json!(names) };
+        let spec = [("path".to_owned(), path)].into_iter().chain(self.given()).collect();
+        let (Request { cache, home, .. }, spec) = (request, Some(Value::Object(spec)));
+        Opened { cache, home: Some(home), spec, format: Some(format.name), ..opened }.into_dataset()
+    }
+
+    fn given(&self) -> Map<String, Value> {
+        self.options.clone().into_iter().filter(|(_, value)| !value.is_null()).collect()
+    }
+
+    /// What `paths` stand for, and the name of their format.
+    fn request(&self, paths: &[PathBuf]) -> Result<(Request, &'static Format)> {
+        let mut options = self.given();
+        let common: Common = json::typed("option", &Value::Object(options.clone()))?;
+        let named = common.format.as_deref().map(Format::named).transpose()?;
+
+        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let settings = common.storage_options.into_iter().flatten();
+        let settings = settings.map(|(name, value)| (name, text(value))).collect();
+        let (places, has_wildcards) =
+            paths::expand(paths, &Remotes::new(settings, common.retries.unwrap_or(RETRIES)))?;
+        let mut cache = Cache::new(common.cache_dir.as_deref().map(expand_home).as_deref());
+        cache.shard_limit = common.cache_limit.map(|limit| limit.0);
+        options.retain(|name, _| !COMMON.contains(&name.as_str()));
+        // A format knows only its own options, so it could not suggest these.
+        let is_near = |name: &&String| {
+            COMMON.iter().any(|known| strsim::damerau_levenshtein(name, known) <= 2)
+        };
+        if let Some(misspelt) = options.keys().find(is_near) {
+            return Err(unknown("option", misspelt, COMMON));
+        }
+        let mut request = Request { places, has_wildcards, cache, home: 0, options };
+
+        let format = named.map_or_else(|| Format::named(detect::detect(&request)?), Ok)?;
+        request.home = home(&request, format.name);
+        Ok((request, format))
+    }
+}
+
+/// The same for the same places, read in the same way.
+fn home(request: &Request, format: &str) -> u64 {
+    let mut options = request.options.clone();
+    options.shift_remove("allow_empty");
+    options.sort_keys();
+    let mut home = Xxh3::new();
+    home.update(json!([format, options]).to_string().as_bytes());
+    for place in 0..request.places.len() {
+        home.update(request.places.location(place).as_bytes());
+        home.update(b"\0");
+    }
+    home.digest()
+}
+
+impl Dataset {
+    /// Opens the `source` of a spec.
+    pub(crate) fn from_json(source: &Value) -> Result<Self> {
+        let mut options: Map<_, _> = json::typed("option", source)?;
+        let mut take = |key| options.shift_remove(key).filter(|value| !value.is_null());
+        let (path, range, select) = (take("path"), take("range"), take("select"));
+        let data = match (path, range, take("concat")) {
+            (None, None, Some(parts)) if options.is_empty() => concat::from_json(&parts)?,
+            (Some(Value::String(path)), None, None) => OpenOptions { options }.open(path)?,
+            (Some(paths), None, None) => {
+                let paths: Vec<String> =
+                    json::typed("path", &paths).map_err(|error| error.at("path"))?;
+                OpenOptions { options }.open_all(paths)?
+            }
+            (None, Some(records), None) if options.is_empty() => {
+                Self::range(json::typed("range", &records).map_err(|error| error.at("range"))?)?
+            }
+            _ => {
+                let stray = options.keys().find(|name| !COMMON.contains(&name.as_str()));
+                let known = ["path", "range", "concat", "select"].into_iter().chain(COMMON);
+                let neither = || {
+                    Error::spec(
+                        "a source has either a \"path\" and its options, a \"range\" or a \"concat\"",
+                    )
+                };
+                return Err(stray.map_or_else(neither, |name| unknown("option", name, known)));
+            }
+        };
+        match select {
+            Some(places) => {
+                data.narrowed(Selection::from_json(&places).map_err(|e| e.at("select"))?)
+            }
+            None => Ok(data),
+        }
+    }
+}

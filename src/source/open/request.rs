@@ -1,0 +1,82 @@
+//! What a format is asked to open: places, options, and where its index goes.
+
+use std::ops::ControlFlow;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Files, hive};
+use crate::storage::{Cache, Codec, Location, Progress};
+use crate::types::{Error, Result, json};
+
+pub(crate) struct Request {
+    /// What the path names, with patterns expanded: never nothing. Local paths are absolute, and
+    /// their files have been looked up. A URL may be a file, a folder or neither.
+    pub places: Files,
+    /// Whether any of them was matched by a wildcard, and so was not chosen by name.
+    pub has_wildcards: bool,
+    pub cache: Cache,
+    /// Names this dataset's index and checkpoints in the cache.
+    pub home: u64,
+    /// The options that are the format's own.
+    pub options: Map<String, Value>,
+}
+
+impl Request {
+    /// The format's options, in a struct that denies unknown fields.
+    pub fn options<T: DeserializeOwned>(&self) -> Result<T> {
+        json::typed("option", &Value::Object(self.options.clone()))
+    }
+
+    /// Each file that is named, and in each folder that is named, those whose names end in one of
+    /// `endings`, sorted. A named URL with such an ending has not been looked up.
+    pub fn files(&self, endings: &[&str]) -> Result<Files> {
+        let progress = Progress::files(None);
+        let wanted = |path: &[u8]| ends_in(path, endings) && !hive::is_in_work_folder(path);
+        self.files_with(endings, |folder, files| {
+            let first = files.len();
+            folder.list(&wanted, &mut |name, stat| {
+                files.push(&folder.join(name), Some(stat));
+                progress.advance(1).map(ControlFlow::Continue)
+            })?;
+            if files.len() == first {
+                let cause = format!("no file in {folder} ends in {}", endings.join(" or "));
+                return Err(Error::data(cause).remedy("Check the path and the format."));
+            }
+            files.sort_from(first);
+            Ok(())
+        })
+    }
+
+    /// As [`files`](Self::files), where `add_folder` chooses the files of each named folder.
+    pub fn files_with(
+        &self,
+        endings: &[&str],
+        mut add_folder: impl FnMut(&Location, &mut Files) -> Result<()>,
+    ) -> Result<Files> {
+        let mut files = Files::new(&self.places.location(0));
+        for place in 0..self.places.len() {
+            let (mut stat, place) = (self.places.known(place), self.places.location(place));
+            let by_its_name = place.local().is_none() && ends_in(place.file_name(), endings);
+            if stat.is_none() && !by_its_name {
+                stat = place.find()?;
+            }
+            if stat.is_some() || by_its_name {
+                files.push(&place, stat);
+            } else {
+                add_folder(&place, &mut files)?;
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// Whether `name` has one of the `endings`, in any case, before any ending of compression.
+pub(crate) fn ends_in(name: &[u8], endings: &[&str]) -> bool {
+    fn without<'n>(name: &'n [u8], ending: &str) -> Option<&'n [u8]> {
+        let (stem, end) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
+        end.eq_ignore_ascii_case(ending.as_bytes()).then_some(stem)
+    }
+    let name = Codec::ENDINGS.iter().find_map(|ending| without(name, ending)).unwrap_or(name);
+    endings.iter().any(|ending| without(name, ending).is_some())
+}
