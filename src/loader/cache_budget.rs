@@ -12,10 +12,10 @@ const SAMPLED: u64 = 1024;
 pub(super) fn shard_cache_budget(spec: &Spec, grouping: &Grouping, ranks: Ranks) -> Result<u64> {
     let sharding = grouping.sharding().expect("only shards are cached");
     let (limit, batch_size) = (sharding.cache_limit(), spec.settings.batch_size as u64);
-    let every = grouping.shards().div_ceil(SAMPLED).max(1);
-    let used = (0..grouping.shards())
+    let every = grouping.shard_count().div_ceil(SAMPLED).max(1);
+    let used = (0..grouping.shard_count())
         .step_by(every as usize)
-        .filter(|&shard| !grouping.span(shard).is_empty());
+        .filter(|&shard| !grouping.range_of(shard).is_empty());
     let (count, bytes) = used.fold((0, 0u64), |(count, bytes), shard| {
         (count + 1, bytes.saturating_add(sharding.cached_bytes(shard)))
     });
@@ -23,7 +23,7 @@ pub(super) fn shard_cache_budget(spec: &Spec, grouping: &Grouping, ranks: Ranks)
 
     let stride = batch_size * ranks.world_size;
     let local_ranks = spec.settings.local_ranks().min(ranks.world_size);
-    let (open, remedy) = match spec.lanes().map(|lanes| lanes.min(grouping.places().max(1))) {
+    let (open, remedy) = match spec.lanes().map(|lanes| lanes.min(grouping.len().max(1))) {
         None => (1, ""),
         Some(0) => (shards, ", or pass lanes, so that only a few are open at a time"),
         Some(lanes) => {

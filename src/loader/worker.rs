@@ -209,7 +209,7 @@ impl<'s> Worker<'s> {
         if error.kind() != ErrorKind::Data || self.shared.settings.on_error != OnError::Skip {
             return Err(error);
         }
-        let others = self.shared.shards.others(bad.index).take(STAND_INS);
+        let others = self.shared.shards.others_in_shard(bad.index).take(STAND_INS);
         let tries = others.len();
         for index in others {
             match self.make(SampleKey { index, valid: false, ..bad }, rows, row, scratch) {

@@ -40,12 +40,12 @@ struct ShuffledShard {
 
 impl Lanes {
     pub fn new(grouping: Arc<Grouping>, lanes: u64, seed: u64) -> Self {
-        let lanes = lanes.min(grouping.places()).max(1);
+        let lanes = lanes.min(grouping.len()).max(1);
         Self { grouping, lanes, seed, recent: Mutex::default() }
     }
 
     fn shard_order(&self, epoch: u64) -> Arc<ShardOrder> {
-        let (key, count) = (Stream::Order.key(self.seed, epoch), self.grouping.shards());
+        let (key, count) = (Stream::Order.key(self.seed, epoch), self.grouping.shard_count());
         let slot = &mut lock(&self.recent)[epoch as usize % 4];
         slot.take_if(|order| order.key != key);
         Arc::clone(slot.get_or_insert_with(|| {
@@ -58,8 +58,8 @@ impl Lanes {
     /// The shard that has the `wanted`th record of the shuffled shards.
     fn find(&self, order: &ShardOrder, wanted: u64) -> ShuffledShard {
         let shards_from = |first: u64| {
-            let shards = (first..self.grouping.shards()).map(|turn| order.shards.at(turn));
-            shards.map(|shard| (shard, self.grouping.span(shard)))
+            let shards = (first..self.grouping.shard_count()).map(|turn| order.shards.at(turn));
+            shards.map(|shard| (shard, self.grouping.range_of(shard)))
         };
         let totals = order.totals.get_or_init(|| {
             let before = shards_from(0).scan(0, |total, (_, span)| {
@@ -83,7 +83,7 @@ impl Lanes {
 
 impl Sampler for Lanes {
     fn epoch_len(&self) -> u64 {
-        self.grouping.places()
+        self.grouping.len()
     }
 
     fn draw(&self, epoch: u64, positions: &[u64], draws: &mut [Draw]) {
@@ -95,7 +95,7 @@ impl Sampler for Lanes {
             latest.take_if(|shard| !shard.span.contains(&wanted));
             let shard = latest.get_or_insert_with(|| self.find(&order, wanted));
             let within = shard.inside.at(wanted - shard.span.start);
-            *draw = Draw::once(self.grouping.place(shard.first + within));
+            *draw = Draw::once(self.grouping.index_at(shard.first + within));
         }
     }
 

@@ -55,7 +55,7 @@ impl Sharding for Concat {
         let leaves = self.leaves();
         let (leaf, shard) = locate(&leaves.first_shards, shard);
         leaves.starts[leaf]
-            + if shard > 0 { leaves.list[leaf].grouping.span(shard).start } else { 0 }
+            + if shard > 0 { leaves.list[leaf].grouping.range_of(shard).start } else { 0 }
     }
 
     fn is_streamed(&self) -> bool {
