@@ -421,9 +421,9 @@ void flatbatch_op_release(struct flatbatch_op *op);
 
 // Gives a zeroed buffer for the callback's result, in row-major order and aligned for its dtype.
 //
-// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. It counts
-// against `memory_limit`, and the library frees it. A later call replaces the result. If memory
-// runs out or the type does not fit, the sample fails for that reason: return the status.
+// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. The
+// buffer counts against `memory_limit`, and the library frees it. A later call replaces it. If
+// memory runs out or the type does not fit, the sample fails for that reason: return the status.
 int32_t flatbatch_sample_allocate(struct flatbatch_sample *sample,
                                   DLDataType dtype,
                                   const int64_t *shape,

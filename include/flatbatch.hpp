@@ -31,42 +31,42 @@ class Dataset {
 
   // Opens what the "source" of a spec describes, such as {"path": "imagenet/train"}.
   static Dataset open(const std::string& source) {
-    return made(flatbatch_dataset_open, source.c_str());
+    return make(flatbatch_dataset_open, source.c_str());
   }
 
   // Your own records. `fields` is a JSON object of types: {"x": "float32[3]", "name": "text"}.
   // A saved state is refused by a dataset with another `fingerprint`.
   static Dataset from_source(uint64_t records, const std::string& fields, Read read,
                              uint64_t fingerprint = 0) {
-    auto source = detail::owning<flatbatch_source_callbacks>(std::move(read));
+    auto source = detail::with_user_data<flatbatch_source_callbacks>(std::move(read));
     source.records = records;
     source.fields = fields.c_str();
     source.fingerprint = fingerprint;
     source.read = [](void* data, uint64_t record, size_t field, flatbatch_sample* raw) {
       const auto& function = *static_cast<const Read*>(data);
-      return detail::catching(raw, [&](Sample& sample) { function(record, field, sample); });
+      return detail::catch_to_status(raw, [&](Sample& sample) { function(record, field, sample); });
     };
-    return made(flatbatch_dataset_from_source, &source);
+    return make(flatbatch_dataset_from_source, &source);
   }
 
-  // The records at these places, in this order.
-  Dataset select(const std::vector<uint64_t>& places) const {
-    return made(flatbatch_dataset_select, get(), places.data(), places.size());
+  // The records at these indices, in this order.
+  Dataset select(const std::vector<uint64_t>& indices) const {
+    return make(flatbatch_dataset_select, get(), indices.data(), indices.size());
   }
 
   // Every `step`th record from `start` up to but not including `stop`.
   Dataset select_range(int64_t start, int64_t stop, int64_t step = 1) const {
-    return made(flatbatch_dataset_select_range, get(), start, stop, step);
+    return make(flatbatch_dataset_select_range, get(), start, stop, step);
   }
 
   // JSON with "records", "fields", "classes" and "warnings".
-  std::string describe() const { return detail::ask(flatbatch_dataset_describe, get()); }
+  std::string describe() const { return detail::json_of(flatbatch_dataset_describe, get()); }
 
   const flatbatch_dataset* get() const { return handle_.get(); }
 
  private:
   template <class Function, class... Arguments>
-  static Dataset made(Function function, Arguments... arguments) {
+  static Dataset make(Function function, Arguments... arguments) {
     return Dataset(detail::make<flatbatch_dataset>(function, arguments...).release());
   }
 
@@ -75,13 +75,13 @@ class Dataset {
 
 // What a loader needs that JSON cannot hold.
 struct Options {
-  // Takes the place of the spec's "source".
+  // Replaces the spec's "source".
   std::optional<Dataset> dataset;
   // Your own ops, which the spec can then name.
   std::vector<Op> ops;
   // Kept until the loader, its batches and their tensors are all gone.
   std::shared_ptr<Hooks> hooks;
-  // Keeps skipped records off standard error. See Batch::warnings.
+  // Do not print skipped records to standard error. See Batch::warnings.
   bool quiet = false;
 };
 
@@ -133,14 +133,14 @@ class Loader {
     }
     std::vector<const flatbatch_op*> ops;
     for (const Op& op : options.ops) ops.push_back(op.get());
-    auto given = detail::sized<flatbatch_loader_options>();
-    given.dataset = options.dataset ? options.dataset->get() : nullptr;
-    given.quiet = options.quiet;
-    given.ops = ops.data();
-    given.op_count = ops.size();
-    const auto hooks = options.hooks ? detail::callbacks_of(options.hooks) : flatbatch_hooks{};
-    given.hooks = options.hooks ? &hooks : nullptr;
-    handle_ = detail::make<flatbatch_loader>(flatbatch_loader_new_with, spec.c_str(), &given);
+    auto c_options = detail::sized<flatbatch_loader_options>();
+    c_options.dataset = options.dataset ? options.dataset->get() : nullptr;
+    c_options.quiet = options.quiet;
+    c_options.ops = ops.data();
+    c_options.op_count = ops.size();
+    const auto hooks = options.hooks ? detail::c_hooks(options.hooks) : flatbatch_hooks{};
+    c_options.hooks = options.hooks ? &hooks : nullptr;
+    handle_ = detail::make<flatbatch_loader>(flatbatch_loader_new_with, spec.c_str(), &c_options);
   }
 
   detail::Pass<Loader, Batch> begin() { return detail::Pass<Loader, Batch>(*this); }
@@ -162,7 +162,7 @@ class Loader {
   void start_epoch() { detail::call(flatbatch_loader_start_epoch, get()); }
 
   // Waits for the pass's next batch. There is none at its end.
-  std::optional<Batch> next() { return taken(flatbatch_loader_next, int64_t{-1}); }
+  std::optional<Batch> next() { return batch_from(flatbatch_loader_next, int64_t{-1}); }
 
   // Waits up to `timeout`. Gives FLATBATCH_OK and a batch, FLATBATCH_END_OF_EPOCH or
   // FLATBATCH_TIMEOUT.
@@ -177,10 +177,10 @@ class Loader {
 
   // The batch that is likely to come next, if it is ready, without handing it out. If it does
   // come, it has the same serial().
-  std::optional<Batch> peek() const { return taken(flatbatch_loader_peek); }
+  std::optional<Batch> peek() const { return batch_from(flatbatch_loader_peek); }
 
-  // The place after the last batch that was handed out, as JSON.
-  std::string state() const { return detail::ask(flatbatch_loader_state, get()); }
+  // The position after the last batch that was handed out, as JSON.
+  std::string state() const { return detail::json_of(flatbatch_loader_state, get()); }
 
   // Makes the next pass go on from a saved state, at any world size, batch size or thread count.
   void load_state(const std::string& saved) {
@@ -188,9 +188,9 @@ class Loader {
   }
 
   // As JSON: the columns; counts, times and memory so far; the latest skipped records.
-  std::string describe() const { return detail::ask(flatbatch_loader_describe, get()); }
-  std::string stats() const { return detail::ask(flatbatch_loader_stats, get()); }
-  std::string errors() const { return detail::ask(flatbatch_loader_errors, get()); }
+  std::string describe() const { return detail::json_of(flatbatch_loader_describe, get()); }
+  std::string stats() const { return detail::json_of(flatbatch_loader_stats, get()); }
+  std::string errors() const { return detail::json_of(flatbatch_loader_errors, get()); }
 
   // Tells the threads to stop, without waiting for them.
   void stop() { detail::call(flatbatch_loader_stop, get()); }
@@ -202,7 +202,7 @@ class Loader {
 
  private:
   template <class Function, class... Arguments>
-  std::optional<Batch> taken(Function function, Arguments... arguments) const {
+  std::optional<Batch> batch_from(Function function, Arguments... arguments) const {
     auto batch = detail::make<flatbatch_batch>(function, get(), arguments...);
     return batch ? std::optional<Batch>(std::in_place, batch.release()) : std::nullopt;
   }

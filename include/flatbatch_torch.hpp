@@ -61,14 +61,14 @@ class DeviceBatch {
       : rows_(host.rows()), warnings_(host.warnings()) {
     values.resize(host.columns());
     for (size_t index = 0; index < values.size(); ++index) {
-      const flatbatch_column known = host.column(index);
+      const flatbatch_column source = host.column(index);
       const auto part = [&](int32_t which, bool wanted) {
         return wanted ? detail::retained(host, index, which) : at::Tensor();
       };
-      columns_.push_back({known.name, known.layout, known.channels_last != 0,
+      columns_.push_back({source.name, source.layout, source.channels_last != 0,
                           values[index].defined() ? values[index] : part(FLATBATCH_VALUES, true),
-                          part(FLATBATCH_OFFSETS, known.layout != FLATBATCH_DENSE),
-                          part(FLATBATCH_SHAPES, known.layout == FLATBATCH_RAGGED)});
+                          part(FLATBATCH_OFFSETS, source.layout != FLATBATCH_DENSE),
+                          part(FLATBATCH_SHAPES, source.layout == FLATBATCH_RAGGED)});
     }
   }
 
@@ -97,7 +97,7 @@ inline at::Tensor tensor(const DeviceBatch& batch, const std::string& name) {
 // A ragged column on the device, as a view for each row.
 inline std::vector<at::Tensor> tensors(const DeviceBatch& batch, const std::string& name) {
   const auto& found = batch.checked(name, FLATBATCH_RAGGED);
-  return detail::split(found.values, found.offsets, found.shapes, found.channels_last);
+  return detail::row_views(found.values, found.offsets, found.shapes, found.channels_last);
 }
 
 namespace detail {
@@ -138,7 +138,7 @@ class DeviceLoader : private Loader {
     }
     const at::Tensor gain = as_tensor(deviation).reciprocal();
     const at::Tensor offset = as_tensor(mean).mul(gain).neg().to(at::kFloat);
-    floats_[column] = {gain.div(255).to(at::kFloat), offset, dtype};
+    normalizers_[column] = {gain.div(255).to(at::kFloat), offset, dtype};
   }
 
   Pass<DeviceLoader, DeviceBatch> begin() { return Pass<DeviceLoader, DeviceBatch>(*this); }
@@ -147,23 +147,23 @@ class DeviceLoader : private Loader {
   // Waits for the pass's next batch. There is none at its end.
   std::optional<DeviceBatch> next() {
     if (upload_) {
-      upload_->settle();
-      upload_->pace();
+      upload_->wait_for_copies();
+      upload_->throttle();
     }
     const std::optional<Batch> host = Loader::next();
     if (!host) return std::nullopt;
     DeviceBatch batch(*host, upload_ ? upload_->receive(*host) : std::vector<at::Tensor>());
-    for (auto& [name, floats] : floats_) {
+    for (auto& [name, normalizer] : normalizers_) {
       at::Tensor& values = batch.columns_[host->find(name)].values;
-      values = normalized(name, tensor(batch, name), floats);
+      values = normalized(name, tensor(batch, name), normalizer);
     }
-    if (const auto coming = upload_ ? peek() : std::nullopt) upload_->send(*coming);
+    if (const auto upcoming = upload_ ? peek() : std::nullopt) upload_->send(*upcoming);
     return batch;
   }
 
   // Waits for the copies and the threads. Batches stay valid.
   void close() {
-    if (upload_) upload_->settle();
+    if (upload_) upload_->wait_for_copies();
     Loader::close();
   }
 
@@ -179,7 +179,7 @@ class DeviceLoader : private Loader {
   using Loader::stop;
 
  private:
-  struct Floats {
+  struct Normalizer {
     at::Tensor gain, offset;
     at::ScalarType dtype;
   };
@@ -192,29 +192,29 @@ class DeviceLoader : private Loader {
     return options;
   }
 
-  at::Tensor normalized(const std::string& name, const at::Tensor& levels, Floats& floats) {
-    const int64_t channels = floats.offset.size(0);
-    if (levels.scalar_type() != at::kByte || levels.dim() < 4 ||
-        (channels != 1 && channels != levels.size(-3))) {
+  at::Tensor normalized(const std::string& name, const at::Tensor& pixels, Normalizer& normalizer) {
+    const int64_t channels = normalizer.offset.size(0);
+    if (pixels.scalar_type() != at::kByte || pixels.dim() < 4 ||
+        (channels != 1 && channels != pixels.size(-3))) {
       throw Error(FLATBATCH_ERROR_SPEC,
                   c10::str("normalize(\"", name, "\") has numbers for uint8 images of ", channels,
-                           " channels, but the column is ", levels.scalar_type(), levels.sizes(),
+                           " channels, but the column is ", pixels.scalar_type(), pixels.sizes(),
                            ".\nLeave \"normalize\" and \"to_float\" out of the spec, and give one "
                            "number, or one for each channel."));
     }
     if (upload_) {
       // These are copied with the first batch. The copy blocks, so any stream may use them after.
-      floats.gain = floats.gain.to(levels.device());
-      floats.offset = floats.offset.to(levels.device());
-      upload_->gpu().share(floats.gain);
-      upload_->gpu().share(floats.offset);
+      normalizer.gain = normalizer.gain.to(pixels.device());
+      normalizer.offset = normalizer.offset.to(pixels.device());
+      upload_->gpu().share(normalizer.gain);
+      upload_->gpu().share(normalizer.offset);
     }
-    at::Tensor result = at::empty_like(levels, levels.options().dtype(floats.dtype));
-    return at::addcmul_out(result, floats.offset, levels, floats.gain);
+    at::Tensor result = at::empty_like(pixels, pixels.options().dtype(normalizer.dtype));
+    return at::addcmul_out(result, normalizer.offset, pixels, normalizer.gain);
   }
 
   std::unique_ptr<Upload<Gpu>> upload_;
-  std::unordered_map<std::string, Floats> floats_;
+  std::unordered_map<std::string, Normalizer> normalizers_;
 };
 
 }  // namespace detail

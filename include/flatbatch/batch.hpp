@@ -21,12 +21,12 @@ namespace detail {
 inline void check_layout(const std::string& name, int32_t layout, int32_t wanted) {
   const auto kind = [](int32_t code) { return code == FLATBATCH_BYTES ? FLATBATCH_TEXT : code; };
   if (kind(layout) == wanted) return;
-  const char* words[] = {"dense", "ragged", "strings"};
+  const char* names[] = {"dense", "ragged", "strings"};
   const char* remedies[] = {"Use dense<T>(), or flatbatch::tensor().",
                             "Use ragged<T>() or flatbatch::tensors(), or fix its shape with an op.",
                             "Use strings()."};
-  throw Error(FLATBATCH_ERROR_SPEC, "column \"" + name + "\" is " + words[kind(layout)] +
-                                        ", but is read as " + words[wanted] + ".\n" +
+  throw Error(FLATBATCH_ERROR_SPEC, "column \"" + name + "\" is " + names[kind(layout)] +
+                                        ", but is read as " + names[wanted] + ".\n" +
                                         remedies[kind(layout)]);
 }
 

@@ -1,4 +1,4 @@
-// Your own ops and hooks, and what a source or an op works with. Include <flatbatch.hpp>.
+// Your own ops and hooks, and the arguments of sources and ops. Include <flatbatch.hpp>.
 
 #ifndef FLATBATCH_CALLBACKS_HPP
 #define FLATBATCH_CALLBACKS_HPP
@@ -28,8 +28,8 @@ class Sample {
  public:
   explicit Sample(flatbatch_sample* sample) : sample_(sample) {}
 
-  // Zeroed room for the result, in row-major order. T and the shape must be the declared ones, and
-  // a single number has no shape.
+  // A zeroed buffer for the result, in row-major order. T and the shape must be the declared ones,
+  // and a single number has no shape.
   template <class T>
   T* allocate(std::initializer_list<int64_t> shape = {}) {
     return allocate<T>(shape.begin(), shape.size());
@@ -42,7 +42,7 @@ class Sample {
     return static_cast<T*>(data);
   }
 
-  // Makes a copy of text or bytes the result.
+  // Sets the result to a copy of text or bytes.
   void set(std::string_view bytes) {
     std::copy(bytes.begin(), bytes.end(), allocate<uint8_t>({static_cast<int64_t>(bytes.size())}));
   }
@@ -84,7 +84,7 @@ namespace detail {
 
 // Runs a callback's body, and turns what it throws into a status.
 template <class Body>
-int32_t catching(flatbatch_sample* raw, Body body) noexcept {
+int32_t catch_to_status(flatbatch_sample* raw, Body body) noexcept {
   try {
     Sample sample(raw);
     body(sample);
@@ -100,7 +100,7 @@ int32_t catching(flatbatch_sample* raw, Body body) noexcept {
 
 // A struct of callbacks whose `user_data` is `state`, for the library to take over.
 template <class Callbacks, class State>
-Callbacks owning(State state) {
+Callbacks with_user_data(State state) {
   auto callbacks = sized<Callbacks>();
   callbacks.user_data = new State(std::move(state));
   callbacks.destroy = [](void* data) { delete static_cast<State*>(data); };
@@ -119,14 +119,14 @@ class Op {
   // calls Sample::random.
   Op(const std::string& name, const std::string& input, const std::string& output, Apply apply,
      bool is_random = false) {
-    auto callbacks = detail::owning<flatbatch_op_callbacks>(std::move(apply));
+    auto callbacks = detail::with_user_data<flatbatch_op_callbacks>(std::move(apply));
     callbacks.name = name.c_str();
     callbacks.input = input.c_str();
     callbacks.output = output.c_str();
     callbacks.is_random = is_random;
-    callbacks.apply = [](void* data, const DLTensor* given, flatbatch_sample* raw) {
+    callbacks.apply = [](void* data, const DLTensor* value, flatbatch_sample* raw) {
       const auto& function = *static_cast<const Apply*>(data);
-      return detail::catching(raw, [&](Sample& sample) { function(Input(*given), sample); });
+      return detail::catch_to_status(raw, [&](Sample& sample) { function(Input(*value), sample); });
     };
     handle_ = detail::make<flatbatch_op>(flatbatch_op_new, &callbacks);
   }
@@ -137,7 +137,7 @@ class Op {
   std::shared_ptr<flatbatch_op> handle_;
 };
 
-// What a loader tells of its memory and its threads. These are called from any thread, with the
+// Callbacks on a loader's memory and threads. These are called from any thread, with the
 // loader's locks held, so they must not call flatbatch. See flatbatch_hooks.
 class Hooks {
  public:
@@ -155,8 +155,8 @@ void forward_to(void* hooks, Arguments... arguments) {
   (static_cast<std::shared_ptr<Hooks>*>(hooks)->get()->*hook)(arguments...);
 }
 
-inline flatbatch_hooks callbacks_of(std::shared_ptr<Hooks> hooks) {
-  auto callbacks = owning<flatbatch_hooks>(std::move(hooks));
+inline flatbatch_hooks c_hooks(std::shared_ptr<Hooks> hooks) {
+  auto callbacks = with_user_data<flatbatch_hooks>(std::move(hooks));
   callbacks.slab_mapped = forward_to<&Hooks::slab_mapped, void*, size_t>;
   callbacks.slab_unmapped = forward_to<&Hooks::slab_unmapped, void*, size_t>;
   callbacks.thread_started = forward_to<&Hooks::thread_started, size_t>;

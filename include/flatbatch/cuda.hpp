@@ -1,4 +1,4 @@
-// All that the upload asks of a GPU. Nothing in here is for users: include <flatbatch_torch.hpp>.
+// The CUDA calls that the upload needs. This file is internal: include <flatbatch_torch.hpp>.
 //
 // It goes through LibTorch's device-neutral streams and events, and finds CUDA's own functions in
 // the running program. So it needs no CUDA toolkit, and compiles against a CPU-only LibTorch too.
@@ -22,7 +22,7 @@
 
 namespace flatbatch::detail {
 
-// The CUDA runtime that LibTorch has loaded. A function that it does not show is null.
+// The CUDA runtime that LibTorch has loaded. A function that it does not export is null.
 struct CudaRuntime {
   template <class Function>
   static Function* find(const char* name) {
@@ -31,7 +31,7 @@ struct CudaRuntime {
 
   int (*pin)(void*, size_t, unsigned) = find<int(void*, size_t, unsigned)>("cudaHostRegister");
   int (*unpin)(void*) = find<int(void*)>("cudaHostUnregister");
-  int (*take_error)() = find<int()>("cudaGetLastError");
+  int (*get_last_error)() = find<int()>("cudaGetLastError");
 };
 
 // A side stream that copies to one GPU. A device without an index is the one that is current at
@@ -41,7 +41,7 @@ class Cuda {
   using Event = std::shared_ptr<c10::Event>;
 
   explicit Cuda(at::Device device)
-      : named_(checked(device)), streams_(at::kCUDA), first_(streams_.getDevice()) {}
+      : requested_(checked(device)), streams_(at::kCUDA), first_(streams_.getDevice()) {}
 
   at::Device device() const { return side().device(); }
 
@@ -53,7 +53,7 @@ class Cuda {
 
   bool pin(void* start, size_t bytes) const {
     constexpr unsigned portable = 1;  // cudaHostRegisterPortable
-    if (!runtime_.pin || !runtime_.unpin || !runtime_.take_error) return false;
+    if (!runtime_.pin || !runtime_.unpin || !runtime_.get_last_error) return false;
     const c10::DeviceGuard guard(device());
     return succeeded(runtime_.pin(start, bytes, portable));
   }
@@ -92,8 +92,8 @@ class Cuda {
   };
 
   at::Device current() const {
-    if (named_.has_index()) return named_;
-    // GPU 0 is also what a thread has on which none was picked, so it undoes no earlier choice.
+    if (requested_.has_index()) return requested_;
+    // A thread that never picked a GPU also reports 0, so 0 does not override the first choice.
     const at::Device now = streams_.getDevice();
     return now.index() != 0 ? now : first_;
   }
@@ -123,13 +123,13 @@ class Cuda {
     return event;
   }
 
-  // A failure that is not taken would be blamed on LibTorch's next kernel.
+  // An error that is not cleared would be reported by LibTorch's next kernel.
   bool succeeded(int status) const {
-    if (status != 0) runtime_.take_error();
+    if (status != 0) runtime_.get_last_error();
     return status == 0;
   }
 
-  at::Device named_;
+  at::Device requested_;
   c10::impl::VirtualGuardImpl streams_;
   // The device that was current when this was made.
   at::Device first_;

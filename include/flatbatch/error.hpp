@@ -11,7 +11,7 @@
 
 namespace flatbatch {
 
-// All that flatbatch throws. The message gives the place, the cause and the remedy.
+// The exception that flatbatch throws. The message gives the location, the cause and the remedy.
 class Error : public std::runtime_error {
  public:
   Error(int32_t status, const std::string& message)
@@ -52,14 +52,14 @@ int32_t call(Function function, Arguments... arguments) {
 // Calls a C function that gives a handle, which is null if the function has none to give.
 template <class T, class Function, class... Arguments>
 Owned<T> make(Function function, Arguments... arguments) {
-  T* made = nullptr;
-  call(function, arguments..., &made);
-  return Owned<T>(made);
+  T* handle = nullptr;
+  call(function, arguments..., &handle);
+  return Owned<T>(handle);
 }
 
-// Calls a C function that answers in JSON.
+// Calls a C function that returns JSON.
 template <class Function, class Handle>
-std::string ask(Function function, const Handle* handle) {
+std::string json_of(Function function, const Handle* handle) {
   return flatbatch_text_data(make<flatbatch_text>(function, handle).get());
 }
 

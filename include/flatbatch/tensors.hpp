@@ -34,20 +34,20 @@ inline at::ScalarType scalar_type(DLDataType dtype) {
 
 // One buffer of a column as a tensor, which keeps that buffer alive and no other.
 inline at::Tensor retained(const Batch& batch, size_t index, int32_t part) {
-  Retained kept = batch.retain(index, part);
-  const DLTensor& buffer = kept->dl_tensor;
+  Retained owner = batch.retain(index, part);
+  const DLTensor& buffer = owner->dl_tensor;
   const auto axes = static_cast<size_t>(buffer.ndim);
   const auto drop = [](void* tensor) { Release()(static_cast<DLManagedTensorVersioned*>(tensor)); };
   return at::for_blob(buffer.data, at::IntArrayRef(buffer.shape, axes))
       .strides(at::IntArrayRef(buffer.strides, axes))
       .options(at::TensorOptions().dtype(scalar_type(buffer.dtype)))
-      .context(kept.release(), drop)
+      .context(owner.release(), drop)
       .make_tensor();
 }
 
 // A view of each row of a ragged column. `offsets` and `shapes` are on the host.
-inline std::vector<at::Tensor> split(const at::Tensor& values, const at::Tensor& offsets,
-                                     const at::Tensor& shapes, bool channels_last) {
+inline std::vector<at::Tensor> row_views(const at::Tensor& values, const at::Tensor& offsets,
+                                         const at::Tensor& shapes, bool channels_last) {
   const int64_t* starts = offsets.const_data_ptr<int64_t>();
   const int64_t rows = shapes.size(0), axes = shapes.size(1);
   std::vector<at::Tensor> views;
@@ -79,8 +79,8 @@ inline std::vector<at::Tensor> tensors(const Batch& batch, const std::string& na
   const flatbatch_column column = batch.column(index);
   detail::check_layout(name, column.layout, FLATBATCH_RAGGED);
   const auto part = [&](int32_t which) { return detail::retained(batch, index, which); };
-  return detail::split(part(FLATBATCH_VALUES), part(FLATBATCH_OFFSETS), part(FLATBATCH_SHAPES),
-                       column.channels_last != 0);
+  return detail::row_views(part(FLATBATCH_VALUES), part(FLATBATCH_OFFSETS),
+                           part(FLATBATCH_SHAPES), column.channels_last != 0);
 }
 
 }  // namespace flatbatch

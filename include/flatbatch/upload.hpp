@@ -1,4 +1,4 @@
-// When slabs are pinned, copied and let go. Nothing in here is for users: include
+// Pins slabs, copies them to a GPU and releases them. This file is internal: include
 // <flatbatch_torch.hpp>. `Gpu` is detail::Cuda, or a stand-in for it in tests.
 
 #ifndef FLATBATCH_UPLOAD_HPP
@@ -19,10 +19,11 @@ namespace flatbatch::detail {
 template <class Gpu>
 class Pins final : public Hooks {
  public:
-  Pins(Gpu gpu, std::shared_ptr<Hooks> own)
-      : gpu_(std::move(gpu)), own_(own ? std::move(own) : std::make_shared<Hooks>()) {}
+  Pins(Gpu gpu, std::shared_ptr<Hooks> user_hooks)
+      : gpu_(std::move(gpu)),
+        user_hooks_(user_hooks ? std::move(user_hooks) : std::make_shared<Hooks>()) {}
 
-  // Does nothing if `start` is not a slab's, or has been here before.
+  // Does nothing if `start` is not a slab's, or if pinning it has been tried.
   void pin(void* start) {
     const std::lock_guard<std::mutex> lock(mutex_);
     const auto found = slabs_.find(start);
@@ -34,7 +35,7 @@ class Pins final : public Hooks {
   }
 
   void slab_mapped(void* start, size_t bytes) noexcept override {
-    own_->slab_mapped(start, bytes);
+    user_hooks_->slab_mapped(start, bytes);
     const std::lock_guard<std::mutex> lock(mutex_);
     slabs_[start] = {bytes, false, false};
   }
@@ -46,11 +47,11 @@ class Pins final : public Hooks {
     } catch (const std::exception&) {
       // The device is lost or the runtime is unloading, and its pins have gone with it.
     }
-    own_->slab_unmapped(start, bytes);
+    user_hooks_->slab_unmapped(start, bytes);
   }
 
-  void thread_started(size_t index) noexcept override { own_->thread_started(index); }
-  void thread_stopped(size_t index) noexcept override { own_->thread_stopped(index); }
+  void thread_started(size_t index) noexcept override { user_hooks_->thread_started(index); }
+  void thread_stopped(size_t index) noexcept override { user_hooks_->thread_stopped(index); }
 
  private:
   struct Slab {
@@ -59,7 +60,7 @@ class Pins final : public Hooks {
   };
 
   Gpu gpu_;
-  std::shared_ptr<Hooks> own_;
+  std::shared_ptr<Hooks> user_hooks_;
   std::mutex mutex_;
   std::unordered_map<void*, Slab> slabs_;
 };
@@ -68,14 +69,15 @@ class Pins final : public Hooks {
 template <class Gpu>
 class Upload {
  public:
-  Upload(Gpu gpu, std::shared_ptr<Hooks> own)
-      : gpu_(gpu), pins_(std::make_shared<Pins<Gpu>>(std::move(gpu), std::move(own))) {}
+  Upload(Gpu gpu, std::shared_ptr<Hooks> user_hooks)
+      : gpu_(gpu),
+        pins_(std::make_shared<Pins<Gpu>>(std::move(gpu), std::move(user_hooks))) {}
   Upload(const Upload&) = delete;
   Upload& operator=(const Upload&) = delete;
 
   ~Upload() {
     try {
-      if (process_ == getpid()) settle();
+      if (process_ == getpid()) wait_for_copies();
     } catch (const std::exception&) {
       // The device is lost, so it reads no more.
     }
@@ -84,34 +86,34 @@ class Upload {
   const Gpu& gpu() const { return gpu_; }
   std::shared_ptr<Hooks> hooks() const { return pins_; }
 
-  // Lets go of the slabs that the copies so far read, once they have been read.
-  void settle() {
-    if (lent_.empty()) return;
+  // Waits for the copies so far, and releases the slabs that they read.
+  void wait_for_copies() {
+    if (copy_sources_.empty()) return;
     // There is no event if an exception cut the last send short.
     (copied_ ? copied_ : gpu_.mark_copies())->synchronize();
-    lent_.clear();
+    copy_sources_.clear();
   }
 
   // Waits for the work on earlier batches, so that they cannot pile up on the device.
-  void pace() {
+  void throttle() {
     work_.push_back(gpu_.mark_work());
     for (; work_.size() > kStepsAhead; work_.pop_front()) work_.front()->synchronize();
   }
 
   // The values of each column, ready for the calling thread's stream. Strings have none.
   std::vector<at::Tensor> receive(const Batch& batch) {
-    if (!ahead_ || ahead_->serial != batch.serial()) send(batch);
-    Sent sent = *std::exchange(ahead_, std::nullopt);
-    gpu_.order_after(sent.copied);
-    for (const at::Tensor& values : sent.values) {
+    if (!prefetched_ || prefetched_->serial != batch.serial()) send(batch);
+    Transfer transfer = *std::exchange(prefetched_, std::nullopt);
+    gpu_.order_after(transfer.copied);
+    for (const at::Tensor& values : transfer.values) {
       if (values.defined()) gpu_.share(values);
     }
-    return std::move(sent.values);
+    return std::move(transfer.values);
   }
 
   // Starts the copies of a batch that is likely to be received next.
   void send(const Batch& batch) {
-    ahead_.reset();
+    prefetched_.reset();
     std::vector<at::Tensor> values(batch.columns());
     std::vector<size_t> order;
     for (size_t index = 0; index < values.size(); ++index) {
@@ -125,18 +127,18 @@ class Upload {
               [&](size_t a, size_t b) { return values[a].nbytes() < values[b].nbytes(); });
     copied_ = nullptr;
     for (const size_t index : order) {
-      lent_.push_back(values[index]);
+      copy_sources_.push_back(values[index]);
       pins_->pin(values[index].data_ptr());
       values[index] = gpu_.copy(values[index]);
     }
     copied_ = gpu_.mark_copies();
-    ahead_ = Sent{batch.serial(), std::move(values), copied_};
+    prefetched_ = Transfer{batch.serial(), std::move(values), copied_};
   }
 
  private:
   static constexpr size_t kStepsAhead = 2;
 
-  struct Sent {
+  struct Transfer {
     uint64_t serial;
     std::vector<at::Tensor> values;
     typename Gpu::Event copied;
@@ -145,9 +147,9 @@ class Upload {
   Gpu gpu_;
   std::shared_ptr<Pins<Gpu>> pins_;
   // The host's tensors that a copy may be reading, and the event after the last such copy.
-  std::vector<at::Tensor> lent_;
+  std::vector<at::Tensor> copy_sources_;
   typename Gpu::Event copied_;
-  std::optional<Sent> ahead_;
+  std::optional<Transfer> prefetched_;
   std::deque<typename Gpu::Event> work_;
   pid_t process_ = getpid();
 };

@@ -26,13 +26,13 @@ namespace detail {
 template <class T>
 constexpr DLDataType dtype_of() {
   using U = std::remove_cv_t<T>;
-  constexpr bool half = std::is_same_v<U, Float16>, brain = std::is_same_v<U, BFloat16>;
-  static_assert(std::is_arithmetic_v<U> || half || brain, "a column cannot hold this type");
-  constexpr uint8_t code = std::is_same_v<U, bool>               ? 6
-                           : brain                               ? 4
-                           : half || std::is_floating_point_v<U> ? 2
-                           : std::is_signed_v<U>                 ? 0
-                                                                 : 1;
+  constexpr bool is_half = std::is_same_v<U, Float16>, is_bfloat = std::is_same_v<U, BFloat16>;
+  static_assert(std::is_arithmetic_v<U> || is_half || is_bfloat, "a column cannot hold this type");
+  constexpr uint8_t code = std::is_same_v<U, bool>                  ? 6
+                           : is_bfloat                              ? 4
+                           : is_half || std::is_floating_point_v<U> ? 2
+                           : std::is_signed_v<U>                    ? 0
+                                                                    : 1;
   return {code, 8 * sizeof(U), 1};
 }
 
@@ -47,8 +47,8 @@ template <class T>
 const T* elements(const DLTensor& tensor, const char* name) {
   constexpr DLDataType wanted = dtype_of<T>();
   if (tensor.dtype.code != wanted.code || tensor.dtype.bits != wanted.bits) {
-    const auto place = name ? "column \"" + std::string(name) + '"' : std::string("the input");
-    throw Error(FLATBATCH_ERROR_SPEC, place + " holds " + dtype_name(tensor.dtype) +
+    const auto subject = name ? "column \"" + std::string(name) + '"' : std::string("the input");
+    throw Error(FLATBATCH_ERROR_SPEC, subject + " holds " + dtype_name(tensor.dtype) +
                                           ", but is read as " + dtype_name(wanted) + ".");
   }
   return static_cast<const T*>(tensor.data);
@@ -61,7 +61,7 @@ inline void check_row(size_t row, size_t rows) {
   }
 }
 
-// Goes through the rows of a column that makes each one when it is asked for.
+// Iterates over a column whose `[row]` returns a view by value.
 template <class Column, class Row>
 class RowIterator {
  public:

@@ -35,7 +35,7 @@ impl<'a> flatbatch_sample<'a> {
         let mut sample =
             Self { scratch, declared, rng, result: None, alloc_error: None, cause: None };
         let status = callback(&mut sample);
-        // This overrides the callback's status, so that running out of memory is never a bad record.
+        // This overrides the callback's status: running out of memory is never a bad record.
         if let Some(alloc_error) = sample.alloc_error {
             return Err(alloc_error);
         }
@@ -84,9 +84,9 @@ impl<'a> flatbatch_sample<'a> {
 
 /// Gives a zeroed buffer for the callback's result, in row-major order and aligned for its dtype.
 ///
-/// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. It counts
-/// against `memory_limit`, and the library frees it. A later call replaces the result. If memory
-/// runs out or the type does not fit, the sample fails for that reason: return the status.
+/// `dtype` and `shape` must fit the declared type; text and bytes are uint8 with one axis. The
+/// buffer counts against `memory_limit`, and the library frees it. A later call replaces it. If
+/// memory runs out or the type does not fit, the sample fails for that reason: return the status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_sample_allocate(
     sample: *mut flatbatch_sample,
