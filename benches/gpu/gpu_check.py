@@ -75,7 +75,7 @@ def wrong_batches(rig: Rig, slow: str, wait: bool = True, **options: Any) -> int
     with mock.patch.dict(os.environ, FLATBATCH_POISON="1"):
         loader: Any = rig.loader(columns, **options)
     if rig.is_gpu and slow == "copies":
-        gpu, copy = loader._upload._gpu, loader._upload._gpu.copy
+        gpu, copy = loader._runner.upload._gpu, loader._runner.upload._gpu.copy
 
         def late_copy(host: torch.Tensor) -> Any:
             with torch.cuda.stream(gpu._side):
@@ -85,7 +85,7 @@ def wrong_batches(rig: Rig, slow: str, wait: bool = True, **options: Any) -> int
 
         gpu.copy = late_copy
     if not wait:
-        loader._upload._settle = loader._upload._lent.clear
+        loader._runner.upload._wait_for_copies = loader._runner.upload._copy_sources.clear
 
     got = []
     for batch in islice(endless(loader), 20):
@@ -124,14 +124,14 @@ def bandwidth(rig: Rig) -> Iterator[Outcome]:
         return
     loader: Any = rig.loader(FLOATS)
     next(iter(loader))
-    slab = loader._upload._lent[0]
+    slab = loader._runner.upload._copy_sources[0]
     yield slab.is_pinned(), "the loader's slabs are pinned"
     hosts = {"a slab": slab, "torch's pinned memory": slab.clone().pin_memory()}
     for name, host in {**hosts, "pageable memory": slab.clone()}.items():
 
         def copy_often(host: torch.Tensor = host) -> None:
             for _ in range(20):
-                loader._upload._gpu.copy(host)
+                loader._runner.upload._gpu.copy(host)
 
         copy_often()
         yield None, f"copy from {name}: {20 * host.nbytes / rig.seconds(copy_often) / 1e9:.1f} GB/s"

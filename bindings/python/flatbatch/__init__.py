@@ -12,15 +12,16 @@
         loss = criterion(model(batch["image"]), batch["label"])
 """
 
-from . import hf
+from . import _old_pickles, hf
 from ._columns import Ragged, Strings
-from ._dataset import Dataset, concat, from_columns, open, range
+from ._dataset.constructors import concat, from_columns, from_dataset, open, range
+from ._dataset.dataset import Dataset
 from ._errors import DataError, Error, MemoryLimitError, SpecError
-from ._expr import Expr, block_mask, field, stack
-from ._items import from_dataset
-from ._loader import Loader
-from ._map import map
-from ._native import VERSION as __version__
+from ._expr.expr import Expr, block_mask, field, map, stack
+from ._loader.loader import Loader
+from ._native.lib import VERSION as __version__
+
+_old_pickles.register()
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

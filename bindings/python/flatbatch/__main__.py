@@ -4,14 +4,14 @@ import os
 import signal
 import sys
 
-from . import _native
+from ._native import lib
 
 
 def main() -> int:
     # Python would see Ctrl-C only once the command had ended.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return _native.command(b"\0".join(map(os.fsencode, sys.argv)))
+    return lib.command(b"\0".join(map(os.fsencode, sys.argv)))
 
 
 if __name__ == "__main__":

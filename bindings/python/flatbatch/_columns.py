@@ -86,7 +86,7 @@ class Ragged:
     def __init__(self, values: Any, offsets: Any, shapes: Any, channels_last: bool = False) -> None:
         self.values, self.offsets, self.shapes = values, offsets, shapes
         self._channels_last = channels_last
-        # Reading these from a GPU would wait for all of its work.
+        # Kept on the host, since reading them from a GPU would wait for all of its work.
         self._on_host = offsets, shapes
 
     def __len__(self) -> int:

@@ -9,8 +9,8 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# What stands for the ops and arguments that people know from other libraries.
-INSTEAD = {
+# What to use instead of the ops and arguments that people know from other libraries.
+ALTERNATIVES = {
     ("op", "to_tensor"): "Use to_float(), or normalize() alone.",
     ("op", "resample"): "Use decode_audio(sample_rate).",
     ("op", "fillna"): "Use fill_missing().",
@@ -23,7 +23,7 @@ INSTEAD = {
 
 
 class Error(Exception):
-    """The base of all that flatbatch raises. The message gives the place, cause and remedy."""
+    """The base of all that flatbatch raises. The message gives the location, cause and remedy."""
 
     __module__ = "flatbatch"
 
@@ -54,31 +54,31 @@ class UnknownOpError(SpecError, AttributeError):
     """An op does not exist. It is an AttributeError too, so that ``hasattr`` works."""
 
 
-def unknown(what: str, name: object, known: Iterable[str]) -> str:
+def unknown_name(what: str, name: object, known: Iterable[str]) -> str:
     """The message for a ``name`` that is not among ``known``, with the nearest match."""
     choices = list(known)
     nearest = difflib.get_close_matches(str(name), choices, n=1)
     guess = f'Did you mean "{nearest[0]}"? ' if nearest else ""
-    if advice := INSTEAD.get((what, str(name))):
+    if advice := ALTERNATIVES.get((what, str(name))):
         guess = f"{advice} "
     return f'there is no {what} "{name}".\n{guess}The choices are: {", ".join(choices)}.'
 
 
 def check_choice(what: str, value: object, *known: str) -> None:
     if value not in known:
-        raise SpecError(unknown(f"{what} called", value, known))
+        raise SpecError(unknown_name(f"{what} called", value, known))
 
 
 def checks_arguments(function: Callable[P, R]) -> Callable[P, R]:
     """Makes a misspelt keyword argument a SpecError that names the nearest match."""
     known = [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]
-    place = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
+    location = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
         for name in kwargs:
             if name not in known:
-                raise ArgumentError(f"{place}: {unknown('argument', name, known)}")
+                raise ArgumentError(f"{location}: {unknown_name('argument', name, known)}")
         return function(*args, **kwargs)
 
     return checked

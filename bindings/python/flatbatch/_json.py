@@ -12,10 +12,10 @@ import numpy as np
 from ._errors import SpecError
 
 
-def plain(value: Any, name: str) -> Any:
-    """``value`` in JSON's own types. ``name`` says whose it is, for the error."""
+def as_json(value: Any, name: str) -> Any:
+    """``value`` in JSON's own types. ``name`` is what an error calls it."""
     if isinstance(value, enum.Enum):
-        return plain(value.value, name)
+        return as_json(value.value, name)
     if isinstance(value, float) and not math.isfinite(value):
         raise SpecError(f"{name} is {value}, not a finite number.")
     if value is None or isinstance(value, (str, int, float)):
@@ -23,9 +23,9 @@ def plain(value: Any, name: str) -> Any:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, Mapping):
-        return {key: plain(item, f"{name}: {key}") for key, item in value.items()}
+        return {key: as_json(item, f"{name}: {key}") for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return [plain(item, name) for item in value]
+        return [as_json(item, name) for item in value]
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return np.dtype(value).name
     if any(value is kind for kind in (bool, int, float, str)):
@@ -33,7 +33,7 @@ def plain(value: Any, name: str) -> Any:
     if type(value).__module__ == "torch" and type(value).__name__ == "dtype":
         return str(value).removeprefix("torch.")
     if hasattr(value, "tolist"):
-        return plain(value.tolist(), name)
+        return as_json(value.tolist(), name)
     raise SpecError(f"{name} is {value!r}, which is not a number, a string or a list of them.")
 
 
@@ -43,7 +43,7 @@ def dtype_name(dtype: Any) -> Any:
 
 
 def constant(value: Any, name: str) -> Any:
-    """A number, text, bytes or an array, as a spec writes one that stands for a whole value."""
+    """A number, text, bytes or an array, in the form that a spec has for constants."""
     if isinstance(value, str):
         return value
     if isinstance(value, (bytes, bytearray, memoryview)):

@@ -1,40 +1,16 @@
-"""Expressions written out as the Python that makes them, with long arguments abridged."""
-
-from __future__ import annotations
+"""Calls and values as text for a ``repr``, with long ones abridged."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ._expr import Expr
-
-MOST_ITEMS = 6
-LONGEST_TEXT = 80
+MAX_ITEMS = 6
+MAX_TEXT = 80
 
 
-def written(expr: Expr) -> str:
-    from ._expr import Expr, block_mask
-
-    before, arguments = expr._input, dict(expr._op)
-    if before is None:
-        ((start, given),) = arguments.items()
-        if start == "block_mask":
-            return _call(start, block_mask, given)
-        listed = given if isinstance(given, tuple) else [given]
-        return f"{start}({', '.join(map(repr, listed))})"
-    op = arguments.pop("op")
-    if op == "get":
-        return f"{before!r}[{arguments['key']!r}]"
-    if op == "map":
-        first, *others = before._op["inputs"]
-        return f"{first!r}.map({', '.join(map(repr, [arguments['fn'], *others]))})"
-    return f"{before!r}.{_call(op, getattr(Expr, op), arguments)}"
-
-
-def _call(name: str, function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
-    """A call without the arguments that are as their defaults. Required ones go unnamed."""
+def call_text(name: str, function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
+    """A call without the arguments that equal their defaults. Required ones go unnamed."""
     parameters, words = inspect.signature(function).parameters, []
     for key, value in arguments.items():
         default = parameters[key].default if key in parameters else None
@@ -49,16 +25,16 @@ def abridged(value: Any) -> str:
     """``repr``, but with only the start of a long string, list or dict."""
     if isinstance(value, dict):
         pairs = (f"{abridged(key)}: {abridged(item)}" for key, item in value.items())
-        return f"{{{first_of(pairs, len(value))}}}"
+        return f"{{{join_abridged(pairs, len(value))}}}"
     if isinstance(value, list):
-        return f"[{first_of(map(abridged, value), len(value))}]"
-    if type(value) is str and len(value) > LONGEST_TEXT:
-        return repr(f"{value[: LONGEST_TEXT // 2]}...{value[-LONGEST_TEXT // 2 :]}")
+        return f"[{join_abridged(map(abridged, value), len(value))}]"
+    if type(value) is str and len(value) > MAX_TEXT:
+        return repr(f"{value[: MAX_TEXT // 2]}...{value[-MAX_TEXT // 2 :]}")
     return repr(value)
 
 
-def first_of(words: Iterable[str], count: int, most: int = MOST_ITEMS) -> str:
-    """Some of ``count`` words, with commas, and how many are left out."""
+def join_abridged(words: Iterable[str], count: int, most: int = MAX_ITEMS) -> str:
+    """Joins ``count`` words with commas. Beyond ``most``, only the first few and a count."""
     shown = count if count <= most else most // 2
     rest = [f"... {count - shown:,} more"] if shown < count else []
     return ", ".join([*islice(words, shown), *rest])

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 import flatbatch as fb
-from flatbatch import _cuda
+from flatbatch._cuda import device as cuda_device
 from support.fake_gpu import LateGpu
 from support.files import ROOT
 from support.images import encoded
@@ -293,7 +293,7 @@ def test_a_wrong_device_gets_a_clear_error(gpu, data, options, words):
 
 @pytest.mark.skipif(not torch.version.cuda, reason="this torch was built without CUDA")
 def test_cudas_own_functions_are_found_in_torch():
-    assert [function.__name__ for function in _cuda.runtime()] == [
+    assert [function.__name__ for function in cuda_device.runtime()] == [
         "cudaHostRegister",
         "cudaHostUnregister",
         "cudaSetDevice",

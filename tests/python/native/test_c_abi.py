@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from flatbatch import _native
+from flatbatch._native import lib
 from support.files import ROOT
 from support.toolchain import SANITIZED, SOURCES, cases_in, run
 
@@ -67,16 +67,16 @@ def test_the_libraries_export_the_headers_functions_and_nothing_else(installed, 
 
 def test_a_program_asks_for_the_versioned_soname(installed):
     assert "[libflatbatch.so.1]" in run("readelf", "-d", installed.program("dump.c", *SANITIZED))
-    assert installed.pkg_config("--modversion") == [_native.VERSION]
+    assert installed.pkg_config("--modversion") == [lib.VERSION]
 
 
 def test_pythons_structs_have_the_headers_sizes():
     structs = {
-        "DLTensor": _native.DLTensor,
-        "flatbatch_batch_info": _native.BatchInfo,
-        "flatbatch_column": _native.Column,
-        "flatbatch_hooks": _native.Hooks,
-        "flatbatch_loader_options": _native.LoaderOptions,
+        "DLTensor": lib.DLTensor,
+        "flatbatch_batch_info": lib.BatchInfo,
+        "flatbatch_column": lib.Column,
+        "flatbatch_hooks": lib.Hooks,
+        "flatbatch_loader_options": lib.LoaderOptions,
     }
     for name, struct in structs.items():
         assert f"{name} has {ctypes.sizeof(struct)} bytes" in FROZEN.read_text()
@@ -107,7 +107,7 @@ def test_a_moved_package_links_statically_through_cmake(installed, photos, tmp_p
         if(flatbatch_FOUND)
           message(FATAL_ERROR "it claims to be a later version")
         endif()
-        find_package(flatbatch {_native.VERSION} REQUIRED PATHS {moved} NO_DEFAULT_PATH)
+        find_package(flatbatch {lib.VERSION} REQUIRED PATHS {moved} NO_DEFAULT_PATH)
         add_executable(read {ROOT}/examples/c/read.c)
         target_link_libraries(read flatbatch::static)
     """)

@@ -7,7 +7,7 @@ from ctypes import CFUNCTYPE, c_int, c_size_t, c_uint, c_void_p
 
 import torch
 
-from flatbatch import _cuda
+from flatbatch._cuda import device as cuda_device
 
 
 class Stream:
@@ -70,7 +70,7 @@ class LateGpu:
             monkeypatch.setattr(torch.cuda, name, stand_in)
         monkeypatch.setattr(torch.Tensor, "to", lambda host, *a, **k: self.to(host, *a, **k))
         monkeypatch.setattr(torch.Tensor, "record_stream", lambda t, s: setattr(t, "used_on", s))
-        monkeypatch.setattr(_cuda, "runtime", lambda: self.runtime)
+        monkeypatch.setattr(cuda_device, "runtime", lambda: self.runtime)
         monkeypatch.setenv("FLATBATCH_POISON", "1")
 
     def pin(self, start, size, flags):

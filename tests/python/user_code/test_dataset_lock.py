@@ -15,7 +15,7 @@ from PIL import Image
 from torchvision.transforms import v2
 
 import flatbatch as fb
-from flatbatch import _dataset_lock
+from flatbatch._user import dataset_lock
 from support.loading import load
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -113,7 +113,7 @@ def test_a_dataset_may_read_another_and_is_still_not_reentered(read):
 
 
 def test_a_call_that_waits_for_another_by_way_of_a_thread_is_warned_of(monkeypatch):
-    monkeypatch.setattr(_dataset_lock, "PATIENCE", 0.05)
+    monkeypatch.setattr(dataset_lock, "STALL_TIMEOUT", 0.05)
     inner = fb.from_dataset([5])
     with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="thread_safe=True"):
         outer = fb.from_dataset(Items(1, lambda i: pool.submit(inner.__getitem__, i).result()))
@@ -121,7 +121,7 @@ def test_a_call_that_waits_for_another_by_way_of_a_thread_is_warned_of(monkeypat
 
 
 def test_a_call_that_runs_a_loader_over_its_own_dataset_ends(monkeypatch):
-    monkeypatch.setattr(_dataset_lock, "PATIENCE", 0.05)
+    monkeypatch.setattr(dataset_lock, "STALL_TIMEOUT", 0.05)
     made = []
     ds = Items(2, lambda i: made[0].select([0]).column("0")[0] + 1 if i and made else 5)
     made.append(fb.from_dataset(ds))
@@ -132,10 +132,10 @@ def test_a_call_that_runs_a_loader_over_its_own_dataset_ends(monkeypatch):
 BLOCKED = """
 import os, signal, sys, threading, warnings
 import flatbatch as fb
-from flatbatch import _calls, _dataset_lock
+from flatbatch._user import callbacks, dataset_lock
 
-_calls.CLOSE_PATIENCE = _calls.EXIT_PATIENCE = 0.3
-_dataset_lock.PATIENCE = 600
+callbacks.CLOSE_TIMEOUT = callbacks.EXIT_TIMEOUT = 0.3
+dataset_lock.STALL_TIMEOUT = 600
 inside, go, calls = threading.Event(), threading.Event(), []
 
 class Items:

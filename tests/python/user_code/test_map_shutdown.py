@@ -8,9 +8,9 @@ import pytest
 START = """
 import os, signal, sys, threading, time
 import flatbatch as fb
-from flatbatch import _calls
+from flatbatch._user import callbacks
 
-_calls.CLOSE_PATIENCE = _calls.EXIT_PATIENCE = PATIENCE
+callbacks.CLOSE_TIMEOUT = callbacks.EXIT_TIMEOUT = PATIENCE
 inside, lock, loaders, running = threading.Event(), threading.Lock(), [], set()
 
 def code(i):
@@ -95,7 +95,7 @@ before = threads()
 with lock:
     start()
     loaders.clear()
-while threads() > before or fb._native.kept:
+while threads() > before or fb._native.lib.objects:
     time.sleep(0.01)
 """
     succeeds(source, "lock.acquire()", 60, script)

@@ -1,0 +1,1 @@
+"""``Dataset``, and the functions that make one."""

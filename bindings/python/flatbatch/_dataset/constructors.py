@@ -1,0 +1,135 @@
+"""The public functions that make a dataset."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._errors import SpecError, checks_arguments, unknown_name
+from .._json import as_json, encode
+from .._native import lib
+from .._native.packing import pack
+from .._user.dataset_lock import DatasetLock
+from .._user.items import ItemSource, infer_fields
+from .._user.value_type import STRING_TAGS, ValueType, parse_dtype, parse_shape
+from .dataset import Dataset, open_source
+
+
+def open(
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    format: str | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    cache_limit: int | str | None = None,
+    **options: Any,
+) -> Dataset:
+    """Opens a dataset in place. Nothing is written to it or beside it.
+
+    Args:
+        path: A folder, a file, a glob, a brace pattern, a URL, or a list of them.
+        format: ``"folder"``, ``"table"``, ``"webdataset"``, ``"mds"``, ``"parquet"`` or
+            ``"coco"``. By default it is detected.
+        cache_dir: Where indexes, checkpoints and shards go, instead of ``FLATBATCH_CACHE`` or the
+            XDG cache.
+        cache_limit: The most bytes of fetched and unpacked shards there, over all processes. By
+            default, half of the space that its disk has for them.
+        **options: ``retries`` and ``storage_options`` for object stores, ``allow_empty`` for
+            folders, ``dtypes`` for tables, ``images`` for COCO, and ``samples_per_shard`` and
+            ``fields`` for tars.
+    """
+    if isinstance(path, Iterable) and not isinstance(path, (str, bytes)):
+        path = list(path)
+    options |= {"format": format, "cache_dir": cache_dir, "cache_limit": cache_limit}
+    return open_source(as_json({"path": path, **options}, "open"))
+
+
+def range(n: int) -> Dataset:
+    """``n`` records that have no field but ``_index``, and take no memory."""
+    return open_source({"range": as_json(n, "range")})
+
+
+def from_columns(columns: Mapping[str, Any]) -> Dataset:
+    """Packs arrays, and lists of numbers, strings, bytes or arrays, into flat buffers, once.
+
+    The dict may nest: ``{"clean": {"path": [...]}}`` gives the field ``clean.path``. Arrays that
+    differ in shape give a ragged column. A uint8 ``[H, W]`` or ``[H, W, C]`` counts as an image.
+    """
+    if not hasattr(columns, "items"):
+        raise SpecError(f"from_columns takes a dict of columns, not {type(columns).__name__}.")
+    fields = list(pack(columns))
+    pointers = np.array([ctypes.addressof(field.column) for field in fields], np.uintp)
+    data = Dataset(lib.dataset_from_columns, pointers.ctypes.data, len(fields))
+    data._flat_names = frozenset(map(str, columns.keys()))
+    return data
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """The records of each dataset in turn. ``_index`` numbers them anew, from 0.
+
+    Fields are matched by name, and are missing in a dataset that lacks them. Numbers are widened
+    where that loses nothing. If the datasets have different classes, ``label`` is renumbered to a
+    joint list, with a warning.
+    """
+    parts = list(datasets) if isinstance(datasets, Iterable) else []
+    if not parts or not all(isinstance(part, Dataset) for part in parts):
+        raise SpecError(f"concat takes a list of one or more datasets, not {datasets!r:.80}.")
+    handles = np.array([part._handle.value for part in parts], np.uintp)
+    data = Dataset(lib.dataset_concat, handles.ctypes.data, len(parts))
+    data._opened_in = [part._opened_in for part in parts]
+    data._flat_names = frozenset().union(*(part._flat_names for part in parts))
+    for warning in data._warnings:
+        warnings.warn(warning, stacklevel=2)
+    return data
+
+
+@checks_arguments
+def from_dataset(
+    ds: Any,
+    *,
+    dtype: Mapping[str, Any] | None = None,
+    shape: Mapping[str, Any] | None = None,
+    thread_safe: bool = False,
+) -> Dataset:
+    """Wraps a map-style Python dataset. ``ds[i]`` runs on the loader's threads, once a sample.
+
+    An item is a dict, tuple or dataclass, nested at will, of tensors, arrays, Pillow images,
+    numbers and strings. A tuple's fields are ``"0"``, ``"1"`` and so on. The fields are inferred
+    from 16 items across the dataset: an extent that is the same in all of them is fixed.
+
+    Args:
+        ds: It has ``__len__`` and ``__getitem__``.
+        dtype: By field, what its values are cast to.
+        shape: By field, its shape, with ``None`` for an extent that varies.
+        thread_safe: Call ``ds[i]`` from several threads at once. By default calls come one at a
+            time, over all such datasets, since they may share an open file or a random generator.
+    """
+    is_stream = any(cls.__name__ == "IterableDataset" for cls in type(ds).__mro__)
+    if is_stream or not (hasattr(ds, "__len__") and hasattr(ds, "__getitem__")):
+        raise SpecError(
+            f"from_dataset takes a map-style dataset, with len() and [i], not {type(ds).__name__}."
+            "\nWrite a stream's records to files, and open those."
+        )
+    run = _run_unlocked if thread_safe else DatasetLock().run
+    types = run(infer_fields, ds)
+    for name in {**(dtype or {}), **(shape or {})}:
+        if name not in types:
+            raise SpecError(f"from_dataset: {unknown_name('field', name, types)}")
+    for name, given in (dtype or {}).items():
+        named = parse_dtype(given, "from_dataset")
+        types[name] = ValueType(
+            named, () if named in STRING_TAGS else types[name].shape, is_cast=True
+        )
+    for name, given in (shape or {}).items():
+        types[name] = types[name]._replace(shape=parse_shape(given, "from_dataset"))
+    items = ItemSource(ds, types, run)
+    fields = encode({name: str(each) for name, each in types.items()})
+    records, lib.objects[items.key] = len(ds), items
+    return Dataset(lib.python_dataset, items.key, records, fields)
+
+
+def _run_unlocked(work: Callable[..., Any], *arguments: Any) -> Any:
+    return work(*arguments)

@@ -1,0 +1,197 @@
+"""Datasets. Their records stay in the library: Python holds no object for any of them."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from ctypes import byref
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._columns import Ragged, Strings
+from .._errors import SpecError, checks_arguments
+from .._expr.expr import Expr, field
+from .._json import encode
+from .._native import lib
+from .._native.interrupt import interruptibly
+from .._pipeline.pipeline import ColumnReader
+from .._repr import join_abridged
+from .record import read_record
+from .sources import leaf_sources, with_absolute_paths
+
+
+class Dataset:
+    """Records to load. Make one with ``open``, ``from_columns`` or ``range``.
+
+    Attributes:
+        fields: Each stored field's type, by name. ``_index`` and ``_valid`` exist besides.
+        classes: The name of each label, if there are any.
+    """
+
+    __module__ = "flatbatch"
+
+    def __init__(self, make: Callable[..., int], *arguments: Any) -> None:
+        self._handle = lib.DatasetHandle()
+        make(*arguments, byref(self._handle))
+        described = lib.dataset_describe(self._handle)
+        self._records: int = described["records"]
+        self._warnings: list[str] = described["warnings"]
+        # The working folder in which each of its sources was opened, in nested lists.
+        self._opened_in: list[Any] = []
+        # The fields whose names have dots that do not stand for nesting.
+        self._flat_names: frozenset[str] = frozenset()
+        self.fields: dict[str, str] = described["fields"]
+        self.classes: list[str] = described["classes"]
+
+    def __len__(self) -> int:
+        return self._records
+
+    def __getitem__(self, index: SupportsIndex) -> dict[str, Any]:
+        """One record's stored fields, undecoded: bytes, strings, numbers and NumPy arrays.
+
+        A value that the record lacks is ``None``. Nested fields come in nested dicts.
+        """
+        try:
+            number = operator.index(index)
+        except TypeError:
+            raise TypeError(
+                f"a dataset's index is a whole number, not {index!r:.60}.\n"
+                "Use select() for several records, and column() for a field."
+            ) from None
+        if not -len(self) <= number < len(self):
+            raise IndexError(f"index {number} is outside a dataset of {len(self)} records")
+        return read_record(self._handle, number % len(self), self._flat_names)
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self):,} records"]
+        parts += [f"{len(self.classes):,} classes"] if self.classes else []
+        fields = (f"{name}: {kind}" for name, kind in self.fields.items())
+        parts += [join_abridged(fields, len(self.fields), most=24)] if self.fields else []
+        return f"Dataset({', '.join(parts)})"
+
+    def __deepcopy__(self, memo: Any) -> Dataset:
+        return self
+
+    def __reduce__(self) -> Any:
+        source = lib.dataset_source(self._handle)
+        if source is None:
+            raise TypeError("a dataset in memory cannot be pickled: make it in each process")
+        return open_source, (with_absolute_paths(source, self._opened_in),)
+
+    def column(self, name: str | Expr) -> Any:
+        """One field of every record, in order: a NumPy array, ``Ragged`` or ``Strings``.
+
+        It is the same on every rank. An expression may stand for the name, as in
+        ``fb.field("age").fill_missing(-1)``.
+        """
+        if not isinstance(name, (str, Expr)):
+            raise SpecError(f"column takes a field's name or an expression, not {name!r:.60}.")
+        key = name if isinstance(name, str) else repr(name)
+        if self.fields.get(key, "").startswith("bfloat16"):
+            # NumPy has no bfloat16.
+            name = field(key).cast("float32")
+        with closing(ColumnReader(self, key, name, max(len(self), 1))) as reader:
+            return reader.read(0) if len(self) else _empty_column(reader.column)
+
+    def select(self, which: range | slice | Iterable[int] | Iterable[bool]) -> Dataset:
+        """The records in a range, at some indices, or where a mask is true.
+
+        An index that is given twice comes twice, with different random draws. ``_index`` stays
+        the record's number in the whole dataset.
+        """
+        if isinstance(which, slice):
+            which = range(len(self))[which]
+        if isinstance(which, range):
+            bounds = which.start, which.stop, which.step
+            if max(map(abs, bounds)) >= 2**63:
+                raise SpecError(f"{which} is outside a dataset of {len(self)} records.")
+            return self._derive(lib.dataset_select_range, *bounds)
+        is_array = hasattr(which, "__array__") or not isinstance(which, Iterable)
+        indices = np.asarray(which if is_array else list(which))
+        if isinstance(which, bool):
+            raise SpecError(
+                f"select takes a mask, not {which} alone.\n"
+                "To compare each string of a column, make it an array: np.array(data.column(name))."
+            )
+        if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iub"):
+            raise SpecError(
+                f"select takes a range, whole numbers or a mask, not {indices.dtype}"
+                f"{list(indices.shape)}."
+            )
+        if indices.dtype.kind == "b":
+            if len(indices) != len(self):
+                raise SpecError(f"the mask has {len(indices)} entries for {len(self)} records.")
+            indices = np.flatnonzero(indices)
+        indices = indices.astype(np.int64)
+        indices[(indices < 0) & (indices >= -len(self))] += len(self)
+        return self._derive(lib.dataset_select, indices.ctypes.data, len(indices))
+
+    @checks_arguments
+    def split(
+        self, fraction: float, seed: int = 0, stratify: Any = None
+    ) -> tuple[Dataset, Dataset]:
+        """Two datasets: ``fraction`` of the records, drawn at random, and the rest.
+
+        Each keeps this one's order. A seed gives the same parts in every version.
+
+        Args:
+            fraction: The first part's proportion, from 0 to 1.
+            seed: The seed of the random split.
+            stratify: A field's name, or a label for each record. Each label's records are then
+                divided in that proportion.
+        """
+        if not isinstance(fraction, numbers.Real):
+            raise SpecError(f"a split's fraction is one number from 0 to 1, not {fraction!r:.60}.")
+        if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**64:
+            raise SpecError(f"a split's seed is a whole number, 0 or more, not {seed!r:.60}.")
+        classes = None if stratify is None else self._class_ids(stratify)
+        labels = (None, 0) if classes is None else (classes.ctypes.data, len(classes))
+        arguments = float(fraction), int(seed), *labels
+        first, rest = (self._derive(lib.dataset_split, *arguments, part) for part in (0, 1))
+        return first, rest
+
+    def _class_ids(self, labels: Any) -> NDArray[np.int64]:
+        """A number for each record, which is the same where their labels are."""
+        labels = self.column(labels) if isinstance(labels, (str, Expr)) else labels
+        if hasattr(labels, "__array__") and np.ndim(labels) == 1:
+            labels = np.asarray(labels)
+            if labels.dtype.kind != "O":
+                return np.unique(labels, return_inverse=True)[1].astype(np.int64)
+        known: dict[Any, int] = {}
+        try:
+            labels = labels.tolist() if hasattr(labels, "tolist") else labels
+            return np.fromiter((known.setdefault(each, len(known)) for each in labels), np.int64)
+        except TypeError:
+            raise SpecError(
+                "stratify takes a field's name, or one number or string for each record."
+            ) from None
+
+    def _derive(self, select: Callable[..., int], *arguments: Any) -> Dataset:
+        selected = Dataset(select, self._handle, *arguments)
+        selected._opened_in, selected._flat_names = self._opened_in, self._flat_names
+        return selected
+
+
+def _empty_column(column: dict[str, Any]) -> Any:
+    offsets, layout = np.zeros(1, np.int64), column["layout"]
+    if layout in (lib.TEXT, lib.BYTES):
+        return Strings(np.empty(0, np.uint8), offsets, layout == lib.TEXT)
+    if layout == lib.DENSE:
+        return np.empty((0, *column["shape"]), column["dtype"])
+    shapes = np.empty((0, len(column["shape"])), np.int64)
+    return Ragged(np.empty(0, column["dtype"]), offsets, shapes)
+
+
+def open_source(source: Any) -> Dataset:
+    """Opens the ``source`` of a spec."""
+    data = interruptibly(lambda: Dataset(lib.dataset_open, encode(source)))
+    data._opened_in = [os.getcwd() for _ in leaf_sources(source)]
+    for warning in data._warnings:
+        warnings.warn(warning, stacklevel=3)
+    return data

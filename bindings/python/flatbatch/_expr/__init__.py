@@ -1,0 +1,1 @@
+"""Expressions, which describe how a column is made."""

@@ -1,0 +1,174 @@
+"""Expressions: a field, and the ops that follow it. They only describe the work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._errors import SpecError, UnknownOpError, checks_arguments, unknown_name
+from .._json import as_json
+from .._repr import call_text
+from .._user.map_op import MapFunction
+from .ops.array import ArrayOps
+from .ops.audio import AudioOps
+from .ops.colour import ColourOps
+from .ops.floats import FloatOps
+from .ops.geometry import GeometryOps
+from .ops.masks import MaskOps
+from .ops.read import ReadOps
+from .ops.text import TextOps
+
+PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+
+
+def field(name: str, *alternatives: str) -> Expr:
+    """Starts an expression from the first of these fields that each record has."""
+    names = (name, *alternatives)
+    if not all(isinstance(each, str) for each in names):
+        raise SpecError(f"a field's name is a string, not {names!r}.")
+    return Expr({"field": names[0] if len(names) == 1 else names})
+
+
+def as_expr(given: Expr | str, caller: str) -> Expr:
+    """``given``, where a string stands for the field of that name."""
+    if not isinstance(given, (Expr, str)):
+        raise SpecError(f"{caller} takes expressions or fields' names, not {given!r:.80}.")
+    return field(given) if isinstance(given, str) else given
+
+
+def stack(exprs: Iterable[Expr | str]) -> Expr:
+    """Views from different chains, as a column of ``[n, B, ...]``. Later ops apply to each."""
+    if isinstance(exprs, str) or not isinstance(exprs, Iterable):
+        raise SpecError(f"stack takes a list of expressions, not {exprs!r:.80}.")
+    return Expr({"stack": [as_expr(each, "stack") for each in exprs]})
+
+
+@checks_arguments
+def block_mask(
+    grid: int | Sequence[int],
+    views: int = 2,
+    ratio: Sequence[float] = (0.1, 0.5),
+    p: float = 0.5,
+) -> Expr:
+    """iBOT's patch masks, drawn a batch at a time, for ``views`` grids of patches a sample.
+
+    The share ``p`` of them is masked, in blocks, at evenly spaced ratios. ``["masks"]`` is bool
+    ``[views * B, patches]``, ``["indices"]`` has the flat indices of the masked patches, and
+    ``["weights"]`` has 1 over the number in its mask for each of those.
+    """
+    arguments = {"grid": grid, "views": views, "ratio": ratio, "p": p}
+    return Expr({"block_mask": as_json(arguments, "block_mask")})
+
+
+@checks_arguments
+def map(
+    fn: Callable[..., Any],
+    *exprs: Expr | str,
+    dtype: Any = None,
+    shape: Any = None,
+    rng: bool = False,
+) -> Expr:
+    """Calls ``fn`` for each sample, on the loader's threads. It competes for the GIL.
+
+    Args:
+        fn: It gets its own copies of the values of ``exprs``: NumPy arrays (images are
+            ``[H, W, C]``), numbers or strings. It returns one such value, a tensor or a Pillow
+            image, or a dict of them, whose parts are taken with ``["key"]``. Its exception is
+            raised as it is, and never skipped. torchvision's transforms do not take arrays, so
+            they must begin with ``ToPILImage()`` or ``v2.ToImage()``.
+        dtype: What the result is cast to, or ``str`` or ``bytes``; for a dict, by key. By default,
+            that of the first record's result, which is made when the loader is.
+        shape: It makes the column dense. ``None`` in it is an extent that varies, and ``()`` is a
+            number. By default every extent may vary, so an array gives a ragged column.
+        rng: Pass a ``numpy.random.Generator`` last, which is seeded as any op's draws are.
+    """
+    if not callable(fn):
+        raise SpecError(f"map takes a function first, not {fn!r:.60}.")
+    function = MapFunction(fn, len(exprs), dtype, shape, rng)
+    inputs = [as_expr(each, "map") for each in exprs or ["_index"]]
+    return Expr({"op": "map", "fn": function}, Expr({"inputs": inputs}))
+
+
+class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps, ArrayOps):
+    """How a column's values are made. Each op gives a new expression.
+
+    An expression that is used twice is computed once for each sample, random draws included; two
+    calls draw independently. Image ops have torchvision's arguments, defaults and pixels.
+    """
+
+    __module__ = "flatbatch"
+    __slots__ = ("_input", "_op")
+    # Without this, Python would iterate for ever through ``__getitem__``.
+    __iter__ = None
+
+    def __init__(self, op: dict[str, Any], before: Expr | None = None) -> None:
+        # Without ``before``, ``op`` is what a spec's entry starts from, such as a field.
+        self._op, self._input = op, before
+
+    def _dependencies(self) -> Iterator[Expr]:
+        """The expressions that this one is made from."""
+        for given in (self._input, *self._op.values()):
+            listed = given if isinstance(given, list) else [given]
+            yield from (each for each in listed if isinstance(each, Expr))
+
+    def _then(self, op: str, **arguments: Any) -> Expr:
+        arguments = as_json(arguments, op)
+        if isinstance(arguments.get("interpolation"), int):
+            number = arguments["interpolation"]
+            arguments["interpolation"] = PILLOW_FILTERS.get(number, f"Pillow's filter {number}")
+        return Expr({"op": op, **arguments}, self)
+
+    @checks_arguments
+    def follow(self, expr: Expr, mask: bool = False) -> Expr:
+        """Repeats the geometry that ``expr`` drew, and none of its other ops.
+
+        It moves a second image with the same filter, a mask (``mode="raw"``, or any with
+        ``mask=True``) without blending, float ``[n, 4]`` boxes as xyxy, or a second clip or array.
+        """
+        leader = as_expr(expr, "follow")
+        return Expr({"op": "follow", "expr": leader, "mask": bool(mask)}, self)
+
+    def cache(self) -> Expr:
+        """Keeps this value in the cache folder, for later epochs and other ranks and runs.
+
+        No random op or ``map`` may come before it. A record that changes is made afresh.
+        """
+        return self._then("cache")
+
+    @checks_arguments
+    def map(
+        self,
+        fn: Callable[..., Any],
+        *exprs: Expr | str,
+        dtype: Any = None,
+        shape: Any = None,
+        rng: bool = False,
+    ) -> Expr:
+        """Calls ``fn`` with this value, and then those of ``exprs``. See ``flatbatch.map``."""
+        return map(fn, self, *exprs, dtype=dtype, shape=shape, rng=rng)
+
+    def __repr__(self) -> str:
+        """The Python that makes this expression, with long arguments abridged."""
+        before, arguments = self._input, dict(self._op)
+        if before is None:
+            ((start, given),) = arguments.items()
+            if start == "block_mask":
+                return call_text(start, block_mask, given)
+            return f"{start}({_reprs(given if isinstance(given, tuple) else [given])})"
+        op = arguments.pop("op")
+        if op == "get":
+            return f"{before!r}[{arguments['key']!r}]"
+        if op == "map":
+            first, *others = before._op["inputs"]
+            return f"{first!r}.map({_reprs([arguments['fn'], *others])})"
+        return f"{before!r}.{call_text(op, getattr(Expr, op), arguments)}"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            ops = (op for op in dir(Expr) if not op.startswith("_"))
+            raise UnknownOpError(unknown_name("op", name, ops))
+
+
+def _reprs(values: Iterable[Any]) -> str:
+    return ", ".join(repr(value) for value in values)

@@ -1,0 +1,16 @@
+"""The base of the classes that ``Expr`` inherits its ops from."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..expr import Expr
+
+
+class Ops:
+    __slots__ = ()
+
+    def _then(self, op: str, **arguments: Any) -> Expr:
+        """This expression, and then the op that the spec calls ``op``."""
+        raise NotImplementedError

@@ -1,0 +1,88 @@
+"""Ops that read, decode and parse fields."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..._errors import checks_arguments
+from ..._json import constant, dtype_name
+from .base import Ops
+
+if TYPE_CHECKING:
+    from ..expr import Expr
+
+
+class ReadOps(Ops):
+    __slots__ = ()
+
+    @checks_arguments
+    def read_file(self, root: str | os.PathLike[str] | None = None, suffix: str = "") -> Expr:
+        """The bytes of the file that text, or a whole number, names.
+
+        Args:
+            root: The folder that names start from. By default the dataset's own, such as that of
+                its table, or the working folder if it has none.
+            suffix: What is added to each name, such as ``".jpg"``.
+        """
+        folder = os.path.expanduser(root) if isinstance(root, (str, os.PathLike)) else root
+        return self._then("read_file", root=folder, suffix=suffix)
+
+    @checks_arguments
+    def decode_image(
+        self,
+        mode: Literal["rgb", "gray", "rgba", "raw"] = "rgb",
+        exif: bool = False,
+        draft: bool = False,
+        *,
+        max_pixels: int | None = 178_956_970,
+        checkpoints: bool = True,
+        dtype: Any = None,
+    ) -> Expr:
+        """Decodes JPEG, PNG, WebP, AVIF, BMP, GIF, TIFF or PNM, told apart by content.
+
+        Args:
+            mode: ``"raw"`` keeps stored values, such as palette indices and 16-bit samples, and
+                is always resized with nearest.
+            exif: Turn the picture as its EXIF orientation says.
+            draft: Let a JPEG that is then shrunk be decoded at 1/2, 1/4 or 1/8 size, giving up
+                exact pixels.
+            max_pixels: An image with more is a bad record. ``None`` lifts the limit.
+            checkpoints: Keep JPEG checkpoints in the cache folder. They never change a pixel.
+            dtype: For ``"raw"``: any integer type, or float16, float32 or float64. By default,
+                what the dataset's first images need.
+        """
+        return self._then(
+            "decode_image",
+            mode=mode,
+            exif=exif,
+            draft=draft,
+            max_pixels=max_pixels,
+            checkpoints=checkpoints,
+            dtype=dtype,
+        )
+
+    def decode_npy(self) -> Expr:
+        """The array in a ``.npy`` file. It is ragged until ``cast`` gives it a shape."""
+        return self._then("decode_npy")
+
+    def parse_json(self) -> Expr:
+        """Reads JSON, for ``["key"]`` and ``[0]`` to take values from.
+
+        A value gets its type from the dataset's first records, unless ``cast`` follows it.
+        """
+        return self._then("parse_json")
+
+    @checks_arguments
+    def parse_list(self, dtype: Any) -> Expr:
+        """The numbers in text such as ``"[1, 2]"``, ``"1,2"`` or ``"1 2"``, as a ragged array."""
+        return self._then("parse_list", dtype=dtype_name(dtype))
+
+    def __getitem__(self, key: str | int) -> Expr:
+        """One named part of a value, a value out of JSON, or a row of an array."""
+        return self._then("get", key=key)
+
+    @checks_arguments
+    def fill_missing(self, value: Any) -> Expr:
+        """Gives ``value`` where there is none: a number, text, bytes or an array."""
+        return self._then("fill_missing", value=constant(value, "fill_missing"))

@@ -1,0 +1,1 @@
+"""``Loader``: its public methods, passes, ranks and saved state."""

@@ -1,0 +1,59 @@
+"""A contact sheet, which the library draws."""
+
+import operator
+import os
+import struct
+import warnings
+from ctypes import byref
+from pathlib import Path
+
+from .._errors import SpecError
+from .._json import encode
+from .._native import lib
+from .._pipeline.pipeline import UNDISTRIBUTED, next_batch
+from .._user import callbacks
+from .ranks import with_ranks
+from .runner import Runner
+
+MAX_SAMPLES = 256
+
+
+class Preview:
+    """A picture of a batch. A notebook shows it, and ``save`` writes it as a PNG file."""
+
+    def __init__(self, loader: lib.LoaderHandle, batch: lib.BatchHandle) -> None:
+        handle = lib.PngHandle()
+        lib.loader_preview(loader, batch, byref(handle))
+        png = lib.Png.from_address(handle.value or 0)
+        self._png = bytes(lib.copy_bytes(png.data, png.size))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the PNG file."""
+        if Path(path).suffix.lower() not in ("", ".png"):
+            raise SpecError(f"a preview is a PNG, not {os.fspath(path)}.\nEnd its name in .png.")
+        Path(path).write_bytes(self._png)
+
+    def _repr_png_(self) -> bytes:
+        return self._png
+
+    def __repr__(self) -> str:
+        width, height = struct.unpack_from(">II", self._png, 16)
+        return f"<a preview of {width}x{height} pixels: see it in a notebook, or call .save(path)>"
+
+
+def make_preview(runner: Runner, samples: int) -> Preview:
+    """Draws the next samples with a native loader of its own, so that ``runner`` does not move."""
+    if not 1 <= operator.index(samples) <= MAX_SAMPLES:
+        raise SpecError(f"a preview shows 1 to {MAX_SAMPLES} samples, not {samples}.")
+    options = {"drop_last": False, "pad_last": False, "batch_size": operator.index(samples)}
+    handle = runner.pipeline.new_loader(with_ranks({**runner.spec, **UNDISTRIBUTED, **options}))
+    try:
+        lib.loader_load_state(handle, encode(lib.loader_state(runner.handle)))
+        lib.loader_start_epoch(handle)
+        if (batch := next_batch(handle)) is None:
+            raise SpecError("the dataset has no record to show.")
+        for skipped in lib.loader_errors(handle):
+            warnings.warn(f"skipped a bad record: {skipped}", stacklevel=3)
+        return Preview(handle, batch)
+    finally:
+        callbacks.close(handle, callbacks.CLOSE_TIMEOUT)

@@ -1,0 +1,139 @@
+"""The native loader behind a ``Loader``, which is made again when its ranks or its GPU change."""
+
+from __future__ import annotations
+
+import importlib.util
+import weakref
+from typing import Any, NamedTuple
+
+from .._cuda.device import Cuda, choose_gpu
+from .._cuda.normalize import Normalizer, defer_normalize
+from .._cuda.upload import Upload
+from .._errors import check_choice
+from .._json import encode
+from .._native import lib
+from .._native.export import exporter, tensor_converter
+from .._pipeline.pipeline import Pipeline
+from .._user import callbacks
+from .ranks import is_distributed, with_ranks
+from .sampler import EPOCH_KEY, SamplerState
+
+
+class Output(NamedTuple):
+    """The arguments of ``Loader`` that say how batches are handed out, and are not in its spec."""
+
+    tensors: str | None
+    ragged: str
+    normalize_on: str
+    device: object
+
+
+class Runner:
+    """Owns the native loader and its upload.
+
+    Frameworks start ``torch.distributed`` and pick a GPU after the loader is made. The native
+    loader is then replaced, at the same position.
+    """
+
+    def __init__(self, pipeline: Pipeline, spec: dict[str, Any], output: Output) -> None:
+        check_choice("ragged", output.ragged, "flat", "list")
+        check_choice("normalize_on", output.normalize_on, "host", "device")
+        self._gpu_choice = choose_gpu(output.device, output.tensors)
+        if output.tensors is None:
+            has_torch = importlib.util.find_spec("torch")
+            output = output._replace(tensors="torch" if has_torch else "numpy")
+        check_choice("tensors", output.tensors, "torch", "numpy")
+        self.pipeline, self.spec, self.output = pipeline, spec, output
+        # The number of the current pass. An iterator with another one is stale.
+        self.pass_number = 0
+        self.sampler_state = SamplerState()
+        # The epoch and the step of the last ``seek``, unless that was step 0.
+        self._seek_target: tuple[int, int] | None = None
+        self._open(self._gpu_choice.first if self._gpu_choice else None)
+
+    def _open(self, gpu_index: int | None) -> None:
+        """Makes the native loader. Nothing is done on the GPU until the first pass."""
+        self._awaits_ranks, self._is_closed = not is_distributed(), False
+        # Whether the next pass starts at the loader's position, rather than at the next epoch.
+        self._is_start_set = True
+        self._gpu = gpu = None if gpu_index is None else Cuda(gpu_index)
+        self._normalizers: dict[int, Normalizer] = {}
+        spec, as_list = self.spec, self.output.ragged == "list"
+        if gpu and self.output.normalize_on == "device":
+            spec, self._normalizers = defer_normalize(spec, self._describe)
+        hooks = gpu.hooks() if gpu else None
+        self.handle = self.pipeline.new_loader(with_ranks(spec), hooks)
+        described, to_tensor = (
+            lib.loader_describe(self.handle),
+            tensor_converter(self.output.tensors),
+        )
+        self.steps: int = described["steps"]
+        self.ranks: tuple[int, int] = described["rank"], described["world_size"]
+        self.columns: list[dict[str, Any]] = described["columns"]
+        self.exporters = [
+            exporter(i, each, to_tensor, as_list) for i, each in enumerate(self.columns)
+        ]
+        self.upload: Upload | None = None
+
+    def _describe(self, spec: dict[str, Any]) -> Any:
+        return lib.loader_describe(self.pipeline.new_loader(with_ranks(spec)))
+
+    def begin_pass(self) -> int:
+        """Starts the next epoch, with the current ranks and GPU, and returns the pass's number."""
+        self.follow_ranks()
+        if self._gpu and self._gpu_choice and not self._is_closed:
+            if (index := self._gpu_choice.current()) != self._gpu.device.index:
+                self.restart(index)
+            if self.upload is None:
+                gpu, as_list = self._gpu, self.output.ragged == "list"
+                self.upload = Upload(gpu, self.handle, self.columns, self._normalizers, as_list)
+                # No slab may be unmapped during a copy, even if the loader is only dropped.
+                weakref.finalize(self, self.upload.close, 0)
+        lib.loader_start_epoch(self.handle)
+        self._is_start_set, self.sampler_state.loaded = False, None
+        self.pass_number += 1
+        return self.pass_number
+
+    def follow_ranks(self) -> None:
+        """Takes the ranks of ``torch.distributed``, if it has started since the loader was made."""
+        if not (self._awaits_ranks and is_distributed()):
+            return
+        self._awaits_ranks, spec = False, with_ranks(self.spec)
+        if self.ranks != (spec["rank"], spec["world_size"]):
+            self.restart()
+
+    def restart(self, gpu_index: int | None = None, **options: Any) -> None:
+        """Makes the native loader again, on another GPU or with other ranks, at its position."""
+        state = lib.loader_state(self.handle)
+        was_start_set, ranks = self._is_start_set, self.ranks
+        if gpu_index is None and self._gpu:
+            gpu_index = self._gpu.device.index
+        self.close()
+        self.spec = {**self.spec, **options}
+        self._open(gpu_index)
+        self.pass_number += 1
+        if not was_start_set:
+            self.seek(state["epoch"] + (state["offset"] > 0), 0)
+        elif self._seek_target and self.ranks == ranks:
+            self.seek(*self._seek_target)
+        else:
+            self.load_state(state)
+
+    def seek(self, epoch: int, step: int) -> None:
+        """Makes the next pass begin at ``step`` of ``epoch``."""
+        lib.loader_set_epoch(self.handle, epoch, step)
+        # Step 0 may have kept the position of a loaded state, which only the native state shows.
+        self._is_start_set, self._seek_target = True, (epoch, step) if step else None
+
+    def load_state(self, state: Any) -> None:
+        if isinstance(state, dict) and isinstance(state.get(EPOCH_KEY), int):
+            state = {key: number for key, number in state.items() if key != EPOCH_KEY}
+        lib.loader_load_state(self.handle, encode(state))
+        self._is_start_set, self._seek_target = True, None
+
+    def close(self) -> None:
+        self._awaits_ranks, self._is_closed = False, True
+        if self.upload:
+            self.upload.close(callbacks.CLOSE_TIMEOUT)
+        else:
+            callbacks.close(self.handle, callbacks.CLOSE_TIMEOUT)

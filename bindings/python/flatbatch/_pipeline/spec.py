@@ -1,0 +1,66 @@
+"""Writes a user's columns as the ``columns`` and ``values`` of a JSON spec."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from .._expr.expr import Expr
+from .structure import Group
+
+
+class SpecWriter:
+    """Writes ``columns`` and ``values``. An expression with several uses becomes a value."""
+
+    def __init__(self, structure: Group) -> None:
+        self._uses: Counter[Expr] = Counter()
+        waiting = list(structure.leaves())
+        while waiting:
+            expr = waiting.pop()
+            self._uses[expr] += 1
+            if self._uses[expr] == 1:
+                waiting += expr._dependencies()
+        self._names: dict[Expr, str] = {}
+        self._values: dict[str, Any] = {}
+        columns = self._group(structure)
+        self.spec = {"values": self._values} if self._values else {}
+        self.spec["columns"] = columns
+
+    def _group(self, group: Group) -> Any:
+        entries = [self._entry(member) for member in group.members]
+        return entries if group.names is None else dict(zip(group.names, entries, strict=True))
+
+    def _entry(self, member: Group | Expr) -> Any:
+        if isinstance(member, Group):
+            return (
+                {"columns": self._group(member)}
+                if member.names is not None
+                else self._group(member)
+            )
+        if member._input is None and isinstance(member._op.get("field"), str):
+            return member._op["field"]
+        return self._chain(member, [])
+
+    def _chain(self, expr: Expr, ops: list[dict[str, Any]]) -> dict[str, Any]:
+        """The entry for ``expr``, followed by ``ops``."""
+        while expr._input is not None and self._uses[expr] == 1:
+            ops, expr = [self._op_json(expr._op), *ops], expr._input
+        tail = {"ops": ops} if ops else {}
+        if expr._input is None and (self._uses[expr] == 1 or "field" in expr._op):
+            return {**self._op_json(expr._op), **tail}
+        if expr not in self._names:
+            op = self._op_json(expr._op)
+            entry = op if expr._input is None else self._chain(expr._input, [op])
+            self._names[expr] = f"{op.get('op', next(iter(op)))}_{len(self._names)}"
+            self._values[self._names[expr]] = entry
+        return {"value": self._names[expr], **tail}
+
+    def _op_json(self, op: dict[str, Any]) -> dict[str, Any]:
+        """``op``, with entries for the expressions among its arguments."""
+
+        def argument_json(given: Any) -> Any:
+            if isinstance(given, list):
+                return [self._entry(each) if isinstance(each, Expr) else each for each in given]
+            return self._entry(given) if isinstance(given, Expr) else given
+
+        return {name: argument_json(given) for name, given in op.items()}
