@@ -7,6 +7,7 @@ mod dtype;
 mod error;
 mod interrupt;
 pub(crate) mod json;
+pub(crate) mod json_scanner;
 mod normals;
 pub(crate) mod npy;
 mod number;

@@ -1,29 +1,29 @@
-//! Where the members of a JSON object or list lie, so that taking many costs no scan for each.
+//! An index of a JSON object or list, so that looking up many members does not scan it for each.
 
 use super::json::Json;
 use crate::sys::Scratch;
 use crate::types::hash_text;
 
 /// Shorter JSON is scanned for every key.
-const INDEXED_FROM: usize = 256;
-/// So many keys are found by scanning, before an index is made for the rest.
-const SCANS: u32 = 2;
+const MIN_INDEXED_LEN: usize = 256;
+/// This many lookups scan the text, before an index is built for the rest.
+const SCANS_BEFORE_INDEX: u32 = 2;
 
-/// What a sample remembers of a text: that it is valid JSON, or its index.
+/// What a sample's scratch can remember about a text: that it is valid JSON, or its index.
 pub(super) const CHECKED: u64 = 0;
 const INDEXED: u64 = 1;
 
-/// A key for what is known of `json`, if it is long enough to be worth one. A value stays in place
-/// and unchanged for as long as its sample lasts, so its address stands for it.
+/// The key under which to remember `what` about `json`, if that is long enough to be worth it. A
+/// value neither moves nor changes while its sample lasts, so its address identifies it.
 pub(super) fn memo_key(json: &[u8], what: u64) -> Option<[u64; 2]> {
-    (json.len() >= INDEXED_FROM)
+    (json.len() >= MIN_INDEXED_LEN)
         .then(|| [json.as_ptr().addr() as u64, (json.len() as u64) << 1 | what])
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Entry {
-    /// Of its key's letters, and 0 in a list.
+    /// The hash of the unescaped key, or 0 in a list.
     hash: usize,
     value: [usize; 2],
     key: [usize; 2],
@@ -36,12 +36,13 @@ pub(super) struct JsonIndex<'a> {
 }
 
 impl<'a> JsonIndex<'a> {
-    /// The index of an object or a list, once a sample has asked for it often enough. Without the
-    /// memory for one, scanning does too.
+    /// The index of an object or a list, once a sample has asked for it often enough. If memory is
+    /// short there is none, and the caller scans instead.
     pub fn of(json: Json<'a>, scratch: &'a Scratch) -> Option<Self> {
         let key = memo_key(json.as_written().as_bytes(), INDEXED)?;
         let entries = scratch.recall(key).or_else(|| {
-            let entries = (scratch.count(key) == SCANS + 1).then(|| entries(json, scratch))??;
+            let entries = (scratch.count(key) == SCANS_BEFORE_INDEX + 1)
+                .then(|| entries(json, scratch))??;
             scratch.remember(key, bytemuck::cast_slice(entries)).ok()
         })?;
         Some(Self { json, entries: bytemuck::cast_slice(entries) })
@@ -53,7 +54,7 @@ impl<'a> JsonIndex<'a> {
         let end = self.entries.partition_point(|entry| entry.hash <= hash);
         let mut alike = self.entries[..end].iter().rev().take_while(|entry| entry.hash == hash);
         alike
-            .find(|entry| self.json.at(entry.key).spells(key))
+            .find(|entry| self.json.at(entry.key).string_eq(key))
             .map(|entry| self.json.at(entry.value))
     }
 

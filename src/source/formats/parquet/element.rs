@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytemuck::pod_read_unaligned as read;
 use serde::{Deserialize, Serialize};
 
-use super::base64;
 use super::thrift::Thrift;
 use crate::types::{DType, Error, Result};
 
@@ -223,7 +224,9 @@ impl Element {
             }
             None => {
                 json.push(b'"');
-                base64::encode(value, json);
+                let start = json.len();
+                json.resize(start + value.len().div_ceil(3) * 4, 0);
+                STANDARD.encode_slice(value, &mut json[start..]).map_err(Error::data)?;
                 json.push(b'"');
                 return Ok(());
             }

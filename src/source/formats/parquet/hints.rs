@@ -3,9 +3,10 @@
 
 use std::collections::HashMap;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use serde_json::Value;
 
-use super::base64;
 use super::tensor::Extension;
 
 /// A hint of more elements is ignored.
@@ -112,7 +113,7 @@ impl Hints {
 
     /// An IPC message in Base64: an optional marker, a length, and a FlatBuffer.
     fn arrow(&mut self, text: &[u8]) -> Option<()> {
-        let bytes = base64::decode(text)?;
+        let bytes = STANDARD_PAD_INDIFFERENT.decode(text).ok()?;
         let bytes = bytes.strip_prefix(&[0xff; 4]).unwrap_or(&bytes).get(4..)?;
         let schema = Spot { bytes, at: 0 }.follow()?.field(2)?.follow()?;
         let mut left = MOST_ARROW_FIELDS;

@@ -4,7 +4,6 @@
 //! are packed into a second index, large uncompressed values are read where they lie, and the rest
 //! is unpacked into the shard cache, a row group at a time. Partition folders add fields of their own.
 
-mod base64;
 mod catalog;
 mod codec;
 mod decode;

@@ -65,7 +65,7 @@ pub(super) fn read(
     while text.peek_after(is_line_end)?.is_some() {
         text.parse(unclosed, |text| {
             let len = row.read(text.rest(), dialect)?;
-            reader.add(&row, len, text, scan).map_err(|error| Stop::Bad(0, error))?;
+            reader.add(&row, len, text, scan).map_err(|error| Stop::Invalid(0, error))?;
             Ok((len, ()))
         })?;
     }
@@ -93,7 +93,7 @@ fn pass_title(text: &mut Text<'_>, name: &str, scan: &mut Scan<'_>) -> Result<Di
             let rest = text.rest().as_bytes();
             match memchr::memchr2(b'\n', b'\r', rest).map(|end| (end, &rest[end..])) {
                 Some((end, [b'\r', b'\n', ..])) => Ok((end + 2, ())),
-                Some((_, [b'\r'])) | None => Err(Stop::Short),
+                Some((_, [b'\r'])) | None => Err(Stop::Incomplete),
                 Some((end, _)) => Ok((end + 1, ())),
             }
         })?;

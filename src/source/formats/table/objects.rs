@@ -90,7 +90,7 @@ impl Reader<'_, '_> {
                 text,
                 self.locate,
             );
-            pushed.map_err(|error| Stop::Bad(0, error))?;
+            pushed.map_err(|error| Stop::Invalid(0, error))?;
         }
         self.scan.rows += 1;
         Ok(())

@@ -51,7 +51,8 @@ impl Row {
             let end = match if quoted { self.quoted(text, at, dialect.delimiter)? } else { None } {
                 Some(end) => end,
                 None => {
-                    let end = at + cell_len(&bytes[at..], dialect.delimiter).ok_or(Stop::Short)?;
+                    let end =
+                        at + cell_len(&bytes[at..], dialect.delimiter).ok_or(Stop::Incomplete)?;
                     self.cells.push(Cell::Plain(at..end));
                     end
                 }
@@ -61,7 +62,7 @@ impl Row {
                 return Ok(at);
             }
             if self.cells.len() >= MOST_CELLS {
-                return Err(Stop::Bad(
+                return Err(Stop::Invalid(
                     0,
                     Error::data(format!("the row has more than {MOST_CELLS} cells")),
                 ));
@@ -75,8 +76,8 @@ impl Row {
         let (bytes, first) = (text.as_bytes(), self.unescaped.len());
         let mut at = start + 1;
         let close = loop {
-            let quote = at + memchr::memchr(b'"', &bytes[at..]).ok_or(Stop::Short)?;
-            if *bytes.get(quote + 1).ok_or(Stop::Short)? != b'"' {
+            let quote = at + memchr::memchr(b'"', &bytes[at..]).ok_or(Stop::Incomplete)?;
+            if *bytes.get(quote + 1).ok_or(Stop::Incomplete)? != b'"' {
                 break quote;
             }
             self.unescaped.push_str(&text[at..=quote]);
@@ -84,10 +85,10 @@ impl Row {
         };
         let spans_lines = memchr::memchr2(b'\n', b'\r', &bytes[start..close]).is_some();
         let spaces = bytes[close + 1..].iter().position(|&byte| byte != b' ' || byte == delimiter);
-        let end = close + 1 + spaces.ok_or(Stop::Short)?;
+        let end = close + 1 + spaces.ok_or(Stop::Incomplete)?;
         if !matches!(bytes[end], b'\n' | b'\r') && bytes[end] != delimiter {
             let error = || Error::data("a quote opens a cell, and none closes it").remedy(UNCLOSED);
-            return if spans_lines { Err(Stop::Bad(start, error())) } else { Ok(None) };
+            return if spans_lines { Err(Stop::Invalid(start, error())) } else { Ok(None) };
         }
         self.spans_lines |= spans_lines;
         self.cells.push(if at == start + 1 {

@@ -6,9 +6,8 @@ use std::io::Read;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
-pub(crate) use json::Json;
-
 use crate::source::formats::table::guess;
+pub(crate) use crate::types::json_scanner::{FileScanner as Json, Parsed, Stop};
 use crate::types::{Error, Result};
 
 /// The least that is read at a time.
@@ -24,16 +23,6 @@ const NOT_TEXT: [(&[u8], &str, &str); 5] = [
     (b"\0\0\xfe\xff", "UTF-32", "Save it as UTF-8."),
     (b"version https://git-lfs", "a Git LFS pointer", "Fetch the file with `git lfs pull`."),
 ];
-
-/// Why a parser stopped.
-pub(crate) enum Stop {
-    /// The window ended first.
-    Short,
-    /// What lies this far into the window is wrong.
-    Bad(usize, Error),
-}
-
-pub(crate) type Parsed<T> = Result<T, Stop>;
 
 pub(crate) struct Text<'r> {
     reader: &'r mut dyn Read,
@@ -143,14 +132,14 @@ impl<'r> Text<'r> {
                     self.start += taken;
                     return Ok(value);
                 }
-                Err(Stop::Bad(at, error)) => return Err(error.at(self.place(at))),
-                Err(Stop::Short) if self.ended => return Err(unfinished().at(self.place(0))),
-                Err(Stop::Short) if self.rest().len() > LONGEST_ITEM => {
+                Err(Stop::Invalid(at, error)) => return Err(error.at(self.place(at))),
+                Err(Stop::Incomplete) if self.ended => return Err(unfinished().at(self.place(0))),
+                Err(Stop::Incomplete) if self.rest().len() > LONGEST_ITEM => {
                     let cause = format!("this does not end within {} MiB", LONGEST_ITEM >> 20);
                     let remedy = "Look there for a quote or a bracket that is not closed.";
                     return Err(Error::data(cause).at(self.place(0)).remedy(remedy));
                 }
-                Err(Stop::Short) => self.widen()?,
+                Err(Stop::Incomplete) => self.widen()?,
             }
         }
     }
