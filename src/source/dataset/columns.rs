@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Value;
+use crate::source::hooks::FlatKind;
 use crate::source::{Field, Flat, Source, SourceHooks};
 use crate::sys::{Frozen, Scratch};
 use crate::types::{Array, DType, Error, Result, ValueType, hash_text, keyed};
@@ -24,36 +25,31 @@ use crate::types::{Array, DType, Error, Result, ValueType, hash_text, keyed};
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Columns {
-    stores: Vec<Store>,
+    columns: Vec<Column>,
 }
 
 #[derive(Debug)]
-struct Store {
+struct Column {
     name: String,
-    kind: Kind,
+    kind: FlatKind,
     rows: usize,
     values: Frozen<u8>,
     /// The byte at which each row begins, and then the end. A dense field has none.
     offsets: Frozen<usize>,
+    /// The extents of each row of a ragged field.
+    shapes: Frozen<usize>,
 }
 
-#[derive(Debug)]
-enum Kind {
-    Dense { dtype: DType, shape: Vec<usize>, row_bytes: usize },
-    Ragged { dtype: DType, axes: usize, shapes: Frozen<usize> },
-    Text,
-    Bytes,
-}
-
-/// Rows of any size, on their way into a store.
+/// Rows of varying size, while a column is being built.
 struct Rows {
     values: Vec<u8>,
     offsets: Vec<usize>,
+    shapes: Vec<usize>,
 }
 
 impl Rows {
     fn new() -> Self {
-        Self { values: Vec::new(), offsets: vec![0] }
+        Self { values: Vec::new(), offsets: vec![0], shapes: Vec::new() }
     }
 
     fn with(mut self, row: &[u8]) -> Self {
@@ -79,8 +75,8 @@ impl Columns {
         };
         let (values, offsets) = (Frozen::new(array.bytes())?, Frozen::new(&[])?);
         let row_bytes = values.len() / rows.max(1);
-        let kind = Kind::Dense { dtype: array.dtype(), shape: shape.to_vec(), row_bytes };
-        self.stores.push(Store { name, kind, rows, values, offsets });
+        let kind = FlatKind::Dense { dtype: array.dtype(), shape: shape.to_vec(), row_bytes };
+        self.columns.push(Column { name, kind, rows, values, offsets, shapes: Frozen::new(&[])? });
         Ok(self)
     }
 
@@ -93,7 +89,7 @@ impl Columns {
         let (name, mut arrays) = (name.into(), arrays.into_iter().peekable());
         let kind = |array: &Array<'_>| (array.dtype(), array.shape().len());
         let (dtype, axes) = arrays.peek().map_or((DType::F32, 1), kind);
-        let (mut shapes, mut rows) = (Vec::new(), Rows::new());
+        let mut rows = Rows::new();
         for (record, array) in arrays.enumerate() {
             if kind(&array) != (dtype, axes) {
                 let own = ValueType::array(array.dtype(), array.shape());
@@ -102,10 +98,10 @@ impl Columns {
                     "field {name:?}: record {record} is {own}, not {first}"
                 )));
             }
-            shapes.extend(array.shape());
+            rows.shapes.extend(array.shape());
             rows = rows.with(array.bytes());
         }
-        self.with(name, Kind::Ragged { dtype, axes, shapes: Frozen::new(&shapes)? }, rows)
+        self.with(name, FlatKind::Ragged { dtype, shape: vec![None; axes] }, rows)
     }
 
     /// A field with a string for each record.
@@ -115,7 +111,7 @@ impl Columns {
         rows: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self> {
         let rows = rows.into_iter().fold(Rows::new(), |all, row| all.with(row.as_ref().as_bytes()));
-        self.with(name.into(), Kind::Text, rows)
+        self.with(name.into(), FlatKind::Text, rows)
     }
 
     /// A field with bytes for each record, such as an encoded image.
@@ -125,93 +121,73 @@ impl Columns {
         rows: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<Self> {
         let rows = rows.into_iter().fold(Rows::new(), |all, row| all.with(row.as_ref()));
-        self.with(name.into(), Kind::Bytes, rows)
+        self.with(name.into(), FlatKind::Bytes, rows)
     }
 
-    fn with(mut self, name: String, kind: Kind, rows: Rows) -> Result<Self> {
+    fn with(mut self, name: String, kind: FlatKind, rows: Rows) -> Result<Self> {
         let (values, offsets) = (Frozen::new(&rows.values)?, Frozen::new(&rows.offsets)?);
-        self.stores.push(Store { name, kind, rows: offsets.len() - 1, values, offsets });
+        let (shapes, rows) = (Frozen::new(&rows.shapes)?, offsets.len() - 1);
+        self.columns.push(Column { name, kind, rows, values, offsets, shapes });
         Ok(self)
     }
 
     pub(super) fn finish(self) -> Result<impl SourceHooks> {
-        let Some(Store { name: first, rows: records, .. }) = self.stores.first() else {
+        let Some(Column { name: first, rows: records, .. }) = self.columns.first() else {
             return Err(Error::spec("there are no columns").remedy("Give at least one."));
         };
-        if let Some(Store { name, rows, .. }) =
-            self.stores.iter().find(|other| other.rows != *records)
+        if let Some(Column { name, rows, .. }) =
+            self.columns.iter().find(|other| other.rows != *records)
         {
             let cause = format!("field {name:?} has {rows} records, but {first:?} has {records}");
             return Err(Error::spec(cause).remedy("Give every field the same length."));
         }
-        Ok(InMemory { stores: self.stores, fingerprint: OnceLock::new() })
+        Ok(InMemory { columns: self.columns, fingerprint: OnceLock::new() })
     }
 }
 
-impl Store {
+impl Column {
     fn flat(&self) -> Flat<'_> {
-        let flat = Flat {
-            values: &self.values,
-            offsets: &self.offsets,
-            row_bytes: 0,
-            shapes: &[],
-            axes: 0,
-        };
-        match self.kind {
-            Kind::Dense { row_bytes, .. } => Flat { row_bytes, ..flat },
-            Kind::Ragged { axes, ref shapes, .. } => Flat { shapes, axes, ..flat },
-            Kind::Text | Kind::Bytes => flat,
-        }
+        Flat::new(&self.kind, &self.values, &self.offsets, &self.shapes)
     }
 }
 
 struct InMemory {
-    stores: Vec<Store>,
+    columns: Vec<Column>,
     fingerprint: OnceLock<u64>,
 }
 
 impl Source for InMemory {
     fn records(&self) -> u64 {
-        self.stores[0].rows as u64
+        self.columns[0].rows as u64
     }
 
     fn fields(&self) -> Vec<Field> {
-        let value_type = |kind: &Kind| match kind {
-            Kind::Dense { dtype, shape, .. } => ValueType::array(*dtype, shape),
-            Kind::Ragged { dtype, axes, .. } => ValueType::ragged(*dtype, *axes),
-            Kind::Text => ValueType::Text,
-            Kind::Bytes => ValueType::Bytes,
-        };
-        self.stores.iter().map(|store| Field::new(&store.name, value_type(&store.kind))).collect()
+        self.columns
+            .iter()
+            .map(|column| Field::new(&column.name, column.kind.value_type()))
+            .collect()
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, _: &'a Scratch) -> Result<Value<'a>> {
-        let store = &self.stores[field];
-        let bytes = store.flat().bytes(record);
-        Ok(match &store.kind {
-            Kind::Dense { dtype, shape, .. } => Array::from_bytes(*dtype, shape, bytes)?.into(),
-            Kind::Ragged { dtype, .. } => {
-                Array::from_bytes(*dtype, store.flat().shape(record), bytes)?.into()
-            }
-            Kind::Text => Value::Text(str::from_utf8(bytes).map_err(Error::data)?),
-            Kind::Bytes => Value::Bytes(bytes),
-        })
+        let column = &self.columns[field];
+        let flat = column.flat();
+        column.kind.value(flat.bytes(record), flat.shape(record))
     }
 
     fn fingerprint(&self) -> u64 {
         *self.fingerprint.get_or_init(|| {
-            let of_field = |Store { name, values, offsets, .. }: &Store| {
+            let of_field = |Column { name, values, offsets, .. }: &Column| {
                 let seed = xxh3_64_with_seed(bytemuck::cast_slice(offsets), hash_text(name));
                 keyed(xxh3_64_with_seed(values, seed), 0)
             };
-            self.stores.iter().map(of_field).fold(0, u64::wrapping_add)
+            self.columns.iter().map(of_field).fold(0, u64::wrapping_add)
         })
     }
 }
 
 impl SourceHooks for InMemory {
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
-        Some(self.stores[field].flat())
+        Some(self.columns[field].flat())
     }
 
     fn is_nested(&self, _: usize) -> bool {

@@ -51,17 +51,17 @@ impl Grouping {
         self.sorted().map_or(offset, |sorted| sorted[offset as usize])
     }
 
-    pub fn shard_of(&self, place: u64) -> u64 {
-        let (Some(sharding), record) = (self.sharding(), self.data.record(place)) else { return 0 };
+    pub fn shard_of(&self, index: u64) -> u64 {
+        let (Some(sharding), record) = (self.sharding(), self.data.record(index)) else { return 0 };
         partition_point(sharding.count(), |shard| sharding.start(shard + 1) <= record)
     }
 
     /// The other indices in the same shard, starting after `index` and wrapping around.
-    pub fn others_in_shard(&self, place: u64) -> impl ExactSizeIterator<Item = u64> {
+    pub fn others_in_shard(&self, index: u64) -> impl ExactSizeIterator<Item = u64> {
         let (range, key) =
-            (self.range_of(self.shard_of(place)), |place| (self.data.record(place), place));
-        let at = self.sorted().map_or(place, |sorted| {
-            sorted.partition_point(|&other| key(other) < key(place)) as u64
+            (self.range_of(self.shard_of(index)), |index| (self.data.record(index), index));
+        let at = self.sorted().map_or(index, |sorted| {
+            sorted.partition_point(|&other| key(other) < key(index)) as u64
         });
         let len = range.end - range.start;
         (1..len as usize)
@@ -77,14 +77,14 @@ impl Grouping {
         Some(self.selected.get_or_init(|| {
             let sorted = (!data.selection().is_ascending()).then(|| {
                 let mut sorted: Vec<_> = (0..data.len()).collect();
-                sorted.sort_by_cached_key(|&place| data.record(place));
+                sorted.sort_by_cached_key(|&index| data.record(index));
                 sorted
             });
             let start = |shard| match (&sorted, sharding.start(shard)) {
                 (Some(sorted), first) => {
                     sorted.partition_point(|&at| data.record(at) < first) as u64
                 }
-                (None, first) => data.selection().places_before(first),
+                (None, first) => data.selection().count_before(first),
             };
             Selected { starts: (0..=sharding.count()).map(start).collect(), sorted }
         }))

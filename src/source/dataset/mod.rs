@@ -31,19 +31,19 @@ pub struct Dataset {
     selection: Selection,
 }
 
-/// A source, with what is known of where it came from.
+/// A source, and where it came from.
 pub(crate) struct Opened {
     pub source: Box<dyn SourceHooks>,
     pub fields: Vec<Field>,
     pub cache: Cache,
-    /// Names the place of the data in the cache, if it has a place.
-    pub home: Option<u64>,
+    /// The key of the dataset's files in the cache, unless it is in memory.
+    pub cache_key: Option<u64>,
     /// The `source` of a spec that opens it again, unless it is in memory or `joined`.
     pub spec: Option<serde_json::Value>,
     /// Its parts, if it is the result of `concat`.
     pub joined: Option<Arc<Concat>>,
     pub warnings: Vec<String>,
-    /// The format that it was opened as, if it was.
+    /// The name of its format, if it was opened from a path.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub format: Option<&'static str>,
 }
@@ -55,7 +55,7 @@ impl Opened {
             source,
             fields,
             cache,
-            home: None,
+            cache_key: None,
             spec: None,
             joined: None,
             warnings: Vec::new(),
@@ -68,8 +68,8 @@ impl Opened {
         if i64::try_from(records).is_err() {
             return Err(Error::spec(format!("{records} records are more than int64 can number")));
         }
-        for (index, Field { name, .. }) in self.fields.iter().enumerate() {
-            let earlier = self.fields[..index].iter().map(|field| field.name.as_str());
+        for (number, Field { name, .. }) in self.fields.iter().enumerate() {
+            let earlier = self.fields[..number].iter().map(|field| field.name.as_str());
             if earlier.chain([Dataset::INDEX, Dataset::VALID]).any(|taken| taken == name) {
                 let cause = format!("there is a field called {name:?} already");
                 return Err(Error::spec(cause).remedy("Give this one another name."));
@@ -84,7 +84,7 @@ impl Dataset {
     pub(crate) const INDEX: &str = "_index";
     pub(crate) const VALID: &str = "_valid";
 
-    /// Opens a dataset where it lies, detecting its format. [`OpenOptions`] has more to set.
+    /// Opens a dataset in place, detecting its format. [`OpenOptions`] has more to set.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         OpenOptions::new().open(path)
     }
@@ -135,20 +135,20 @@ impl Dataset {
         &self.opened.warnings
     }
 
-    /// The records at these places, in this order. One that is named twice comes twice, with
-    /// different random draws.
-    pub fn select(&self, places: impl IntoIterator<Item = u64>) -> Result<Self> {
-        self.narrowed(Selection::Listed(Arc::new(places.into_iter().collect())))
+    /// The records at these indices, in this order. An index that is given twice yields its record
+    /// twice, with different random draws.
+    pub fn select(&self, indices: impl IntoIterator<Item = u64>) -> Result<Self> {
+        self.narrowed(Selection::Listed(Arc::new(indices.into_iter().collect())))
     }
 
-    /// The records in a range of places, without any memory for each.
-    pub fn select_range(&self, places: Range<u64>) -> Result<Self> {
-        let len = places.end.saturating_sub(places.start);
-        self.narrowed(Selection::Stepped { start: places.start, step: 1, len })
+    /// The records in a range of indices. This takes no memory per record.
+    pub fn select_range(&self, indices: Range<u64>) -> Result<Self> {
+        let len = indices.end.saturating_sub(indices.start);
+        self.narrowed(Selection::Stepped { start: indices.start, step: 1, len })
     }
 
-    pub(crate) fn narrowed(&self, places: Selection) -> Result<Self> {
-        Ok(Self { opened: Arc::clone(&self.opened), selection: self.selection.narrowed(places)? })
+    pub(crate) fn narrowed(&self, indices: Selection) -> Result<Self> {
+        Ok(Self { opened: Arc::clone(&self.opened), selection: self.selection.narrowed(indices)? })
     }
 
     #[inline]
@@ -156,10 +156,10 @@ impl Dataset {
         &*self.opened.source
     }
 
-    /// The source's number for the record at `place`.
+    /// The source's record number for `index`.
     #[inline]
-    pub(crate) fn record(&self, place: u64) -> u64 {
-        self.selection.record(place)
+    pub(crate) fn record(&self, index: u64) -> u64 {
+        self.selection.record(index)
     }
 
     fn selection(&self) -> &Selection {
@@ -198,23 +198,26 @@ impl Dataset {
         self.opened.format
     }
 
-    /// Its cache folder, if it has a place there.
+    /// Its cache folder, unless it is in memory.
     fn cache(&self) -> Option<&Cache> {
-        self.opened.home.map(|_| &self.opened.cache)
+        self.opened.cache_key.map(|_| &self.opened.cache)
     }
 
     /// Where the checkpoints of the JPEGs called `name` go, such as a field's. All selections of a
     /// source share them.
     pub(crate) fn checkpoints(&self, name: &str) -> CheckpointStore {
-        let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());
-        let key = keyed(home.unwrap_or(fingerprint), hash_text(name));
+        let (Opened { cache, cache_key, .. }, fingerprint) =
+            (&*self.opened, self.source_fingerprint());
+        let key = keyed(cache_key.unwrap_or(fingerprint), hash_text(name));
         CheckpointStore::new(cache, key, fingerprint, self.source().records())
     }
 
-    /// Where `cache()` keeps the values that `recipe` stands for. All selections share them.
-    pub(crate) fn values(&self, recipe: u64) -> ValueStore {
-        let (Opened { cache, home, .. }, fingerprint) = (&*self.opened, self.source_fingerprint());
-        let key = keyed(home.unwrap_or(fingerprint), recipe);
+    /// Where `cache()` stores the results of the ops that `ops_key` identifies. All selections of a
+    /// source share them.
+    pub(crate) fn values(&self, ops_key: u64) -> ValueStore {
+        let (Opened { cache, cache_key, .. }, fingerprint) =
+            (&*self.opened, self.source_fingerprint());
+        let key = keyed(cache_key.unwrap_or(fingerprint), ops_key);
         ValueStore::new(cache, key, fingerprint, self.source().records())
     }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::split::Part;
+use super::split::SplitPart;
 use crate::types::{Error, Result, json, keyed};
 
-/// After this many selections that take no memory, each of the last, the records are listed.
-const LONGEST_CHAIN: usize = 16;
+/// The most lazy selections that are chained. After that, the records are listed.
+const MAX_CHAIN_LEN: usize = 16;
 
-/// The record at each place.
+/// Maps a dataset's indices to its source's record numbers.
 #[derive(Clone, Debug)]
 pub(crate) enum Selection {
     /// Evenly spaced records, which take no memory.
@@ -22,8 +22,8 @@ pub(crate) enum Selection {
     },
     Listed(Arc<Vec<u64>>),
     /// A part of a split, which takes no memory.
-    Part(Part),
-    /// The second one's places in the first. Neither is listed.
+    SplitPart(SplitPart),
+    /// The second selection, applied to the result of the first. Neither is a list.
     Chained(Arc<[Self; 2]>),
 }
 
@@ -42,7 +42,7 @@ impl Selection {
         Self::Stepped { start: 0, step: 1, len }
     }
 
-    /// The places in Python's `range(start, stop, step)`.
+    /// The indices in Python's `range(start, stop, step)`.
     pub fn stepped(start: i64, stop: i64, step: i64) -> Result<Self> {
         if step == 0 {
             return Err(Error::spec("a selection's step cannot be 0"));
@@ -54,9 +54,9 @@ impl Selection {
 
     pub fn from_json(value: &Value) -> Result<Self> {
         if let Some([first @ Value::Object(_), later @ ..]) = value.as_array().map(Vec::as_slice) {
-            if later.len() >= LONGEST_CHAIN {
+            if later.len() >= MAX_CHAIN_LEN {
                 return Err(Error::spec(format!(
-                    "there are over {LONGEST_CHAIN} selections in a row"
+                    "there are over {MAX_CHAIN_LEN} selections in a row"
                 )));
             }
             let chain =
@@ -64,7 +64,7 @@ impl Selection {
             return later.iter().try_fold(Self::from_json(first)?, chain);
         }
         if value.get("split").is_some() {
-            return Ok(Self::Part(json::typed("key", value)?));
+            return Ok(Self::SplitPart(json::typed("key", value)?));
         }
         if value.is_array() {
             return Ok(Self::Listed(Arc::new(json::typed("index", value)?)));
@@ -81,8 +81,8 @@ impl Selection {
                 json!({"start": start, "stop": stop, "step": step})
             }
             Self::Listed(ref records) => json!(**records),
-            Self::Part(part) => json!(part),
-            Self::Chained(_) => self.links().into_iter().map(Self::to_json).collect(),
+            Self::SplitPart(part) => json!(part),
+            Self::Chained(_) => self.chain_steps().into_iter().map(Self::to_json).collect(),
         }
     }
 
@@ -90,7 +90,7 @@ impl Selection {
         match self {
             Self::Stepped { len, .. } => *len,
             Self::Listed(records) => records.len() as u64,
-            Self::Part(part) => part.len(),
+            Self::SplitPart(part) => part.len(),
             Self::Chained(chain) => chain[1].len(),
         }
     }
@@ -100,96 +100,99 @@ impl Selection {
     }
 
     #[inline]
-    pub fn record(&self, place: u64) -> u64 {
+    pub fn record(&self, index: u64) -> u64 {
         match self {
             Self::Stepped { start, step, .. } => {
-                start.wrapping_add(place.wrapping_mul(*step as u64))
+                start.wrapping_add(index.wrapping_mul(*step as u64))
             }
-            Self::Listed(records) => records[place as usize],
-            _ => self.computed(place),
+            Self::Listed(records) => records[index as usize],
+            _ => self.computed(index),
         }
     }
 
     #[inline(never)]
-    fn computed(&self, place: u64) -> u64 {
+    fn computed(&self, index: u64) -> u64 {
         match self {
-            Self::Part(part) => part.record(place),
-            Self::Chained(chain) => chain[0].record(chain[1].record(place)),
-            _ => self.record(place),
+            Self::SplitPart(part) => part.record(index),
+            Self::Chained(chain) => chain[0].record(chain[1].record(index)),
+            _ => self.record(index),
         }
     }
 
-    /// Whether no record comes after a later one.
+    /// Whether the record numbers never decrease.
     pub fn is_ascending(&self) -> bool {
         match self {
             Self::Stepped { step, len, .. } => *step > 0 || *len < 2,
             Self::Listed(records) => records.is_sorted(),
-            Self::Part(_) => true,
+            Self::SplitPart(_) => true,
             Self::Chained(chain) => chain.iter().all(Self::is_ascending),
         }
     }
 
-    /// How many places of an ascending selection have a record before `record`.
-    pub fn places_before(&self, record: u64) -> u64 {
+    /// How many of an ascending selection's record numbers are below `record`.
+    pub fn count_before(&self, record: u64) -> u64 {
         match self {
             Self::Stepped { start, step, len } => {
                 record.saturating_sub(*start).div_ceil(step.unsigned_abs()).min(*len)
             }
             Self::Listed(records) => records.partition_point(|&own| own < record) as u64,
-            Self::Part(part) => part.places_before(record),
-            Self::Chained(chain) => chain[1].places_before(chain[0].places_before(record)),
+            Self::SplitPart(part) => part.count_before(record),
+            Self::Chained(chain) => chain[1].count_before(chain[0].count_before(record)),
         }
     }
 
     /// The selections that were made one after another to give this one.
-    fn links(&self) -> Vec<&Self> {
+    fn chain_steps(&self) -> Vec<&Self> {
         match self {
-            Self::Chained(chain) => chain.iter().flat_map(Self::links).collect(),
+            Self::Chained(chain) => chain.iter().flat_map(Self::chain_steps).collect(),
             _ => vec![self],
         }
     }
 
-    /// The records at some of this selection's `places`.
-    pub fn narrowed(&self, places: Self) -> Result<Self> {
-        let places = match places {
+    /// The selection that results from picking `indices` out of this one.
+    pub fn narrowed(&self, indices: Self) -> Result<Self> {
+        let indices = match indices {
             Self::Chained(chain) => {
                 return self.narrowed(chain[0].clone())?.narrowed(chain[1].clone());
             }
-            Self::Part(part) => Self::Part(part.of(self.len())?),
-            _ => places,
+            Self::SplitPart(part) => Self::SplitPart(part.of(self.len())?),
+            _ => indices,
         };
-        let outside = |place: &u64| *place >= self.len();
-        let stray = match &places {
-            Self::Stepped { len: 0, .. } | Self::Part(_) | Self::Chained(_) => None,
+        let outside = |index: &u64| *index >= self.len();
+        let out_of_range = match &indices {
+            Self::Stepped { len: 0, .. } | Self::SplitPart(_) | Self::Chained(_) => None,
             Self::Stepped { len, .. } => {
-                [0, len - 1].map(|end| places.record(end)).into_iter().find(outside)
+                [0, len - 1].map(|end| indices.record(end)).into_iter().find(outside)
             }
-            Self::Listed(places) => places.iter().copied().find(outside),
+            Self::Listed(indices) => indices.iter().copied().find(outside),
         };
-        if let Some(stray) = stray {
-            let cause =
-                format!("index {} is outside a dataset of {} records", stray as i64, self.len());
+        if let Some(out_of_range) = out_of_range {
+            let cause = format!(
+                "index {} is outside a dataset of {} records",
+                out_of_range as i64,
+                self.len()
+            );
             return Err(Error::spec(cause));
         }
-        Ok(match (self, places) {
+        Ok(match (self, indices) {
             (Self::Stepped { step: outer, .. }, Self::Stepped { start, step, len }) => {
                 let step = if len > 1 { outer * step } else { 1 };
                 Self::Stepped { start: self.record(start), step, len }
             }
-            (_, Self::Listed(mut places)) => {
-                Arc::make_mut(&mut places)
+            (_, Self::Listed(mut indices)) => {
+                Arc::make_mut(&mut indices)
                     .iter_mut()
-                    .for_each(|place| *place = self.record(*place));
-                Self::Listed(places)
+                    .for_each(|index| *index = self.record(*index));
+                Self::Listed(indices)
             }
-            (_, places) if places.len() == 0 => Self::all(0),
-            (Self::Stepped { .. } | Self::Chained(_), places)
-                if self.links().len() < LONGEST_CHAIN =>
+            (_, indices) if indices.len() == 0 => Self::all(0),
+            (Self::Stepped { .. } | Self::Chained(_), indices)
+                if self.chain_steps().len() < MAX_CHAIN_LEN =>
             {
-                Self::Chained(Arc::new([self.clone(), places]))
+                Self::Chained(Arc::new([self.clone(), indices]))
             }
-            (_, places) => {
-                let records = (0..places.len()).map(|index| self.record(places.record(index)));
+            (_, indices) => {
+                let records = (0..indices.len()).map(|index| self.record(indices.record(index)));
                 Self::Listed(Arc::new(records.collect()))
             }
         })
@@ -198,19 +201,19 @@ impl Selection {
     /// The same for the same records, whether they were listed or stepped through.
     pub fn fingerprint(&self) -> u64 {
         let len = self.len();
-        let [first, second] = [0, 1].map(|place| if place < len { self.record(place) } else { 0 });
-        let outline = keyed(keyed(len, first), second);
+        let [first, second] = [0, 1].map(|index| if index < len { self.record(index) } else { 0 });
+        let summary = keyed(keyed(len, first), second);
         match self {
             Self::Listed(records)
                 if records
                     .windows(2)
                     .any(|two| two[1].wrapping_sub(two[0]) != second.wrapping_sub(first)) =>
             {
-                keyed(outline, xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(records)))
+                keyed(summary, xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(records)))
             }
-            Self::Part(part) => keyed(outline, part.fingerprint()),
-            Self::Chained(chain) => chain.iter().map(Self::fingerprint).fold(outline, keyed),
-            _ => outline,
+            Self::SplitPart(part) => keyed(summary, part.fingerprint()),
+            Self::Chained(chain) => chain.iter().map(Self::fingerprint).fold(summary, keyed),
+            _ => summary,
         }
     }
 }

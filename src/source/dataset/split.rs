@@ -11,16 +11,16 @@ use serde::{Deserialize, Serialize};
 use crate::source::{Dataset, Selection};
 use crate::types::{Error, Result, Rng, keyed};
 
-/// Records are dealt out in runs of this many, a bit for each.
-const RUN: u64 = u64::BITS as u64;
+/// Records are divided in blocks of this many, with one bit for each.
+const BLOCK: u64 = u64::BITS as u64;
 
-/// One part of a split, computed a place at a time in constant memory.
+/// One part of a split, computed index by index in constant memory.
 ///
-/// Each run gives the first part its share, to the nearest record, and draws which records those
-/// are. Every record is as likely to be drawn as any other.
+/// The split is random, but even: each block is divided in the given proportion, to the nearest
+/// record. Every record is equally likely to be in the first part.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Part {
+pub(crate) struct SplitPart {
     #[serde(rename = "split")]
     fraction: f64,
     #[serde(default)]
@@ -34,17 +34,17 @@ pub(crate) struct Part {
 }
 
 /// How many of `records` the first part gets.
-fn share(fraction: f64, records: u64) -> Result<u64> {
+fn first_part_len(fraction: f64, records: u64) -> Result<u64> {
     if !(0.0..=1.0).contains(&fraction) {
         return Err(Error::spec(format!("a split's fraction must be from 0 to 1, not {fraction}")));
     }
     Ok(((fraction * records as f64).round_ties_even() as u64).min(records))
 }
 
-impl Part {
-    /// This part of that many records.
+impl SplitPart {
+    /// This part, applied to a dataset of `records` records.
     pub fn of(self, records: u64) -> Result<Self> {
-        Ok(Self { sizes: (records, share(self.fraction, records)?), ..self })
+        Ok(Self { sizes: (records, first_part_len(self.fraction, records)?), ..self })
     }
 
     pub fn len(&self) -> u64 {
@@ -52,37 +52,38 @@ impl Part {
         if self.rest { records - first } else { first }
     }
 
-    pub fn record(&self, place: u64) -> u64 {
+    pub fn record(&self, index: u64) -> u64 {
         let (records, len) = (u128::from(self.sizes.0), u128::from(self.len()));
-        let run = (((u128::from(place) + 1) * records - self.phase() - 1) / len) as u64 / RUN;
-        let (earlier, mut bits) = self.run(run);
-        (earlier..place).for_each(|_| bits &= bits - 1);
-        run * RUN + u64::from(bits.trailing_zeros())
+        let block = (((u128::from(index) + 1) * records - self.phase() - 1) / len) as u64 / BLOCK;
+        let (earlier, mut bits) = self.block(block);
+        (earlier..index).for_each(|_| bits &= bits - 1);
+        block * BLOCK + u64::from(bits.trailing_zeros())
     }
 
     /// How many of this part's records come before `record`.
-    pub fn places_before(&self, record: u64) -> u64 {
+    pub fn count_before(&self, record: u64) -> u64 {
         if record >= self.sizes.0 {
             return self.len();
         }
-        let (earlier, bits) = self.run(record / RUN);
-        earlier + u64::from((bits & ((1 << (record % RUN)) - 1)).count_ones())
+        let (earlier, bits) = self.block(record / BLOCK);
+        earlier + u64::from((bits & ((1 << (record % BLOCK)) - 1)).count_ones())
     }
 
-    /// Of the first `x` records, a part has `(x * len + phase) / records`, where `x` ends a run.
+    /// Of the first `x` records, a part has `(x * len + phase) / records`, where `x` ends a block.
     fn phase(&self) -> u128 {
         let phase = Rng::new(keyed(self.seed, u64::MAX)).below(self.sizes.0);
         u128::from(if self.rest { self.sizes.0 - 1 - phase } else { phase })
     }
 
-    /// How many records this part has before a run, and a bit for each that it has in there.
-    fn run(&self, run: u64) -> (u64, u64) {
+    /// How many records this part has before a block, and a bit for each that it has within the
+    /// block.
+    fn block(&self, block: u64) -> (u64, u64) {
         let (records, len, phase) =
             (u128::from(self.sizes.0), u128::from(self.len()), self.phase());
         let before = |x: u64| ((u128::from(x) * len + phase) / records) as u64;
-        let (start, size) = (run * RUN, RUN.min(self.sizes.0 - run * RUN));
+        let (start, size) = (block * BLOCK, BLOCK.min(self.sizes.0 - block * BLOCK));
         let (earlier, own) = (before(start), before(start + size) - before(start));
-        let first = self.draw(run, size, if self.rest { size - own } else { own });
+        let first = self.draw(block, size, if self.rest { size - own } else { own });
         (earlier, if self.rest { !first } else { first })
     }
 
@@ -90,9 +91,9 @@ impl Part {
         [self.sizes.0, self.sizes.1, self.rest.into()].into_iter().fold(self.seed, keyed)
     }
 
-    /// `count` of the lowest `size` bits, by Floyd's algorithm.
-    fn draw(&self, run: u64, size: u64, count: u64) -> u64 {
-        let mut rng = Rng::new(keyed(self.seed, run));
+    /// Chooses `count` of the lowest `size` bits, by Floyd's algorithm.
+    fn draw(&self, block: u64, size: u64, count: u64) -> u64 {
+        let mut rng = Rng::new(keyed(self.seed, block));
         (size - count..size).fold(0, |bits, highest| {
             let bit = 1 << rng.below(highest + 1);
             bits | if bits & bit == 0 { bit } else { 1 << highest }
@@ -110,8 +111,9 @@ impl Dataset {
     /// # Ok::<(), flatbatch::Error>(())
     /// ```
     pub fn split(&self, fraction: f64, seed: u64) -> Result<(Self, Self)> {
-        let part =
-            |rest| self.narrowed(Selection::Part(Part { fraction, seed, rest, sizes: (0, 0) }));
+        let part = |rest| {
+            self.narrowed(Selection::SplitPart(SplitPart { fraction, seed, rest, sizes: (0, 0) }))
+        };
         Ok((part(false)?, part(true)?))
     }
 
@@ -134,20 +136,21 @@ impl Dataset {
             left.resize(classes.len(), 0);
             left[class] += 1;
         }
-        let mut wanted = quotas(fraction, seed, &left, share(fraction, self.len())?);
+        let mut wanted = quotas(fraction, seed, &left, first_part_len(fraction, self.len())?);
         let (mut rng, mut parts) = (Rng::new(keyed(seed, u64::MAX)), [Vec::new(), Vec::new()]);
-        for (place, class) in (0..).zip(labels.iter().map(|label| classes[label])) {
+        for (index, class) in (0..).zip(labels.iter().map(|label| classes[label])) {
             let drawn = rng.below(left[class]) < wanted[class];
             wanted[class] -= u64::from(drawn);
             left[class] -= 1;
-            parts[usize::from(!drawn)].push(place);
+            parts[usize::from(!drawn)].push(index);
         }
-        let [first, rest] = parts.map(|places| self.narrowed(Selection::Listed(Arc::new(places))));
+        let [first, rest] =
+            parts.map(|indices| self.narrowed(Selection::Listed(Arc::new(indices))));
         Ok((first?, rest?))
     }
 }
 
-/// Each class's share of `total`. Those that rounding down costs the most get what is left over.
+/// Divides `total` among the classes, by the largest remainder method.
 fn quotas(fraction: f64, seed: u64, sizes: &[u64], total: u64) -> Vec<u64> {
     let exact = |class: usize| fraction * sizes[class] as f64;
     let mut quotas: Vec<_> = (0..sizes.len()).map(|class| exact(class) as u64).collect();

@@ -1,22 +1,72 @@
-//! A field whose records lie back to back in memory.
+//! A field whose values are contiguous in memory.
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
+use crate::Value;
 use crate::sys::prefetch;
+use crate::types::{Array, DType, Error, Result, ValueType};
+
+/// The type of such a field. Index files store it as JSON.
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) enum FlatKind {
+    Dense { dtype: DType, shape: Vec<usize>, row_bytes: usize },
+    Ragged { dtype: DType, shape: Vec<Option<usize>> },
+    Text,
+    Bytes,
+}
+
+impl FlatKind {
+    pub fn value_type(&self) -> ValueType {
+        match *self {
+            Self::Dense { dtype, ref shape, .. } => ValueType::array(dtype, shape),
+            Self::Ragged { dtype, ref shape } => ValueType::Array { dtype, shape: shape.clone() },
+            Self::Text => ValueType::Text,
+            Self::Bytes => ValueType::Bytes,
+        }
+    }
+
+    /// A record's value. `shape` is used only by a ragged field.
+    #[inline]
+    pub fn value<'a>(&'a self, bytes: &'a [u8], shape: &'a [usize]) -> Result<Value<'a>> {
+        Ok(match *self {
+            Self::Dense { dtype, ref shape, .. } => Array::from_bytes(dtype, shape, bytes)?.into(),
+            Self::Ragged { dtype, .. } => Array::from_bytes(dtype, shape, bytes)?.into(),
+            Self::Text => Value::Text(str::from_utf8(bytes).map_err(Error::data)?),
+            Self::Bytes => Value::Bytes(bytes),
+        })
+    }
+}
 
 /// The buffers of such a field.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Flat<'a> {
-    pub values: &'a [u8],
+    values: &'a [u8],
     /// The byte at which each record begins, and then the end. Empty if all have `row_bytes`.
-    pub offsets: &'a [usize],
-    pub row_bytes: usize,
+    offsets: &'a [usize],
+    row_bytes: usize,
     /// `axes` numbers for each record of a ragged field.
-    pub shapes: &'a [usize],
-    pub axes: usize,
+    shapes: &'a [usize],
+    axes: usize,
 }
 
 impl<'a> Flat<'a> {
+    #[inline]
+    pub fn new(
+        kind: &FlatKind,
+        values: &'a [u8],
+        offsets: &'a [usize],
+        shapes: &'a [usize],
+    ) -> Self {
+        let (row_bytes, axes) = match kind {
+            FlatKind::Dense { row_bytes, .. } => (*row_bytes, 0),
+            FlatKind::Ragged { shape, .. } => (0, shape.len()),
+            FlatKind::Text | FlatKind::Bytes => (0, 0),
+        };
+        Self { values, offsets, row_bytes, shapes, axes }
+    }
+
     #[inline]
     pub fn bytes(&self, record: u64) -> &'a [u8] {
         &self.values[self.span(record as usize)]

@@ -6,6 +6,7 @@ mod sharding;
 use std::path::Path;
 
 pub(crate) use flat::Flat;
+pub(super) use flat::FlatKind;
 pub(super) use sharding::Sharded;
 pub(crate) use sharding::Sharding;
 

@@ -3,7 +3,7 @@
 use crate::storage::{ShardFiles, Unpack};
 use crate::types::Result;
 
-/// Records that lie in shards, one shard after another.
+/// A source whose records are stored in consecutive shards.
 pub(crate) trait Sharding: Send + Sync {
     /// The number of shards. Some may be empty.
     fn count(&self) -> u64;
@@ -24,11 +24,11 @@ pub(crate) trait Sharding: Send + Sync {
     /// Brings a shard into the cache ahead of its use. With `pin`, it stays until it is released.
     fn fetch(&self, shard: u64, pin: bool) -> Result<()>;
 
-    /// Lets go of a shard that was pinned.
+    /// Unpins a shard.
     fn release(&self, shard: u64);
 }
 
-/// A format whose shards are files, or parts of files. That gives it its [`Sharding`].
+/// A format whose shards are files, or parts of files. It gets [`Sharding`] from this.
 pub(crate) trait Sharded: Unpack + Send + Sync {
     /// The first record of each shard, and then the number of records.
     fn starts(&self) -> &[u64];
@@ -36,7 +36,7 @@ pub(crate) trait Sharded: Unpack + Send + Sync {
     fn is_streamed(&self) -> bool;
     fn cached_bytes(&self, shard: u64) -> u64;
 
-    /// The shard of a record, and its number in there.
+    /// The shard of a record, and the record's number within it.
     fn find(&self, record: u64) -> (u64, u64) {
         let shard = self.starts().partition_point(|&start| start <= record) - 1;
         (shard as u64, record - self.starts()[shard])

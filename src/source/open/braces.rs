@@ -2,17 +2,17 @@
 
 use crate::types::{Error, Result};
 
-const MOST_NAMES: u64 = 20_000_000;
-const MOST_BRACES: usize = 64;
+const MAX_NAMES: u64 = 20_000_000;
+const MAX_BRACES: usize = 64;
 
 /// Calls `each` with every name that `pattern` stands for. The last braces vary fastest.
 pub(crate) fn expand(pattern: &str, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
     let refusal = |cause: String| Error::spec(format!("the pattern {pattern:?} {cause}"));
-    if pattern.matches('{').count() > MOST_BRACES {
-        return Err(refusal(format!("has more than {MOST_BRACES} braces")));
+    if pattern.matches('{').count() > MAX_BRACES {
+        return Err(refusal(format!("has more than {MAX_BRACES} braces")));
     }
-    if count(pattern) > MOST_NAMES {
-        return Err(refusal(format!("stands for more than {MOST_NAMES} names")));
+    if count(pattern) > MAX_NAMES {
+        return Err(refusal(format!("stands for more than {MAX_NAMES} names")));
     }
     walk(&mut String::new(), pattern, each)
 }

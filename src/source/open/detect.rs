@@ -1,4 +1,4 @@
-//! Telling a dataset's format from its names, and where those do not say, from its content.
+//! Detecting a dataset's format from its file names, or else from their content.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
@@ -9,18 +9,18 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use super::unsupported::Unread;
+use super::unsupported::Unsupported;
 use super::{Request, ends_in, hive};
 use crate::source::formats::FORMATS;
 use crate::storage::{Location, is_litter, unpacked};
 use crate::types::{Error, ErrorKind, Result};
 
-/// How much of a folder is looked at: entries in each folder, and folders.
-const ENTRIES: usize = 4000;
-const FOLDERS: usize = 12;
-/// The files of unknown names that are looked into, where no name tells the format.
-const UNKNOWN_FILES: usize = 4;
-const HEAD: u64 = 64 << 10;
+/// How much of a folder is examined: the entries in each folder, and the number of folders.
+const MAX_ENTRIES: usize = 4000;
+const MAX_FOLDERS: usize = 12;
+/// How many files are probed by content, if no name shows the format.
+const MAX_UNKNOWN_FILES: usize = 4;
+const HEAD_BYTES: u64 = 64 << 10;
 
 /// The start of a file, for formats to recognise.
 pub(crate) struct Head {
@@ -64,8 +64,8 @@ impl Head {
         all.min_by(|a, b| a.0.cmp(&b.0))
     }
 
-    fn unsupported(&self) -> Option<Unread> {
-        Unread::named(self.file.file_name()).or_else(|| Unread::beginning(&self.bytes))
+    fn unsupported(&self) -> Option<Unsupported> {
+        Unsupported::by_name(self.file.file_name()).or_else(|| Unsupported::by_content(&self.bytes))
     }
 }
 
@@ -75,8 +75,8 @@ pub(super) fn detect(request: &Request) -> Result<&'static str> {
     if let Some(format) = FORMATS.iter().find(|format| format.implied_by.is_some_and(is_given)) {
         return Ok(format.name);
     }
-    let path = request.places.location(0);
-    let (is_remote, is_file) = (path.local().is_none(), request.places.known(0).is_some());
+    let path = request.locations.location(0);
+    let (is_remote, is_file) = (path.local().is_none(), request.locations.known_stat(0).is_some());
     if let Some(format) = by_name(path.file_name()).filter(|_| is_file || is_remote) {
         return Ok(format);
     }
@@ -107,7 +107,7 @@ fn by_name(name: &[u8]) -> Option<&'static str> {
 pub(crate) fn head_of(file: &Location) -> Result<Vec<u8>> {
     let (mut head, failed) = (Vec::new(), |why| Error::io(format!("cannot read {file}"), &why));
     let input = unpacked(file.read(file.stat()?)?).map_err(failed)?;
-    input.take(HEAD).read_to_end(&mut head).map_err(failed)?;
+    input.take(HEAD_BYTES).read_to_end(&mut head).map_err(failed)?;
     Ok(head)
 }
 
@@ -121,7 +121,7 @@ fn by_content(file: &Location) -> Result<&'static str> {
 }
 
 fn of_folder(folder: &Location) -> Result<&'static str> {
-    // For each format, the file nearest the top that speaks for it, and how deep that lies.
+    // For each format, the depth and path of the shallowest file that matches it.
     let mut found = BTreeMap::<_, (usize, Vec<u8>)>::new();
     let mut unknown = BTreeSet::new();
     let mut note = |path: &[u8]| {
@@ -133,10 +133,11 @@ fn of_folder(folder: &Location) -> Result<&'static str> {
             Some(format) => format,
             None if name.starts_with(b"_") || name.ends_with(b"$folder$") => return,
             None => {
-                // A part's name has a number in it, and a README's or a licence's has none.
+                // Data files go first: they usually have a number in their name, unlike a README or
+                // a licence.
                 let is_text = ends_in(name, &[".json", ".txt", ".md"]);
                 unknown.insert((is_text || !name.iter().any(u8::is_ascii_digit), path.to_vec()));
-                if unknown.len() > UNKNOWN_FILES {
+                if unknown.len() > MAX_UNKNOWN_FILES {
                     unknown.pop_last();
                 }
                 return;
@@ -149,9 +150,9 @@ fn of_folder(folder: &Location) -> Result<&'static str> {
             .or_insert(seen);
     };
     match folder.local() {
-        Some(root) => survey(root, &mut note),
+        Some(root) => visit_top_files(root, &mut note),
         None => {
-            let mut left = ENTRIES;
+            let mut left = MAX_ENTRIES;
             folder.list(&|_| true, &mut |name, _| {
                 note(name);
                 left -= 1;
@@ -193,10 +194,11 @@ fn of_unknown_files(
         if let Some((Evidence::Magic, format)) = head.format() {
             return Ok(format);
         }
-        let refuse = |kind: Unread| kind.refuse(format_args!("{folder} holds {file}. That is"));
+        let refuse =
+            |kind: Unsupported| kind.refuse(format_args!("{folder} holds {file}. That is"));
         refusal = refusal.or(head.unsupported().map(refuse));
     }
-    // A walk sees all of a local folder, so it can better tell what that holds.
+    // The folder format walks the whole tree, so it can better report what a local folder holds.
     if folder.local().is_some() {
         return Ok("folder");
     }
@@ -206,13 +208,15 @@ fn of_unknown_files(
     }))
 }
 
-/// Shows `note` the files near the top of `root`. What cannot be listed is left to the format.
-fn survey(root: &Path, note: &mut dyn FnMut(&[u8])) {
-    let mut waiting = VecDeque::from([PathBuf::new()]);
-    for _ in 0..FOLDERS {
-        let Some(folder) = waiting.pop_front() else { return };
+/// Calls `note` with the files near the top of `root`. Listing errors are left for the format to
+/// report.
+fn visit_top_files(root: &Path, note: &mut dyn FnMut(&[u8])) {
+    let mut queue = VecDeque::from([PathBuf::new()]);
+    for _ in 0..MAX_FOLDERS {
+        let Some(folder) = queue.pop_front() else { return };
         let mut inner = Vec::new();
-        for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten().take(ENTRIES)
+        for entry in
+            fs::read_dir(root.join(&folder)).into_iter().flatten().flatten().take(MAX_ENTRIES)
         {
             let is_folder = entry
                 .file_type()
@@ -224,8 +228,8 @@ fn survey(root: &Path, note: &mut dyn FnMut(&[u8])) {
                 path => note(path.as_os_str().as_bytes()),
             }
         }
-        // A few of each level, so that the look goes deep as well as wide.
+        // Only a few per level, so that the search goes deep as well as wide.
         inner.sort_unstable();
-        waiting.extend(inner.into_iter().take(FOLDERS / 3));
+        queue.extend(inner.into_iter().take(MAX_FOLDERS / 3));
     }
 }

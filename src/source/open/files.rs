@@ -7,19 +7,19 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::storage::{Location, Stat};
 use crate::types::{Interrupt, Result};
 
-const LOOKED_UP_APART: usize = 16;
+const MAX_SINGLE_STATS: usize = 16;
 
 /// Paths and URLs, with the stat of those that have been looked up.
 pub(crate) struct Files {
-    /// Any location, to make the others from.
-    model: Location,
+    /// Any location. The others are made from it, to share its remote stores.
+    template: Location,
     names: Vec<u8>,
     entries: Vec<(Range<usize>, Option<Stat>)>,
 }
 
 impl Files {
-    pub fn new(model: &Location) -> Self {
-        Self { model: model.clone(), names: Vec::new(), entries: Vec::new() }
+    pub fn new(template: &Location) -> Self {
+        Self { template: template.clone(), names: Vec::new(), entries: Vec::new() }
     }
 
     pub fn push(&mut self, file: &Location, stat: Option<Stat>) {
@@ -38,18 +38,18 @@ impl Files {
     }
 
     pub fn location(&self, file: usize) -> Location {
-        self.model.other(&self.names[self.entries[file].0.clone()])
+        self.template.other(&self.names[self.entries[file].0.clone()])
     }
 
     /// A file's stat, if it has been looked up.
-    pub fn known(&self, file: usize) -> Option<Stat> {
+    pub fn known_stat(&self, file: usize) -> Option<Stat> {
         self.entries[file].1
     }
 
     /// A file's stat, which is looked up once.
     pub fn stat(&mut self, file: usize) -> Result<Stat> {
         Interrupt::check()?;
-        let stat = self.known(file).map_or_else(|| self.location(file).stat(), Ok)?;
+        let stat = self.known_stat(file).map_or_else(|| self.location(file).stat(), Ok)?;
         Ok(*self.entries[file].1.insert(stat))
     }
 
@@ -60,18 +60,19 @@ impl Files {
             .try_fold(0u64, |total, file| Ok(total.saturating_add(self.stat(file)?.size)))
     }
 
-    /// Looks up many objects in one folder by listing it, a thousand for each request. What that
-    /// leaves, perhaps for want of the right to list, is looked up one by one.
+    /// Gets the stats of many remote files by listing their folder, which takes one request per
+    /// thousand. Any that this misses, perhaps because listing is not permitted, are looked up one
+    /// by one.
     fn stat_by_listing(&mut self) {
         let mut unknown: Vec<_> =
-            (0..self.len()).filter(|&file| self.known(file).is_none()).collect();
-        let Some(&first) = unknown.first().filter(|_| unknown.len() > LOOKED_UP_APART) else {
+            (0..self.len()).filter(|&file| self.known_stat(file).is_none()).collect();
+        let Some(&first) = unknown.first().filter(|_| unknown.len() > MAX_SINGLE_STATS) else {
             return;
         };
         let (folder, Self { names, entries, .. }) = (self.location(first).parent(), self);
         unknown.sort_unstable_by_key(|&file| &names[entries[file].0.clone()]);
         // A folder that holds far more than is wanted is not worth listing to its end.
-        let mut patience = 100 * unknown.len();
+        let mut entries_left = 100 * unknown.len();
         let mut note = |name: &[u8], stat| {
             let file = folder.join(name);
             if let Ok(at) = unknown
@@ -79,15 +80,15 @@ impl Files {
             {
                 entries[unknown[at]].1 = Some(stat);
             }
-            patience -= 1;
-            Ok(if patience == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            entries_left -= 1;
+            Ok(if entries_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
         folder.list(&|_| true, &mut note).ok();
     }
 
     /// Every file that has been looked up.
     pub fn iter(&self) -> impl Iterator<Item = (Location, Stat)> {
-        (0..self.len()).filter_map(|file| Some((self.location(file), self.known(file)?)))
+        (0..self.len()).filter_map(|file| Some((self.location(file), self.known_stat(file)?)))
     }
 
     /// A number that changes with any name or known stat. An index that holds it can tell that it

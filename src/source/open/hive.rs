@@ -1,4 +1,4 @@
-//! The folder names of Hive, Spark and their kin: `key=value` partitions, and work folders.
+//! The folder names of Hive, Spark and similar tools: `key=value` partitions, and work folders.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -8,12 +8,9 @@ use crate::source::Field;
 use crate::storage::Location;
 
 /// Folders that hold logs, or the output of tasks that failed or have not finished.
+#[rustfmt::skip]
 const WORK_FOLDERS: [&[u8]; 6] = [
-    b"_temporary",
-    b"_delta_log",
-    b"_change_data",
-    b"_spark_metadata",
-    b"_symlink_format_manifest",
+    b"_temporary", b"_delta_log", b"_change_data", b"_spark_metadata", b"_symlink_format_manifest",
     b"_impala_insert_staging",
 ];
 const WORK_PREFIXES: [&[u8]; 3] = [b"_tmp.", b"_task_tmp.", b"__magic"];
@@ -60,13 +57,13 @@ fn split(folder: &[u8]) -> Option<[&[u8]; 2]> {
 /// One named file has no partitions, and one named folder has those inside it. A list or a pattern
 /// also has the partition folders that directly hold all of it.
 pub(crate) fn root_len(request: &Request) -> usize {
-    let first = request.places.location(0);
+    let first = request.locations.location(0);
     let mut root = first.as_bytes();
-    if request.places.len() == 1 && !request.has_wildcards {
+    if request.locations.len() == 1 && !request.has_wildcards {
         return root.len();
     }
-    for place in (1..request.places.len()).map(|place| request.places.location(place)) {
-        root = &root[..root.iter().zip(place.as_bytes()).take_while(|(a, b)| a == b).count()];
+    for location in (1..request.locations.len()).map(|number| request.locations.location(number)) {
+        root = &root[..root.iter().zip(location.as_bytes()).take_while(|(a, b)| a == b).count()];
     }
     while let Some(slash) = memchr::memrchr(b'/', root) {
         root = &root[..slash];

@@ -39,13 +39,13 @@ const RETRIES: u32 = 8;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct OpenOptions {
-    /// As a spec's `source` has them.
+    /// Under the names that a spec's `source` uses.
     options: Map<String, Value>,
 }
 
 /// The options that every format has.
 #[derive(Deserialize)]
-struct Common {
+struct GeneralOptions {
     format: Option<String>,
     cache_dir: Option<PathBuf>,
     cache_limit: Option<ByteSize>,
@@ -53,7 +53,8 @@ struct Common {
     storage_options: Option<BTreeMap<String, Value>>,
 }
 
-const COMMON: [&str; 5] = ["format", "cache_dir", "cache_limit", "retries", "storage_options"];
+const GENERAL_OPTIONS: [&str; 5] =
+    ["format", "cache_dir", "cache_limit", "retries", "storage_options"];
 
 impl OpenOptions {
     /// Detects the format, and uses the default cache folder.
@@ -121,56 +122,57 @@ impl OpenOptions {
         let opened = (format.open)(&request)?;
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
         let path = if let [one] = &names[..] { json!(one) } else { json!(names) };
-        let spec = [("path".to_owned(), path)].into_iter().chain(self.given()).collect();
-        let (Request { cache, home, .. }, spec) = (request, Some(Value::Object(spec)));
-        Opened { cache, home: Some(home), spec, format: Some(format.name), ..opened }.into_dataset()
+        let spec = [("path".to_owned(), path)].into_iter().chain(self.non_null_options()).collect();
+        let (Request { cache, cache_key, .. }, spec) = (request, Some(Value::Object(spec)));
+        Opened { cache, cache_key: Some(cache_key), spec, format: Some(format.name), ..opened }
+            .into_dataset()
     }
 
-    fn given(&self) -> Map<String, Value> {
+    fn non_null_options(&self) -> Map<String, Value> {
         self.options.clone().into_iter().filter(|(_, value)| !value.is_null()).collect()
     }
 
-    /// What `paths` stand for, and the name of their format.
+    /// Expands `paths`, and finds their format.
     fn request(&self, paths: &[PathBuf]) -> Result<(Request, &'static Format)> {
-        let mut options = self.given();
-        let common: Common = json::typed("option", &Value::Object(options.clone()))?;
-        let named = common.format.as_deref().map(Format::named).transpose()?;
+        let mut options = self.non_null_options();
+        let general: GeneralOptions = json::typed("option", &Value::Object(options.clone()))?;
+        let named = general.format.as_deref().map(Format::named).transpose()?;
 
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let settings = common.storage_options.into_iter().flatten();
+        let settings = general.storage_options.into_iter().flatten();
         let settings = settings.map(|(name, value)| (name, text(value))).collect();
-        let (places, has_wildcards) =
-            paths::expand(paths, &Remotes::new(settings, common.retries.unwrap_or(RETRIES)))?;
-        let mut cache = Cache::new(common.cache_dir.as_deref().map(expand_home).as_deref());
-        cache.shard_limit = common.cache_limit.map(|limit| limit.0);
-        options.retain(|name, _| !COMMON.contains(&name.as_str()));
+        let (locations, has_wildcards) =
+            paths::expand(paths, &Remotes::new(settings, general.retries.unwrap_or(RETRIES)))?;
+        let mut cache = Cache::new(general.cache_dir.as_deref().map(expand_home).as_deref());
+        cache.shard_limit = general.cache_limit.map(|limit| limit.0);
+        options.retain(|name, _| !GENERAL_OPTIONS.contains(&name.as_str()));
         // A format knows only its own options, so it could not suggest these.
         let is_near = |name: &&String| {
-            COMMON.iter().any(|known| strsim::damerau_levenshtein(name, known) <= 2)
+            GENERAL_OPTIONS.iter().any(|known| strsim::damerau_levenshtein(name, known) <= 2)
         };
         if let Some(misspelt) = options.keys().find(is_near) {
-            return Err(unknown("option", misspelt, COMMON));
+            return Err(unknown("option", misspelt, GENERAL_OPTIONS));
         }
-        let mut request = Request { places, has_wildcards, cache, home: 0, options };
+        let mut request = Request { locations, has_wildcards, cache, cache_key: 0, options };
 
         let format = named.map_or_else(|| Format::named(detect::detect(&request)?), Ok)?;
-        request.home = home(&request, format.name);
+        request.cache_key = cache_key(&request, format.name);
         Ok((request, format))
     }
 }
 
-/// The same for the same places, read in the same way.
-fn home(request: &Request, format: &str) -> u64 {
+/// A hash of the locations, the format and the options that affect the index.
+fn cache_key(request: &Request, format: &str) -> u64 {
     let mut options = request.options.clone();
     options.shift_remove("allow_empty");
     options.sort_keys();
-    let mut home = Xxh3::new();
-    home.update(json!([format, options]).to_string().as_bytes());
-    for place in 0..request.places.len() {
-        home.update(request.places.location(place).as_bytes());
-        home.update(b"\0");
+    let mut hash = Xxh3::new();
+    hash.update(json!([format, options]).to_string().as_bytes());
+    for number in 0..request.locations.len() {
+        hash.update(request.locations.location(number).as_bytes());
+        hash.update(b"\0");
     }
-    home.digest()
+    hash.digest()
 }
 
 impl Dataset {
@@ -191,8 +193,9 @@ impl Dataset {
                 Self::range(json::typed("range", &records).map_err(|error| error.at("range"))?)?
             }
             _ => {
-                let stray = options.keys().find(|name| !COMMON.contains(&name.as_str()));
-                let known = ["path", "range", "concat", "select"].into_iter().chain(COMMON);
+                let stray = options.keys().find(|name| !GENERAL_OPTIONS.contains(&name.as_str()));
+                let known =
+                    ["path", "range", "concat", "select"].into_iter().chain(GENERAL_OPTIONS);
                 let neither = || {
                     Error::spec(
                         "a source has either a \"path\" and its options, a \"range\" or a \"concat\"",
@@ -202,8 +205,8 @@ impl Dataset {
             }
         };
         match select {
-            Some(places) => {
-                data.narrowed(Selection::from_json(&places).map_err(|e| e.at("select"))?)
+            Some(select) => {
+                data.narrowed(Selection::from_json(&select).map_err(|e| e.at("select"))?)
             }
             None => Ok(data),
         }

@@ -12,39 +12,39 @@ use super::{Files, braces, hive};
 use crate::storage::{Location, Progress, Remotes, Stat, is_litter, refuse_loop};
 use crate::types::{Error, ErrorKind, Result};
 
-const AS_A_SHELL: MatchOptions = MatchOptions {
+const SHELL_MATCHING: MatchOptions = MatchOptions {
     case_sensitive: true,
     require_literal_separator: true,
     require_literal_leading_dot: true,
 };
 
-/// The files and folders that `paths` stand for, and whether any has a wildcard.
+/// Expands `paths` to files and folders, and says whether any had a wildcard.
 pub(super) fn expand(paths: &[PathBuf], remotes: &Arc<Remotes>) -> Result<(Files, bool)> {
-    let model = Location::new("", remotes);
-    let (mut places, mut has_wildcards) = (Files::new(&model), false);
+    let template = Location::new("", remotes);
+    let (mut locations, mut has_wildcards) = (Files::new(&template), false);
     for path in paths {
         let Some(text) = path.to_str().filter(|_| !expand_home(path).exists()) else {
-            add_local(path, &model, &mut places)?;
+            add_local(path, &template, &mut locations)?;
             continue;
         };
         if text.starts_with("pipe:") {
             return Err(Error::spec(format!("{text:?} is a command, and flatbatch runs none"))
                 .remedy("Give the URL itself, such as s3://bucket/shard-{000..099}.tar."));
         }
-        for part in substituted(text)?.split("::") {
+        for part in substitute_variables(text)?.split("::") {
             braces::expand(part, &mut |name| {
-                add(name, &model, &mut places).map(|wild| has_wildcards |= wild)
+                add(name, &template, &mut locations).map(|wild| has_wildcards |= wild)
             })?;
         }
     }
-    if places.len() == 0 {
+    if locations.len() == 0 {
         return Err(Error::spec("the list of paths is empty").remedy("Name at least one."));
     }
-    Ok((places, has_wildcards))
+    Ok((locations, has_wildcards))
 }
 
 /// Replaces `${X}` with the variable `WDS_X`, as WebDataset does.
-fn substituted(text: &str) -> Result<String> {
+fn substitute_variables(text: &str) -> Result<String> {
     let Some((before, (name, after))) =
         text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     else {
@@ -53,38 +53,38 @@ fn substituted(text: &str) -> Result<String> {
     let value = env::var(format!("WDS_{name}")).map_err(|_| {
         Error::spec(format!("{text} needs the variable WDS_{name}")).remedy("Set it.")
     })?;
-    Ok(format!("{before}{value}{}", substituted(after)?))
+    Ok(format!("{before}{value}{}", substitute_variables(after)?))
 }
 
-/// Adds what `name` stands for, and says whether it has a wildcard.
-fn add(name: &str, model: &Location, places: &mut Files) -> Result<bool> {
+/// Adds the matches of `name`, and says whether it has a wildcard.
+fn add(name: &str, template: &Location, locations: &mut Files) -> Result<bool> {
     let name = name.strip_prefix("file://").unwrap_or(name);
-    let (is_url, first) = (Location::is_url(name.as_bytes()), places.len());
+    let (is_url, first) = (Location::is_url(name.as_bytes()), locations.len());
     let wildcard = name.find(['*', '?', '[']).filter(|_| match is_url {
         true => !name.starts_with("http"),
         false => !Path::new(name).exists(),
     });
     let invalid = |why| Error::spec(format!("{name:?} is not a valid pattern: {why}"));
     match wildcard {
-        None if is_url => places.push(&model.other(name.as_bytes()), None),
-        None => add_local(Path::new(name), model, places)?,
+        None if is_url => locations.push(&template.other(name.as_bytes()), None),
+        None => add_local(Path::new(name), template, locations)?,
         Some(wildcard) if is_url => {
             let (folder, rest) = name.split_at(name[..wildcard].rfind('/').map_or(0, |at| at + 1));
             let (folder, pattern) =
-                (model.other(folder.as_bytes()), Pattern::new(rest).map_err(invalid)?);
+                (template.other(folder.as_bytes()), Pattern::new(rest).map_err(invalid)?);
             let is_unasked = |part: &[u8]| {
                 hive::is_work_folder(part) && !rest.split('/').any(|given| given.as_bytes() == part)
             };
             let matches = |name: &[u8]| {
-                pattern.matches_with(&String::from_utf8_lossy(name), AS_A_SHELL)
+                pattern.matches_with(&String::from_utf8_lossy(name), SHELL_MATCHING)
                     && !hive::folders(name).any(is_unasked)
             };
             let progress = Progress::files(None);
             folder.list(&matches, &mut |name, stat| {
-                places.push(&folder.join(name), Some(stat));
+                locations.push(&folder.join(name), Some(stat));
                 progress.advance(1).map(ControlFlow::Continue)
             })?;
-            places.sort_from(first);
+            locations.sort_from(first);
         }
         Some(_) => {
             let pattern = expand_home(Path::new(name));
@@ -103,20 +103,21 @@ fn add(name: &str, model: &Location, places: &mut Files) -> Result<bool> {
                     if name.contains("**") {
                         refuse_loops(&path, &pattern, &mut checked)?;
                     }
-                    add_local(&path, model, places)?;
+                    add_local(&path, template, locations)?;
                 }
                 progress.advance(1)?;
             }
         }
     }
-    if places.len() == first {
+    if locations.len() == first {
         return Err(Error::new(ErrorKind::Io, format!("nothing matches {name}"))
             .remedy("Check the pattern."));
     }
     Ok(wildcard.is_some())
 }
 
-/// Refuses a match that `**` reached through a loop. `checked` is the folder of the match before.
+/// Refuses a match that `**` reached through a loop of links. `checked` is the folder of the
+/// previous match.
 fn refuse_loops(path: &Path, pattern: &Path, checked: &mut PathBuf) -> Result<()> {
     let is_new = |folder: &&Path| !pattern.starts_with(folder) && !checked.starts_with(folder);
     for folder in path.ancestors().skip(1).take_while(is_new) {
@@ -126,13 +127,13 @@ fn refuse_loops(path: &Path, pattern: &Path, checked: &mut PathBuf) -> Result<()
     Ok(())
 }
 
-fn add_local(path: &Path, model: &Location, places: &mut Files) -> Result<()> {
+fn add_local(path: &Path, template: &Location, locations: &mut Files) -> Result<()> {
     let full = expand_home(path);
     let found = fs::metadata(&full).map_err(|why| missing(path, &why))?;
     // A file keeps its own name, which a link's target may lack.
     let full = if found.is_dir() { fs::canonicalize(full) } else { std::path::absolute(full) };
-    let place = model.other(full.map_err(|why| missing(path, &why))?.as_os_str().as_bytes());
-    places.push(&place, Stat::settled(&found));
+    let location = template.other(full.map_err(|why| missing(path, &why))?.as_os_str().as_bytes());
+    locations.push(&location, Stat::settled(&found));
     Ok(())
 }
 

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{OpenOptions, braces};
 
-/// Each file that a spec's `source` names, present or not. There is none unless the format's files
-/// can be opened one by one.
+/// Each file that a spec's `source` names, present or not. The list is empty unless the format's
+/// files can be opened one by one.
 pub(crate) fn files_of(source: &Value) -> Vec<String> {
     let mut options = source.as_object().cloned().unwrap_or_default();
     let paths = match options.shift_remove("path").filter(|_| !options.contains_key("select")) {

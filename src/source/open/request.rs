@@ -1,4 +1,4 @@
-//! What a format is asked to open: places, options, and where its index goes.
+//! What a format is asked to open: locations, options, and where its index goes.
 
 use std::ops::ControlFlow;
 
@@ -10,14 +10,14 @@ use crate::storage::{Cache, Codec, Location, Progress};
 use crate::types::{Error, Result, json};
 
 pub(crate) struct Request {
-    /// What the path names, with patterns expanded: never nothing. Local paths are absolute, and
-    /// their files have been looked up. A URL may be a file, a folder or neither.
-    pub places: Files,
+    /// The paths, with patterns expanded. There is at least one. Local paths are absolute, and
+    /// local files have their stat. A URL may be a file, a folder or neither.
+    pub locations: Files,
     /// Whether any of them was matched by a wildcard, and so was not chosen by name.
     pub has_wildcards: bool,
     pub cache: Cache,
-    /// Names this dataset's index and checkpoints in the cache.
-    pub home: u64,
+    /// The key of this dataset's index and checkpoints in the cache.
+    pub cache_key: u64,
     /// The options that are the format's own.
     pub options: Map<String, Value>,
 }
@@ -28,8 +28,8 @@ impl Request {
         json::typed("option", &Value::Object(self.options.clone()))
     }
 
-    /// Each file that is named, and in each folder that is named, those whose names end in one of
-    /// `endings`, sorted. A named URL with such an ending has not been looked up.
+    /// The named files, and the files in each named folder that end in one of `endings`, sorted. A
+    /// named URL with such an ending has no stat yet.
     pub fn files(&self, endings: &[&str]) -> Result<Files> {
         let progress = Progress::files(None);
         let wanted = |path: &[u8]| ends_in(path, endings) && !hive::is_in_work_folder(path);
@@ -54,17 +54,18 @@ impl Request {
         endings: &[&str],
         mut add_folder: impl FnMut(&Location, &mut Files) -> Result<()>,
     ) -> Result<Files> {
-        let mut files = Files::new(&self.places.location(0));
-        for place in 0..self.places.len() {
-            let (mut stat, place) = (self.places.known(place), self.places.location(place));
-            let by_its_name = place.local().is_none() && ends_in(place.file_name(), endings);
+        let mut files = Files::new(&self.locations.location(0));
+        for number in 0..self.locations.len() {
+            let (mut stat, location) =
+                (self.locations.known_stat(number), self.locations.location(number));
+            let by_its_name = location.local().is_none() && ends_in(location.file_name(), endings);
             if stat.is_none() && !by_its_name {
-                stat = place.find()?;
+                stat = location.find()?;
             }
             if stat.is_some() || by_its_name {
-                files.push(&place, stat);
+                files.push(&location, stat);
             } else {
-                add_folder(&place, &mut files)?;
+                add_folder(&location, &mut files)?;
             }
         }
         Ok(files)

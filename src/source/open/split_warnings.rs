@@ -1,4 +1,5 @@
-//! Noticing a folder that holds several splits, as a Hugging Face repository does.
+//! Warnings about a folder that holds train, validation and test splits, as a Hugging Face
+//! repository does.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,7 +14,7 @@ const SPLITS: [&[&str]; 3] = [
 ];
 
 /// A warning, if the `classes` of the folder `root` are all named like splits.
-pub(crate) fn as_classes(root: &Path, classes: &[String]) -> Option<String> {
+pub(crate) fn splits_as_classes(root: &Path, classes: &[String]) -> Option<String> {
     (classes.len() > 1 && classes.iter().all(|class| named(class.as_bytes()).is_some())).then(
         || {
             let (root, classes) = (root.display(), classes.join(", "));
@@ -23,8 +24,8 @@ pub(crate) fn as_classes(root: &Path, classes: &[String]) -> Option<String> {
 }
 
 /// A warning, if one folder was named and the `files` in it are of more than one split.
-pub(crate) fn mixed(request: &Request, files: &Files) -> Option<String> {
-    let folder = (request.places.len() == 1).then(|| request.places.location(0))?;
+pub(crate) fn mixed_splits(request: &Request, files: &Files) -> Option<String> {
+    let folder = (request.locations.len() == 1).then(|| request.locations.location(0))?;
     let (folder, mut found) = (folder.to_string(), BTreeMap::new());
     let folder = folder.trim_end_matches('/');
     for file in 0..files.len() {

@@ -4,7 +4,7 @@ use super::ends_in;
 use crate::types::Error;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Unread {
+pub(crate) struct Unsupported {
     /// What a message calls such data.
     pub noun: &'static str,
     endings: &'static [&'static str],
@@ -21,20 +21,20 @@ const fn kind(
     endings: &'static [&'static str],
     magic: &'static [(usize, &'static [u8])],
     remedy: &'static str,
-) -> Unread {
-    Unread { noun, endings, magic, remedy }
+) -> Unsupported {
+    Unsupported { noun, endings, magic, remedy }
 }
 
-const TFRECORD: Unread =
+const TFRECORD: Unsupported =
     kind("TFRecord data", &[".tfrecord", ".tfrecords", ".tfrec"], &[], CONVERT);
-const ARCHIVE: Unread = kind(
+const ARCHIVE: Unsupported = kind(
     "a ZIP, 7z or RAR archive",
     &[".zip", ".7z", ".rar"],
     &[(0, b"PK\x03\x04"), (0, b"7z\xbc\xaf"), (0, b"Rar!\x1a")],
     "Unpack it, and open the folder.",
 );
 
-const KINDS: [Unread; 18] = [
+const KINDS: [Unsupported; 18] = [
     kind(
         "video",
         &[".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp"],
@@ -77,9 +77,9 @@ const KINDS: [Unread; 18] = [
     ARCHIVE,
 ];
 
-impl Unread {
+impl Unsupported {
     /// The kind of the file at `path`, by its name.
-    pub fn named(path: &[u8]) -> Option<Self> {
+    pub fn by_name(path: &[u8]) -> Option<Self> {
         let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         // TensorFlow puts a shard's number after the ending.
         let is_tfrecord = memchr::memmem::find(name, b".tfrecord").is_some();
@@ -90,7 +90,7 @@ impl Unread {
     }
 
     /// The kind of a file that begins with `head`.
-    pub fn beginning(head: &[u8]) -> Option<Self> {
+    pub fn by_content(head: &[u8]) -> Option<Self> {
         let has = |&(at, magic): &(usize, &[u8])| head.get(at..at + magic.len()) == Some(magic);
         let found = KINDS.into_iter().find(|kind| kind.magic.iter().any(has));
         found.or(is_tfrecord(head).then_some(TFRECORD))
@@ -100,7 +100,7 @@ impl Unread {
         self.noun == ARCHIVE.noun
     }
 
-    /// `subject` leads up to the noun, as in "a.h5 is".
+    /// `subject` begins the message, as in "a.h5 is".
     pub fn refuse(self, subject: impl std::fmt::Display) -> Error {
         Error::data(format!("{subject} {}, which flatbatch does not read", self.noun))
             .remedy(self.remedy)

@@ -16,11 +16,11 @@ pub(super) struct Classes {
     pub numbers: Vec<Renumbering>,
 }
 
-/// The joint number of each of a dataset's classes, unless they keep their own.
+/// Maps a part's labels to the joined dataset's. It is `None` if they stay as they are.
 #[derive(Clone, Default)]
 pub(super) struct Renumbering(Option<Arc<[i64]>>);
 
-fn label_among(fields: &[Field]) -> Option<usize> {
+fn label_field(fields: &[Field]) -> Option<usize> {
     fields.iter().position(|Field { name, value_type }| {
         let whole =
             matches!(value_type, ValueType::Array { dtype, .. } if dtype.whole_range().is_some());
@@ -42,7 +42,7 @@ impl Classes {
                 numbers.push(Renumbering(None));
                 continue;
             }
-            if label_among(part.fields()).and(label_among(fields)).is_none() {
+            if label_field(part.fields()).and(label_field(fields)).is_none() {
                 let (own, joint) =
                     own.iter().zip(&names).find(|(a, b)| a != b).expect("they differ");
                 let cause = format!(
@@ -58,7 +58,7 @@ impl Classes {
             };
             numbers.push(Renumbering(Some(own.into_iter().map(joint).collect())));
         }
-        // The levels of a loop of joins share one list.
+        // Joins that are made in a loop share one list.
         let mut inner = parts.iter().filter_map(Dataset::joined).map(|inner| &inner.classes.names);
         let names = inner.find(|inner| ***inner == names).cloned().unwrap_or_else(|| names.into());
         Ok(Self { names, numbers })
@@ -75,7 +75,7 @@ impl Classes {
 }
 
 impl Renumbering {
-    /// This one, followed by that of an outer join.
+    /// This mapping, followed by that of an outer join.
     pub fn then(&self, outer: &Self) -> Self {
         Self(match (&self.0, &outer.0) {
             (Some(own), Some(outer)) => {

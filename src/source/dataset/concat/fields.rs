@@ -5,14 +5,14 @@ use crate::types::{DType, Error, Result, ValueType};
 
 /// Every field of any part, in the order in which they first appear.
 pub(super) fn join(parts: &[Dataset]) -> Result<Vec<Field>> {
-    let mut joined: Vec<Field> = Vec::new();
+    let mut fields: Vec<Field> = Vec::new();
     for (number, part) in parts.iter().enumerate() {
         for field @ Field { name, value_type } in part.fields() {
-            let Some(earlier) = joined.iter_mut().find(|earlier| earlier.name == *name) else {
-                joined.push(field.clone());
+            let Some(earlier) = fields.iter_mut().find(|earlier| earlier.name == *name) else {
+                fields.push(field.clone());
                 continue;
             };
-            earlier.value_type = holding_both(&earlier.value_type, value_type).ok_or_else(|| {
+            earlier.value_type = common_type(&earlier.value_type, value_type).ok_or_else(|| {
                 let before = &earlier.value_type;
                 Error::spec(format!(
                     "concat: field {name:?} is {value_type} in dataset {number}, but {before} before it"
@@ -21,19 +21,19 @@ pub(super) fn join(parts: &[Dataset]) -> Result<Vec<Field>> {
             })?;
         }
     }
-    Ok(joined)
+    Ok(fields)
 }
 
-fn holding_both(one: &ValueType, other: &ValueType) -> Option<ValueType> {
+fn common_type(one: &ValueType, other: &ValueType) -> Option<ValueType> {
     match (one, other) {
         (
             ValueType::Array { dtype, shape },
-            ValueType::Array { dtype: its_dtype, shape: its_shape },
-        ) if shape.len() == its_shape.len() => {
+            ValueType::Array { dtype: other_dtype, shape: other_shape },
+        ) if shape.len() == other_shape.len() => {
             // Whole numbers come before floats, so each kind stays itself where it can.
             let mut wider =
-                DType::ALL.iter().filter(|&&wide| holds(wide, *dtype) && holds(wide, *its_dtype));
-            let alike = shape.iter().zip(its_shape).map(|(a, b)| a.filter(|_| a == b));
+                DType::ALL.iter().filter(|&&wide| holds(wide, *dtype) && holds(wide, *other_dtype));
+            let alike = shape.iter().zip(other_shape).map(|(a, b)| a.filter(|_| a == b));
             Some(ValueType::Array { dtype: *wider.next()?, shape: alike.collect() })
         }
         _ => (one == other).then(|| one.clone()),
@@ -43,7 +43,9 @@ fn holding_both(one: &ValueType, other: &ValueType) -> Option<ValueType> {
 /// Whether `wide` has every value of `narrow`.
 fn holds(wide: DType, narrow: DType) -> bool {
     match wide.whole_range().zip(narrow.whole_range()) {
-        Some(((least, most), (its_least, its_most))) => least <= its_least && its_most <= most,
+        Some(((least, most), (other_least, other_most))) => {
+            least <= other_least && other_most <= most
+        }
         None => {
             wide == narrow
                 || narrow == DType::Bool

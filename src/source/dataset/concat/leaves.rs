@@ -1,8 +1,8 @@
-//! The datasets at the bottom of all levels of joins, in one list.
+//! Nested joins, flattened into one list of datasets.
 
 use super::classes::Renumbering;
 use super::shards::{shard_count, shards_of};
-use super::{Concat, locate, number_in, running_totals};
+use super::{Concat, field_number, locate, running_totals};
 use crate::source::{Dataset, Grouping, Sharding};
 
 pub(super) struct Leaves {
@@ -17,9 +17,9 @@ pub(super) struct Leaves {
 pub(super) struct Leaf {
     pub data: Dataset,
     pub grouping: Grouping,
-    /// Its number in the join that it was given to.
+    /// Its number among the parts of the join that directly holds it.
     pub part: usize,
-    /// For each joint field, its own number for it.
+    /// For each field of the joined dataset, its number in this one.
     pub fields: Vec<Option<usize>>,
     pub labels: Renumbering,
     has_shards: bool,
@@ -41,15 +41,15 @@ impl Leaves {
             parts.map(|(part, data)| (part, data, concat.classes.numbers[part].then(outer)))
         }
         let mut list = Vec::new();
-        let mut waiting: Vec<_> = last_first(root, &Renumbering::default()).collect();
-        while let Some((part, data, labels)) = waiting.pop() {
+        let mut pending: Vec<_> = last_first(root, &Renumbering::default()).collect();
+        while let Some((part, data, labels)) = pending.pop() {
             match data.joined().filter(|_| data.is_whole()) {
-                Some(inner) => waiting.extend(last_first(inner, &labels)),
+                Some(inner) => pending.extend(last_first(inner, &labels)),
                 None => list.push(Leaf {
                     data: data.clone(),
                     grouping: Grouping::new(data.clone()),
                     part,
-                    fields: root.fields.iter().map(|field| number_in(data, field)).collect(),
+                    fields: root.fields.iter().map(|field| field_number(data, field)).collect(),
                     labels,
                     has_shards: shards_of(data).is_some(),
                 }),
@@ -64,7 +64,7 @@ impl Leaves {
 
     /// The leaf that has a record, and the record's number in that leaf's source.
     pub fn find(&self, record: u64) -> (&Leaf, u64) {
-        let (leaf, place) = locate(&self.starts, record);
-        (&self.list[leaf], self.list[leaf].data.record(place))
+        let (leaf, index) = locate(&self.starts, record);
+        (&self.list[leaf], self.list[leaf].data.record(index))
     }
 }

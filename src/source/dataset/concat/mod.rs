@@ -1,7 +1,7 @@
-//! Datasets laid end to end.
+//! Concatenated datasets.
 //!
-//! Joining costs nothing for the parts of its parts, so that a dataset can be built up in a loop.
-//! All the levels are flattened into one list when a record is first read.
+//! A join does not visit the parts of its parts, so building a dataset up in a loop is cheap. All
+//! levels are flattened into one list when a record is first read.
 
 mod classes;
 mod fields;
@@ -30,12 +30,12 @@ pub(crate) struct Concat {
     fields: Vec<Field>,
     /// For each field, whether the dots in its name stand for nesting.
     nested: Vec<bool>,
-    /// For each field, why a record of a part that lacks it has no value.
-    absences: Vec<String>,
+    /// For each field, the message for a record whose part lacks that field.
+    missing_reasons: Vec<String>,
     classes: Classes,
     shards: ShardSummary,
     fingerprint: u64,
-    /// The levels of joins in it, its own included.
+    /// How deeply joins are nested in it, counting its own.
     depth: usize,
     leaves: OnceLock<Leaves>,
 }
@@ -64,18 +64,18 @@ impl Dataset {
         let fields = fields::join(&parts)?;
         let is_nested = |field: &Field| {
             let nests = |part: &Self| {
-                number_in(part, field).is_some_and(|own| part.source().is_nested(own))
+                field_number(part, field).is_some_and(|own| part.source().is_nested(own))
             };
             parts.iter().any(nests)
         };
-        let absence = |field: &Field| format!("its dataset has no field {:?}", field.name);
+        let missing_reason = |field: &Field| format!("its dataset has no field {:?}", field.name);
         let classes = Classes::join(&parts, &fields)?;
         let warnings = classes.warning().into_iter().chain(shards::warning(&parts)).collect();
         let inner_depth = parts.iter().filter_map(Self::joined).map(|inner| inner.depth).max();
         let concat = Arc::new(Concat {
             records,
             nested: fields.iter().map(is_nested).collect(),
-            absences: fields.iter().map(absence).collect(),
+            missing_reasons: fields.iter().map(missing_reason).collect(),
             shards: ShardSummary::new(&parts)?,
             fingerprint: parts.iter().map(Self::fingerprint).fold(0, keyed),
             depth: inner_depth.unwrap_or(0) + 1,
@@ -85,15 +85,15 @@ impl Dataset {
             classes,
         });
         // Checkpoints go to the cache folder of the first part that has files.
-        let home = cache.is_some().then_some(concat.fingerprint);
+        let cache_key = cache.is_some().then_some(concat.fingerprint);
         let (cache, joined) =
             (cache.unwrap_or_else(|| Cache::new(None)), Some(Arc::clone(&concat)));
-        Opened { cache, home, joined, warnings, ..Opened::new(Joined(concat)) }.into_dataset()
+        Opened { cache, cache_key, joined, warnings, ..Opened::new(Joined(concat)) }.into_dataset()
     }
 }
 
 /// The number of a joint field among a part's own.
-fn number_in(part: &Dataset, field: &Field) -> Option<usize> {
+fn field_number(part: &Dataset, field: &Field) -> Option<usize> {
     part.fields().iter().position(|own| own.name == field.name)
 }
 
@@ -109,7 +109,7 @@ fn running_totals(sizes: impl Iterator<Item = u64>) -> Result<Vec<u64>> {
     Ok(totals)
 }
 
-/// Which of the spans that begin at `starts` holds `number`, and how far into it.
+/// Which of the ranges that begin at `starts` holds `number`, and its offset in that range.
 fn locate(starts: &[u64], number: u64) -> (usize, u64) {
     let span = starts.partition_point(|&start| start <= number) - 1;
     (span, number - starts[span])
@@ -125,18 +125,18 @@ impl Concat {
 impl Drop for Concat {
     fn drop(&mut self) {
         thread_local! {
-            static WAITING: RefCell<Option<Vec<Dataset>>> = const { RefCell::new(None) };
+            static PENDING: RefCell<Option<Vec<Dataset>>> = const { RefCell::new(None) };
         }
         self.leaves.take();
-        let drain = |waiting: &RefCell<Option<Vec<Dataset>>>| {
-            let is_outermost = waiting.borrow().is_none();
-            waiting.borrow_mut().get_or_insert_default().append(&mut self.parts);
+        let drain = |pending: &RefCell<Option<Vec<Dataset>>>| {
+            let is_outermost = pending.borrow().is_none();
+            pending.borrow_mut().get_or_insert_default().append(&mut self.parts);
             if is_outermost {
-                std::iter::from_fn(|| waiting.borrow_mut().as_mut()?.pop()).for_each(drop);
-                waiting.take();
+                std::iter::from_fn(|| pending.borrow_mut().as_mut()?.pop()).for_each(drop);
+                pending.take();
             }
         };
-        WAITING.try_with(drain).ok();
+        PENDING.try_with(drain).ok();
     }
 }
 
@@ -161,7 +161,7 @@ impl Source for Joined {
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
         let (leaf, record) = self.find(record);
         let Some(own) = leaf.fields[field] else {
-            return Ok(Value::Missing(&self.0.absences[field]));
+            return Ok(Value::Missing(&self.0.missing_reasons[field]));
         };
         let Field { name, value_type } = &self.0.fields[field];
         match (leaf.data.source().read(record, own, scratch)?, value_type) {

@@ -4,7 +4,7 @@ use super::{Concat, locate, running_totals};
 use crate::source::{Dataset, Sharding};
 use crate::types::Result;
 
-/// What an outer join asks of the shards, and so must be known without listing them.
+/// What an outer join needs to know of the shards, without flattening this one.
 pub(super) struct ShardSummary {
     count: u64,
     is_streamed: bool,
@@ -20,7 +20,8 @@ impl ShardSummary {
     }
 }
 
-/// A part's shards, if each one's records lie side by side. If not, the part counts as one shard.
+/// A part's shards, if its selection keeps each shard's records together. Otherwise the part counts
+/// as one shard.
 pub(super) fn shards_of(part: &Dataset) -> Option<&dyn Sharding> {
     part.source().sharding().filter(|_| part.selection().is_ascending())
 }

@@ -1,7 +1,8 @@
 //! Joined datasets in a spec.
 //!
 //! JSON parsers limit nesting, so deep joins are written as one list. An entry `{"join": n}` in it
-//! joins the `n` datasets before it. The levels cannot just be dropped: a state belongs to them.
+//! joins the `n` datasets before it. The nesting must be kept, because a saved state's fingerprint
+//! depends on it.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,7 +12,7 @@ use crate::source::{Dataset, Selection};
 use crate::types::{Error, Result, json};
 
 /// The most levels that are written one inside the other.
-const NESTED: usize = 16;
+const MAX_NESTED_JOINS: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,11 +26,11 @@ impl Concat {
     pub fn to_json(&self) -> Option<Value> {
         let mut entries = Vec::new();
         // Taken from the end, a join's entry comes before those of its parts.
-        let mut waiting: Vec<_> = self.parts.iter().collect();
-        while let Some(part) = waiting.pop() {
-            entries.push(match part.joined().filter(|_| self.depth > NESTED) {
+        let mut pending: Vec<_> = self.parts.iter().collect();
+        while let Some(part) = pending.pop() {
+            entries.push(match part.joined().filter(|_| self.depth > MAX_NESTED_JOINS) {
                 Some(inner) => {
-                    waiting.extend(&inner.parts);
+                    pending.extend(&inner.parts);
                     part.with_selection(json!({ "join": inner.parts.len() }))
                 }
                 None => part.to_json()?,
@@ -60,5 +61,5 @@ fn join_last(parts: &mut Vec<Dataset>, entry: &Value) -> Result<Dataset> {
         Error::spec(format!("it takes {join} datasets, but {} come before it", parts.len()))
     })?;
     let joined = Dataset::concat(parts.drain(first..))?;
-    select.map_or(Ok(joined.clone()), |places| joined.narrowed(Selection::from_json(&places)?))
+    select.map_or(Ok(joined.clone()), |indices| joined.narrowed(Selection::from_json(&indices)?))
 }

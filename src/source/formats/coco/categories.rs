@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::scalars::Id;
 use crate::types::{Error, Result};
 
-/// `classes` has a place for every id up to the largest, unless that is beyond this.
-const LARGEST_CLASS: i64 = 1 << 20;
+/// `classes` has an entry for every id up to the largest, unless that exceeds this.
+const MAX_CLASS_ID: i64 = 1 << 20;
 
 /// For the key of each id, its label.
 pub(super) type Labels = BTreeMap<i64, i64>;
@@ -69,7 +69,7 @@ impl Categories {
             return Err(Error::data(cause).remedy("Give each annotation the id of its category."));
         }
         let mut classes = Vec::new();
-        match names.keys().find(|id| !(0..=LARGEST_CLASS).contains(*id)) {
+        match names.keys().find(|id| !(0..=MAX_CLASS_ID).contains(*id)) {
             Some(id) => {
                 warnings.push(format!("classes is empty, since it cannot have a place {id}"))
             }

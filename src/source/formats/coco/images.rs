@@ -1,20 +1,20 @@
-//! Finding the file that a `file_name` stands for. Tools write the paths of the machine that they
-//! ran on: with backslashes, from its root, or as URLs. The end of such a path is then looked for.
+//! Finding the file that a `file_name` refers to. Tools write the paths of the machine that they
+//! ran on: with backslashes, absolute, or as URLs. Such a path is matched by its last components.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-/// The most parts of a path that are tried.
-const MOST_PARTS: usize = 16;
+/// The most path components that are tried.
+const MAX_PARTS: usize = 16;
 
 /// The folder of the images.
 pub(super) struct Images {
     pub folder: PathBuf,
     /// Whether even plain relative names lead to no file until their first folders are left out.
     pub shortens_all: bool,
-    /// How many parts at the end of a path tell all of the dataset's paths apart.
+    /// How many trailing components tell all of the dataset's paths apart.
     distinct_parts: OnceLock<usize>,
 }
 
@@ -30,7 +30,7 @@ fn with_slashes(name: &str) -> String {
 }
 
 /// Whether a name leads out of the folder that it starts from.
-fn is_foreign(name: &str) -> bool {
+fn leaves_folder(name: &str) -> bool {
     name.starts_with(['/', '\\', '~'])
         || name.starts_with("..")
         || name.get(1..2) == Some(":")
@@ -38,16 +38,16 @@ fn is_foreign(name: &str) -> bool {
         || name.contains("?d=")
 }
 
-/// The last `count` parts of `path`.
+/// The last `count` components of `path`.
 fn ending(path: &str, count: usize) -> &str {
     path.rmatch_indices('/').nth(count - 1).map_or(path, |(slash, _)| &path[slash + 1..])
 }
 
-/// The file in `folder` that the longest end of `name` leads to, with the parts in that end. If that
-/// is all of `name`, they count as `usize::MAX`.
+/// The file in `folder` that the longest suffix of `name` leads to, with the number of components
+/// in that suffix. All of `name` counts as `usize::MAX`.
 fn longest_match(folder: &Path, name: &str, may_shorten: bool) -> Option<(usize, PathBuf)> {
     let path = with_slashes(name);
-    let parts = if may_shorten { path.matches('/').count().min(MOST_PARTS) } else { 0 };
+    let parts = if may_shorten { path.matches('/').count().min(MAX_PARTS) } else { 0 };
     let ends = (1..=parts).rev().map(|parts| (parts, ending(&path, parts)));
     let ends = ends.filter(|(_, end)| !end.starts_with('/') && !end.starts_with("../"));
     [(usize::MAX, name), (usize::MAX, &path)].into_iter().chain(ends).find_map(|(parts, end)| {
@@ -62,14 +62,14 @@ impl Images {
     /// `probes` are some of the dataset's names.
     pub fn new(folder: PathBuf, probes: &[&str]) -> Self {
         let is_found = |may_shorten| {
-            let mut plain = probes.iter().filter(|name| !is_foreign(name));
+            let mut plain = probes.iter().filter(|name| !leaves_folder(name));
             plain.any(|name| longest_match(&folder, name, may_shorten).is_some())
         };
         let shortens_all = !is_found(false) && is_found(true);
         Self { folder, shortens_all, distinct_parts: OnceLock::new() }
     }
 
-    /// The one of `folders` that has the longest end of any of the `probes`, the first on a tie.
+    /// The folder that matches the longest suffix of any of the `probes`, or the first on a tie.
     pub fn among(folders: impl Iterator<Item = PathBuf>, probes: &[&str]) -> Option<Self> {
         let mut best = (0, None);
         for folder in folders.filter(|folder| folder.is_dir()) {
@@ -83,10 +83,10 @@ impl Images {
         Some(Self::new(best.1?, probes))
     }
 
-    /// The file that `name` stands for. An end that two of the dataset's `names` share is never
+    /// The file that `name` refers to. A suffix that two of the dataset's `names` share is never
     /// enough, since it could be the other image.
     pub fn find<'n>(&self, name: &str, names: impl Iterator<Item = &'n str> + Clone) -> Found {
-        match longest_match(&self.folder, name, self.shortens_all || is_foreign(name)) {
+        match longest_match(&self.folder, name, self.shortens_all || leaves_folder(name)) {
             None => Found::Nothing,
             Some((usize::MAX, file)) => Found::File(file),
             Some((parts, file))
@@ -114,5 +114,5 @@ fn distinct_parts<'n>(names: impl Iterator<Item = &'n str> + Clone) -> usize {
         hashes.len()
     };
     let all = distinct(usize::MAX);
-    (1..=MOST_PARTS).find(|&parts| distinct(parts) == all).unwrap_or(usize::MAX)
+    (1..=MAX_PARTS).find(|&parts| distinct(parts) == all).unwrap_or(usize::MAX)
 }

@@ -26,7 +26,7 @@ pub(super) fn annotations(request: &Request) -> Result<(Location, Stat)> {
     let mut files = request.files(&[".json"])?;
     let mut choices: Vec<_> = (0..files.len()).collect();
     let is_instances = |&file: &usize| files.location(file).file_name().starts_with(b"instances");
-    if request.places.len() == 1 && choices.iter().any(is_instances) {
+    if request.locations.len() == 1 && choices.iter().any(is_instances) {
         choices.retain(is_instances);
     }
     if let [file] = choices[..] {

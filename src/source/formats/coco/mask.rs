@@ -1,50 +1,50 @@
 //! An object's mask, drawn when it is read, and only in the region that is asked for.
 //!
-//! Both forms say where each column of pixels turns on or off. Those turns are marked in a plane,
-//! which is then swept from the top down. The pixels are those of pycocotools.
+//! Polygons and RLEs both say where each column of pixels toggles on or off. Those toggles are
+//! marked in a plane, which is then swept from the top down. The pixels match those of pycocotools.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::segmentation::{POLYGONS, RUNS};
+use super::segmentation::{POLYGONS, RLE};
 use crate::codec::pixels::picture::{Picture, Region, Sink};
 use crate::codec::pixels::planes::{Extents, Planes, SLACK};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
-/// The bit of a pixel that marks a turn. The lowest is the mask.
-const TURN: u8 = 2;
+/// The bit of a pixel that marks a toggle. The lowest bit is the mask.
+const TOGGLE: u8 = 2;
 
-/// The room in which all of an image's masks are drawn, one after another.
-pub(super) struct Easel<'a> {
+/// The buffer in which all of an image's masks are drawn, one after another.
+pub(super) struct Canvas<'a> {
     size: (u32, u32),
-    room: RefCell<&'a mut [u8]>,
+    buffer: RefCell<&'a mut [u8]>,
     scratch: &'a Scratch,
 }
 
-impl<'a> Easel<'a> {
+impl<'a> Canvas<'a> {
     pub fn new(size: (u32, u32), scratch: &'a Scratch) -> Self {
-        Self { size, room: RefCell::default(), scratch }
+        Self { size, buffer: RefCell::default(), scratch }
     }
 }
 
 pub(super) struct Mask<'a> {
-    outline: &'a [u32],
-    easel: &'a Easel<'a>,
+    segmentation: &'a [u32],
+    canvas: &'a Canvas<'a>,
 }
 
 impl<'a> Mask<'a> {
-    pub fn new(outline: &'a [u32], easel: &'a Easel<'a>) -> Result<Self> {
-        let (height, width) = easel.size;
-        let cause = match *outline {
-            [] | [POLYGONS, ..] => return Ok(Self { outline, easel }),
-            [RUNS, own_height, own_width, ..] if (own_height, own_width) != easel.size => {
+    pub fn new(segmentation: &'a [u32], canvas: &'a Canvas<'a>) -> Result<Self> {
+        let (height, width) = canvas.size;
+        let cause = match *segmentation {
+            [] | [POLYGONS, ..] => return Ok(Self { segmentation, canvas }),
+            [RLE, own_height, own_width, ..] if (own_height, own_width) != canvas.size => {
                 format!("its RLE is of {own_width}x{own_height}, but the image is {width}x{height}")
             }
-            [RUNS, _, _, ref lengths @ ..] => {
+            [RLE, _, _, ref lengths @ ..] => {
                 match lengths.iter().copied().map(u64::from).sum::<u64>() {
                     pixels if u64::from(height) * u64::from(width) == pixels => {
-                        return Ok(Self { outline, easel });
+                        return Ok(Self { segmentation, canvas });
                     }
                     pixels => {
                         format!("its RLE has {pixels} pixels, but the image is {width}x{height}")
@@ -59,20 +59,21 @@ impl<'a> Mask<'a> {
 
 impl Picture for Mask<'_> {
     fn extents(&self) -> Extents {
-        let (height, width) = self.easel.size;
+        let (height, width) = self.canvas.size;
         Extents { channels: 1, height: height as usize, width: width as usize, depth: 1 }
     }
 
     fn read(&self, region: Region, sink: &mut Sink<'_>) -> Result<()> {
-        let (mut room, len) = (self.easel.room.borrow_mut(), region.area() + region.width + SLACK);
-        match room.get_mut(..len) {
-            Some(room) => room.fill(0),
-            None => *room = self.easel.scratch.zeroed(len)?,
+        let (mut buffer, len) =
+            (self.canvas.buffer.borrow_mut(), region.area() + region.width + SLACK);
+        match buffer.get_mut(..len) {
+            Some(buffer) => buffer.fill(0),
+            None => *buffer = self.canvas.scratch.zeroed(len)?,
         }
-        let (pixels, on) = room.split_at_mut(region.area());
+        let (pixels, on) = buffer.split_at_mut(region.area());
         let mut plane = Plane { pixels, on, region, marked: None };
-        match *self.outline {
-            [RUNS, height, _, ref lengths @ ..] => plane.draw_runs(lengths, height.into()),
+        match *self.segmentation {
+            [RLE, height, _, ref lengths @ ..] => plane.draw_runs(lengths, height.into()),
             [POLYGONS, ref parts @ ..] => {
                 let mut parts: &[i32] = bytemuck::cast_slice(parts);
                 while let Some(&len) = parts.split_off_first() {
@@ -84,7 +85,7 @@ impl Picture for Mask<'_> {
             _ => {}
         }
         let extents = Extents { height: region.height, width: region.width, ..self.extents() };
-        sink(0, Planes { data: [&room, &[], &[], &[]], stride: region.width, extents });
+        sink(0, Planes { data: [&buffer, &[], &[], &[]], stride: region.width, extents });
         Ok(())
     }
 }
@@ -94,7 +95,7 @@ struct Plane<'p> {
     /// Whether each column is on, during a sweep.
     on: &'p mut [u8],
     region: Region,
-    /// The columns and the rows that hold turns. The rows may reach one past the region.
+    /// The columns and the rows that hold toggles. The rows may reach one past the region.
     marked: Option<(Range<usize>, Range<usize>)>,
 }
 
@@ -105,25 +106,25 @@ impl Plane<'_> {
         columns.start.max(x as i64)..columns.end.min((x + width) as i64)
     }
 
-    fn turn(&mut self, column: i64, row: i64) {
+    fn toggle(&mut self, column: i64, row: i64) {
         let Region { x, y, width, height, .. } = self.region;
         let (x, y) = (column as usize - x, (row - y as i64).clamp(0, height as i64) as usize);
         if y < height {
-            self.pixels[y * width + x] ^= TURN;
+            self.pixels[y * width + x] ^= TOGGLE;
         }
         let with = |all: &Range<usize>, one: usize| all.start.min(one)..all.end.max(one + 1);
         let (xs, ys) = self.marked.get_or_insert((x..x, y..y));
         (*xs, *ys) = (with(xs, x), with(ys, y));
     }
 
-    /// Adds what the turns enclose to the mask. Every column has an even number of them.
+    /// Adds what the toggles enclose to the mask. Every column has an even number of them.
     fn sweep(&mut self) {
         let Some((xs, ys)) = self.marked.take() else { return };
         let on = &mut self.on[xs.clone()];
         on.fill(0);
         for row in self.pixels.chunks_exact_mut(self.region.width).take(ys.end).skip(ys.start) {
             for (pixel, on) in row[xs.clone()].iter_mut().zip(&mut *on) {
-                *on ^= *pixel / TURN;
+                *on ^= *pixel / TOGGLE;
                 *pixel = (*pixel | *on) & 1;
             }
         }
@@ -136,15 +137,15 @@ impl Plane<'_> {
             let start = end + i64::from(zeros);
             end = start + i64::from(ones);
             for column in self.columns(start / height..end / height + 1) {
-                self.turn(column, start - column * height);
-                self.turn(column, end - column * height);
+                self.toggle(column, start - column * height);
+                self.toggle(column, end - column * height);
             }
         }
         self.sweep();
     }
 
     /// The corners are in fifths of a pixel. Each edge is stepped along its longer axis, from its
-    /// lower end, and turns column c where it steps between x = 5c + 2 and 5c + 3.
+    /// lower end, and toggles column c where it steps between x = 5c + 2 and 5c + 3.
     fn draw_polygon(&mut self, corners: &[[i32; 2]]) {
         let pixel = |fifths: i64| (fifths + 2).div_euclid(5);
         for (from, to) in corners.iter().zip(corners.iter().cycle().skip(1)) {
@@ -161,7 +162,7 @@ impl Plane<'_> {
                 } else {
                     from[1] + last_step(steps, |step| (across(step) <= before) == (slope > 0.0))
                 };
-                self.turn(column, pixel(y));
+                self.toggle(column, pixel(y));
             }
         }
         self.sweep();

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use self::categories::Labels;
 use self::images::{Found, Images};
-use self::mask::{Easel, Mask};
+use self::mask::{Canvas, Mask};
 use super::Format;
 use crate::codec::pixels::LONGEST_SIDE;
 use crate::ops::DecodeImage;
@@ -32,13 +32,13 @@ use crate::types::{
 use crate::{Image, Op, Sample, Value};
 
 const VERSION: u64 = 2;
-/// The images that are looked for, when their folder is guessed.
+/// How many images are probed, when their folder is guessed.
 const PROBES: u64 = 16;
 
 mod section {
     /// A [`Summary`](super::Summary), as JSON.
     pub const SUMMARY: usize = 0;
-    pub const PHOTOS: usize = 1;
+    pub const IMAGES: usize = 1;
     /// Each image's path and then the text of its id. Each ends in a NUL.
     pub const PATHS: usize = 2;
     /// In the order of the file.
@@ -48,7 +48,7 @@ mod section {
     /// Where each image begins in that order, and then the end.
     pub const STARTS: usize = 5;
     /// Read with `pread`, since they are most of the index.
-    pub const OUTLINES: usize = 6;
+    pub const SEGMENTATIONS: usize = 6;
     pub const COUNT: usize = 7;
 }
 
@@ -56,11 +56,11 @@ type Index = IndexFile<{ section::COUNT }>;
 
 #[derive(Deserialize, Serialize)]
 struct Summary {
-    /// Of the annotation file.
+    /// The stamp of the annotation file.
     stamp: u64,
     fingerprint: u64,
     classes: Vec<String>,
-    /// There are none where each label is its category's id.
+    /// `None` if each label is its category's id.
     labels: Option<Labels>,
     /// Whether `image_id` is text.
     has_named_images: bool,
@@ -70,7 +70,7 @@ struct Summary {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Photo {
+struct ImageEntry {
     id: i64,
     path: u64,
     /// 0 where the file does not say.
@@ -84,8 +84,8 @@ struct Object {
     /// The key of its category's id.
     label: i64,
     corners: [f32; 4],
-    outline: u64,
-    outline_bytes: u32,
+    segmentation: u64,
+    segmentation_bytes: u32,
     is_crowd: u32,
 }
 
@@ -115,7 +115,7 @@ fn open(request: &Request) -> Result<Opened> {
     let summary = |index: &Index| index.json::<Summary>(section::SUMMARY);
     let stamp = keyed(stat.stamp, hash_text(&file.to_string()));
     let fresh = |index: &Index| summary(index).is_ok_and(|summary| summary.stamp == stamp);
-    let index = Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
+    let index = Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
         let progress = Progress::bytes(stat.size);
         let reader = unpacked(progress.reading(file.read(stat)?));
         let reader = reader.map_err(|why| Error::io("the file cannot be read", &why));
@@ -125,39 +125,39 @@ fn open(request: &Request) -> Result<Opened> {
     })?;
     let mut coco = Coco { summary: summary(&index)?, index, images: None };
     let probes: Vec<_> = (0..coco.records().min(PROBES)).map(|record| coco.path(record)).collect();
-    let (images, doubt) = match images {
+    let (images, warning) = match images {
         Some(folder) => (Some(Images::new(folder, &probes)), None),
         None => match file.local().and_then(|file| layout::guessed_images(file, &probes)) {
             None => {
                 (None, Some("its images were not found: name their folder with images=".into()))
             }
             Some(images) => {
-                let doubt = images.shortens_all.then(|| {
+                let warning = images.shortens_all.then(|| {
                     let (name, folder) = (probes[0], images.folder.display());
                     format!(
                         "names such as {name:?} lead to no file, so their ends are looked for in \
                          {folder}. Name the folder with images= to be sure"
                     )
                 });
-                (Some(images), doubt)
+                (Some(images), warning)
             }
         },
     };
     coco.images = images;
-    let warnings = coco.summary.warnings.iter().chain(&doubt);
+    let warnings = coco.summary.warnings.iter().chain(&warning);
     let warnings = warnings.map(|clause| format!("{file}: {clause}.")).collect();
     Ok(Opened { warnings, ..Opened::new(coco) })
 }
 
 impl Coco {
-    fn photos(&self) -> &[Photo] {
-        bytemuck::cast_slice(self.index.words(section::PHOTOS))
+    fn entries(&self) -> &[ImageEntry] {
+        bytemuck::cast_slice(self.index.words(section::IMAGES))
     }
 
-    /// An image's path for 0, and the text of its id for 1.
+    /// An image's path if `which` is 0, and the text of its id if it is 1.
     fn text(&self, record: u64, which: usize) -> &str {
         let onwards =
-            &self.index.bytes(section::PATHS)[self.photos()[record as usize].path as usize..];
+            &self.index.bytes(section::PATHS)[self.entries()[record as usize].path as usize..];
         let text = onwards.split(|&byte| byte == 0).nth(which);
         text.and_then(|text| str::from_utf8(text).ok()).unwrap_or_default()
     }
@@ -219,7 +219,7 @@ impl Coco {
 
     /// Height and width, as the annotations give them.
     fn size(&self, record: u64) -> Option<(u32, u32)> {
-        let Photo { height, width, .. } = self.photos()[record as usize];
+        let ImageEntry { height, width, .. } = self.entries()[record as usize];
         [height, width]
             .iter()
             .all(|side| (1..=LONGEST_SIDE).contains(side))
@@ -270,13 +270,13 @@ impl Coco {
             let (height, width) = size;
             return Err(Error::data(format!("{width}x{height} is too large for a mask")));
         }
-        let (numbers, easel) = (self.numbers(record), &*scratch.put(Easel::new(size, scratch))?);
+        let (numbers, canvas) = (self.numbers(record), &*scratch.put(Canvas::new(size, scratch))?);
         let masks = Image::layered(numbers.len(), size, scratch, |layer| {
-            let &Object { outline, outline_bytes, .. } = self.object(numbers[layer]);
-            let part = outline as usize..outline as usize + outline_bytes as usize;
-            let outline =
-                bytemuck::cast_slice(self.index.read(section::OUTLINES, part, scratch)?);
-            let mask = Mask::new(outline, easel);
+            let &Object { segmentation, segmentation_bytes, .. } = self.object(numbers[layer]);
+            let part = segmentation as usize..segmentation as usize + segmentation_bytes as usize;
+            let segmentation =
+                bytemuck::cast_slice(self.index.read(section::SEGMENTATIONS, part, scratch)?);
+            let mask = Mask::new(segmentation, canvas);
             Ok(scratch.put(mask.map_err(|error| {
                 error.at(format_args!("annotation {} of the file", numbers[layer] + 1))
             })?)?)
@@ -287,7 +287,7 @@ impl Coco {
 
 impl Source for Coco {
     fn records(&self) -> u64 {
-        self.photos().len() as u64
+        self.entries().len() as u64
     }
 
     fn fields(&self) -> Vec<Field> {
@@ -320,7 +320,7 @@ impl Source for Coco {
             0 => self.image(record, scratch)?,
             1 => Value::Text(self.path(record)),
             2 if self.summary.has_named_images => Value::Text(self.text(record, 1)),
-            2 => Array::scalar(&self.photos()[record as usize].id).into(),
+            2 => Array::scalar(&self.entries()[record as usize].id).into(),
             3 => self.boxes(record, scratch)?,
             4 => self.rows(record, scratch, |object| [self.label(object)])?.into(),
             5 => self.masks(record, scratch)?,

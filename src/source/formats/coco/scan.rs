@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::categories::Categories;
 use super::scalars::{self, Id, number};
-use super::{Object, Photo, Summary, section, segmentation};
+use super::{ImageEntry, Object, Summary, section, segmentation};
 use crate::source::formats::shared::text::{Json, Parsed, Text};
 use crate::storage::IndexWriter;
 use crate::types::{Error, Result};
@@ -24,14 +24,14 @@ struct Scan<'i> {
     /// Each image's id, and its number.
     images: Vec<(Id, usize)>,
     /// The id of each annotation's image, and the first such id that is a name.
-    owners: Vec<Id>,
-    named_owner: Option<String>,
+    image_ids: Vec<Id>,
+    named_image_id: Option<String>,
     categories: Categories,
     has_annotations: bool,
     /// Whether some image holds a list of objects itself, which is not read.
     has_inner_annotations: bool,
-    outline: Vec<u32>,
-    without_outline: usize,
+    segmentation: Vec<u32>,
+    without_segmentation: usize,
     paths: Xxh3,
 }
 
@@ -39,13 +39,13 @@ pub(super) fn scan(reader: &mut dyn Read, stamp: u64, index: &mut Writer) -> Res
     let mut scan = Scan {
         index,
         images: Vec::new(),
-        owners: Vec::new(),
-        named_owner: None,
+        image_ids: Vec::new(),
+        named_image_id: None,
         categories: Categories::default(),
         has_annotations: false,
         has_inner_annotations: false,
-        outline: Vec::new(),
-        without_outline: 0,
+        segmentation: Vec::new(),
+        without_segmentation: 0,
         paths: Xxh3::new(),
     };
     let mut text = Text::new(reader, None)?;
@@ -62,11 +62,11 @@ pub(super) fn scan(reader: &mut dyn Read, stamp: u64, index: &mut Writer) -> Res
             })
         }
         "categories" => items(text, key, |text, id| scan.category(text, id)),
-        _ if peek(text)? == b'[' => text.json_list(pass),
-        _ => pass(text),
+        _ if peek(text)? == b'[' => text.json_list(skip_value),
+        _ => skip_value(text),
     })?;
     if text.peek_after(u8::is_ascii_whitespace)?.is_some() {
-        return Err(Error::data("there is more after the JSON's end").at(text.place(0)));
+        return Err(Error::data("there is more after the JSON's end").at(text.location(0)));
     }
     scan.finish(stamp)
 }
@@ -75,7 +75,7 @@ fn peek(text: &mut Text<'_>) -> Result<u8> {
     text.json(|json, _| json.peek())
 }
 
-fn pass(text: &mut Text<'_>) -> Result<()> {
+fn skip_value(text: &mut Text<'_>) -> Result<()> {
     text.json(|json, _| json.value().map(drop))
 }
 
@@ -89,7 +89,7 @@ fn items(
         Err(Error::data(format!(
             "{name:?} is neither a list of objects nor an object that holds them by id"
         ))
-        .at(text.place(0))
+        .at(text.location(0))
         .remedy("Write it as a list of objects."))
     };
     let mut checked = |text: &mut Text<'_>, key: Option<&str>| match (peek(text)?, name, key) {
@@ -101,12 +101,12 @@ fn items(
     match peek(text)? {
         b'[' => text.json_list(|text| checked(text, None)),
         b'{' => text.json_object(|text, key| checked(text, Some(key))),
-        b'n' => pass(text),
+        b'n' => skip_value(text),
         _ => refuse(text),
     }
 }
 
-/// Reads an object. Members that are null or NaN, or that `member` gives false for, are passed over.
+/// Reads an object. Members that are null or NaN, or for which `member` returns false, are skipped.
 fn members<'t>(
     json: &mut Json<'t>,
     mut member: impl FnMut(&mut Json<'t>, &str) -> Parsed<bool>,
@@ -164,9 +164,9 @@ impl Scan<'_> {
     /// `key` is the image's own in an object of images.
     fn image(&mut self, text: &mut Text<'_>, key: Option<&str>) -> Result<()> {
         let path = self.index.size(section::PATHS);
-        let (photo, id, name, id_text) = text.json(|json, _| {
-            let (mut id, mut photo) = (None, Photo { path, ..Photo::zeroed() });
-            // The best comes first.
+        let (entry, id, name, id_text) = text.json(|json, _| {
+            let (mut id, mut entry) = (None, ImageEntry { path, ..ImageEntry::zeroed() });
+            // In order of preference.
             let mut names: [Option<String>; 3] = Default::default();
             members(json, |json, key| {
                 match key {
@@ -176,8 +176,8 @@ impl Scan<'_> {
                     "coco_url" if names[0].is_none() => {
                         names[2] = Some(tail(&scalars::text(json)?).to_owned())
                     }
-                    "height" => photo.height = side(json)?,
-                    "width" => photo.width = side(json)?,
+                    "height" => entry.height = side(json)?,
+                    "width" => entry.width = side(json)?,
                     "annotations" | "objects" if matches!(json.peek()?, b'[' | b'{') => {
                         self.has_inner_annotations |= json.value()?.contains(':');
                     }
@@ -189,14 +189,14 @@ impl Scan<'_> {
             let (id, id_text) = required(id, "an image", "id", json)?;
             let name = names.into_iter().flatten().next().filter(|name| !name.contains('\0'));
             let name = required(name, "an image", "file_name", json)?;
-            Ok((Photo { id: id.key, ..photo }, id, name, id_text.replace('\0', "\u{fffd}")))
+            Ok((ImageEntry { id: id.key, ..entry }, id, name, id_text.replace('\0', "\u{fffd}")))
         })?;
         for part in [name.as_bytes(), b"\0"] {
             self.paths.update(part);
             self.index.push(section::PATHS, part);
         }
         self.index.push(section::PATHS, &[id_text.as_bytes(), b"\0"].concat());
-        self.index.push(section::PHOTOS, bytemuck::bytes_of(&photo));
+        self.index.push(section::IMAGES, bytemuck::bytes_of(&entry));
         self.images.push((id, self.images.len()));
         Ok(())
     }
@@ -206,14 +206,14 @@ impl Scan<'_> {
         let (owner, (label, label_text), mut object) = text.json(|json, _| {
             let (mut owner, mut label, mut other_kind) = (None, None, false);
             let mut object = Object { corners: [f32::NAN; 4], ..Object::zeroed() };
-            self.outline.clear();
+            self.segmentation.clear();
             members(json, |json, key| {
                 match key {
                     "image_id" => owner = Some(Id::read(json, key)?),
                     "category_id" => label = Some(Id::read(json, key)?),
                     "iscrowd" => object.is_crowd = (number(json)?.abs() > 0.0).into(),
                     "bbox" => object.corners = corners(json)?,
-                    "segmentation" => segmentation::read(json, &mut self.outline)?,
+                    "segmentation" => segmentation::read(json, &mut self.segmentation)?,
                     _ => {
                         other_kind |= matches!(key, "caption" | "segments_info" | "video_id");
                         return Ok(false);
@@ -223,7 +223,7 @@ impl Scan<'_> {
             })?;
             let owner = owner.or_else(|| image.map(|image| (Id::new(image, true), image.into())));
             let lacking = if label.is_none() { "category_id" } else { "image_id" };
-            let Some(((owner, owner_text), (label, label_text))) = owner.zip(label) else {
+            let Some(((owner, image_id_text), (label, label_text))) = owner.zip(label) else {
                 let error = Error::data(format!("an annotation has no {lacking:?}"));
                 return Err(json.stop(error.remedy(if other_kind {
                     OTHER_KIND
@@ -231,20 +231,20 @@ impl Scan<'_> {
                     "Give it one."
                 })));
             };
-            if owner.is_name && self.named_owner.is_none() {
-                self.named_owner = Some(owner_text.into_owned());
+            if owner.is_name && self.named_image_id.is_none() {
+                self.named_image_id = Some(image_id_text.into_owned());
             }
             let label_text = (!self.categories.is_used(label)).then(|| label_text.into_owned());
             Ok((owner, (label, label_text), Object { label: label.key, ..object }))
         })?;
         self.categories.note_use(label, || label_text.unwrap_or_default());
-        let outline: &[u8] = bytemuck::cast_slice(&self.outline);
-        (object.outline, object.outline_bytes) =
-            (self.index.size(section::OUTLINES), outline.len() as u32);
-        self.index.push(section::OUTLINES, outline);
+        let segmentation: &[u8] = bytemuck::cast_slice(&self.segmentation);
+        (object.segmentation, object.segmentation_bytes) =
+            (self.index.size(section::SEGMENTATIONS), segmentation.len() as u32);
+        self.index.push(section::SEGMENTATIONS, segmentation);
         self.index.push(section::OBJECTS, bytemuck::bytes_of(&object));
-        self.without_outline += usize::from(outline.is_empty());
-        self.owners.push(owner);
+        self.without_segmentation += usize::from(segmentation.is_empty());
+        self.image_ids.push(owner);
         Ok(())
     }
 
@@ -274,24 +274,24 @@ impl Scan<'_> {
     fn finish(mut self, stamp: u64) -> Result<()> {
         if self.images.is_empty() {
             return Err(Error::data("the file lists no images").remedy(OTHER_KIND));
-        } else if self.has_inner_annotations && self.owners.is_empty() {
+        } else if self.has_inner_annotations && self.image_ids.is_empty() {
             return Err(Error::data("its annotations lie inside its images").remedy(
                 "Move them to one list called \"annotations\", each with an \"image_id\".",
             ));
         }
-        let (mut warnings, annotations) = (Vec::new(), self.owners.len());
+        let (mut warnings, annotations) = (Vec::new(), self.image_ids.len());
         if !self.has_annotations {
             warnings
                 .push("it has no list called \"annotations\", so no image has objects".to_owned());
         }
         let has_named_images = self.sort_images()?;
-        if let strays @ 1.. = self.put_in_order() {
+        if let orphans @ 1.. = self.group_by_image() {
             warnings.push(format!(
-                "{strays} annotation(s) belong to no listed image, and are left out"
+                "{orphans} annotation(s) belong to no listed image, and are left out"
             ));
         }
-        let has_masks = self.without_outline < annotations || annotations == 0;
-        if let (bare @ 1.., true) = (self.without_outline, has_masks) {
+        let has_masks = self.without_segmentation < annotations || annotations == 0;
+        if let (bare @ 1.., true) = (self.without_segmentation, has_masks) {
             warnings.push(format!(
                 "{bare} annotation(s) have no segmentation, so their masks are empty"
             ));
@@ -316,7 +316,7 @@ impl Scan<'_> {
         }
         let has_names = self.images.iter().any(|(id, _)| id.is_name)
             || pairs().any(|(a, b)| a.0.key == b.0.key);
-        if let (Some(name), false) = (&self.named_owner, has_names) {
+        if let (Some(name), false) = (&self.named_image_id, has_names) {
             let cause = format!("an \"image_id\" is {name:?}, but the ids of images are numbers");
             return Err(Error::data(cause).remedy("Give each annotation the id of its image."));
         }
@@ -324,8 +324,8 @@ impl Scan<'_> {
     }
 
     /// Lists each image's annotations in the file's order, and counts those without an image.
-    fn put_in_order(&mut self) -> usize {
-        let Self { images, owners, index, .. } = self;
+    fn group_by_image(&mut self) -> usize {
+        let Self { images, image_ids, index, .. } = self;
         let number = |id: &Id| match &images[images.partition_point(|image| image.0.key < id.key)..]
         {
             [_, (next, _), ..] if next.key == id.key => {
@@ -334,18 +334,18 @@ impl Scan<'_> {
             onwards => onwards.first().filter(|image| image.0.key == id.key).map(|image| image.1),
         };
         let mut next = vec![0u64; images.len() + 1];
-        owners.iter().filter_map(number).for_each(|image| next[image + 1] += 1);
+        image_ids.iter().filter_map(number).for_each(|image| next[image + 1] += 1);
         (1..next.len()).for_each(|image| next[image] += next[image - 1]);
         index.push(section::STARTS, bytemuck::cast_slice(&next));
 
         let mut order = vec![0u64; next[images.len()] as usize];
         for (image, annotation) in
-            owners.iter().zip(0..).filter_map(|(id, n)| Some((number(id)?, n)))
+            image_ids.iter().zip(0..).filter_map(|(id, n)| Some((number(id)?, n)))
         {
             order[next[image] as usize] = annotation;
             next[image] += 1;
         }
         index.push(section::ORDER, bytemuck::cast_slice(&order));
-        owners.len() - order.len()
+        image_ids.len() - order.len()
     }
 }

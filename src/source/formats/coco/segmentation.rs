@@ -1,14 +1,14 @@
-//! An object's segmentation, read from JSON into the words that the index keeps of it.
+//! An object's segmentation, converted from JSON to the `u32` words that the index stores.
 //!
-//! The first word is the form. Polygons go on with each part's count of numbers and then these, in
-//! fifths of a pixel. Runs go on with the height, the width and the lengths.
+//! The first word is the kind. For polygons, each one's count of coordinates follows, and then
+//! those, in fifths of a pixel. For an RLE, the height, the width and the run lengths follow.
 
 use super::scalars::number;
 use crate::source::formats::shared::text::{Json, Parsed};
 
 pub(super) const POLYGONS: u32 = 0;
-pub(super) const RUNS: u32 = 1;
-/// A segmentation that makes no sense. It spoils its own image's masks, and no others.
+pub(super) const RLE: u32 = 1;
+/// An invalid segmentation. Only its own image's masks fail.
 const DAMAGED: u32 = 2;
 
 /// Reads a segmentation into `words`, which stay empty if there is none.
@@ -83,8 +83,8 @@ fn runs(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
     let whole = |json: &mut Json<'_>| {
         number(json).map(|n| Some(n as u32).filter(|&whole| f64::from(whole) == n))
     };
-    words.extend([RUNS, 0, 0]);
-    let (mut sound, mut has_others, mut sides) = (true, false, 0);
+    words.extend([RLE, 0, 0]);
+    let (mut is_valid, mut has_others, mut sides) = (true, false, 0);
     json.object(|json, key| match key {
         "size" | "counts" if json.peek()? == b'n' => json.value().map(drop),
         "size" if json.peek()? == b'[' => json.list(|json| {
@@ -93,12 +93,12 @@ fn runs(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
             Ok(())
         }),
         "counts" if json.peek()? == b'"' => {
-            sound &= unpack(json.string()?.as_bytes(), words).is_some();
+            is_valid &= unpack(json.string()?.as_bytes(), words).is_some();
             Ok(())
         }
         "counts" if json.peek()? == b'[' => json.list(|json| {
             let length = whole(json)?;
-            sound &= length.is_some();
+            is_valid &= length.is_some();
             words.extend(length);
             Ok(())
         }),
@@ -107,9 +107,9 @@ fn runs(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
             json.value().map(drop)
         }
     })?;
-    if sound && !has_others && words.len() == 3 {
+    if is_valid && !has_others && words.len() == 3 {
         words.clear();
-    } else if !sound || sides != 2 {
+    } else if !is_valid || sides != 2 {
         words[0] = DAMAGED;
     }
     Ok(())

@@ -13,23 +13,23 @@ use crate::storage::{Location, read_named, stamp_named};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, hash_text, keyed};
 
-const WITHOUT: &str = "Pass metadata=False to read the folder without it.";
+const SKIP_METADATA: &str = "Pass metadata=False to read the folder without it.";
 
 pub(super) fn is_metadata(name: &[u8]) -> bool {
     [&b"metadata.csv"[..], b"metadata.jsonl", b"metadata.parquet"].contains(&name)
 }
 
-pub(super) struct Described {
+pub(super) struct MetadataFolder {
     root: PathBuf,
     pub table: Table,
-    fields: Vec<(Field, Origin)>,
+    fields: Vec<(Field, FieldSource)>,
     /// The column that names each record's own file.
     paths: usize,
     classes: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
-enum Origin {
+enum FieldSource {
     /// The file that a column names.
     File(usize),
     Column(usize),
@@ -37,7 +37,7 @@ enum Origin {
 }
 
 /// The path from the root to what a cell names, in a metadata file that lies in `folder`.
-fn below(folder: &str, cell: &str) -> Result<String> {
+fn resolve_file_name(folder: &str, cell: &str) -> Result<String> {
     let refused = |why| {
         Error::data(format!("the file name {cell:?} {why}"))
             .remedy("Give a path from the metadata file's folder to a file inside it.")
@@ -59,7 +59,7 @@ fn below(folder: &str, cell: &str) -> Result<String> {
     Ok(format!("{folder}{}", parts.join("/")))
 }
 
-impl Described {
+impl MetadataFolder {
     /// `names` lead from `root` to the metadata files.
     pub fn open<'n>(
         request: &Request,
@@ -68,18 +68,17 @@ impl Described {
         media: Option<Media>,
         options: &table::Options,
     ) -> Result<Self> {
-        let base = request.places.location(0).other(root.as_os_str().as_bytes());
+        let base = request.locations.location(0).other(root.as_os_str().as_bytes());
         let (mut files, mut folders) = (Files::new(&base), BTreeSet::new());
         for file in names.map(|name| base.join(name)) {
             if file.file_name().ends_with(b".parquet") {
                 let cause = format!("{file} cannot describe a folder");
-                return Err(
-                    Error::data(cause).remedy(format!("Save it as metadata.jsonl. {WITHOUT}"))
-                );
+                return Err(Error::data(cause)
+                    .remedy(format!("Save it as metadata.jsonl. {SKIP_METADATA}")));
             } else if !folders.insert(file.parent().to_string()) {
                 let cause = format!("{} has both metadata.csv and metadata.jsonl", file.parent());
                 return Err(Error::data(cause)
-                    .remedy(format!("Rename the one that should not be read. {WITHOUT}")));
+                    .remedy(format!("Rename the one that should not be read. {SKIP_METADATA}")));
             }
             files.push(&file, None);
         }
@@ -88,13 +87,13 @@ impl Described {
         let paths = |file: &Location, cell: &str| {
             let folder = file.parent();
             let folder = String::from_utf8_lossy(&folder.as_bytes()[base.as_bytes().len()..]);
-            below(folder.trim_start_matches('/'), cell)
+            resolve_file_name(folder.trim_start_matches('/'), cell)
         };
         let table = Table::open(
             files,
             options,
             &request.cache,
-            keyed(request.home, hash_text("metadata")),
+            keyed(request.cache_key, hash_text("metadata")),
             Some(&paths),
         )?;
 
@@ -104,14 +103,14 @@ impl Described {
         let Some(paths) = find(|name| name == "file_name").or_else(|| find(names_files)) else {
             return Err(Error::data(format!("{first} has no column \"file_name\""))
                 .remedy(format!("Add one, with each file's path from that folder. If the file has no header, give \
-                     names=[\"file_name\", ...]. {WITHOUT}")));
+                     names=[\"file_name\", ...]. {SKIP_METADATA}")));
         };
         let mut folder =
             Self { root: root.to_owned(), table, fields: Vec::new(), paths, classes: Vec::new() };
         let scratch = Scratch::default();
         let media =
             media.or(Media::of(folder.path(0, &scratch)?.as_bytes())).unwrap_or(Media::Image);
-        if request.places.len() == 1 && find(|name| name == "label").is_none() {
+        if request.locations.len() == 1 && find(|name| name == "label").is_none() {
             folder.classes = folder.class_folders()?;
         }
         folder.name_fields(columns, media);
@@ -121,20 +120,21 @@ impl Described {
     fn name_fields(&mut self, columns: Vec<Field>, media: Media) {
         let mut fields = Vec::new();
         if columns[self.paths].name == "file_name" {
-            fields.push((Field::new(media.field(), ValueType::Bytes), Origin::File(self.paths)));
+            fields
+                .push((Field::new(media.field(), ValueType::Bytes), FieldSource::File(self.paths)));
         }
         if columns.iter().all(|column| column.name != "path") {
-            fields.push((Field::new("path", ValueType::Text), Origin::Column(self.paths)));
+            fields.push((Field::new("path", ValueType::Text), FieldSource::Column(self.paths)));
         }
         if !self.classes.is_empty() {
-            fields.push((Field::new("label", ValueType::scalar(DType::I64)), Origin::Label));
+            fields.push((Field::new("label", ValueType::scalar(DType::I64)), FieldSource::Label));
         }
         for (number, column) in
             columns.into_iter().enumerate().filter(|(_, c)| c.name != "file_name")
         {
             let (mut field, origin) = match column.name.strip_suffix("_file_name") {
-                Some(name) => (Field::new(name, ValueType::Bytes), Origin::File(number)),
-                None => (column, Origin::Column(number)),
+                Some(name) => (Field::new(name, ValueType::Bytes), FieldSource::File(number)),
+                None => (column, FieldSource::Column(number)),
             };
             while fields.iter().any(|(other, _)| other.name == field.name) {
                 field.name.push_str(".1");
@@ -161,18 +161,21 @@ impl Described {
     /// How many files the rows can name.
     pub fn named_files(&self) -> u64 {
         self.records()
-            * self.fields.iter().filter(|(_, origin)| matches!(origin, Origin::File(_))).count()
-                as u64
+            * self
+                .fields
+                .iter()
+                .filter(|(_, origin)| matches!(origin, FieldSource::File(_)))
+                .count() as u64
     }
 
-    /// It is empty where the row has none.
+    /// The path of a record's file, or "" if its row has none.
     fn path<'a>(&'a self, record: u64, scratch: &'a Scratch) -> Result<&'a str> {
         let path = self.table.read(record, self.paths, scratch)?;
         Ok(if let Value::Text(path) = path { path } else { "" })
     }
 }
 
-impl Source for Described {
+impl Source for MetadataFolder {
     fn records(&self) -> u64 {
         self.table.records()
     }
@@ -183,14 +186,14 @@ impl Source for Described {
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
         match self.fields[field].1 {
-            Origin::Column(column) => self.table.read(record, column, scratch),
-            Origin::File(column) => match self.table.read(record, column, scratch)? {
+            FieldSource::Column(column) => self.table.read(record, column, scratch),
+            FieldSource::File(column) => match self.table.read(record, column, scratch)? {
                 Value::Text(path) => {
                     read_named(&self.root, path.as_bytes(), "", scratch).map(Value::Bytes)
                 }
                 missing => Ok(missing),
             },
-            Origin::Label => {
+            FieldSource::Label => {
                 let class = self.path(record, scratch)?.split('/').next().unwrap_or_default();
                 let label = self.classes.partition_point(|other| other.as_str() < class);
                 Ok(Array::scalar(&*scratch.put(label as i64)?).into())
@@ -212,9 +215,9 @@ impl Source for Described {
     }
 }
 
-impl SourceHooks for Described {
+impl SourceHooks for MetadataFolder {
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
-        if let Origin::Column(column) = self.fields[field].1 {
+        if let FieldSource::Column(column) = self.fields[field].1 {
             self.table.flat(column)
         } else {
             None
@@ -222,7 +225,7 @@ impl SourceHooks for Described {
     }
 
     fn is_nested(&self, field: usize) -> bool {
-        matches!(self.fields[field].1, Origin::Column(column) if self.table.is_nested(column))
+        matches!(self.fields[field].1, FieldSource::Column(column) if self.table.is_nested(column))
     }
 
     fn root_of(&self, record: u64) -> Option<&Path> {
@@ -230,7 +233,7 @@ impl SourceHooks for Described {
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
-        let Origin::File(column) = self.fields[field].1 else { return None };
+        let FieldSource::File(column) = self.fields[field].1 else { return None };
         let Ok(Value::Text(path)) = self.table.read(record, column, scratch) else { return None };
         stamp_named(&self.root, path.as_bytes(), "", scratch).ok()
     }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use self::media::Media;
 pub(crate) use self::media::is_media;
-use self::metadata::Described;
+use self::metadata::MetadataFolder;
 use self::survey::Survey;
 use super::Format;
 use super::parquet;
@@ -94,7 +94,7 @@ pub(super) const FORMAT: Format = Format {
 };
 
 fn open(request: &Request) -> Result<Opened> {
-    let (of_table, own): (serde_json::Map<_, _>, _) = request
+    let (table_options, own): (serde_json::Map<_, _>, _) = request
         .options
         .clone()
         .into_iter()
@@ -103,8 +103,8 @@ fn open(request: &Request) -> Result<Opened> {
     let root = common_folder(request)?;
     let fresh =
         |index: &Index| watched(index).all(|(name, stamp)| walk::stamp(&root.join(name)) == stamp);
-    let index = Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
-        walk::walk(&root, &request.places, index)
+    let index = Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
+        walk::walk(&root, &request.locations, index)
     })?;
     let survey: Survey = index.json(section::SURVEY)?;
     let mut folder = Folder { root, index, media: Media::Image };
@@ -117,23 +117,28 @@ fn open(request: &Request) -> Result<Opened> {
         if metadata.is_empty() {
             return Err(Error::data(format!("{root} has no metadata.csv or metadata.jsonl")));
         }
-        let of_table = json::typed("option", &of_table.into())?;
-        let described =
-            Described::open(request, &folder.root, names(metadata), options.media, &of_table)?;
-        let mut warnings = described.table.warnings().to_vec();
-        if let unlisted @ 1.. = folder.records().saturating_sub(described.named_files()) {
+        let table_options = json::typed("option", &table_options.into())?;
+        let with_metadata = MetadataFolder::open(
+            request,
+            &folder.root,
+            names(metadata),
+            options.media,
+            &table_options,
+        )?;
+        let mut warnings = with_metadata.table.warnings().to_vec();
+        if let unlisted @ 1.. = folder.records().saturating_sub(with_metadata.named_files()) {
             let noun = folder.media.noun();
             warnings.push(format!(
                 "{root} has {unlisted} {noun}(s) more than its metadata names, which are left out."
             ));
         }
-        if described.named_files() == described.records() && options.metadata.is_none() {
+        if with_metadata.named_files() == with_metadata.records() && options.metadata.is_none() {
             warnings.extend(survey.sidecars(&folder.root));
         }
-        warnings.extend(split_warnings::as_classes(&folder.root, &described.classes()));
-        return Ok(Opened { warnings, ..Opened::new(described) });
+        warnings.extend(split_warnings::splits_as_classes(&folder.root, &with_metadata.classes()));
+        return Ok(Opened { warnings, ..Opened::new(with_metadata) });
     }
-    if let Some(name) = of_table.keys().next() {
+    if let Some(name) = table_options.keys().next() {
         return Err(Error::spec(format!(
             "the option {name:?} is for a metadata file, and none is read"
         )));
@@ -144,22 +149,25 @@ fn open(request: &Request) -> Result<Opened> {
     if options.metadata.is_none() {
         warnings.extend(survey.annotations(&folder.root, folder.records()));
     }
-    warnings.extend(survey.unread(&folder.root));
+    warnings.extend(survey.unsupported(&folder.root));
     Ok(Opened { warnings, ..Opened::new(folder) })
 }
 
-/// The deepest folder that holds all that is named, or that is itself all that is named.
+/// The deepest folder that contains every named location, which may be the one named folder.
 fn common_folder(request: &Request) -> Result<PathBuf> {
     let mut common: Option<PathBuf> = None;
-    for number in 0..request.places.len() {
-        let place = request.places.location(number);
-        let Some(path) = place.local() else {
+    for number in 0..request.locations.len() {
+        let location = request.locations.location(number);
+        let Some(path) = location.local() else {
             return Err(Error::spec(format!(
-                "{place} holds loose files, which are read only from a disk"
+                "{location} holds loose files, which are read only from a disk"
             ))
             .remedy("Mount or copy them, or pack them as tars, MDS or Parquet."));
         };
-        let own = path.parent().filter(|_| request.places.known(number).is_some()).unwrap_or(path);
+        let own = path
+            .parent()
+            .filter(|_| request.locations.known_stat(number).is_some())
+            .unwrap_or(path);
         let common = common.get_or_insert_with(|| own.to_owned());
         while !own.starts_with(&common) && common.pop() {}
     }
@@ -185,8 +193,9 @@ impl Folder {
         let other = self.media.other();
         match (self.records(), self.count(other)) {
             (0, 0) => {
-                return Err(survey
-                    .refusal(&request.places.location(0).other(self.root.as_os_str().as_bytes())));
+                return Err(survey.refusal(
+                    &request.locations.location(0).other(self.root.as_os_str().as_bytes()),
+                ));
             }
             (0, count) => {
                 let cause =
@@ -211,7 +220,7 @@ impl Folder {
         }
     }
 
-    /// What looks wrong.
+    /// Warnings about files that are left out, and about suspect classes.
     fn warnings(&self, is_media_guessed: bool) -> Vec<String> {
         let (root, noun, other) = (self.root.display(), self.media.noun(), self.media.other());
         let mut warnings = Vec::new();
@@ -233,7 +242,7 @@ impl Folder {
             let link = link.display();
             warnings.push(format!("The link {root}/{link} leads nowhere. If it is a class, later labels are off by one."));
         }
-        warnings.extend(split_warnings::as_classes(&self.root, &self.classes()));
+        warnings.extend(split_warnings::splits_as_classes(&self.root, &self.classes()));
         warnings
     }
 

@@ -1,44 +1,22 @@
-//! Noticing, by their names, folders and files that hold the targets of other records.
+//! Detecting, by their names, folders and files that hold the targets of other records.
 
 /// Words in the name of a folder of a model's inputs, and of one of its targets.
+#[rustfmt::skip]
 const INPUTS: [&str; 11] = [
-    "image",
-    "img",
-    "jpegimage",
-    "pngimage",
-    "leftimg",
-    "photo",
-    "frame",
-    "rgb",
-    "input",
-    "imagestr",
-    "original",
+    "image", "img", "jpegimage", "pngimage", "leftimg", "photo", "frame", "rgb", "input",
+    "imagestr", "original",
 ];
+#[rustfmt::skip]
 const TARGETS: [&str; 18] = [
-    "mask",
-    "pedmask",
-    "label",
-    "labelstr",
-    "annotation",
-    "ann",
-    "gt",
-    "gtfine",
-    "groundtruth",
-    "truth",
-    "seg",
-    "segmap",
-    "segmentation",
-    "segmentationclass",
-    "segmentationobject",
-    "trimap",
-    "depth",
-    "target",
+    "mask", "pedmask", "label", "labelstr", "annotation", "ann", "gt", "gtfine", "groundtruth",
+    "truth", "seg", "segmap", "segmentation", "segmentationclass", "segmentationobject", "trimap",
+    "depth", "target",
 ];
-/// What a file's name adds to mark it as a mask, and as the image of one.
+/// Words that mark a file as a mask, and as the image that belongs to one.
 const MASK_WORDS: [&str; 5] = ["mask", "gt", "seg", "segmentation", "label"];
 const IMAGE_WORDS: [&str; 7] = ["sat", "img", "image", "rgb", "input", "raw", "original"];
 /// How many of one folder's subfolders are remembered.
-const MOST_SIBLINGS: usize = 64;
+const MAX_SIBLINGS: usize = 64;
 
 /// Whether an image with this `stem` is named as the mask of another in its folder.
 pub(super) fn is_mask(stem: &[u8], has_media: impl Fn(&[u8]) -> bool) -> bool {
@@ -55,14 +33,14 @@ pub(super) fn is_mask(stem: &[u8], has_media: impl Fn(&[u8]) -> bool) -> bool {
 }
 
 /// A folder that is named like inputs or like targets.
-struct Named {
+struct NamedFolder {
     path: String,
     is_target: bool,
     /// The other words of its name, such as `train`.
     rest: String,
 }
 
-impl Named {
+impl NamedFolder {
     fn new(path: &str, name: &str) -> Option<Self> {
         let is_in = |word: &str, words: &[&str]| {
             let word = word.to_ascii_lowercase();
@@ -88,7 +66,7 @@ impl Named {
 
     /// `train_images` goes with `train_masks` and with `masks`, but `picture_frame` not with
     /// `gas_mask`.
-    fn goes_with(&self, other: &Self) -> bool {
+    fn pairs_with(&self, other: &Self) -> bool {
         self.is_target != other.is_target
             && (self.rest == other.rest || self.rest.is_empty() || other.rest.is_empty())
     }
@@ -97,12 +75,12 @@ impl Named {
 /// Looks for a folder of inputs beside one of targets, as a walk passes through them.
 #[derive(Default)]
 pub(super) struct Siblings {
-    /// For each depth, the name that the walk is in, and the folders so far with the same parent.
-    levels: Vec<(Option<String>, Vec<Named>)>,
+    /// For each depth, the name of the current folder, and its siblings so far.
+    levels: Vec<(Option<String>, Vec<NamedFolder>)>,
 }
 
 impl Siblings {
-    /// Gives the inputs and the targets, if `folder` or one above it completes a pair.
+    /// Returns the input and target folders, if `folder` or one above it completes a pair.
     pub fn enter(&mut self, folder: &str) -> Option<(String, String)> {
         let mut end = 0;
         for (depth, name) in folder.split('/').enumerate() {
@@ -113,12 +91,12 @@ impl Siblings {
             self.levels.resize_with(depth + 1, Default::default);
             let (last, seen) = &mut self.levels[depth];
             *last = Some(name.to_owned());
-            let Some(new) = Named::new(&folder[..end - 1], name) else { continue };
-            if let Some(other) = seen.iter().find(|other| new.goes_with(other)) {
+            let Some(new) = NamedFolder::new(&folder[..end - 1], name) else { continue };
+            if let Some(other) = seen.iter().find(|other| new.pairs_with(other)) {
                 let other = other.path.clone();
                 return Some(if new.is_target { (other, new.path) } else { (new.path, other) });
             }
-            if seen.len() < MOST_SIBLINGS {
+            if seen.len() < MAX_SIBLINGS {
                 seen.push(new);
             }
         }

@@ -1,5 +1,5 @@
-//! What a walk notices besides its records: annotations that no field holds, masks that would pass
-//! for images, and data of other kinds. The index keeps it, so each opening warns alike.
+//! What the walk finds besides records: annotations that no field holds, masks that would be read
+//! as images, and unsupported data. The index stores it, so every opening gives the same warnings.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,57 +8,34 @@ use serde::{Deserialize, Serialize};
 
 use super::media;
 use super::pairs::{self, Siblings};
-use crate::source::open::unsupported::Unread;
+use crate::source::open::unsupported::Unsupported;
 use crate::source::open::{ends_in, head_of};
 use crate::storage::Location;
 use crate::types::Error;
 
 /// Files that hold annotations wherever they lie.
+#[rustfmt::skip]
 const ANNOTATIONS: [&str; 14] = [
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".xml",
-    ".lab",
-    ".textgrid",
-    ".srt",
-    ".vtt",
-    ".rttm",
-    ".stm",
-    ".caption",
+    ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xml", ".lab", ".textgrid", ".srt",
+    ".vtt", ".rttm", ".stm", ".caption",
 ];
 /// A text file holds annotations if its name has one of these, or there are many such files.
 const ANNOTATION_WORDS: [&str; 10] =
     ["trans", "caption", "label", "annot", "prompt", "meta", "list", "train", "token", "text"];
-/// How the names begin of files that are about the dataset as a whole.
+/// Name prefixes of files about the dataset as a whole.
+#[rustfmt::skip]
 const NOTES: [&str; 10] = [
-    "readme",
-    "license",
-    "licence",
-    "notes",
-    "citation",
-    "dataset_info",
-    "croissant",
-    "thumbs.db",
-    "desktop.ini",
-    "_success",
+    "readme", "license", "licence", "notes", "citation", "dataset_info", "croissant", "thumbs.db",
+    "desktop.ini", "_success",
 ];
 /// Words in the name of a list of classes, which beside class folders tells nothing more.
+#[rustfmt::skip]
 const CLASS_LISTS: [&str; 8] = [
-    "class_index",
-    "class_name",
-    "classnames",
-    "classes.",
-    "synset",
-    "labels.txt",
-    "label_map",
+    "class_index", "class_name", "classnames", "classes.", "synset", "labels.txt", "label_map",
     "id2label",
 ];
 
-/// Some files, and the first of them by name.
+/// A count of files, and the first of them by name.
 #[derive(Default, Serialize, Deserialize)]
 struct Tally {
     count: u64,
@@ -88,7 +65,8 @@ pub(super) struct Survey {
     annotations: Tally,
     texts: Tally,
     /// By what a message calls their kind.
-    unread: BTreeMap<String, Tally>,
+    #[serde(rename = "unread")]
+    unsupported: BTreeMap<String, Tally>,
     others: Tally,
     /// Images that are named as the masks of others.
     masks: Tally,
@@ -104,7 +82,7 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// Notes a file that is no media.
+    /// Counts a file that is neither an image nor audio.
     pub fn other_file(&mut self, folder: &[u8], name: &[u8], is_named_like_media: bool) {
         let own = name.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         let lower = String::from_utf8_lossy(own).to_ascii_lowercase();
@@ -122,8 +100,8 @@ impl Survey {
                 &mut self.annotations
             }
             () if is_text => &mut self.texts,
-            () => match Unread::named(name) {
-                Some(kind) => self.unread.entry(kind.noun.to_owned()).or_default(),
+            () => match Unsupported::by_name(name) {
+                Some(kind) => self.unsupported.entry(kind.noun.to_owned()).or_default(),
                 None => &mut self.others,
             },
         };
@@ -198,8 +176,9 @@ impl Survey {
     }
 
     /// A warning, if data that is not read lies among the records. An archive is mostly their copy.
-    pub fn unread(&self, root: &Path) -> Option<String> {
-        let (kind, Tally { count, example }) = self.commonest_unread(|kind| !kind.is_archive())?;
+    pub fn unsupported(&self, root: &Path) -> Option<String> {
+        let (kind, Tally { count, example }) =
+            self.commonest_unsupported(|kind| !kind.is_archive())?;
         let (root, noun) = (root.display(), kind.noun);
         Some(format!(
             "{root} also has {count} file(s) such as {example}, which are left out: that is {noun}, \
@@ -207,9 +186,14 @@ impl Survey {
         ))
     }
 
-    fn commonest_unread(&self, wanted: impl Fn(Unread) -> bool) -> Option<(Unread, &Tally)> {
-        let kinds =
-            self.unread.values().filter_map(|t| Some((Unread::named(t.example.as_bytes())?, t)));
+    fn commonest_unsupported(
+        &self,
+        wanted: impl Fn(Unsupported) -> bool,
+    ) -> Option<(Unsupported, &Tally)> {
+        let kinds = self
+            .unsupported
+            .values()
+            .filter_map(|t| Some((Unsupported::by_name(t.example.as_bytes())?, t)));
         kinds.filter(|&(kind, _)| wanted(kind)).max_by_key(|(_, tally)| tally.count)
     }
 
@@ -217,9 +201,9 @@ impl Survey {
     pub fn refusal(&self, root: &Location) -> Error {
         let by_content = || {
             let head = head_of(&root.join(self.others.any()?.example.as_bytes())).ok()?;
-            Some((Unread::beginning(&head)?, &self.others))
+            Some((Unsupported::by_content(&head)?, &self.others))
         };
-        if let Some((kind, tally)) = self.commonest_unread(|_| true).or_else(by_content) {
+        if let Some((kind, tally)) = self.commonest_unsupported(|_| true).or_else(by_content) {
             return kind.refuse(format_args!("the folder {root} holds {}. That is", tally.example));
         }
         let endings = [&media::IMAGES[..12], &media::AUDIO[..6]].concat().join(", .");

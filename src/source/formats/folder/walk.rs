@@ -24,8 +24,8 @@ pub(super) const MISSING: u64 = 0;
 
 type Writer = IndexWriter<{ section::COUNT }>;
 
-/// Writes the index of `places`, which are files and folders in `root`, or that alone.
-pub(super) fn walk(root: &Path, places: &Files, index: &mut Writer) -> Result<()> {
+/// Writes the index of `locations`, which are files and folders inside `root`, or `root` itself.
+pub(super) fn walk(root: &Path, locations: &Files, index: &mut Writer) -> Result<()> {
     let mut walk = Walk {
         root,
         index,
@@ -33,13 +33,13 @@ pub(super) fn walk(root: &Path, places: &Files, index: &mut Writer) -> Result<()
         survey: Survey::default(),
         progress: Progress::files(None),
     };
-    for number in 0..places.len() {
-        let place = places.location(number);
-        let relative = place.local().and_then(|place| place.strip_prefix(root).ok());
+    for number in 0..locations.len() {
+        let location = locations.location(number);
+        let relative = location.local().and_then(|location| location.strip_prefix(root).ok());
         let relative = relative.map_or(&[][..], |relative| relative.as_os_str().as_bytes());
-        if places.known(number).is_none() {
+        if locations.known_stat(number).is_none() {
             walk.folder(relative)?;
-        } else if is_metadata(place.file_name()) {
+        } else if is_metadata(location.file_name()) {
             walk.index.push(section::METADATA, &[relative, b"\0"].concat());
         } else if let Some(media) = Media::of(relative) {
             let class = memchr::memchr(b'/', relative).map(|slash| &relative[..slash]);
@@ -150,7 +150,7 @@ impl Walk<'_> {
         let before = self.found.each_ref().map(|found| (found.records, found.classes.len()));
         for class in &top.folders {
             self.found.iter_mut().for_each(|found| found.enter(Some(class)));
-            // A folder sorts after its parent, so the least of those that wait is the next overall.
+            // A folder sorts after its parent, so the smallest queued path is the next overall.
             let mut waiting = BinaryHeap::from([Reverse(joined(relative, class))]);
             while let Some(Reverse(folder)) = waiting.pop() {
                 let listing = self.list(&folder)?;
@@ -181,7 +181,7 @@ impl Walk<'_> {
         let_settle(&metadata);
         self.watch(relative, stamp_of(&metadata));
 
-        // The names of the files that are no media, each with a NUL after it.
+        // The names of the files that are not media, each followed by a NUL.
         let (mut listing, mut others) = (Listing::default(), Vec::new());
         for entry in fs::read_dir(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;

@@ -13,14 +13,14 @@ pub(super) enum Encoding {
     Text,
     /// Numbers of one shape, or one number.
     Fixed(DType, Vec<usize>),
-    /// An array after its shape, and after its dtype too if the column names none.
+    /// An array, preceded by its shape, and by its dtype too if the column names none.
     Shaped(Option<DType>),
-    /// Files, after their count and sizes, and after this many bytes of nothing.
+    /// Files, preceded by this many bytes of padding, their count and their sizes.
     List(usize),
 }
 
 /// The dtype, and the number of axes, of a column's first array.
-pub(super) type Example = (DType, usize);
+pub(super) type ArrayType = (DType, usize);
 
 impl Encoding {
     pub fn named(name: &str) -> Self {
@@ -48,8 +48,8 @@ impl Encoding {
         known.unwrap_or(Self::Bytes)
     }
 
-    pub fn value_type(&self, example: Option<Example>) -> ValueType {
-        match (self, example) {
+    pub fn value_type(&self, array_type: Option<ArrayType>) -> ValueType {
+        match (self, array_type) {
             (Self::Bytes | Self::List(_), _) | (Self::Shaped(_), None) => ValueType::Bytes,
             (Self::Text, _) => ValueType::Text,
             (Self::Fixed(dtype, shape), _) => ValueType::array(*dtype, shape),
@@ -60,10 +60,10 @@ impl Encoding {
     pub fn decode<'a>(
         &'a self,
         bytes: &'a [u8],
-        example: Option<Example>,
+        array_type: Option<ArrayType>,
         scratch: &'a Scratch,
     ) -> Result<Value<'a>> {
-        Ok(match (self, example) {
+        Ok(match (self, array_type) {
             (Self::Bytes | Self::List(_), _) | (Self::Shaped(_), None) => Value::Bytes(bytes),
             (Self::Text, _) => Value::text(bytes)?,
             (Self::Fixed(dtype, shape), _) => array(*dtype, shape, bytes, scratch)?.into(),
@@ -96,20 +96,9 @@ pub(super) fn shaped<'a>(
     let (dtype, rest) = match (named, bytes) {
         (Some(dtype), _) => (dtype, bytes),
         (None, [code, rest @ ..]) => {
-            let codes = [
-                (8, U8),
-                (9, I8),
-                (16, U16),
-                (17, I16),
-                (18, F16),
-                (32, U32),
-                (33, I32),
-                (34, F32),
-                (64, U64),
-                (65, I64),
-                (66, F64),
-            ];
-            (codes.iter().find(|(known, _)| known == code).ok_or_else(damaged)?.1, rest)
+            let codes = [8, 9, 16, 17, 18, 32, 33, 34, 64, 65, 66];
+            let dtypes = [U8, I8, U16, I16, F16, U32, I32, F32, U64, I64, F64];
+            (dtypes[codes.iter().position(|known| known == code).ok_or_else(damaged)?], rest)
         }
         (None, []) => return Err(damaged()),
     };

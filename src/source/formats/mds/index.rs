@@ -18,8 +18,8 @@ use crate::storage::{Codec, IndexWriter, Location, Progress, is_litter};
 use crate::types::{Error, Result, hash_text, keyed};
 
 pub(super) const MANIFEST: &[u8] = b"index.json";
-const MOST_LAYOUTS: usize = 4096;
-const MOST_COLUMNS: usize = 4096;
+const MAX_LAYOUTS: usize = 4096;
+const MAX_COLUMNS: usize = 4096;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,7 +33,7 @@ pub(super) struct Summary {
     pub layouts: Vec<Layout>,
     /// Whether any shard is remote or compressed.
     pub streamed: bool,
-    /// Of the shards' unpacked sizes.
+    /// A hash of the shards' uncompressed sizes.
     pub sizes: u64,
 }
 
@@ -51,15 +51,16 @@ pub(super) struct Layout {
     /// Each column's number in the summary, and its size unless that varies.
     pub columns: Vec<(usize, Option<u32>)>,
     /// The codec, and what it adds to a shard's name.
-    pub packing: Option<(Codec, String)>,
+    #[serde(rename = "packing")]
+    pub compression: Option<(Codec, String)>,
 }
 
 /// What the index keeps of each shard.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(super) struct Row {
+pub(super) struct ShardEntry {
     pub bytes: u64,
-    pub packed_bytes: u64,
+    pub compressed_bytes: u64,
     pub layout: u64,
     unused: u64,
 }
@@ -71,7 +72,7 @@ pub(super) fn open(request: &Request, manifests: &Files) -> Result<(Index, Optio
         (manifests.digest(), (manifests.len() == 1).then(|| manifests.location(0).parent()));
     let fresh =
         |index: &Index| shard_table::summary(index).is_some_and(|s: Summary| s.digest == digest);
-    let index = Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
+    let index = Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
         let progress = Progress::bytes(manifests.iter().map(|(_, stat)| stat.size).sum());
         let mut builder =
             Builder { summary: Summary { digest, ..Summary::default() }, ..Builder::default() };
@@ -90,21 +91,21 @@ pub(super) fn open(request: &Request, manifests: &Files) -> Result<(Index, Optio
 
 /// Each manifest that is named, or that a named folder or its subfolders hold.
 pub(super) fn manifests(request: &Request) -> Result<Files> {
-    let mut manifests = Files::new(&request.places.location(0));
-    for place in (0..request.places.len()).map(|place| request.places.location(place)) {
-        let named = place.file_name().ends_with(b".json");
+    let mut manifests = Files::new(&request.locations.location(0));
+    for location in (0..request.locations.len()).map(|number| request.locations.location(number)) {
+        let named = location.file_name().ends_with(b".json");
         let (file, first) =
-            (if named { place.clone() } else { place.join(MANIFEST) }, manifests.len());
+            (if named { location.clone() } else { location.join(MANIFEST) }, manifests.len());
         if let Some(stat) = file.find()? {
             manifests.push(&file, Some(stat));
             continue;
         }
         // The parts of a dataset that was written in parallel, and never merged.
-        let parts = place.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let parts = location.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
         let (parts, mut unfinished) = (parts.map(|part| part.file_name()), None);
         for part in parts
             .filter(|name| !is_litter(name.as_bytes()) && !is_work_folder(name.as_bytes()))
-            .map(|name| place.join(name.as_bytes()))
+            .map(|name| location.join(name.as_bytes()))
         {
             match part.join(MANIFEST).find()? {
                 Some(stat) => manifests.push(&part.join(MANIFEST), Some(stat)),
@@ -112,7 +113,7 @@ pub(super) fn manifests(request: &Request) -> Result<Files> {
                 None => {}
             }
         }
-        if let Some(bare) = unfinished.or((manifests.len() == first).then_some(place)) {
+        if let Some(bare) = unfinished.or((manifests.len() == first).then_some(location)) {
             return Err(Error::data(format!("there is no index.json at {bare}"))
                 .remedy("Name the folders that hold one. MDSWriter writes it when it is closed."));
         }
@@ -151,19 +152,19 @@ impl Builder {
         }
         let (name, packed) =
             (&*entry.raw_data.basename, entry.compression.as_ref().zip(entry.zip_data.as_ref()));
-        let packing = packed.map(|(codec, file)| {
+        let compression = packed.map(|(codec, file)| {
             let ending = file.basename.strip_prefix(name).map(|ending| (&**codec, ending));
             ending.ok_or_else(|| {
                 Error::data(format!("{:?} is not named after {name:?}", file.basename))
             })
         });
-        let layout = self.layout(entry, packing.transpose()?)?;
+        let layout = self.layout(entry, compression.transpose()?)?;
         for &(column, _) in
             self.summary.layouts[layout].columns.iter().filter(|_| entry.samples > 0)
         {
             self.summary.columns[column].first_shard.get_or_insert(self.shards);
         }
-        let (bytes, packed_bytes) =
+        let (bytes, compressed_bytes) =
             (entry.raw_data.bytes, packed.map_or(0, |(_, file)| file.bytes));
         if bytes < 8 + 4 * u64::from(entry.samples) {
             return Err(Error::data(format!(
@@ -171,7 +172,12 @@ impl Builder {
                 entry.samples
             )));
         }
-        let row = bytemuck::cast(Row { bytes, packed_bytes, layout: layout as u64, unused: 0 });
+        let row = bytemuck::cast(ShardEntry {
+            bytes,
+            compressed_bytes,
+            layout: layout as u64,
+            unused: 0,
+        });
         let full = folder.map(|folder| folder.join(name.as_bytes()));
         let name = full.as_ref().map_or(name.as_bytes(), Location::as_bytes);
         self.summary.streamed |= packed.is_some();
@@ -179,8 +185,8 @@ impl Builder {
         self.table.push(index, name, entry.samples.into(), row)
     }
 
-    fn layout(&mut self, entry: &Entry<'_>, packing: Option<(&str, &str)>) -> Result<usize> {
-        let (codec, ending) = packing.unwrap_or_default();
+    fn layout(&mut self, entry: &Entry<'_>, compression: Option<(&str, &str)>) -> Result<usize> {
+        let (codec, ending) = compression.unwrap_or_default();
         let texts = [
             entry.column_names.get(),
             entry.column_encodings.get(),
@@ -204,15 +210,13 @@ impl Builder {
             names.into_iter().zip(&encodings).map(|(name, encoding)| self.column(name, encoding));
         let columns =
             columns.zip(sizes).map(|(column, size)| Ok((column?, size))).collect::<Result<_>>()?;
-        let packing =
-            packing.map(|(codec, ending)| Ok::<_, Error>((codec_named(codec)?, ending.to_owned())));
-        if self.known.len() == MOST_LAYOUTS {
-            return Err(Error::data(format!(
-                "the shards have over {MOST_LAYOUTS} sets of columns"
-            )));
+        let compression = compression
+            .map(|(codec, ending)| Ok::<_, Error>((codec_named(codec)?, ending.to_owned())));
+        if self.known.len() == MAX_LAYOUTS {
+            return Err(Error::data(format!("the shards have over {MAX_LAYOUTS} sets of columns")));
         }
         self.known.insert(key, self.summary.layouts.len());
-        self.summary.layouts.push(Layout { columns, packing: packing.transpose()? });
+        self.summary.layouts.push(Layout { columns, compression: compression.transpose()? });
         Ok(self.summary.layouts.len() - 1)
     }
 
@@ -224,8 +228,8 @@ impl Builder {
                 "its column {name:?} is {written}, unlike that of an earlier shard"
             ))
             .remedy("Open the shards of each kind apart.")),
-            None if columns.len() == MOST_COLUMNS => {
-                Err(Error::data(format!("there are over {MOST_COLUMNS} columns")))
+            None if columns.len() == MAX_COLUMNS => {
+                Err(Error::data(format!("there are over {MAX_COLUMNS} columns")))
             }
             None => {
                 columns.push(Column { name, encoding, first_shard: None });

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::types::{ByteSize, Error, Result};
 
-const LARGEST_ENTRY: u64 = 16 << 20;
+const MAX_ENTRY_BYTES: u64 = 16 << 20;
 
 /// One shard. Its columns stay text, which is parsed only where it differs from what came before.
 #[derive(Deserialize)]
@@ -45,14 +45,14 @@ pub(super) struct Stored<'e> {
 
 /// Calls `each` with every shard of the manifest in `input`.
 pub(super) fn read(input: impl Read, each: &mut dyn FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
-    let (room, mut failure) = (Cell::new(LARGEST_ENTRY), None);
-    let mut input = BufReader::with_capacity(256 << 10, Bounded { input, room: &room });
+    let (budget, mut failure) = (Cell::new(MAX_ENTRY_BYTES), None);
+    let mut input = BufReader::with_capacity(256 << 10, Bounded { input, budget: &budget });
     let failed = |why| Error::io("it cannot be read", &why);
     if input.fill_buf().map_err(failed)?.starts_with("\u{feff}".as_bytes()) {
         input.consume(3);
     }
     let mut parser = serde_json::Deserializer::from_reader(input);
-    let shards = Shards { each, room: &room, failure: &mut failure };
+    let shards = Shards { each, budget: &budget, failure: &mut failure };
     let parsed = parser.deserialize_map(Top(shards)).and_then(|()| parser.end());
     parsed.map_err(|why| match failure {
         Some(error) => error,
@@ -62,25 +62,25 @@ pub(super) fn read(input: impl Read, each: &mut dyn FnMut(Entry<'_>) -> Result<(
     })
 }
 
-/// Fails once it has read `room` bytes.
+/// A reader that fails once it has read `budget` bytes.
 struct Bounded<'b, R> {
     input: R,
-    room: &'b Cell<u64>,
+    budget: &'b Cell<u64>,
 }
 
 impl<R: Read> Read for Bounded<'_, R> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let read = self.input.read(bytes)?;
         let too_large =
-            || Error::data(format!("it has an entry of over {}", ByteSize(LARGEST_ENTRY)));
-        self.room.set(self.room.get().checked_sub(read as u64).ok_or_else(too_large)?);
+            || Error::data(format!("it has an entry of over {}", ByteSize(MAX_ENTRY_BYTES)));
+        self.budget.set(self.budget.get().checked_sub(read as u64).ok_or_else(too_large)?);
         Ok(read)
     }
 }
 
 struct Shards<'s> {
     each: &'s mut dyn FnMut(Entry<'_>) -> Result<()>,
-    room: &'s Cell<u64>,
+    budget: &'s Cell<u64>,
     failure: &'s mut Option<Error>,
 }
 
@@ -127,7 +127,7 @@ impl<'de> Visitor<'de> for Shards<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         let mut number = 0u64;
         while let Some(text) = list.next_element::<Box<RawValue>>()? {
-            self.room.set(LARGEST_ENTRY);
+            self.budget.set(MAX_ENTRY_BYTES);
             let entry = serde_json::from_str(text.get()).map_err(|why| {
                 Error::data(format!("its entry is not that of an MDS shard: {why}")).remedy(
                     "Write the dataset with MDSWriter. Its CSV and JSON shards are not read.",

@@ -6,8 +6,8 @@ mod manifest;
 
 use std::io::Read;
 
-use encoding::{Encoding, Example};
-use index::{Layout, Row, Summary};
+use encoding::{ArrayType, Encoding};
+use index::{Layout, ShardEntry, Summary};
 
 use super::Format;
 use super::shared::shard_table::{SECTIONS, ShardTable};
@@ -22,13 +22,13 @@ use crate::types::{Error, ErrorKind, Result, ValueType, keyed};
 
 const ENDINGS: [&str; 3] = [".mds", ".mds.br", ".mds.snappy"];
 const VERSION: u64 = 1;
-/// Names the layout of a shard in the cache, which is that of the raw file.
+/// Identifies the layout of a shard in the cache, which is that of the raw file.
 const PRODUCT: u64 = u64::from_le_bytes(*b"mds 1\0\0\0");
-/// A sample up to this size is read whole, which spares a call.
-const SMALL: u64 = 4096;
-/// How many records are looked at for the type of an array, or the length of a list.
-const EXAMPLES: u64 = 32;
-const MOST_ITEMS: usize = 1024;
+/// A sample up to this size is read whole, which saves a system call.
+const SMALL_SAMPLE_BYTES: u64 = 4096;
+/// How many records are probed for the type of an array, or the length of a list.
+const PROBED_RECORDS: u64 = 32;
+const MAX_ITEMS: usize = 1024;
 
 type Index = IndexFile<SECTIONS>;
 
@@ -37,13 +37,13 @@ struct Mds {
     summary: Summary,
     files: ShardFiles,
     /// One for each column, and then one for each item of a list.
-    parts: Vec<Part>,
+    field_sources: Vec<FieldSource>,
 }
 
 /// What a field is made from.
-struct Part {
+struct FieldSource {
     column: usize,
-    example: Option<Example>,
+    array_type: Option<ArrayType>,
     item: Option<usize>,
 }
 
@@ -56,32 +56,34 @@ pub(super) const FORMAT: Format = Format {
 
 fn open(request: &Request) -> Result<Opened> {
     let manifests = index::manifests(request)?;
-    let ((index, root), first) = (index::open(request, &manifests)?, request.places.location(0));
+    let ((index, root), first) = (index::open(request, &manifests)?, request.locations.location(0));
     let (table, summary) = ShardTable::new(index, root.clone().unwrap_or(first), root.is_some());
-    let mut mds = Mds { table, summary, files: ShardFiles::new(&request.cache), parts: Vec::new() };
-    mds.parts = mds.parts()?;
+    let mut mds =
+        Mds { table, summary, files: ShardFiles::new(&request.cache), field_sources: Vec::new() };
+    mds.field_sources = mds.field_sources()?;
     Ok(Opened {
-        warnings: Vec::from_iter(split_warnings::mixed(request, &manifests)),
+        warnings: Vec::from_iter(split_warnings::mixed_splits(request, &manifests)),
         ..Opened::new(mds)
     })
 }
 
 impl Mds {
     /// The manifest does not say how many axes an array has, or how many files a list.
-    fn parts(&self) -> Result<Vec<Part>> {
-        let (mut parts, mut items, mut scratch) = (Vec::new(), Vec::new(), Scratch::default());
-        for (column, about) in self.summary.columns.iter().enumerate() {
-            let (mut example, mut longest) = (None, 0);
-            let open_ended = matches!(about.encoding, Encoding::Shaped(_) | Encoding::List(_));
-            let records = about.first_shard.filter(|_| open_ended).map_or(0..0, |shard| {
-                self.start(shard)..self.start(shard) + self.records_in(shard).min(EXAMPLES)
+    fn field_sources(&self) -> Result<Vec<FieldSource>> {
+        let (mut field_sources, mut items, mut scratch) =
+            (Vec::new(), Vec::new(), Scratch::default());
+        for (column, stored) in self.summary.columns.iter().enumerate() {
+            let (mut array_type, mut longest) = (None, 0);
+            let open_ended = matches!(stored.encoding, Encoding::Shaped(_) | Encoding::List(_));
+            let records = stored.first_shard.filter(|_| open_ended).map_or(0..0, |shard| {
+                self.start(shard)..self.start(shard) + self.records_in(shard).min(PROBED_RECORDS)
             });
             for record in records {
-                match (self.cell(record, column, &scratch), &about.encoding) {
+                match (self.cell(record, column, &scratch), &stored.encoding) {
                     (Err(error), _) if error.kind() != ErrorKind::Data => return Err(error),
                     (Ok(Some(bytes)), &Encoding::Shaped(dtype)) => {
                         let array = encoding::shaped(dtype, bytes, &scratch).ok();
-                        example = array.map(|array| (array.dtype(), array.shape().len()));
+                        array_type = array.map(|array| (array.dtype(), array.shape().len()));
                     }
                     (Ok(Some(bytes)), &Encoding::List(skipped)) => {
                         longest =
@@ -90,23 +92,23 @@ impl Mds {
                     _ => {}
                 }
                 scratch.reset();
-                if example.is_some() {
+                if array_type.is_some() {
                     break;
                 }
             }
-            parts.push(Part { column, example, item: None });
-            items.extend((0..longest.min(MOST_ITEMS)).map(|item| Part {
+            field_sources.push(FieldSource { column, array_type, item: None });
+            items.extend((0..longest.min(MAX_ITEMS)).map(|item| FieldSource {
                 column,
-                example,
+                array_type,
                 item: Some(item),
             }));
         }
-        parts.extend(items);
-        Ok(parts)
+        field_sources.extend(items);
+        Ok(field_sources)
     }
 
-    fn row(&self, shard: u64) -> (Row, &Layout) {
-        let row: Row = bytemuck::cast(self.table.words(shard));
+    fn row(&self, shard: u64) -> (ShardEntry, &Layout) {
+        let row: ShardEntry = bytemuck::cast(self.table.words(shard));
         (row, &self.summary.layouts[row.layout as usize])
     }
 
@@ -129,7 +131,11 @@ impl Mds {
         };
         let (start, len) =
             (u64::from(start), u64::from(end.checked_sub(start).ok_or_else(damaged)?));
-        let read = file.read(start, if len <= SMALL { len.max(head) } else { head }, scratch)?;
+        let read = file.read(
+            start,
+            if len <= SMALL_SAMPLE_BYTES { len.max(head) } else { head },
+            scratch,
+        )?;
         let mut sizes = read.as_chunks().0.iter().map(|&size| u32::from_le_bytes(size));
         let (mut at, mut found) = (head, None);
         for &(own, size) in columns {
@@ -139,7 +145,9 @@ impl Mds {
         }
         match found {
             _ if at != len => Err(damaged()),
-            Some((at, size)) if len <= SMALL => Ok(Some(&read[at as usize..][..size as usize])),
+            Some((at, size)) if len <= SMALL_SAMPLE_BYTES => {
+                Ok(Some(&read[at as usize..][..size as usize]))
+            }
             Some((at, size)) => file.read(start + at, size, scratch).map(Some),
             None => Ok(None),
         }
@@ -152,18 +160,18 @@ impl Source for Mds {
     }
 
     fn fields(&self) -> Vec<Field> {
-        let field = |part: &Part| {
-            let about = &self.summary.columns[part.column];
-            match part.item {
-                Some(item) => Field::new(format!("{}.{item}", about.name), ValueType::Bytes),
-                None => Field::new(&about.name, about.encoding.value_type(part.example)),
+        let field = |source: &FieldSource| {
+            let stored = &self.summary.columns[source.column];
+            match source.item {
+                Some(item) => Field::new(format!("{}.{item}", stored.name), ValueType::Bytes),
+                None => Field::new(&stored.name, stored.encoding.value_type(source.array_type)),
             }
         };
-        self.parts.iter().map(field).collect()
+        self.field_sources.iter().map(field).collect()
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
-        let Part { column, example, item } = self.parts[field];
+        let FieldSource { column, array_type, item } = self.field_sources[field];
         let Some(bytes) = self.cell(record, column, scratch)? else {
             return Ok(Value::Missing("its shard has no such column"));
         };
@@ -172,7 +180,7 @@ impl Source for Mds {
                 let file = encoding::items(bytes, skipped)?.nth(item);
                 Ok(file.map_or(Value::Missing("its list is shorter"), Value::Bytes))
             }
-            (encoding, _) => encoding.decode(bytes, example, scratch),
+            (encoding, _) => encoding.decode(bytes, array_type, scratch),
         }
     }
 
@@ -200,7 +208,7 @@ impl Unpack for Mds {
     fn origin(&self, shard: u64) -> Result<Origin> {
         let ((row, layout), raw) = (self.row(shard), self.table.location(shard));
         let product = Some(keyed(PRODUCT, row.bytes));
-        let Some((_, ending)) = &layout.packing else {
+        let Some((_, ending)) = &layout.compression else {
             let product = product.filter(|_| raw.local().is_none());
             return Ok(Origin { location: raw, size: Some(row.bytes), stamp: None, product });
         };
@@ -210,7 +218,7 @@ impl Unpack for Mds {
         Ok(match raw.local().is_some() && raw.find()?.is_some_and(is_whole) {
             true => Origin { location: raw, size: Some(row.bytes), stamp: None, product: None },
             false => {
-                Origin { location: packed, size: Some(row.packed_bytes), stamp: None, product }
+                Origin { location: packed, size: Some(row.compressed_bytes), stamp: None, product }
             }
         })
     }
@@ -228,7 +236,7 @@ impl Unpack for Mds {
         };
         draft.reserve(row.bytes)?;
         let mut input = file.read(stat)?;
-        if let Some((codec, _)) = layout.packing {
+        if let Some((codec, _)) = layout.compression {
             input = codec.stream(input).map_err(failed)?;
         }
         let len = draft.copy(input.by_ref().take(row.bytes)).map_err(failed)?;
@@ -257,7 +265,7 @@ impl Sharded for Mds {
 
     fn cached_bytes(&self, shard: u64) -> u64 {
         let (row, layout) = self.row(shard);
-        let in_place = layout.packing.is_none() && self.table.is_local(shard);
+        let in_place = layout.compression.is_none() && self.table.is_local(shard);
         if in_place { 0 } else { row.bytes }
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::decode::decode;
-use super::fields::{Fields, Home, Options, Union};
+use super::fields::{Fields, Options, SchemaMerger, Storage};
 use super::footer::{Chunk, Footer};
 use super::input::Input;
 use super::partitions::Partitions;
@@ -18,7 +18,7 @@ const VERSION: u64 = 2;
 const CHUNKS: usize = shard_table::SECTIONS;
 const SECTIONS: usize = CHUNKS + 1;
 
-const READ_AT_ONCE: usize = 8;
+const PARALLEL_FOOTERS: usize = 8;
 /// A dictionary can repeat a large value without end. A chunk's cells may take this many times
 /// what the footer suggests, and `FREE_GROWTH` more.
 const GROWTH: u64 = 64;
@@ -26,9 +26,9 @@ const FREE_GROWTH: u64 = 4 << 30;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Summary {
-    /// Of the files that the index was built from.
+    /// A hash of the files that the index was built from.
     pub digest: u64,
-    /// Of their sizes alone.
+    /// A hash of their sizes alone.
     pub fingerprint: u64,
     pub fields: Fields,
     /// Whether they all lie in one folder.
@@ -38,7 +38,7 @@ pub(super) struct Summary {
 /// What the index keeps of each row group.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(super) struct Row {
+pub(super) struct GroupEntry {
     size: u64,
     stamp: u64,
     pub file: u64,
@@ -52,7 +52,7 @@ pub(super) struct Catalog {
 }
 
 impl Catalog {
-    /// All of the `files` have been looked up.
+    /// All of the `files` must have their stat.
     pub fn open(
         request: &Request,
         files: &Files,
@@ -63,13 +63,15 @@ impl Catalog {
         let fresh = |index: &IndexFile<SECTIONS>| {
             shard_table::summary(index).is_some_and(|summary: Summary| summary.digest == digest)
         };
-        let build = |index: &mut _| build(index, files, Union::new(options, partitions), digest);
-        let index = IndexFile::open_or_build(&request.cache, request.home, VERSION, fresh, build)?;
+        let build =
+            |index: &mut _| build(index, files, SchemaMerger::new(options, partitions), digest);
+        let index =
+            IndexFile::open_or_build(&request.cache, request.cache_key, VERSION, fresh, build)?;
         let (table, summary) = ShardTable::new(index, files.location(0), false);
         Ok(Self { table, summary })
     }
 
-    pub fn row(&self, shard: u64) -> Row {
+    pub fn row(&self, shard: u64) -> GroupEntry {
         bytemuck::cast(self.table.words(shard))
     }
 
@@ -83,37 +85,40 @@ impl Catalog {
         (words[0], bytemuck::cast_slice(&words[2..][..words[1] as usize * size_of::<Chunk>() / 8]))
     }
 
-    pub fn home(&self, chunk: &Chunk) -> Home {
-        let Fields { homes, leaves, .. } = &self.summary.fields;
-        homes[leaves[chunk.leaf as usize].0]
+    pub fn storage(&self, chunk: &Chunk) -> Storage {
+        let Fields { storages, leaves, .. } = &self.summary.fields;
+        storages[leaves[chunk.leaf as usize].0]
     }
 
     pub fn origin(&self, shard: u64, product: Option<u64>) -> Origin {
-        let (Row { size, stamp, .. }, location) = (self.row(shard), self.table.location(shard));
+        let (GroupEntry { size, stamp, .. }, location) =
+            (self.row(shard), self.table.location(shard));
         Origin { location, size: Some(size), stamp: Some(stamp), product }
     }
 
-    /// Gives `sink` the field, row and cell of all that a row group has in the `wanted` homes. It
-    /// gives back the fields that cannot be read there, with the cause, unless that is all of them.
+    /// Decodes the chunks of a row group whose storage is `wanted`, and calls `sink` with each
+    /// field, row and cell. It returns the fields that cannot be read, with the cause, but fails if
+    /// none can be.
     pub fn scan(
         &self,
         shard: u64,
-        wanted: impl Fn(Home) -> bool,
+        wanted: impl Fn(Storage) -> bool,
         mut sink: impl FnMut(usize, u64, Cell<'_>) -> Result<()>,
     ) -> Result<Vec<(usize, String)>> {
-        let (Fields { columns, homes, leaves, .. }, all) =
+        let (Fields { columns, storages, leaves, .. }, all) =
             (&self.summary.fields, self.group(shard).1);
-        let chunks: Vec<_> = all.iter().copied().filter(|chunk| wanted(self.home(chunk))).collect();
-        let (Row { size, stamp, .. }, file) = (self.row(shard), self.table.location(shard));
+        let chunks: Vec<_> =
+            all.iter().copied().filter(|chunk| wanted(self.storage(chunk))).collect();
+        let (GroupEntry { size, stamp, .. }, file) = (self.row(shard), self.table.location(shard));
         let (mut input, mut damage) =
             (Input::new(&file, Stat { size, stamp }, &chunks)?, Vec::new());
         for chunk in &chunks {
             let (field, leaf) = &leaves[chunk.leaf as usize];
-            let (column, in_place) = (&columns[*field], homes[*field] == Home::InPlace);
-            let mut room = chunk.bytes.saturating_mul(GROWTH).saturating_add(FREE_GROWTH);
+            let (column, in_place) = (&columns[*field], storages[*field] == Storage::InPlace);
+            let mut budget = chunk.bytes.saturating_mul(GROWTH).saturating_add(FREE_GROWTH);
             let sink = &mut |row, cell: Cell<'_>| {
-                let (Cell::Value(bytes) | Cell::Odd(bytes)) = cell;
-                room = room.checked_sub(bytes.len() as u64).ok_or_else(|| {
+                let (Cell::Value(bytes) | Cell::Mistyped(bytes)) = cell;
+                budget = budget.checked_sub(bytes.len() as u64).ok_or_else(|| {
                     Error::data("its values take gigabytes more than the footer says")
                 })?;
                 sink(*field, row, cell)
@@ -121,8 +126,8 @@ impl Catalog {
             let in_place = in_place && leaf.element.dtype().is_none();
             let mut rows = Rows::new((column, leaf), self.rows_in(shard), in_place, sink);
             let Err(error) = decode(&mut input, chunk, &mut rows) else { continue };
-            let place = format!("row group {}, column {:?}", self.group(shard).0, column.name);
-            let error = error.at(place).naming(&file);
+            let location = format!("row group {}, column {:?}", self.group(shard).0, column.name);
+            let error = error.at(location).naming(&file);
             if error.kind() != ErrorKind::Data || damage.len() + 1 == all.len() {
                 return Err(error.or_remedy(super::REWRITE));
             }
@@ -136,7 +141,7 @@ impl Catalog {
 fn build(
     index: &mut IndexWriter<SECTIONS>,
     files: &Files,
-    mut union: Union<'_>,
+    mut merger: SchemaMerger<'_>,
     digest: u64,
 ) -> Result<()> {
     let mut table = TableWriter::default();
@@ -144,19 +149,20 @@ fn build(
     let (folder, progress) =
         (files.location(0).parent(), Progress::files(Some(files.len() as u64)));
     let (mut records, mut is_local) = (0u64, true);
-    for first in (0..files.len()).step_by(READ_AT_ONCE) {
+    for first in (0..files.len()).step_by(PARALLEL_FOOTERS) {
         for (file, footer) in (first..).zip(footers(files, first)) {
             let (location, (Stat { size, stamp }, footer)) = (files.location(file), footer?);
-            let leaves = union.add(&location, footer.leaves)?;
+            let leaves = merger.add(&location, footer.leaves)?;
             for (number, group) in footer.groups.into_iter().enumerate() {
                 let read = group.chunks.into_iter().filter_map(|(mut chunk, whole)| {
                     chunk.leaf = leaves[chunk.leaf as usize]?;
-                    union.count(&mut chunk, whole);
+                    merger.count(&mut chunk, whole);
                     Some(chunk)
                 });
                 let mut chunks: Vec<_> = read.collect();
                 chunks.sort_by_key(|chunk| chunk.start);
-                let row = Row { size, stamp, file: file as u64, chunks: index.size(CHUNKS) / 8 };
+                let row =
+                    GroupEntry { size, stamp, file: file as u64, chunks: index.size(CHUNKS) / 8 };
                 index.push(CHUNKS, bytemuck::bytes_of(&[number, chunks.len()]));
                 index.push(CHUNKS, bytemuck::cast_slice(&chunks));
                 table.push(index, location.as_bytes(), group.rows, bytemuck::cast(row))?;
@@ -172,15 +178,15 @@ fn build(
         let cause = format!("the Parquet files at {} hold no rows", files.location(0));
         return Err(Error::data(cause).remedy("Check the path."));
     }
-    table.finish(index, &Summary { fields: union.finish(records, is_local)?, ..summary });
+    table.finish(index, &Summary { fields: merger.finish(records, is_local)?, ..summary });
     Ok(())
 }
 
 /// Reads the footers from `first` on, each on a thread of its own.
 fn footers(files: &Files, first: usize) -> Vec<Result<(Stat, Footer)>> {
-    Interrupt::share(first..files.len().min(first + READ_AT_ONCE), |file| {
+    Interrupt::share(first..files.len().min(first + PARALLEL_FOOTERS), |file| {
         let location = files.location(file);
-        let stat = files.known(file).map_or_else(|| location.stat(), Ok)?;
+        let stat = files.known_stat(file).map_or_else(|| location.stat(), Ok)?;
         Ok((stat, Footer::read(&location, stat)?))
     })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 
-use ::parquet::basic::Type as Stored;
+use ::parquet::basic::Type as PhysicalType;
 use ::parquet::column::page::{Page, PageMetadata, PageReader};
 use ::parquet::column::reader::ColumnReaderImpl;
 use ::parquet::data_type::{
@@ -21,9 +21,9 @@ use crate::sys::HeapReservation;
 use crate::types::{Error, Interrupt, Result, catch_panic};
 
 /// About how many values are decoded at once.
-const RUN: usize = 4096;
+const VALUES_PER_READ: usize = 4096;
 
-/// Gives `rows` all of a chunk.
+/// Decodes a whole chunk into `rows`.
 pub(super) fn decode(input: &mut Input<'_>, chunk: &Chunk, rows: &mut Rows<'_>) -> Result<()> {
     let decode = match rows.leaf.physical {
         Physical::Bool => decode_as::<BoolType>,
@@ -43,39 +43,39 @@ pub(super) fn decode(input: &mut Input<'_>, chunk: &Chunk, rows: &mut Rows<'_>) 
     rows.finish()
 }
 
-/// Keeps the offset of the current page in `place`.
+/// Keeps the offset of the current page in `page_offset`, for an error message.
 fn decode_as<T: DataType>(
     input: &mut Input<'_>,
     chunk: &Chunk,
     rows: &mut Rows<'_>,
-    place: &mut u64,
+    page_offset: &mut u64,
 ) -> Result<()> {
     let (leaf, (pages, feed)) = (rows.leaf, mpsc::channel());
     let descriptor = descriptor(T::get_physical_type(), rows).map_err(damaged)?;
-    // The claims for the dictionary and the latest page of values, which the reader holds.
+    // The memory reservations for the dictionary and the latest data page, which the reader holds.
     let mut claims = [None, None];
-    let mut reader = ColumnReaderImpl::<T>::new(descriptor, Box::new(Feed(feed)));
+    let mut reader = ColumnReaderImpl::<T>::new(descriptor, Box::new(PageQueue(feed)));
     let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
-    let run = RUN * rows.count as usize / chunk.values as usize;
+    let run = VALUES_PER_READ * rows.count as usize / chunk.values as usize;
     let mut left = chunk.values;
     while left > 0 {
-        *place = input.at();
+        *page_offset = input.at();
         let header = Header::read(input)?;
-        let (mut waiting, run) = (header.values(), run.min(header.longest_run()).max(1));
-        left = (left.checked_sub(waiting))
+        let (mut undecoded, run) = (header.values(), run.min(header.max_rows_per_read()).max(1));
+        left = (left.checked_sub(undecoded))
             .ok_or_else(|| Error::data("it claims more values than its column has"))?;
         let (most, kept) = if rows.in_place { (0, 0) } else { header.memory(chunk.codec) };
         let mut claim = HeapReservation::claim(most)?;
         let body = match rows.in_place {
-            true => header.located_body(input, leaf)?,
+            true => header.body_as_ranges(input, leaf)?,
             false => header.body(input, chunk.codec)?,
         };
         claim.shrink(kept);
-        let _replaced = claims[usize::from(waiting > 0)].replace(claim);
+        let _replaced = claims[usize::from(undecoded > 0)].replace(claim);
         if let Some(page) = header.page(body, leaf)? {
             pages.send(page).map_err(Error::data)?;
         }
-        while waiting > 0 {
+        while undecoded > 0 {
             Interrupt::check()?;
             let read = reader.read_records(
                 run,
@@ -84,7 +84,7 @@ fn decode_as<T: DataType>(
                 &mut values,
             );
             let (records, _, levels) = read.map_err(damaged)?;
-            waiting = (waiting.checked_sub(levels as u64).filter(|_| records + levels > 0))
+            undecoded = (undecoded.checked_sub(levels as u64).filter(|_| records + levels > 0))
                 .ok_or_else(|| Error::data("it has fewer values than it claims"))?;
             let mut stored = values.iter().map(AsBytes::as_bytes);
             for at in 0..levels {
@@ -105,17 +105,20 @@ fn damaged(why: ParquetError) -> Error {
     Error::data(format!("it cannot be decoded ({why})"))
 }
 
-fn descriptor(stored: Stored, Rows { leaf, .. }: &Rows<'_>) -> Decoded<Arc<ColumnDescriptor>> {
+fn descriptor(
+    stored: PhysicalType,
+    Rows { leaf, .. }: &Rows<'_>,
+) -> Decoded<Arc<ColumnDescriptor>> {
     let width = if let Physical::Fixed(width) = leaf.physical { width } else { -1 };
     let node = Arc::new(Type::primitive_type_builder("", stored).with_length(width).build()?);
     let (lists, path) = (leaf.lists.len() as i16, ColumnPath::new(Vec::new()));
     Ok(Arc::new(ColumnDescriptor::new(node, leaf.defined, lists, path)))
 }
 
-/// The pages that have been read so far. The library takes up its work when another arrives.
-struct Feed(mpsc::Receiver<Page>);
+/// The pages that have been read so far. The crate's reader continues when another arrives.
+struct PageQueue(mpsc::Receiver<Page>);
 
-impl Iterator for Feed {
+impl Iterator for PageQueue {
     type Item = Decoded<Page>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -123,7 +126,7 @@ impl Iterator for Feed {
     }
 }
 
-impl PageReader for Feed {
+impl PageReader for PageQueue {
     fn get_next_page(&mut self) -> Decoded<Option<Page>> {
         self.next().transpose()
     }

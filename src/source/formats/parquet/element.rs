@@ -1,4 +1,4 @@
-//! The types of single values: as they are stored, as they are annotated, and as they are given.
+//! The types of single values: physical, logical, and as flatbatch returns them.
 
 use std::io::Write;
 
@@ -40,13 +40,13 @@ impl Physical {
 /// What a node's converted or logical type says.
 #[derive(Default)]
 pub(super) struct Annotation {
-    meaning: Meaning,
+    logical: LogicalType,
     pub scale: i64,
     is_time_of_day: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Meaning {
+enum LogicalType {
     #[default]
     Plain,
     Text,
@@ -66,18 +66,18 @@ const INTEGERS: [DType; 8] = {
 
 impl Annotation {
     pub fn read_converted(&mut self, thrift: &mut Thrift<&[u8]>) -> Result<()> {
-        self.meaning = match thrift.int()? {
-            0 | 4 | 19 => Meaning::Text,
-            1 | 2 => Meaning::Map,
-            3 => Meaning::List,
-            5 => Meaning::Decimal,
-            6 => Meaning::Time("days"),
+        self.logical = match thrift.int()? {
+            0 | 4 | 19 => LogicalType::Text,
+            1 | 2 => LogicalType::Map,
+            3 => LogicalType::List,
+            5 => LogicalType::Decimal,
+            6 => LogicalType::Time("days"),
             time @ 7..=10 => {
                 self.is_time_of_day = time <= 8;
-                Meaning::Time(UNITS[(time as usize - 7) % 2])
+                LogicalType::Time(UNITS[(time as usize - 7) % 2])
             }
-            integer @ 11..=18 => Meaning::Number(INTEGERS[integer as usize - 11]),
-            _ => Meaning::Plain,
+            integer @ 11..=18 => LogicalType::Number(INTEGERS[integer as usize - 11]),
+            _ => LogicalType::Plain,
         };
         Ok(())
     }
@@ -94,26 +94,26 @@ impl Annotation {
                 }),
                 _ => Ok(()),
             })?;
-            self.meaning = match kind {
-                1 | 4 | 12 => Meaning::Text,
-                2 => Meaning::Map,
-                3 => Meaning::List,
+            self.logical = match kind {
+                1 | 4 | 12 => LogicalType::Text,
+                2 => LogicalType::Map,
+                3 => LogicalType::List,
                 5 => {
                     self.scale = first;
-                    Meaning::Decimal
+                    LogicalType::Decimal
                 }
-                6 => Meaning::Time("days"),
+                6 => LogicalType::Time("days"),
                 7 | 8 => {
                     self.is_time_of_day = kind == 7;
-                    Meaning::Time(unit)
+                    LogicalType::Time(unit)
                 }
                 10 => {
                     let size = first.clamp(8, 64).ilog2() as usize - 3;
-                    Meaning::Number(INTEGERS[4 * usize::from(signed) + size])
+                    LogicalType::Number(INTEGERS[4 * usize::from(signed) + size])
                 }
-                11 => Meaning::Null,
-                15 => Meaning::Number(DType::F16),
-                _ => self.meaning,
+                11 => LogicalType::Null,
+                15 => LogicalType::Number(DType::F16),
+                _ => self.logical,
             };
             Ok(())
         })
@@ -121,45 +121,45 @@ impl Annotation {
 
     /// What a column with a unit of time counts.
     pub fn kind_of_time(&self) -> &'static str {
-        match self.meaning {
-            Meaning::Time("days") => "a date",
+        match self.logical {
+            LogicalType::Time("days") => "a date",
             _ if self.is_time_of_day => "a time of day",
             _ => "a timestamp",
         }
     }
 
     pub fn is_list(&self) -> bool {
-        self.meaning == Meaning::List
+        self.logical == LogicalType::List
     }
 
     pub fn is_map(&self) -> bool {
-        self.meaning == Meaning::Map
+        self.logical == LogicalType::Map
     }
 
     /// The element, and its unit. An annotation that does not suit the stored type is ignored.
     pub fn element(&self, physical: Physical) -> (Element, Option<&'static str>) {
         use Physical::{Binary, Bool, Double, Fixed, Float, Int32, Int64, Int96};
-        let element = match (physical, self.meaning) {
-            (_, Meaning::Null) => Element::Null,
+        let element = match (physical, self.logical) {
+            (_, LogicalType::Null) => Element::Null,
             (Int96, _) => return (Element::Int96, Some(UNITS[2])),
-            (Int32 | Int64 | Binary | Fixed(_), Meaning::Decimal) => Element::Decimal {
+            (Int32 | Int64 | Binary | Fixed(_), LogicalType::Decimal) => Element::Decimal {
                 scale: self.scale.clamp(-300, 300) as i16,
                 big_endian: !matches!(physical, Int32 | Int64),
             },
-            (Fixed(2), Meaning::Number(DType::F16)) => Element::Number(DType::F16),
-            (Int32, Meaning::Number(dtype)) if dtype.size() <= 4 && !dtype.is_float() => {
+            (Fixed(2), LogicalType::Number(DType::F16)) => Element::Number(DType::F16),
+            (Int32, LogicalType::Number(dtype)) if dtype.size() <= 4 && !dtype.is_float() => {
                 Element::Number(dtype)
             }
-            (Int64, Meaning::Number(DType::U64)) => Element::Number(DType::U64),
+            (Int64, LogicalType::Number(DType::U64)) => Element::Number(DType::U64),
             (Bool, _) => Element::Number(DType::Bool),
             (Int32, _) => Element::Number(DType::I32),
             (Int64, _) => Element::Number(DType::I64),
             (Float, _) => Element::Number(DType::F32),
             (Double, _) => Element::Number(DType::F64),
-            (Binary, Meaning::Text) => Element::Text,
+            (Binary, LogicalType::Text) => Element::Text,
             (Binary | Fixed(_), _) => Element::Bytes,
         };
-        (element, if let Meaning::Time(unit) = self.meaning { Some(unit) } else { None })
+        (element, if let LogicalType::Time(unit) = self.logical { Some(unit) } else { None })
     }
 }
 
@@ -189,10 +189,10 @@ impl Element {
         }
     }
 
-    /// The value of `stored`, which may be put in `room`.
+    /// Converts a stored value, using `buffer` if its bytes change.
     #[inline]
-    pub fn convert<'v>(self, stored: &'v [u8], room: &'v mut [u8; 8]) -> Result<&'v [u8]> {
-        *room = match self {
+    pub fn convert<'v>(self, stored: &'v [u8], buffer: &'v mut [u8; 8]) -> Result<&'v [u8]> {
+        *buffer = match self {
             Self::Number(dtype) => return Ok(&stored[..dtype.size()]),
             Self::Text | Self::Bytes => return Ok(stored),
             Self::Null => return Err(Error::data("it has a value, though its type is null")),
@@ -212,7 +212,7 @@ impl Element {
                 (whole / libm::pow(10.0, scale.into())).to_le_bytes()
             }
         };
-        Ok(room)
+        Ok(buffer)
     }
 
     /// Appends a converted value as Python's `json` would write it. Bytes are written in Base64.

@@ -1,4 +1,4 @@
-//! The fields of all of a dataset's files together, and where each is read from.
+//! Merging the schemas of a dataset's files, and choosing where each field is read from.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::element::{Element, Physical};
 use super::footer::Chunk;
 use super::partitions::Partitions;
-use super::promotion::join;
+use super::promotion::merge;
 use super::schema::{self, Column, Leaf};
 use crate::storage::Location;
 use crate::types::{Result, unknown};
@@ -19,7 +19,7 @@ const SMALL_COLUMN: u64 = 64 << 10;
 /// or what is read in place is this many times as large.
 const SMALL_SHARE: u64 = 16;
 /// The small columns together may take this much of the index, or twice that share.
-const LARGEST_INDEX: u64 = 2 << 30;
+const MAX_INDEX_BYTES: u64 = 2 << 30;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,10 +38,10 @@ impl Options {
 
 /// Where a field's values are read from.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Home {
+pub(super) enum Storage {
     /// The index holds them.
     Packed,
-    /// The index holds their places in the file.
+    /// The index holds their byte ranges in the file.
     InPlace,
     /// The shard cache holds them, as this column of each row group.
     Unpacked(u64),
@@ -50,21 +50,22 @@ pub(super) enum Home {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Fields {
     pub columns: Vec<Column>,
-    pub homes: Vec<Home>,
+    #[serde(rename = "homes")]
+    pub storages: Vec<Storage>,
     /// Each way in which some file stores a field, with the field's number.
     pub leaves: Vec<(usize, Leaf)>,
     pub warnings: Vec<String>,
 }
 
 /// Joins the files' columns by name.
-pub(super) struct Union<'u> {
+pub(super) struct SchemaMerger<'u> {
     options: &'u Options,
     fields: Fields,
     numbers: HashMap<String, usize>,
     leaves: HashMap<(usize, Leaf), u64>,
     /// For each field, its bytes so far, and whether all of them can be read in place.
     sizes: Vec<(u64, bool)>,
-    /// Names that the options may use, though they are no stored field.
+    /// Names that the options may use, though they are not stored fields that are read.
     left_out: HashSet<String>,
 }
 
@@ -73,14 +74,14 @@ pub(super) fn is_within(name: &str, given: &str) -> bool {
     name.strip_prefix(given).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-impl<'u> Union<'u> {
+impl<'u> SchemaMerger<'u> {
     pub fn new(options: &'u Options, partitions: &Partitions) -> Self {
         let (fields, numbers, leaves, sizes) = Default::default();
         let left_out = partitions.keys.iter().map(|key| key.name.clone()).collect();
         Self { options, fields, numbers, leaves, sizes, left_out }
     }
 
-    /// Takes in a file's leaves, and numbers those that are read.
+    /// Adds a file's leaves, and numbers those that are read.
     pub fn add(&mut self, file: &Location, own: Vec<(Column, Leaf)>) -> Result<Vec<Option<u64>>> {
         // Of columns with one name, the first that is in no struct wins.
         let mut winners = HashMap::new();
@@ -113,7 +114,7 @@ impl<'u> Union<'u> {
     fn field(&mut self, column: Column) -> Result<usize> {
         let columns = &mut self.fields.columns;
         if let Some(&field) = self.numbers.get(&column.name) {
-            return join(&mut columns[field], column).map(|()| field);
+            return merge(&mut columns[field], column).map(|()| field);
         }
         self.numbers.insert(column.name.clone(), columns.len());
         self.sizes.push((0, true));
@@ -121,7 +122,8 @@ impl<'u> Union<'u> {
         schema::check_count(columns.len()).map(|()| columns.len() - 1)
     }
 
-    /// Counts a chunk, whose values may lie in the file `whole`, and improves its guess of its size.
+    /// Counts a chunk, and improves the estimate of its size. `whole` says whether its values can
+    /// be read in place.
     pub fn count(&mut self, chunk: &mut Chunk, whole: bool) {
         let (field, leaf) = &self.fields.leaves[chunk.leaf as usize];
         let size = match leaf.physical {
@@ -135,7 +137,7 @@ impl<'u> Union<'u> {
         *in_place &= leaf.element == Element::Null || (whole && is_string);
     }
 
-    /// Gives each field its home, from the footers alone.
+    /// Chooses each field's storage, from the footers alone.
     pub fn finish(self, records: u64, is_local: bool) -> Result<Fields> {
         let Self { options, mut fields, sizes, numbers, left_out, .. } = self;
         let mut names: Vec<_> = numbers.keys().chain(&left_out).map(String::as_str).collect();
@@ -166,12 +168,12 @@ impl<'u> Union<'u> {
         let share = total(&|_, in_place| in_place) / SMALL_SHARE;
         let is_small =
             |bytes, in_place: bool| !in_place && bytes <= small.max(SMALL_COLUMN).max(share);
-        let packs = is_local && total(&is_small) <= LARGEST_INDEX.max(2 * share);
+        let packs = is_local && total(&is_small) <= MAX_INDEX_BYTES.max(2 * share);
         let mut slots = 0..;
-        fields.homes.extend(sizes.iter().map(|&(bytes, in_place)| match in_place {
-            true => Home::InPlace,
-            false if packs && is_small(bytes, false) => Home::Packed,
-            false => Home::Unpacked(slots.next().unwrap_or_default()),
+        fields.storages.extend(sizes.iter().map(|&(bytes, in_place)| match in_place {
+            true => Storage::InPlace,
+            false if packs && is_small(bytes, false) => Storage::Packed,
+            false => Storage::Unpacked(slots.next().unwrap_or_default()),
         }));
         Ok(fields)
     }

@@ -8,17 +8,17 @@ use super::thrift::{Thrift, unreadable};
 use crate::storage::{Location, Stat};
 use crate::types::{ByteSize, Error, Result};
 
-const LARGEST_FOOTER: u64 = 256 << 20;
-/// Most footers come with the first request.
+const MAX_FOOTER_BYTES: u64 = 256 << 20;
+/// The first request reads this much, which is enough for most footers.
 const FIRST_READ: u64 = 64 << 10;
 /// A file may hold this many values, and `VALUES_PER_BYTE` more for each of its bytes.
 const FREE_VALUES: u64 = 1 << 26;
 const VALUES_PER_BYTE: u64 = 1 << 14;
 
 /// PLAIN, both dictionary encodings, and the two of levels, as bits.
-const WHOLE_VALUES: u64 = 0b1_0001_1101;
+const IN_PLACE_ENCODINGS: u64 = 0b1_0001_1101;
 
-/// One column of one row group. The index keeps it as it is.
+/// One column of one row group. The index stores this struct's bytes.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(super) struct Chunk {
@@ -36,7 +36,7 @@ pub(super) struct Chunk {
 #[derive(Default)]
 pub(super) struct Group {
     pub rows: u64,
-    /// With each, whether its values lie in the file as they are.
+    /// Each chunk, and whether its values can be read in place.
     pub chunks: Vec<(Chunk, bool)>,
 }
 
@@ -138,11 +138,11 @@ fn bytes(file: &Location, stat: Stat) -> Result<Vec<u8>> {
             )));
         }
     };
-    if len > LARGEST_FOOTER || len + 12 > stat.size {
+    if len > MAX_FOOTER_BYTES || len + 12 > stat.size {
         return Err(Error::data(format!(
             "its footer claims {len} bytes, in a file of {} (the limit is {})",
             stat.size,
-            ByteSize(LARGEST_FOOTER)
+            ByteSize(MAX_FOOTER_BYTES)
         )));
     }
     let start = stat.size - 8 - len;
@@ -198,5 +198,5 @@ fn chunk(thrift: &mut Thrift<&[u8]>) -> Result<(Chunk, bool)> {
     })?;
     // Some writers give 0 for a dictionary or a first page that is not there.
     chunk.start = starts.into_iter().filter(|&start| start > 0).min().unwrap_or(0);
-    Ok((chunk, chunk.codec == 0 && encodings & !WHOLE_VALUES == 0))
+    Ok((chunk, chunk.codec == 0 && encodings & !IN_PLACE_ENCODINGS == 0))
 }

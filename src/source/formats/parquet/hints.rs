@@ -1,5 +1,5 @@
 //! What Parquet's own schema cannot say, and writers put in the footer: the lengths of fixed-size
-//! lists, tensor types, durations, and the names of classes. A hint that cannot be read is no hint.
+//! lists, tensor types, durations, and the names of classes. An unreadable hint is ignored.
 
 use std::collections::HashMap;
 
@@ -10,14 +10,14 @@ use serde_json::Value;
 use super::tensor::Extension;
 
 /// A hint of more elements is ignored.
-const LARGEST_SHAPE: usize = 1 << 30;
-/// Tables can share their parts, so a small schema could take for ever to walk.
-const MOST_ARROW_FIELDS: usize = 40_000;
-const MOST_DEPTH: usize = 64;
-const LONGEST_NAME: usize = 4096;
+const MAX_ELEMENTS: usize = 1 << 30;
+/// FlatBuffer tables can share their children, so a small schema could take for ever to walk.
+const MAX_ARROW_FIELDS: usize = 40_000;
+const MAX_DEPTH: usize = 64;
+const MAX_NAME_BYTES: usize = 4096;
 /// How much of one field's metadata is looked at.
-const MOST_KEYS: usize = 64;
-const LONGEST_METADATA: usize = 4096;
+const MAX_KEYS: usize = 64;
+const MAX_METADATA_BYTES: usize = 4096;
 
 /// In the order of Arrow's units.
 const DURATIONS: [&str; 4] = [
@@ -29,7 +29,7 @@ const DURATIONS: [&str; 4] = [
 
 type Shape = Vec<Option<usize>>;
 
-/// All are by a field's dotted name.
+/// Each map is keyed by a field's dotted name.
 #[derive(Default)]
 pub(super) struct Hints {
     shapes: HashMap<String, Shape>,
@@ -39,7 +39,7 @@ pub(super) struct Hints {
 }
 
 impl Hints {
-    /// Takes in one of a footer's keys.
+    /// Reads one entry of a footer's key-value metadata.
     pub fn take(&mut self, key: &[u8], value: &[u8]) {
         match key {
             b"huggingface" => {
@@ -72,7 +72,7 @@ impl Hints {
 
     pub fn is_plausible(shape: &[Option<usize>]) -> bool {
         shape.iter().flatten().fold(1usize, |size, &n| size.saturating_mul(n.max(1)))
-            <= LARGEST_SHAPE
+            <= MAX_ELEMENTS
     }
 
     /// Of two hints for a field, the one that fixes more wins.
@@ -89,7 +89,7 @@ impl Hints {
         let extent = |value: &Value| value.as_u64().map(|extent| extent as usize);
         let within = |extent| [outer, &[extent]].concat();
         match (feature, feature["_type"].as_str()) {
-            _ if name.len() > LONGEST_NAME => {}
+            _ if name.len() > MAX_NAME_BYTES => {}
             (Value::Array(one), _) if one.len() == 1 => self.feature(name, &one[0], &within(None)),
             (Value::Object(parts), None) => {
                 for (part, feature) in parts {
@@ -115,8 +115,8 @@ impl Hints {
     fn arrow(&mut self, text: &[u8]) -> Option<()> {
         let bytes = STANDARD_PAD_INDIFFERENT.decode(text).ok()?;
         let bytes = bytes.strip_prefix(&[0xff; 4]).unwrap_or(&bytes).get(4..)?;
-        let schema = Spot { bytes, at: 0 }.follow()?.field(2)?.follow()?;
-        let mut left = MOST_ARROW_FIELDS;
+        let schema = Cursor { bytes, at: 0 }.follow()?.field(2)?.follow()?;
+        let mut left = MAX_ARROW_FIELDS;
         for field in schema.field(1)?.tables()? {
             let field = field?;
             self.arrow_field(field.name()?, field, &[], (0, &mut left))?;
@@ -127,7 +127,7 @@ impl Hints {
     fn arrow_field(
         &mut self,
         name: &str,
-        field: Spot<'_>,
+        field: Cursor<'_>,
         outer: &[Option<usize>],
         (depth, left): (usize, &mut usize),
     ) -> Option<()> {
@@ -135,19 +135,20 @@ impl Hints {
         const FIXED_SIZE_LIST: u8 = 16;
         const DURATION: u8 = 18;
         const LISTS: [u8; 4] = [12, 21, 25, 26];
-        *left = left.checked_sub(1).filter(|_| depth < MOST_DEPTH && name.len() <= LONGEST_NAME)?;
+        *left =
+            left.checked_sub(1).filter(|_| depth < MAX_DEPTH && name.len() <= MAX_NAME_BYTES)?;
         let [kind] = field.field(2)?.read()?;
         let shape = match kind {
             STRUCT => outer.to_vec(),
             FIXED_SIZE_LIST => {
-                let length = field.field(3)?.follow()?.field(0).map_or(Some(0), Spot::number);
+                let length = field.field(3)?.follow()?.field(0).map_or(Some(0), Cursor::number);
                 [outer, &[length]].concat()
             }
             _ if LISTS.contains(&kind) => [outer, &[None]].concat(),
             _ => {
                 if kind == DURATION {
                     let [unit] =
-                        field.field(3)?.follow()?.field(0).map_or(Some([1]), Spot::read)?;
+                        field.field(3)?.follow()?.field(0).map_or(Some([1]), Cursor::read)?;
                     self.durations.insert(name.to_owned(), DURATIONS.get(usize::from(unit))?);
                 }
                 self.note(name, outer);
@@ -168,14 +169,14 @@ impl Hints {
     }
 }
 
-/// A place in a FlatBuffer.
+/// An offset in a FlatBuffer.
 #[derive(Clone, Copy)]
-struct Spot<'b> {
+struct Cursor<'b> {
     bytes: &'b [u8],
     at: usize,
 }
 
-impl<'b> Spot<'b> {
+impl<'b> Cursor<'b> {
     fn plus(self, bytes: usize) -> Self {
         Self { at: self.at + bytes, ..self }
     }
@@ -216,12 +217,12 @@ impl<'b> Spot<'b> {
     /// The name and the metadata of the extension type of the Arrow field here.
     fn extension(self) -> Option<(&'b [u8], &'b [u8])> {
         let value = |key: &[u8]| {
-            let mut pairs = self.field(6)?.tables()?.take(MOST_KEYS).flatten();
+            let mut pairs = self.field(6)?.tables()?.take(MAX_KEYS).flatten();
             pairs.find(|pair| pair.field(0).and_then(Self::string) == Some(key))?.field(1)?.string()
         };
         let name = value(b"ARROW:extension:name")?;
         let metadata = value(b"ARROW:extension:metadata").unwrap_or_default();
-        Some((name, &metadata[..metadata.len().min(LONGEST_METADATA)]))
+        Some((name, &metadata[..metadata.len().min(MAX_METADATA_BYTES)]))
     }
 
     /// The string that the offset here points to.

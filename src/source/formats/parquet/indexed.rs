@@ -1,9 +1,10 @@
-//! The second index of local files: small columns, and the places of values that are read in place.
+//! The second index of local files: small columns, and the byte ranges of values that are read in
+//! place.
 
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Catalog;
-use super::fields::{Fields, Home};
+use super::fields::{Fields, Storage};
 use super::rows::Cell;
 use crate::Value;
 use crate::source::formats::shared::packed::{Packed, Packer, section};
@@ -15,18 +16,18 @@ use crate::types::{DType, Error, Result, ValueType, keyed};
 
 /// It must change with the catalog's.
 const VERSION: u64 = 2;
-/// The [`Notes`], as JSON.
-const NOTES: usize = section::COUNT;
-const SECTIONS: usize = NOTES + 1;
+/// The [`Summary`], as JSON.
+const SUMMARY: usize = section::COUNT;
+const SECTIONS: usize = SUMMARY + 1;
 
 /// With more chunks that cannot be read, the dataset is refused.
-const MOST_DAMAGE: usize = 10_000;
+const MAX_DAMAGE: usize = 10_000;
 
 #[derive(Serialize, Deserialize)]
-struct Notes {
-    /// The catalog's.
+struct Summary {
+    /// The catalog's digest.
     digest: u64,
-    /// For each field, the packed columns of its values and of its odd cells.
+    /// For each field, the packed columns of its values and of its mistyped cells.
     columns: Vec<[Option<usize>; 2]>,
     /// The shard and field of each chunk that cannot be read, in order, with the cause.
     damage: Vec<((u64, usize), String)>,
@@ -34,30 +35,30 @@ struct Notes {
 
 pub(super) struct Indexed {
     packed: Packed<SECTIONS>,
-    notes: Notes,
+    summary: Summary,
 }
 
 impl Indexed {
     pub fn open(request: &Request, catalog: &Catalog) -> Result<Self> {
-        let notes = |index: &IndexFile<SECTIONS>| index.json::<Notes>(NOTES);
+        let summary = |index: &IndexFile<SECTIONS>| index.json::<Summary>(SUMMARY);
         let index = IndexFile::open_or_build(
             &request.cache,
-            keyed(request.home, 1),
+            keyed(request.cache_key, 1),
             VERSION,
-            |index| notes(index).is_ok_and(|notes| notes.digest == catalog.summary.digest),
+            |index| summary(index).is_ok_and(|summary| summary.digest == catalog.summary.digest),
             |index| build(index, catalog),
         )?;
-        Ok(Self { notes: notes(&index)?, packed: Packed::new(index)? })
+        Ok(Self { summary: summary(&index)?, packed: Packed::new(index)? })
     }
 
     /// The cause of the first chunk that cannot be read, and how many there are.
     pub fn damage(&self) -> Option<(&str, usize)> {
-        self.notes.damage.first().map(|(_, cause)| (&**cause, self.notes.damage.len()))
+        self.summary.damage.first().map(|(_, cause)| (&**cause, self.summary.damage.len()))
     }
 
     /// Fails if a row group's chunk of this field could not be read.
     pub fn check(&self, shard: impl FnOnce() -> u64, field: usize) -> Result<()> {
-        let damage = &self.notes.damage;
+        let damage = &self.summary.damage;
         if damage.is_empty() {
             return Ok(());
         }
@@ -72,47 +73,47 @@ impl Indexed {
         field: usize,
         scratch: &'a Scratch,
     ) -> Result<Value<'a>> {
-        let column = self.notes.columns[field][0].expect("the field is not unpacked");
+        let column = self.summary.columns[field][0].expect("the field is not unpacked");
         self.packed.read(record, column, scratch)
     }
 
-    /// What a record has instead of a value, if anything.
-    pub fn odd<'a>(
+    /// A record's mistyped cell, if it has one.
+    pub fn mistyped<'a>(
         &'a self,
         record: u64,
         field: usize,
         scratch: &'a Scratch,
     ) -> Result<Option<&'a [u8]>> {
-        let Some(column) = self.notes.columns[field][1] else { return Ok(None) };
+        let Some(column) = self.summary.columns[field][1] else { return Ok(None) };
         let found = self.packed.read(record, column, scratch)?;
         Ok(if let Value::Bytes(bytes) = found { Some(bytes) } else { None })
     }
 
     pub fn flat(&self, field: usize) -> Option<Flat<'_>> {
-        self.packed.flat(self.notes.columns[field][0].filter(|_| self.notes.damage.is_empty())?)
+        self.packed.flat(self.summary.columns[field][0].filter(|_| self.summary.damage.is_empty())?)
     }
 }
 
 fn build(index: &mut IndexWriter<SECTIONS>, catalog: &Catalog) -> Result<()> {
-    let Fields { columns, homes, .. } = &catalog.summary.fields;
-    let is_indexed = |home| !matches!(home, Home::Unpacked(_));
-    let mut notes =
-        Notes { digest: catalog.summary.digest, columns: Vec::new(), damage: Vec::new() };
-    let (mut packer, mut has_odd) = (Packer::new(index)?, vec![false; columns.len()]);
+    let Fields { columns, storages, .. } = &catalog.summary.fields;
+    let is_indexed = |storage| !matches!(storage, Storage::Unpacked(_));
+    let mut summary =
+        Summary { digest: catalog.summary.digest, columns: Vec::new(), damage: Vec::new() };
+    let (mut packer, mut has_mistyped) = (Packer::new(index)?, vec![false; columns.len()]);
     let starts = catalog.table.starts();
-    let shards = if homes.iter().copied().any(is_indexed) { starts.len() as u64 - 1 } else { 0 };
+    let shards = if storages.iter().copied().any(is_indexed) { starts.len() as u64 - 1 } else { 0 };
     let progress = Progress::files(Some(shards));
     for (shard, start) in (0..shards).zip(starts) {
         let damage = catalog.scan(shard, is_indexed, |field, row, cell| match cell {
             Cell::Value(value) => packer.push(field, start + row, value),
-            Cell::Odd(odd) => {
-                has_odd[field] = true;
-                packer.push(columns.len() + field, start + row, odd)
+            Cell::Mistyped(mistyped) => {
+                has_mistyped[field] = true;
+                packer.push(columns.len() + field, start + row, mistyped)
             }
         })?;
-        notes.damage.extend(damage.into_iter().map(|(field, cause)| ((shard, field), cause)));
-        if notes.damage.len() > MOST_DAMAGE {
-            return Err(Error::data(&notes.damage[0].1)
+        summary.damage.extend(damage.into_iter().map(|(field, cause)| ((shard, field), cause)));
+        if summary.damage.len() > MAX_DAMAGE {
+            return Err(Error::data(&summary.damage[0].1)
                 .remedy("Many chunks cannot be read. Leave their columns out of columns=[...]."));
         }
         progress.advance(1)?;
@@ -129,15 +130,18 @@ fn build(index: &mut IndexWriter<SECTIONS>, catalog: &Catalog) -> Result<()> {
             })?;
             progress.advance(0).map(|()| packed.next())
         };
-        let values = match homes[field] {
-            Home::Packed => pack(field, column.value_type(), column.stored_axes())?,
-            Home::InPlace => pack(field, ValueType::array(DType::U64, &[2]), 0)?,
-            Home::Unpacked(_) => None,
+        let values = match storages[field] {
+            Storage::Packed => pack(field, column.value_type(), column.stored_axes())?,
+            Storage::InPlace => pack(field, ValueType::array(DType::U64, &[2]), 0)?,
+            Storage::Unpacked(_) => None,
         };
-        let odd =
-            if has_odd[field] { pack(columns.len() + field, ValueType::Bytes, 0)? } else { None };
-        notes.columns.push([values, odd]);
+        let mistyped = if has_mistyped[field] {
+            pack(columns.len() + field, ValueType::Bytes, 0)?
+        } else {
+            None
+        };
+        summary.columns.push([values, mistyped]);
     }
-    index.push_json(NOTES, &notes);
+    index.push_json(SUMMARY, &summary);
     Ok(())
 }

@@ -9,15 +9,15 @@ use crate::storage::{Location, Stat};
 use crate::types::Result;
 
 /// A gap that is larger than this is worth another request.
-const LARGEST_GAP: u64 = 1 << 20;
-/// Finding a value in place reads this much.
+const MAX_GAP_BYTES: u64 = 1 << 20;
+/// The read buffer. It is small because values that are read in place are skipped over.
 const BUFFER: usize = 4096;
 
 /// Reads up to the end of the current chunk.
 pub(super) struct Input<'i> {
     file: &'i Location,
     stat: Stat,
-    /// Those that will be read, in the order of the file.
+    /// The chunks that will be read, in the order of the file.
     chunks: &'i [Chunk],
     stream: Stream<'i>,
     at: u64,
@@ -61,11 +61,11 @@ impl<'i> Input<'i> {
             && (chunk.start < self.at || self.end > asked)
         {
             let later = self.chunks.iter().filter(|later| later.start >= chunk.start);
-            let end = later.fold(self.end, |end, later| match later.start <= end + LARGEST_GAP {
+            let end = later.fold(self.end, |end, later| match later.start <= end + MAX_GAP_BYTES {
                 true => end.max(later.start + later.len),
                 false => end,
             });
-            // The last answer is let go of before the next is asked for.
+            // Closes the previous response before making the next request.
             self.stream = Stream::Remote(Box::new(io::empty()), 0);
             self.stream = Stream::Remote(self.file.read_range(self.stat, chunk.start..end)?, end);
             self.at = chunk.start;

@@ -1,4 +1,4 @@
-//! Noticing Delta, Iceberg and Hudi tables. Their folders keep the files of earlier versions, and
+//! Detecting Delta, Iceberg and Hudi tables. Their folders keep the files of earlier versions, and
 //! only their logs say which files are current.
 
 use std::ops::ControlFlow;
@@ -9,7 +9,7 @@ use crate::types::{Error, Result};
 
 #[derive(Clone, Copy)]
 struct TableFormat {
-    /// With its article.
+    /// Its name, after "a" or "an".
     name: &'static str,
     /// The Python that lists the current files.
     lister: &'static str,
@@ -50,23 +50,23 @@ impl TableFormat {
 }
 
 /// Refuses a folder that is a table, or a part of one.
-pub(super) fn refuse_around(folder: &Location) -> Result<()> {
+pub(super) fn refuse_table_folder(folder: &Location) -> Result<()> {
     table_around(folder).map_or(Ok(()), |(format, root)| format.refuse(&root))
 }
 
 /// A warning, if a file that a pattern matched lies in a table.
-pub(super) fn warn_of(file: &Location) -> Option<String> {
+pub(super) fn table_warning(file: &Location) -> Option<String> {
     let (format, root) = table_around(&file.parent())?;
     Some(format!("{}, and a pattern matches those too. {}", format.cause(&root), format.remedy()))
 }
 
 /// Whether a file at this path suggests a table further down in the folder that is listed.
-pub(super) fn is_sign(path: &[u8]) -> bool {
+pub(super) fn suggests_table(path: &[u8]) -> bool {
     is_delta_log(path) || is_iceberg_metadata(path) || is_named_by_hudi(path)
 }
 
-/// Refuses the table that `path` in `folder` is a [sign](is_sign) of.
-pub(super) fn refuse_by_sign(folder: &Location, path: &[u8]) -> Result<()> {
+/// Refuses the table that `path` in `folder` [suggests](suggests_table).
+pub(super) fn refuse_suggested_table(folder: &Location, path: &[u8]) -> Result<()> {
     let mut above = std::iter::successors(Some(folder.join(path).parent()), parent);
     if is_named_by_hudi(path) {
         return above.take(HUDI_DEPTH).find(is_hudi).map_or(Ok(()), |root| HUDI.refuse(&root));

@@ -20,19 +20,19 @@ const OTHER_ENDINGS: [&str; 14] = [
 /// What writers put after `.parquet` to tell how the pages are compressed.
 const CODECS: [&str; 8] = [".snappy", ".gzip", ".lz4", ".lzo", ".br", ".brotli", ".zlib", ".sz"];
 /// Once this many files with one ending have all been Parquet, or none has, the rest are taken to
-/// be alike. In an object store, each look is a request.
-const ENOUGH_LOOKS: u32 = 16;
+/// be alike. In an object store, each probe is a request.
+const ENOUGH_PROBES: u32 = 16;
 
 /// The files of the dataset, and warnings about what is left out or may be stale.
 pub(super) fn files(request: &Request) -> Result<(Files, Vec<String>)> {
     let mut warnings = Vec::new();
     let files = request.files_with(&ENDINGS, |folder, files| {
-        lakehouse::refuse_around(folder)?;
+        lakehouse::refuse_table_folder(folder)?;
         warnings.extend(add_folder(folder, files)?);
         Ok(())
     })?;
     if request.has_wildcards {
-        warnings.extend(lakehouse::warn_of(&files.location(0)));
+        warnings.extend(lakehouse::table_warning(&files.location(0)));
     }
     Ok((files, warnings))
 }
@@ -40,7 +40,7 @@ pub(super) fn files(request: &Request) -> Result<(Files, Vec<String>)> {
 fn add_folder(folder: &Location, files: &mut Files) -> Result<Vec<String>> {
     let (table_file, hidden) = (RefCell::new(None), RefCell::new(None::<Vec<u8>>));
     let wanted = |path: &[u8]| {
-        if lakehouse::is_sign(path) {
+        if lakehouse::suggests_table(path) {
             table_file.borrow_mut().get_or_insert_with(|| path.to_vec());
         }
         let is_hidden = path.split(|&byte| byte == b'/').any(|name| name.starts_with(b"_"));
@@ -55,13 +55,13 @@ fn add_folder(folder: &Location, files: &mut Files) -> Result<Vec<String>> {
         progress.advance(1).map(ControlFlow::Continue)
     })?;
     if let Some(path) = table_file.take() {
-        lakehouse::refuse_by_sign(folder, &path)?;
+        lakehouse::refuse_suggested_table(folder, &path)?;
     }
     listed.sort_from(0);
 
     let has_ending = |file: &Location| ends_in(file.file_name(), &ENDINGS);
     let by_ending = listed.iter().any(|(file, _)| has_ending(&file));
-    let (first, mut looks) = (files.len(), HashMap::new());
+    let (first, mut probes) = (files.len(), HashMap::new());
     let (mut leftover, mut unmarked) = (None, None);
     for (file, stat) in listed.iter() {
         if has_ending(&file) {
@@ -69,10 +69,10 @@ fn add_folder(folder: &Location, files: &mut Files) -> Result<Vec<String>> {
         } else if is_leftover(file.file_name()) {
             leftover.get_or_insert(file);
         } else if !by_ending {
-            if is_parquet(&file, stat, &mut looks)? {
+            if is_parquet(&file, stat, &mut probes)? {
                 files.push(&file, Some(stat));
             }
-        } else if unmarked.is_none() && is_parquet(&file, stat, &mut looks).unwrap_or(false) {
+        } else if unmarked.is_none() && is_parquet(&file, stat, &mut probes).unwrap_or(false) {
             unmarked = Some(file);
         }
         progress.advance(0)?;
@@ -102,9 +102,13 @@ fn is_leftover(name: &[u8]) -> bool {
     rests.any(|rest| rest.starts_with(['.', '~']) && !CODECS.contains(&rest))
 }
 
-/// Whether a file without Parquet's ending, as Hive and Athena write them, is Parquet. `looks`
-/// counts the noes and the yeses for each ending.
-fn is_parquet(file: &Location, stat: Stat, looks: &mut HashMap<Vec<u8>, [u32; 2]>) -> Result<bool> {
+/// Whether a file without Parquet's ending, as Hive and Athena write them, is Parquet. `probes`
+/// counts the negative and positive results for each ending.
+fn is_parquet(
+    file: &Location,
+    stat: Stat,
+    probes: &mut HashMap<Vec<u8>, [u32; 2]>,
+) -> Result<bool> {
     // Hive leaves an empty file for an empty bucket, and Hadoop one for each folder in a store.
     if stat.size < 4 {
         return Ok(false);
@@ -112,10 +116,10 @@ fn is_parquet(file: &Location, stat: Stat, looks: &mut HashMap<Vec<u8>, [u32; 2]
     let name = file.file_name();
     let ending = memchr::memrchr(b'.', name).map_or(&[][..], |dot| &name[dot..]);
     let ending = ending.iter().copied().filter(|byte| !byte.is_ascii_digit()).collect();
-    let counts = looks.entry(ending).or_default();
+    let counts = probes.entry(ending).or_default();
     match (counts[0], counts[1]) {
-        (0, ENOUGH_LOOKS..) if name.iter().any(u8::is_ascii_digit) => return Ok(true),
-        (ENOUGH_LOOKS.., 0) if name.contains(&b'.') => return Ok(false),
+        (0, ENOUGH_PROBES..) if name.iter().any(u8::is_ascii_digit) => return Ok(true),
+        (ENOUGH_PROBES.., 0) if name.contains(&b'.') => return Ok(false),
         _ => {}
     }
     let mut magic = [0; 4];

@@ -1,8 +1,9 @@
 //! Parquet. A shard is a row group, and each leaf of the schema is a field.
 //!
-//! The footers make the [`Catalog`], and decide each field's [`Home`]. Small columns of local files
-//! are packed into a second index, large uncompressed values are read where they lie, and the rest
-//! is unpacked into the shard cache, a row group at a time. Partition folders add fields of their own.
+//! The [`Catalog`] is built from the footers, which also decide each field's [`Storage`]. Small
+//! columns of local files are packed into a second index, large uncompressed values are read in
+//! place, and the rest is unpacked into the shard cache, a row group at a time. Partition folders
+//! add fields of their own.
 
 mod catalog;
 mod codec;
@@ -32,11 +33,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use catalog::Catalog;
-use fields::Home;
+use fields::Storage;
 use format::ENDINGS;
 pub(super) use format::FORMAT;
 use indexed::Indexed;
-use outputs::{Fallback, Input, Output, outputs};
+use outputs::{Fallback, Output, OutputSource, outputs};
 use partitions::Partitions;
 use schema::Column;
 use values::Found;
@@ -69,7 +70,7 @@ fn open(request: &Request) -> Result<Opened> {
     let partitions = Partitions::find(request, &files)?;
     let catalog = Catalog::open(request, &files, &options, &partitions)?;
     let indexed = Indexed::open(request, &catalog)?;
-    warnings.extend(split_warnings::mixed(request, &files));
+    warnings.extend(split_warnings::mixed_splits(request, &files));
     warnings.extend(catalog.summary.fields.warnings.iter().cloned());
     warnings.extend(indexed.damage().map(|(first, count)| {
         format!("{count} of the column chunks cannot be read. The first is in {first}. {REWRITE}")
@@ -83,7 +84,7 @@ fn open(request: &Request) -> Result<Opened> {
         catalog,
         indexed,
     };
-    warnings.extend(parquet.outputs.iter().filter_map(|output| parquet.contradiction(output)));
+    warnings.extend(parquet.outputs.iter().filter_map(|output| parquet.partition_mismatch(output)));
     Ok(Opened { warnings, ..Opened::new(parquet) })
 }
 
@@ -92,8 +93,8 @@ impl Parquet {
         &self.catalog.summary.fields.columns[column]
     }
 
-    fn home(&self, column: usize) -> Home {
-        self.catalog.summary.fields.homes[column]
+    fn storage(&self, column: usize) -> Storage {
+        self.catalog.summary.fields.storages[column]
     }
 }
 
@@ -130,14 +131,16 @@ impl Source for Parquet {
 
 impl SourceHooks for Parquet {
     fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
-        let Input::Column(column, _) = self.outputs[field].input else { return None };
-        let Ok(Found::Odd(odd)) = self.stored(record, column, scratch) else { return None };
-        Some(str::from_utf8(odd).map_or(Value::Bytes(odd), Value::Text))
+        let OutputSource::Column(column, _) = self.outputs[field].source else { return None };
+        let Ok(Found::Mistyped(mistyped)) = self.stored(record, column, scratch) else {
+            return None;
+        };
+        Some(str::from_utf8(mistyped).map_or(Value::Bytes(mistyped), Value::Text))
     }
 
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
-        let Input::Column(column, _) = self.outputs[field].input else { return None };
-        self.indexed.flat(column).filter(|_| self.home(column) == Home::Packed)
+        let OutputSource::Column(column, _) = self.outputs[field].source else { return None };
+        self.indexed.flat(column).filter(|_| self.storage(column) == Storage::Packed)
     }
 
     fn is_nested(&self, field: usize) -> bool {
@@ -154,16 +157,16 @@ impl SourceHooks for Parquet {
         Some(self)
     }
 
-    /// There is none where the value may come from another file, which a null's path names.
+    /// There is no stamp if the value may come from a separate file, named by a `path` column.
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
-        let (column, fallback) = match self.outputs[field].input {
-            Input::Column(column, fallback) => (column, fallback),
-            Input::Tensor { data, .. } => (data, Fallback::None),
-            Input::Partition(_) => return None,
+        let (column, fallback) = match self.outputs[field].source {
+            OutputSource::Column(column, fallback) => (column, fallback),
+            OutputSource::Tensor { data, .. } => (data, Fallback::None),
+            OutputSource::Partition(_) => return None,
         };
-        match self.home(column) {
-            Home::Packed => None,
-            Home::InPlace => {
+        match self.storage(column) {
+            Storage::Packed => None,
+            Storage::InPlace => {
                 let Ok(Value::Array(_)) = self.indexed.read(record, column, scratch) else {
                     return None;
                 };
@@ -171,7 +174,7 @@ impl SourceHooks for Parquet {
                 self.in_place.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
             }
             _ if matches!(fallback, Fallback::Path(_)) && self.root_of(record).is_some() => None,
-            Home::Unpacked(_) => self.shard_stamp(record),
+            Storage::Unpacked(_) => self.shard_stamp(record),
         }
     }
 }
@@ -210,7 +213,12 @@ impl Sharded for Parquet {
     }
 
     fn is_streamed(&self) -> bool {
-        self.catalog.summary.fields.homes.iter().any(|home| matches!(home, Home::Unpacked(_)))
+        self.catalog
+            .summary
+            .fields
+            .storages
+            .iter()
+            .any(|storage| matches!(storage, Storage::Unpacked(_)))
     }
 
     fn cached_bytes(&self, shard: u64) -> u64 {

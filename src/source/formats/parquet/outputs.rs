@@ -10,14 +10,14 @@ use crate::types::ValueType;
 pub(super) struct Output {
     pub field: Field,
     pub is_nested: bool,
-    pub input: Input,
-    /// What a null says.
-    pub null: String,
+    pub source: OutputSource,
+    /// The message for a null.
+    pub missing_reason: String,
 }
 
 /// Columns are given by their number in the catalog.
 #[derive(Clone, Copy)]
-pub(super) enum Input {
+pub(super) enum OutputSource {
     Column(usize, Fallback),
     Partition(usize),
     /// A tensor of varying shape.
@@ -44,11 +44,11 @@ pub(super) fn outputs(
     partitions: &Partitions,
     options: &Options,
 ) -> Vec<Output> {
-    let output = |name: &str, value_type, is_nested, input| Output {
+    let output = |name: &str, value_type, is_nested, source| Output {
         field: Field::new(name, value_type),
         is_nested,
-        input,
-        null: format!("it has no value for {name:?}"),
+        source,
+        missing_reason: format!("it has no value for {name:?}"),
     };
     let find = |name: &str| columns.iter().position(|column| column.name == name);
     let is_part = |part: &Column, whole: &Column| {
@@ -73,9 +73,11 @@ pub(super) fn outputs(
             && !column.is_json()
             && !columns[shape].is_json()
         {
-            let (value_type, input) =
-                (ValueType::ragged(dtype, axes.len()), Input::Tensor { data: number, shape });
-            outputs.push(output(whole, value_type, whole.contains('.'), input));
+            let (value_type, source) = (
+                ValueType::ragged(dtype, axes.len()),
+                OutputSource::Tensor { data: number, shape },
+            );
+            outputs.push(output(whole, value_type, whole.contains('.'), source));
         }
         let path = column.is_media.then(|| find(&format!("{name}.path"))).flatten();
         let empty = untyped_structs.iter().copied().find(|&whole| {
@@ -84,8 +86,8 @@ pub(super) fn outputs(
         let fallback = (path.map(Fallback::Path))
             .or(key.map(Fallback::Partition))
             .or(empty.map(Fallback::EmptyList));
-        let input = Input::Column(number, fallback.unwrap_or(Fallback::None));
-        outputs.push(output(name, column.value_type(), column.nested, input));
+        let source = OutputSource::Column(number, fallback.unwrap_or(Fallback::None));
+        outputs.push(output(name, column.value_type(), column.nested, source));
     }
     for (number, key) in partitions.keys.iter().enumerate() {
         if options.reads(&key.name) && outputs.iter().all(|output| output.field.name != key.name) {
@@ -93,7 +95,7 @@ pub(super) fn outputs(
                 &key.name,
                 key.value_type.clone(),
                 false,
-                Input::Partition(number),
+                OutputSource::Partition(number),
             ));
         }
     }

@@ -1,4 +1,5 @@
-//! One page, read and checked for the library's decoders, which allocate what a page claims.
+//! One page, validated before it goes to the `parquet` crate's decoders, which allocate what a page
+//! claims.
 
 use std::io::Read;
 
@@ -12,8 +13,8 @@ use super::schema::Leaf;
 use super::thrift::{Thrift, unreadable, varint};
 use crate::types::{ByteSize, Error, Result};
 
-const LARGEST_PAGE: u64 = 1 << 30;
-const MOST_VALUES: u64 = 1 << 27;
+const MAX_PAGE_BYTES: u64 = 1 << 30;
+const MAX_VALUES: u64 = 1 << 27;
 
 const DATA: u64 = 0;
 const DICTIONARY: u64 = 2;
@@ -68,10 +69,8 @@ impl Header {
         let (size, left, values) = (header.stored_size, input.left(), header.values);
         if size > left {
             return Err(Error::data(format!("it claims {size} bytes, but its column has {left}")));
-        } else if values > MOST_VALUES || header.nulls > values {
-            return Err(Error::data(format!(
-                "it claims {values} values, of {MOST_VALUES} at most"
-            )));
+        } else if values > MAX_VALUES || header.nulls > values {
+            return Err(Error::data(format!("it claims {values} values, of {MAX_VALUES} at most")));
         } else if header.plain_levels() > size.min(header.size) {
             return Err(Error::data("its levels claim more bytes than it has"));
         }
@@ -85,10 +84,10 @@ impl Header {
 
     /// How many rows may be decoded at once. Values that share prefixes can each be as large as
     /// their page.
-    pub fn longest_run(&self) -> usize {
+    pub fn max_rows_per_read(&self) -> usize {
         match self.encoding {
             DELTA_BYTE_ARRAY => {
-                (LARGEST_PAGE / 16 / self.size.max(self.stored_size).max(1)) as usize
+                (MAX_PAGE_BYTES / 16 / self.size.max(self.stored_size).max(1)) as usize
             }
             _ => usize::MAX,
         }
@@ -103,7 +102,7 @@ impl Header {
             0
         };
         let (passing, page) = match codec {
-            _ if self.size.max(self.stored_size) > LARGEST_PAGE => return (0, 0),
+            _ if self.size.max(self.stored_size) > MAX_PAGE_BYTES => return (0, 0),
             codec::NONE => (0, self.stored_size),
             _ => (self.stored_size + codec::window(codec, self.size), self.size),
         };
@@ -112,7 +111,7 @@ impl Header {
 
     /// The page's bytes, decompressed.
     pub fn body(&self, input: &mut Input<'_>, codec: u64) -> Result<Vec<u8>> {
-        let (size, limit) = (ByteSize(self.size.max(self.stored_size)), ByteSize(LARGEST_PAGE));
+        let (size, limit) = (ByteSize(self.size.max(self.stored_size)), ByteSize(MAX_PAGE_BYTES));
         if size.0 > limit.0 {
             return Err(Error::data(format!("it claims {size}, over the limit of {limit}"))
                 .remedy("Write the file again, with smaller pages or row groups."));
@@ -138,7 +137,7 @@ impl Header {
     /// The bytes of an uncompressed page of byte arrays, with each replaced by its offset in the
     /// file and its length. Only the lengths are read, and the library still decodes the levels and
     /// looks up the dictionary.
-    pub fn located_body(&self, input: &mut Input<'_>, leaf: &Leaf) -> Result<Vec<u8>> {
+    pub fn body_as_ranges(&self, input: &mut Input<'_>, leaf: &Leaf) -> Result<Vec<u8>> {
         match (self.kind, self.encoding) {
             (DICTIONARY, PLAIN | PLAIN_DICTIONARY) | (DATA | DATA_V2, PLAIN) => {}
             (DATA | DATA_V2, PLAIN_DICTIONARY | RLE_DICTIONARY) | (1, _) => {
@@ -147,7 +146,7 @@ impl Header {
             _ => return Err(Error::data("its encoding is not among those that the footer lists")),
         }
         let end = input.at() + self.stored_size;
-        let mut page = self.take_levels(&mut input.take(self.stored_size), leaf)?;
+        let mut page = self.read_levels(&mut input.take(self.stored_size), leaf)?;
         for _ in 0..self.values {
             if input.at() + 4 > end {
                 break;
@@ -204,7 +203,7 @@ impl Header {
     }
 
     /// Reads the levels that come before the values.
-    fn take_levels(&self, page: &mut impl Read, leaf: &Leaf) -> Result<Vec<u8>> {
+    fn read_levels(&self, page: &mut impl Read, leaf: &Leaf) -> Result<Vec<u8>> {
         let mut levels = Vec::new();
         let mut take = |len: u64, levels: &mut Vec<u8>| {
             let read = page.by_ref().take(len).read_to_end(levels).map_err(unreadable)?;
@@ -238,7 +237,7 @@ impl Header {
             return Err(Error::data(format!("it claims {values} values in {size} bytes")));
         }
         if let DELTA_LENGTH_BYTE_ARRAY | DELTA_BYTE_ARRAY = self.encoding {
-            self.take_levels(&mut body, leaf)?;
+            self.read_levels(&mut body, leaf)?;
             for _ in DELTA_LENGTH_BYTE_ARRAY..=self.encoding {
                 skip_deltas(&mut body, self.values)?;
             }
@@ -247,7 +246,7 @@ impl Header {
     }
 }
 
-/// Goes past a run of delta-packed lengths, of which there may be `most`.
+/// Skips a run of delta-packed lengths, of which there may be at most `most`.
 fn skip_deltas(body: &mut &[u8], most: u64) -> Result<()> {
     let damaged = || Error::data("the lengths of its values are damaged");
     if body.is_empty() {
@@ -255,7 +254,7 @@ fn skip_deltas(body: &mut &[u8], most: u64) -> Result<()> {
     }
     let [block, parts, count, _first] =
         [varint(body)?, varint(body)?, varint(body)?, varint(body)?];
-    let part = block.checked_div(parts).filter(|part| (1..=MOST_VALUES).contains(part));
+    let part = block.checked_div(parts).filter(|part| (1..=MAX_VALUES).contains(part));
     let (part, mut left) = (part.filter(|_| count <= most).ok_or_else(damaged)?, count.max(1) - 1);
     while left > 0 {
         varint(body)?;

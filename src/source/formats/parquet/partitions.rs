@@ -1,5 +1,5 @@
-//! Columns that are kept in folder names such as `year=2024`. Their values are read from the path
-//! of a record's file, so they take no room in any index.
+//! Columns that are stored in folder names such as `year=2024`. Their values are read from the path
+//! of a record's file, so no index holds them.
 
 use std::borrow::Cow;
 
@@ -75,10 +75,10 @@ pub(super) fn value<'a>(
         ValueType::Text => Some(Value::Text(scratch.text(text)?)),
         ValueType::Bytes => Some(Value::Bytes(scratch.text(text)?.as_bytes())),
         &ValueType::Array { dtype, ref shape } if shape.is_empty() => {
-            let room = Array::room(dtype, &[], scratch)?;
+            let buffer = Array::room(dtype, &[], scratch)?;
             let number = int32(text).map(|whole| Number::Whole(whole.into()));
-            match number.or_else(|| Number::parse(text)).map(|n| n.write_whole(dtype, room)) {
-                Some(Ok(())) => Some(Array::from_bytes(dtype, &[], room)?.into()),
+            match number.or_else(|| Number::parse(text)).map(|n| n.write_whole(dtype, buffer)) {
+                Some(Ok(())) => Some(Array::from_bytes(dtype, &[], buffer)?.into()),
                 _ => None,
             }
         }

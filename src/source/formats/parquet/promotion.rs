@@ -4,10 +4,10 @@ use super::element::{Element, UNITS};
 use super::schema::{Column, Leaf};
 use crate::types::{Array, DType, Error, Number, Result};
 
-const APART: &str = "Open the files apart, or leave that column out of columns=[...].";
+const OPEN_SEPARATELY: &str = "Open the files apart, or leave that column out of columns=[...].";
 
-/// Makes `known` stand for another file's column too.
-pub(super) fn join(known: &mut Column, mut new: Column) -> Result<()> {
+/// Widens `known` to cover the same column of another file.
+pub(super) fn merge(known: &mut Column, mut new: Column) -> Result<()> {
     // A writer that saw no value, or only empty lists, could not know the type.
     let is_untyped =
         |a: &Column, b: &Column| a.element == Element::Null && a.shape.len() <= b.shape.len();
@@ -17,7 +17,7 @@ pub(super) fn join(known: &mut Column, mut new: Column) -> Result<()> {
     if let Some((was, is)) = known.kind_of_time.zip(new.kind_of_time).filter(|(a, b)| a != b) {
         let cause =
             format!("its column {:?} is {is}, but in an earlier file it is {was}", new.name);
-        return Err(Error::data(cause).remedy(APART));
+        return Err(Error::data(cause).remedy(OPEN_SEPARATELY));
     }
     known.kind_of_time = known.kind_of_time.or(new.kind_of_time);
     if !is_untyped(&new, known) {
@@ -25,13 +25,13 @@ pub(super) fn join(known: &mut Column, mut new: Column) -> Result<()> {
         let Some((element, unit)) = common.filter(|_| known.shape.len() == new.shape.len()) else {
             let (name, was, is) = (&new.name, type_of(known), type_of(&new));
             let cause = format!("its column {name:?} is {is}, but in an earlier file it is {was}");
-            return Err(Error::data(cause).remedy(APART));
+            return Err(Error::data(cause).remedy(OPEN_SEPARATELY));
         };
         (known.element, known.unit) = (element, unit);
     }
     let conflict = |what| {
         let cause = format!("its column {:?} has {what} than in an earlier file", new.name);
-        Err(Error::data(cause).remedy(APART))
+        Err(Error::data(cause).remedy(OPEN_SEPARATELY))
     };
     if known.classes.is_empty() {
         known.classes = new.classes;
@@ -81,10 +81,10 @@ fn common_unit(a: &Column, b: &Column) -> Option<Option<String>> {
     if a.unit == b.unit {
         return Some(a.unit.clone());
     }
-    Some(Some(UNITS[fineness(&a.unit)?.max(fineness(&b.unit)?)].to_owned()))
+    Some(Some(UNITS[unit_rank(&a.unit)?.max(unit_rank(&b.unit)?)].to_owned()))
 }
 
-fn fineness(unit: &Option<String>) -> Option<usize> {
+fn unit_rank(unit: &Option<String>) -> Option<usize> {
     UNITS.iter().position(|known| Some(*known) == unit.as_deref())
 }
 
@@ -112,20 +112,21 @@ impl Widening {
     /// There is none if the file has the column's own type.
     pub fn new(column: &Column, leaf: &Leaf) -> Option<Self> {
         let (from, to) = (leaf.element.dtype()?, column.element.dtype()?);
-        let steps = fineness(&column.unit).zip(fineness(&leaf.unit));
+        let steps = unit_rank(&column.unit).zip(unit_rank(&leaf.unit));
         let factor = 1000i128.pow(steps.map_or(0, |(fine, coarse)| fine - coarse) as u32);
         (from != to || factor > 1).then_some(Self { from, to, factor })
     }
 
-    /// Writes `value` into `room`. If the column's type cannot hold it exactly, it gives it back.
-    pub fn apply<'r>(self, value: &[u8], room: &'r mut u64) -> Result<&'r [u8], Number> {
+    /// Converts `value` into `buffer`. If the column's type cannot hold it exactly, the error is
+    /// the number.
+    pub fn apply<'r>(self, value: &[u8], buffer: &'r mut u64) -> Result<&'r [u8], Number> {
         let number_in = |dtype, bytes: &[u8]| {
             let array = Array::from_bytes(dtype, &[], bytes).ok();
             array.and_then(|array| Number::all_of(array).next()).expect("it is one element")
         };
-        let room = bytemuck::bytes_of_mut(room);
-        room[..value.len()].copy_from_slice(value);
-        let stored = number_in(self.from, &room[..value.len()]);
+        let buffer = bytemuck::bytes_of_mut(buffer);
+        buffer[..value.len()].copy_from_slice(value);
+        let stored = number_in(self.from, &buffer[..value.len()]);
         let (number, is_exact) = match stored {
             Number::Whole(whole) => {
                 let whole = whole * self.factor;
@@ -133,7 +134,7 @@ impl Widening {
             }
             other => (other, true),
         };
-        let room = &mut room[..self.to.size()];
-        if is_exact && number.write(self.to, room).is_ok() { Ok(room) } else { Err(stored) }
+        let buffer = &mut buffer[..self.to.size()];
+        if is_exact && number.write(self.to, buffer).is_ok() { Ok(buffer) } else { Err(stored) }
     }
 }

@@ -6,15 +6,15 @@ use super::schema::{Column, Leaf};
 use super::tensor::transpose;
 use crate::types::{Array, ByteSize, Error, Number, Result};
 
-const LARGEST_CELL: usize = 1 << 30;
+const MAX_CELL_BYTES: usize = 1 << 30;
 
-/// What a row has of a field. A null gives no cell.
+/// One row's value of a field. A null has no cell.
 #[derive(Clone, Copy)]
 pub(super) enum Cell<'c> {
     /// Text, bytes or elements, the last after their [extents](Column::stored_axes) as `u64`.
     Value(&'c [u8]),
     /// What does not fit the field's type: JSON for lists, the bytes of a string, or a number's digits.
-    Odd(&'c [u8]),
+    Mistyped(&'c [u8]),
 }
 
 /// Takes a cell and its row.
@@ -24,7 +24,7 @@ pub(super) struct Rows<'r> {
     pub leaf: &'r Leaf,
     /// How many rows there must be.
     pub count: u64,
-    /// Whether the values are the places of byte arrays, and not those arrays.
+    /// Whether the values are the offsets and lengths of byte arrays, rather than the arrays.
     pub in_place: bool,
     column: &'r Column,
     widening: Option<Widening>,
@@ -34,7 +34,7 @@ pub(super) struct Rows<'r> {
     done: u64,
     /// The current row's repetition and definition levels.
     levels: Vec<(u8, i16)>,
-    /// Its elements, after room for its extents, and where each ends if their size varies.
+    /// Its elements, after space for its extents, and where each ends if their size varies.
     values: Vec<u8>,
     ends: Vec<usize>,
     /// The row as JSON, or a tensor that is being transposed.
@@ -73,29 +73,33 @@ impl<'r> Rows<'r> {
         definition: i16,
         stored: Option<&[u8]>,
     ) -> Result<()> {
-        let (Leaf { element, defined, lists, .. }, mut room) = (self.leaf, [0; 8]);
-        let mut value = stored.map(|stored| element.convert(stored, &mut room)).transpose()?;
+        let (Leaf { element, defined, lists, .. }, mut buffer) = (self.leaf, [0; 8]);
+        let mut value = stored.map(|stored| element.convert(stored, &mut buffer)).transpose()?;
         let (mut wide, mut misfit) = (0, None);
         if let Some((widening, narrow)) = self.widening.zip(value) {
             value = widening.apply(narrow, &mut wide).map_err(|number| misfit = Some(number)).ok();
         }
-        // A list can only go on if it had an element before, and has one now.
-        let goes_on = |list: usize| {
+        // A list can only continue if it had an element before, and has one now.
+        let continues = |list: usize| {
             let before = self.levels.last().map_or(0, |&(_, before)| before);
             lists.get(list).is_some_and(|&filled| before.min(definition) >= filled)
         };
-        if !(0..=*defined).contains(&definition) || !repetition.checked_sub(1).is_none_or(goes_on) {
+        if !(0..=*defined).contains(&definition) || !repetition.checked_sub(1).is_none_or(continues)
+        {
             return Err(Error::data("its levels do not fit the schema"));
         }
         if lists.is_empty() {
             let row = self.next_row()?;
             let Some(value) = value else {
-                return misfit.map_or(Ok(()), |number| self.give_misfit(row, number));
+                return misfit.map_or(Ok(()), |number| self.emit_misfit(row, number));
             };
-            let is_odd = self.column.element == Element::Text
+            let is_mistyped = self.column.element == Element::Text
                 && !self.in_place
                 && str::from_utf8(value).is_err();
-            return (self.sink)(row, if is_odd { Cell::Odd(value) } else { Cell::Value(value) });
+            return (self.sink)(
+                row,
+                if is_mistyped { Cell::Mistyped(value) } else { Cell::Value(value) },
+            );
         }
         if repetition == 0 {
             self.end_row()?;
@@ -106,8 +110,8 @@ impl<'r> Rows<'r> {
             self.values.extend_from_slice(value);
             self.ends.extend(element.dtype().is_none().then_some(self.values.len()));
         }
-        if self.values.len().max(4 * self.levels.len()) > LARGEST_CELL {
-            let limit = ByteSize(LARGEST_CELL as u64);
+        if self.values.len().max(4 * self.levels.len()) > MAX_CELL_BYTES {
+            let limit = ByteSize(MAX_CELL_BYTES as u64);
             return Err(Error::data(format!("the lists of one row take over {limit}")));
         }
         Ok(())
@@ -130,15 +134,15 @@ impl<'r> Rows<'r> {
     }
 
     #[cold]
-    fn give_misfit(&mut self, row: u64, number: Number) -> Result<()> {
-        (self.sink)(row, Cell::Odd(number.to_string().as_bytes()))
+    fn emit_misfit(&mut self, row: u64, number: Number) -> Result<()> {
+        (self.sink)(row, Cell::Mistyped(number.to_string().as_bytes()))
     }
 
     fn end_row(&mut self) -> Result<()> {
         let Some(&(_, first)) = self.levels.first() else { return Ok(()) };
         let (row, is_json) = (self.next_row()?, self.column.is_json());
         if let Some(number) = self.misfit.take() {
-            self.give_misfit(row, number)?;
+            self.emit_misfit(row, number)?;
         } else if first >= self.leaf.lists[0] - 1 {
             if !is_json && self.write_shape().is_some() {
                 self.transpose_tensors();
@@ -146,7 +150,7 @@ impl<'r> Rows<'r> {
             } else {
                 self.write_json()?;
                 let json = &self.json;
-                (self.sink)(row, if is_json { Cell::Value(json) } else { Cell::Odd(json) })?;
+                (self.sink)(row, if is_json { Cell::Value(json) } else { Cell::Mistyped(json) })?;
             }
         }
         self.levels.clear();
@@ -189,8 +193,8 @@ impl<'r> Rows<'r> {
         {
             *extent = Some(own);
         }
-        for (room, extent) in self.values.chunks_mut(8).zip(&extents[..shape.len()]) {
-            room.copy_from_slice(&extent.unwrap_or(0).to_le_bytes());
+        for (buffer, extent) in self.values.chunks_mut(8).zip(&extents[..shape.len()]) {
+            buffer.copy_from_slice(&extent.unwrap_or(0).to_le_bytes());
         }
         Some(())
     }

@@ -8,21 +8,21 @@ use super::tensor::{Extension, Tensor};
 use super::thrift::Thrift;
 use crate::types::{Array, Error, Result, ValueType};
 
-const MOST_COLUMNS: usize = 10_000;
-const MOST_DEPTH: usize = 64;
-const LONGEST_NAME: usize = 4096;
+const MAX_COLUMNS: usize = 10_000;
+const MAX_DEPTH: usize = 64;
+const MAX_NAME_BYTES: usize = 4096;
 
 const OPTIONAL: u64 = 1;
 const REPEATED: u64 = 2;
 
-/// What a field is.
+/// A field's name and type.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Column {
     pub name: String,
     /// Whether it is part of a struct.
     pub nested: bool,
     pub element: Element,
-    /// That of a date or a time.
+    /// The unit of a date or a time.
     pub unit: Option<String>,
     /// An extent for each list around the element and each axis of a tensor, where it is fixed.
     pub shape: Vec<Option<usize>>,
@@ -60,7 +60,7 @@ impl Column {
         }
     }
 
-    /// Takes on the shape of a tensor type, and gives the layout of its innermost list.
+    /// Adopts the shape of a tensor type, and returns the layout of its innermost list.
     fn take_extension(&mut self, extension: Option<&Extension>) -> Option<Tensor> {
         let outer = self.shape.len().checked_sub(1).filter(|_| self.element.dtype().is_some())?;
         match extension? {
@@ -138,8 +138,8 @@ impl Node {
 }
 
 pub(super) fn check_count(columns: usize) -> Result<()> {
-    if columns > MOST_COLUMNS {
-        return Err(Error::data(format!("there are over {MOST_COLUMNS} columns"))
+    if columns > MAX_COLUMNS {
+        return Err(Error::data(format!("there are over {MAX_COLUMNS} columns"))
             .remedy("Store runs of numbers as one list column."));
     }
     Ok(())
@@ -149,7 +149,7 @@ pub(super) fn check_count(columns: usize) -> Result<()> {
 pub(super) fn leaves(nodes: &[Node], hints: &Hints) -> Result<Vec<(Column, Leaf)>> {
     let mut walk = Walk { nodes, hints, leaves: Vec::new() };
     for _ in 0..walk.next()?.children {
-        walk.visit(Place::default(), Role::Named)?;
+        walk.visit(Context::default(), Role::Named)?;
     }
     if walk.leaves.is_empty() {
         return Err(Error::data("there are no columns"));
@@ -165,7 +165,7 @@ struct Walk<'w> {
 
 /// What a node inherits.
 #[derive(Clone, Default)]
-struct Place<'w> {
+struct Context<'w> {
     names: Vec<&'w str>,
     defined: i16,
     lists: Vec<i16>,
@@ -173,7 +173,7 @@ struct Place<'w> {
     in_media: bool,
 }
 
-/// The nodes that only make up a list or a map give nothing to a name.
+/// Whether a node adds to the field's name. Those that only wrap a list or a map do not.
 #[derive(Clone, Copy, PartialEq)]
 enum Role<'w> {
     Named,
@@ -187,22 +187,22 @@ impl<'w> Walk<'w> {
         self.nodes.split_off_first().ok_or_else(|| Error::data("the schema ends too early"))
     }
 
-    fn visit(&mut self, mut place: Place<'w>, role: Role<'w>) -> Result<()> {
+    fn visit(&mut self, mut context: Context<'w>, role: Role<'w>) -> Result<()> {
         let node = self.next()?;
-        place.depth += 1;
-        place.names.extend((role == Role::Named).then_some(&*node.name));
-        place.defined += i16::from(matches!(node.repetition, OPTIONAL | REPEATED));
-        place.lists.extend((node.repetition == REPEATED).then_some(place.defined));
-        if place.depth > MOST_DEPTH || place.lists.len() > Array::MAX_AXES {
+        context.depth += 1;
+        context.names.extend((role == Role::Named).then_some(&*node.name));
+        context.defined += i16::from(matches!(node.repetition, OPTIONAL | REPEATED));
+        context.lists.extend((node.repetition == REPEATED).then_some(context.defined));
+        if context.depth > MAX_DEPTH || context.lists.len() > Array::MAX_AXES {
             return Err(Error::data(format!(
-                "the schema is over {MOST_DEPTH} levels or {} lists deep",
+                "the schema is over {MAX_DEPTH} levels or {} lists deep",
                 Array::MAX_AXES
             )));
-        } else if place.names.iter().map(|name| name.len()).sum::<usize>() > LONGEST_NAME {
-            return Err(Error::data(format!("a column's name has over {LONGEST_NAME} bytes")));
+        } else if context.names.iter().map(|name| name.len()).sum::<usize>() > MAX_NAME_BYTES {
+            return Err(Error::data(format!("a column's name has over {MAX_NAME_BYTES} bytes")));
         }
         if let (Some(physical), 0) = (node.physical, node.children) {
-            return self.leaf(node, Physical::new(physical, node.width)?, place);
+            return self.leaf(node, Physical::new(physical, node.width)?, context);
         }
         let only = self.nodes.first().filter(|_| node.children == 1);
         let repeats = only.is_some_and(|only| only.repetition == REPEATED);
@@ -218,12 +218,12 @@ impl<'w> Walk<'w> {
             _ => Role::Named,
         };
         let has = |name| self.nodes.iter().take(2).any(|n| n.name == name && n.children == 0);
-        place.in_media = node.children == 2 && has("bytes") && has("path");
-        (0..node.children).try_for_each(|_| self.visit(place.clone(), inner))
+        context.in_media = node.children == 2 && has("bytes") && has("path");
+        (0..node.children).try_for_each(|_| self.visit(context.clone(), inner))
     }
 
-    fn leaf(&mut self, node: &Node, physical: Physical, place: Place<'_>) -> Result<()> {
-        let Place { mut names, defined, lists, in_media, .. } = place;
+    fn leaf(&mut self, node: &Node, physical: Physical, context: Context<'_>) -> Result<()> {
+        let Context { mut names, defined, lists, in_media, .. } = context;
         let (element, unit) = node.annotation.element(physical);
         let is_media = in_media && node.name == "bytes" && lists.is_empty();
         if is_media {

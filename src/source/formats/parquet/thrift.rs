@@ -1,13 +1,13 @@
 //! Thrift's compact protocol, in which footers and page headers are written.
 //!
-//! The library's own reader is private, and what is built on it recurses and allocates as a file
-//! tells it to. This one takes nothing on trust: each element costs the file at least a byte.
+//! The `parquet` crate's reader is private, and its footer parser recurses as deep as a file says.
+//! This one limits the depth, and allocates nothing for a count that a file claims.
 
 use std::io::{self, Read};
 
 use crate::types::{Error, Result};
 
-const MOST_DEPTH: u32 = 32;
+const MAX_DEPTH: u32 = 32;
 
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;
@@ -48,7 +48,7 @@ fn byte(input: &mut impl Read) -> Result<u8> {
     Ok(byte[0])
 }
 
-/// A number of 7 bits to a byte.
+/// An unsigned LEB128 number.
 pub(super) fn varint(input: &mut impl Read) -> Result<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
@@ -66,7 +66,7 @@ impl<R: Read> Thrift<R> {
         Self { input, next: Some(STRUCT), depth: 0 }
     }
 
-    /// Shows `visit` each field of a struct, by number.
+    /// Calls `visit` with the id of each field of a struct.
     pub fn fields(&mut self, mut visit: impl FnMut(&mut Self, i64) -> Result<()>) -> Result<()> {
         self.enter(STRUCT..=STRUCT)?;
         let mut id = 0i64;
@@ -80,7 +80,7 @@ impl<R: Read> Thrift<R> {
         Ok(())
     }
 
-    /// Shows `visit` each element of a list.
+    /// Calls `visit` for each element of a list.
     pub fn list(&mut self, mut visit: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         self.enter(LIST..=SET)?;
         let head = byte(&mut self.input)?;
@@ -120,7 +120,7 @@ impl<R: Read> Thrift<R> {
     fn enter(&mut self, kinds: std::ops::RangeInclusive<u8>) -> Result<()> {
         self.depth += 1;
         let fits = self.next.take().is_some_and(|kind| kinds.contains(&kind));
-        if fits && self.depth <= MOST_DEPTH { Ok(()) } else { Err(malformed()) }
+        if fits && self.depth <= MAX_DEPTH { Ok(()) } else { Err(malformed()) }
     }
 
     /// Outside a struct, a boolean takes a byte.

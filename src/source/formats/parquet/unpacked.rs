@@ -10,43 +10,43 @@ use std::os::unix::fs::FileExt;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::catalog::Catalog;
-use super::fields::{Fields, Home};
+use super::fields::{Fields, Storage};
 use super::rows::Cell;
 use crate::storage::{Draft, ShardFile};
 use crate::sys::Scratch;
 use crate::types::{Error, Result, keyed};
 
-/// Names this layout.
+/// Identifies this layout.
 const PRODUCT: u64 = u64::from_le_bytes(*b"parquet1");
 const ENTRY: u64 = 16;
-/// Cells and entries are written once this many bytes of them wait.
-const WAITING: usize = 256 << 10;
+/// Cells and entries are flushed once this many bytes of them are buffered.
+const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
 const NULL: u64 = 0;
 const VALUE: u64 = 1;
-const ODD: u64 = 2;
-/// The cell is why its chunk cannot be read.
+const MISTYPED: u64 = 2;
+/// The cell holds the reason why its chunk cannot be read.
 const DAMAGED: u64 = 3;
 
-/// A number for all that decides what a row group is turned into. It names files in users' caches,
-/// so a new field of `Column` must stay out of the JSON while it has its default.
+/// A hash of everything that decides what a row group is unpacked to. It names files in users'
+/// caches, so a new field of `Column` must stay out of the JSON while it has its default.
 pub(super) fn product(fields: &Fields) -> u64 {
-    let layout = serde_json::to_vec(&(&fields.columns, &fields.homes));
+    let layout = serde_json::to_vec(&(&fields.columns, &fields.storages));
     keyed(PRODUCT, xxh3_64(&layout.expect("fields are plain data")))
 }
 
-fn is_unpacked(home: Home) -> bool {
-    matches!(home, Home::Unpacked(_))
+fn is_unpacked(storage: Storage) -> bool {
+    matches!(storage, Storage::Unpacked(_))
 }
 
 fn entries_size(catalog: &Catalog, shard: u64) -> u64 {
-    let columns = catalog.summary.fields.homes.iter().filter(|&&home| is_unpacked(home));
+    let columns = catalog.summary.fields.storages.iter().filter(|&&storage| is_unpacked(storage));
     catalog.rows_in(shard).saturating_mul(ENTRY * columns.count() as u64)
 }
 
 /// About what a row group takes in the cache.
 pub(super) fn size(catalog: &Catalog, shard: u64) -> u64 {
-    let chunks = catalog.group(shard).1.iter().filter(|chunk| is_unpacked(catalog.home(chunk)));
+    let chunks = catalog.group(shard).1.iter().filter(|chunk| is_unpacked(catalog.storage(chunk)));
     chunks.fold(entries_size(catalog, shard), |size, chunk| size.saturating_add(chunk.bytes))
 }
 
@@ -54,15 +54,15 @@ pub(super) fn write(catalog: &Catalog, shard: u64, draft: &mut Draft<'_>) -> Res
     let (rows, size) = (catalog.rows_in(shard), entries_size(catalog, shard));
     draft.reserve(size)?;
     draft.copy(io::repeat(0).take(size)).map_err(failed)?;
-    let first_entry = |field: usize| match catalog.summary.fields.homes[field] {
-        Home::Unpacked(slot) => slot * rows,
+    let first_entry = |field: usize| match catalog.summary.fields.storages[field] {
+        Storage::Unpacked(slot) => slot * rows,
         _ => unreachable!("only unpacked fields are scanned"),
     };
     let mut writer = Writer { draft, cells: Vec::new(), entries: Vec::new(), first: 0 };
     let damage = catalog.scan(shard, is_unpacked, |field, row, cell| {
         let entry = match cell {
             Cell::Value(value) => writer.cell(VALUE, value)?,
-            Cell::Odd(odd) => writer.cell(ODD, odd)?,
+            Cell::Mistyped(mistyped) => writer.cell(MISTYPED, mistyped)?,
         };
         writer.entry(first_entry(field), row, entry)
     })?;
@@ -89,7 +89,7 @@ pub(super) fn read<'a>(
     match head % 4 {
         NULL => Ok(None),
         VALUE => Ok(Some(Cell::Value(cell))),
-        ODD => Ok(Some(Cell::Odd(cell))),
+        MISTYPED => Ok(Some(Cell::Mistyped(cell))),
         _ => Err(Error::data(String::from_utf8_lossy(cell)).remedy(super::REWRITE)),
     }
 }
@@ -111,12 +111,12 @@ impl Writer<'_, '_> {
     /// Stores a cell, and gives its entry.
     fn cell(&mut self, kind: u64, cell: &[u8]) -> Result<[u64; 2]> {
         let (head, mut short) = (4 * cell.len() as u64 + kind, [0; 8]);
-        if let Some(room) = short.get_mut(..cell.len()) {
-            room.copy_from_slice(cell);
+        if let Some(buffer) = short.get_mut(..cell.len()) {
+            buffer.copy_from_slice(cell);
             return Ok([head, u64::from_le_bytes(short)]);
         }
         let offset = self.draft.len() + self.cells.len() as u64;
-        if self.cells.len() + cell.len() < WAITING {
+        if self.cells.len() + cell.len() < WRITE_BUFFER_BYTES {
             self.cells.extend_from_slice(cell);
         } else {
             self.draft.write_all(&self.cells).map_err(failed)?;
@@ -128,7 +128,8 @@ impl Writer<'_, '_> {
 
     /// Sets the entry of a row, in the column whose entries begin at `column`.
     fn entry(&mut self, column: u64, row: u64, entry: [u64; 2]) -> Result<()> {
-        let run = self.first + self.entries.len() as u64..self.first + WAITING as u64 / ENTRY;
+        let run =
+            self.first + self.entries.len() as u64..self.first + WRITE_BUFFER_BYTES as u64 / ENTRY;
         if self.first < column || !run.contains(&(column + row)) {
             self.write_entries()?;
             self.first = column + row;

@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::element::Element;
-use super::fields::Home;
-use super::outputs::{Fallback, Input, Output};
+use super::fields::Storage;
+use super::outputs::{Fallback, Output, OutputSource};
 use super::rows::Cell;
 use super::schema::Column;
 use super::{FileOf, Parquet, partitions, tensor, unpacked};
@@ -20,11 +20,11 @@ use crate::types::{Array, DType, Error, Number, Result, ValueType};
 /// The row groups in which a stored column is compared with the partition of its name.
 const COMPARED_GROUPS: usize = 64;
 
-/// What a record has of a column.
+/// A record's stored value of one column.
 pub(super) enum Found<'a> {
     Value(Value<'a>),
-    /// As in [`Cell::Odd`].
-    Odd(&'a [u8]),
+    /// As in [`Cell::Mistyped`].
+    Mistyped(&'a [u8]),
     Null,
 }
 
@@ -35,17 +35,19 @@ impl Parquet {
         output: &'a Output,
         scratch: &'a Scratch,
     ) -> Result<Value<'a>> {
-        let value = match output.input {
-            Input::Column(column, fallback) => match self.checked(record, column, scratch)? {
-                None => self.fall_back(record, column, fallback, scratch)?,
-                value => value,
-            },
-            Input::Partition(key) => {
+        let value = match output.source {
+            OutputSource::Column(column, fallback) => {
+                match self.checked(record, column, scratch)? {
+                    None => self.fall_back(record, column, fallback, scratch)?,
+                    value => value,
+                }
+            }
+            OutputSource::Partition(key) => {
                 self.partition(record, key, &output.field.value_type, scratch)?
             }
-            Input::Tensor { data, shape } => self.tensor(record, data, shape, scratch)?,
+            OutputSource::Tensor { data, shape } => self.tensor(record, data, shape, scratch)?,
         };
-        Ok(value.unwrap_or(Value::Missing(&output.null)))
+        Ok(value.unwrap_or(Value::Missing(&output.missing_reason)))
     }
 
     pub(super) fn stored<'a>(
@@ -54,28 +56,29 @@ impl Parquet {
         column: usize,
         scratch: &'a Scratch,
     ) -> Result<Found<'a>> {
-        let home = self.home(column);
-        if let Home::Unpacked(slot) = home {
+        let storage = self.storage(column);
+        if let Storage::Unpacked(slot) = storage {
             let (shard, row) = self.find(record);
             let file = self.groups.open(shard, self)?;
             return match unpacked::read(&file, slot * self.records_in(shard) + row, scratch)? {
                 Some(Cell::Value(cell)) => value_of(self.column(column), cell, scratch),
-                Some(Cell::Odd(odd)) => Ok(Found::Odd(odd)),
+                Some(Cell::Mistyped(mistyped)) => Ok(Found::Mistyped(mistyped)),
                 None => Ok(Found::Null),
             };
         }
         self.indexed.check(|| self.find(record).0, column)?;
         match self.indexed.read(record, column, scratch)? {
-            Value::Array(place) if home == Home::InPlace => {
+            Value::Array(range) if storage == Storage::InPlace => {
                 let ([offset, len], shard) =
-                    (bytemuck::pod_read_unaligned::<[u64; 2]>(place.bytes()), self.find(record).0);
+                    (bytemuck::pod_read_unaligned::<[u64; 2]>(range.bytes()), self.find(record).0);
                 let file =
                     self.in_place.open(self.catalog.row(shard).file, &FileOf(self, shard))?;
                 value_of(self.column(column), file.read(offset, len, scratch)?, scratch)
             }
-            Value::Missing(_) => {
-                Ok(self.indexed.odd(record, column, scratch)?.map_or(Found::Null, Found::Odd))
-            }
+            Value::Missing(_) => Ok(self
+                .indexed
+                .mistyped(record, column, scratch)?
+                .map_or(Found::Null, Found::Mistyped)),
             value => Ok(Found::Value(value)),
         }
     }
@@ -90,7 +93,7 @@ impl Parquet {
     ) -> Result<Option<Value<'a>>> {
         match self.stored(record, column, scratch)? {
             Found::Value(value) => Ok(Some(value)),
-            Found::Odd(odd) => Err(misfit(self.column(column), odd)),
+            Found::Mistyped(mistyped) => Err(misfit(self.column(column), mistyped)),
             Found::Null => Ok(None),
         }
     }
@@ -164,11 +167,13 @@ impl Parquet {
     }
 
     /// A warning, if a local column of whole numbers or text contradicts the folders of its name.
-    pub(super) fn contradiction(&self, output: &Output) -> Option<String> {
-        let Input::Column(number, Fallback::Partition(key)) = output.input else { return None };
+    pub(super) fn partition_mismatch(&self, output: &Output) -> Option<String> {
+        let OutputSource::Column(number, Fallback::Partition(key)) = output.source else {
+            return None;
+        };
         let column = self.column(number);
         let is_rounded = column.element.dtype().is_some_and(DType::is_float);
-        if self.home(number) != Home::Packed || column.unit.is_some() || is_rounded {
+        if self.storage(number) != Storage::Packed || column.unit.is_some() || is_rounded {
             return None;
         }
         let (scratch, starts) = (Scratch::default(), self.starts().split_last()?.1);
@@ -217,10 +222,10 @@ impl Parquet {
         if order.is_sorted() {
             return Ok(Some(Array::from_bytes(dtype, stored, bytes)?.into()));
         }
-        let (shape, room) = (scratch.copy(order)?, Array::room(dtype, stored, scratch)?);
+        let (shape, buffer) = (scratch.copy(order)?, Array::room(dtype, stored, scratch)?);
         shape.iter_mut().for_each(|axis| *axis = stored[*axis]);
-        tensor::transpose(bytes, stored, order, dtype.size(), room);
-        Ok(Some(Array::from_bytes(dtype, shape, room)?.into()))
+        tensor::transpose(bytes, stored, order, dtype.size(), buffer);
+        Ok(Some(Array::from_bytes(dtype, shape, buffer)?.into()))
     }
 }
 
@@ -228,7 +233,7 @@ fn value_of<'a>(column: &Column, cell: &'a [u8], scratch: &'a Scratch) -> Result
     Ok(Found::Value(match column.element.dtype() {
         _ if column.is_json() || column.element == Element::Text => match str::from_utf8(cell) {
             Ok(text) => Value::Text(text),
-            Err(_) => return Ok(Found::Odd(cell)),
+            Err(_) => return Ok(Found::Mistyped(cell)),
         },
         None => Value::Bytes(cell),
         Some(dtype) => {
@@ -242,11 +247,13 @@ fn value_of<'a>(column: &Column, cell: &'a [u8], scratch: &'a Scratch) -> Result
 }
 
 #[cold]
-fn misfit(column: &Column, odd: &[u8]) -> Error {
+fn misfit(column: &Column, mistyped: &[u8]) -> Error {
     let (name, value_type) = (&column.name, column.value_type());
-    let (start, more) =
-        (odd[..odd.len().min(60)].escape_ascii(), ["", "..."][(odd.len() > 60) as usize]);
-    if let Some(dtype) = column.element.dtype().filter(|_| !odd.starts_with(b"[")) {
+    let (start, more) = (
+        mistyped[..mistyped.len().min(60)].escape_ascii(),
+        ["", "..."][(mistyped.len() > 60) as usize],
+    );
+    if let Some(dtype) = column.element.dtype().filter(|_| !mistyped.starts_with(b"[")) {
         let unit = column.unit.as_ref().map_or(String::new(), |unit| format!(" in {unit}"));
         return Error::data(format!(
             "its {name:?} has {start}, which does not fit {dtype}{unit}, the type that joins it \

@@ -1,4 +1,4 @@
-//! The part of an index that lists shards: a few words and a name for each.
+//! The part of an index file that lists shards: a name and four `u64` words for each.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -51,7 +51,7 @@ impl TableWriter {
     }
 }
 
-/// The summary in an index, unless it is not a `T`.
+/// The summary in an index file, if it parses as a `T`.
 pub(crate) fn summary<T: DeserializeOwned, const N: usize>(index: &IndexFile<N>) -> Option<T> {
     serde_json::from_slice(index.bytes(SUMMARY).get(8..)?).ok()
 }
@@ -65,7 +65,8 @@ pub(crate) struct ShardTable<const N: usize> {
 }
 
 impl<const N: usize> ShardTable<N> {
-    /// Also gives the summary, which was read once before if the index was not just built.
+    /// Also returns the summary. It must parse: the index was just built, or was checked for
+    /// freshness.
     pub fn new<T: DeserializeOwned>(
         index: IndexFile<N>,
         base: Location,

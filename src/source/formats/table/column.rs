@@ -1,4 +1,4 @@
-//! One column: what its cells have been so far, and the type that follows from all of them.
+//! Inferring a column's type from all of its cells.
 
 use super::options::Declared;
 use super::spelling::{self, Spellings, *};
@@ -7,18 +7,19 @@ use crate::source::formats::shared::text::{Json, Parsed};
 use crate::types::{DType, Error, Result, ValueType};
 
 /// The axes that a list of numbers may have. A deeper one is text.
-const MOST_AXES: usize = 6;
+const MAX_AXES: usize = 6;
 
+#[derive(Default)]
 pub(super) struct Column {
     pub name: String,
     pub declared: Option<Declared>,
-    /// Its name is made of those of the objects that it lies in.
+    /// Whether its name is the dotted path through nested objects.
     pub is_nested: bool,
     pub seen: Spellings,
     numbers: u64,
     others: u64,
-    /// The first cell that is no plain number, with its place.
-    odd: Option<String>,
+    /// The first cell that is not a plain number, with its location.
+    first_non_number: Option<String>,
     /// Whether some cell is text that is not even a number in another spelling.
     pub has_words: bool,
     lists: Lists,
@@ -37,7 +38,7 @@ struct Lists {
 /// The extents of nested lists of numbers.
 #[derive(Default)]
 struct Shape {
-    extents: [Option<usize>; MOST_AXES],
+    extents: [Option<usize>; MAX_AXES],
     /// How deep the elements lie.
     axes: Option<usize>,
     irregular: bool,
@@ -54,7 +55,7 @@ impl Shape {
         json.list(|json| {
             len += 1;
             match json.peek()? {
-                b'[' if axis + 1 < MOST_AXES => return self.read(json, axis + 1, element),
+                b'[' if axis + 1 < MAX_AXES => return self.read(json, axis + 1, element),
                 b'[' | b'{' | b'"' => self.irregular = json.value().map(|_| true)?,
                 _ => element(json.word("a value", Some)?),
             }
@@ -65,7 +66,8 @@ impl Shape {
         Ok(())
     }
 
-    /// Gives each element of `list` to `element`, and the shape unless the list is no array.
+    /// Calls `element` with each element of `list`, and returns the shape if the list is
+    /// rectangular.
     fn of(list: &str, mut element: impl FnMut(&str)) -> Option<Self> {
         let mut shape = Self::default();
         shape.read(&mut Json::new(list), 0, &mut element).ok()?;
@@ -80,13 +82,13 @@ impl Shape {
 
 impl Lists {
     /// Whether `list` is an array with as many axes as the others. An empty one may have fewer.
-    fn admit(&mut self, list: &str) -> bool {
-        let spelt = |word: &str| match spelling(word) {
+    fn try_add(&mut self, list: &str) -> bool {
+        let spelled = |word: &str| match spelling(word) {
             ABSENT if word == "NaN" => UNMARKED,
             ABSENT => TEXT,
             other => other,
         };
-        let Some(shape) = Shape::of(list, |word| self.elements |= spelt(word)) else {
+        let Some(shape) = Shape::of(list, |word| self.elements |= spelled(word)) else {
             return false;
         };
         for (axis, extent) in shape.extents().enumerate() {
@@ -124,48 +126,40 @@ fn looks_numeric(cell: &str) -> bool {
 
 impl Column {
     pub fn new(name: String, declared: Option<Declared>) -> Self {
-        Self {
-            name,
-            declared,
-            is_nested: false,
-            seen: 0,
-            numbers: 0,
-            others: 0,
-            odd: None,
-            has_words: false,
-            lists: Lists::default(),
-        }
+        Self { name, declared, ..Self::default() }
     }
 
-    /// Notes a cell that is spelt so. It is refused if it is not of the declared type.
+    /// Records a cell and its spelling. It fails if the cell is not of the declared type.
     #[inline]
     pub fn note(
         &mut self,
         cell: &str,
-        mut spelt: Spellings,
-        place: impl Fn() -> String,
+        mut spelled: Spellings,
+        location: impl Fn() -> String,
     ) -> Result<()> {
-        if spelt == LIST && (self.seen & TEXT != 0 || !self.lists.admit(cell)) {
-            spelt = TEXT;
+        if spelled == LIST && (self.seen & TEXT != 0 || !self.lists.try_add(cell)) {
+            spelled = TEXT;
         }
-        self.seen |= spelt;
+        self.seen |= spelled;
         match self.declared {
             Some(Declared::Text) => {}
-            Some(Declared::Numbers(dtype)) => self.require(cell, spelt, dtype)?,
-            None if spelt & (TEXT | HUGE) != 0 => {
+            Some(Declared::Numbers(dtype)) => self.require(cell, spelled, dtype)?,
+            None if spelled & (TEXT | HUGE) != 0 => {
                 self.others += 1;
-                self.has_words = self.has_words || spelt & QUOTED != 0 || !looks_numeric(cell);
-                self.odd.get_or_insert_with(|| format!("{} has {}", place(), quoted(cell)));
+                self.has_words = self.has_words || spelled & QUOTED != 0 || !looks_numeric(cell);
+                self.first_non_number
+                    .get_or_insert_with(|| format!("{} has {}", location(), quoted(cell)));
             }
-            None => self.numbers += u64::from(spelt != ABSENT),
+            None => self.numbers += u64::from(spelled != ABSENT),
         }
         Ok(())
     }
 
-    fn require(&self, cell: &str, spelt: Spellings, dtype: DType) -> Result<()> {
+    fn require(&self, cell: &str, spelled: Spellings, dtype: DType) -> Result<()> {
         let mixed = self.seen & LIST != 0 && self.seen & !(LIST | ABSENT) != 0;
         let mut rows = Rows::default();
-        if spelt & TEXT == 0 && !mixed && self.convert(cell.as_bytes(), dtype, &mut rows).is_ok() {
+        if spelled & TEXT == 0 && !mixed && self.convert(cell.as_bytes(), dtype, &mut rows).is_ok()
+        {
             return Ok(());
         }
         let wanted = if self.seen & LIST == 0 {
@@ -211,10 +205,14 @@ impl Column {
             return None;
         }
         let seen = self.seen | self.lists.elements;
-        let why = match &self.odd {
-            Some(odd) if seen & (HUGE | TEXT) == HUGE => format!("{odd}, which int64 cannot hold"),
-            Some(odd) if self.numbers > self.others => odd.clone(),
-            Some(odd) if !self.has_words => format!("{odd} (decimal= names the decimal mark)"),
+        let why = match &self.first_non_number {
+            Some(first_non_number) if seen & (HUGE | TEXT) == HUGE => {
+                format!("{first_non_number}, which int64 cannot hold")
+            }
+            Some(first_non_number) if self.numbers > self.others => first_non_number.clone(),
+            Some(first_non_number) if !self.has_words => {
+                format!("{first_non_number} (decimal= names the decimal mark)")
+            }
             Some(_) => return None,
             None if seen & (WIDE | HUGE) != 0 => "float64 would round its whole numbers".to_owned(),
             None if seen & POINTS != 0 && seen & COMMAS != 0 => {
@@ -226,7 +224,7 @@ impl Column {
         Some(format!("Column {name:?} is read as text, because {why}. dtypes= can give its type."))
     }
 
-    /// Puts a cell as a number or an array, or gives false if it stands for no value.
+    /// Appends a cell as a number or an array, or returns false if the value is missing.
     #[inline]
     pub fn convert(&self, cell: &[u8], dtype: DType, rows: &mut Rows) -> Result<bool> {
         let cell = str::from_utf8(cell.trim_ascii()).map_err(Error::data)?;

@@ -6,7 +6,7 @@ use super::column::quoted;
 use super::guess::dialect::Guess;
 use super::guess::header;
 use super::row::{Dialect, Row, UNCLOSED};
-use super::scan::{Locate, Scan};
+use super::scan::{ResolveCell, Scan};
 use super::spelling::{BOOL, COMMAS, FLOATS, POINTS, Spellings, TEXT, WHOLE, spelling};
 use crate::Dataset;
 use crate::source::formats::shared::text::{Stop, Text};
@@ -25,43 +25,50 @@ fn unclosed() -> Error {
 
 struct Reader<'l> {
     dialect: Dialect,
-    /// Fractions with the other decimal mark, which are text.
-    foreign: Spellings,
+    /// The spellings of fractions with the other decimal mark, which count as text.
+    other_decimal_mark: Spellings,
     /// The cells of the header, if the file has one.
     header: Vec<String>,
     /// The column of each cell.
     columns: Vec<usize>,
     /// The cells that a row must have.
-    least: usize,
+    min_cells: usize,
     ends_in_total: bool,
-    locate: Option<Locate<'l>>,
+    resolve: Option<ResolveCell<'l>>,
 }
 
 pub(super) fn read(
     text: &mut Text<'_>,
     name: &str,
     scan: &mut Scan<'_>,
-    locate: Option<Locate<'_>>,
+    resolve: Option<ResolveCell<'_>>,
 ) -> Result<()> {
-    let dialect = pass_title(text, name, scan)?;
+    let dialect = skip_title(text, name, scan)?;
     let mut row = Row::default();
-    let (header, place) = match &scan.options.names {
+    let (header, location) = match &scan.options.names {
         Some(_) => Default::default(),
         None => read_header(text, &mut row, dialect)?,
     };
-    let odd_name = header::like_a_value(&header, text.rest(), dialect).map(quoted);
+    let suspect_name = header::like_a_value(&header, text.rest(), dialect).map(quoted);
     let names = scan.options.names.as_ref().unwrap_or(&header);
-    let least = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let columns = columns(names, scan, locate)?;
-    // Between commas, tabs or bars, "1,5" is as often a list of labels.
-    let foreign = match (scan.options.decimal, dialect.delimiter) {
+    let min_cells = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let columns = columns(names, scan, resolve)?;
+    // With a comma, tab or bar as delimiter, "1,5" is as likely to be a list of labels.
+    let other_decimal_mark = match (scan.options.decimal, dialect.delimiter) {
         (Some(','), _) => POINTS,
         (None, b';') => 0,
         _ => COMMAS,
     };
-    scan.takes_either_mark |= foreign == 0;
-    let mut reader =
-        Reader { dialect, foreign, header, columns, least, ends_in_total: false, locate };
+    scan.decimal_mark_is_unknown |= other_decimal_mark == 0;
+    let mut reader = Reader {
+        dialect,
+        other_decimal_mark,
+        header,
+        columns,
+        min_cells,
+        ends_in_total: false,
+        resolve,
+    };
     while text.peek_after(is_line_end)?.is_some() {
         text.parse(unclosed, |text| {
             let len = row.read(text.rest(), dialect)?;
@@ -74,18 +81,18 @@ pub(super) fn read(
     }
     if reader.header_is_data(scan) {
         scan.warn(&format!(
-            "{place} is taken for the header, but has numbers. If the file has no header, give names=[...]"
+            "{location} is taken for the header, but has numbers. If the file has no header, give names=[...]"
         ));
-    } else if let Some(name) = odd_name {
+    } else if let Some(name) = suspect_name {
         scan.warn(&format!(
-            "{place} is taken for the header, but {name} looks like a value. If the file has no header, give names=[...]"
+            "{location} is taken for the header, but {name} looks like a value. If the file has no header, give names=[...]"
         ));
     }
     Ok(())
 }
 
-/// Moves on to the header.
-fn pass_title(text: &mut Text<'_>, name: &str, scan: &mut Scan<'_>) -> Result<Dialect> {
+/// Skips to the header, and returns the file's dialect.
+fn skip_title(text: &mut Text<'_>, name: &str, scan: &mut Scan<'_>) -> Result<Dialect> {
     let options = scan.options;
     for _ in 0..options.skip_rows.unwrap_or(0) {
         let too_few = || Error::data("the file has fewer lines than skip_rows");
@@ -113,23 +120,23 @@ fn pass_title(text: &mut Text<'_>, name: &str, scan: &mut Scan<'_>) -> Result<Di
         text.advance(guess.title);
         scan.warn(&format!(
             "{} is taken for the header, and {title} above it for a title. skip_rows= says otherwise",
-            text.place(0)
+            text.location(0)
         ));
     }
     Ok(guess.dialect)
 }
 
-/// The first row that holds anything, and its place.
+/// The first row that is not empty, and its location.
 fn read_header(
     text: &mut Text<'_>,
     row: &mut Row,
     dialect: Dialect,
 ) -> Result<(Vec<String>, String)> {
     while text.peek_after(is_line_end)?.is_some() {
-        let (cells, place): (Vec<_>, _) = text.parse(unclosed, |text| {
+        let (cells, location): (Vec<_>, _) = text.parse(unclosed, |text| {
             let len = row.read(text.rest(), dialect)?;
             let cells = row.cells(text.rest()).map(|cell| cell.trim().to_owned());
-            Ok((len, (cells.collect(), text.place(0))))
+            Ok((len, (cells.collect(), text.location(0))))
         })?;
         if cells.iter().any(|cell| cell.contains('\0')) {
             return Err(
@@ -137,7 +144,7 @@ fn read_header(
             );
         }
         if cells.iter().any(|cell| !cell.is_empty()) {
-            return Ok((cells, place));
+            return Ok((cells, location));
         }
     }
     Ok(Default::default())
@@ -147,7 +154,7 @@ fn read_header(
 fn columns(
     names: &[String],
     scan: &mut Scan<'_>,
-    locate: Option<Locate<'_>>,
+    resolve: Option<ResolveCell<'_>>,
 ) -> Result<Vec<usize>> {
     let given: HashSet<_> = names.iter().map(String::as_str).collect();
     let mut uses = HashMap::from([(Dataset::INDEX, 1), (Dataset::VALID, 1)]);
@@ -163,7 +170,7 @@ fn columns(
             taken = given.contains(&*unique);
             *used += 1;
         }
-        columns.push(scan.find(&unique).map_or_else(|| scan.add(&unique, locate), Ok)?);
+        columns.push(scan.find(&unique).map_or_else(|| scan.add(&unique, resolve), Ok)?);
     }
     if before > 0 && !columns.is_empty() && columns.iter().all(|&column| column >= before) {
         return Err(Error::data(format!(
@@ -184,7 +191,7 @@ impl Reader<'_> {
         if filled == 0 && !(width == 1 && rest.starts_with('"')) {
             return Ok(());
         }
-        if cells < self.least || filled > width {
+        if cells < self.min_cells || filled > width {
             let delimiter = char::from(self.dialect.delimiter);
             return Err(Error::data(format!(
                 "the row has {cells} cell(s) between {delimiter:?}, but there are {width} column(s)"
@@ -211,8 +218,9 @@ impl Reader<'_> {
         for (cell, &column) in
             row.cells(rest).zip(&self.columns).filter(|(cell, _)| !cell.is_empty())
         {
-            let spelt = Some(spelling(cell)).filter(|spelt| spelt & self.foreign == 0);
-            scan.push(column, cell, spelt.unwrap_or(TEXT), text, self.locate)?;
+            let spelled =
+                Some(spelling(cell)).filter(|spelled| spelled & self.other_decimal_mark == 0);
+            scan.push(column, cell, spelled.unwrap_or(TEXT), text, self.resolve)?;
         }
         scan.rows += 1;
         Ok(())
@@ -228,7 +236,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Whether each column of numbers has one for a name, other than the 0, 1, 2 that pandas gives.
+    /// Whether every numeric column also has a number as its name, other than pandas' default 0, 1,
+    /// 2.
     fn header_is_data(&self, scan: &Scan<'_>) -> bool {
         let numbers = WHOLE | FLOATS | BOOL;
         let names = self.header.iter().filter(|name| !name.is_empty());

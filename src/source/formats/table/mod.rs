@@ -46,15 +46,15 @@ type Index = IndexFile<{ section::COUNT }>;
 
 #[derive(Deserialize, Serialize)]
 struct Summary {
-    /// Of the files' names and stats.
+    /// A hash of the files' names and stats.
     digest: u64,
     warnings: Vec<String>,
-    /// For each column.
+    /// For each column, whether the dots in its name stand for nesting.
     nested: Vec<bool>,
 }
 
 /// Turns a cell of a file, in a column that [names files](names_files), into the path to keep.
-pub(crate) type Paths<'p> = &'p dyn Fn(&Location, &str) -> Result<String>;
+pub(crate) type ResolvePath<'p> = &'p dyn Fn(&Location, &str) -> Result<String>;
 
 pub(crate) struct Table {
     columns: Packed<{ section::COUNT }>,
@@ -70,12 +70,13 @@ pub(super) const FORMAT: Format = Format {
 
 fn open(request: &Request) -> Result<Opened> {
     let options: Options = request.options()?;
-    // Beside other tables, a JSON file mostly describes them.
+    // A `.json` file beside other tables is usually their metadata, so it is read only if there are
+    // none.
     let files =
         request.files(&ENDINGS).or_else(|none| request.files(&[".json"]).map_err(|_| none))?;
-    let mut warnings = Vec::from_iter(split_warnings::mixed(request, &files));
+    let mut warnings = Vec::from_iter(split_warnings::mixed_splits(request, &files));
     let keys = hive::VaryingKeys::new(request, &files);
-    let table = Table::open(files, &options, &request.cache, request.home, None)?;
+    let table = Table::open(files, &options, &request.cache, request.cache_key, None)?;
     warnings.extend_from_slice(table.warnings());
     warnings.extend(keys.warning(&table.fields()));
     Ok(Opened { warnings, ..Opened::new(table) })
@@ -88,7 +89,7 @@ impl Table {
         options: &Options,
         cache: &Cache,
         key: u64,
-        paths: Option<Paths<'_>>,
+        paths: Option<ResolvePath<'_>>,
     ) -> Result<Self> {
         options.check()?;
         let size = files.stat_all()?;
@@ -106,7 +107,7 @@ impl Table {
     }
 
     /// The file that a record is in, and its row there.
-    fn place(&self, record: u64) -> Option<(&Path, u64)> {
+    fn file_and_row(&self, record: u64) -> Option<(&Path, u64)> {
         let index = self.columns.index();
         let files: &[[u64; 3]] = index.words(section::FILES).as_chunks().0;
         let [first, start, end] =
@@ -119,7 +120,7 @@ impl Table {
 fn build(
     files: &Files,
     options: &Options,
-    paths: Option<Paths<'_>>,
+    paths: Option<ResolvePath<'_>>,
     progress: &Progress,
     index: &mut IndexWriter<{ section::COUNT }>,
 ) -> Result<()> {
@@ -133,8 +134,8 @@ fn build(
         );
         let reader = unpacked(progress.reading(file.read(stat)?));
         let mut reader = reader.map_err(|why| Error::io(format!("cannot read {name}"), &why))?;
-        let locate = paths.map(|paths| |cell: &str| paths(&file, cell));
-        scan.file(&name, &mut reader, locate.as_ref().map(|locate| locate as _))?;
+        let resolve = paths.map(|paths| |cell: &str| paths(&file, cell));
+        scan.file(&name, &mut reader, resolve.as_ref().map(|resolve| resolve as _))?;
     }
     if scan.rows == 0 || scan.columns.is_empty() {
         return Err(Error::data(format!(
@@ -164,7 +165,8 @@ impl Source for Table {
     }
 
     fn describe(&self, record: u64) -> Option<String> {
-        self.place(record).map(|(file, row)| format!("{}, data row {}", file.display(), row + 1))
+        self.file_and_row(record)
+            .map(|(file, row)| format!("{}, data row {}", file.display(), row + 1))
     }
 
     fn fingerprint(&self) -> u64 {
@@ -183,7 +185,7 @@ impl SourceHooks for Table {
 
     fn root_of(&self, record: u64) -> Option<&Path> {
         // This is asked for every sample, and `Path::parent` is slow. A URL has no folder.
-        let name = self.place(record)?.0.as_os_str().as_bytes();
+        let name = self.file_and_row(record)?.0.as_os_str().as_bytes();
         let slash = memchr::memrchr(b'/', name).filter(|_| name.starts_with(b"/"))?;
         Some(OsStr::from_bytes(&name[..=slash]).as_ref())
     }

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::scan::{Locate, Scan};
+use super::scan::{ResolveCell, Scan};
 use super::spelling::{LIST, QUOTED, Spellings, TEXT, spelling};
 use crate::Dataset;
 use crate::source::formats::shared::text::{Json, Parsed, Stop, Text};
 use crate::types::{Error, Result};
 
-/// Each field takes room in every row, so keys that are really data must not become fields.
-const MOST_FIELDS: usize = 4096;
+/// Each field takes space in every row, so keys that are really data must not become fields.
+const MAX_FIELDS: usize = 4096;
 
 /// Whether a file holds JSON: as its name says, or else as it begins.
 pub(super) fn is_json(name: &str, start: &str) -> bool {
@@ -26,11 +26,11 @@ pub(super) fn is_json(name: &str, start: &str) -> bool {
 pub(super) fn read(
     text: &mut Text<'_>,
     scan: &mut Scan<'_>,
-    locate: Option<Locate<'_>>,
+    resolve: Option<ResolveCell<'_>>,
 ) -> Result<()> {
     let mut reader = Reader {
         scan,
-        locate,
+        resolve,
         name: String::new(),
         order: Vec::new(),
         cells: Vec::new(),
@@ -49,7 +49,7 @@ pub(super) fn read(
 
 struct Reader<'r, 'o> {
     scan: &'r mut Scan<'o>,
-    locate: Option<Locate<'r>>,
+    resolve: Option<ResolveCell<'r>>,
     /// The dotted name of the value that is being read.
     name: String,
     /// The columns of the last row's values, which the next row's most likely have too.
@@ -61,10 +61,10 @@ struct Reader<'r, 'o> {
 
 struct Cell {
     column: usize,
-    /// The objects that it lies in.
+    /// How many objects it is nested in.
     depth: usize,
     /// 0 for a null.
-    spelt: Spellings,
+    spelled: Spellings,
     text: std::ops::Range<usize>,
 }
 
@@ -82,13 +82,13 @@ impl Reader<'_, '_> {
             self.cells.sort_by_key(|cell| (cell.column, cell.depth));
             self.cells.dedup_by_key(|cell| cell.column);
         }
-        for cell in self.cells.iter().filter(|cell| cell.spelt != 0) {
+        for cell in self.cells.iter().filter(|cell| cell.spelled != 0) {
             let pushed = self.scan.push(
                 cell.column,
                 &self.text[cell.text.clone()],
-                cell.spelt,
+                cell.spelled,
                 text,
-                self.locate,
+                self.resolve,
             );
             pushed.map_err(|error| Stop::Invalid(0, error))?;
         }
@@ -111,7 +111,7 @@ impl Reader<'_, '_> {
             }
             let cell = if first == b'"' { json.string()? } else { Cow::from(json.value()?) };
             let column = self.column(depth).map_err(|error| json.stop(error))?;
-            let spelt = match (first, &*cell) {
+            let spelled = match (first, &*cell) {
                 (b'"', _) if self.scan.columns[column].declared.is_some() => spelling(&cell),
                 (b'"' | b'{', _) => TEXT | QUOTED,
                 (b'[', _) => LIST,
@@ -120,7 +120,7 @@ impl Reader<'_, '_> {
             };
             let start = self.text.len();
             self.text.push_str(&cell);
-            self.cells.push(Cell { column, depth, spelt, text: start..self.text.len() });
+            self.cells.push(Cell { column, depth, spelled, text: start..self.text.len() });
             Ok(())
         })
     }
@@ -132,13 +132,13 @@ impl Reader<'_, '_> {
         if let Some(column) = likely.or_else(|| self.scan.find(&self.name)) {
             return Ok(column);
         }
-        if self.scan.columns.len() < MOST_FIELDS {
-            let column = self.scan.add(&self.name, self.locate)?;
+        if self.scan.columns.len() < MAX_FIELDS {
+            let column = self.scan.add(&self.name, self.resolve)?;
             self.scan.columns[column].is_nested = depth > 0;
             return Ok(column);
         }
         let object = self.name.split('.').next().unwrap_or_default();
-        Err(Error::data(format!("with {:?}, there are more than {MOST_FIELDS} fields", self.name))
+        Err(Error::data(format!("with {:?}, there are more than {MAX_FIELDS} fields", self.name))
             .remedy(format!(
                 "If an object's keys are data, keep it as text: dtypes={{{object:?}: \"str\"}}."
             )))

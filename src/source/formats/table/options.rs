@@ -1,4 +1,4 @@
-//! What a user can say of a table where a guess would be wrong.
+//! The options of a table, which override the guesses.
 
 use std::collections::BTreeMap;
 

@@ -9,7 +9,7 @@ use crate::source::formats::shared::text::{Parsed, Stop};
 use crate::types::Error;
 
 /// The cells that a row may have.
-const MOST_CELLS: usize = 1 << 16;
+const MAX_CELLS: usize = 1 << 16;
 
 pub(super) const UNCLOSED: &str =
     "Close the quote, or pass quoting=False if quotes are ordinary characters in this file.";
@@ -61,10 +61,10 @@ impl Row {
             if bytes[end] != dialect.delimiter {
                 return Ok(at);
             }
-            if self.cells.len() >= MOST_CELLS {
+            if self.cells.len() >= MAX_CELLS {
                 return Err(Stop::Invalid(
                     0,
-                    Error::data(format!("the row has more than {MOST_CELLS} cells")),
+                    Error::data(format!("the row has more than {MAX_CELLS} cells")),
                 ));
             }
         }

@@ -16,10 +16,10 @@ use crate::storage::IndexWriter;
 use crate::types::{Error, Result, ValueType, unknown};
 
 /// No more warnings than these are kept.
-const MOST_WARNINGS: usize = 8;
+const MAX_WARNINGS: usize = 8;
 
 /// Turns a cell that names a file into the path that is stored.
-pub(super) type Locate<'l> = &'l dyn Fn(&str) -> Result<String>;
+pub(super) type ResolveCell<'l> = &'l dyn Fn(&str) -> Result<String>;
 
 pub(super) struct Scan<'o> {
     pub options: &'o Options,
@@ -27,8 +27,8 @@ pub(super) struct Scan<'o> {
     pub columns: Vec<Column>,
     numbers: HashMap<String, usize>,
     pub rows: u64,
-    /// Some file may have decimal points or decimal commas.
-    pub takes_either_mark: bool,
+    /// Whether any file may use either decimal points or decimal commas.
+    pub decimal_mark_is_unknown: bool,
     warnings: Vec<String>,
     /// The file that is being read.
     file: String,
@@ -47,27 +47,27 @@ impl<'o> Scan<'o> {
             columns: Vec::new(),
             numbers: HashMap::new(),
             rows: 0,
-            takes_either_mark: false,
+            decimal_mark_is_unknown: false,
             warnings: Vec::new(),
             file: String::new(),
         })
     }
 
-    /// Adds the rows of one file. With `locate`, the columns that [name files](names_files) go
+    /// Adds the rows of one file. With `resolve`, the columns that [name files](names_files) go
     /// through it.
     pub fn file(
         &mut self,
         name: &str,
         reader: &mut dyn Read,
-        locate: Option<Locate<'_>>,
+        resolve: Option<ResolveCell<'_>>,
     ) -> Result<()> {
         name.clone_into(&mut self.file);
         let mut read = || {
             let mut text = Text::new(reader, self.options.encoding()?)?;
             if objects::is_json(name, text.rest()) {
-                objects::read(&mut text, self, locate)?;
+                objects::read(&mut text, self, resolve)?;
             } else {
-                delimited::read(&mut text, name, self, locate)?;
+                delimited::read(&mut text, name, self, resolve)?;
             }
             if text.is_guessed() {
                 self.warn("it is not UTF-8, and is read as Windows-1252. encoding= names another");
@@ -78,7 +78,7 @@ impl<'o> Scan<'o> {
     }
 
     pub fn warn(&mut self, clause: &str) {
-        if self.warnings.len() < MOST_WARNINGS {
+        if self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(format!("{}: {clause}.", self.file));
         }
     }
@@ -87,8 +87,8 @@ impl<'o> Scan<'o> {
         self.numbers.get(name).copied()
     }
 
-    pub fn add(&mut self, name: &str, locate: Option<Locate<'_>>) -> Result<usize> {
-        let is_path = locate.is_some() && names_files(name);
+    pub fn add(&mut self, name: &str, resolve: Option<ResolveCell<'_>>) -> Result<usize> {
+        let is_path = resolve.is_some() && names_files(name);
         let declared = if is_path { Some(Declared::Text) } else { self.options.declared(name)? };
         self.numbers.insert(name.to_owned(), self.columns.len());
         self.columns.push(Column::new(name.to_owned(), declared));
@@ -101,14 +101,14 @@ impl<'o> Scan<'o> {
         &mut self,
         number: usize,
         cell: &str,
-        spelt: Spellings,
+        spelled: Spellings,
         text: &Text<'_>,
-        locate: Option<Locate<'_>>,
+        resolve: Option<ResolveCell<'_>>,
     ) -> Result<()> {
         let column = &mut self.columns[number];
-        column.note(cell, spelt, || format!("{} of {}", text.place(0), self.file))?;
-        match locate.filter(|_| names_files(&column.name)) {
-            Some(locate) => self.packer.push(number, self.rows, locate(cell)?.as_bytes()),
+        column.note(cell, spelled, || format!("{} of {}", text.location(0), self.file))?;
+        match resolve.filter(|_| names_files(&column.name)) {
+            Some(resolve) => self.packer.push(number, self.rows, resolve(cell)?.as_bytes()),
             None => self.packer.push(number, self.rows, cell.as_bytes()),
         }
     }
@@ -124,8 +124,8 @@ impl<'o> Scan<'o> {
             let known = self.columns.iter().map(|column| column.name.as_str());
             return Err(unknown("column", name, known).at("dtypes"));
         }
-        if self.takes_either_mark {
-            self.weigh_decimal_marks();
+        if self.decimal_mark_is_unknown {
+            self.check_decimal_marks();
         }
         let mut nested = Vec::new();
         for (number, column) in self.columns.iter().enumerate() {
@@ -150,11 +150,12 @@ impl<'o> Scan<'o> {
                 Ok(true)
             })?;
         }
-        self.warnings.truncate(MOST_WARNINGS);
+        self.warnings.truncate(MAX_WARNINGS);
         Ok((self.warnings, nested))
     }
 
-    /// Whether a column without values is no column: it has no name, or is an object's null.
+    /// Whether an empty column should be dropped: it has no name, or is only the null of a nested
+    /// object.
     fn is_filler(&self, name: &str) -> bool {
         let inside = |other: &Column| {
             other.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.'))
@@ -163,7 +164,7 @@ impl<'o> Scan<'o> {
     }
 
     /// `1.234` and `1,234` are a fraction in one country, and over a thousand in another.
-    fn weigh_decimal_marks(&mut self) {
+    fn check_decimal_marks(&mut self) {
         let numeric = self.columns.iter().filter(|column| !column.has_words);
         let all = numeric.fold(0, |all, column| all | column.seen);
         for column in self.columns.iter_mut().filter(|column| column.declared.is_none()) {

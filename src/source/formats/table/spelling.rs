@@ -1,8 +1,8 @@
-//! What a cell's text says: a number, a truth value, no value, or none of these.
+//! Classifying a cell's text: a number, a boolean, a missing value, or plain text.
 
 use crate::types::{DType, Number};
 
-/// The ways in which a cell can be spelt, as bits, so that a column can gather all of its own.
+/// The classes of a cell's text, as bits, so that a column can hold the union of its cells'.
 pub(super) type Spellings = u16;
 
 pub(super) const BOOL: Spellings = 1;
@@ -19,9 +19,9 @@ pub(super) const COMMA: Spellings = 1 << 6;
 pub(super) const COMMA_OR_THOUSANDS: Spellings = 1 << 7;
 /// A float with no decimal mark, like `1e-3` or `inf`.
 pub(super) const UNMARKED: Spellings = 1 << 8;
-/// A number with leading zeros, which is a name.
+/// A number with leading zeros, which is treated as an identifier.
 pub(super) const PADDED: Spellings = 1 << 9;
-/// A word that stands for no value among numbers.
+/// A word for a missing number, such as `NA`.
 pub(super) const ABSENT: Spellings = 1 << 10;
 pub(super) const TEXT: Spellings = 1 << 11;
 /// A JSON list of numbers.

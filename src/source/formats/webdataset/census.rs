@@ -1,11 +1,12 @@
-//! Noticing records that are only halves: images in one tar or folder and their labels in another.
+//! Detecting incomplete records, as when images are in one tar or folder and their labels in
+//! another.
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::source::formats::folder::media::Media;
 
-/// Records of further sorts are counted only in the total.
-const MOST_SORTS: usize = 64;
+/// Records with further sets of kinds are counted only in the total.
+const MAX_GROUPS: usize = 64;
 
 /// The kinds of member that a record has, as bits. All images are one kind, and so is all audio.
 pub(super) type Kinds = u128;
@@ -24,30 +25,30 @@ pub(super) fn kind_of(field: &[u8]) -> Kinds {
 /// How many records have each set of kinds, with an example of each.
 #[derive(Default)]
 pub(super) struct Census {
-    sorts: Vec<(Kinds, u64, String)>,
+    groups: Vec<(Kinds, u64, String)>,
     records: u64,
 }
 
 impl Census {
     pub fn add(&mut self, kinds: Kinds, records: u64, example: impl FnOnce() -> String) {
         self.records += records;
-        if let Some((_, count, _)) = self.sorts.iter_mut().find(|sort| sort.0 == kinds) {
+        if let Some((_, count, _)) = self.groups.iter_mut().find(|group| group.0 == kinds) {
             *count += records;
-        } else if self.sorts.len() < MOST_SORTS {
-            self.sorts.push((kinds, records, example()));
+        } else if self.groups.len() < MAX_GROUPS {
+            self.groups.push((kinds, records, example()));
         }
     }
 
-    /// Takes in the census of one tar.
+    /// Adds the census of one tar.
     pub fn merge(&mut self, other: Self, tar: impl std::fmt::Display) {
-        for (kinds, records, member) in other.sorts {
+        for (kinds, records, member) in other.groups {
             self.add(kinds, records, || format!("{member} in {tar}"));
         }
     }
 
-    /// A warning, if two large shares of the records have no kind of member in common.
+    /// A warning, if two large groups of records have no kind of member in common.
     pub fn warning(&self) -> Option<String> {
-        let large = || self.sorts.iter().filter(|(_, count, _)| count * 5 >= self.records);
+        let large = || self.groups.iter().filter(|(_, count, _)| count * 5 >= self.records);
         let (one, other) =
             large().find_map(|one| Some((one, large().find(|other| one.0 & other.0 == 0)?)))?;
         Some(format!(

@@ -17,8 +17,8 @@ use crate::storage::{
 use crate::sys::Scratch;
 use crate::types::{ByteSize, Error, Interrupt, Result, keyed};
 
-const SCANNED_AT_ONCE: usize = 4;
-const LARGEST_SIZES: u64 = 256 << 20;
+const PARALLEL_SCANS: usize = 4;
+const MAX_SIZES_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,13 +37,15 @@ enum PerShard {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Summary {
-    /// Of the files and the counts that the index was built from.
+    /// A hash of the files and the counts that the index was built from.
     digest: u64,
     pub fields: Vec<(String, Kind)>,
     pub streamed: bool,
-    /// Of the first tar, which alone is scanned wherever the tars lie.
-    pub outline: u64,
-    /// What the first shard that goes through the cache takes there, for each stored byte and in all.
+    /// The content hash of the first tar, the only one that is scanned wherever the tars are
+    /// stored.
+    #[serde(rename = "outline")]
+    pub content_hash: u64,
+    /// The size in the cache of the first cached tar: relative to its stored size, and in bytes.
     pub growth: (f64, u64),
     pub warnings: Vec<String>,
 }
@@ -51,7 +53,7 @@ pub(super) struct Summary {
 /// What the index keeps of each tar.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(super) struct Row {
+pub(super) struct ShardEntry {
     /// Both are 0 if the file has not been looked up.
     pub size: u64,
     pub stamp: u64,
@@ -75,7 +77,7 @@ pub(super) fn open(request: &Request, mut files: Files, shards: &ShardFiles) -> 
     let fresh =
         |index: &Index| shard_table::summary(index).is_some_and(|s: Summary| s.digest == digest);
     let tars = Tars { files: &files, counts: &counts, shards };
-    Index::open_or_build(&request.cache, request.home, VERSION, fresh, |index| {
+    Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
         tars.build(index, &options, digest)
     })
 }
@@ -116,7 +118,7 @@ fn given_counts(files: &Files, options: &Options) -> Result<Vec<Option<u64>>> {
 fn sizes_in(folder: &Location) -> Result<HashMap<String, u64>> {
     let file = folder.join(b"sizes.json");
     let Some(stat) = file.find_beside()? else { return Ok(HashMap::new()) };
-    serde_json::from_reader(BufReader::new(file.read(stat)?.take(LARGEST_SIZES))).map_err(|why| {
+    serde_json::from_reader(BufReader::new(file.read(stat)?.take(MAX_SIZES_BYTES))).map_err(|why| {
         if why.is_io() {
             return Error::io(format!("cannot read {file}"), &why.into());
         }
@@ -125,7 +127,7 @@ fn sizes_in(folder: &Location) -> Result<HashMap<String, u64>> {
     })
 }
 
-/// Each sort of warning that a tar may call for.
+/// The warnings about one tar, with one slot for each kind.
 fn warnings_of(tar: &Location, Scan { records, ambiguous, .. }: &Scan) -> [Option<String>; 3] {
     let links = records.links;
     [
@@ -153,8 +155,9 @@ struct Tars<'t> {
     shards: &'t ShardFiles,
 }
 
-/// What is learnt of one tar: whether it goes through the cache, and any scan with the size there.
-type Look = (bool, Option<(Scan, u64)>);
+/// Whether a tar goes through the cache and, if it was scanned, the scan and the tar's unpacked
+/// size.
+type Inspection = (bool, Option<(Scan, u64)>);
 
 impl Tars<'_> {
     fn build(
@@ -163,19 +166,19 @@ impl Tars<'_> {
         options: &Options,
         digest: u64,
     ) -> Result<()> {
-        self.tell_cost();
+        self.announce_download();
         let (mut table, mut fields) = (TableWriter::default(), Fields::default());
         let (mut summary, progress) = (
             Summary { digest, ..Summary::default() },
             Progress::files(Some(self.files.len() as u64)),
         );
         let (mut census, mut warnings) = (Census::default(), [None, None, None]);
-        for first in (0..self.files.len()).step_by(SCANNED_AT_ONCE) {
-            for (file, look) in (first..).zip(self.look_at_once(first)) {
-                let (location, (cached, scanned)) = (self.files.location(file), look?);
+        for first in (0..self.files.len()).step_by(PARALLEL_SCANS) {
+            for (file, inspection) in (first..).zip(self.inspect_in_parallel(first)) {
+                let (location, (cached, scanned)) = (self.files.location(file), inspection?);
                 let Stat { size, stamp } =
-                    self.files.known(file).unwrap_or(Stat { size: 0, stamp: 0 });
-                let mut row = Row { size, stamp, cached: cached.into(), first_offset: 0 };
+                    self.files.known_stat(file).unwrap_or(Stat { size: 0, stamp: 0 });
+                let mut row = ShardEntry { size, stamp, cached: cached.into(), first_offset: 0 };
                 let mut records = self.counts[file].unwrap_or(0);
                 if let Some((scan, len)) = scanned {
                     let found = scan.records.count();
@@ -190,7 +193,7 @@ impl Tars<'_> {
                     }
                     records = found;
                     if file == 0 {
-                        summary.outline = scan.outline;
+                        summary.content_hash = scan.content_hash;
                     }
                     for (first, own) in warnings.iter_mut().zip(warnings_of(&location, &scan)) {
                         *first = first.take().or(own);
@@ -216,10 +219,10 @@ impl Tars<'_> {
         Ok(())
     }
 
-    fn tell_cost(&self) {
+    fn announce_download(&self) {
         let unknown = (0..self.files.len()).filter(|&file| self.counts[file].is_none());
         let remote = unknown.filter(|&file| self.files.location(file).local().is_none());
-        let sizes = remote.filter_map(|file| self.files.known(file)).map(|stat| stat.size);
+        let sizes = remote.filter_map(|file| self.files.known_stat(file)).map(|stat| stat.size);
         if let (tars @ 2.., bytes) =
             sizes.fold((0u64, 0), |(tars, bytes), size| (tars + 1, bytes + size))
         {
@@ -230,16 +233,16 @@ impl Tars<'_> {
         }
     }
 
-    /// Looks at the tars from `first` on, each on a thread of its own if it needs a scan.
-    fn look_at_once(&self, first: usize) -> Vec<Result<Look>> {
-        let files = first..self.files.len().min(first + SCANNED_AT_ONCE);
+    /// Inspects the tars from `first` on, each on a thread of its own if any needs a scan.
+    fn inspect_in_parallel(&self, first: usize) -> Vec<Result<Inspection>> {
+        let files = first..self.files.len().min(first + PARALLEL_SCANS);
         if files.clone().all(|file| self.counts[file].is_some()) {
-            return files.map(|file| self.look(file)).collect();
+            return files.map(|file| self.inspect(file)).collect();
         }
-        Interrupt::share(files, |file| self.look(file))
+        Interrupt::share(files, |file| self.inspect(file))
     }
 
-    fn look(&self, file: usize) -> Result<Look> {
+    fn inspect(&self, file: usize) -> Result<Inspection> {
         let origin = self.origin(file as u64)?;
         let cached = origin.product.is_some();
         if cached && file > 0 && self.counts[file].is_some() {
@@ -254,7 +257,7 @@ impl Tars<'_> {
 impl Unpack for Tars<'_> {
     fn origin(&self, shard: u64) -> Result<Origin> {
         let (location, stat) =
-            (self.files.location(shard as usize), self.files.known(shard as usize));
+            (self.files.location(shard as usize), self.files.known_stat(shard as usize));
         let mut head = Vec::new();
         if location.local().is_some() {
             let read = location.open()?.take(8).read_to_end(&mut head);

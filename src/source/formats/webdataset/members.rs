@@ -1,4 +1,4 @@
-//! What WebDataset makes of a member: a key, a field, and a value by the field's last extension.
+//! WebDataset's rules for a tar member: its key, its field, and its type by the last extension.
 
 use std::io::Read;
 
@@ -9,7 +9,7 @@ use crate::storage::Codec;
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, npy};
 
-const LARGEST_UNZIPPED: usize = 1 << 30;
+const MAX_UNZIPPED_BYTES: usize = 1 << 30;
 
 pub(super) const FIRST_DOT: &str = "a member's key ends at the first dot of its file name";
 
@@ -33,8 +33,8 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    /// An array's type is that of the field's `first` member. One that is no array of numbers
-    /// leaves the field as bytes.
+    /// An array's type is that of the field's `first` member. If that is not a numeric array, the
+    /// field is bytes.
     pub fn of<'a>(
         field: &str,
         first: impl FnOnce() -> Result<&'a [u8]>,
@@ -92,21 +92,21 @@ fn unzipped<'a>(field: &str, stored: &'a [u8], scratch: &'a Scratch) -> Result<&
     }
     let damaged = |why| Error::data(format!("its {field} is not valid gzip: {why}"));
     let mut input = Codec::Gzip.reader(stored).map_err(damaged)?;
-    // The file ends in its size, which is believed as far as deflate could make it true.
+    // gzip ends with the unpacked size, which is trusted up to deflate's highest ratio.
     let claimed = stored.last_chunk().map_or(0, |&size| u32::from_le_bytes(size) as usize);
-    let likely = claimed.min(1032 * stored.len()).min(LARGEST_UNZIPPED - 64);
-    let (mut room, mut len) = (scratch.zeroed::<u8>(likely + 64)?, 0);
+    let likely = claimed.min(1032 * stored.len()).min(MAX_UNZIPPED_BYTES - 64);
+    let (mut buffer, mut len) = (scratch.zeroed::<u8>(likely + 64)?, 0);
     loop {
-        match input.read(&mut room[len..]).map_err(damaged)? {
-            0 => return Ok(&room[..len]),
+        match input.read(&mut buffer[len..]).map_err(damaged)? {
+            0 => return Ok(&buffer[..len]),
             read => len += read,
         }
-        if len == room.len() && len >= LARGEST_UNZIPPED {
+        if len == buffer.len() && len >= MAX_UNZIPPED_BYTES {
             return Err(Error::data(format!("its {field} unpacks to over 1 GiB")));
-        } else if len == room.len() {
-            let larger = scratch.zeroed((4 * len).min(LARGEST_UNZIPPED))?;
-            larger[..len].copy_from_slice(room);
-            room = larger;
+        } else if len == buffer.len() {
+            let larger = scratch.zeroed((4 * len).min(MAX_UNZIPPED_BYTES))?;
+            larger[..len].copy_from_slice(buffer);
+            buffer = larger;
         }
     }
 }

@@ -9,9 +9,9 @@ mod records;
 mod scan;
 mod tar;
 
-use index::{Row, Summary};
+use index::{ShardEntry, Summary};
 use members::FIRST_DOT;
-use records::{Place, Run};
+use records::{Extent, Run};
 use tar::Members;
 
 use super::Format;
@@ -30,7 +30,7 @@ use crate::types::{Error, ErrorKind, Result, ValueType, keyed};
 const ENDINGS: [&str; 4] = [".tar", ".tgz", ".tbz2", ".txz"];
 
 const VERSION: u64 = 2;
-/// Names the layout of a tar in the cache.
+/// Identifies the layout of a tar in the cache.
 const PRODUCT: u64 = u64::from_le_bytes(*b"tar 2\0\0\0");
 /// For each tar that is read in place, the table of its [records].
 const OFFSETS: usize = shard_table::SECTIONS;
@@ -54,9 +54,9 @@ pub(super) const FORMAT: Format = Format {
 };
 
 fn open(request: &Request) -> Result<Opened> {
-    let (files, first) = (ShardFiles::new(&request.cache), request.places.location(0));
+    let (files, first) = (ShardFiles::new(&request.cache), request.locations.location(0));
     let tars = request.files(&ENDINGS)?;
-    let mut warnings = Vec::from_iter(split_warnings::mixed(request, &tars));
+    let mut warnings = Vec::from_iter(split_warnings::mixed_splits(request, &tars));
     let keys = hive::VaryingKeys::new(request, &tars);
     let (table, summary) =
         ShardTable::new::<Summary>(index::open(request, tars, &files)?, first.clone(), false);
@@ -77,7 +77,7 @@ fn miscounted(tar: &Location, found: u64, given: u64) -> Error {
 }
 
 impl WebDataset {
-    fn row(&self, shard: u64) -> Row {
+    fn row(&self, shard: u64) -> ShardEntry {
         bytemuck::cast(self.table.words(shard))
     }
 
@@ -106,9 +106,9 @@ impl WebDataset {
             Ok(words)
         };
         let own = words(within as i64, 2)?;
-        Ok(match Place::new([own[0], own[1]]) {
-            Place::Bytes(part) => Members::new(&file.file, part),
-            Place::Runs { back, count } => {
+        Ok(match Extent::new([own[0], own[1]]) {
+            Extent::Bytes(part) => Members::new(&file.file, part),
+            Extent::Runs { back, count } => {
                 let runs: &[Run] = words(-2 * back as i64, 2 * count)?.as_chunks().0;
                 Members::of_runs(&file.file, runs)
             }
@@ -118,7 +118,7 @@ impl WebDataset {
 
 /// The key of a record, and the names of its fields.
 #[cold]
-fn outline(mut members: Members<'_>) -> Result<(String, Vec<String>)> {
+fn key_and_fields(mut members: Members<'_>) -> Result<(String, Vec<String>)> {
     let (mut key, mut fields) = (String::new(), Vec::new());
     while members.next()?.is_some() {
         if let Some((own, field)) = members::split(members.name()) {
@@ -161,7 +161,7 @@ impl Source for WebDataset {
         if let Some((member, (name, kind))) = found.zip(wanted) {
             return kind.decode(name, file.read(member.data, member.size, scratch)?, scratch);
         }
-        let (key, has) = outline(self.members(&file, shard, within, scratch)?)?;
+        let (key, has) = key_and_fields(self.members(&file, shard, within, scratch)?)?;
         let name = wanted.map_or("__key__", |(name, _)| name);
         Ok(Value::Missing(scratch.text(&format!(
             "the key {key:?} has the fields {has:?}, but no {name:?} ({FIRST_DOT})"
@@ -173,9 +173,11 @@ impl Source for WebDataset {
         let (tar, file) = (self.table.location(shard), self.files.if_open(shard));
         let key = || {
             Some(
-                outline(self.members(file.as_ref()?, shard, within, &Scratch::default()).ok()?)
-                    .ok()?
-                    .0,
+                key_and_fields(
+                    self.members(file.as_ref()?, shard, within, &Scratch::default()).ok()?,
+                )
+                .ok()?
+                .0,
             )
         };
         Some(
@@ -187,7 +189,7 @@ impl Source for WebDataset {
     }
 
     fn fingerprint(&self) -> u64 {
-        keyed(self.table.fingerprint(), self.summary.outline)
+        keyed(self.table.fingerprint(), self.summary.content_hash)
     }
 }
 
@@ -203,7 +205,7 @@ impl SourceHooks for WebDataset {
 
 impl Unpack for WebDataset {
     fn origin(&self, shard: u64) -> Result<Origin> {
-        let Row { size, stamp, cached, .. } = self.row(shard);
+        let ShardEntry { size, stamp, cached, .. } = self.row(shard);
         let (size, stamp) = (stamp != 0).then_some((size, stamp)).unzip();
         Ok(Origin {
             location: self.table.location(shard),
@@ -237,9 +239,9 @@ impl Sharded for WebDataset {
 
     fn cached_bytes(&self, shard: u64) -> u64 {
         match (self.row(shard), self.summary.growth) {
-            (Row { cached: 0, .. }, _) => 0,
-            (Row { stamp: 0, .. }, (_, first)) => first,
-            (Row { size, .. }, (growth, _)) => (size as f64 * growth.max(1.0)) as u64,
+            (ShardEntry { cached: 0, .. }, _) => 0,
+            (ShardEntry { stamp: 0, .. }, (_, first)) => first,
+            (ShardEntry { size, .. }, (growth, _)) => (size as f64 * growth.max(1.0)) as u64,
         }
     }
 }

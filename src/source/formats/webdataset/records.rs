@@ -32,7 +32,7 @@ pub(super) struct Records {
     pub closed: bool,
     /// The links that are named like members of records.
     pub links: u64,
-    /// Where a record begins whose key an earlier one has too, with some fields but not all alike.
+    /// The offset of a record that repeats an earlier record's key, but with another set of fields.
     pub ambiguous: Option<u64>,
 }
 
@@ -43,7 +43,7 @@ impl Records {
 }
 
 /// Where a record lies.
-pub(super) enum Place {
+pub(super) enum Extent {
     Bytes(Range<u64>),
     /// In `count` runs, of which the first lies `back` runs before the table's words.
     Runs {
@@ -52,7 +52,7 @@ pub(super) enum Place {
     },
 }
 
-impl Place {
+impl Extent {
     /// From a record's word of the table, and the next.
     pub fn new([own, next]: [u64; 2]) -> Self {
         match own & JOINED {
@@ -62,8 +62,8 @@ impl Place {
     }
 }
 
-/// What [`walk`] shows of a member.
-pub(super) struct Seen<'s> {
+/// A member, as [`walk`] reports it.
+pub(super) struct SeenMember<'s> {
     pub key: &'s [u8],
     pub field: &'s [u8],
     pub member: Member,
@@ -74,11 +74,11 @@ pub(super) struct Seen<'s> {
     archive: u64,
 }
 
-/// Shows `visit` each member that belongs to a record, and gives the finished walker.
+/// Calls `visit` with each member that belongs to a record, and returns the finished walker.
 fn walk(
     file: &File,
     len: u64,
-    mut visit: impl FnMut(Seen<'_>) -> Result<()>,
+    mut visit: impl FnMut(SeenMember<'_>) -> Result<()>,
 ) -> Result<Members<'_>> {
     let (mut members, mut last_key) = (Members::new(file, 0..len), Vec::new());
     while let Some(member) = members.next()? {
@@ -88,7 +88,7 @@ fn walk(
         if begins_run {
             key.clone_into(&mut last_key);
         }
-        visit(Seen {
+        visit(SeenMember {
             key,
             field,
             member,
@@ -100,11 +100,11 @@ fn walk(
     Ok(members)
 }
 
-/// Finds the records of a tar, and shows `visit` each member once.
+/// Finds the records of a tar, and calls `visit` once with each member.
 pub(super) fn find(
     file: &File,
     len: u64,
-    mut visit: impl FnMut(&Seen<'_>) -> Result<()>,
+    mut visit: impl FnMut(&SeenMember<'_>) -> Result<()>,
 ) -> Result<Records> {
     let (mut words, mut keys, mut end) = (Vec::new(), Vec::new(), 0);
     let members = walk(file, len, |seen| {
@@ -127,10 +127,10 @@ pub(super) fn find(
 }
 
 /// A run, while it is being joined.
-struct Part {
+struct PendingRun {
     key: [u64; 2],
     run: Run,
-    /// Its members' places in the list of all members' fields.
+    /// Its members' range in the list of all members' fields.
     fields: Range<usize>,
     kinds: Kinds,
     archive: u64,
@@ -143,13 +143,13 @@ struct Part {
 /// PNG count as the same field. Records keep the order of their first members.
 fn join(file: &File, len: u64, records: &mut Records) -> Result<()> {
     let count = records.count() as usize;
-    let _claim = HeapReservation::claim(count * (size_of::<Part>() + size_of::<Run>() + 32))?;
-    let (mut parts, mut fields) = (Vec::<Part>::with_capacity(count), Vec::new());
-    walk(file, len, |Seen { key, field, member, begins_run, end, archive }| {
+    let _claim = HeapReservation::claim(count * (size_of::<PendingRun>() + size_of::<Run>() + 32))?;
+    let (mut parts, mut fields) = (Vec::<PendingRun>::with_capacity(count), Vec::new());
+    walk(file, len, |SeenMember { key, field, member, begins_run, end, archive }| {
         if begins_run {
             let (key, fields) = (bytemuck::cast(xxh3_128(key)), fields.len()..fields.len());
             let (run, record) = ([member.start, end], member.start);
-            parts.push(Part { key, run, fields, kinds: 0, archive, record });
+            parts.push(PendingRun { key, run, fields, kinds: 0, archive, record });
         }
         fields.push(xxh3_64(&field.to_ascii_lowercase()));
         if let Some(part) = parts.last_mut() {
@@ -161,7 +161,7 @@ fn join(file: &File, len: u64, records: &mut Records) -> Result<()> {
     parts.sort_unstable_by_key(|part| (part.key, part.run));
     let (mut has, mut had) = (BTreeSet::new(), BTreeSet::new());
     for same_key in parts.chunk_by_mut(|a, b| a.key == b.key) {
-        let Part { mut record, mut archive, .. } = same_key[0];
+        let PendingRun { mut record, mut archive, .. } = same_key[0];
         // The kinds of the record's members: all, and those in earlier archives.
         let (mut kinds, mut earlier) = (0, 0);
         let mut end_record = |record, has: &mut BTreeSet<u64>, had: &mut BTreeSet<u64>| {

@@ -1,4 +1,4 @@
-//! What is learnt of a tar when it is indexed, and what the cache holds of one.
+//! Scanning a tar for the index, and writing one to the cache.
 
 use std::io::{Read, Write};
 
@@ -6,16 +6,16 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::census::{Census, kind_of};
 use super::members::{self, FIRST_DOT, Kind};
-use super::records::{self, Place, Records, Run, Seen};
+use super::records::{self, Extent, Records, Run, SeenMember};
 use super::tar::{Member, Members};
 use crate::storage::{Draft, Location, Migration, ShardFile, Stat, unpacked};
 use crate::sys::Scratch;
 use crate::types::{Error, Interrupt, Result};
 
-const MOST_FIELDS: usize = 1024;
-/// How many members, and how much of each, go into an outline. Saved states depend on these.
-const TASTED: usize = 8;
-const TASTED_BYTES: u64 = 1024;
+const MAX_FIELDS: usize = 1024;
+/// How many members, and how much of each, go into the content hash. Saved states depend on these.
+const HASHED_MEMBERS: usize = 8;
+const HASHED_BYTES: u64 = 1024;
 
 /// The fields that have been seen, in that order.
 #[derive(Default)]
@@ -27,9 +27,9 @@ impl Fields {
         if self.0.iter().any(|(known, _)| known.eq_ignore_ascii_case(&name)) {
             return Ok(());
         }
-        if self.0.len() == MOST_FIELDS {
+        if self.0.len() == MAX_FIELDS {
             return Err(Error::data(format!(
-                "there are over {MOST_FIELDS} fields, such as {name:?}"
+                "there are over {MAX_FIELDS} fields, such as {name:?}"
             ))
             .remedy(format!("Rename the members: {FIRST_DOT}.")));
         }
@@ -42,8 +42,8 @@ impl Fields {
 pub(super) struct Scan {
     pub records: Records,
     pub fields: Fields,
-    /// Of its members' names and sizes, and of how the first few begin.
-    pub outline: u64,
+    /// A hash of its members' names and sizes, and of the start of the first few.
+    pub content_hash: u64,
     pub census: Census,
     /// The name of the member at which [`Records::ambiguous`] points.
     pub ambiguous: Option<String>,
@@ -51,7 +51,7 @@ pub(super) struct Scan {
 
 pub(super) fn scan(shard: &ShardFile) -> Result<Scan> {
     let (mut fields, scratch) = (Fields::default(), Scratch::default());
-    let (mut outline, mut tasted) = (Xxh3::new(), 0..TASTED);
+    let (mut content_hash, mut hashed) = (Xxh3::new(), 0..HASHED_MEMBERS);
     let len = tar_len(shard, &scratch)?;
     let name_at = |start| {
         let mut members = Members::new(&shard.file, start..len);
@@ -60,26 +60,31 @@ pub(super) fn scan(shard: &ShardFile) -> Result<Scan> {
     };
     // The start and the kinds of the latest run.
     let (mut census, mut run) = (Census::default(), (0, 0));
-    let records =
-        records::find(&shard.file, len, |&Seen { key, field, member, begins_run, .. }| {
+    let records = records::find(
+        &shard.file,
+        len,
+        |&SeenMember { key, field, member, begins_run, .. }| {
             let Member { start, data, size } = member;
-            [key, field, &size.to_le_bytes()].into_iter().for_each(|part| outline.update(part));
-            if tasted.next().is_some() {
-                outline.update(shard.read(data, size.min(TASTED_BYTES), &scratch)?);
+            [key, field, &size.to_le_bytes()]
+                .into_iter()
+                .for_each(|part| content_hash.update(part));
+            if hashed.next().is_some() {
+                content_hash.update(shard.read(data, size.min(HASHED_BYTES), &scratch)?);
             }
             if begins_run && let (start, kinds @ 1..) = std::mem::replace(&mut run, (start, 0)) {
                 census.add(kinds, 1, || name_at(start));
             }
             run.1 |= kind_of(field);
             fields.add(field, |name| Kind::of(name, || shard.read(data, size, &scratch), &scratch))
-        })?;
+        },
+    )?;
     if !records.runs.is_empty() {
         census = joined_census(shard, &records, name_at)?;
     } else if let (start, kinds @ 1..) = run {
         census.add(kinds, 1, || name_at(start));
     }
     let ambiguous = records.ambiguous.map(name_at);
-    Ok(Scan { records, fields, outline: outline.digest(), census, ambiguous })
+    Ok(Scan { records, fields, content_hash: content_hash.digest(), census, ambiguous })
 }
 
 fn joined_census(
@@ -90,7 +95,7 @@ fn joined_census(
     let mut census = Census::default();
     for words in records.words.windows(2) {
         Interrupt::check()?;
-        let Place::Runs { back, count } = Place::new([words[0], words[1]]) else { continue };
+        let Extent::Runs { back, count } = Extent::new([words[0], words[1]]) else { continue };
         let runs = &records.runs[records.runs.len() - back as usize..][..count as usize];
         let (mut members, mut kinds) = (Members::of_runs(&shard.file, runs), 0);
         while members.next()?.is_some() {
@@ -101,7 +106,7 @@ fn joined_census(
     Ok(census)
 }
 
-/// Writes the plain tar and then the table of its [`Records`]. It gives their number.
+/// Writes the plain tar and then the table of its [`Records`], and returns their number.
 pub(super) fn unpack(file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {
     let failed =
         |why| Error::io(format!("cannot unpack {file}"), &why).or_remedy("Copy or write it again.");
@@ -140,8 +145,8 @@ fn tar_len(shard: &ShardFile, scratch: &Scratch) -> Result<u64> {
     let Some(records) = shard.note else { return Ok(shard.len) };
     let start = words_start(shard, records);
     let first = bytemuck::pod_read_unaligned(shard.read(start, 8, scratch)?);
-    Ok(match Place::new([first; 2]) {
-        Place::Bytes(_) => start,
-        Place::Runs { back, .. } => start - back * size_of::<Run>() as u64,
+    Ok(match Extent::new([first; 2]) {
+        Extent::Bytes(_) => start,
+        Extent::Runs { back, .. } => start - back * size_of::<Run>() as u64,
     })
 }

@@ -10,7 +10,7 @@ use crate::types::{Error, Result};
 const BLOCK: u64 = 512;
 /// Room for a PAX header, its records and the header after them, in one read.
 const WINDOW: usize = 2048;
-const LONGEST_NAME: usize = 4096;
+const MAX_NAME_BYTES: usize = 4096;
 
 /// Where a member lies.
 #[derive(Clone, Copy)]
@@ -28,8 +28,8 @@ pub(super) struct Members<'f> {
     /// The starts and ends of the parts that are walked after that.
     later: &'f [[u64; 2]],
     window: [u8; WINDOW],
-    held: Range<u64>,
-    name: [u8; LONGEST_NAME],
+    window_range: Range<u64>,
+    name: [u8; MAX_NAME_BYTES],
     name_len: usize,
     /// Whether the last block was one of the zero blocks that end an archive.
     pub ended: bool,
@@ -45,14 +45,14 @@ fn damaged(at: u64, why: impl std::fmt::Display) -> Error {
 
 impl<'f> Members<'f> {
     pub fn new(file: &'f File, part: Range<u64>) -> Self {
-        let (window, name) = ([0; WINDOW], [0; LONGEST_NAME]);
-        let (later, held) = (&[], 0..0);
+        let (window, name) = ([0; WINDOW], [0; MAX_NAME_BYTES]);
+        let (later, window_range) = (&[], 0..0);
         Self {
             file,
             left: part,
             later,
             window,
-            held,
+            window_range,
             name,
             name_len: 0,
             ended: false,
@@ -89,7 +89,7 @@ impl<'f> Members<'f> {
             let header: [u8; BLOCK as usize] = self.bytes(at, BLOCK)?.try_into().expect("a block");
             self.ended = header == [0; BLOCK as usize];
             self.zero_blocks += u64::from(self.ended);
-            if !self.ended && !has_its_sum(&header) {
+            if !self.ended && !has_valid_checksum(&header) {
                 let why =
                     if at == 0 { "is no tar: it has no header" } else { "has a damaged header" };
                 return Err(damaged(at, why));
@@ -175,26 +175,26 @@ impl<'f> Members<'f> {
         Ok(named)
     }
 
-    fn take_name(&mut self, place: Range<u64>) -> Result<()> {
-        let len = place.end - place.start;
-        if len > LONGEST_NAME as u64 {
-            return Err(damaged(place.start, format!("has a name of over {LONGEST_NAME} bytes")));
+    fn take_name(&mut self, range: Range<u64>) -> Result<()> {
+        let len = range.end - range.start;
+        if len > MAX_NAME_BYTES as u64 {
+            return Err(damaged(range.start, format!("has a name of over {MAX_NAME_BYTES} bytes")));
         }
         self.name_len = len as usize;
-        self.file.read_exact_at(&mut self.name[..self.name_len], place.start).map_err(unreadable)
+        self.file.read_exact_at(&mut self.name[..self.name_len], range.start).map_err(unreadable)
     }
 
-    /// At most a window's worth of bytes.
+    /// Reads `len` bytes, which must fit in the window.
     fn bytes(&mut self, at: u64, len: u64) -> Result<&[u8]> {
         if at + len > self.left.end {
             return Err(damaged(self.left.end, "is cut short in a header"));
         }
-        if at < self.held.start || at + len > self.held.end {
-            self.held = at..self.left.end.min(at + WINDOW as u64);
-            let window = &mut self.window[..(self.held.end - at) as usize];
+        if at < self.window_range.start || at + len > self.window_range.end {
+            self.window_range = at..self.left.end.min(at + WINDOW as u64);
+            let window = &mut self.window[..(self.window_range.end - at) as usize];
             timed(|| self.file.read_exact_at(window, at)).map_err(unreadable)?;
         }
-        Ok(&self.window[(at - self.held.start) as usize..][..len as usize])
+        Ok(&self.window[(at - self.window_range.start) as usize..][..len as usize])
     }
 }
 
@@ -225,8 +225,8 @@ fn number(field: &[u8]) -> Option<u64> {
     digits.try_fold(0, |sum, digit| push(8)(sum, digit).filter(|_| digit < 8))
 }
 
-/// The sum takes its own field for spaces. Some old writers summed signed bytes.
-fn has_its_sum(header: &[u8; BLOCK as usize]) -> bool {
+/// The checksum counts its own field as spaces. Some old writers summed signed bytes.
+fn has_valid_checksum(header: &[u8; BLOCK as usize]) -> bool {
     let sum = |byte: fn(u8) -> i32| {
         let of = |bytes: &[u8]| bytes.iter().copied().map(byte).sum::<i32>();
         (of(header) - of(&header[148..156]) + 8 * i32::from(b' ')) as u64

@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 pub(crate) use packer::{Packer, Rows};
 
 use crate::Value;
+use crate::source::hooks::FlatKind;
 use crate::source::{Field, Flat};
 use crate::storage::IndexFile;
 use crate::sys::Scratch;
-use crate::types::{Array, DType, Error, Result, ValueType, keyed};
+use crate::types::{Error, Result, keyed};
 
 /// The sections that the columns take. An index's own begin at `COUNT`.
 pub(crate) mod section {
@@ -33,24 +34,17 @@ pub(crate) mod section {
     pub const COUNT: usize = 5;
 }
 
-/// A column is long, and is not read through the mapping, if its mean value is larger than this.
+/// A column whose mean value is larger than this is long, and is read with `pread`.
 const LONG_VALUE: usize = 256;
 /// No column up to this size is long.
 const SMALL_COLUMN: usize = 1 << 20;
 
-#[derive(Debug, Deserialize, Serialize)]
-enum Kind {
-    Dense { dtype: DType, shape: Vec<usize>, row_bytes: usize },
-    Ragged { dtype: DType, shape: Vec<Option<usize>> },
-    Text,
-    Bytes,
-}
-
-/// What a column is, and which part of each section it has: in bytes of values, else in words.
+/// A column's type, and its range in each section: in bytes for `values`, and in words for the
+/// rest.
 #[derive(Debug, Deserialize, Serialize)]
 struct Column {
     name: String,
-    kind: Kind,
+    kind: FlatKind,
     rows: usize,
     values: Range<usize>,
     offsets: Range<usize>,
@@ -59,9 +53,9 @@ struct Column {
     missing: Range<usize>,
     /// A hash of the cells.
     digest: u64,
-    /// What a missing value says.
+    /// The message for a missing value.
     #[serde(skip)]
-    absence: String,
+    missing_reason: String,
 }
 
 impl Column {
@@ -81,7 +75,10 @@ impl<const N: usize> Packed<N> {
         let columns = serde_json::Deserializer::from_slice(index.bytes(section::COLUMNS));
         let columns = columns.into_iter().map(|column| {
             let column: Column = column.map_err(Error::data)?;
-            Ok(Column { absence: format!("it has no value for {:?}", column.name), ..column })
+            Ok(Column {
+                missing_reason: format!("it has no value for {:?}", column.name),
+                ..column
+            })
         });
         Ok(Self { columns: columns.collect::<Result<_>>()?, index })
     }
@@ -97,13 +94,7 @@ impl<const N: usize> Packed<N> {
     }
 
     pub fn fields(&self) -> Vec<Field> {
-        let value_type = |kind: &Kind| match *kind {
-            Kind::Dense { dtype, ref shape, .. } => ValueType::array(dtype, shape),
-            Kind::Ragged { dtype, ref shape } => ValueType::Array { dtype, shape: shape.clone() },
-            Kind::Text => ValueType::Text,
-            Kind::Bytes => ValueType::Bytes,
-        };
-        self.columns.iter().map(|c| Field::new(&c.name, value_type(&c.kind))).collect()
+        self.columns.iter().map(|c| Field::new(&c.name, c.kind.value_type())).collect()
     }
 
     /// A number that changes with any cell.
@@ -115,7 +106,7 @@ impl<const N: usize> Packed<N> {
         let column = &self.columns[column];
         let missing = &self.index.words(section::MISSING)[column.missing.clone()];
         if missing.get(row as usize / 64).is_some_and(|bits| (bits >> (row % 64)) & 1 == 1) {
-            return Ok(Value::Missing(&column.absence));
+            return Ok(Value::Missing(&column.missing_reason));
         }
         let flat = self.buffers(column);
         let bytes = if column.is_long() {
@@ -124,12 +115,7 @@ impl<const N: usize> Packed<N> {
         } else {
             flat.bytes(row)
         };
-        Ok(match column.kind {
-            Kind::Dense { dtype, ref shape, .. } => Array::from_bytes(dtype, shape, bytes)?.into(),
-            Kind::Ragged { dtype, .. } => Array::from_bytes(dtype, flat.shape(row), bytes)?.into(),
-            Kind::Text => Value::Text(str::from_utf8(bytes).map_err(Error::data)?),
-            Kind::Bytes => Value::Bytes(bytes),
-        })
+        column.kind.value(bytes, flat.shape(row))
     }
 
     /// The whole of a column, unless it is long or lacks a value.
@@ -142,17 +128,8 @@ impl<const N: usize> Packed<N> {
         let words = |section, part: &Range<usize>| {
             bytemuck::cast_slice(&self.index.words(section)[part.clone()])
         };
-        let (row_bytes, axes) = match &column.kind {
-            Kind::Dense { row_bytes, .. } => (*row_bytes, 0),
-            Kind::Ragged { shape, .. } => (0, shape.len()),
-            Kind::Text | Kind::Bytes => (0, 0),
-        };
-        Flat {
-            values: &self.index.bytes(section::VALUES)[column.values.clone()],
-            offsets: words(section::OFFSETS, &column.offsets),
-            shapes: words(section::SHAPES, &column.shapes),
-            row_bytes,
-            axes,
-        }
+        let values = &self.index.bytes(section::VALUES)[column.values.clone()];
+        let offsets = words(section::OFFSETS, &column.offsets);
+        Flat::new(&column.kind, values, offsets, words(section::SHAPES, &column.shapes))
     }
 }

@@ -1,29 +1,30 @@
-//! Cells on their way into packed columns.
+//! Writing cells into packed columns.
 
 use std::io;
 
 use xxhash_rust::xxh3::Xxh3;
 
 use super::spool::Spool;
-use super::{Column, Kind, section};
+use super::{Column, section};
 use crate::Field;
+use crate::source::hooks::FlatKind;
 use crate::storage::IndexWriter;
 use crate::types::{Array, Error, ErrorKind, Result, ValueType};
 
-/// Values are written on once this many bytes of them wait.
-const WAITING: usize = 256 << 10;
+/// Values are flushed once this many bytes are buffered.
+const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
-/// Takes cells, which are any bytes, for any number of columns. Since they are turned into values
-/// only at the end, a column's type may depend on all of it.
+/// Collects raw cells for any number of columns. They are converted only at the end, so a column's
+/// type may depend on all of its cells.
 pub(crate) struct Packer {
-    /// For each row of a column: 0 if it has no cell, else the cell's length plus 1, 7 bits to a
-    /// byte, and the cell.
+    /// For each row of a column: 0 if it has no cell, else a varint of the cell's length plus 1,
+    /// and the cell.
     spool: Spool,
     /// For each column, the rows so far, and how many of them have a cell.
     rows: Vec<(u64, u64)>,
 }
 
-/// Where a cell's value is put.
+/// The buffers that converted values are appended to.
 #[derive(Default)]
 pub(crate) struct Rows {
     /// Append the text, the bytes, or the elements in native order.
@@ -61,7 +62,7 @@ impl Packer {
     }
 
     /// Writes the cells of `column` to the index, as its next packed column, of `rows` rows.
-    /// `convert` puts the value of each cell, or gives false if the cell stands for none.
+    /// `convert` appends each cell's value, or returns false if the value is missing.
     pub fn pack<const N: usize>(
         &mut self,
         column: usize,
@@ -77,7 +78,7 @@ impl Packer {
             digest.update(chunk);
             while !chunk.is_empty() {
                 let cell = take_cell(&mut chunk);
-                let present = cell.map_or(Ok(false), |cell| convert(cell, &mut writer.waiting))?;
+                let present = cell.map_or(Ok(false), |cell| convert(cell, &mut writer.buffered))?;
                 writer.end_row(present);
             }
         }
@@ -109,7 +110,7 @@ struct ColumnWriter<'i, const N: usize> {
     index: &'i mut IndexWriter<N>,
     /// What has been written so far.
     column: Column,
-    waiting: Rows,
+    buffered: Rows,
     /// The bytes that every row takes, if the column has no offsets.
     stride: Option<usize>,
     offsets: Vec<u64>,
@@ -119,7 +120,7 @@ struct ColumnWriter<'i, const N: usize> {
 }
 
 impl<'i, const N: usize> ColumnWriter<'i, N> {
-    /// In a column that `is_sparse`, a missing value takes no room but its offset.
+    /// In a column that `is_sparse`, a missing value takes only an offset.
     fn new(
         Field { name, value_type }: Field,
         is_sparse: bool,
@@ -132,13 +133,17 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
                         let row_bytes = Array::bytes_for(dtype, &shape);
                         let too_large =
                             || Error::data(format!("the arrays of {name:?} are too large"));
-                        Kind::Dense { dtype, shape, row_bytes: row_bytes.ok_or_else(too_large)? }
+                        FlatKind::Dense {
+                            dtype,
+                            shape,
+                            row_bytes: row_bytes.ok_or_else(too_large)?,
+                        }
                     }
-                    None => Kind::Ragged { dtype, shape },
+                    None => FlatKind::Ragged { dtype, shape },
                 }
             }
-            ValueType::Text => Kind::Text,
-            ValueType::Bytes => Kind::Bytes,
+            ValueType::Text => FlatKind::Text,
+            ValueType::Bytes => FlatKind::Bytes,
             other => return Err(Error::new(ErrorKind::Bug, format!("{other} cannot be packed"))),
         };
         let end = |section, unit| {
@@ -146,7 +151,7 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
             end..end
         };
         let stride = match kind {
-            Kind::Dense { row_bytes, .. } if !is_sparse || row_bytes <= 8 => Some(row_bytes),
+            FlatKind::Dense { row_bytes, .. } if !is_sparse || row_bytes <= 8 => Some(row_bytes),
             _ => None,
         };
         let offsets = if stride.is_some() { Vec::new() } else { vec![0] };
@@ -159,12 +164,12 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
             shapes: end(section::SHAPES, 8),
             missing: end(section::MISSING, 8),
             digest: 0,
-            absence: String::new(),
+            missing_reason: String::new(),
         };
         Ok(Self {
             index,
             column,
-            waiting: Rows::default(),
+            buffered: Rows::default(),
             stride,
             offsets,
             missing: 0,
@@ -174,21 +179,23 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
 
     #[inline]
     fn end_row(&mut self, present: bool) {
-        let Rows { values, shapes } = &mut self.waiting;
+        let Rows { values, shapes } = &mut self.buffered;
         if !present {
             self.missing |= 1 << (self.column.rows % 64);
             self.any_missing = true;
             values.resize(values.len() + self.stride.unwrap_or(0), 0);
         }
         match &self.column.kind {
-            Kind::Ragged { shape, .. } if !present => shapes.resize(shapes.len() + shape.len(), 0),
-            Kind::Ragged { .. } => {}
+            FlatKind::Ragged { shape, .. } if !present => {
+                shapes.resize(shapes.len() + shape.len(), 0)
+            }
+            FlatKind::Ragged { .. } => {}
             _ => shapes.clear(),
         }
         if self.stride.is_none() {
             self.offsets.push((self.column.values.len() + values.len()) as u64);
         }
-        if values.len() + 8 * (shapes.len() + self.offsets.len()) >= WAITING {
+        if values.len() + 8 * (shapes.len() + self.offsets.len()) >= WRITE_BUFFER_BYTES {
             self.flush();
         }
         self.column.rows += 1;
@@ -198,7 +205,7 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
     }
 
     fn flush(&mut self) {
-        let Self { index, column, waiting: Rows { values, shapes }, offsets, .. } = self;
+        let Self { index, column, buffered: Rows { values, shapes }, offsets, .. } = self;
         index.push(section::VALUES, values);
         index.push(section::OFFSETS, bytemuck::cast_slice(offsets));
         index.push(section::SHAPES, bytemuck::cast_slice(shapes));

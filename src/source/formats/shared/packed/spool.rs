@@ -7,10 +7,10 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-/// The bytes that all streams together gather before they write.
+/// The total size of all streams' write buffers.
 const BUFFERED: usize = 2 << 20;
-const LEAST_CHUNK: usize = 1 << 10;
-const LARGEST_CHUNK: usize = 128 << 10;
+const MIN_CHUNK_BYTES: usize = 1 << 10;
+const MAX_CHUNK_BYTES: usize = 128 << 10;
 
 /// The offset and the length of a chunk. A length of 0 ends the chain.
 type Link = [u64; 2];
@@ -33,7 +33,7 @@ struct Stream {
 
 impl Spool {
     pub fn new(file: File) -> Self {
-        Self { file, end: 0, streams: Vec::new(), chunk: LARGEST_CHUNK }
+        Self { file, end: 0, streams: Vec::new(), chunk: MAX_CHUNK_BYTES }
     }
 
     /// Lets `write` append to a stream. What one call writes stays in one chunk.
@@ -42,7 +42,7 @@ impl Spool {
         if stream >= self.streams.len() {
             self.streams
                 .resize(stream + 1, Stream { first: [0; 2], last: None, buffer: vec![0; LINK] });
-            self.chunk = (BUFFERED / self.streams.len()).clamp(LEAST_CHUNK, LARGEST_CHUNK);
+            self.chunk = (BUFFERED / self.streams.len()).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES);
         }
         let buffer = &mut self.streams[stream].buffer;
         write(buffer);
@@ -76,7 +76,7 @@ pub(super) struct Chunks<'s> {
     file: &'s File,
     next: Link,
     chunk: Vec<u8>,
-    /// What was never written.
+    /// The end of the stream, which was still buffered.
     tail: Vec<u8>,
 }
 

@@ -1,4 +1,4 @@
-//! A text file in any usual encoding, parsed through a window that moves over it.
+//! A text file, decoded by `encoding_rs` and parsed through a sliding window.
 
 mod json;
 
@@ -13,9 +13,9 @@ use crate::types::{Error, Result};
 /// The least that is read at a time.
 const BLOCK: usize = 256 << 10;
 /// The most text that one row, or one item of a list, may take.
-const LONGEST_ITEM: usize = 128 << 20;
+const MAX_ITEM_BYTES: usize = 128 << 20;
 
-/// How files begin that are sometimes taken for text.
+/// The signatures of files that are sometimes mistaken for text.
 const NOT_TEXT: [(&[u8], &str, &str); 5] = [
     (b"PK\x03\x04", "a ZIP archive or an Excel workbook", "Unpack it, or save it as CSV."),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook", "Save it as CSV."),
@@ -27,24 +27,24 @@ const NOT_TEXT: [(&[u8], &str, &str); 5] = [
 pub(crate) struct Text<'r> {
     reader: &'r mut dyn Read,
     block: Vec<u8>,
-    /// There is none for as long as all has been ASCII.
+    /// `None` while all text so far is ASCII.
     decoder: Option<Decoder>,
     guessed: bool,
     window: String,
     start: usize,
     /// Where the window begins.
-    place: Place,
+    start_of_window: LineColumn,
     ended: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct LineColumn {
     line_feeds: usize,
     returns: usize,
     column: usize,
 }
 
-impl Place {
+impl LineColumn {
     fn after(self, text: &[u8]) -> Self {
         let count = |byte| memchr::memchr_iter(byte, text).count();
         let last = memchr::memrchr2(b'\n', b'\r', text);
@@ -66,7 +66,7 @@ impl<'r> Text<'r> {
             guessed: false,
             window: String::new(),
             start: 0,
-            place: Place::default(),
+            start_of_window: LineColumn::default(),
             ended: false,
         };
         text.read(BLOCK)?;
@@ -80,7 +80,7 @@ impl<'r> Text<'r> {
         Ok(text)
     }
 
-    /// What has been read and not yet passed. The file's text always ends in a line feed.
+    /// The text that has been read but not consumed. The file's text always ends in a line feed.
     #[inline]
     pub fn rest(&self) -> &str {
         &self.window[self.start..]
@@ -95,17 +95,17 @@ impl<'r> Text<'r> {
         self.guessed
     }
 
-    /// Names the place that lies `at` bytes into [`rest`](Self::rest).
-    pub fn place(&self, at: usize) -> String {
-        let place = self.place.after(&self.window.as_bytes()[..self.start + at]);
-        let line = place.line_feeds.max(place.returns) + 1;
-        match place.column {
+    /// The location of byte `at` of [`rest`](Self::rest), for a message.
+    pub fn location(&self, at: usize) -> String {
+        let found = self.start_of_window.after(&self.window.as_bytes()[..self.start + at]);
+        let line = found.line_feeds.max(found.returns) + 1;
+        match found.column {
             ..1000 => format!("line {line}"),
             column => format!("line {line}, byte {}", column + 1),
         }
     }
 
-    /// Passes over the bytes that `skip` holds for, and gives the next one unless the file ends.
+    /// Skips the bytes that match `skip`, and returns the next one unless the file ends.
     #[inline]
     pub fn peek_after(&mut self, skip: impl Fn(&u8) -> bool) -> Result<Option<u8>> {
         loop {
@@ -118,8 +118,8 @@ impl<'r> Text<'r> {
         }
     }
 
-    /// Runs `parse` until the window is wide enough, and passes the bytes that it says it took.
-    /// `unfinished` says what is wrong if the file ends first.
+    /// Runs `parse`, widening the window until it is enough, and consumes the bytes that `parse`
+    /// reports. `unfinished` gives the error if the file ends first.
     #[inline]
     pub fn parse<T>(
         &mut self,
@@ -132,12 +132,14 @@ impl<'r> Text<'r> {
                     self.start += taken;
                     return Ok(value);
                 }
-                Err(Stop::Invalid(at, error)) => return Err(error.at(self.place(at))),
-                Err(Stop::Incomplete) if self.ended => return Err(unfinished().at(self.place(0))),
-                Err(Stop::Incomplete) if self.rest().len() > LONGEST_ITEM => {
-                    let cause = format!("this does not end within {} MiB", LONGEST_ITEM >> 20);
+                Err(Stop::Invalid(at, error)) => return Err(error.at(self.location(at))),
+                Err(Stop::Incomplete) if self.ended => {
+                    return Err(unfinished().at(self.location(0)));
+                }
+                Err(Stop::Incomplete) if self.rest().len() > MAX_ITEM_BYTES => {
+                    let cause = format!("this does not end within {} MiB", MAX_ITEM_BYTES >> 20);
                     let remedy = "Look there for a quote or a bracket that is not closed.";
-                    return Err(Error::data(cause).at(self.place(0)).remedy(remedy));
+                    return Err(Error::data(cause).at(self.location(0)).remedy(remedy));
                 }
                 Err(Stop::Incomplete) => self.widen()?,
             }
@@ -147,7 +149,7 @@ impl<'r> Text<'r> {
     /// Doubles the window at least, so that a long item is parsed only a few times.
     #[cold]
     fn widen(&mut self) -> Result<()> {
-        self.place = self.place.after(&self.window.as_bytes()[..self.start]);
+        self.start_of_window = self.start_of_window.after(&self.window.as_bytes()[..self.start]);
         self.window.drain(..std::mem::take(&mut self.start));
         self.read(BLOCK.max(self.window.len()))?;
         self.decode()
@@ -163,7 +165,7 @@ impl<'r> Text<'r> {
 
     fn decode(&mut self) -> Result<()> {
         if self.decoder.is_none() && !self.block.is_ascii() {
-            // A character that the block's end cuts in two must not decide.
+            // A character that is cut by the block's end must not decide the encoding.
             if !self.ended && !self.block[self.block.len() - 1].is_ascii() {
                 self.read(4)?;
             }
@@ -172,8 +174,8 @@ impl<'r> Text<'r> {
             self.decoder = Some(legacy.unwrap_or(UTF_8).new_decoder_without_bom_handling());
         }
         if let Some(decoder) = &mut self.decoder {
-            let room = decoder.max_utf8_buffer_length_without_replacement(self.block.len());
-            self.window.reserve(room.unwrap_or_default());
+            let needed = decoder.max_utf8_buffer_length_without_replacement(self.block.len());
+            self.window.reserve(needed.unwrap_or_default());
             let (result, _) = decoder.decode_to_string_without_replacement(
                 &self.block,
                 &mut self.window,
@@ -182,7 +184,7 @@ impl<'r> Text<'r> {
             if result != DecoderResult::InputEmpty {
                 let cause = format!("the text is not valid {}", decoder.encoding().name());
                 return Err(Error::data(cause)
-                    .at(self.place(self.rest().len()))
+                    .at(self.location(self.rest().len()))
                     .remedy("Save all of the file as UTF-8, or name a table's with encoding=."));
             }
         } else {

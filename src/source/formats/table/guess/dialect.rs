@@ -7,7 +7,7 @@ use crate::source::formats::table::row::{Dialect, Row};
 use crate::source::formats::table::spelling::{ABSENT, TEXT, spelling};
 
 /// The rows that are looked at.
-const SAMPLE: usize = 64;
+const SAMPLE_ROWS: usize = 64;
 
 /// How the first rows look when they are cut at one delimiter.
 pub(crate) struct Guess {
@@ -30,7 +30,7 @@ struct Line {
 }
 
 impl Guess {
-    /// `usual` is the delimiter that the file's name suggests, and `known` one that is certain.
+    /// `usual` is the delimiter that the file's name suggests. `known` is one that was stated.
     pub fn new(text: &str, usual: u8, known: Option<u8>, options: &Options) -> Self {
         let guess = |delimiter| Self::with(text, delimiter, options);
         let first = guess(known.unwrap_or(usual));
@@ -49,7 +49,7 @@ impl Guess {
         let dialect =
             Dialect { delimiter, quoting: options.quoting.unwrap_or(true), spaced: false };
         let (mut lines, mut row, mut start) = (Vec::new(), Row::default(), 0);
-        while lines.len() < SAMPLE
+        while lines.len() < SAMPLE_ROWS
             && let rest = &text[start..]
             && let Ok(len) = row.read(rest, dialect)
         {

@@ -1,10 +1,10 @@
-//! Noticing a first row of text that is data, and no header. That only ever gives a warning.
+//! Detecting a first row that is data rather than a header. This only ever gives a warning.
 
 use crate::source::formats::folder::is_media;
 use crate::source::formats::table::row::{Dialect, Row};
 
 /// The rows that the header is compared with.
-const SAMPLE: usize = 64;
+const SAMPLE_ROWS: usize = 64;
 /// A name of this many words may be a sentence.
 const SENTENCE_WORDS: usize = 4;
 /// A name that recurs in one of this many cells may be a class. Less often, it is just a word.
@@ -18,7 +18,7 @@ pub(crate) fn like_a_value<'h>(
 ) -> Option<&'h str> {
     // For each column, its cells so far, how many are like its name, and how many equal it.
     let (mut counts, mut row) = (vec![(0, 0, 0); header.len()], Row::default());
-    for _ in 0..SAMPLE {
+    for _ in 0..SAMPLE_ROWS {
         let Ok(len) = row.read(text, dialect) else { break };
         let cells = || row.cells(text).map(|cell| cell.trim_start_matches('\u{feff}').trim());
         // Files that were joined with `cat` repeat their header.
@@ -52,7 +52,7 @@ fn is_alike(name: &str, cell: &str) -> bool {
     (is_path(name) && is_path(cell)) || is_prose || (is_id && pattern(name).eq(pattern(cell)))
 }
 
-/// What lies between the numbers in `text`.
+/// `text`, with each run of digits replaced by 0.
 fn pattern(text: &str) -> impl Iterator<Item = &[u8]> {
     let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     runs.map(|run| if run[0].is_ascii_digit() { b"0" } else { run })
