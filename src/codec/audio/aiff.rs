@@ -1,18 +1,14 @@
 //! AIFF, and AIFF-C, which adds a codec's name.
 
-use super::codecs::{BlockCodec, Encoding, Layout, SampleType};
-use super::{Recording, big_endian, damaged, refused, sizes};
+use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
+use super::{Recording, big_endian, data_size, incomplete_header, unsupported};
 use crate::sys::Scratch;
-use crate::types::{Error, Result};
+use crate::types::Result;
 
 const NAME: &str = "AIFF";
 
-fn incomplete() -> Error {
-    damaged(NAME, "its header is incomplete")
-}
-
 fn number(bytes: &[u8], at: usize, len: usize) -> Result<u64> {
-    big_endian(bytes, at, len).ok_or_else(incomplete)
+    big_endian(bytes, at, len).ok_or_else(|| incomplete_header(NAME))
 }
 
 pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
@@ -23,14 +19,14 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
         if name == b"SSND" {
             sound = Some((size, rest));
         }
-        let content = sizes::take_padded(&mut rest, size);
+        let content = data_size::take_padded(&mut rest, size);
         if name == b"COMM" {
             common = content;
         }
         if let Some(both) = common.zip(sound) {
             break both;
         }
-        content.ok_or_else(incomplete)?;
+        content.ok_or_else(|| incomplete_header(NAME))?;
     };
 
     let (channels, frames) = (number(common, 0, 2)? as usize, number(common, 2, 4)? as usize);
@@ -39,20 +35,20 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let rate = libm::ldexp(mantissa as f64, exponent - 16383 - 63) as u32;
     let codec = common.get(18..22).filter(|_| &file[8..12] == b"AIFC").unwrap_or(b"NONE");
     let encoding = encoding(codec, number(common, 6, 2)?)?;
-    let layout = Layout { format: NAME, encoding, rate, channels };
+    let raw = RawFormat { format: NAME, encoding, rate, channels };
 
     let start = 8 + number(rest, 0, 4)?;
-    let rest = rest.get(start as usize..).ok_or_else(incomplete)?;
-    let body = layout.body(file, rest, |bytes| sizes::is_chunk(bytes, 4, big_endian));
+    let rest = rest.get(start as usize..).ok_or_else(|| incomplete_header(NAME))?;
+    let is_chunk = |bytes: &[u8]| data_size::is_chunk(bytes, 4, big_endian);
     // Only for GSM does libsndfile heed the stated number of frames.
     let limit = (encoding == Encoding::Blocks(BlockCodec::Gsm) && frames > 0).then_some(frames);
-    layout.open(body.samples(size.saturating_sub(start))?, limit, scratch)
+    raw.open(raw.samples(file, rest, size.saturating_sub(start), is_chunk)?, limit, scratch)
 }
 
 fn encoding(codec: &[u8], bits: u64) -> Result<Encoding> {
     let integer = || {
         let sample = SampleType::integer(bits.div_ceil(8));
-        sample.ok_or_else(|| refused(format!("an AIFF of {bits}-bit integers")))
+        sample.ok_or_else(|| unsupported(format!("an AIFF of {bits}-bit integers")))
     };
     let (sample, big_endian) = match codec {
         b"NONE" | b"twos" => (integer()?, true),
@@ -68,7 +64,7 @@ fn encoding(codec: &[u8], bits: u64) -> Result<Encoding> {
         b"alaw" | b"ALAW" => (SampleType::ALaw, true),
         b"ima4" => return Ok(Encoding::Blocks(BlockCodec::AppleIma)),
         b"GSM " => return Ok(Encoding::Blocks(BlockCodec::Gsm)),
-        _ => return Err(refused(format!("an AIFF of codec \"{}\"", codec.escape_ascii()))),
+        _ => return Err(unsupported(format!("an AIFF of codec \"{}\"", codec.escape_ascii()))),
     };
     Ok(Encoding::Pcm { sample, big_endian })
 }

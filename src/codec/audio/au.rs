@@ -1,7 +1,7 @@
 //! Sun's AU, in either byte order: six numbers, then the samples.
 
-use super::codecs::{BlockCodec, Encoding, Layout, SampleType};
-use super::{Recording, big_endian, damaged, little_endian, refused};
+use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
+use super::{Recording, big_endian, incomplete_header, little_endian, unsupported};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -9,7 +9,7 @@ const NAME: &str = "Sun AU";
 const HEADER: usize = 24;
 
 pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
-    let incomplete = || damaged(NAME, "its header is incomplete");
+    let incomplete = || incomplete_header(NAME);
     let is_big = file.starts_with(b".snd");
     let read = if is_big { big_endian } else { little_endian };
     let field = |number: usize| read(file, 4 * number, 4).ok_or_else(incomplete);
@@ -23,14 +23,14 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
         6 => pcm(SampleType::F32),
         7 => pcm(SampleType::F64),
         23 => Encoding::Blocks(BlockCodec::G72x(4)),
-        24 => return Err(refused("a Sun AU of G.722")),
+        24 => return Err(unsupported("a Sun AU of G.722")),
         25 => Encoding::Blocks(BlockCodec::G72x(3)),
         26 => Encoding::Blocks(BlockCodec::G72x(5)),
         27 => pcm(SampleType::ALaw),
-        other => return Err(refused(format!("a Sun AU of encoding {other}"))),
+        other => return Err(unsupported(format!("a Sun AU of encoding {other}"))),
     };
     let (rate, channels) = (field(4)? as u32, field(5)? as usize);
-    let layout = Layout { format: NAME, encoding, rate, channels };
+    let raw = RawFormat { format: NAME, encoding, rate, channels };
     let rest = file.get(HEADER.max(field(1)? as usize)..).ok_or_else(incomplete)?;
-    layout.open(layout.body(file, rest, |_| false).samples(field(2)?)?, None, scratch)
+    raw.open(raw.samples(file, rest, field(2)?, |_| false)?, None, scratch)
 }

@@ -2,10 +2,10 @@
 
 use symphonia::core::codecs::audio::well_known::CODEC_ID_ALAC;
 
-use super::codecs::packets::{Codec, Packets, Table};
-use super::codecs::{BlockCodec, Encoding, Layout, SampleType};
-use super::sizes::{self, Body};
-use super::{Extent, Recording, big_endian, damaged, mp4, refused};
+use super::codecs::packets::{Codec, PacketStream, PacketTable};
+use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
+use super::data_size::{self, DataChunk};
+use super::{Recording, big_endian, damaged, incomplete_header, mp4, unsupported};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
@@ -14,7 +14,7 @@ const NAME: &str = "CAF";
 const ALAC_SETUP: usize = 24;
 
 fn incomplete() -> Error {
-    damaged(NAME, "its header is incomplete")
+    incomplete_header(NAME)
 }
 
 fn number(bytes: &[u8], at: usize, len: usize) -> Result<u64> {
@@ -45,7 +45,7 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let (size, rest) = find(file, b"data").ok_or_else(incomplete)?;
     // A count of edits comes first.
     let (size, rest) = (size.saturating_sub(4), rest.get(4..).ok_or_else(incomplete)?);
-    let is_chunk = |bytes: &[u8]| sizes::is_chunk(bytes, 8, big_endian);
+    let is_chunk = |bytes: &[u8]| data_size::is_chunk(bytes, 8, big_endian);
 
     let pcm = |sample| Encoding::Pcm { sample, big_endian: flags & 2 == 0 };
     let encoding = match &description[8..12] {
@@ -54,26 +54,27 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
             let sample = if flags & 1 == 0 { SampleType::integer } else { SampleType::float };
             let sample = sample(width).filter(|_| packet_size == width * channels);
             pcm(sample.ok_or_else(|| {
-                refused(format!("a CAF of {bits}-bit samples in frames of {packet_size} bytes"))
+                unsupported(format!("a CAF of {bits}-bit samples in frames of {packet_size} bytes"))
             })?)
         }
         b"ulaw" => pcm(SampleType::MuLaw),
         b"alaw" => pcm(SampleType::ALaw),
         b"ima4" => Encoding::Blocks(BlockCodec::AppleIma),
         b"alac" => {
-            let data = Body { format: NAME, step: 1, file, rest, is_chunk }.samples(size)?;
+            let data =
+                DataChunk { format: NAME, frame_size: 1, file, rest, is_chunk }.samples(size)?;
             return Ok(scratch.put(alac(file, data, scratch)?)?);
         }
         other => {
             let name = other.trim_ascii().escape_ascii();
-            return Err(refused(format!("a CAF of codec \"{name}\"")));
+            return Err(unsupported(format!("a CAF of codec \"{name}\"")));
         }
     };
-    let layout = Layout { format: NAME, encoding, rate, channels: channels as usize };
-    layout.open(layout.body(file, rest, is_chunk).samples(size)?, None, scratch)
+    let raw = RawFormat { format: NAME, encoding, rate, channels: channels as usize };
+    raw.open(raw.samples(file, rest, size, is_chunk)?, None, scratch)
 }
 
-fn alac<'a>(file: &'a [u8], mut data: &'a [u8], scratch: &'a Scratch) -> Result<Packets<'a>> {
+fn alac<'a>(file: &'a [u8], mut data: &'a [u8], scratch: &'a Scratch) -> Result<PacketStream<'a>> {
     let mut setup = chunk(file, b"kuki").ok_or_else(incomplete)?;
     while matches!(setup.get(4..8), Some(b"frma" | b"alac")) {
         setup = setup.get(12..).unwrap_or_default();
@@ -83,7 +84,8 @@ fn alac<'a>(file: &'a [u8], mut data: &'a [u8], scratch: &'a Scratch) -> Result<
 
     let no_table = || damaged(NAME, "it has no whole table of packets");
     let listing = chunk(file, b"pakt").ok_or_else(no_table)?;
-    let (mut sizes, mut table) = (listing.get(24..).ok_or_else(no_table)?, Table::new(scratch));
+    let (mut sizes, mut table) =
+        (listing.get(24..).ok_or_else(no_table)?, PacketTable::new(scratch));
     for _ in 0..number(listing, 0, 8)? {
         // A size has seven bits in each byte, and the top bit set in all but its last.
         let last = sizes.iter().take(5).position(|&byte| byte < 0x80).ok_or_else(no_table)?;
@@ -110,7 +112,6 @@ fn alac<'a>(file: &'a [u8], mut data: &'a [u8], scratch: &'a Scratch) -> Result<
         8 => &[2, 4, 5, 0, 1, 6, 7, 3],
         _ => &[],
     };
-    let extent = Extent { rate: rate as u32, channels, length: table.samples() as usize };
-    let codec = Codec::Symphonia(CODEC_ID_ALAC, setup);
-    Ok(Packets { format: NAME, codec, table: table.finish(), delay: 0, order, extent })
+    let (codec, span) = (Codec::Symphonia(CODEC_ID_ALAC, setup), 0..table.samples());
+    Ok(PacketStream::new(NAME, codec, table, (rate as u32, channels), span).with_order(order))
 }

@@ -3,13 +3,13 @@
 
 use symphonia::core::codecs::audio::well_known::{CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3};
 
-use super::codecs::packets::{Codec, Packets, Table};
-use super::{Extent, big_endian, damaged, refused, tags};
+use super::codecs::packets::{Codec, PacketStream, PacketTable};
+use super::{big_endian, damaged, tags, unsupported};
 use crate::sys::Scratch;
 use crate::types::Result;
 
 /// How much junk may come before the first frame, after any zeros.
-const JUNK: usize = 64 << 10;
+const MAX_JUNK: usize = 64 << 10;
 /// The samples by which any decoder's output lags.
 const DECODER_DELAY: i64 = 529;
 
@@ -50,7 +50,7 @@ impl Header {
         Some(Self { layer, rate, channels, samples, size: (slots * slot) as usize, kilobits })
     }
 
-    fn is_like(&self, other: &Self) -> bool {
+    fn has_same_format(&self, other: &Self) -> bool {
         (self.layer, self.rate, self.channels) == (other.layer, other.rate, other.channels)
     }
 
@@ -81,36 +81,36 @@ fn begins_run(mut bytes: &[u8], count: usize) -> bool {
         let size = Header::parse(bytes).map_or(0, |header| header.size);
         let Some(rest) = bytes.get(size..) else { return false };
         bytes = rest;
-        rest.is_empty() || Header::parse(rest).is_some_and(|next| next.is_like(&first))
+        rest.is_empty() || Header::parse(rest).is_some_and(|next| next.has_same_format(&first))
     })
 }
 
 /// The file from its first frame on, if it is MPEG audio.
 pub(super) fn find(file: &[u8]) -> Option<&[u8]> {
-    let file = tags::before_trailers(file);
+    let file = tags::strip_trailing(file);
     let file = &file[file.iter().position(|&byte| byte != 0)?..];
-    let starts = memchr::memchr_iter(0xff, &file[..file.len().min(JUNK)]);
+    let starts = memchr::memchr_iter(0xff, &file[..file.len().min(MAX_JUNK)]);
     // One frame that happens to end the file proves nothing, unless it is all of it.
     let is_alone = |rest: &[u8]| Header::parse(rest).is_some_and(|only| only.size == rest.len());
     let mut candidates = starts.map(|at| &file[at..]);
     let run = candidates
         .find(|rest| begins_run(rest, 3) && (rest.len() == file.len() || !is_alone(rest)));
-    // A summary shows the start even if damage follows it, which must not pass for junk.
+    // A Xing header marks the start even if damage follows it, which must not pass for junk.
     let first = Header::parse(file).filter(|first| first.layer == 3);
-    match first.and_then(|first| Summary::parse(file, &first)) {
+    match first.and_then(|first| XingHeader::parse(file, &first)) {
         Some(_) => Some(file),
         None => run.or(first.map(|_| file)),
     }
 }
 
-/// What an encoder says in a first frame that holds no audio.
-struct Summary {
+/// What an encoder says in a first frame that holds no audio, tagged `Xing` or `Info`.
+struct XingHeader {
     frames: Option<u64>,
     /// The samples that were added before and after the recording.
     added: (i64, i64),
 }
 
-impl Summary {
+impl XingHeader {
     fn parse(bytes: &[u8], header: &Header) -> Option<Self> {
         let tag = bytes.get(4 + header.side_info()..header.size).filter(|_| header.layer == 3)?;
         if !tag.starts_with(b"Xing") && !tag.starts_with(b"Info") {
@@ -125,17 +125,17 @@ impl Summary {
     }
 }
 
-/// The number of frames in Fraunhofer's summary, whose own frame is decoded as silence.
+/// The number of frames in Fraunhofer's VBRI header, whose own frame is decoded as silence.
 fn vbri_frames(bytes: &[u8]) -> Option<u64> {
     big_endian(bytes.get(36..)?.strip_prefix(b"VBRI")?, 10, 4)
 }
 
-/// A Layer III frame's data may begin in earlier frames, of which a captured stream lacks some.
-/// Such a frame is made silent, as libsndfile's decoder has it. `earlier` counts their bytes.
+/// A Layer III frame's data may begin in earlier frames, which a captured stream can lack. Such a
+/// frame is silenced, as libsndfile does. `reservoir` counts the earlier frames' data bytes.
 fn silenced_if_incomplete<'a>(
     frame: &'a [u8],
     header: &Header,
-    earlier: &mut usize,
+    reservoir: &mut usize,
     scratch: &'a Scratch,
 ) -> Result<&'a [u8]> {
     let start = if frame[1] & 1 == 0 { 6 } else { 4 };
@@ -146,8 +146,8 @@ fn silenced_if_incomplete<'a>(
         0 => usize::from(side[0]),
         _ => usize::from(side[0]) << 1 | usize::from(side[1] >> 7),
     };
-    let is_complete = distance <= *earlier;
-    *earlier += frame.len() - start - side.len();
+    let is_complete = distance <= *reservoir;
+    *reservoir += frame.len() - start - side.len();
     if is_complete {
         return Ok(frame);
     }
@@ -158,39 +158,43 @@ fn silenced_if_incomplete<'a>(
 }
 
 /// Lists the frames that [`find`] found.
-pub(super) fn open<'a>(mut rest: &'a [u8], scratch: &'a Scratch) -> Result<Packets<'a>> {
+pub(super) fn open<'a>(mut rest: &'a [u8], scratch: &'a Scratch) -> Result<PacketStream<'a>> {
     let first = Header::parse(rest).expect("a frame was found");
-    let (name, summary) = (first.name(), Summary::parse(rest, &first));
-    let claimed = summary.as_ref().map_or_else(|| vbri_frames(rest), |summary| summary.frames);
-    rest = &rest[summary.as_ref().map_or(0, |_| first.size)..];
-    let (mut table, mut kind, mut earlier) = (Table::new(scratch), None::<Header>, 0);
-    let (mut gap, mut breaks_off) = (None, false);
+    let (name, xing) = (first.name(), XingHeader::parse(rest, &first));
+    let claimed = xing.as_ref().map_or_else(|| vbri_frames(rest), |xing| xing.frames);
+    rest = &rest[xing.as_ref().map_or(0, |_| first.size)..];
+    let (mut table, mut kind, mut reservoir) = (PacketTable::new(scratch), None::<Header>, 0);
+    let (mut gap, mut is_cut_short) = (None, false);
     loop {
         // Files are often joined with their tags left in.
         while let Some(size) = tags::leading_size(rest) {
             rest = &rest[size..];
         }
-        let fits = |header: &Header| kind.is_none_or(|kind| kind.is_like(header));
+        let fits = |header: &Header| kind.is_none_or(|kind| kind.has_same_format(header));
         let Some(header) = Header::parse(rest).filter(fits) else {
             let mut starts = memchr::memchr_iter(0xff, rest);
             match starts.find(|&at| begins_run(&rest[at..], 4)) {
                 None => break,
-                Some(0) => return Err(refused(format!("an {name} whose rate or channels change"))),
+                Some(0) => {
+                    return Err(unsupported(format!("an {name} whose rate or channels change")));
+                }
                 Some(next) => rest = &rest[next..],
             }
             gap.get_or_insert(table.len());
             continue;
         };
         let Some(mut frame) = rest.split_off(..header.size) else {
-            breaks_off = true;
+            is_cut_short = true;
             break;
         };
         if header.is_forbidden() {
             let (kilobits, channels) = (header.kilobits, ["mono", "stereo"][header.channels - 1]);
-            return Err(refused(format!("{channels} MP2 at the non-standard {kilobits} kbit/s")));
+            return Err(unsupported(format!(
+                "{channels} MP2 at the non-standard {kilobits} kbit/s"
+            )));
         }
-        if header.layer == 3 && earlier < 512 {
-            frame = silenced_if_incomplete(frame, &header, &mut earlier, scratch)?;
+        if header.layer == 3 && reservoir < 512 {
+            frame = silenced_if_incomplete(frame, &header, &mut reservoir, scratch)?;
         }
         kind = Some(header);
         table.push(frame, header.samples)?;
@@ -202,22 +206,21 @@ pub(super) fn open<'a>(mut rest: &'a [u8], scratch: &'a Scratch) -> Result<Packe
     if let Some(before) = gap.filter(|_| claimed != Some(held)) {
         return Err(damaged(name, format!("it has a gap after {before} frames")));
     }
-    // Some encoders count the summary's own frame.
-    if let Some(claimed) = claimed.filter(|&claimed| claimed > held + u64::from(!breaks_off)) {
+    // Some encoders count the Xing header's own frame.
+    if let Some(claimed) = claimed.filter(|&claimed| claimed > held + u64::from(!is_cut_short)) {
         return Err(damaged(name, format!("it claims {claimed} frames, but holds {held}")));
     }
-    // A header or two before other bytes may be chance.
+    // One or two headers before other bytes may be a coincidence.
     let kind = kind.filter(|_| held >= 3 || claimed.is_some() || rest.is_empty());
     let Header { layer, rate, channels, .. } =
         kind.ok_or_else(|| damaged(name, format!("it breaks off after {held} frames")))?;
-    let (delay, padding) = match summary {
-        Some(Summary { frames: Some(_), added: (before, after) }) => {
+    let (delay, padding) = match xing {
+        Some(XingHeader { frames: Some(_), added: (before, after) }) => {
             (before + DECODER_DELAY, (after - DECODER_DELAY).max(0))
         }
         _ => (0, 0),
     };
-    let length = (table.samples() - delay - padding).max(0) as usize;
     let codec = Codec::Symphonia([CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3][layer - 1], &[]);
-    let extent = Extent { rate, channels, length };
-    Ok(Packets { format: name, codec, table: table.finish(), delay, order: &[], extent })
+    let span = delay..table.samples() - padding;
+    Ok(PacketStream::new(name, codec, table, (rate, channels), span))
 }

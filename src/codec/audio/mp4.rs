@@ -10,9 +10,10 @@ use symphonia::core::formats::{FormatReader, TrackType};
 use symphonia::core::io::MediaSourceStream;
 use symphonia::default::formats::IsoMp4Reader;
 
-use super::codecs::packets::{Codec, LIBRARY_HEAP, Packets, Table};
-use super::codecs::symphonia::{describe, reason};
-use super::{Extent, big_endian, damaged, refused, without_audio};
+use super::codecs::packets::{Codec, LIBRARY_HEAP, PacketStream, PacketTable};
+use super::codecs::symphonia::{describe_failure, read_setup};
+use super::{big_endian, damaged, unsupported, without_audio};
+use crate::codec::iso_boxes::{children, find};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -21,33 +22,33 @@ pub(super) const AAC_PACKET: u32 = 1024;
 /// The most that symphonia takes in a packet of ALAC.
 pub(super) const LONGEST_PACKET: u64 = 1 << 16;
 
-pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Packets<'a>> {
-    let movie = child(file, b"moov").ok_or_else(|| damaged(NAME, "it has no whole index"))?;
+pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<PacketStream<'a>> {
+    let movie = find(file, b"moov").ok_or_else(|| damaged(NAME, "it has no whole index"))?;
     check_fragments(file)?;
     let _heap = scratch.reserve(LIBRARY_HEAP + 8 * movie.len())?;
-    let failed = |why| damaged(NAME, reason(why));
+    let failed = |why| damaged(NAME, describe_failure(why));
     let stream = MediaSourceStream::new(Box::new(Cursor::new(file)), Default::default());
     let mut reader = IsoMp4Reader::try_new(stream, Default::default()).map_err(failed)?;
-    let other_codec = || refused("an MP4 whose audio is neither AAC nor ALAC");
+    let other_codec = || unsupported("an MP4 whose audio is neither AAC nor ALAC");
     let track = reader.first_track(TrackType::Audio).ok_or_else(|| without_audio("an MP4"))?;
-    let given =
-        track.codec_params.as_ref().and_then(|given| given.audio()).ok_or_else(other_codec)?;
-    let (id, codec) = (track.id, given.codec);
+    let params =
+        track.codec_params.as_ref().and_then(|params| params.audio()).ok_or_else(other_codec)?;
+    let (id, codec) = (track.id, params.codec);
     match codec {
         CODEC_ID_AAC | CODEC_ID_ALAC => {}
-        CODEC_ID_OPUS => return Err(refused("Opus inside MP4")),
-        CODEC_ID_FLAC => return Err(refused("FLAC inside MP4")),
-        CODEC_ID_MP3 => return Err(refused("MP3 inside MP4")),
-        CODEC_ID_AC3 | CODEC_ID_EAC3 => return Err(refused("AC-3 inside MP4")),
+        CODEC_ID_OPUS => return Err(unsupported("Opus inside MP4")),
+        CODEC_ID_FLAC => return Err(unsupported("FLAC inside MP4")),
+        CODEC_ID_MP3 => return Err(unsupported("MP3 inside MP4")),
+        CODEC_ID_AC3 | CODEC_ID_EAC3 => return Err(unsupported("AC-3 inside MP4")),
         _ => return Err(other_codec()),
     }
-    let setup = scratch.copy(given.extra_data.as_deref().unwrap_or_default())?;
+    let setup = scratch.copy(params.extra_data.as_deref().unwrap_or_default())?;
     // The codec's own header is trusted over the container's.
-    let (rate, channels) = describe(NAME, codec, setup)?;
+    let (rate, channels) = read_setup(NAME, codec, setup)?;
     let ticks = track.time_base.map_or(rate, |base| base.denom.get()).max(1);
     let samples = |time: u64| time.saturating_mul(rate.into()) / u64::from(ticks);
 
-    let (mut table, mut unread) = (Table::new(scratch), file.len());
+    let (mut table, mut unread) = (PacketTable::new(scratch), file.len());
     while let Some(packet) = reader.next_packet().map_err(failed)? {
         let rest = unread.checked_sub(packet.data.len().max(1));
         unread = rest.ok_or_else(|| damaged(NAME, "its index claims more than it holds"))?;
@@ -66,33 +67,15 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Packets<'
     let delay = edit_start(movie, id).map(samples).filter(|&delay| delay > 0);
     let delay =
         delay.or_else(|| itunes_delay(movie)).unwrap_or(0).min(table.samples() as u64) as i64;
-    let extent = Extent { rate, channels, length: (table.samples() - delay) as usize };
-    let codec = Codec::Symphonia(codec, setup);
-    Ok(Packets { format: NAME, codec, table: table.finish(), delay, order: &[], extent })
-}
-
-/// The name and the content of each whole box in `bytes`.
-fn boxes(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    std::iter::from_fn(move || {
-        let (start, size) = match big_endian(bytes, 0, 4)? {
-            0 => (8, bytes.len()),
-            1 => (16, big_endian(bytes, 8, 8)? as usize),
-            size => (8, size as usize),
-        };
-        let whole = bytes.split_off(..size)?;
-        Some((whole.get(4..8)?, whole.get(start..)?))
-    })
-}
-
-fn child<'a>(bytes: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
-    boxes(bytes).find(|(found, _)| *found == name).map(|(_, content)| content)
+    let span = delay..table.samples();
+    Ok(PacketStream::new(NAME, Codec::Symphonia(codec, setup), table, (rate, channels), span))
 }
 
 /// symphonia would take a file that is cut inside a fragment for a shorter one.
 fn check_fragments(file: &[u8]) -> Result<()> {
-    let Some((name, content)) = boxes(file).last() else { return Ok(()) };
+    let Some((name, content)) = children(file).last() else { return Ok(()) };
     let rest = &file[content.as_ptr_range().end.addr() - file.as_ptr().addr()..];
-    match (name, rest.get(4..8)) {
+    match (&name, rest.get(4..8)) {
         (b"moof", _) | (_, Some(b"moof" | b"mdat")) => {
             Err(damaged(NAME, "its data ends too early"))
         }
@@ -100,17 +83,17 @@ fn check_fragments(file: &[u8]) -> Result<()> {
     }
 }
 
-/// Where a track's edit list starts it, in the track's own ticks. symphonia does not tell.
+/// Where a track's edit list starts it, in the track's time scale. symphonia does not report it.
 fn edit_start(movie: &[u8], id: u32) -> Option<u64> {
     // Times take 8 bytes in version 1 of a box, and 4 before.
     let width = |content: &[u8]| if content.first() == Some(&1) { 8 } else { 4 };
-    let (_, track) = boxes(movie).find(|(name, track)| {
+    let (_, track) = children(movie).find(|(name, track)| {
         let id_in = |header| big_endian(header, 4 + 2 * width(header), 4);
-        *name == b"trak" && child(track, b"tkhd").and_then(id_in) == Some(id.into())
+        name == b"trak" && find(track, b"tkhd").and_then(id_in) == Some(id.into())
     })?;
-    let list = child(child(track, b"edts")?, b"elst")?;
+    let list = find(find(track, b"edts")?, b"elst")?;
     let width = width(list);
-    // An edit with a negative start is a pause.
+    // An edit with a negative start time is a pause, and is skipped.
     let edit = list.get(8..)?.chunks_exact(2 * width + 4).find(|edit| edit[width] < 0x80)?;
     big_endian(edit, width, width)
 }
@@ -118,7 +101,7 @@ fn edit_start(movie: &[u8], id: u32) -> Option<u64> {
 /// The delay as Apple's encoders state it: the second hexadecimal number in a tag.
 fn itunes_delay(movie: &[u8]) -> Option<u64> {
     let name = b"iTunSMPB";
-    let tag = child(&movie[memchr::memmem::find(movie, name)? + name.len()..], b"data")?;
+    let tag = find(&movie[memchr::memmem::find(movie, name)? + name.len()..], b"data")?;
     let number = std::str::from_utf8(tag.get(8..)?).ok()?.split_whitespace().nth(1)?;
     u64::from_str_radix(number, 16).ok()
 }

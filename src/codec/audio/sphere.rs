@@ -1,7 +1,7 @@
 //! NIST SPHERE, as TIMIT and other speech corpora have it: a header of text, then the samples.
 
-use super::codecs::{Encoding, Layout, SampleType};
-use super::{Recording, damaged, refused};
+use super::codecs::{Encoding, RawFormat, SampleType};
+use super::{Recording, damaged, incomplete_header, unsupported};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -23,35 +23,36 @@ fn field<'a>(header: &'a [u8], name: &str) -> Option<&'a [u8]> {
 pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
     let size = file.split(|&byte| byte == b'\n').nth(1).and_then(integer);
     let parts = size.and_then(|size| file.split_at_checked(size as usize));
-    let (header, rest) = parts.ok_or_else(|| damaged(NAME, "its header is incomplete"))?;
+    let (header, rest) = parts.ok_or_else(|| incomplete_header(NAME))?;
     let number = |name| {
         let stated = field(header, name).and_then(integer).and_then(|n| u32::try_from(n).ok());
         stated.ok_or_else(|| damaged(NAME, format!("its header lacks a valid {name}")))
     };
     let (coding, order) = (field(header, "sample_coding"), field(header, "sample_byte_format"));
-    let lacking = |kind: &[u8]| refused(format!("NIST SPHERE coded as {}", kind.escape_ascii()));
+    let unsupported_as =
+        |kind: &[u8]| unsupported(format!("NIST SPHERE coded as {}", kind.escape_ascii()));
     let sample = match coding.unwrap_or(b"pcm") {
         b"pcm" => {
             let width = number("sample_n_bytes")?;
-            let lacking = || refused(format!("NIST SPHERE of {width}-byte integers"));
-            SampleType::integer(width.into()).ok_or_else(lacking)?
+            let unsupported_as = || unsupported(format!("NIST SPHERE of {width}-byte integers"));
+            SampleType::integer(width.into()).ok_or_else(unsupported_as)?
         }
         b"ulaw" | b"mu-law" => SampleType::MuLaw,
         b"alaw" => SampleType::ALaw,
         other => {
             let remedy = "Unpack it with sph2pipe or FFmpeg, or pass on_error=\"skip\".";
-            return Err(lacking(other).remedy(remedy));
+            return Err(unsupported_as(other).remedy(remedy));
         }
     };
     let big_endian = match order.unwrap_or(b"01") {
         b"01" | b"012" | b"0123" | b"1" => false,
         b"10" | b"210" | b"3210" => true,
-        other => return Err(lacking(other)),
+        other => return Err(unsupported_as(other)),
     };
     let (rate, channels) = (number("sample_rate")?, number("channel_count")? as usize);
     let encoding = Encoding::Pcm { sample, big_endian };
-    let layout = Layout { format: NAME, encoding, rate, channels };
+    let raw = RawFormat { format: NAME, encoding, rate, channels };
     let count = field(header, "sample_count").and_then(integer).unwrap_or(0);
-    let size = count.saturating_mul(layout.step() as u64);
-    layout.open(layout.body(file, rest, |_| false).samples(size)?, None, scratch)
+    let size = count.saturating_mul(raw.frame_size() as u64);
+    raw.open(raw.samples(file, rest, size, |_| false)?, None, scratch)
 }

@@ -11,7 +11,7 @@ fn id3v2_size(bytes: &[u8]) -> Option<usize> {
 }
 
 /// What follows any ID3v2 tags.
-pub(super) fn after_id3(mut bytes: &[u8]) -> Result<&[u8]> {
+pub(super) fn skip_id3(mut bytes: &[u8]) -> Result<&[u8]> {
     while let Some(size) = id3v2_size(bytes) {
         let rest = bytes.get(size..);
         bytes = rest.ok_or_else(|| damaged("audio file", "it ends inside its ID3 tag"))?;
@@ -19,8 +19,8 @@ pub(super) fn after_id3(mut bytes: &[u8]) -> Result<&[u8]> {
     Ok(bytes)
 }
 
-/// What precedes an APE tag and an ID3v1 tag.
-pub(super) fn before_trailers(mut bytes: &[u8]) -> &[u8] {
+/// `bytes` without a trailing APE tag and ID3v1 tag.
+pub(super) fn strip_trailing(mut bytes: &[u8]) -> &[u8] {
     if let Some((before, [b'T', b'A', b'G', ..])) = bytes.split_last_chunk::<128>() {
         bytes = before;
     }
@@ -47,7 +47,7 @@ pub(super) fn leading_size(bytes: &[u8]) -> Option<usize> {
 
 /// Whether `bytes` are nothing but tags.
 pub(super) fn are_tags(bytes: &[u8]) -> bool {
-    let mut rest = before_trailers(bytes);
+    let mut rest = strip_trailing(bytes);
     while let Some(size) = leading_size(rest) {
         rest = &rest[size..];
     }

@@ -1,9 +1,9 @@
 //! WAV, with its big-endian (RIFX) and 64-bit (RF64 and Wave64) forms, which symphonia lacks.
 
-use super::codecs::{BlockCodec, Encoding, Layout, SampleType};
+use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
+use super::data_size::{self, DataChunk};
 use super::list::concatenated;
-use super::sizes::{self, Body};
-use super::{Recording, big_endian, damaged, little_endian, mp3, refused};
+use super::{Recording, big_endian, damaged, incomplete_header, little_endian, mp3, unsupported};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
@@ -22,19 +22,19 @@ const EXTENSIBLE: u64 = 0xfffe;
 const W64_HEAD: usize = 24;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum LayoutOptions {
+enum RiffKind {
     Riff,
     Rifx,
     Wave64,
 }
 
-impl LayoutOptions {
+impl RiffKind {
     fn name(self) -> &'static str {
         if self == Self::Wave64 { "Wave64" } else { "WAV" }
     }
 
     fn incomplete(self) -> Error {
-        damaged(self.name(), "its header is incomplete")
+        incomplete_header(self.name())
     }
 
     fn number(self, bytes: &[u8], at: usize, len: usize) -> Result<u64> {
@@ -43,7 +43,7 @@ impl LayoutOptions {
     }
 
     /// Takes a chunk's name and the size of its content.
-    fn take_head<'a>(self, rest: &mut &'a [u8]) -> Result<(&'a [u8], u64)> {
+    fn take_header<'a>(self, rest: &mut &'a [u8]) -> Result<(&'a [u8], u64)> {
         let (size, len) = match self {
             Self::Wave64 => (self.number(rest, 16, 8)?.saturating_sub(W64_HEAD as u64), W64_HEAD),
             _ => (self.number(rest, 4, 4)?, 8),
@@ -56,84 +56,85 @@ impl LayoutOptions {
     fn take_content<'a>(self, rest: &mut &'a [u8], size: u64) -> Result<&'a [u8]> {
         let content = match self {
             Self::Wave64 => rest.split_off(..size.next_multiple_of(8) as usize),
-            _ => sizes::take_padded(rest, size),
+            _ => data_size::take_padded(rest, size),
         };
         content.ok_or_else(|| self.incomplete())
     }
 
     fn is_chunk(self) -> fn(&[u8]) -> bool {
         match self {
-            Self::Riff => |bytes| sizes::is_chunk(bytes, 4, little_endian),
-            Self::Rifx => |bytes| sizes::is_chunk(bytes, 4, big_endian),
+            Self::Riff => |bytes| data_size::is_chunk(bytes, 4, little_endian),
+            Self::Rifx => |bytes| data_size::is_chunk(bytes, 4, big_endian),
             Self::Wave64 => |bytes| {
                 let sizes = W64_HEAD as u64..=bytes.len() as u64;
                 little_endian(bytes, 16, 8).is_some_and(|size| sizes.contains(&size))
-                    && sizes::is_name(&bytes[..4])
+                    && data_size::is_name(&bytes[..4])
             },
         }
     }
 }
 
 pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
-    let (form, first_chunk) = match &file[..4] {
-        b"riff" => (LayoutOptions::Wave64, W64_HEAD + 16),
-        b"RIFX" => (LayoutOptions::Rifx, 12),
-        _ => (LayoutOptions::Riff, 12),
+    let (riff, first_chunk) = match &file[..4] {
+        b"riff" => (RiffKind::Wave64, W64_HEAD + 16),
+        b"RIFX" => (RiffKind::Rifx, 12),
+        _ => (RiffKind::Riff, 12),
     };
     let mut rest = file.get(first_chunk..).unwrap_or_default();
     let (mut format, mut data, mut long_size) = (None, None, None);
     let (format, (size, rest)) = loop {
-        let (name, size) = form.take_head(&mut rest)?;
+        let (name, size) = riff.take_header(&mut rest)?;
         match name {
             b"data" if format.is_some() => data = Some((size, rest)),
             b"data" => {
                 data = Some((size, rest));
-                form.take_content(&mut rest, size)?;
+                riff.take_content(&mut rest, size)?;
             }
-            b"fmt " => format = Some(form.take_content(&mut rest, size)?),
-            b"ds64" => long_size = Some(form.number(form.take_content(&mut rest, size)?, 8, 8)?),
-            _ => _ = form.take_content(&mut rest, size)?,
+            b"fmt " => format = Some(riff.take_content(&mut rest, size)?),
+            b"ds64" => long_size = Some(riff.number(riff.take_content(&mut rest, size)?, 8, 8)?),
+            _ => _ = riff.take_content(&mut rest, size)?,
         }
         if let Some(both) = format.zip(data) {
             break both;
         }
     };
     let mut size = long_size.filter(|_| size == u64::from(u32::MAX)).unwrap_or(size);
-    // Some writers count the header among the samples. The size of the whole shows that none is lost.
-    let whole = form.number(file, 4, 4)? + 8;
-    if whole == file.len() as u64 && size <= whole {
+    // Some writers count the header among the samples. The RIFF size shows that none is missing.
+    let riff_size = riff.number(file, 4, 4)? + 8;
+    if riff_size == file.len() as u64 && size <= riff_size {
         size = size.min(rest.len() as u64);
     }
 
-    let codec = match form.number(format, 0, 2)? {
+    let codec = match riff.number(format, 0, 2)? {
         // In RIFX, writers differ on which half of the field has the number.
-        EXTENSIBLE => form.number(format, 24, 2)? | form.number(format, 26, 2)?,
+        EXTENSIBLE => riff.number(format, 24, 2)? | riff.number(format, 26, 2)?,
         codec => codec,
     };
-    let (channels, rate) = (form.number(format, 2, 2)?, form.number(format, 4, 4)? as u32);
+    let (channels, rate) = (riff.number(format, 2, 2)?, riff.number(format, 4, 4)? as u32);
     if matches!(codec, MPEG | MP3) {
-        let body = Body { format: form.name(), step: 1, file, rest, is_chunk: form.is_chunk() };
+        let body =
+            DataChunk { format: riff.name(), frame_size: 1, file, rest, is_chunk: riff.is_chunk() };
         let frames = mp3::find(body.samples(size)?);
-        let frames = frames.ok_or_else(|| damaged(form.name(), "its MPEG audio has no frames"))?;
+        let frames = frames.ok_or_else(|| damaged(riff.name(), "its MPEG audio has no frames"))?;
         return Ok(scratch.put(mp3::open(frames, scratch)?)?);
     }
-    let encoding = encoding(form, format, codec, channels)?;
-    let layout = Layout { format: form.name(), encoding, rate, channels: channels as usize };
-    let mut samples = layout.body(file, rest, form.is_chunk()).samples(size)?;
-    if encoding == Encoding::Blocks(BlockCodec::MsGsm) && form != LayoutOptions::Wave64 {
+    let encoding = encoding(riff, format, codec, channels)?;
+    let raw = RawFormat { format: riff.name(), encoding, rate, channels: channels as usize };
+    let mut samples = raw.samples(file, rest, size, riff.is_chunk())?;
+    if encoding == Encoding::Blocks(BlockCodec::MsGsm) && riff != RiffKind::Wave64 {
         samples = with_padding_block(samples, scratch)?;
     }
-    layout.open(samples, None, scratch)
+    raw.open(samples, None, scratch)
 }
 
-fn encoding(form: LayoutOptions, format: &[u8], codec: u64, channels: u64) -> Result<Encoding> {
-    let (align, bits) = (form.number(format, 12, 2)?, form.number(format, 14, 2)?);
-    let pcm = |sample| Encoding::Pcm { sample, big_endian: form == LayoutOptions::Rifx };
-    let (width, name) = (bits.div_ceil(8), form.name());
+fn encoding(riff: RiffKind, format: &[u8], codec: u64, channels: u64) -> Result<Encoding> {
+    let (align, bits) = (riff.number(format, 12, 2)?, riff.number(format, 14, 2)?);
+    let pcm = |sample| Encoding::Pcm { sample, big_endian: riff == RiffKind::Rifx };
+    let (width, name) = (bits.div_ceil(8), riff.name());
     let encoding = match codec {
-        // Nothing tells which three of the four bytes count.
+        // The header does not say which three of the four bytes hold the sample.
         PCM if width == 3 && align == 4 * channels => {
-            return Err(refused(format!("a {name} of 24 bits kept in 32")));
+            return Err(unsupported(format!("a {name} of 24 bits kept in 32")));
         }
         PCM if width == 1 => Some(pcm(SampleType::U8)),
         PCM => SampleType::integer(width).map(pcm),
@@ -144,9 +145,9 @@ fn encoding(form: LayoutOptions, format: &[u8], codec: u64, channels: u64) -> Re
         MS_ADPCM => (bits == 4).then_some(Encoding::Blocks(BlockCodec::MsAdpcm(align as usize))),
         G721 => (bits == 4).then_some(Encoding::Blocks(BlockCodec::G72x(4))),
         GSM => Some(Encoding::Blocks(BlockCodec::MsGsm)),
-        _ => return Err(refused(format!("a {name} of {}", codec_name(codec)))),
+        _ => return Err(unsupported(format!("a {name} of {}", codec_name(codec)))),
     };
-    encoding.ok_or_else(|| refused(format!("a {name} of {bits}-bit {}", codec_name(codec))))
+    encoding.ok_or_else(|| unsupported(format!("a {name} of {bits}-bit {}", codec_name(codec))))
 }
 
 fn codec_name(codec: u64) -> String {

@@ -5,57 +5,54 @@ use std::io::Cursor;
 use image::codecs::bmp::BmpDecoder;
 use image::{ColorType, ImageDecoder};
 
-use super::mode::{Colour, Meaning};
-use super::stored::{Packing, Stored};
-use super::{Mode, Options, damaged, explain, plausible, refused};
-use crate::Sample;
+use super::mode::{ColourModel, PixelFormat};
+use super::stored::StoredImage;
+use super::{Context, Mode, check_ratio, damaged, to_error, unsupported};
+use crate::codec::bytes::from_le;
 use crate::sys::Scratch;
 use crate::types::Result;
 
-pub(super) fn decode<'a>(
-    file: &'a [u8],
-    options: &Options,
-    sample: &Sample<'a>,
-) -> Result<Stored<'a>> {
-    let (scratch, bad) = (sample.scratch, |error| explain("BMP", error));
+pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
+    let Context { ref options, scratch, .. } = *context;
+    let bad = |error| to_error("BMP", error);
     let mut decoder = BmpDecoder::new(Cursor::new(file)).map_err(bad)?;
-    let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;
-    // Runs may leave out any number of pixels.
+    let size = options.check_size(decoder.dimensions().0, decoder.dimensions().1)?;
+    // Run-length coding may leave out any number of pixels.
     if !matches!((file.get(14), file.get(30)), (Some(40..), Some(1 | 2))) {
-        plausible("BMP", file, 8, size.0 * size.1)?;
+        check_ratio("BMP", file, 8, size.0 * size.1)?;
     }
     if options.mode == Mode::Raw && has_wide_samples(file) {
-        return Err(refused("a BMP with over 8 bits in a sample"));
+        return Err(unsupported("a BMP with over 8 bits in a sample"));
     }
     if options.mode == Mode::Raw
-        && let Some(samples) = with_fourth_bytes(file, size, scratch)?
+        && let Some(samples) = padding_as_alpha(file, size, scratch)?
     {
-        let meaning = Meaning::new(Colour::Rgba, 8);
-        return Stored::unpack(samples, size, Packing::Interleaved, meaning, scratch);
+        let format = PixelFormat::new(ColourModel::Rgba, 8);
+        return StoredImage::unpack(samples, size, format, scratch);
     }
     let colour = match decoder.get_palette() {
-        Some(colours) => Colour::palette(colours.iter().copied(), [], scratch)?,
-        None if decoder.color_type() == ColorType::Rgba8 => Colour::Rgba,
-        None => Colour::Rgb,
+        Some(colours) => ColourModel::palette(colours.iter().copied(), [], scratch)?,
+        None if decoder.color_type() == ColorType::Rgba8 => ColourModel::Rgba,
+        None => ColourModel::Rgb,
     };
-    if matches!(colour, Colour::Palette(_)) {
+    if matches!(colour, ColourModel::Palette(_)) {
         let indexed = Cursor::new(&*with_indices_as_colours(file, scratch)?);
         decoder = BmpDecoder::new(indexed).map_err(bad)?;
     }
     let samples = scratch.zeroed(usize::try_from(decoder.total_bytes()).unwrap_or(usize::MAX))?;
     decoder.read_image(samples).map_err(bad)?;
-    if let (Some(green_bits), Colour::Rgb) = (high_colour(file), colour) {
+    if let (Some(green_bits), ColourModel::Rgb) = (green_bits_of_16(file), colour) {
         // The library rounds as it widens such samples to 8 bits, where Pillow truncates.
         for (sample, bits) in samples.iter_mut().zip([5, green_bits, 5].into_iter().cycle()) {
             *sample = (u32::from(*sample >> (8 - bits)) * 255 / ((1 << bits) - 1)) as u8;
         }
     }
-    if matches!(colour, Colour::Palette(_)) {
+    if matches!(colour, ColourModel::Palette(_)) {
         let pixels = size.0 * size.1;
         let channels = samples.len() / pixels;
         (0..pixels).for_each(|pixel| samples[pixel] = samples[pixel * channels]);
     }
-    Stored::unpack(samples, size, Packing::Interleaved, Meaning::new(colour, 8), scratch)
+    StoredImage::unpack(samples, size, PixelFormat::new(colour, 8), scratch)
 }
 
 /// Whether a colour's bit mask is wider than the 8 bits that the library cuts it to.
@@ -68,7 +65,7 @@ fn has_wide_samples(file: &[u8]) -> bool {
 
 /// The RGBA samples of a plain 32-bit file, unless each fourth byte is 0. The format calls that
 /// byte padding, and the library drops it, but Pillow and others write alpha there.
-fn with_fourth_bytes<'a>(
+fn padding_as_alpha<'a>(
     file: &[u8],
     (width, height): (usize, usize),
     scratch: &'a Scratch,
@@ -95,7 +92,7 @@ fn with_fourth_bytes<'a>(
 /// A copy in which each colour of the palette is its own index. The library gives indices only for
 /// uncompressed 8-bit files, but gives the colours of any.
 fn with_indices_as_colours<'a>(file: &[u8], scratch: &'a Scratch) -> Result<&'a mut [u8]> {
-    let number = |at: usize| file[at..at + 4].iter().rev().fold(0, |n, &b| n << 8 | usize::from(b));
+    let number = |at: usize| from_le(&file[at..at + 4]) as usize;
     let (pixels, header, copy) = (number(10), number(14), scratch.copy(file)?);
     let palette =
         copy.get_mut(14 + header..pixels).ok_or_else(|| damaged("BMP", "it has no palette"))?;
@@ -105,7 +102,7 @@ fn with_indices_as_colours<'a>(file: &[u8], scratch: &'a Scratch) -> Result<&'a 
 }
 
 /// The bits of green, if the file has 16-bit pixels in one of the two usual layouts.
-fn high_colour(file: &[u8]) -> Option<u32> {
+fn green_bits_of_16(file: &[u8]) -> Option<u32> {
     match (file.get(14)?, file.get(28..31)?, file.get(58..60)) {
         (40.., [16, 0, 0], _) | (40.., [16, 0, 3], Some([0xe0, 0x03])) => Some(5),
         (40.., [16, 0, 3], Some([0xe0, 0x07])) => Some(6),

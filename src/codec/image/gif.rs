@@ -2,23 +2,19 @@
 
 use gif::DecodingError;
 
-use super::mode::{Colour, Meaning};
-use super::stored::{Packing, Stored};
-use super::{Options, damaged, plausible, undecodable};
-use crate::Sample;
+use super::mode::{ColourModel, PixelFormat};
+use super::stored::StoredImage;
+use super::{Context, check_ratio, damaged, undecodable};
 use crate::types::Result;
 
-/// The most that LZW expands: 4,096 pixels from a code of 12 bits.
-const RATIO: usize = 2731;
+/// LZW's best compression ratio: 4,096 pixels from a code of 12 bits.
+const MAX_RATIO: usize = 2731;
 
-pub(super) fn decode<'a>(
-    file: &'a [u8],
-    options: &Options,
-    sample: &Sample<'a>,
-) -> Result<Stored<'a>> {
-    let (scratch, bad) = (sample.scratch, |error| {
+pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
+    let Context { ref options, scratch, .. } = *context;
+    let bad = |error| {
         undecodable("GIF", matches!(error, DecodingError::Io(_) | DecodingError::UnexpectedEof))
-    });
+    };
     let mut settings = gif::DecodeOptions::new();
     settings.allow_unknown_blocks(true);
     let mut decoder = settings.read_info(file).map_err(bad)?;
@@ -28,19 +24,19 @@ pub(super) fn decode<'a>(
     let [left, top, width, height] =
         [frame.left, frame.top, frame.width, frame.height].map(u32::from);
     let transparent = frame.transparent;
-    let (across, down) = options.admit(width, height)?;
-    plausible("GIF", file, RATIO, across * down)?;
+    let (across, down) = options.check_size(width, height)?;
+    check_ratio("GIF", file, MAX_RATIO, across * down)?;
     // As in Pillow, a frame that sticks out makes the image larger.
-    let size = options.admit(screen.0.max(left + width), screen.1.max(top + height))?;
+    let size = options.check_size(screen.0.max(left + width), screen.1.max(top + height))?;
 
     let colours = decoder.palette().map_err(bad)?.as_chunks().0.iter().copied();
     let alphas = (0..=255).map(|index| if Some(index) == transparent { 0 } else { 255 });
-    let meaning = Meaning::new(Colour::palette(colours, alphas, scratch)?, 8);
+    let format = PixelFormat::new(ColourModel::palette(colours, alphas, scratch)?, 8);
     let indices = scratch.zeroed(decoder.buffer_size())?;
     decoder.read_into_buffer(indices).map_err(bad)?;
     let canvas = scratch.filled(size.0 * size.1, transparent.unwrap_or(0))?;
     for (y, row) in (top as usize..).zip(indices.chunks_exact(width as usize)) {
         canvas[y * size.0 + left as usize..][..row.len()].copy_from_slice(row);
     }
-    Stored::unpack(canvas, size, Packing::Interleaved, meaning, scratch)
+    StoredImage::unpack(canvas, size, format, scratch)
 }

@@ -1,5 +1,7 @@
 //! The image file directories of a TIFF or a BigTIFF. EXIF has the same structure.
 
+use crate::codec::bytes::{from_be, from_le, slice_at};
+
 /// The tags of one page. Their values are read in place.
 #[derive(Clone, Copy)]
 pub(super) struct Directory<'a> {
@@ -22,13 +24,7 @@ pub(super) struct Field<'a> {
 }
 
 fn number(bytes: &[u8], big_endian: bool) -> u64 {
-    let push = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
-    if big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rev().fold(0, push) }
-}
-
-/// The `len` bytes at `offset`, if the file has them.
-pub(super) fn part(file: &[u8], offset: u64, len: u64) -> Option<&[u8]> {
-    file.get(offset.try_into().ok()?..)?.get(..len.try_into().ok()?)
+    if big_endian { from_be(bytes) } else { from_le(bytes) }
 }
 
 impl<'a> Directory<'a> {
@@ -71,7 +67,8 @@ impl<'a> Directory<'a> {
         };
         let (count, value) = entry[4..].split_at(word);
         let len = number(count, big_endian).saturating_mul(size as u64);
-        let bytes = part(value, 0, len).or_else(|| part(file, number(value, big_endian), len));
+        let bytes =
+            slice_at(value, 0, len).or_else(|| slice_at(file, number(value, big_endian), len));
         Some(Field { bytes, size, big_endian })
     }
 }
@@ -81,15 +78,16 @@ impl Field<'_> {
         self.bytes.map_or(0, |bytes| bytes.len() / self.size)
     }
 
-    /// One of its whole numbers.
+    /// The integer at `index`.
     pub fn get(&self, index: usize) -> Option<u64> {
         Some(number(self.bytes?.chunks_exact(self.size).nth(index)?, self.big_endian))
     }
 
-    /// One of its fractions.
+    /// The rational at `index`.
     pub fn rational(&self, index: usize) -> Option<f32> {
         let halves = Self { size: 4, ..*self };
-        let (above, below) = (halves.get(2 * index)? as i32, halves.get(2 * index + 1)? as i32);
-        (below != 0).then(|| (f64::from(above) / f64::from(below)) as f32)
+        let (numerator, denominator) =
+            (halves.get(2 * index)? as i32, halves.get(2 * index + 1)? as i32);
+        (denominator != 0).then(|| (f64::from(numerator) / f64::from(denominator)) as f32)
     }
 }

@@ -1,5 +1,5 @@
-//! Image files to pictures. A format gives its samples as they are stored, with what they mean;
-//! `mode` or `raw`, and `orientation`, then turn those into what was asked for, a region at a time.
+//! Image files to pictures. Each format's decoder gives a `StoredImage`. Then `mode` or `raw`, and
+//! `orientation`, wrap its picture to give what was asked for, a region at a time.
 
 #[cfg(feature = "avif")]
 mod avif;
@@ -21,33 +21,48 @@ mod webp;
 
 use std::fmt::Display;
 
-pub(crate) use file_size::size_of_file;
+pub(crate) use file_size::stored_size;
 use image::ImageError;
 pub use mode::Mode;
 pub(crate) use raw::common_dtype;
-use stored::Stored;
+use stored::StoredImage;
 
-use crate::Sample;
-use crate::codec::pixels::LONGEST_SIDE;
-use crate::codec::pixels::layers::map_layers;
-use crate::ops::lazy::Image;
-use crate::types::{ByteSize, DType, Error, Result, catch_panic};
+use super::damaged;
+use super::pixels::LONGEST_SIDE;
+use super::pixels::layers::map_layers;
+use super::pixels::picture::Picture;
+use crate::storage::CheckpointStore;
+use crate::sys::{Scratch, Simd};
+use crate::types::{ByteSize, DType, Error, Result, Stopwatch, catch_panic};
 
-/// The arguments of `decode_image`.
-#[derive(Clone, Copy, Debug, Default)]
+/// What is asked of a decoder.
+#[derive(Clone, Copy)]
 pub(crate) struct Options {
     pub mode: Mode,
     pub exif: bool,
     pub draft: bool,
     pub max_pixels: u64,
-    pub checkpoints: bool,
     /// The type of a raw image's samples. `None` takes them as they come.
     pub dtype: Option<DType>,
 }
 
+/// What a decoder is given besides its file.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub options: Options,
+    pub scratch: &'a Scratch,
+    pub stopwatch: &'a Stopwatch,
+    pub simd: Simd,
+    /// Where a JPEG's checkpoints are kept, and the file's key there.
+    pub checkpoints: Option<&'a CheckpointStore>,
+    pub record: u64,
+    /// Attached to errors that are found only when the picture is read, to say which op failed.
+    pub step: usize,
+}
+
 impl Options {
     /// Checks the size that a header claims, before any memory is spent on it.
-    fn admit(&self, width: u32, height: u32) -> Result<(usize, usize)> {
+    fn check_size(&self, width: u32, height: u32) -> Result<(usize, usize)> {
         let size = || format!("the image is {width}x{height}");
         if width.min(height) == 0 || width.max(height) > LONGEST_SIDE {
             let cause = format!("{}, but a side must be from 1 to {LONGEST_SIDE}", size());
@@ -61,9 +76,9 @@ impl Options {
     }
 }
 
-/// Refuses a file that is too short for its `bytes` of samples, even if each of its own bytes gave
-/// `ratio` of them. It would otherwise be given all that memory first.
-fn plausible(format: &str, file: &[u8], ratio: usize, bytes: usize) -> Result<()> {
+/// Refuses a file that could not hold `bytes` of samples even at the format's best compression
+/// `ratio`, before that memory is allocated.
+fn check_ratio(format: &str, file: &[u8], ratio: usize, bytes: usize) -> Result<()> {
     if bytes.div_ceil(ratio) > file.len() {
         let (has, claims) = (file.len(), ByteSize(bytes as u64));
         return Err(damaged(format, format!("its {has} bytes cannot hold {claims} of pixels")));
@@ -71,56 +86,52 @@ fn plausible(format: &str, file: &[u8], ratio: usize, bytes: usize) -> Result<()
     Ok(())
 }
 
-type Decoder = for<'a> fn(&'a [u8], &Options, &Sample<'a>) -> Result<Stored<'a>>;
+type Decoder = for<'a> fn(&'a [u8], &Context<'a>) -> Result<StoredImage<'a>>;
 
+/// The file's picture, and the type of its samples.
 pub(crate) fn decode<'a>(
     file: &'a [u8],
-    options: &Options,
-    sample: &Sample<'a>,
-) -> Result<Image<'a>> {
-    let ((name, decoder), scratch) = (signature::recognise(file)?, sample.scratch);
+    context: &Context<'a>,
+) -> Result<(&'a dyn Picture, DType)> {
+    let Context { ref options, scratch, .. } = *context;
+    let (name, decoder) = signature::recognise(file)?;
     // A library that panics on a damaged file has found a bad record, not a bug in the loader.
-    let stored = catch_panic(|| Ok(decoder(file, options, sample)))
-        .unwrap_or_else(|_| Err(damaged(name, "its data cannot be decoded")))?;
+    let stored = catch_panic(|| Ok(decoder(file, context)))
+        .unwrap_or_else(|_| Err(undecodable(name, false)))?;
     let is_raw = options.mode == Mode::Raw;
     let dtype = if is_raw { options.dtype.unwrap_or(stored.dtype) } else { DType::U8 };
     let picture = map_layers(stored.picture, scratch, |picture| {
         let picture = match is_raw {
             true => raw::widened(picture, stored.dtype, dtype, scratch)?,
-            false => mode::converted(picture, stored.meaning, options.mode, scratch)?,
+            false => mode::converted(picture, stored.format, options.mode, scratch)?,
         };
         orientation::upright(picture, stored.orientation, scratch)
     })?;
-    Ok(Image::of_dtype(picture, dtype, is_raw))
+    Ok((picture, dtype))
 }
 
 const CONVERT: &str = "Convert it to an ordinary JPEG, PNG or TIFF, or pass on_error=\"skip\".";
 const RAISE_LIMIT: &str = "Raise decode_image(max_pixels=), or pass on_error=\"skip\".";
 
-/// The error for a valid file of a kind that flatbatch lacks.
-fn refused(kind: impl Display) -> Error {
-    Error::data(format!("the file is {kind}, which flatbatch cannot decode")).remedy(CONVERT)
+fn unsupported(kind: impl Display) -> Error {
+    super::unsupported(kind, CONVERT)
 }
 
 /// The error for a file whose samples can be read, but do not stand for 8-bit colours.
-fn only_raw(kind: impl Display) -> Error {
+fn raw_only(kind: impl Display) -> Error {
     Error::data(format!("the file is {kind}, which has no conversion to 8-bit colours"))
         .remedy("Pass decode_image(mode=\"raw\") to get its values as they are stored.")
 }
 
-fn damaged(format: &str, why: impl Display) -> Error {
-    Error::data(format!("the file is a damaged or cut short {format}: {why}"))
-}
-
-/// The same for a library's error. Those often show its internal names, so only the kind is told.
+/// The error for a library's failure. Its own text often shows internal names, so it is left out.
 fn undecodable(format: &str, ends_early: bool) -> Error {
     damaged(format, if ends_early { "it ends early" } else { "its data cannot be decoded" })
 }
 
-/// Explains an error of the `image` crate.
-fn explain(format: &str, error: ImageError) -> Error {
+/// Converts an error of the `image` crate.
+fn to_error(format: &str, error: ImageError) -> Error {
     match error {
-        ImageError::Unsupported(_) => refused(format_args!("a rare kind of {format}")),
+        ImageError::Unsupported(_) => unsupported(format_args!("a rare kind of {format}")),
         _ => undecodable(format, matches!(error, ImageError::IoError(_))),
     }
 }

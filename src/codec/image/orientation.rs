@@ -23,7 +23,7 @@ pub(super) fn upright<'a>(
     if !(2..=8).contains(&orientation) {
         return Ok(stored);
     }
-    Ok(scratch.put(Turned {
+    Ok(scratch.put(Oriented {
         stored,
         transposed: orientation >= 5,
         from_right: matches!(orientation, 2 | 3 | 7 | 8),
@@ -32,7 +32,7 @@ pub(super) fn upright<'a>(
     })?)
 }
 
-struct Turned<'a> {
+struct Oriented<'a> {
     stored: &'a dyn Picture,
     transposed: bool,
     /// Which way the stored picture's rows and columns are read.
@@ -41,9 +41,9 @@ struct Turned<'a> {
     scratch: &'a Scratch,
 }
 
-impl Turned<'_> {
-    fn as_stored(&self, shown: Region) -> Region {
-        let Region { x, y, width, height, reduction } = shown;
+impl Oriented<'_> {
+    fn as_stored(&self, visible: Region) -> Region {
+        let Region { x, y, width, height, reduction } = visible;
         let (x, y, width, height) =
             if self.transposed { (y, x, height, width) } else { (x, y, width, height) };
         let whole = self.stored.extents();
@@ -53,33 +53,33 @@ impl Turned<'_> {
     }
 }
 
-impl Picture for Turned<'_> {
+impl Picture for Oriented<'_> {
     fn extents(&self) -> Extents {
         let own = self.stored.extents();
         if self.transposed { Extents { height: own.width, width: own.height, ..own } } else { own }
     }
 
-    fn read(&self, shown: Region, sink: &mut Sink<'_>) -> Result<()> {
-        let extents = Extents { height: shown.height, width: shown.width, ..self.extents() };
+    fn read(&self, visible: Region, sink: &mut Sink<'_>) -> Result<()> {
+        let extents = Extents { height: visible.height, width: visible.width, ..self.extents() };
         let mut planes = PlanesMut::new(extents, self.scratch)?;
-        let (region, depth) = (self.as_stored(shown), extents.depth);
+        let (region, depth) = (self.as_stored(visible), extents.depth);
         let (across, down) =
             if self.transposed { (planes.stride, depth) } else { (depth, planes.stride) };
-        let turn = |at: usize, len: usize, reversed: bool| if reversed { len - 1 - at } else { at };
+        let flip = |at: usize, len: usize, reversed: bool| if reversed { len - 1 - at } else { at };
         self.stored.read(region, &mut |first, strip| {
             for channel in 0..extents.channels {
-                let (from, to) = (strip.data[channel], planes.onwards(channel, 0));
+                let (from, to) = (strip.data[channel], planes.rows_from(channel, 0));
                 // Tiles keep both the reads and the writes of a transposition in cache.
                 for left in (0..region.width).step_by(64) {
                     for row in 0..strip.extents.height {
-                        let start = turn(first + row, region.height, self.from_bottom) * down;
+                        let start = flip(first + row, region.height, self.from_bottom) * down;
                         for x in left..region.width.min(left + 64) {
                             let source = row * strip.stride + x * depth;
-                            let place = start + turn(x, region.width, self.from_right) * across;
+                            let out = start + flip(x, region.width, self.from_right) * across;
                             match depth {
-                                1 => to[place] = from[source],
-                                2 => to[place..][..2].copy_from_slice(&from[source..][..2]),
-                                _ => to[place..][..depth].copy_from_slice(&from[source..][..depth]),
+                                1 => to[out] = from[source],
+                                2 => to[out..][..2].copy_from_slice(&from[source..][..2]),
+                                _ => to[out..][..depth].copy_from_slice(&from[source..][..depth]),
                             }
                         }
                     }
@@ -90,15 +90,15 @@ impl Picture for Turned<'_> {
         Ok(())
     }
 
-    fn expect(&self, region: Region) {
-        self.stored.expect(self.as_stored(region));
+    fn announce(&self, region: Region) {
+        self.stored.announce(self.as_stored(region));
     }
 
     fn reduction_grid(&self) -> Option<(u32, u32)> {
         let Extents { height, width, .. } = self.stored.extents();
-        let lead =
+        let offset =
             |len: usize, reversed: bool| (len.wrapping_neg() % 8) as u32 * u32::from(reversed);
-        let (above, left) = (lead(height, self.from_bottom), lead(width, self.from_right));
+        let (above, left) = (offset(height, self.from_bottom), offset(width, self.from_right));
         self.stored
             .reduction_grid()
             .map(|_| if self.transposed { (left, above) } else { (above, left) })

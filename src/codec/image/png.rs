@@ -4,34 +4,31 @@ use std::io::Cursor;
 
 use png::{ColorType, DecodingError};
 
-use super::mode::{Colour, Meaning};
-use super::stored::{Packing, Stored};
-use super::{Options, damaged, orientation, plausible, refused, undecodable};
-use crate::Sample;
+use super::mode::{ColourModel, PixelFormat};
+use super::stored::StoredImage;
+use super::{Context, check_ratio, damaged, orientation, undecodable, unsupported};
+use crate::codec::bytes::from_be;
 use crate::types::Result;
 
-/// The most that deflate expands.
-const RATIO: usize = 1032;
+/// Deflate's best compression ratio.
+const MAX_RATIO: usize = 1032;
 /// The library holds a few rows, beside its window and its buffers.
 const ROWS: usize = 8;
 const BUFFERS: usize = 256 << 10;
 
-pub(super) fn decode<'a>(
-    file: &'a [u8],
-    options: &Options,
-    sample: &Sample<'a>,
-) -> Result<Stored<'a>> {
-    let (scratch, bad) = (sample.scratch, |error| match error {
-        DecodingError::LimitsExceeded => refused("a PNG with over 64 MiB in a row or a chunk"),
+pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
+    let Context { ref options, scratch, .. } = *context;
+    let bad = |error| match error {
+        DecodingError::LimitsExceeded => unsupported("a PNG with over 64 MiB in a row or a chunk"),
         _ => undecodable("PNG", matches!(error, DecodingError::IoError(_))),
-    });
+    };
     let mut decoder = png::Decoder::new(Cursor::new(file));
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let header = decoder.read_header_info().map_err(bad)?;
-    let size = options.admit(header.width, header.height)?;
+    let size = options.check_size(header.width, header.height)?;
     let row = header.raw_row_length();
-    plausible("PNG", file, RATIO, row.saturating_mul(size.1))?;
+    check_ratio("PNG", file, MAX_RATIO, row.saturating_mul(size.1))?;
     let _working = scratch.reserve(BUFFERS + row * size.1.min(ROWS))?;
     let mut reader = decoder.read_info().map_err(bad)?;
     let samples = scratch.zeroed(reader.output_buffer_size().unwrap_or(usize::MAX))?;
@@ -40,32 +37,35 @@ pub(super) fn decode<'a>(
         return Err(damaged("PNG", "its first frame is not the size of the image"));
     }
     if options.exif {
-        // EXIF may follow the pixels. Pillow does not mind what else is wrong back there.
+        // EXIF may follow the pixels. Like Pillow, this ignores any damage after them.
         reader.finish().ok();
     }
 
     let info = reader.info();
     let (bits, transparent) = (info.bit_depth as usize, info.trns.as_deref());
     let colour = match info.color_type {
-        ColorType::Grayscale => Colour::Gray,
-        ColorType::GrayscaleAlpha => Colour::GrayAlpha,
-        ColorType::Rgb => Colour::Rgb,
-        ColorType::Rgba => Colour::Rgba,
+        ColorType::Grayscale => ColourModel::Gray,
+        ColorType::GrayscaleAlpha => ColourModel::GrayAlpha,
+        ColorType::Rgb => ColourModel::Rgb,
+        ColorType::Rgba => ColourModel::Rgba,
         ColorType::Indexed => {
             let colours =
                 info.palette.as_deref().ok_or_else(|| damaged("PNG", "it has no palette"))?;
             let alphas = transparent.unwrap_or_default().iter().copied();
-            Colour::palette(colours.as_chunks().0.iter().copied(), alphas, scratch)?
+            ColourModel::palette(colours.as_chunks().0.iter().copied(), alphas, scratch)?
         }
     };
-    let key = transparent.filter(|_| matches!(colour, Colour::Gray | Colour::Rgb)).map(|key| {
+    let key = transparent.filter(|_| matches!(colour, ColourModel::Gray | ColourModel::Rgb));
+    let colour_key = key.map(|key| {
         let mut samples = key.chunks(bits.div_ceil(8));
-        [(); 3].map(|()| {
-            samples.next().unwrap_or_default().iter().fold(0, |n, &b| n << 8 | u16::from(b))
-        })
+        [(); 3].map(|()| from_be(samples.next().unwrap_or_default()) as u16)
     });
+    if bits == 16 {
+        // PNG is big-endian.
+        samples.chunks_exact_mut(2).for_each(|sample| sample.swap(0, 1));
+    }
     let stored =
-        Stored::unpack(samples, size, Packing::BigEndian, Meaning { colour, bits, key }, scratch)?;
+        StoredImage::unpack(samples, size, PixelFormat { colour, bits, colour_key }, scratch)?;
     let exif = info.exif_metadata.as_deref().filter(|_| options.exif);
-    Ok(Stored { orientation: orientation::of(exif), ..stored })
+    Ok(StoredImage { orientation: orientation::of(exif), ..stored })
 }

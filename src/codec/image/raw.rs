@@ -51,7 +51,7 @@ impl Picture for Widened<'_> {
 
     fn read(&self, region: Region, sink: &mut Sink<'_>) -> Result<()> {
         let extents = Extents { height: 1, width: region.width, ..self.extents() };
-        // A cast needs aligned room, which small planes do not otherwise get.
+        // A cast needs an aligned buffer, and small planes are not aligned.
         let bytes = Array::room(self.to, &[extents.channels * region.width + SLACK], self.scratch)?;
         let mut wide = PlanesMut { bytes, stride: region.width * extents.depth, extents };
         self.stored.read(region, &mut |first, strip| {
@@ -66,7 +66,7 @@ impl Picture for Widened<'_> {
         })
     }
 
-    fn expect(&self, region: Region) {
-        self.stored.expect(region);
+    fn announce(&self, region: Region) {
+        self.stored.announce(region);
     }
 }

@@ -1,10 +1,11 @@
 //! Tells a file's format from its first bytes.
 
-use super::{Decoder, bmp, gif, jpeg, pil, png, pnm, refused, tiff, webp};
+use super::{Decoder, bmp, gif, jpeg, pil, png, pnm, tiff, unsupported, webp};
+use crate::codec::bytes::{Signature, has_magic, identify};
 use crate::types::{Error, Result};
 
-/// Images that there is no decoder for: where the signature lies, the signature, and the name.
-const UNREAD: &[(usize, &[u8], &str)] = &[
+/// Images that there is no decoder for.
+const UNSUPPORTED: &[Signature] = &[
     (0, b"P7\n", "a PAM image"),
     (0, b"PF\n", "a PFM image"),
     (0, b"Pf\n", "a PFM image"),
@@ -32,10 +33,10 @@ const UNREAD: &[(usize, &[u8], &str)] = &[
 
 /// The name of the file's format, and its decoder.
 pub(super) fn recognise(file: &[u8]) -> Result<(&'static str, Decoder)> {
-    let has = |at: usize, magic: &[u8]| file.get(at..).is_some_and(|rest| rest.starts_with(magic));
+    let has = |at: usize, magic: &[u8]| has_magic(file, at, magic);
     Ok(match file {
         // Its first bytes are a width, which may look like anything.
-        _ if pil::parts(file).is_some() => ("Pillow image", pil::decode),
+        _ if pil::parse(file).is_some() => ("Pillow image", pil::decode),
         [0xff, 0xd8, ..] => ("JPEG", jpeg::decode),
         [0x89, b'P', b'N', b'G', ..] => ("PNG", png::decode),
         _ if has(0, b"RIFF") && has(8, b"WEBP") => ("WebP", webp::decode),
@@ -52,10 +53,10 @@ pub(super) fn recognise(file: &[u8]) -> Result<(&'static str, Decoder)> {
         }
         [] => return Err(Error::data("the file is empty")),
         _ if [b"hei", b"hev", b"mif", b"msf"].iter().any(|brand| has_brand(file, brand)) => {
-            return Err(refused("a HEIC or HEIF image"));
+            return Err(unsupported("a HEIC or HEIF image"));
         }
-        _ if let Some((.., kind)) = UNREAD.iter().find(|(at, magic, _)| has(*at, magic)) => {
-            return Err(refused(kind));
+        _ if let Some(kind) = identify(file, UNSUPPORTED) => {
+            return Err(unsupported(kind));
         }
         _ if has(0, b"version https://git-lfs") => {
             let cause = "the file is a Git LFS pointer, not the image itself";

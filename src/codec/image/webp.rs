@@ -4,49 +4,46 @@ use std::io::Cursor;
 
 use image_webp::{DecodingError, WebPDecoder};
 
-use super::mode::{Colour, Meaning};
-use super::stored::{Packing, Stored};
-use super::{Options, damaged, orientation, undecodable};
-use crate::Sample;
+use super::mode::{ColourModel, PixelFormat};
+use super::stored::StoredImage;
+use super::{Context, damaged, orientation, undecodable};
+use crate::codec::bytes::little_endian;
 use crate::types::{Error, Result};
 
 /// About the most that the library allocates for each pixel.
-pub(super) const WORKING_BYTES: usize = 10;
+pub(super) const HEAP_PER_PIXEL: usize = 10;
 
 /// The length that the file's header states.
-fn claimed(file: &[u8]) -> usize {
-    file.iter().skip(4).take(4).rev().fold(0, |size, &byte| size << 8 | usize::from(byte)) + 8
+fn stated_len(file: &[u8]) -> usize {
+    little_endian(file, 4, 4).unwrap_or(0) as usize + 8
 }
 
 /// The library reads zeros past the end of a file, which would give a smeared picture.
-pub(super) fn is_whole(file: &[u8]) -> bool {
-    claimed(file) <= file.len().next_multiple_of(2)
+pub(super) fn is_complete(file: &[u8]) -> bool {
+    stated_len(file) <= file.len().next_multiple_of(2)
 }
 
-fn bad(error: DecodingError) -> Error {
+fn to_error(error: DecodingError) -> Error {
     undecodable("WebP", matches!(error, DecodingError::IoError(_)))
 }
 
-pub(super) fn decode<'a>(
-    file: &'a [u8],
-    options: &Options,
-    sample: &Sample<'a>,
-) -> Result<Stored<'a>> {
-    let scratch = sample.scratch;
-    if !is_whole(file) {
+pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
+    let Context { ref options, scratch, .. } = *context;
+    if !is_complete(file) {
         return Err(damaged(
             "WebP",
-            format!("it has {} of its {} bytes", file.len(), claimed(file)),
+            format!("it has {} of its {} bytes", file.len(), stated_len(file)),
         ));
     }
-    let mut decoder = WebPDecoder::new(Cursor::new(file)).map_err(bad)?;
+    let mut decoder = WebPDecoder::new(Cursor::new(file)).map_err(to_error)?;
     decoder.set_memory_limit(file.len());
-    let size = options.admit(decoder.dimensions().0, decoder.dimensions().1)?;
-    let _working = scratch.reserve(size.0 * size.1 * WORKING_BYTES)?;
+    let size = options.check_size(decoder.dimensions().0, decoder.dimensions().1)?;
+    let _working = scratch.reserve(size.0 * size.1 * HEAP_PER_PIXEL)?;
     let samples = scratch.zeroed(decoder.output_buffer_size().unwrap_or(usize::MAX))?;
-    decoder.read_image(samples).map_err(bad)?;
-    let meaning = Meaning::new(if decoder.has_alpha() { Colour::Rgba } else { Colour::Rgb }, 8);
-    let stored = Stored::unpack(samples, size, Packing::Interleaved, meaning, scratch)?;
+    decoder.read_image(samples).map_err(to_error)?;
+    let format =
+        PixelFormat::new(if decoder.has_alpha() { ColourModel::Rgba } else { ColourModel::Rgb }, 8);
+    let stored = StoredImage::unpack(samples, size, format, scratch)?;
     let exif = options.exif.then(|| decoder.exif_metadata().ok().flatten()).flatten();
-    Ok(Stored { orientation: orientation::of(exif.as_deref()), ..stored })
+    Ok(StoredImage { orientation: orientation::of(exif.as_deref()), ..stored })
 }

@@ -1,4 +1,4 @@
-//! One block's share of a scan, read a symbol at a time (T.81, annexes F and G).
+//! One block's coefficients in a scan, read a symbol at a time (T.81, annexes F and G).
 //!
 //! Each method returns `None` for data that the standard does not allow.
 
@@ -12,13 +12,13 @@ pub struct Reader<'d> {
     /// The interval, and at least eight more bytes.
     bytes: &'d [u8],
     pub bit: usize,
-    /// How many more blocks have nothing new in the scan's band.
-    empty_blocks: u32,
+    /// The end-of-band run: how many more blocks have nothing new in the scan's band.
+    eob_run: u32,
 }
 
 impl<'d> Reader<'d> {
     pub fn new(bytes: &'d [u8]) -> Self {
-        Self { bytes, bit: 0, empty_blocks: 0 }
+        Self { bytes, bit: 0, eob_run: 0 }
     }
 
     /// The next symbol's two halves, and the bits that follow its code.
@@ -38,7 +38,7 @@ impl<'d> Reader<'d> {
 
     /// The number of blocks, this one included, that an end-of-band symbol stands for.
     #[inline(always)]
-    fn band_ends(&mut self, word: u64, size: u32) -> u32 {
+    fn read_eob_run(&mut self, word: u64, size: u32) -> u32 {
         self.bit += size as usize;
         (1 << size) + (word >> 1 >> (63 - size)) as u32
     }
@@ -90,18 +90,18 @@ impl<'d> Reader<'d> {
         block: &mut Block,
     ) -> Option<()> {
         let mut k = scan.first;
-        while self.empty_blocks == 0 && k <= scan.last {
+        while self.eob_run == 0 && k <= scan.last {
             let (run, size, word) = self.symbol(decoder)?;
             k += run as usize;
             if size != 0 {
                 *block.get_mut(k)? = self.value(word, size) << scan.shift;
                 *nonzero |= 1 << k;
             } else if run != 15 {
-                self.empty_blocks = self.band_ends(word, run);
+                self.eob_run = self.read_eob_run(word, run);
             }
             k += 1;
         }
-        self.empty_blocks = self.empty_blocks.saturating_sub(1);
+        self.eob_run = self.eob_run.saturating_sub(1);
         Some(())
     }
 
@@ -115,10 +115,10 @@ impl<'d> Reader<'d> {
         mut block: Option<&mut Block>,
     ) -> Option<()> {
         let mut ahead = (u64::MAX << scan.first) & (u64::MAX >> (63 - scan.last));
-        while self.empty_blocks == 0 && ahead != 0 {
+        while self.eob_run == 0 && ahead != 0 {
             let (run, size, word) = self.symbol(decoder)?;
             if size == 0 && run != 15 {
-                self.empty_blocks = self.band_ends(word, run);
+                self.eob_run = self.read_eob_run(word, run);
                 break;
             }
             self.bit += size as usize;
@@ -138,7 +138,7 @@ impl<'d> Reader<'d> {
             }
         }
         self.correct(ahead & *nonzero, scan.shift, block);
-        self.empty_blocks = self.empty_blocks.saturating_sub(1);
+        self.eob_run = self.eob_run.saturating_sub(1);
         Some(())
     }
 

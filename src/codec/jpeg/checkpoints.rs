@@ -1,91 +1,92 @@
-//! Points of a scan, packed to be kept. `docs/jpeg.md` gives the layout.
+//! A scan's sync points, packed for the cache. `docs/jpeg.md` gives the layout.
 
 use super::header::Header;
-use super::walk::{self, Found, Point};
+use super::prescan::{self, SyncPoint, SyncPoints};
 use crate::sys::{OutOfMemory, Scratch};
 
 const VERSION: u8 = 1;
-/// Checkpoints take at most one part in so many of the file's size.
-const SHARE: usize = 40;
+/// Checkpoints take at most the file's size divided by this.
+const FILE_SIZE_DIVISOR: usize = 40;
 /// Closer ones would cost more to fetch than they save.
-const LEAST_SPACING: usize = 4;
+const MIN_SPACING: usize = 4;
 
-/// How a component's DC coefficient is stored: as what it has above `least`, in `bits`.
+/// A component's DC coefficient is stored as its offset from `min`, in `bits` bits.
 #[derive(Clone, Copy, Default)]
-struct Field {
-    least: i16,
+struct DcField {
+    min: i16,
     bits: u8,
 }
 
 /// Follows from the file and the fields, so stored bytes cannot ask for a costly spacing.
 struct Layout {
-    fields: [Field; 4],
-    head: usize,
+    fields: [DcField; 4],
+    header_len: usize,
     position_bits: u32,
-    record_bits: usize,
+    point_bits: usize,
     spacing: usize,
     count: usize,
 }
 
 impl Layout {
-    fn new(header: &Header<'_>, fields: [Field; 4]) -> Self {
-        let head = 5 + 3 * header.frame.components().len();
+    fn new(header: &Header<'_>, fields: [DcField; 4]) -> Self {
+        let header_len = 5 + 3 * header.frame.components().len();
         let position_bits = (8 * header.data.len()).ilog2() + 1;
-        let record_bits =
+        let point_bits =
             position_bits as usize + fields.iter().map(|f| usize::from(f.bits)).sum::<usize>();
-        let room = 8 * (header.file_len / SHARE - head) / record_bits;
-        // The first MCU needs no record.
-        let spacing = header.frame.mcus().div_ceil(room + 1).max(LEAST_SPACING);
-        let spacing = spacing.next_multiple_of(walk::spacing(header));
+        let capacity = 8 * (header.file_len / FILE_SIZE_DIVISOR - header_len) / point_bits;
+        // The first MCU needs no checkpoint.
+        let spacing = header.frame.mcus().div_ceil(capacity + 1).max(MIN_SPACING);
+        let spacing = spacing.next_multiple_of(prescan::spacing(header));
         let count = header.frame.mcus().div_ceil(spacing) - 1;
-        Self { fields, head, position_bits, record_bits, spacing, count }
+        Self { fields, header_len, position_bits, point_bits, spacing, count }
     }
 
     fn len(&self) -> usize {
-        self.head + (self.count * self.record_bits).div_ceil(8)
+        self.header_len + (self.count * self.point_bits).div_ceil(8)
     }
 }
 
-/// As many of the points as fit the share of a file that takes checkpoints.
+/// Packs as many of the points as fit the size limit. The file must take checkpoints.
 pub fn pack<'a>(
-    found: &Found<'_>,
+    found: &SyncPoints<'_>,
     header: &Header<'_>,
     scratch: &'a Scratch,
 ) -> Result<&'a [u8], OutOfMemory> {
-    let (mut least, mut most) = ([0i16; 4], [0i16; 4]);
+    let (mut min, mut max) = ([0i16; 4], [0i16; 4]);
     for point in &*found.points {
-        least = std::array::from_fn(|c| least[c].min(point.dc[c]));
-        most = std::array::from_fn(|c| most[c].max(point.dc[c]));
+        min = std::array::from_fn(|c| min[c].min(point.dc[c]));
+        max = std::array::from_fn(|c| max[c].max(point.dc[c]));
     }
-    let field = |c: usize| Field {
-        least: least[c],
-        bits: 16 - most[c].abs_diff(least[c]).leading_zeros() as u8,
+    let field = |c: usize| DcField {
+        min: min[c],
+        bits: 16 - max[c].abs_diff(min[c]).leading_zeros() as u8,
     };
     let layout = Layout::new(header, std::array::from_fn(field));
 
     let bytes = scratch.zeroed::<u8>(layout.len() + size_of::<u128>())?;
     bytes[0] = VERSION;
     bytes[1..5].copy_from_slice(&(header.file_len as u32).to_le_bytes());
-    for (place, field) in bytes[5..layout.head].as_chunks_mut().0.iter_mut().zip(layout.fields) {
-        let [low, high] = field.least.to_le_bytes();
-        *place = [low, high, field.bits];
+    let list = bytes[5..layout.header_len].as_chunks_mut().0;
+    for (to, field) in list.iter_mut().zip(layout.fields) {
+        let [low, high] = field.min.to_le_bytes();
+        *to = [low, high, field.bits];
     }
     let points = found.points.iter().step_by(layout.spacing / found.spacing).skip(1);
     for (i, point) in points.enumerate() {
         let fields = layout.fields.iter().zip(point.dc).rev();
         let dc = fields
-            .fold(0u64, |all, (field, dc)| all << field.bits | u64::from(dc.abs_diff(field.least)));
-        let record = u128::from(dc) << layout.position_bits | u128::from(point.bit);
-        let bit = i * layout.record_bits;
-        let place = &mut bytes[layout.head + bit / 8..][..size_of::<u128>()];
-        place.copy_from_slice(&(record << (bit % 8) | u128::from(place[0])).to_le_bytes());
+            .fold(0u64, |all, (field, dc)| all << field.bits | u64::from(dc.abs_diff(field.min)));
+        let packed = u128::from(dc) << layout.position_bits | u128::from(point.bit);
+        let bit = i * layout.point_bits;
+        let to = &mut bytes[layout.header_len + bit / 8..][..size_of::<u128>()];
+        to.copy_from_slice(&(packed << (bit % 8) | u128::from(to[0])).to_le_bytes());
     }
     Ok(&bytes[..layout.len()])
 }
 
 pub struct Checkpoints<'c> {
     layout: Layout,
-    records: &'c [u8],
+    points: &'c [u8],
 }
 
 impl<'c> Checkpoints<'c> {
@@ -94,14 +95,14 @@ impl<'c> Checkpoints<'c> {
         let rest = bytes
             .strip_prefix(&[VERSION])?
             .strip_prefix(&(header.file_len as u32).to_le_bytes())?;
-        let (list, records) = rest.split_at_checked(3 * header.frame.components().len())?;
-        let mut fields = [Field::default(); 4];
+        let (list, points) = rest.split_at_checked(3 * header.frame.components().len())?;
+        let mut fields = [DcField::default(); 4];
         for (field, &[low, high, bits]) in fields.iter_mut().zip(list.as_chunks().0) {
             *field =
-                (bits <= 16).then_some(Field { least: i16::from_le_bytes([low, high]), bits })?;
+                (bits <= 16).then_some(DcField { min: i16::from_le_bytes([low, high]), bits })?;
         }
         let layout = Layout::new(header, fields);
-        (layout.len() == bytes.len()).then_some(Self { layout, records })
+        (layout.len() == bytes.len()).then_some(Self { layout, points })
     }
 
     /// The MCUs from one checkpoint to the next.
@@ -110,28 +111,26 @@ impl<'c> Checkpoints<'c> {
     }
 
     /// The point of MCU number `index * spacing`, which the image must have.
-    pub fn get(&self, index: usize) -> Point {
-        let Some(index) = index.checked_sub(1) else { return Point::default() };
-        let bit = index * self.layout.record_bits;
-        let rest = &self.records[bit / 8..];
+    pub fn get(&self, index: usize) -> SyncPoint {
+        let Some(index) = index.checked_sub(1) else { return SyncPoint::default() };
+        let bit = index * self.layout.point_bits;
+        let rest = &self.points[bit / 8..];
         let bytes = rest.first_chunk().copied();
         let bytes =
             bytes.unwrap_or_else(|| std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0)));
-        let mut record = u128::from_le_bytes(bytes) >> (bit % 8);
+        let mut packed = u128::from_le_bytes(bytes) >> (bit % 8);
         let mut take = |bits: u32| {
-            let value = record as u64 & ((1 << bits) - 1);
-            record >>= bits;
+            let value = packed as u64 & ((1 << bits) - 1);
+            packed >>= bits;
             value
         };
         let bit = take(self.layout.position_bits) as u32;
-        let dc = self
-            .layout
-            .fields
-            .map(|field| field.least.wrapping_add(take(field.bits.into()) as i16));
-        Point { bit, dc }
+        let dc =
+            self.layout.fields.map(|field| field.min.wrapping_add(take(field.bits.into()) as i16));
+        SyncPoint { bit, dc }
     }
 
-    /// A number of bytes of the stream that holds all the MCUs before `mcu`.
+    /// An upper bound on the bytes of scan data that hold all the MCUs before `mcu`.
     pub fn bytes_before(&self, mcu: usize) -> usize {
         match mcu.div_ceil(self.layout.spacing) {
             index if index <= self.layout.count => self.get(index).bit.div_ceil(8) as usize,

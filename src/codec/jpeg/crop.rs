@@ -1,16 +1,16 @@
-//! Decodes the MCUs under a rectangle, each lane from a known point.
+//! Decodes the MCUs under a rectangle. Each cursor starts from a sync point.
 
 use super::Error;
-use super::canvas::{Canvas, MOST_OPEN_ROWS, Window};
+use super::cursors::{CURSORS, Cursors};
 use super::header::Header;
-use super::lanes::{LANES, Lanes};
-use super::walk::Point;
+use super::prescan::SyncPoint;
+use super::strips::{MAX_OPEN_ROWS, StripBuilder, Window};
 
-/// A lane is given about this many runs of a row at a time: few, so that the lanes finish together
-/// and wide rows close soon after they open.
-const RUNS: usize = 4;
+/// A cursor is given about this many runs of a row at a time: few, so that the cursors finish
+/// together, and wide rows are finished soon after they are begun.
+const RUNS_PER_JOB: usize = 4;
 
-/// A stretch of one row. MCUs are numbered through the whole image.
+/// A part of one row of MCUs, which are numbered through the whole image.
 #[derive(Clone, Copy, Default)]
 struct Job {
     row: usize,
@@ -22,16 +22,16 @@ struct Job {
 }
 
 /// Cuts the window into jobs, in order.
-struct Plan {
+struct JobQueue {
     window: Window,
     image_columns: usize,
     spacing: usize,
-    stretch: usize,
+    job_len: usize,
     row: usize,
     column: usize,
 }
 
-impl Plan {
+impl JobQueue {
     /// The next job, if there is one above `row_limit`. It lacks its DC coefficients.
     fn next(&mut self, row_limit: usize) -> Option<Job> {
         if self.row >= self.window.rows.end.min(row_limit) {
@@ -40,9 +40,9 @@ impl Plan {
         let (row, origin) = (self.row, self.row * self.image_columns);
         let (wanted, row_end) = (origin + self.column, origin + self.window.columns.end);
         let mcu = wanted - wanted % self.spacing;
-        // The next job begins on a point, so that no MCU is decoded twice.
-        let end = match mcu + self.stretch {
-            end if end + self.stretch / 2 <= row_end => end,
+        // The next job begins on a sync point, so that no MCU is decoded twice.
+        let end = match mcu + self.job_len {
+            end if end + self.job_len / 2 <= row_end => end,
             _ => row_end,
         };
         (self.row, self.column) = match end < row_end {
@@ -53,51 +53,51 @@ impl Plan {
     }
 }
 
-/// `point(i)` is that of MCU number `i * spacing`. The lanes must be at rest and clear.
+/// `point(i)` is the sync point of MCU `i * spacing`. The cursors must be idle and cleared.
 pub fn decode(
     header: &Header<'_>,
-    lanes: &mut Lanes<'_>,
+    cursors: &mut Cursors<'_>,
     spacing: usize,
-    point: &dyn Fn(usize) -> Point,
-    canvas: &mut Canvas<'_>,
+    point: &dyn Fn(usize) -> SyncPoint,
+    strips: &mut StripBuilder<'_>,
 ) -> Result<(), Error> {
     let Header { frame, tables, .. } = header;
     for (c, component) in frame.components().iter().enumerate() {
-        canvas.set_quantiser(c, &tables.quantiser(component)?);
+        strips.set_quantiser(c, &tables.quantiser(component)?);
     }
     let (window, longest, interval) =
-        (canvas.window().clone(), lanes.longest_run(), header.interval());
+        (strips.window().clone(), cursors.longest_run(), header.interval());
     let run = |job: &Job| longest.min(job.end - job.mcu).min(interval - job.mcu % interval);
-    let mut plan = Plan {
+    let mut queue = JobQueue {
         image_columns: frame.columns,
         spacing,
-        stretch: (RUNS * longest).next_multiple_of(spacing),
+        job_len: (RUNS_PER_JOB * longest).next_multiple_of(spacing),
         row: window.rows.start,
         column: window.columns.start,
         window: window.clone(),
     };
-    let mut jobs = [Job::default(); LANES];
-    let mut painted = [0; MOST_OPEN_ROWS];
+    let mut jobs = [Job::default(); CURSORS];
+    let mut added = [0; MAX_OPEN_ROWS];
     let mut top = window.rows.start;
     loop {
-        for (lane, place) in jobs.iter_mut().enumerate() {
-            if lanes.is_resting(lane)
-                && let Some(job) = plan.next(top + canvas.open_rows())
+        for (cursor, current) in jobs.iter_mut().enumerate() {
+            if cursors.is_idle(cursor)
+                && let Some(job) = queue.next(top + strips.open_rows())
             {
-                let Point { bit, dc } = point(job.mcu / spacing);
-                *place = Job { dc, ..job };
-                lanes.start(lane, bit as usize, run(place));
+                let SyncPoint { bit, dc } = point(job.mcu / spacing);
+                *current = Job { dc, ..job };
+                cursors.start(cursor, bit as usize, run(current));
             }
         }
-        let Some(halt) = lanes.decode() else { return Ok(()) };
+        let Some(halt) = cursors.decode() else { return Ok(()) };
         if halt.failed {
             return Err(Error::NO_SUCH_CODE);
         }
 
-        let (job, steps) = (&mut jobs[halt.lane], lanes.steps());
-        let blocks = &mut lanes.blocks(halt.lane)[..halt.mcus * frame.blocks];
+        let (job, lookup) = (&mut jobs[halt.cursor], cursors.lookup());
+        let blocks = &mut cursors.blocks(halt.cursor)[..halt.mcus * frame.blocks];
         for mcu in blocks.chunks_exact_mut(frame.blocks) {
-            for (block, tables) in mcu.iter_mut().zip(steps.blocks()) {
+            for (block, tables) in mcu.iter_mut().zip(lookup.blocks()) {
                 block[0] = block[0].wrapping_add(job.dc[tables.component]);
                 job.dc[tables.component] = block[0];
             }
@@ -105,23 +105,23 @@ pub fn decode(
         let skipped = job.wanted.saturating_sub(job.mcu);
         if skipped < halt.mcus {
             let column = job.mcu + skipped - job.row * frame.columns;
-            canvas.paint(job.row, column, &blocks[skipped * frame.blocks..]);
-            painted[job.row % MOST_OPEN_ROWS] += halt.mcus - skipped;
+            strips.add_blocks(job.row, column, &blocks[skipped * frame.blocks..]);
+            added[job.row % MAX_OPEN_ROWS] += halt.mcus - skipped;
         }
         blocks.as_flattened_mut().fill(0);
 
         job.mcu += halt.mcus;
         if job.mcu == job.end {
-            lanes.rest(halt.lane);
+            cursors.stop(halt.cursor);
         } else if job.mcu.is_multiple_of(interval) {
             job.dc = [0; 4];
-            lanes.start(halt.lane, lanes.bit(halt.lane).next_multiple_of(8), run(job));
+            cursors.start(halt.cursor, cursors.bit(halt.cursor).next_multiple_of(8), run(job));
         } else {
-            lanes.start(halt.lane, lanes.bit(halt.lane), run(job));
+            cursors.start(halt.cursor, cursors.bit(halt.cursor), run(job));
         }
-        while painted[top % MOST_OPEN_ROWS] == window.columns.len() {
-            painted[top % MOST_OPEN_ROWS] = 0;
-            canvas.close_row(top);
+        while added[top % MAX_OPEN_ROWS] == window.columns.len() {
+            added[top % MAX_OPEN_ROWS] = 0;
+            strips.finish_row(top);
             top += 1;
         }
     }

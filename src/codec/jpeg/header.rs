@@ -1,15 +1,15 @@
 //! What the segments before a scan say (T.81, annex B).
 
 use super::Error::{self, Damaged, Unsupported};
-use super::huffman::Spec;
-use super::segments::{self, *};
+use super::huffman::CodeTable;
+use super::segments::*;
 
 /// The most blocks that an MCU of an interleaved scan may have.
 pub const MCU_BLOCKS: usize = 10;
 
 /// How the components encode colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coding {
+pub enum ColorSpace {
     Gray,
     YCbCr,
     Rgb,
@@ -21,7 +21,7 @@ pub enum Coding {
 pub struct Component {
     id: u8,
     quantiser: u8,
-    /// Its blocks in an MCU: across, down, and the place of the first among all of them.
+    /// Its blocks in an MCU: across, down, and the index of the first among the MCU's blocks.
     pub across: usize,
     pub down: usize,
     pub first_block: usize,
@@ -112,8 +112,8 @@ impl Frame {
 pub struct Tables<'a> {
     /// 64 bytes, or 64 big-endian pairs.
     quantisers: [Option<&'a [u8]>; 4],
-    dc: [Option<Spec<'a>>; 4],
-    ac: [Option<Spec<'a>>; 4],
+    dc: [Option<CodeTable<'a>>; 4],
+    ac: [Option<CodeTable<'a>>; 4],
     /// MCUs between restart markers, or 0.
     pub restart_interval: usize,
 }
@@ -121,11 +121,11 @@ pub struct Tables<'a> {
 impl<'a> Tables<'a> {
     fn new() -> Self {
         // Motion JPEG frames leave the standard's example tables out.
-        let [dc, ac] = Spec::examples().map(|[luma, chroma]| [luma, chroma, None, None]);
+        let [dc, ac] = CodeTable::examples().map(|[luma, chroma]| [luma, chroma, None, None]);
         Self { quantisers: [None; 4], dc, ac, restart_interval: 0 }
     }
 
-    /// Takes in a segment that defines tables, and ignores any other.
+    /// Applies a segment that defines tables, and ignores any other.
     pub fn define(&mut self, marker: u8, body: &'a [u8]) -> Result<(), Error> {
         match marker {
             DQT => self.define_quantisers(body).ok_or(Damaged("a quantisation table is malformed")),
@@ -151,9 +151,9 @@ impl<'a> Tables<'a> {
 
     fn define_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some((&head, rest)) = body.split_first() {
-            let (spec, rest) = Spec::split(rest)?;
+            let (table, rest) = CodeTable::split(rest)?;
             let class = if head & 16 == 0 { &mut self.dc } else { &mut self.ac };
-            *class.get_mut(usize::from(head & !16))? = Some(spec);
+            *class.get_mut(usize::from(head & !16))? = Some(table);
             body = rest;
         }
         Some(())
@@ -169,26 +169,26 @@ impl<'a> Tables<'a> {
         })
     }
 
-    pub fn dc(&self, part: &Part) -> Result<Spec<'a>, Error> {
-        let spec = Self::usable(&self.dc, part.tables >> 4)?;
-        spec.has_only_sizes().then_some(spec).ok_or(Damaged("a Huffman table is malformed"))
+    pub fn dc(&self, part: &ScanComponent) -> Result<CodeTable<'a>, Error> {
+        let table = Self::usable(&self.dc, part.tables >> 4)?;
+        table.has_only_sizes().then_some(table).ok_or(Damaged("a Huffman table is malformed"))
     }
 
-    pub fn ac(&self, part: &Part) -> Result<Spec<'a>, Error> {
+    pub fn ac(&self, part: &ScanComponent) -> Result<CodeTable<'a>, Error> {
         Self::usable(&self.ac, part.tables & 15)
     }
 
     /// A table that no scan uses may be nonsense, so it is checked here and not where it is defined.
-    fn usable(class: &[Option<Spec<'a>>; 4], number: u8) -> Result<Spec<'a>, Error> {
-        let spec = class.get(usize::from(number)).copied().flatten();
-        let spec = spec.ok_or(Damaged("a Huffman table is missing"))?;
-        spec.is_prefix_code().then_some(spec).ok_or(Damaged("a Huffman table is malformed"))
+    fn usable(class: &[Option<CodeTable<'a>>; 4], number: u8) -> Result<CodeTable<'a>, Error> {
+        let table = class.get(usize::from(number)).copied().flatten();
+        let table = table.ok_or(Damaged("a Huffman table is missing"))?;
+        table.is_prefix_code().then_some(table).ok_or(Damaged("a Huffman table is malformed"))
     }
 }
 
-/// A component's part in a scan.
+/// A component, as a scan header lists it.
 #[derive(Clone, Copy, Default)]
-pub struct Part {
+pub struct ScanComponent {
     pub component: usize,
     /// The numbers of its DC and AC tables, four bits each.
     pub tables: u8,
@@ -196,7 +196,7 @@ pub struct Part {
 
 #[derive(Clone, Copy)]
 pub struct Scan {
-    parts: [Part; 4],
+    parts: [ScanComponent; 4],
     count: usize,
     /// The first and last coefficient that it codes.
     pub first: usize,
@@ -219,13 +219,13 @@ impl Scan {
         if !(1..=frame.count).contains(&count) || list.len() != 2 * count {
             return None;
         }
-        let (mut parts, mut blocks) = ([Part::default(); 4], 0);
+        let (mut parts, mut blocks) = ([ScanComponent::default(); 4], 0);
         for (i, &[id, tables]) in list.as_chunks().0.iter().enumerate() {
             // Some writers give every component the same id.
             let is_free = |c: usize| parts[..i].iter().all(|part| part.component != c);
             let component =
                 (0..frame.count).find(|&c| frame.components[c].id == id && is_free(c))?;
-            parts[i] = Part { component, tables };
+            parts[i] = ScanComponent { component, tables };
             blocks += frame.components[component].across * frame.components[component].down;
         }
         if count > 1 && blocks > MCU_BLOCKS {
@@ -246,7 +246,7 @@ impl Scan {
         })
     }
 
-    pub fn parts(&self) -> &[Part] {
+    pub fn parts(&self) -> &[ScanComponent] {
         &self.parts[..self.count]
     }
 }
@@ -255,7 +255,7 @@ impl Scan {
 #[derive(Clone, Copy)]
 pub struct Header<'a> {
     pub frame: Frame,
-    pub coding: Coding,
+    pub color_space: ColorSpace,
     pub tables: Tables<'a>,
     pub scan: Scan,
     pub exif: Option<&'a [u8]>,
@@ -297,18 +297,19 @@ impl<'a> Header<'a> {
                 EOI => return Err(Error::CutShort { percent: 0 }),
                 SOS => {
                     let frame = frame.ok_or(Damaged("its frame header is missing"))?;
-                    let (scan, coding) = (Scan::parse(body, &frame)?, coding(&frame, jfif, adobe));
+                    let scan = Scan::parse(body, &frame)?;
+                    let (color_space, file_len) = (color_space(&frame, jfif, adobe), file.len());
                     return Ok(Self {
                         frame,
-                        coding,
+                        color_space,
                         tables,
                         scan,
                         exif,
                         data: rest,
-                        file_len: file.len(),
+                        file_len,
                     });
                 }
-                _ => segments::refusal(marker).map_or_else(|| tables.define(marker, body), Err)?,
+                _ => unsupported_frame(marker).map_or_else(|| tables.define(marker, body), Err)?,
             }
         }
     }
@@ -318,8 +319,9 @@ impl<'a> Header<'a> {
         !self.frame.progressive && self.scan.count == self.frame.count
     }
 
-    /// False for a file that cannot be whole, so that no memory is sized by its claims.
-    pub fn has_a_bit_for_each_block(&self) -> bool {
+    /// Whether the data has at least a bit for each block. No memory is sized by the header's
+    /// claims until that holds.
+    pub fn is_long_enough(&self) -> bool {
         let grids = self.frame.components().iter().map(|component| self.frame.grid(component));
         grids.map(|(across, down)| across * down).sum::<usize>() / 8 <= self.data.len()
     }
@@ -333,23 +335,23 @@ impl<'a> Header<'a> {
     }
 }
 
-/// The standard leaves colour to JFIF's marker, Adobe's marker and custom, in that order.
-fn coding(frame: &Frame, jfif: bool, adobe_transform: Option<u8>) -> Coding {
+/// The standard leaves colour to JFIF's marker, Adobe's marker and convention, in that order.
+fn color_space(frame: &Frame, jfif: bool, adobe_transform: Option<u8>) -> ColorSpace {
     let named_rgb = frame.components().iter().map(|component| component.id).eq(*b"RGB");
     match (frame.count, adobe_transform) {
-        (1, _) => Coding::Gray,
-        (3, _) if jfif => Coding::YCbCr,
-        (3, Some(0)) => Coding::Rgb,
-        (3, None) if named_rgb => Coding::Rgb,
-        (3, _) => Coding::YCbCr,
-        (_, None | Some(0)) => Coding::Cmyk,
-        _ => Coding::Ycck,
+        (1, _) => ColorSpace::Gray,
+        (3, _) if jfif => ColorSpace::YCbCr,
+        (3, Some(0)) => ColorSpace::Rgb,
+        (3, None) if named_rgb => ColorSpace::Rgb,
+        (3, _) => ColorSpace::YCbCr,
+        (_, None | Some(0)) => ColorSpace::Cmyk,
+        _ => ColorSpace::Ycck,
     }
 }
 
 /// Quotient and remainder, without a division for the usual sampling factors.
 #[inline(always)]
-pub fn split(count: usize, factor: usize) -> (usize, usize) {
+pub fn div_rem(count: usize, factor: usize) -> (usize, usize) {
     match factor {
         1 => (count, 0),
         2 => (count / 2, count % 2),

@@ -1,11 +1,11 @@
 //! Huffman codes as a file defines them, and a table that reads one symbol (T.81, annex C).
 
 /// Codes of up to this many bits take one look-up.
-const SHORT: u32 = 9;
+const SHORT_BITS: u32 = 9;
 
 /// A table as stored: the number of codes of each length, and their symbols in order.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Spec<'a> {
+pub struct CodeTable<'a> {
     counts: &'a [u8; 16],
     symbols: &'a [u8],
 }
@@ -17,7 +17,7 @@ pub struct Code {
     pub symbol: u8,
 }
 
-impl<'a> Spec<'a> {
+impl<'a> CodeTable<'a> {
     /// The table that `bytes` begin with, and what follows it.
     pub fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
         let (counts, rest) = bytes.split_first_chunk::<16>()?;
@@ -58,37 +58,37 @@ impl<'a> Spec<'a> {
 
 pub struct Decoder<'a> {
     /// The length and symbol of the code that these bits begin with, or zeros if it is longer.
-    short: [[u8; 2]; 1 << SHORT],
-    /// For each length, the first 16-bit pattern that begins with no code so short.
+    short: [[u8; 2]; 1 << SHORT_BITS],
+    /// For each length, the first 16-bit pattern whose code is longer.
     ends: [u32; 16],
-    /// For each length, what turns a code into the place of its symbol.
+    /// For each length, what is added to a code to give the index of its symbol.
     offsets: [u32; 16],
     symbols: &'a [u8],
 }
 
 impl<'a> Decoder<'a> {
-    /// `spec` must be a prefix code.
-    pub fn new(spec: Spec<'a>) -> Self {
-        let mut short = [[0; 2]; 1 << SHORT];
-        spec.for_each_code(SHORT, |Code { bits, length, symbol }| {
-            let free = SHORT - length;
+    /// `table` must be a prefix code.
+    pub fn new(table: CodeTable<'a>) -> Self {
+        let mut short = [[0; 2]; 1 << SHORT_BITS];
+        table.for_each_code(SHORT_BITS, |Code { bits, length, symbol }| {
+            let free = SHORT_BITS - length;
             short[(bits << free) as usize..][..1 << free].fill([length as u8, symbol]);
         });
         let (mut ends, mut offsets) = ([0; 16], [0; 16]);
-        let (mut bits, mut place) = (0u32, 0u32);
-        for (i, &count) in spec.counts.iter().enumerate() {
-            offsets[i] = place.wrapping_sub(bits);
-            (bits, place) = (bits + u32::from(count), place + u32::from(count));
+        let (mut bits, mut index) = (0u32, 0u32);
+        for (i, &count) in table.counts.iter().enumerate() {
+            offsets[i] = index.wrapping_sub(bits);
+            (bits, index) = (bits + u32::from(count), index + u32::from(count));
             ends[i] = bits << (15 - i);
             bits *= 2;
         }
-        Self { short, ends, offsets, symbols: spec.symbols }
+        Self { short, ends, offsets, symbols: table.symbols }
     }
 
     /// The length and symbol of the code at the top of `word`.
     #[inline(always)]
     pub fn read(&self, word: u64) -> Option<(u32, u8)> {
-        match self.short[(word >> (64 - SHORT)) as usize] {
+        match self.short[(word >> (64 - SHORT_BITS)) as usize] {
             [0, _] => self.read_long(word),
             [length, symbol] => Some((length.into(), symbol)),
         }
@@ -100,8 +100,8 @@ impl<'a> Decoder<'a> {
         let top = (word >> 48) as u32;
         let shorter = self.ends.iter().map(|&end| u32::from(end <= top)).sum::<u32>();
         let offset = self.offsets.get(shorter as usize)?;
-        let place = (top >> (15 - shorter)).wrapping_add(*offset);
-        Some((shorter + 1, *self.symbols.get(place as usize)?))
+        let index = (top >> (15 - shorter)).wrapping_add(*offset);
+        Some((shorter + 1, *self.symbols.get(index as usize)?))
     }
 }
 

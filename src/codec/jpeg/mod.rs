@@ -1,48 +1,48 @@
 //! A JPEG decoder that works only on the blocks under a rectangle, and gives Pillow's pixels.
 //!
-//! `header` reads the segments. The coefficients then come by one of two roads:
+//! `header` reads the segments. The coefficients are then decoded in one of two ways:
 //!
-//! - The fast one, for a faultless file of one sequential scan. `walk` finds where its MCUs
+//! - The fast path takes an undamaged file of one sequential scan. `prescan` finds where its MCUs
 //!   begin, `checkpoints` packs that for the next time, and `crop` decodes those under the
-//!   rectangle. Both step several `lanes` at once through the tables of `steps`.
-//! - The general one, `scans`, reads any file from the top, and alone says what is wrong with it.
+//!   rectangle. Both passes run several `cursors` at once through the tables of `lookup`.
+//! - The general path, `scans`, reads any file from the top. Only it explains a file's damage.
 //!
-//! Both hand their blocks to `canvas`, which runs `idct`, `upsample` and `color` on them.
+//! Both hand their blocks to `strips`, which runs `idct`, `upsample` and `color` on them.
 
 mod blocks;
-mod canvas;
 mod checkpoints;
 mod color;
 mod crop;
+mod cursors;
 mod error;
 mod header;
 mod huffman;
 mod idct;
-mod lanes;
+mod lookup;
+mod prescan;
 mod scans;
 mod segments;
-mod steps;
+mod strips;
 mod unstuff;
 mod upsample;
-mod walk;
 
 pub use error::Error;
 
 use crate::sys::{Scratch, Simd};
-use canvas::Canvas;
 use checkpoints::Checkpoints;
-use header::{Coding, Header};
-use lanes::Lanes;
-use steps::Steps;
-use unstuff::Stream;
+use cursors::Cursors;
+use header::{ColorSpace, Header};
+use lookup::LookupTables;
+use strips::StripBuilder;
+use unstuff::ScanData;
 
 /// The 64 coefficients of a block, quantised and in zigzag order.
 type Block = [i16; 64];
 
-/// Below this many bytes of scan, building the fast road's tables costs more than they save.
-const LEAST_SCAN: usize = 2048;
+/// Below this many bytes of scan, building the fast path's tables costs more than they save.
+const MIN_SCAN_BYTES: usize = 2048;
 /// Bit positions in a scan must fit 32 bits.
-const LARGEST_SCAN: usize = 500 << 20;
+const MAX_SCAN_BYTES: usize = 500 << 20;
 
 /// The planes that a file decodes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,15 +102,15 @@ impl<'a> Jpeg<'a> {
         scratch: &'a Scratch,
     ) -> Result<Self, Error> {
         let header = Header::parse_abbreviated(tables, data)?;
-        let coding = match header.frame.components().len() {
-            1 => Coding::Gray,
-            3 if is_ycbcr => Coding::YCbCr,
+        let color_space = match header.frame.components().len() {
+            1 => ColorSpace::Gray,
+            3 if is_ycbcr => ColorSpace::YCbCr,
             // RGB is never subsampled, so the tag is wrong and the stream's own markers decide.
-            3 if header.frame.blocks > 3 => header.coding,
-            3 => Coding::Rgb,
-            _ => Coding::Cmyk,
+            3 if header.frame.blocks > 3 => header.color_space,
+            3 => ColorSpace::Rgb,
+            _ => ColorSpace::Cmyk,
         };
-        Ok(Self { header: scratch.put(Header { coding, ..header })? })
+        Ok(Self { header: scratch.put(Header { color_space, ..header })? })
     }
 
     /// The most scratch space that a decode of the whole image takes.
@@ -147,7 +147,7 @@ impl<'a> Jpeg<'a> {
         let Header { scan, data, .. } = self.header;
         self.header.is_single_scan()
             && scan.parts().iter().enumerate().all(|(i, part)| part.component == i)
-            && (LEAST_SCAN..LARGEST_SCAN).contains(&data.len())
+            && (MIN_SCAN_BYTES..MAX_SCAN_BYTES).contains(&data.len())
     }
 
     /// Hands the rectangle to `sink`, a strip at a time. An error may follow some strips.
@@ -164,31 +164,28 @@ impl<'a> Jpeg<'a> {
         sink: &mut dyn FnMut(Strip<'_>),
     ) -> Result<Option<&'a [u8]>, Error> {
         let (header, simd) = (self.header, request.simd);
-        let mut canvas = Canvas::new(header, request, scratch, sink)?;
-        if self.takes_checkpoints() && header.has_a_bit_for_each_block() {
-            let steps = Steps::new(header, simd, scratch)?;
+        let mut strips = StripBuilder::new(header, request, scratch, sink)?;
+        if self.takes_checkpoints() && header.is_long_enough() {
+            let lookup = LookupTables::new(header, simd, scratch)?;
             if let Some(known) = request.checkpoints.and_then(|c| Checkpoints::open(c, header)) {
-                let wanted = known.bytes_before(canvas.window().end_mcu(&header.frame));
-                let stream = Stream::head(header, wanted, simd, scratch)?;
-                let mut lanes = Lanes::new(&steps, &stream, simd, scratch)?;
-                crop::decode(header, &mut lanes, known.spacing(), &|i| known.get(i), &mut canvas)?;
+                let wanted = known.bytes_before(strips.window().end_mcu(&header.frame));
+                let stream = ScanData::head(header, wanted, simd, scratch)?;
+                let mut cursors = Cursors::new(&lookup, &stream, simd, scratch)?;
+                let point = |i| known.get(i);
+                crop::decode(header, &mut cursors, known.spacing(), &point, &mut strips)?;
                 return Ok(None);
             }
-            if let Some(stream) = Stream::whole(header, simd, scratch)? {
-                let mut lanes = Lanes::for_skimming(&steps, &stream, simd, scratch)?;
-                if let Some(found) = walk::walk(header, &stream, &mut lanes, scratch)? {
-                    crop::decode(
-                        header,
-                        &mut lanes,
-                        found.spacing,
-                        &|i| found.points[i],
-                        &mut canvas,
-                    )?;
+            if let Some(stream) = ScanData::whole(header, simd, scratch)? {
+                let mut cursors =
+                    Cursors::new(&lookup, &stream, simd, scratch)?.for_skimming(scratch)?;
+                if let Some(found) = prescan::prescan(header, &stream, &mut cursors, scratch)? {
+                    let point = |i| found.points[i];
+                    crop::decode(header, &mut cursors, found.spacing, &point, &mut strips)?;
                     return Ok(Some(checkpoints::pack(&found, header, scratch)?));
                 }
             }
         }
-        scans::decode(header, &mut canvas, simd, scratch)?;
+        scans::decode(header, &mut strips, simd, scratch)?;
         Ok(None)
     }
 }

@@ -1,39 +1,40 @@
 //! Reads every scan of a file from the top, and keeps the coefficients under the rectangle.
 
 use super::blocks::Reader;
-use super::canvas::{Canvas, Window};
-use super::header::{Frame, Header, Scan, Tables, split};
+use super::header::{Frame, Header, Scan, Tables, div_rem};
 use super::huffman::Decoder;
 use super::segments::{EOI, SOS, next_marker, next_segment, restart_marker};
-use super::unstuff::{is_closed, unstuff};
+use super::strips::{StripBuilder, Window};
+use super::unstuff::{ends_properly, unstuff};
 use super::{Block, Error};
 use crate::sys::{Scratch, Simd};
 
-/// Writers make about ten. A few bytes of scan can cost a pass over the image, so there is a limit.
-const MOST_SCANS: u16 = 500;
+/// Encoders write about ten. A few bytes of scan can cost a pass over the image, so there is a
+/// limit.
+const MAX_SCANS: u16 = 500;
 /// Marks a coefficient that no scan has coded.
 const UNSEEN: u8 = u8::MAX;
 
 /// Why a scan stopped early.
 enum Stop {
     /// The file ends, after this many rows of the scan's MCUs.
-    Cut(usize),
-    Fault(Error),
+    CutShort(usize),
+    Failed(Error),
 }
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Self::Fault(error)
+        Self::Failed(error)
     }
 }
 
-struct Image<'i, 'c> {
+struct ScanDecoder<'i, 'c> {
     frame: &'i Frame,
-    canvas: &'i mut Canvas<'c>,
+    strips: &'i mut StripBuilder<'c>,
     window: Window,
-    /// The window's MCUs: one row of them at a time if `streams`, and else all.
+    /// The window's MCUs: one row of them at a time if `is_streaming`, and else all.
     blocks: &'i mut [Block],
-    streams: bool,
+    is_streaming: bool,
     /// For each block of a progressive image, which coefficients are not zero.
     nonzero: &'i mut [u64],
     simd: Simd,
@@ -41,38 +42,40 @@ struct Image<'i, 'c> {
 
 pub fn decode(
     header: &Header<'_>,
-    canvas: &mut Canvas<'_>,
+    strips: &mut StripBuilder<'_>,
     simd: Simd,
     scratch: &Scratch,
 ) -> Result<(), Error> {
-    let (frame, window, streams) =
-        (&header.frame, canvas.window().clone(), header.is_single_scan());
-    if !streams && !header.has_a_bit_for_each_block() {
+    let (frame, window, is_streaming) =
+        (&header.frame, strips.window().clone(), header.is_single_scan());
+    if !is_streaming && !header.is_long_enough() {
         return Err(Error::ScansMissing { whole: 0 });
     }
-    let rows = if streams { 1 } else { window.rows.len() };
+    let rows = if is_streaming { 1 } else { window.rows.len() };
     let blocks = scratch.zeroed(rows * window.columns.len() * frame.blocks)?;
     let nonzero =
         scratch.zeroed(if frame.progressive { frame.mcus() * frame.blocks } else { 0 })?;
     let buffer = scratch.zeroed(header.data.len() + 8)?;
-    let mut image = Image { frame, canvas, window, blocks, streams, nonzero, simd };
-    if !streams {
+    let mut image = ScanDecoder { frame, strips, window, blocks, is_streaming, nonzero, simd };
+    if !is_streaming {
         return image.read_scans(header, buffer);
     }
 
     for (c, component) in frame.components().iter().enumerate() {
-        image.canvas.set_quantiser(c, &header.tables.quantiser(component)?);
+        image.strips.set_quantiser(c, &header.tables.quantiser(component)?);
     }
     let mut rest = header.data;
     match image.read_scan(&header.scan, &header.tables, &mut rest, buffer) {
-        Ok(unread) if is_closed(unread, rest) => Ok(()),
+        Ok(unread) if ends_properly(unread, rest) => Ok(()),
         Ok(_) => Err(Error::EndMissing),
-        Err(Stop::Cut(rows)) => Err(Error::CutShort { percent: (100 * rows / frame.rows) as u8 }),
-        Err(Stop::Fault(error)) => Err(error),
+        Err(Stop::CutShort(rows)) => {
+            Err(Error::CutShort { percent: (100 * rows / frame.rows) as u8 })
+        }
+        Err(Stop::Failed(error)) => Err(error),
     }
 }
 
-impl Image<'_, '_> {
+impl ScanDecoder<'_, '_> {
     fn read_scans(&mut self, header: &Header<'_>, buffer: &mut [u8]) -> Result<(), Error> {
         let Header { mut scan, mut tables, data: mut rest, .. } = *header;
         let components = self.frame.components();
@@ -82,20 +85,20 @@ impl Image<'_, '_> {
         let is_ended = 'scans: loop {
             for c in scan.parts().iter().map(|part| part.component) {
                 if lowest[c] == [UNSEEN; 64] {
-                    self.canvas.set_quantiser(c, &tables.quantiser(&components[c])?);
+                    self.strips.set_quantiser(c, &tables.quantiser(&components[c])?);
                 }
                 lowest[c][scan.first..=scan.last].fill(scan.shift as u8);
             }
             match self.read_scan(&scan, &tables, &mut rest, buffer) {
                 Ok(_) => whole += 1,
-                Err(Stop::Cut(_)) => return Err(Error::ScansMissing { whole }),
-                Err(Stop::Fault(error)) => return Err(error),
+                Err(Stop::CutShort(_)) => return Err(Error::ScansMissing { whole }),
+                Err(Stop::Failed(error)) => return Err(error),
             }
             scan = loop {
                 match next_segment(&mut rest) {
                     None => break 'scans false,
                     Some((EOI, _)) => break 'scans true,
-                    Some((SOS, _)) if whole == MOST_SCANS => {
+                    Some((SOS, _)) if whole == MAX_SCANS => {
                         return Err(Error::Unsupported("a JPEG of more than 500 scans"));
                     }
                     Some((SOS, body)) => break Scan::parse(body, self.frame)?,
@@ -113,8 +116,8 @@ impl Image<'_, '_> {
         }
         let rows = self.blocks.chunks(self.window.columns.len() * self.frame.blocks);
         for (row, blocks) in self.window.rows.clone().zip(rows) {
-            self.canvas.paint(row, self.window.columns.start, blocks);
-            self.canvas.close_row(row);
+            self.strips.add_blocks(row, self.window.columns.start, blocks);
+            self.strips.finish_row(row);
         }
         Ok(())
     }
@@ -155,13 +158,14 @@ impl Image<'_, '_> {
         rest: &mut &[u8],
         buffer: &mut [u8],
     ) -> Result<usize, Stop> {
-        let mut coders: [Coder<'_>; 4] = Default::default();
-        for (coder, part) in coders.iter_mut().zip(scan.parts()) {
+        let mut states =
+            [const { ComponentState { dc: None, ac: None, last_dc: 0, discard: [0; 64] } }; 4];
+        for (state, part) in states.iter_mut().zip(scan.parts()) {
             if scan.first == 0 && !scan.refines {
-                coder.dc = Some(Decoder::new(tables.dc(part)?));
+                state.dc = Some(Decoder::new(tables.dc(part)?));
             }
             if scan.last > 0 {
-                coder.ac = Some(Decoder::new(tables.ac(part)?));
+                state.ac = Some(Decoder::new(tables.ac(part)?));
             }
         }
         // The MCU of a scan of one component is a single block.
@@ -175,7 +179,7 @@ impl Image<'_, '_> {
         for number in 0..(columns * rows).div_ceil(interval) {
             if number > 0 {
                 match next_marker(rest) {
-                    None | Some(EOI) => return Err(Stop::Cut(row)),
+                    None | Some(EOI) => return Err(Stop::CutShort(row)),
                     Some(marker) if marker == restart_marker(number - 1) => {}
                     Some(_) => return Err(Error::Damaged("a restart marker is missing").into()),
                 }
@@ -183,13 +187,13 @@ impl Image<'_, '_> {
             let len = unstuff(rest, buffer, self.simd);
             buffer[len..][..8].fill(0);
             let mut reader = Reader::new(&buffer[..len + 8]);
-            coders.iter_mut().for_each(|coder| coder.last_dc = 0);
+            states.iter_mut().for_each(|state| state.last_dc = 0);
             for _ in 0..interval.min(columns * rows - number * interval) {
-                let is_valid = self.read_mcu(scan, &mut coders, &mut reader, column, row).is_some();
+                let is_valid = self.read_mcu(scan, &mut states, &mut reader, column, row).is_some();
                 // What seems an undefined code may be the beginning of a defined one.
                 if reader.bit + if is_valid { 0 } else { 16 } > 8 * len {
                     return Err(match next_marker(rest) {
-                        None | Some(EOI) => Stop::Cut(row),
+                        None | Some(EOI) => Stop::CutShort(row),
                         Some(_) => Error::Damaged("a marker interrupts its data").into(),
                     });
                 } else if !is_valid {
@@ -207,9 +211,9 @@ impl Image<'_, '_> {
     }
 
     fn end_row(&mut self, row: usize) {
-        if self.streams && self.window.rows.contains(&row) {
-            self.canvas.paint(row, self.window.columns.start, self.blocks);
-            self.canvas.close_row(row);
+        if self.is_streaming && self.window.rows.contains(&row) {
+            self.strips.add_blocks(row, self.window.columns.start, self.blocks);
+            self.strips.finish_row(row);
             self.blocks.as_flattened_mut().fill(0);
         }
     }
@@ -218,7 +222,7 @@ impl Image<'_, '_> {
     fn read_mcu(
         &mut self,
         scan: &Scan,
-        coders: &mut [Coder<'_>],
+        states: &mut [ComponentState<'_>],
         reader: &mut Reader<'_>,
         column: usize,
         row: usize,
@@ -227,72 +231,63 @@ impl Image<'_, '_> {
         if let [part] = scan.parts() {
             let component = &components[part.component];
             let ((column, x), (row, y)) =
-                (split(column, component.across), split(row, component.down));
-            let place = component.first_block + y * component.across + x;
-            return self.read_block(scan, &mut coders[0], reader, column, row, place);
+                (div_rem(column, component.across), div_rem(row, component.down));
+            let offset = component.first_block + y * component.across + x;
+            return self.read_block(scan, &mut states[0], reader, column, row, offset);
         }
-        for (part, coder) in scan.parts().iter().zip(coders) {
+        for (part, state) in scan.parts().iter().zip(states) {
             let component = &components[part.component];
             for i in 0..component.across * component.down {
-                self.read_block(scan, coder, reader, column, row, component.first_block + i)?;
+                self.read_block(scan, state, reader, column, row, component.first_block + i)?;
             }
         }
         Some(())
     }
 
-    /// Reads block number `place` of the frame's MCU at `column` and `row`.
+    /// Reads block number `offset` of the frame's MCU at `column` and `row`.
     #[inline(always)]
     fn read_block(
         &mut self,
         scan: &Scan,
-        coder: &mut Coder<'_>,
+        state: &mut ComponentState<'_>,
         reader: &mut Reader<'_>,
         column: usize,
         row: usize,
-        place: usize,
+        offset: usize,
     ) -> Option<()> {
         let Window { columns, rows } = &self.window;
         let kept = (columns.contains(&column) && rows.contains(&row)).then(|| {
-            let above = if self.streams { 0 } else { (row - rows.start) * columns.len() };
-            &mut self.blocks[(above + column - columns.start) * self.frame.blocks + place]
+            let above = if self.is_streaming { 0 } else { (row - rows.start) * columns.len() };
+            &mut self.blocks[(above + column - columns.start) * self.frame.blocks + offset]
         });
-        let index = (row * self.frame.columns + column) * self.frame.blocks + place;
-        let Coder { dc, ac, last_dc, spare: Spare(spare) } = coder;
+        let index = (row * self.frame.columns + column) * self.frame.blocks + offset;
+        let ComponentState { dc, ac, last_dc, discard } = state;
         match (dc, ac) {
             (Some(dc), Some(ac)) => {
-                let block = kept.unwrap_or(spare);
+                let block = kept.unwrap_or(discard);
                 reader.dc(dc, scan, last_dc, block)?;
                 reader.ac(ac, block)
             }
-            (Some(dc), None) => reader.dc(dc, scan, last_dc, kept.unwrap_or(spare)),
+            (Some(dc), None) => reader.dc(dc, scan, last_dc, kept.unwrap_or(discard)),
             (None, Some(ac)) if scan.refines => {
                 reader.refine_band(ac, scan, &mut self.nonzero[index], kept)
             }
             (None, Some(ac)) => {
-                reader.band(ac, scan, &mut self.nonzero[index], kept.unwrap_or(spare))
+                reader.band(ac, scan, &mut self.nonzero[index], kept.unwrap_or(discard))
             }
             (None, None) => {
-                reader.refine_dc(scan, kept.unwrap_or(spare));
+                reader.refine_dc(scan, kept.unwrap_or(discard));
                 Some(())
             }
         }
     }
 }
 
-/// What a scan needs for one component. The decoders that it has tell the kind of scan.
-#[derive(Default)]
-struct Coder<'a> {
+/// What a scan needs for one component. Which decoders it has tells the kind of scan.
+struct ComponentState<'a> {
     dc: Option<Decoder<'a>>,
     ac: Option<Decoder<'a>>,
     last_dc: i16,
-    spare: Spare,
-}
-
-/// Takes the coefficients of blocks outside the window.
-struct Spare(Block);
-
-impl Default for Spare {
-    fn default() -> Self {
-        Self([0; 64])
-    }
+    /// Takes the coefficients of blocks outside the window.
+    discard: Block,
 }

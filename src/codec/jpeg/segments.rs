@@ -45,7 +45,7 @@ pub fn next_segment<'a>(rest: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
 }
 
 /// Why a frame that begins with `marker` cannot be decoded, if it is one of those.
-pub fn refusal(marker: u8) -> Option<Error> {
+pub fn unsupported_frame(marker: u8) -> Option<Error> {
     Some(Error::Unsupported(match marker {
         0xC3 | 0xCB => "a lossless JPEG",
         0xC9 | 0xCA => "an arithmetic-coded JPEG",

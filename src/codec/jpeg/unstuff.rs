@@ -1,15 +1,15 @@
-//! Entropy-coded data, freed of the zero that follows each 0xFF in it.
+//! Removes byte stuffing: the zero that follows each 0xFF in entropy-coded data.
 
+use super::cursors::SLACK;
 use super::header::Header;
-use super::lanes::SLACK;
 use super::segments::{next_marker, restart_marker};
 use crate::sys::{OutOfMemory, Scratch, Simd};
 
-/// Pillow reads this far ahead, so it misses no end marker if these many bytes follow the data.
+/// Pillow reads this far ahead, so it notices a missing end marker only if fewer bytes follow.
 const READ_AHEAD: usize = 8;
 
 /// Whether a scan that has `unread` bytes left, and then `rest` of the file, ends as it should.
-pub fn is_closed(unread: usize, mut rest: &[u8]) -> bool {
+pub fn ends_properly(unread: usize, mut rest: &[u8]) -> bool {
     unread >= READ_AHEAD || next_marker(&mut rest).is_some()
 }
 
@@ -68,7 +68,7 @@ fn bulk_avx2(data: &[u8], out: &mut [u8]) -> (usize, usize) {
     (read, written)
 }
 
-/// The 57 or more bits from `bit` on, at the top of a word. Zeros if `bytes` has not so many.
+/// The 57 or more bits from `bit` on, at the top of a word. Zeros if `bytes` is too short.
 #[inline(always)]
 pub fn word_at(bytes: &[u8], bit: usize) -> u64 {
     let word = bytes.get(bit / 8..bit / 8 + 8).and_then(|eight| eight.try_into().ok());
@@ -76,7 +76,7 @@ pub fn word_at(bytes: &[u8], bit: usize) -> u64 {
 }
 
 /// The data of a file's only scan, with its restart intervals laid end to end.
-pub struct Stream<'a> {
+pub struct ScanData<'a> {
     /// `len` bytes of data, then [`SLACK`] or more zeros.
     pub bytes: &'a [u8],
     pub len: usize,
@@ -86,7 +86,7 @@ pub struct Stream<'a> {
     pub rest: &'a [u8],
 }
 
-impl<'a> Stream<'a> {
+impl<'a> ScanData<'a> {
     /// All the data, or `None` if its restart markers are not all there and in order.
     pub fn whole(
         header: &Header<'a>,
@@ -110,7 +110,7 @@ impl<'a> Stream<'a> {
         Ok(Some(Self { bytes, len, ends, rest }))
     }
 
-    /// The first `wanted` bytes of a scan that has been found faultless before.
+    /// The first `wanted` bytes of a scan that an earlier decode found undamaged.
     pub fn head(
         header: &Header<'a>,
         wanted: usize,

@@ -1,22 +1,24 @@
-//! Pillow weighs colours by their alpha while it blends neighbours.
+//! Premultiplied alpha, which Pillow uses whenever it interpolates between pixels.
 
 use super::planes::PlanesMut;
 
 /// Multiplies each colour by its alpha, if there is one.
 pub(crate) fn premultiply(planes: &mut PlanesMut<'_>) {
-    weigh(planes, |colour, alpha| {
+    map_colours(planes, |colour, alpha| {
         let product = colour * alpha + 128;
         (product + (product >> 8)) >> 8
     });
 }
 
 /// Undoes [`premultiply`].
-pub(crate) fn divide(planes: &mut PlanesMut<'_>) {
-    weigh(planes, |colour, alpha| (255 * colour).checked_div(alpha).unwrap_or(colour).min(255));
+pub(crate) fn unpremultiply(planes: &mut PlanesMut<'_>) {
+    map_colours(planes, |colour, alpha| {
+        (255 * colour).checked_div(alpha).unwrap_or(colour).min(255)
+    });
 }
 
 /// Replaces each colour with `change(colour, alpha)`.
-fn weigh(planes: &mut PlanesMut<'_>, change: impl Fn(u32, u32) -> u32) {
+fn map_colours(planes: &mut PlanesMut<'_>, change: impl Fn(u32, u32) -> u32) {
     if planes.extents.channels % 2 == 1 {
         return;
     }

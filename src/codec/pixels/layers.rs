@@ -32,16 +32,16 @@ pub(crate) fn stack<'a>(
     scratch: &'a Scratch,
     mut layer: impl FnMut(usize) -> Result<&'a dyn Picture>,
 ) -> Result<&'a dyn Picture> {
-    let none: &dyn Picture = scratch.put(Layers { layers: &[], extents })?;
-    let layers = scratch.filled(extents.channels, none)?;
-    for (number, place) in layers.iter_mut().enumerate() {
-        *place = layer(number)?;
+    let empty: &dyn Picture = scratch.put(Layers { layers: &[], extents })?;
+    let layers = scratch.filled(extents.channels, empty)?;
+    for (number, slot) in layers.iter_mut().enumerate() {
+        *slot = layer(number)?;
     }
-    let extents = Extents { channels: layers.len(), ..layers.first().unwrap_or(&none).extents() };
+    let extents = Extents { channels: layers.len(), ..layers.first().unwrap_or(&empty).extents() };
     Ok(scratch.put(Layers { layers, extents })?)
 }
 
-/// What `change` makes of `picture`, or of each of its layers if it has them.
+/// Applies `change` to `picture`, or to each of its layers if it has them.
 pub(crate) fn map_layers<'a>(
     picture: &'a dyn Picture,
     scratch: &'a Scratch,
@@ -63,7 +63,7 @@ impl<'a> PlanesMut<'a> {
     }
 
     pub fn into_layers(self, scratch: &'a Scratch) -> Result<&'a dyn Picture> {
-        let (extents, plane) = (self.extents, self.freeze_each());
+        let (extents, plane) = (self.extents, self.into_channels());
         stack(extents, scratch, |channel| Ok(scratch.put(plane(channel))?))
     }
 }

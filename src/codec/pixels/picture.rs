@@ -1,10 +1,10 @@
-//! Where a lazy image's pixels come from.
+//! Pixels that are produced on demand, such as by a decoder.
 
 use super::planes::{Extents, Planes, PlanesMut};
 use crate::sys::Scratch;
 use crate::types::Result;
 
-/// A rectangle of a picture that has first been made `reduction` times smaller.
+/// A rectangle of a picture that has first been scaled down by `reduction`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Region {
     pub x: usize,
@@ -19,7 +19,7 @@ impl Region {
         self.width * self.height
     }
 
-    /// The least region that holds both.
+    /// The smallest region that holds both.
     pub fn union(self, other: Self) -> Self {
         let (x, y) = (self.x.min(other.x), self.y.min(other.y));
         let width = (self.x + self.width).max(other.x + other.width) - x;
@@ -28,7 +28,7 @@ impl Region {
     }
 }
 
-/// Takes some rows of a region, with the number of the first of them.
+/// Receives a strip of a region, and the number of its first row.
 pub(crate) type Sink<'s> = dyn FnMut(usize, Planes<'_>) + 's;
 
 /// Pixels that can be read a region at a time.
@@ -38,23 +38,23 @@ pub(crate) trait Picture {
     /// Passes the region to `sink` in strips, from the top down.
     fn read(&self, region: Region, sink: &mut Sink<'_>) -> Result<()>;
 
-    /// Tells of a coming read, so that overlapping ones can share their work.
-    fn expect(&self, _region: Region) {}
+    /// Announces a later read, so that overlapping reads can share their work.
+    fn announce(&self, _region: Region) {}
 
-    /// If a region's reduction may be 2, 4 or 8: how far above and to the left of the picture the
-    /// grid of 8x8 blocks that it is reduced on begins.
+    /// `Some` if regions may have a reduction of 2, 4 or 8. It gives how far above and to the left
+    /// of the picture its grid of 8x8 blocks begins.
     fn reduction_grid(&self) -> Option<(u32, u32)> {
         None
     }
 
-    /// A picture for each channel, if this one is [made of them](super::layers). Only they can be read.
+    /// A picture for each channel, if it has [layers](super::layers). Then only they can be read.
     fn layers(&self) -> Option<&[&dyn Picture]> {
         None
     }
 }
 
-/// Reads a region into one piece of memory.
-pub(crate) fn gather<'a>(
+/// Reads a region into planes of its own.
+pub(crate) fn read_planes<'a>(
     extents: Extents,
     region: Region,
     scratch: &'a Scratch,

@@ -5,7 +5,7 @@ use crate::sys::{OutOfMemory, Scratch};
 /// Every plane can be read this far past its last pixel, so that SIMD loads need no tail.
 pub(crate) const SLACK: usize = 32;
 
-/// The extents of some planes.
+/// The size of some planes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Extents {
     pub channels: usize,
@@ -17,20 +17,20 @@ pub(crate) struct Extents {
 
 impl Extents {
     /// The bytes that padded planes take.
-    pub fn padded_room(self) -> usize {
-        self.room(self.padded_stride())
+    pub fn padded_bytes(self) -> usize {
+        self.bytes_with(self.padded_stride())
     }
 
     fn padded_stride(self) -> usize {
         (self.width * self.depth).next_multiple_of(SLACK)
     }
 
-    fn room(self, stride: usize) -> usize {
+    fn bytes_with(self, stride: usize) -> usize {
         stride.saturating_mul(self.height.saturating_mul(self.channels)).saturating_add(SLACK)
     }
 }
 
-/// Up to four planes. Several may be the same memory, as when grey stands for RGB.
+/// Up to four planes. Several may share memory, as when grey is given as RGB.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Planes<'a> {
     pub data: [&'a [u8]; 4],
@@ -58,7 +58,7 @@ impl<'a> Planes<'a> {
     }
 
     /// These channels, in this order.
-    pub fn pick(&self, channels: &[usize]) -> Self {
+    pub fn select(&self, channels: &[usize]) -> Self {
         let data = std::array::from_fn(|i| channels.get(i).map_or(&[][..], |&c| self.data[c]));
         Self { data, extents: Extents { channels: channels.len(), ..self.extents }, ..*self }
     }
@@ -75,30 +75,30 @@ impl<'a> PlanesMut<'a> {
     /// Black planes without gaps between their rows.
     pub fn new(extents: Extents, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         let stride = extents.width * extents.depth;
-        Ok(Self { bytes: scratch.zeroed(extents.room(stride))?, stride, extents })
+        Ok(Self { bytes: scratch.zeroed(extents.bytes_with(stride))?, stride, extents })
     }
 
-    /// The same with any pixels, for a caller who writes them all.
+    /// As [`new`](Self::new), but not cleared. The caller writes every pixel.
     pub fn uncleared(extents: Extents, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         let stride = extents.width * extents.depth;
-        Ok(Self { bytes: scratch.uncleared(extents.room(stride))?, stride, extents })
+        Ok(Self { bytes: scratch.uncleared(extents.bytes_with(stride))?, stride, extents })
     }
 
-    /// Planes whose rows can be written a whole vector at a time, in [`Extents::padded_room`].
+    /// Planes whose rows are padded to whole SIMD vectors. `bytes` has [`Extents::padded_bytes`].
     pub fn padded(extents: Extents, bytes: &'a mut [u8]) -> Self {
         Self { bytes, stride: extents.padded_stride(), extents }
     }
 
     /// Everything from the start of one row onwards.
     #[inline]
-    pub fn onwards(&mut self, channel: usize, y: usize) -> &mut [u8] {
+    pub fn rows_from(&mut self, channel: usize, y: usize) -> &mut [u8] {
         &mut self.bytes[(channel * self.extents.height + y) * self.stride..]
     }
 
     #[inline]
     pub fn row(&mut self, channel: usize, y: usize) -> &mut [u8] {
         let len = self.extents.width * self.extents.depth;
-        &mut self.onwards(channel, y)[..len]
+        &mut self.rows_from(channel, y)[..len]
     }
 
     /// All the planes but that of alpha.
@@ -134,8 +134,8 @@ impl<'a> PlanesMut<'a> {
         split(self.bytes, self.stride, self.extents)
     }
 
-    /// Gives any one channel, however many there are.
-    pub fn freeze_each(self) -> impl Fn(usize) -> Planes<'a> {
+    /// A function that gives any one channel, even of more than four.
+    pub fn into_channels(self) -> impl Fn(usize) -> Planes<'a> {
         let (bytes, stride) = (&*self.bytes, self.stride);
         let extents = Extents { channels: 1, ..self.extents };
         move |channel| split(&bytes[channel * extents.height * stride..], stride, extents)

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 
 use crate::types::DType;
 
-/// The bytes of `value` as a `dtype`, followed by zeros. A whole number saturates.
+/// The bytes of `value` as a `dtype`, followed by zeros. Integers saturate.
 pub(crate) fn encode(value: f64, dtype: DType) -> [u8; 8] {
     let mut bytes = [0; 8];
     let mut put = |own: &[u8]| bytes[..own.len()].copy_from_slice(own);
@@ -47,16 +47,16 @@ pub(crate) fn decode(bytes: &[u8], dtype: DType) -> f64 {
 
 /// The least and the greatest finite value of `dtype`.
 pub(crate) fn range(dtype: DType) -> (f64, f64) {
-    let most = match (dtype.whole_range(), dtype) {
-        (Some((least, most)), _) => return (least as f64, most as f64),
+    let max = match (dtype.whole_range(), dtype) {
+        (Some((min, max)), _) => return (min as f64, max as f64),
         (_, DType::F16) => f16::MAX.into(),
         (_, DType::F64) => f64::MAX,
         _ => f32::MAX.into(),
     };
-    (-most, most)
+    (-max, max)
 }
 
 /// The first `N` bytes of what [`encode`] gave.
-pub(crate) fn first<const N: usize>(encoded: [u8; 8]) -> [u8; N] {
+pub(crate) fn prefix<const N: usize>(encoded: [u8; 8]) -> [u8; N] {
     std::array::from_fn(|index| encoded[index])
 }

@@ -1,4 +1,4 @@
-//! Audio that is decoded only when it is known how much of it is wanted.
+//! Lazy audio, which is decoded once it is known how much of it is needed.
 
 use std::fmt::Debug;
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::opened::Opened;
+use super::lazy_clip::LazyClip;
 use super::resample::{RATES, Resamplers};
-use crate::codec::audio::{self as codec, MOST_CHANNELS};
+use crate::codec::audio::{self as codec, MAX_CHANNELS};
 use crate::ops::arguments::require;
 use crate::ops::roles::{BuiltIn, Content, Examples, Roles};
 use crate::types::{DType, Error, Result, ValueType};
@@ -21,9 +21,9 @@ use crate::{Op, Sample, Value};
 pub struct DecodeAudio {
     pub(super) sample_rate: Option<u32>,
     pub(super) channels: Option<usize>,
-    /// What the dataset's first clips have, if they agree and `channels` leaves it to them.
+    /// The channels of the dataset's first clips, if `channels` is `None` and they agree.
     #[serde(skip)]
-    pub(super) usual_channels: Option<usize>,
+    pub(super) inferred_channels: Option<usize>,
     #[serde(skip)]
     pub(super) resamplers: Arc<Resamplers>,
 }
@@ -52,25 +52,22 @@ impl Op for DecodeAudio {
             return Err(Error::spec(format!("it takes bytes, but gets {input}")).remedy(remedy));
         }
         if let Some(rate) = self.sample_rate {
+            let (min, max) = RATES.into_inner();
             require(RATES.contains(&rate), || {
-                format!(
-                    "sample_rate must be from {} to {} Hz, not {rate}",
-                    RATES.start(),
-                    RATES.end()
-                )
+                format!("sample_rate must be from {min} to {max} Hz, not {rate}")
             })?;
         }
         if let Some(channels) = self.channels {
-            require((1..=MOST_CHANNELS).contains(&channels), || {
-                format!("channels must be from 1 to {MOST_CHANNELS}, not {channels}")
+            require((1..=MAX_CHANNELS).contains(&channels), || {
+                format!("channels must be from 1 to {MAX_CHANNELS}, not {channels}")
             })?;
         }
-        let shape = vec![self.channels.or(self.usual_channels), None];
+        let shape = vec![self.channels.or(self.inferred_channels), None];
         Ok(ValueType::Array { dtype: DType::F32, shape })
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        Ok(Value::Clip(sample.scratch.put(Opened::new(value.as_bytes()?, self, sample)?)?))
+        Ok(Value::Clip(sample.scratch.put(LazyClip::new(value.as_bytes()?, self, sample)?)?))
     }
 }
 
@@ -83,18 +80,19 @@ impl BuiltIn for DecodeAudio {
         let mut channels = Vec::new();
         if self.channels.is_none() {
             examples(&mut |value, sample| {
-                channels.push(codec::open(value.as_bytes()?, sample.scratch)?.extent().channels);
+                channels.push(codec::open(value.as_bytes()?, sample.scratch)?.info().channels);
                 Ok(())
             })?;
         }
         channels.dedup();
-        let usual_channels = channels.first().copied().filter(|_| channels.len() == 1);
+        let inferred_channels = channels.first().copied().filter(|_| channels.len() == 1);
         // Resamplers count against one loader's limit, so each plan has its own.
-        Ok(Some(Arc::new(Self { usual_channels, resamplers: Arc::default(), ..*self })))
+        Ok(Some(Arc::new(Self { inferred_channels, resamplers: Arc::default(), ..*self })))
     }
 
     fn cache_key(&self) -> Option<String> {
         // The number changes whenever some file decodes differently, so that it is cached anew.
-        Some(format!("decode_audio 2 {:?}", (self.sample_rate, self.channels, self.usual_channels)))
+        let arguments = (self.sample_rate, self.channels, self.inferred_channels);
+        Some(format!("decode_audio 2 {arguments:?}"))
     }
 }

@@ -19,7 +19,7 @@ pub enum Keep {
     Random,
     /// The first.
     Start,
-    /// The middle. Of an odd surplus, the end loses one more.
+    /// The middle. If an odd number of samples is cut, the end loses one more.
     Center,
 }
 
@@ -52,7 +52,7 @@ impl FixLength {
     }
 
     /// Where the kept part of `length` samples starts.
-    fn draw(&self, length: usize, rng: &mut Rng) -> usize {
+    fn choose_start(&self, length: usize, rng: &mut Rng) -> usize {
         let surplus = length.saturating_sub(self.samples);
         match self.crop {
             Keep::Random => rng.below(surplus as u64 + 1) as usize,
@@ -61,20 +61,21 @@ impl FixLength {
         }
     }
 
-    /// The number of the axis in a shape that has so many. It is out of range if there is none.
-    fn axis_among(&self, axes: usize) -> usize {
+    /// The index of the axis in a shape of `axes` axes. It is out of range if there is no such
+    /// axis.
+    fn axis_index(&self, axes: usize) -> usize {
         let axis = self.axis as isize;
         if axis < 0 { axes.wrapping_add_signed(axis) } else { axis as usize }
     }
 
     /// The clip, if `value` is one and the axis is its samples.
-    fn clip_in_time<'a>(&self, value: Value<'a>) -> Option<&'a dyn Clip> {
-        if let (Value::Clip(clip), 1) = (value, self.axis_among(2)) { Some(clip) } else { None }
+    fn as_clip<'a>(&self, value: Value<'a>) -> Option<&'a dyn Clip> {
+        if let (Value::Clip(clip), 1) = (value, self.axis_index(2)) { Some(clip) } else { None }
     }
 
     /// The part of `array` from `start` on.
     fn cut<'a>(&self, array: Array<'a>, start: usize, sample: &Sample<'a>) -> Result<Array<'a>> {
-        let axis = self.axis_among(array.shape().len());
+        let axis = self.axis_index(array.shape().len());
         let (dtype, length) = (array.dtype(), array.shape()[axis]);
         let shape = sample.scratch.copy(array.shape())?;
         shape[axis] = self.samples;
@@ -100,15 +101,15 @@ impl Op for FixLength {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         require(self.samples > 0, || "samples must be 1 or more".to_owned())?;
         let (dtype, shape) = array_type(input)?;
-        let (axis, mut shape) = (self.axis_among(shape.len()), shape.to_vec());
+        let (axis, mut shape) = (self.axis_index(shape.len()), shape.to_vec());
         let absent = || Error::spec(format!("{input} has no axis {}", self.axis));
         *shape.get_mut(axis).ok_or_else(absent)? = Some(self.samples);
         Ok(ValueType::Array { dtype, shape })
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let start = self.draw(self.length_of(value)?, sample.rng());
-        let kept = match self.clip_in_time(value) {
+        let start = self.choose_start(self.length_of(value)?, sample.rng());
+        let kept = match self.as_clip(value) {
             Some(clip) => clip.check_channels().and_then(|()| clip.part(start, self.samples)),
             None => self.cut(value.as_array()?, start, sample),
         };
@@ -122,11 +123,11 @@ impl Op for FixLength {
 
 impl AxisCrop for FixLength {
     fn length_of(&self, value: Value<'_>) -> Result<usize> {
-        if let Some(clip) = self.clip_in_time(value) {
+        if let Some(clip) = self.as_clip(value) {
             return Ok(clip.length());
         }
         let shape = value.as_array()?.shape();
-        Ok(shape[self.axis_among(shape.len())])
+        Ok(shape[self.axis_index(shape.len())])
     }
 }
 

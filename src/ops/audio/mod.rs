@@ -5,9 +5,9 @@ pub(super) mod clip;
 mod decode;
 mod fix_length;
 mod gain;
-mod noise;
 #[cfg(feature = "audio")]
-mod opened;
+mod lazy_clip;
+mod noise;
 #[cfg(feature = "audio")]
 mod resample;
 

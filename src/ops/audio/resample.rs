@@ -1,7 +1,7 @@
 //! A change of sample rate, through rubato's FFT resampler.
 //!
 //! It works in blocks, and a block of output depends on the same block of input and the one before.
-//! The blocks are always laid from the clip's start, so a part has the values that the whole has.
+//! Blocks are always aligned to the clip's start, so a crop has the same values as the whole clip.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -14,21 +14,22 @@ use crate::types::{Error, ErrorKind, Result, lock};
 
 /// The rates that can be changed from and to.
 pub(super) const RATES: std::ops::RangeInclusive<u32> = 100..=1_000_000;
-/// The least samples in a block at the lower rate. The filter is as long, and this sets its slope.
-const BLOCK: usize = 512;
+/// The fewest samples in a block at the lower rate. It is also the filter's length, which sets how
+/// steep its cut-off is.
+const MIN_BLOCK: usize = 512;
 /// The most that rubato puts on the heap for each sample of a block.
-const HEAP: usize = 256;
+const HEAP_PER_SAMPLE: usize = 256;
 /// The most heap in idle resamplers.
-const KEPT: usize = 64 << 20;
+const MAX_IDLE_HEAP: usize = 64 << 20;
 
-/// The blocks of one change of rate.
+/// The samples in a block of input and of output, for one pair of rates.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Blocks {
+pub(super) struct BlockSizes {
     input: usize,
     output: usize,
 }
 
-impl Blocks {
+impl BlockSizes {
     pub fn new(from: u32, to: u32) -> Result<Self> {
         if !RATES.contains(&from) {
             return Err(Error::data(format!("the file's rate of {from} Hz cannot be resampled")));
@@ -39,11 +40,11 @@ impl Blocks {
         }
         let (input, output) = ((from / divisor) as usize, (to / divisor) as usize);
         // The output lags by half a block, which must be whole samples at both rates.
-        let times = BLOCK.div_ceil(input.min(output)).next_power_of_two().max(2);
+        let times = MIN_BLOCK.div_ceil(input.min(output)).next_power_of_two().max(2);
         Ok(Self { input: input * times, output: output * times })
     }
 
-    /// What `length` samples become.
+    /// The length after resampling.
     pub fn length(self, length: usize) -> usize {
         (length as u128 * self.output as u128).div_ceil(self.input as u128) as usize
     }
@@ -56,7 +57,7 @@ impl Blocks {
     }
 
     fn heap(self) -> usize {
-        HEAP * (self.input + self.output)
+        HEAP_PER_SAMPLE * (self.input + self.output)
     }
 }
 
@@ -65,10 +66,10 @@ impl Blocks {
 pub(super) struct Resamplers(Mutex<Vec<(Fft<f32>, HeapReservation)>>);
 
 impl Resamplers {
-    /// Fills `output`, which begins at sample `start`, from the input that it [needs](Blocks::needed).
+    /// Fills `output`, which begins at sample `start`, from the input of [`BlockSizes::needed`].
     pub fn run(
         &self,
-        blocks: Blocks,
+        blocks: BlockSizes,
         input: &[f32],
         start: usize,
         mut output: &mut [f32],
@@ -83,19 +84,19 @@ impl Resamplers {
             let mut to = SequentialSlice::new_mut(block, 1, blocks.output).map_err(bug)?;
             fft.process_into_buffer(&from, &mut to, None).map_err(bug)?;
             let made = &block[unwanted.min(blocks.output)..];
-            let (room, rest) = output.split_at_mut(made.len().min(output.len()));
-            room.copy_from_slice(&made[..room.len()]);
+            let (filled, rest) = output.split_at_mut(made.len().min(output.len()));
+            filled.copy_from_slice(&made[..filled.len()]);
             (output, unwanted) = (rest, unwanted.saturating_sub(blocks.output));
         }
         let mut idle = lock(&self.0);
         idle.push((fft, heap));
-        while idle.iter().map(|(fft, _)| blocks_of(fft).heap()).sum::<usize>() > KEPT {
+        while idle.iter().map(|(fft, _)| blocks_of(fft).heap()).sum::<usize>() > MAX_IDLE_HEAP {
             idle.remove(0);
         }
         Ok(())
     }
 
-    fn take(&self, blocks: Blocks, scratch: &Scratch) -> Result<(Fft<f32>, HeapReservation)> {
+    fn take(&self, blocks: BlockSizes, scratch: &Scratch) -> Result<(Fft<f32>, HeapReservation)> {
         let mut idle = lock(&self.0);
         if let Some(found) = idle.iter().rposition(|(fft, _)| blocks_of(fft) == blocks) {
             return Ok(idle.remove(found));
@@ -110,8 +111,8 @@ impl Resamplers {
     }
 }
 
-fn blocks_of(fft: &Fft<f32>) -> Blocks {
-    Blocks { input: fft.fft_size_in(), output: fft.fft_size_out() }
+fn blocks_of(fft: &Fft<f32>) -> BlockSizes {
+    BlockSizes { input: fft.fft_size_in(), output: fft.fft_size_out() }
 }
 
 fn bug(why: impl std::fmt::Display) -> Error {

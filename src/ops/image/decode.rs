@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::codec::image::{self as codec, Mode, Options, common_dtype};
+use super::pixels::lazy::Image;
+use crate::codec::image::{self as codec, Context, Mode, Options, common_dtype};
 use crate::ops::arguments::require;
 use crate::ops::roles::{BuiltIn, Examples, Roles};
 use crate::types::{DType, Error, ImageType, Result, Stage, ValueType};
 use crate::{Op, Sample, Value};
 
-/// Where Pillow stops too, taking a file for a decompression bomb.
+/// Pillow's limit too, above which it takes a file for a decompression bomb.
 const MAX_PIXELS: u64 = 178_956_970;
 
 /// Decodes JPEG, PNG, WebP, AVIF, BMP, GIF, TIFF and PNM, told apart by content.
@@ -25,7 +26,7 @@ pub struct DecodeImage {
     max_pixels: Option<u64>,
     checkpoints: bool,
     dtype: Option<DType>,
-    /// What the dataset's first images have in [`Mode::Raw`], if they agree.
+    /// The channels of the dataset's first images in [`Mode::Raw`], if they agree.
     #[serde(skip)]
     raw_channels: Option<usize>,
 }
@@ -59,6 +60,33 @@ impl DecodeImage {
         /// The samples' type, for [`Mode::Raw`]. By default, what the dataset's first images need.
         dtype: DType,
     }
+
+    fn decode<'a>(&self, file: &'a [u8], sample: &Sample<'a>) -> Result<Image<'a>> {
+        let Self { mode, exif, draft, checkpoints, dtype, .. } = *self;
+        let max_pixels = self.max_pixels.unwrap_or(u64::MAX);
+        let options = Options { mode, exif, draft, max_pixels, dtype };
+        let (picture, dtype) = codec::decode(file, &context(options, checkpoints, sample))?;
+        Ok(Image::new(picture, dtype, mode == Mode::Raw))
+    }
+}
+
+fn context<'a>(options: Options, use_checkpoints: bool, sample: &Sample<'a>) -> Context<'a> {
+    let Sample { scratch, stopwatch, simd, record, step, .. } = *sample;
+    let checkpoints = sample.checkpoints.filter(|_| use_checkpoints);
+    Context { options, scratch, stopwatch, simd, checkpoints, record, step }
+}
+
+/// An image file's height and width as stored, and whether its EXIF orientation may swap them.
+/// `None` if it cannot be read.
+pub(crate) fn size_of_file<'a>(
+    file: &'a [u8],
+    sample: &Sample<'a>,
+) -> Option<((usize, usize), bool)> {
+    /// The most pixels that are decoded only to learn a size.
+    const LIMIT: u64 = 1 << 27;
+    let options =
+        Options { mode: Mode::Raw, exif: true, draft: false, max_pixels: LIMIT, dtype: None };
+    codec::stored_size(file, &context(options, false, sample))
 }
 
 impl Default for DecodeImage {
@@ -100,11 +128,8 @@ impl Op for DecodeImage {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let Self { mode, exif, draft, checkpoints, dtype, .. } = *self;
-        let max_pixels = self.max_pixels.unwrap_or(u64::MAX);
-        let options = Options { mode, exif, draft, max_pixels, checkpoints, dtype };
         sample.stopwatch.enter(Stage::Decode);
-        Ok(codec::decode(value.as_bytes()?, &options, sample)?.into())
+        Ok(self.decode(value.as_bytes()?, sample)?.into())
     }
 }
 
@@ -117,11 +142,11 @@ impl BuiltIn for DecodeImage {
         if self.mode != Mode::Raw {
             return Ok(None);
         }
+        let (mode, max_pixels) = (Mode::Raw, self.max_pixels);
+        let as_stored = Self { mode, max_pixels, checkpoints: false, ..Self::new() };
         let (mut channels, mut dtype) = (Vec::new(), None);
         examples(&mut |value, sample| {
-            let (mode, max_pixels) = (Mode::Raw, self.max_pixels.unwrap_or(u64::MAX));
-            let options = Options { mode, max_pixels, ..Options::default() };
-            let image = codec::decode(value.as_bytes()?, &options, sample)?;
+            let image = as_stored.decode(value.as_bytes()?, sample)?;
             channels.push(image.channels());
             let own = image.dtype();
             dtype = Some(dtype.map_or(own, |so_far| common_dtype(so_far, own).unwrap_or(so_far)));

@@ -22,12 +22,12 @@ mod resize;
 mod size;
 
 pub use crate::codec::image::Mode;
-pub(crate) use crate::codec::image::size_of_file;
 pub use auto_augment::{RandAugment, TrivialAugmentWide};
 pub(crate) use boxes::{Boxes, GeometricOp};
 pub use color_jitter::ColorJitter;
 pub use crop::{CenterCrop, Crop};
 pub use decode::DecodeImage;
+pub(crate) use decode::size_of_file;
 pub use flip::{RandomHorizontalFlip, RandomVerticalFlip};
 pub use gaussian_blur::GaussianBlur;
 pub use grayscale::{Grayscale, RandomGrayscale};

@@ -1,22 +1,22 @@
 //! Codecs whose blocks have a fixed size, and decode to 16-bit samples.
 
 use super::{adpcm, g72x, gsm};
-use crate::codec::audio::{Extent, Recording, Window, damaged, refused};
+use crate::codec::audio::{AudioInfo, Recording, Window, damaged, unsupported};
 use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum BlockCodec {
-    /// IMA ADPCM as WAV has it, in blocks of so many bytes.
+    /// IMA ADPCM as WAV has it, in blocks of this many bytes.
     Ima(usize),
     /// IMA ADPCM as Apple has it.
     AppleIma,
-    /// Microsoft's ADPCM, in blocks of so many bytes.
+    /// Microsoft's ADPCM, in blocks of this many bytes.
     MsAdpcm(usize),
     Gsm,
     /// GSM as WAV has it, with two frames to a block.
     MsGsm,
-    /// G.721 or G.723, with so many bits to a sample.
+    /// G.721 or G.723, with this many bits to a sample.
     G72x(usize),
 }
 
@@ -55,7 +55,7 @@ impl BlockCodec {
     /// The samples of each channel in `size` bytes.
     pub(super) fn length(self, format: &str, size: usize, channels: usize) -> Result<usize> {
         if channels > 1 && !self.is_seekable() {
-            return Err(refused(format!("GSM or G.72x audio of {channels} channels")));
+            return Err(unsupported(format!("GSM or G.72x audio of {channels} channels")));
         }
         let block = self.block_size(channels);
         if block == 0 || self.samples(block, channels) == 0 {
@@ -67,18 +67,18 @@ impl BlockCodec {
 
 pub(super) struct Blocks<'a> {
     pub format: &'static str,
-    pub extent: Extent,
+    pub info: AudioInfo,
     pub codec: BlockCodec,
     pub data: &'a [u8],
 }
 
 impl Recording for Blocks<'_> {
-    fn extent(&self) -> Extent {
-        self.extent
+    fn info(&self) -> AudioInfo {
+        self.info
     }
 
     fn decode(&self, window: &mut Window<'_>, scratch: &Scratch, _: Simd) -> Result<()> {
-        let (codec, channels) = (self.codec, self.extent.channels);
+        let (codec, channels) = (self.codec, self.info.channels);
         let size = codec.block_size(channels);
         let full = codec.samples(size, channels);
         let buffer = scratch.zeroed::<i16>(full)?;
@@ -98,8 +98,9 @@ impl Recording for Blocks<'_> {
                 };
                 let invalid = || damaged(self.format, format!("its block {number} is invalid"));
                 decoded.ok_or_else(invalid)?;
-                let (wanted, room) = window.share(channel, (number * full) as i64, samples.len());
-                let pairs = room.iter_mut().zip(&samples[wanted]);
+                let (wanted, output) =
+                    window.overlap(channel, (number * full) as i64, samples.len());
+                let pairs = output.iter_mut().zip(&samples[wanted]);
                 pairs.for_each(|(to, &value)| *to = f32::from(value) / 32768.0);
             }
         }

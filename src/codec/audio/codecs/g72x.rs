@@ -2,36 +2,19 @@
 
 use symphonia::core::io::{BitReaderRtl, ReadBitsRtl};
 
-/// For each size of code: the logarithm of its difference, its pull on the scale, and its energy.
-const LEVELS: [&[[i32; 3]]; 3] = [
-    &[[-2048, -4, 0], [135, 30, 1], [273, 137, 2], [373, 582, 7]],
-    &[
-        [-2048, -12, 0],
-        [4, 18, 0],
-        [135, 41, 0],
-        [213, 64, 1],
-        [273, 112, 1],
-        [323, 198, 1],
-        [373, 355, 3],
-        [425, 1122, 7],
+/// For 3, 4 and 5 bits, three tables by a code's magnitude: the logarithm of its difference, its
+/// scale multiplier, and its energy.
+const LEVELS: [[&[i32]; 3]; 3] = [
+    [&[-2048, 135, 273, 373], &[-4, 30, 137, 582], &[0, 1, 2, 7]],
+    [
+        &[-2048, 4, 135, 213, 273, 323, 373, 425],
+        &[-12, 18, 41, 64, 112, 198, 355, 1122],
+        &[0, 0, 0, 1, 1, 1, 3, 7],
     ],
-    &[
-        [-2048, 14, 0],
-        [-66, 14, 0],
-        [28, 24, 0],
-        [104, 39, 0],
-        [169, 40, 0],
-        [224, 41, 1],
-        [274, 58, 1],
-        [318, 100, 1],
-        [358, 141, 1],
-        [395, 179, 1],
-        [429, 219, 2],
-        [459, 280, 3],
-        [488, 358, 4],
-        [514, 440, 5],
-        [539, 529, 6],
-        [566, 696, 6],
+    [
+        &[-2048, -66, 28, 104, 169, 224, 274, 318, 358, 395, 429, 459, 488, 514, 539, 566],
+        &[14, 14, 24, 39, 40, 41, 58, 100, 141, 179, 219, 280, 358, 440, 529, 696],
+        &[0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 2, 3, 4, 5, 6, 6],
     ],
 ];
 
@@ -116,8 +99,9 @@ impl Decoder {
 
         let slow = self.slow_scale >> 6;
         let scale = slow + (self.fast_scale - slow) * (self.speed >> 2).min(64) / 64;
-        let (levels, negative) = (LEVELS[bits - 3], code >> (bits - 1) == 1);
-        let [log, pull, energy] = levels[if negative { (1 << bits) - 1 - code } else { code }];
+        let negative = code >> (bits - 1) == 1;
+        let magnitude = if negative { (1 << bits) - 1 - code } else { code };
+        let [log, multiplier, energy] = LEVELS[bits - 3].map(|table| table[magnitude]);
         let log = log + (scale >> 2);
         let size = if log < 0 { 0 } else { ((128 + (log & 127)) << (log >> 7)) >> 7 };
         let sample = estimate.wrapping_add(signed(negative, size) as i16);
@@ -138,7 +122,7 @@ impl Decoder {
         self.differences[0] = Float::new(negative, size);
         self.samples = [Float::new(sample < 0, i32::from(sample).abs() & 0x7fff), self.samples[0]];
         self.signs = [partial < 0, self.signs[0]];
-        self.adapt_scale(scale, pull, energy, transition);
+        self.adapt_scale(scale, multiplier, energy, transition);
         sample
     }
 
@@ -162,8 +146,8 @@ impl Decoder {
         self.poles = [first.clamp(second - 15360, 15360 - second) as i16, second as i16];
     }
 
-    fn adapt_scale(&mut self, scale: i32, pull: i32, energy: i32, transition: bool) {
-        self.fast_scale = (scale + (((pull << 5) - scale) >> 5)).clamp(544, 5120);
+    fn adapt_scale(&mut self, scale: i32, multiplier: i32, energy: i32, transition: bool) {
+        self.fast_scale = (scale + (((multiplier << 5) - scale) >> 5)).clamp(544, 5120);
         self.slow_scale += self.fast_scale + (-self.slow_scale >> 6);
         self.short_energy += ((energy << 9) - self.short_energy) >> 5;
         self.long_energy += ((energy << 11) - self.long_energy) >> 7;

@@ -1,4 +1,4 @@
-//! A safe face on libopus 1.3.1's decoder, as translated to Rust.
+//! A safe wrapper for libopus 1.3.1's decoder, as translated to Rust.
 //!
 //! The crates with safe interfaces are not right at every rate. Over 107 files, opus-pure 0.2.2
 //! was up to 0.55 from libsndfile, opus-rs 0.1.40 up to 0.08, and this up to 0.002.

@@ -14,21 +14,21 @@ pub(super) mod vorbis;
 pub(super) use blocks::BlockCodec;
 pub(super) use pcm::SampleType;
 
-use super::sizes::Body;
-use super::{Extent, Recording, check_extent};
+use super::data_size::DataChunk;
+use super::{AudioInfo, Recording, check_format};
 use crate::sys::Scratch;
 use crate::types::Result;
 
-/// A coding whose length follows from the number of bytes.
+/// An encoding whose number of samples follows from the number of bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
     Pcm { sample: SampleType, big_endian: bool },
     Blocks(BlockCodec),
 }
 
-/// What a header says of such samples.
+/// What a header says about samples in an [`Encoding`].
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(super) struct RawFormat {
     /// What messages call the file.
     pub format: &'static str,
     pub encoding: Encoding,
@@ -36,23 +36,26 @@ pub(super) struct Layout {
     pub channels: usize,
 }
 
-impl Layout {
-    /// The fewest bytes that the data can lose and be shorter for it.
-    pub fn step(&self) -> usize {
+impl RawFormat {
+    /// The bytes in one sample of all channels, or 1 for a block codec, whose last block may be
+    /// short.
+    pub fn frame_size(&self) -> usize {
         match self.encoding {
             Encoding::Pcm { sample, .. } => (sample.width() * self.channels).max(1),
             Encoding::Blocks(_) => 1,
         }
     }
 
-    /// The part `rest` of `file`, where such samples begin.
-    pub fn body<'a>(
+    /// The samples at the start of `rest`, given the size that the header of `file` states.
+    pub fn samples<'a>(
         &self,
         file: &'a [u8],
         rest: &'a [u8],
+        stated: u64,
         is_chunk: fn(&[u8]) -> bool,
-    ) -> Body<'a> {
-        Body { format: self.format, step: self.step(), file, rest, is_chunk }
+    ) -> Result<&'a [u8]> {
+        DataChunk { format: self.format, frame_size: self.frame_size(), file, rest, is_chunk }
+            .samples(stated)
     }
 
     /// The recording in `data`, up to `limit` samples of each channel.
@@ -63,17 +66,17 @@ impl Layout {
         scratch: &'a Scratch,
     ) -> Result<&'a dyn Recording> {
         let Self { format, rate, channels, .. } = self;
-        check_extent(rate, channels)?;
-        let extent =
-            |held: usize| Extent { rate, channels, length: held.min(limit.unwrap_or(held)) };
+        check_format(rate, channels)?;
+        let info =
+            |held: usize| AudioInfo { rate, channels, length: held.min(limit.unwrap_or(held)) };
         Ok(match self.encoding {
             Encoding::Pcm { sample, big_endian } => {
-                let extent = extent(data.len() / self.step());
-                scratch.put(pcm::Pcm { extent, sample, big_endian, data })?
+                let info = info(data.len() / self.frame_size());
+                scratch.put(pcm::Pcm { info, sample, big_endian, data })?
             }
             Encoding::Blocks(codec) => {
-                let extent = extent(codec.length(format, data.len(), channels)?);
-                scratch.put(blocks::Blocks { format, extent, codec, data })?
+                let info = info(codec.length(format, data.len(), channels)?);
+                scratch.put(blocks::Blocks { format, info, codec, data })?
             }
         })
     }

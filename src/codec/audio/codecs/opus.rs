@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::libopus::{self, Multistream};
 use super::packets;
-use crate::codec::audio::{damaged, little_endian, refused};
+use crate::codec::audio::{damaged, little_endian, unsupported};
 use crate::types::Result;
 
 /// The rate at which Opus counts time, whatever rate it is decoded at.
@@ -44,7 +44,7 @@ impl<'a> Header<'a> {
             1 | 2 | 255 => {
                 (number(19, 1)? as u8, number(20, 1)? as u8, bytes.get(21..21 + channels))
             }
-            _ => return Err(refused(format!("Opus with channel mapping family {family}"))),
+            _ => return Err(unsupported(format!("Opus with channel mapping family {family}"))),
         };
         let mapping: &[u8] = mapping.ok_or_else(invalid)?;
         let sources = streams.checked_add(coupled).ok_or_else(invalid)?;

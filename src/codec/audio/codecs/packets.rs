@@ -1,4 +1,4 @@
-//! A table of packets, and their way through a library's decoder.
+//! Recordings that are a list of packets, which a library decodes.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use symphonia::core::codecs::audio::well_known::{CODEC_ID_AAC, CODEC_ID_ALAC, CO
 
 use super::{opus, vorbis};
 use crate::codec::audio::list::List;
-use crate::codec::audio::{Extent, Recording, Window, damaged, guarded};
+use crate::codec::audio::{AudioInfo, Recording, Window, catch_library_panic, damaged};
 use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
@@ -15,16 +15,16 @@ use crate::types::Result;
 pub(crate) const LIBRARY_HEAP: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Packet<'a> {
+struct Packet<'a> {
     bytes: &'a [u8],
     /// The samples in all packets up to and including this one.
     end: i64,
 }
 
 /// A file's packets, in order.
-pub(crate) struct Table<'a>(List<'a, Packet<'a>>);
+pub(crate) struct PacketTable<'a>(List<'a, Packet<'a>>);
 
-impl<'a> Table<'a> {
+impl<'a> PacketTable<'a> {
     pub fn new(scratch: &'a Scratch) -> Self {
         Self(List::new(scratch))
     }
@@ -45,10 +45,6 @@ impl<'a> Table<'a> {
     pub fn last_samples(&self) -> i64 {
         self.samples() - self.0.items().iter().nth_back(1).map_or(0, |before| before.end)
     }
-
-    pub fn finish(self) -> &'a [Packet<'a>] {
-        self.0.finish()
-    }
 }
 
 /// A codec, with what its decoder needs before any packet.
@@ -61,28 +57,44 @@ pub(crate) enum Codec<'a> {
 }
 
 pub(super) trait Decoder {
-    /// Decodes the next packet, and gives its channels and its samples in each. An error is a clause.
+    /// Decodes the next packet, and gives its number of channels and of samples in each. An error
+    /// is a clause for a message.
     fn decode(&mut self, packet: &[u8]) -> Result<(usize, usize), String>;
 
     /// Copies some of one channel's samples from the latest packet.
     fn copy(&self, channel: usize, samples: Range<usize>, to: &mut [f32]);
 }
 
-pub(crate) struct Packets<'a> {
+pub(crate) struct PacketStream<'a> {
     /// What messages call the file.
-    pub format: &'static str,
-    pub codec: Codec<'a>,
-    pub table: &'a [Packet<'a>],
+    format: &'static str,
+    codec: Codec<'a>,
+    table: &'a [Packet<'a>],
     /// The samples that the encoder put before the recording.
-    pub delay: i64,
-    /// For each channel of the result, the decoder's. It is empty if they are the same.
-    pub order: &'static [usize],
-    pub extent: Extent,
+    delay: i64,
+    /// The decoder's channel for each channel of the result. It is empty if the order is the same.
+    order: &'static [usize],
+    info: AudioInfo,
 }
 
-impl Packets<'_> {
-    /// The packet to start from, for the one at `wanted` to come out as in a whole decode.
-    fn run_up(&self, wanted: usize) -> usize {
+impl<'a> PacketStream<'a> {
+    /// The recording is the packets' samples in `span`. The encoder added any others.
+    pub fn new(
+        format: &'static str,
+        codec: Codec<'a>,
+        table: PacketTable<'a>,
+        (rate, channels): (u32, usize),
+        span: Range<i64>,
+    ) -> Self {
+        let info = AudioInfo { rate, channels, length: (span.end - span.start).max(0) as usize };
+        Self { format, codec, table: table.0.finish(), delay: span.start, order: &[], info }
+    }
+    pub fn with_order(self, order: &'static [usize]) -> Self {
+        Self { order, ..self }
+    }
+
+    /// The packet to start from, so that packet `wanted` decodes as it would from the file's start.
+    fn preroll_start(&self, wanted: usize) -> usize {
         match self.codec {
             // AAC's noise generator and Opus's predictors run on through the whole file.
             Codec::Symphonia(CODEC_ID_AAC, _) | Codec::Opus(_) => 0,
@@ -115,13 +127,13 @@ impl Packets<'_> {
         Ok(match &self.codec {
             Codec::Symphonia(id, setup) => Box::new(super::symphonia::Decoder::new(*id, setup)?),
             Codec::Vorbis(headers) => headers.decoder()?,
-            Codec::Opus(header) => Box::new(header.decoder(self.extent.rate)?),
+            Codec::Opus(header) => Box::new(header.decoder(self.info.rate)?),
         })
     }
 
     fn decode_from(&self, first: usize, wanted: usize, window: &mut Window<'_>) -> Result<()> {
         let mut decoder = self.decoder().map_err(|why| damaged(self.format, why))?;
-        let (packets, channels) = (self.table, self.extent.channels);
+        let (packets, channels) = (self.table, self.info.channels);
         for (number, packet) in packets.iter().enumerate().skip(first) {
             let start = number.checked_sub(1).map_or(0, |before| packets[before].end) - self.delay;
             let len = (packet.end - self.delay - start) as usize;
@@ -137,27 +149,28 @@ impl Packets<'_> {
                 return Err(broken("samples are missing"));
             }
             for channel in 0..channels {
-                let (kept, room) = window.share(channel, start, len);
-                decoder.copy(*self.order.get(channel).unwrap_or(&channel), kept, room);
+                let (kept, output) = window.overlap(channel, start, len);
+                decoder.copy(*self.order.get(channel).unwrap_or(&channel), kept, output);
             }
         }
         Ok(())
     }
 }
 
-impl Recording for Packets<'_> {
-    fn extent(&self) -> Extent {
-        self.extent
+impl Recording for PacketStream<'_> {
+    fn info(&self) -> AudioInfo {
+        self.info
     }
 
     fn decode(&self, window: &mut Window<'_>, scratch: &Scratch, _: Simd) -> Result<()> {
         let _heap = scratch.reserve(self.heap())?;
         let start = window.range.start as i64 + self.delay;
         let wanted = self.table.partition_point(|packet| packet.end <= start);
-        let mut from = |first| guarded(self.format, || self.decode_from(first, wanted, window));
-        let first = self.run_up(wanted);
+        let mut from =
+            |first| catch_library_panic(self.format, || self.decode_from(first, wanted, window));
+        let first = self.preroll_start(wanted);
         match (from(first), self.codec) {
-            // An MP3 frame in the run-up can fail for want of those before it.
+            // An MP3 frame in the pre-roll can fail because those before it were skipped.
             (Err(_), Codec::Symphonia(CODEC_ID_MP3, _)) if first > 0 => from(0),
             (result, _) => result,
         }

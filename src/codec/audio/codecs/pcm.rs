@@ -1,6 +1,6 @@
-//! Interleaved samples that each stand alone: integers, floats, µ-law and A-law.
+//! Uncompressed, interleaved samples: integers, floats, µ-law and A-law.
 
-use crate::codec::audio::{Extent, Recording, Window};
+use crate::codec::audio::{AudioInfo, Recording, Window};
 use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
@@ -18,12 +18,12 @@ pub(crate) enum SampleType {
 }
 
 impl SampleType {
-    /// The signed integer of so many bytes.
+    /// The signed integer of `width` bytes.
     pub fn integer(width: u64) -> Option<Self> {
         [Self::I8, Self::I16, Self::I24, Self::I32].get(width.checked_sub(1)? as usize).copied()
     }
 
-    /// The float of so many bytes.
+    /// The float of `width` bytes.
     pub fn float(width: u64) -> Option<Self> {
         [Self::F32, Self::F64].into_iter().find(|float| float.width() as u64 == width)
     }
@@ -40,28 +40,28 @@ impl SampleType {
 }
 
 pub(super) struct Pcm<'a> {
-    pub extent: Extent,
+    pub info: AudioInfo,
     pub sample: SampleType,
     pub big_endian: bool,
     pub data: &'a [u8],
 }
 
 impl Pcm<'_> {
-    /// Fills the window through `value`, which gets a sample's bytes with the least first.
+    /// Fills the window. `value` converts one sample's little-endian bytes.
     #[inline(always)]
     fn convert<const N: usize>(&self, window: &mut Window<'_>, value: impl Fn([u8; N]) -> f32) {
-        let Extent { channels, length, .. } = self.extent;
+        let AudioInfo { channels, length, .. } = self.info;
         for channel in 0..channels {
-            let (wanted, room) = window.share(channel, 0, length);
+            let (wanted, output) = window.overlap(channel, 0, length);
             let samples = &self.data.as_chunks().0[wanted.start * channels..wanted.end * channels];
             match (channels, self.big_endian) {
-                (1, false) => room.iter_mut().zip(samples).for_each(|(to, &x)| *to = value(x)),
+                (1, false) => output.iter_mut().zip(samples).for_each(|(to, &x)| *to = value(x)),
                 (2, false) => {
-                    let pairs = room.iter_mut().zip(samples.as_chunks().0);
+                    let pairs = output.iter_mut().zip(samples.as_chunks().0);
                     pairs.for_each(|(to, &[x, y])| *to = value(if channel == 0 { x } else { y }));
                 }
                 _ => {
-                    for (to, all) in room.iter_mut().zip(samples.chunks_exact(channels)) {
+                    for (to, all) in output.iter_mut().zip(samples.chunks_exact(channels)) {
                         let mut bytes = all[channel];
                         if self.big_endian {
                             bytes.reverse();
@@ -75,8 +75,8 @@ impl Pcm<'_> {
 }
 
 impl Recording for Pcm<'_> {
-    fn extent(&self) -> Extent {
-        self.extent
+    fn info(&self) -> AudioInfo {
+        self.info
     }
 
     fn decode(&self, window: &mut Window<'_>, _: &Scratch, simd: Simd) -> Result<()> {

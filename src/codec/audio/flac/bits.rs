@@ -2,8 +2,8 @@
 
 use crate::sys::Simd;
 
-/// How many of a loaded word's bits are sure to be the stream's.
-const READY: u32 = 57;
+/// How many bits of a loaded word are sure to be valid.
+const VALID_BITS: u32 = 57;
 
 pub(super) struct Bits<'a> {
     bytes: &'a [u8],
@@ -16,7 +16,7 @@ impl<'a> Bits<'a> {
         Self { bytes, position: 8 * first_byte, simd }
     }
 
-    /// The number of bytes that have been begun.
+    /// The bytes that have been read, counting one that is partly read.
     pub fn bytes_read(&self) -> usize {
         self.position.div_ceil(8)
     }
@@ -28,7 +28,7 @@ impl<'a> Bits<'a> {
             << (self.position % 8)
     }
 
-    /// A number of up to [`READY`] bits.
+    /// A number of up to [`VALID_BITS`] bits.
     pub fn unsigned(&mut self, bits: u32) -> u64 {
         let number = self.word() >> 1 >> (63 - bits);
         self.position += bits as usize;
@@ -44,29 +44,29 @@ impl<'a> Bits<'a> {
     pub fn unary(&mut self) -> u64 {
         let start = self.position;
         loop {
-            let zeros = self.word().leading_zeros().min(READY);
+            let zeros = self.word().leading_zeros().min(VALID_BITS);
             self.position += zeros as usize;
-            if zeros < READY || self.bytes_read() > self.bytes.len() {
+            if zeros < VALID_BITS || self.bytes_read() > self.bytes.len() {
                 self.position += 1;
                 return (self.position - 1 - start) as u64;
             }
         }
     }
 
-    /// Fills `values` from Rice codes with `low` plain bits.
-    pub fn rice(&mut self, low: u32, values: &mut [i64]) {
+    /// Fills `values` from Rice codes with parameter `k`.
+    pub fn rice(&mut self, k: u32, values: &mut [i64]) {
         let mut done = 0;
         while done < values.len() {
             let rest = &mut values[done..];
-            done += match low {
-                0..=6 => self.in_groups::<6>(low, rest),
-                7..=10 => self.in_groups::<4>(low, rest),
-                11..=14 => self.in_groups::<3>(low, rest),
-                15..=23 => self.in_groups::<2>(low, rest),
+            done += match k {
+                0..=6 => self.rice_groups::<6>(k, rest),
+                7..=10 => self.rice_groups::<4>(k, rest),
+                11..=14 => self.rice_groups::<3>(k, rest),
+                15..=23 => self.rice_groups::<2>(k, rest),
                 _ => 0,
             };
             if let Some(value) = values.get_mut(done) {
-                *value = (self.unary() << low | self.unsigned(low)) as i64;
+                *value = (self.unary() << k | self.unsigned(k)) as i64;
                 done += 1;
             }
         }
@@ -79,7 +79,7 @@ impl<'a> Bits<'a> {
 
     /// Takes `N` codes from each loaded word for as long as they fit in it, and counts them.
     #[inline(never)]
-    fn in_groups<const N: usize>(&mut self, low: u32, values: &mut [i64]) -> usize {
+    fn rice_groups<const N: usize>(&mut self, k: u32, values: &mut [i64]) -> usize {
         let Self { bytes, mut position, simd } = *self;
         let (position, done) = simd.vectorised(
             #[inline(always)]
@@ -91,13 +91,14 @@ impl<'a> Bits<'a> {
                     let (mut word, mut used) = (next << (position % 8), 0);
                     for value in group {
                         let zeros = word.leading_zeros();
-                        let len = zeros + (low + 1);
-                        // The one that ends the zeros stays above the plain bits, and counts as one.
+                        let len = zeros + (k + 1);
+                        // The stop bit is left above the remainder, where it adds one to the
+                        // quotient.
                         let code = word.wrapping_shr(len.wrapping_neg());
-                        *value = code.wrapping_add(u64::from(zeros).wrapping_sub(1) << low) as i64;
+                        *value = code.wrapping_add(u64::from(zeros).wrapping_sub(1) << k) as i64;
                         (word, used) = (word.wrapping_shl(len), used + len);
                     }
-                    if used > READY {
+                    if used > VALID_BITS {
                         break;
                     }
                     (position, done) = (position + used as usize, done + N);

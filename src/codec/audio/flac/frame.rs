@@ -12,7 +12,7 @@ const SIDE_RIGHT: usize = 9;
 const MID_SIDE: usize = 10;
 
 /// What all of a file's frames share.
-pub(super) struct Stream {
+pub(super) struct StreamInfo {
     pub rate: u32,
     pub channels: usize,
     pub bits: u32,
@@ -20,7 +20,7 @@ pub(super) struct Stream {
     pub largest_block: usize,
 }
 
-impl Stream {
+impl StreamInfo {
     /// Reads the first metadata block, and gives the length that it claims too, or 0 for none.
     pub fn parse(block: &[u8]) -> Option<(Self, u64)> {
         let packed = big_endian(block, 14, 8).filter(|_| block[0] & 0x7f == 0)?;
@@ -40,14 +40,14 @@ pub(super) struct Header {
     /// The position of the first sample.
     pub first: u64,
     pub len: usize,
-    /// The number of channels less one, or a way to code two.
-    pub layout: usize,
+    /// The channel assignment: the number of channels less one, or a kind of stereo coding.
+    pub assignment: usize,
     pub size: usize,
 }
 
 impl Header {
     /// The header at the start of `bytes`, if there is one and it agrees with the stream.
-    pub fn parse(bytes: &[u8], stream: &Stream) -> Option<Self> {
+    pub fn parse(bytes: &[u8], stream: &StreamInfo) -> Option<Self> {
         let [0xff, sync @ (0xf8 | 0xf9), sizes, kind, lead, ..] = *bytes else { return None };
         // The number is coded as UTF-8 would code it.
         let ones = lead.leading_ones() as usize;
@@ -78,22 +78,23 @@ impl Header {
         let mut crc = Crc8Ccitt::new(0);
         crc.process_buf_bytes(&bytes[..size]);
 
-        let layout = usize::from(kind >> 4);
-        let channels = if layout < LEFT_SIDE { layout + 1 } else { 2 };
+        let assignment = usize::from(kind >> 4);
+        let channels = if assignment < LEFT_SIDE { assignment + 1 } else { 2 };
         let bits = [stream.bits, 8, 12, 0, 16, 20, 24, 32][usize::from(kind >> 1 & 7)];
         // Early encoders counted samples in blocks of varying size without setting the flag.
         let counts_frames = sync == 0xf8 && stream.smallest_block == stream.largest_block;
         let first = if counts_frames { number * stream.largest_block as u64 } else { number };
         let agrees = (rate, channels, bits) == (stream.rate.into(), stream.channels, stream.bits);
-        (crc.crc() == 0 && agrees && layout <= MID_SIDE && len <= stream.largest_block)
-            .then_some(Self { first, len, layout, size })
+        (crc.crc() == 0 && agrees && assignment <= MID_SIDE && len <= stream.largest_block)
+            .then_some(Self { first, len, assignment, size })
     }
 
-    /// Puts each channel's block in `blocks`, end to end, and gives the frame's size if it is sound.
+    /// Puts each channel's block in `blocks`, end to end. Gives the frame's size, unless it is
+    /// damaged.
     pub fn decode(
         &self,
         bytes: &[u8],
-        stream: &Stream,
+        stream: &StreamInfo,
         blocks: &mut [i64],
         simd: Simd,
     ) -> Option<usize> {
@@ -101,14 +102,14 @@ impl Header {
         for (channel, block) in blocks.chunks_exact_mut(self.len).take(stream.channels).enumerate()
         {
             let side =
-                matches!((self.layout, channel), (LEFT_SIDE | MID_SIDE, 1) | (SIDE_RIGHT, 0));
+                matches!((self.assignment, channel), (LEFT_SIDE | MID_SIDE, 1) | (SIDE_RIGHT, 0));
             subframe::decode(&mut bits, stream.bits + u32::from(side), block)?;
         }
         let (first, second) = blocks.split_at_mut(self.len);
         let pairs = first.iter_mut().zip(second);
         simd.vectorised(
             #[inline(always)]
-            || match self.layout {
+            || match self.assignment {
                 LEFT_SIDE => pairs.for_each(|(left, side)| *side = left.wrapping_sub(*side)),
                 SIDE_RIGHT => pairs.for_each(|(side, right)| *side = side.wrapping_add(*right)),
                 MID_SIDE => pairs.for_each(|(mid, side)| {

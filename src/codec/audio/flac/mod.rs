@@ -1,62 +1,62 @@
 //! FLAC, as RFC 9639 has it: up to 8 channels of up to 32 bits.
 //!
-//! Frames stand alone and say where they belong, so the first of a crop is found by bisection.
+//! Frames are independent and state their position, so the first of a crop is found by bisection.
+//! It is written here because symphonia's decoder is slower, allocates for each frame, and skips
+//! damaged frames without an error.
 
 mod bits;
 mod checksum;
 mod frame;
 mod subframe;
 
-use self::frame::{Header, Stream};
-use super::{Extent, Recording, Window, big_endian, damaged, joined, tags};
+use self::frame::{Header, StreamInfo};
+use super::{
+    AudioInfo, Recording, Window, big_endian, damaged, incomplete_header, joined_files, tags,
+};
 use crate::sys::{Scratch, Simd};
-use crate::types::{Error, Result};
+use crate::types::Result;
+
+const NAME: &str = "FLAC";
 
 pub(super) struct Flac<'a> {
-    stream: Stream,
+    stream: StreamInfo,
     frames: &'a [u8],
     /// The position that the first frame states, which is not 0 in a piece of a longer stream.
     origin: u64,
     length: u64,
 }
 
-fn broken(why: impl std::fmt::Display) -> Error {
-    damaged("FLAC", why)
-}
-
-fn incomplete() -> Error {
-    broken("its header is incomplete")
-}
-
 impl<'a> Flac<'a> {
     pub fn open(file: &'a [u8], scratch: &Scratch) -> Result<Self> {
+        let incomplete = || incomplete_header(NAME);
         let (mut rest, mut last) = (&file[4..], false);
         while !last {
             let size = big_endian(rest, 1, 3).ok_or_else(incomplete)? as usize;
             (last, rest) = (rest[0] & 0x80 != 0, rest.get(4 + size..).ok_or_else(incomplete)?);
         }
-        Self::from_frames(&file[4..], tags::before_trailers(rest), scratch)
+        Self::from_frames(&file[4..], tags::strip_trailing(rest), scratch)
     }
 
-    /// `info` begins with the first metadata block.
-    pub fn from_frames(info: &[u8], frames: &'a [u8], scratch: &Scratch) -> Result<Self> {
-        let (stream, claimed) = Stream::parse(info).ok_or_else(incomplete)?;
+    /// `metadata` begins with the STREAMINFO block.
+    pub fn from_frames(metadata: &[u8], frames: &'a [u8], scratch: &Scratch) -> Result<Self> {
+        let (stream, claimed) =
+            StreamInfo::parse(metadata).ok_or_else(|| incomplete_header(NAME))?;
         let origin = Header::parse(frames, &stream).map_or(0, |header| header.first);
         let mut flac = Self { stream, frames, origin, length: claimed };
-        match flac.sound_length() {
+        match flac.length_if_intact() {
             Some(length) if claimed == 0 || claimed == length => flac.length = length,
             _ => flac.length = flac.decoded_length(scratch)?,
         }
         Ok(flac)
     }
 
-    /// The length by the last frame, if all bytes are as they were written. Each frame ends in a
-    /// checksum that makes its own come to zero, and so any run of frames comes to zero too.
-    fn sound_length(&self) -> Option<u64> {
+    /// The length according to the last frame, if no byte is damaged. The CRC of a frame, with its
+    /// stored checksum, is zero, and so is that of any run of frames.
+    fn length_if_intact(&self) -> Option<u64> {
         let starts = memchr::memrchr_iter(0xff, self.frames);
         let mut headers = starts.filter_map(|at| Some((at, self.header(at)?))).take(4);
         let (_, last) = headers.find(|&(at, _)| checksum::is_zero(&self.frames[at..]))?;
-        // At least so many bytes go to a frame.
+        // A frame takes at least 9 bytes.
         let possible = (self.frames.len() / 9 * self.stream.largest_block) as u64;
         Some(last.first + last.len as u64)
             .filter(|&length| length <= possible && checksum::is_zero(self.frames))
@@ -70,26 +70,27 @@ impl<'a> Flac<'a> {
             let (header, size) = self.frame(at, position, blocks, Simd::PLAIN)?;
             (at, position, last_start) = (at + size, position + header.len as u64, position);
         }
-        // A claim may end inside the last frame. One that leaves out whole frames is wrong.
+        // The stated length may end inside the last frame. If it leaves out whole frames, it is
+        // wrong.
         Ok(if (last_start + 1..=position).contains(&claimed) { claimed } else { position })
     }
 
     /// Whether the bytes from `at` on, which no stated length covers, are frames and not junk.
     fn has_audio_from(&self, at: usize) -> Result<bool> {
         let rest = &self.frames[at..];
-        if tags::after_id3(rest).is_ok_and(|bare| bare.starts_with(b"fLaC")) {
-            return Err(joined("FLAC"));
+        if tags::skip_id3(rest).is_ok_and(|bare| bare.starts_with(b"fLaC")) {
+            return Err(joined_files(NAME));
         }
         // Without a length, a header's first bytes are the only sign of a broken last frame.
         let rate_code = |frame: &[u8]| frame.get(2).map(|byte| byte & 15);
-        let looks_begun = self.length == 0
+        let has_partial_header = self.length == 0
             && match rest {
                 [0xff] | [_, 0xf8 | 0xf9, ..] => true,
                 [0xff, ..] => rate_code(rest) == rate_code(self.frames),
                 _ => false,
             };
         let mut starts = memchr::memchr_iter(0xff, rest);
-        Ok(looks_begun || starts.any(|start| self.header(at + start).is_some()))
+        Ok(has_partial_header || starts.any(|start| self.header(at + start).is_some()))
     }
 
     fn blocks<'s>(&self, scratch: &'s Scratch) -> Result<&'s mut [i64]> {
@@ -114,12 +115,12 @@ impl<'a> Flac<'a> {
             Some((header, header.decode(&self.frames[at..], &self.stream, blocks, simd)?))
         });
         decoded.ok_or_else(|| match self.length {
-            0 => broken(format!("it breaks off at sample {position}")),
-            length => broken(format!("it breaks off at sample {position} of {length}")),
+            0 => damaged(NAME, format!("it breaks off at sample {position}")),
+            length => damaged(NAME, format!("it breaks off at sample {position} of {length}")),
         })
     }
 
-    /// The byte and the position of what looks like the frame that holds `sample`.
+    /// The byte offset and the first sample of what looks like the frame that holds `sample`.
     fn seek(&self, sample: u64) -> (usize, u64) {
         let (mut low, mut position, mut high) = (0, 0, self.frames.len());
         while high - low > 1 && sample - position >= self.stream.smallest_block as u64 {
@@ -145,8 +146,8 @@ impl<'a> Flac<'a> {
             let (header, size) = self.frame(at, position, blocks, simd)?;
             let blocks = blocks.chunks_exact(header.len).take(self.stream.channels);
             for (channel, block) in blocks.enumerate() {
-                let (wanted, room) = window.share(channel, position as i64, header.len);
-                let pairs = room.iter_mut().zip(&block[wanted]);
+                let (wanted, output) = window.overlap(channel, position as i64, header.len);
+                let pairs = output.iter_mut().zip(&block[wanted]);
                 simd.vectorised(
                     #[inline(always)]
                     || pairs.for_each(|(to, &value)| *to = value as i32 as f32 * scale),
@@ -159,9 +160,9 @@ impl<'a> Flac<'a> {
 }
 
 impl Recording for Flac<'_> {
-    fn extent(&self) -> Extent {
-        let Stream { rate, channels, .. } = self.stream;
-        Extent { rate, channels, length: self.length as usize }
+    fn info(&self) -> AudioInfo {
+        let StreamInfo { rate, channels, .. } = self.stream;
+        AudioInfo { rate, channels, length: self.length as usize }
     }
 
     fn decode(&self, window: &mut Window<'_>, scratch: &Scratch, simd: Simd) -> Result<()> {

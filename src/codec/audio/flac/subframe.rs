@@ -1,6 +1,6 @@
-//! One channel's block: a prediction from earlier samples, and the coded errors.
+//! One channel's block: a prediction from earlier samples, and the coded residuals.
 //!
-//! Sums wrap, since a damaged frame is only found out by its checksum.
+//! Sums wrap, since damage is detected only afterwards, by the frame's checksum.
 
 use super::bits::Bits;
 
@@ -14,21 +14,21 @@ pub(super) fn decode(bits: &mut Bits<'_>, depth: u32, block: &mut [i64]) -> Opti
     let depth = u64::from(depth).checked_sub(wasted)? as u32;
     match kind {
         0 => block.fill(bits.signed(depth)),
-        1 => plain(bits, depth, block),
+        1 => read_verbatim(bits, depth, block),
         8..=12 => {
             let weights = FIXED[kind - 8];
-            plain(bits, depth, block.get_mut(..weights.len())?);
-            errors(bits, weights.len(), block)?;
+            read_verbatim(bits, depth, block.get_mut(..weights.len())?);
+            read_residuals(bits, weights.len(), block)?;
             predict(weights, 0, block);
         }
         32..=63 => {
             let weights = &mut [0; 32][..kind - 31];
-            plain(bits, depth, block.get_mut(..weights.len())?);
+            read_verbatim(bits, depth, block.get_mut(..weights.len())?);
             let precision = bits.unsigned(4) as u32 + 1;
             let shift = u32::try_from(bits.signed(5)).ok()?;
-            plain(bits, precision, weights);
+            read_verbatim(bits, precision, weights);
             weights.reverse();
-            errors(bits, weights.len(), block)?;
+            read_residuals(bits, weights.len(), block)?;
             predict(weights, shift, block);
         }
         _ => return None,
@@ -39,12 +39,12 @@ pub(super) fn decode(bits: &mut Bits<'_>, depth: u32, block: &mut [i64]) -> Opti
     Some(())
 }
 
-fn plain(bits: &mut Bits<'_>, depth: u32, values: &mut [i64]) {
+fn read_verbatim(bits: &mut Bits<'_>, depth: u32, values: &mut [i64]) {
     values.iter_mut().for_each(|value| *value = bits.signed(depth));
 }
 
-/// Reads the prediction's errors into all of `block` but its first `order` samples.
-fn errors(bits: &mut Bits<'_>, order: usize, block: &mut [i64]) -> Option<()> {
+/// Reads the residuals into all of `block` but its first `order` samples.
+fn read_residuals(bits: &mut Bits<'_>, order: usize, block: &mut [i64]) -> Option<()> {
     let width = *[4, 5].get(bits.unsigned(2) as usize)?;
     let parts = 1 << bits.unsigned(4);
     if !block.len().is_multiple_of(parts) {
@@ -52,18 +52,18 @@ fn errors(bits: &mut Bits<'_>, order: usize, block: &mut [i64]) -> Option<()> {
     }
     for (number, part) in block.chunks_exact_mut(block.len() / parts).enumerate() {
         let values = part.get_mut(if number == 0 { order } else { 0 }..)?;
-        let low = bits.unsigned(width) as u32;
-        if low == (1 << width) - 1 {
+        let rice_bits = bits.unsigned(width) as u32;
+        if rice_bits == (1 << width) - 1 {
             let depth = bits.unsigned(5) as u32;
-            plain(bits, depth, values);
+            read_verbatim(bits, depth, values);
         } else {
-            bits.rice(low, values);
+            bits.rice(rice_bits, values);
         }
     }
     Some(())
 }
 
-/// Turns errors into samples. Each order that encoders commonly use gets an unrolled loop.
+/// Turns residuals into samples. Each order that encoders commonly use gets an unrolled loop.
 fn predict(weights: &[i64], shift: u32, block: &mut [i64]) {
     macro_rules! unrolled {
         ($($order:literal)*) => {

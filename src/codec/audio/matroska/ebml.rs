@@ -1,29 +1,31 @@
 //! Matroska's elements (RFC 8794), and the frames in a block (RFC 9559).
 
-/// What stands before an element's content.
+use crate::codec::bytes::from_be;
+
+/// An element's ID and the size of its content.
 #[derive(Clone, Copy)]
-pub(super) struct Head {
+pub(super) struct Header {
     pub id: u64,
     /// It is unknown for an element that a live stream writes as it goes.
     pub size: Option<usize>,
 }
 
-/// Takes a number whose first byte tells its length, and gives that length too.
-fn take_number(rest: &mut &[u8]) -> Option<(u64, u32)> {
+/// Takes a variable-length integer, and gives its length in bytes too.
+fn take_vint(rest: &mut &[u8]) -> Option<(u64, u32)> {
     let len = rest.first().filter(|&&first| first != 0)?.leading_zeros() + 1;
-    Some((unsigned(rest.split_off(..len as usize)?) ^ (1 << (7 * len)), len))
+    Some((from_be(rest.split_off(..len as usize)?) ^ (1 << (7 * len)), len))
 }
 
-pub(super) fn take_head(rest: &mut &[u8]) -> Option<Head> {
-    let ((id, id_len), (size, len)) = (take_number(rest)?, take_number(rest)?);
+pub(super) fn take_header(rest: &mut &[u8]) -> Option<Header> {
+    let ((id, id_len), (size, len)) = (take_vint(rest)?, take_vint(rest)?);
     let size = (size + 1 != 1 << (7 * len)).then_some(size as usize);
-    Some(Head { id: id | 1 << (7 * id_len), size })
+    Some(Header { id: id | 1 << (7 * id_len), size })
 }
 
 /// The ID and the content of each whole element in `content`.
 pub(super) fn children(mut content: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
     std::iter::from_fn(move || {
-        let Head { id, size } = take_head(&mut content)?;
+        let Header { id, size } = take_header(&mut content)?;
         Some((id, content.split_off(..size?)?))
     })
 }
@@ -32,17 +34,13 @@ pub(super) fn child(content: &[u8], wanted: u64) -> Option<&[u8]> {
     children(content).find(|&(id, _)| id == wanted).map(|(_, content)| content)
 }
 
-pub(super) fn unsigned(content: &[u8]) -> u64 {
-    content.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
-}
-
 pub(super) fn signed(content: &[u8]) -> i64 {
     let sign = content.first().map_or(0, |&first| i64::from(first as i8) >> 8);
     content.iter().fold(sign, |sum, &byte| sum << 8 | i64::from(byte))
 }
 
 pub(super) fn float(content: &[u8]) -> f64 {
-    let bits = unsigned(content);
+    let bits = from_be(content);
     if content.len() == 4 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
 }
 
@@ -57,7 +55,7 @@ pub(super) enum Lacing {
 
 /// A block's track, and its frames still laced.
 pub(super) fn block(mut content: &[u8]) -> Option<(u64, Lacing, &[u8])> {
-    let (track, _) = take_number(&mut content)?;
+    let (track, _) = take_vint(&mut content)?;
     let [_, _, flags, frames @ ..] = content else { return None };
     let kinds = [Lacing::None, Lacing::Xiph, Lacing::Equal, Lacing::Differences];
     Some((track, kinds[usize::from(flags >> 1 & 3)], frames))
@@ -78,9 +76,9 @@ pub(super) fn unlace<'a, 'f>(
                 let full = rest.iter().position(|&byte| byte < 255)?;
                 255 * full + usize::from(rest.split_off(..=full)?[full])
             }
-            Lacing::Differences if number == 0 => take_number(&mut rest)?.0 as usize,
+            Lacing::Differences if number == 0 => take_vint(&mut rest)?.0 as usize,
             Lacing::Differences => {
-                let (biased, len) = take_number(&mut rest)?;
+                let (biased, len) = take_vint(&mut rest)?;
                 let difference = biased as isize - ((1 << (7 * len - 1)) - 1);
                 usize::checked_add_signed(sizes[number - 1], difference)?
             }

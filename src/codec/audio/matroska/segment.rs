@@ -1,9 +1,10 @@
-//! The walk through a Matroska file that collects one track's frames.
+//! Collects the frames of a Matroska file's first audio track.
 
 use super::NAME;
-use super::ebml::{self, Head, child, children};
+use super::ebml::{self, Header, child, children};
 use crate::codec::audio::list::List;
-use crate::codec::audio::{damaged, joined, without_audio};
+use crate::codec::audio::{damaged, joined_files, without_audio};
+use crate::codec::bytes::from_be;
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -18,7 +19,7 @@ const SIMPLE_BLOCK: u64 = 0xa3;
 const BLOCK_GROUP: u64 = 0xa0;
 const BLOCK: u64 = 0xa1;
 const DISCARD_PADDING: u64 = 0x75a2;
-/// The other elements that a segment or a cluster can hold. Any else is damage, and to pass over
+/// The other elements that a segment or a cluster can hold. Anything else is damage, and skipping
 /// it could lose audio.
 const WITHOUT_AUDIO: [u64; 12] = [
     0x114d_9b74, // SeekHead
@@ -35,7 +36,7 @@ const WITHOUT_AUDIO: [u64; 12] = [
     0xbf,        // CRC-32
 ];
 /// The most bytes in an element's ID and size.
-const LONGEST_HEAD: usize = 12;
+const LONGEST_HEADER: usize = 12;
 
 pub(super) struct Track<'a> {
     /// The content of its TrackEntry.
@@ -54,8 +55,8 @@ pub(super) fn audio_track<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Tr
         let (at, left) = (rest.as_ptr().addr() - file.as_ptr().addr(), rest.len());
         let invalid = || damaged(NAME, format!("its element at byte {at} is invalid"));
         // A live stream states no sizes for its clusters, and may stop anywhere.
-        let Some(Head { id, size }) = ebml::take_head(&mut rest) else {
-            match left < LONGEST_HEAD {
+        let Some(Header { id, size }) = ebml::take_header(&mut rest) else {
+            match left < LONGEST_HEADER {
                 true if is_live => break,
                 true => return Err(cut_short()),
                 false => return Err(invalid()),
@@ -68,12 +69,12 @@ pub(super) fn audio_track<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Tr
             return Err(cut_short());
         }
         let content = match (id, size) {
-            (EBML | SEGMENT, _) if in_segment => return Err(joined("WebM or Matroska")),
+            (EBML | SEGMENT, _) if in_segment => return Err(joined_files("WebM or Matroska")),
             (SEGMENT, _) => {
                 let after;
                 (in_segment, (rest, after)) = (true, rest.split_at(size.unwrap_or(rest.len())));
                 if after.starts_with(&file[..4]) {
-                    return Err(joined("WebM or Matroska"));
+                    return Err(joined_files("WebM or Matroska"));
                 }
                 continue;
             }
@@ -113,7 +114,7 @@ fn has_cluster(bytes: &[u8]) -> bool {
 
 /// The number and the entry of the first audio track.
 fn first_audio(tracks: &[u8]) -> Result<(u64, &[u8])> {
-    let number = |entry, id| child(entry, id).map(ebml::unsigned);
+    let number = |entry, id| child(entry, id).map(from_be);
     children(tracks)
         .filter(|&(_, entry)| number(entry, TRACK_TYPE) == Some(AUDIO_TYPE))
         .find_map(|(_, entry)| Some((number(entry, TRACK_NUMBER)?, entry)))

@@ -1,37 +1,37 @@
-//! The links of a chained file, as one recording. libsndfile reads only the first.
+//! The links of a chained Ogg file, as one recording. libsndfile reads only the first.
 
-use crate::codec::audio::{Extent, Recording, Window, refused};
+use crate::codec::audio::{AudioInfo, Recording, Window, unsupported};
 use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
 pub(super) struct Chain<'a> {
     links: &'a [&'a dyn Recording],
-    extent: Extent,
+    info: AudioInfo,
 }
 
 impl<'a> Chain<'a> {
     /// There must be at least one link.
     pub fn new(links: &'a [&'a dyn Recording]) -> Result<Self> {
-        let mut extent = links[0].extent();
-        for Extent { rate, channels, length } in links[1..].iter().map(|link| link.extent()) {
-            if (rate, channels) != (extent.rate, extent.channels) {
-                return Err(refused("a chain of Ogg streams that differ in rate or channels"));
+        let mut info = links[0].info();
+        for AudioInfo { rate, channels, length } in links[1..].iter().map(|link| link.info()) {
+            if (rate, channels) != (info.rate, info.channels) {
+                return Err(unsupported("a chain of Ogg streams that differ in rate or channels"));
             }
-            extent.length += length;
+            info.length += length;
         }
-        Ok(Self { links, extent })
+        Ok(Self { links, info })
     }
 }
 
 impl Recording for Chain<'_> {
-    fn extent(&self) -> Extent {
-        self.extent
+    fn info(&self) -> AudioInfo {
+        self.info
     }
 
     fn decode(&self, window: &mut Window<'_>, scratch: &Scratch, simd: Simd) -> Result<()> {
         let mut start = 0;
         for link in self.links {
-            let end = start + link.extent().length;
+            let end = start + link.info().length;
             let (from, to) = (window.range.start.max(start), window.range.end.min(end));
             if from < to {
                 let values = &mut window.values[from - window.range.start..];

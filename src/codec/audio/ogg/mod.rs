@@ -7,18 +7,18 @@ mod chain;
 mod pages;
 
 use self::pages::{Packet, Page, broken_page};
-use super::codecs::packets::{Codec, Packets, Table};
+use super::codecs::packets::{Codec, PacketStream, PacketTable};
 use super::codecs::{opus, vorbis};
 use super::flac::Flac;
 use super::list::{List, concatenated};
-use super::{Extent, Recording, damaged, refused, without_audio};
+use super::{Recording, damaged, unsupported, without_audio};
 use crate::sys::Scratch;
 use crate::types::Result;
 
 const NAME: &str = "Ogg file";
-/// Vorbis's longest block, by which a stated length may pass the packets'.
-const SLACK: i64 = 8192;
-const MOST_STREAMS: usize = 64;
+/// How far a stated length may exceed that of the packets: Vorbis's longest block.
+const LENGTH_TOLERANCE: i64 = 8192;
+const MAX_STREAMS: usize = 64;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -62,7 +62,7 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
             Kind::Vorbis => scratch.put(stream.vorbis()?)? as &dyn Recording,
             Kind::Opus => scratch.put(stream.opus(opus_rate)?)?,
             Kind::Flac => scratch.put(stream.flac()?)?,
-            Kind::Other(name) => return Err(refused(name)),
+            Kind::Other(name) => return Err(unsupported(name)),
         })?;
         is_broadcast = false;
     }
@@ -71,7 +71,7 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
 
 /// The codec and the serial number of a link's audio.
 fn audio_stream(link: &[Page<'_>]) -> Result<(Kind, u32)> {
-    let streams = &link[..link.iter().take_while(|page| page.is_first).take(MOST_STREAMS).count()];
+    let streams = &link[..link.iter().take_while(|page| page.is_first).take(MAX_STREAMS).count()];
     let is_known = |page: &Page<'_>| streams.iter().any(|first| first.serial == page.serial);
     if let Some(stray) = link.iter().find(|page| !is_known(page)) {
         return Err(broken_page(stray.at, "belongs to a stream whose start is missing"));
@@ -80,7 +80,7 @@ fn audio_stream(link: &[Page<'_>]) -> Result<(Kind, u32)> {
     match (audio.next(), audio.next()) {
         (Some(only), None) => Ok(only),
         (None, _) => Err(without_audio("Ogg")),
-        _ => Err(refused("an Ogg file with several audio streams at once")),
+        _ => Err(unsupported("an Ogg file with several audio streams at once")),
     }
 }
 
@@ -104,52 +104,49 @@ impl<'a> Stream<'a> {
         parts.ok_or_else(|| damaged(NAME, "it ends before its audio begins"))
     }
 
-    fn vorbis(&self) -> Result<Packets<'a>> {
+    fn vorbis(&self) -> Result<PacketStream<'a>> {
         let (headers, audio) = self.split(3)?;
         let headers = vorbis::Headers::parse(NAME, headers[0].bytes, headers[2].bytes)?;
-        let (mut table, mut granules) = (Table::new(self.scratch), Granules::default());
+        let (mut table, mut granules) = (PacketTable::new(self.scratch), Granules::default());
         let mut last_block = None;
         for packet in audio {
             headers.push(packet.bytes, &mut last_block, &mut table)?;
-            granules.note(packet, table.samples());
+            granules.add(packet, table.samples());
         }
         let (delay, end) = granules.span(table.samples())?;
-        let length = (end - delay).max(0) as usize;
-        let extent = Extent { rate: headers.rate, channels: headers.channels, length };
-        let (codec, table) = (Codec::Vorbis(headers), table.finish());
-        Ok(Packets { format: NAME, codec, table, delay, order: &[], extent })
+        let format = (headers.rate, headers.channels);
+        Ok(PacketStream::new(NAME, Codec::Vorbis(headers), table, format, delay..end))
     }
 
-    fn opus(&self, rate: u32) -> Result<Packets<'a>> {
+    fn opus(&self, rate: u32) -> Result<PacketStream<'a>> {
         let (headers, audio) = self.split(2)?;
         let header = opus::Header::parse(NAME, headers[0].bytes)?;
-        let (mut table, mut granules) = (Table::new(self.scratch), Granules::default());
+        let (mut table, mut granules) = (PacketTable::new(self.scratch), Granules::default());
         let ticks = i64::from(opus::CLOCK / rate);
         for packet in audio {
             if !packet.bytes.is_empty() {
                 table.push(packet.bytes, opus::samples(NAME, packet.bytes, rate)?)?;
             }
-            granules.note(packet, table.samples() * ticks);
+            granules.add(packet, table.samples() * ticks);
         }
         let (start, end) = granules.span(table.samples() * ticks)?;
         let start = start + i64::from(header.pre_skip);
-        let length = ((end - start).max(0) / ticks) as usize;
-        let extent = Extent { rate, channels: header.channels(), length };
-        let (codec, table) = (Codec::Opus(header), table.finish());
-        Ok(Packets { format: NAME, codec, table, delay: start / ticks, order: &[], extent })
+        let (delay, length) = (start / ticks, (end - start).max(0) / ticks);
+        let format = (rate, header.channels());
+        Ok(PacketStream::new(NAME, Codec::Opus(header), table, format, delay..delay + length))
     }
 
     /// The first packet ends in FLAC's own first metadata block. Each frame is a packet.
     fn flac(&self) -> Result<Flac<'a>> {
         let is_header = |packet: &&Packet<'_>| !packet.bytes.starts_with(&[0xff]);
         let (headers, audio) = self.split(self.packets.iter().take_while(is_header).count())?;
-        let info = headers.first().and_then(|first| first.bytes.get(13..)).unwrap_or_default();
+        let metadata = headers.first().and_then(|first| first.bytes.get(13..)).unwrap_or_default();
         let frames = concatenated(audio.iter().map(|packet| packet.bytes), self.scratch)?;
-        Flac::from_frames(info, frames, self.scratch)
+        Flac::from_frames(metadata, frames, self.scratch)
     }
 }
 
-/// The positions that pages state, each with the number of samples in the packets up to there.
+/// The granule positions that pages state, each with the samples in the packets up to there.
 #[derive(Default)]
 struct Granules {
     first: Option<(i64, i64)>,
@@ -159,25 +156,25 @@ struct Granules {
 }
 
 impl Granules {
-    fn note(&mut self, packet: &Packet<'_>, samples: i64) {
+    fn add(&mut self, packet: &Packet<'_>, samples: i64) {
         let Some(granule) = packet.granule else { return };
         self.first.get_or_insert((granule, samples));
         (self.before_last, self.last) = (self.last.1, (granule, samples));
     }
 
-    /// Where the recording starts and ends among the `held` samples of the packets.
-    fn span(&self, held: i64) -> Result<(i64, i64)> {
-        let Some((granule, samples)) = self.first else { return Ok((0, held)) };
+    /// Where the recording starts and ends among the `total` samples of the packets.
+    fn span(&self, total: i64) -> Result<(i64, i64)> {
+        let Some((granule, samples)) = self.first else { return Ok((0, total)) };
         // A first page that states fewer samples than it holds trims the start, unless it is also
         // the last. One that states more is part of a longer stream.
         let origin = granule.saturating_sub(samples);
-        let origin = if samples == held { origin.max(0) } else { origin };
-        let end = self.last.0.saturating_sub(origin).saturating_add(held - self.last.1);
-        if end > held + SLACK {
-            return Err(damaged(NAME, format!("it claims {end} samples, but holds {held}")));
+        let origin = if samples == total { origin.max(0) } else { origin };
+        let end = self.last.0.saturating_sub(origin).saturating_add(total - self.last.1);
+        if end > total + LENGTH_TOLERANCE {
+            return Err(damaged(NAME, format!("it claims {end} samples, but holds {total}")));
         }
         // Only the last page can be trimmed. A position before it is wrong, and must lose nothing.
-        let end = if end < self.before_last - SLACK { held } else { end.min(held) };
+        let end = if end < self.before_last - LENGTH_TOLERANCE { total } else { end.min(total) };
         Ok((origin.saturating_neg().clamp(0, samples), end))
     }
 }

@@ -1,5 +1,5 @@
-//! Ogg's pages and packets, as RFC 3533 has them. symphonia's reader passes over a damaged or
-//! missing page in silence.
+//! Ogg's pages and packets (RFC 3533). symphonia's reader would silently skip a damaged or missing
+//! page.
 
 use symphonia::core::checksum::Crc32;
 use symphonia::core::io::Monitor;
@@ -70,8 +70,8 @@ pub(super) fn pages<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a [Pag
         if MAGIC.starts_with(&rest[..rest.len().min(MAGIC.len())]) {
             continue;
         }
-        // Other bytes may be a page whose start is damaged. Inside a stream, the next page's
-        // number tells. At its end, only the flag of the page before them does.
+        // These bytes may be a page whose start is damaged. Inside a stream, the next page's
+        // sequence number will show that. At its end, only the last page's end-of-stream flag can.
         let next = memchr::memmem::find(rest, MAGIC);
         let goes_on = next.is_some_and(|next| rest.get(next + 5).is_some_and(|f| f & 2 == 0));
         let between = &rest[..next.unwrap_or(rest.len())];
@@ -86,9 +86,9 @@ pub(super) fn pages<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a [Pag
 #[derive(Clone, Copy)]
 pub(super) struct Packet<'a> {
     pub bytes: &'a [u8],
-    /// The position at its end, which only the last packet to end on a page has.
+    /// The granule position. Only the last packet that ends on a page has one.
     pub granule: Option<i64>,
-    /// The byte at which pages are missing just before it.
+    /// If pages are missing just before it, the offset of the page after the gap.
     pub gap: Option<usize>,
 }
 

@@ -3,9 +3,9 @@
 use rusty_av1d::pixel::YUVRange;
 use rusty_av1d::{Decoder, Picture, PixelLayout, PlanarImageComponent, Rav1dError, Settings};
 
-use super::super::{Options, refused};
-use super::properties::{Coding, Properties};
-use super::{Coded, Tile, damaged};
+use super::super::{Options, unsupported};
+use super::properties::{Nclx, Properties};
+use super::{CodedImage, Tile, damaged};
 use crate::sys::{HeapReservation, Scratch};
 use crate::types::{Error, Result, catch_panic};
 
@@ -15,7 +15,7 @@ const COLUMN_BYTES: usize = 256;
 /// It rounds the sides of a frame up to this.
 const SUPERBLOCK: usize = 128;
 /// A decoder holds eight frames for reference, beside the one that it works on.
-const MOST_HELD_FRAMES: usize = 9;
+const MAX_HELD_FRAMES: usize = 9;
 
 /// Types of open bitstream unit (AV1, 6.2.2).
 const SEQUENCE_HEADER: u8 = 1;
@@ -29,7 +29,7 @@ pub(super) struct Yuv<'a> {
     /// Width and height.
     pub size: (usize, usize),
     pub bits: u32,
-    pub coding: Coding,
+    pub coding: Nclx,
     /// 1 where U and V have half as many samples: across, and down.
     pub shifts: (usize, usize),
     /// U and V are empty in a grey image.
@@ -48,7 +48,7 @@ impl<'a> Yuv<'a> {
             PixelLayout::I400 => 0,
             _ => size.0.div_ceil(1 << shifts.0) * size.1.div_ceil(1 << shifts.1),
         };
-        let coding = Coding {
+        let coding = Nclx {
             primaries: picture.color_primaries() as u16,
             matrix: picture.matrix_coefficients() as u16,
             full_range: picture.color_range() == YUVRange::Full,
@@ -96,13 +96,13 @@ impl<'a> Yuv<'a> {
 }
 
 pub(super) fn decode<'a>(
-    coded: &Coded<'_>,
+    coded: &CodedImage<'_>,
     options: &Options,
     scratch: &'a Scratch,
 ) -> Result<Yuv<'a>> {
-    let size = options.admit(coded.properties.size.0, coded.properties.size.1)?;
+    let size = options.check_size(coded.properties.size.0, coded.properties.size.1)?;
     let tile_size = coded.tiles[0].properties.size;
-    let (width, height) = options.admit(tile_size.0, tile_size.1)?;
+    let (width, height) = options.check_size(tile_size.0, tile_size.1)?;
     let grid = (coded.columns, coded.tiles.len() / coded.columns);
     if (size.0.div_ceil(width), size.1.div_ceil(height)) != grid
         || coded.tiles.iter().any(|tile| tile.properties.size != tile_size)
@@ -132,7 +132,7 @@ fn undecodable() -> Error {
     damaged("its AV1 data cannot be decoded")
 }
 
-/// A picture, and the claim on its memory, which is dropped after it.
+/// A picture, and the reservation for its memory, which is dropped after it.
 struct Decoded {
     picture: Picture,
     _heap: HeapReservation,
@@ -143,10 +143,10 @@ fn decode_tile(tile: &Tile<'_>, scratch: &Scratch) -> Result<Decoded> {
     let heap = scratch.reserve(heap_bytes(tile).ok_or_else(undecodable)?)?;
     // The library would print a line for each kind of metadata or unit that it does not know.
     let mut data = Vec::with_capacity(tile.data.len());
-    let is_needed = |unit: &Unit<'_>| {
-        (SEQUENCE_HEADER..=REDUNDANT_FRAME_HEADER).contains(&unit.kind) && unit.kind != METADATA
+    let is_needed = |obu: &Obu<'_>| {
+        (SEQUENCE_HEADER..=REDUNDANT_FRAME_HEADER).contains(&obu.kind) && obu.kind != METADATA
     };
-    units(tile.data).flatten().filter(is_needed).for_each(|unit| data.extend(unit.bytes));
+    obus(tile.data).flatten().filter(is_needed).for_each(|obu| data.extend(obu.bytes));
 
     let mut settings = Settings::new();
     settings.set_n_threads(1);
@@ -167,21 +167,21 @@ fn decode_tile(tile: &Tile<'_>, scratch: &Scratch) -> Result<Decoded> {
         return Err(damaged("its AV1 data is deeper than its header says"));
     }
     if (picture.width(), picture.height()) != (width, height) {
-        return Err(refused("an AVIF that is coded at another size than it is shown"));
+        return Err(unsupported("an AVIF that is coded at another size than it is shown"));
     }
     Ok(Decoded { picture, _heap: heap })
 }
 
-/// The most that the library allocates for `tile`. `None` unless it is a run of whole units, with
-/// a sequence header among them.
+/// The most that the library allocates for `tile`. `None` unless its units are complete, and
+/// include a sequence header.
 fn heap_bytes(tile: &Tile<'_>) -> Option<usize> {
     let (mut profile, mut frames) = (None, 0);
-    for unit in units(tile.data) {
-        match unit? {
-            Unit { kind: SEQUENCE_HEADER, body, .. } => {
+    for obu in obus(tile.data) {
+        match obu? {
+            Obu { kind: SEQUENCE_HEADER, body, .. } => {
                 profile = profile.max(Some(body.first()? >> 5))
             }
-            Unit { kind: FRAME | FRAME_HEADER, .. } => frames += 1,
+            Obu { kind: FRAME | FRAME_HEADER, .. } => frames += 1,
             _ => {}
         }
     }
@@ -191,28 +191,28 @@ fn heap_bytes(tile: &Tile<'_>) -> Option<usize> {
     let samples = if profile? == 0 { width * height * 3 / 2 } else { width * height * 3 };
     // Film grain is added to a copy, and each frame has tables of up to a byte for each pixel.
     let frame = samples << usize::from(is_deep);
-    let held = MOST_HELD_FRAMES.min(frames) * (frame + width * height) + frame;
+    let held = MAX_HELD_FRAMES.min(frames) * (frame + width * height) + frame;
     Some(STATE_BYTES + COLUMN_BYTES * width + tile.data.len() + held)
 }
 
 /// An open bitstream unit.
-struct Unit<'a> {
+struct Obu<'a> {
     kind: u8,
     /// All of it, with its header.
     bytes: &'a [u8],
     body: &'a [u8],
 }
 
-/// The units in `data`. The last is `None` if it is not whole.
-fn units(mut data: &[u8]) -> impl Iterator<Item = Option<Unit<'_>>> {
+/// The units in `data`. The last is `None` if it is cut short.
+fn obus(mut data: &[u8]) -> impl Iterator<Item = Option<Obu<'_>>> {
     std::iter::from_fn(move || {
-        let unit = first_unit(Some(data).filter(|data| !data.is_empty())?);
-        data = unit.as_ref().map_or(&[], |unit| &data[unit.bytes.len()..]);
-        Some(unit)
+        let obu = first_obu(Some(data).filter(|data| !data.is_empty())?);
+        data = obu.as_ref().map_or(&[], |obu| &data[obu.bytes.len()..]);
+        Some(obu)
     })
 }
 
-fn first_unit(data: &[u8]) -> Option<Unit<'_>> {
+fn first_obu(data: &[u8]) -> Option<Obu<'_>> {
     let header = *data.first()?;
     let (has_extension, has_size) = (header & 4 != 0, header & 2 != 0);
     let mut body = data.get(1 + usize::from(has_extension)..)?;
@@ -225,5 +225,5 @@ fn first_unit(data: &[u8]) -> Option<Unit<'_>> {
             .rfold(0, |len, byte| len << 7 | usize::from(byte & 0x7f));
     }
     let (body, rest) = body.split_at_checked(len)?;
-    Some(Unit { kind: header >> 3 & 15, bytes: &data[..data.len() - rest.len()], body })
+    Some(Obu { kind: header >> 3 & 15, bytes: &data[..data.len() - rest.len()], body })
 }

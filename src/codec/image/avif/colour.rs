@@ -3,16 +3,15 @@
 //! Pillow calls libavif, which hands the usual kinds to libyuv's fixed-point code and converts the
 //! rest in floats. The two differ by a few levels, so both are here, and are chosen in the same way.
 
-use super::super::refused;
+use super::super::{Context, unsupported};
 use super::av1::Yuv;
-use super::properties::Coding;
-use crate::Sample;
+use super::properties::Nclx;
 use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::types::Result;
 
 /// What to convert to: grey or RGB, with alpha if the channels are even.
 #[derive(Clone, Copy)]
-pub(super) struct Target {
+pub(super) struct OutputFormat {
     pub channels: usize,
     pub bits: u32,
 }
@@ -22,7 +21,7 @@ enum Matrix {
     Bt601,
     Bt709,
     Bt2020,
-    /// The shares of red and blue in Y, for the kinds that libyuv lacks.
+    /// The weights of red and blue in Y, for the matrices that libyuv lacks.
     Other(f32, f32),
     /// The planes are green, blue and red.
     Identity,
@@ -30,7 +29,7 @@ enum Matrix {
 }
 
 impl Matrix {
-    fn of(coding: Coding, yuv: &Yuv<'_>) -> Result<Self> {
+    fn of(coding: Nclx, yuv: &Yuv<'_>) -> Result<Self> {
         Ok(match (coding.matrix, coding.primaries) {
             (2 | 5 | 6, _) | (12, 5 | 6) => Self::Bt601,
             (1, _) | (12, 1 | 2) => Self::Bt709,
@@ -41,7 +40,7 @@ impl Matrix {
             _ if yuv.is_gray() => Self::Bt601,
             (0, _) if yuv.shifts == (0, 0) => Self::Identity,
             (other, _) => {
-                return Err(refused(format_args!("an AVIF with colour matrix number {other}")));
+                return Err(unsupported(format_args!("an AVIF with colour matrix number {other}")));
             }
         })
     }
@@ -50,22 +49,23 @@ impl Matrix {
 pub(super) fn to_rgb<'a>(
     yuv: &Yuv<'_>,
     alpha: Option<&Yuv<'_>>,
-    coding: Coding,
+    coding: Nclx,
     premultiplied: bool,
-    target: Target,
-    sample: &Sample<'a>,
+    target: OutputFormat,
+    context: &Context<'a>,
 ) -> Result<PlanesMut<'a>> {
-    let ((width, height), Target { channels, bits }, scratch) = (yuv.size, target, sample.scratch);
+    let ((width, height), OutputFormat { channels, bits }, scratch) =
+        (yuv.size, target, context.scratch);
     let matrix = Matrix::of(coding, yuv)?;
-    let fixed = Fixed::new(matrix, coding.full_range, yuv, target);
-    let float = Float::new(matrix, coding.full_range, yuv.bits, bits);
+    let fixed = FixedPoint::new(matrix, coding.full_range, yuv, target);
+    let float = FloatingPoint::new(matrix, coding.full_range, yuv.bits, bits);
     let depth = bits.div_ceil(8) as usize;
     let mut planes = PlanesMut::uncleared(Extents { channels, height, width, depth }, scratch)?;
     let row = || scratch.zeroed::<u16>(width);
     let (mut rgb, opacity) = ([row()?, row()?, row()?], row()?);
     let (mut chroma, blended) = ([row()?, row()?], row()?);
     for y in 0..height {
-        sample.simd.vectorised(
+        context.simd.vectorised(
             #[inline(always)]
             || match &fixed {
                 Some(fixed) => fixed.convert(yuv, y, &mut chroma, blended, &mut rgb),
@@ -92,7 +92,8 @@ pub(super) fn to_rgb<'a>(
     Ok(planes)
 }
 
-/// The chroma sample that covers pixel `at`, and the next nearest, of `len` that are `shift`ed.
+/// The chroma sample that covers pixel `at`, and the next nearest, among `len` that are subsampled
+/// by `shift`.
 #[inline(always)]
 fn neighbours(at: usize, shift: usize, len: usize) -> (usize, usize) {
     let near = at >> shift;
@@ -104,7 +105,7 @@ fn neighbours(at: usize, shift: usize, len: usize) -> (usize, usize) {
 }
 
 /// libyuv's conversion to 8 bits.
-struct Fixed {
+struct FixedPoint {
     /// In 64ths: how much U adds to blue, U and V take from green, and V adds to red.
     gains: [i32; 4],
     luma_gain: u32,
@@ -116,8 +117,8 @@ struct Fixed {
     truncates_alpha: bool,
 }
 
-impl Fixed {
-    fn new(matrix: Matrix, full_range: bool, yuv: &Yuv<'_>, target: Target) -> Option<Self> {
+impl FixedPoint {
+    fn new(matrix: Matrix, full_range: bool, yuv: &Yuv<'_>, target: OutputFormat) -> Option<Self> {
         let (gains, luma_gain, luma_bias) = match (matrix, full_range) {
             _ if target.bits > 8 || target.channels < 3 => return None,
             (Matrix::Bt601, true) => ([113, 22, 46, 90], 16320, 32),
@@ -128,7 +129,8 @@ impl Fixed {
             (Matrix::Bt2020, false) => ([128, 12, 42, 107], 19003, -1160),
             _ => return None,
         };
-        // It has deep kernels only for RGBA: all of those for 10 bits, and one for 12.
+        // libyuv has kernels of over 8 bits only for RGBA: all of those for 10 bits, and one for
+        // 12.
         let is_rgba = target.channels == 4 && !yuv.is_gray();
         let nearest = is_rgba && (yuv.bits, yuv.shifts) == (12, (1, 1));
         let bits = if nearest || (is_rgba && yuv.bits == 10) { yuv.bits } else { 8 };
@@ -157,8 +159,8 @@ impl Fixed {
         let ([u_blue, u_green, v_green, v_red], bits) = (self.gains, self.bits);
         let (lumas, dropped) = (yuv.row(0, y), yuv.bits - bits);
         let pixels = lumas.iter().zip(chroma[0].iter().zip(&*chroma[1]));
-        let places = red.iter_mut().zip(green.iter_mut().zip(blue.iter_mut()));
-        for ((&luma, (&u, &v)), (red, (green, blue))) in pixels.zip(places) {
+        let outputs = red.iter_mut().zip(green.iter_mut().zip(blue.iter_mut()));
+        for ((&luma, (&u, &v)), (red, (green, blue))) in pixels.zip(outputs) {
             let luma = u32::from(luma >> dropped);
             let widened = luma << (16 - bits) | luma >> (2 * bits - 16);
             let luma = ((widened * self.luma_gain) >> 16) as i32 + self.luma_bias;
@@ -195,7 +197,7 @@ impl Fixed {
 }
 
 /// libavif's own conversion.
-struct Float {
+struct FloatingPoint {
     matrix: Matrix,
     /// The code for zero, and the span of codes: of Y, and of U and V.
     luma: (f32, f32),
@@ -203,7 +205,7 @@ struct Float {
     full_scale: f32,
 }
 
-impl Float {
+impl FloatingPoint {
     fn new(matrix: Matrix, full_range: bool, from_bits: u32, to_bits: u32) -> Self {
         let (most, step) = (((1 << from_bits) - 1) as f32, (1 << (from_bits - 8)) as f32);
         let luma = if full_range { (0.0, most) } else { (16.0 * step, 219.0 * step) };
@@ -216,11 +218,11 @@ impl Float {
 
     #[inline(always)]
     fn convert(&self, yuv: &Yuv<'_>, y: usize, rgb: &mut [&mut [u16]; 3]) {
-        let unit = |code: u16, (zero, span): (f32, f32)| (f32::from(code) - zero) / span;
+        let scale = |code: u16, (zero, span): (f32, f32)| (f32::from(code) - zero) / span;
         let level = |value: f32| (0.5 + value.clamp(0.0, 1.0) * self.full_scale) as u16;
         let (lumas, [red, green, blue]) = (yuv.row(0, y), rgb);
         if yuv.is_gray() {
-            red.iter_mut().zip(lumas).for_each(|(to, &luma)| *to = level(unit(luma, self.luma)));
+            red.iter_mut().zip(lumas).for_each(|(to, &luma)| *to = level(scale(luma, self.luma)));
             green.copy_from_slice(red);
             return blue.copy_from_slice(red);
         }
@@ -231,13 +233,13 @@ impl Float {
             let (own, beside) = neighbours(x, yuv.shifts.0, columns);
             let [u, v] = chroma.map(|(near, far)| {
                 let [a, b, c, d] = [near[own], near[beside], far[own], far[beside]]
-                    .map(|code| unit(code, self.chroma));
+                    .map(|code| scale(code, self.chroma));
                 match yuv.shifts {
                     (0, 0) => a,
                     _ => a * (9.0 / 16.0) + b * (3.0 / 16.0) + c * (3.0 / 16.0) + d * (1.0 / 16.0),
                 }
             });
-            [red[x], green[x], blue[x]] = self.mix(unit(luma, self.luma), u, v).map(level);
+            [red[x], green[x], blue[x]] = self.mix(scale(luma, self.luma), u, v).map(level);
         }
     }
 

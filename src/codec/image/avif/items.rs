@@ -1,10 +1,10 @@
 //! The primary image of a `meta` box, and its alpha (ISO/IEC 23008-12).
 
-use super::super::ifd::part;
-use super::super::refused;
-use super::boxes::{Fields, Kind, children, find};
+use super::super::unsupported;
 use super::properties::Properties;
-use super::{Coded, Contents, Tile, damaged};
+use super::{CodedImage, Contents, Tile, damaged};
+use crate::codec::bytes::slice_at;
+use crate::codec::iso_boxes::{Fields, Kind, children, find};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
@@ -28,7 +28,7 @@ struct Location<'a> {
     /// The file, or the `idat` box.
     within: &'a [u8],
     base: u64,
-    /// A list of an index, an offset and a length, with so many bytes in each.
+    /// Each extent is an index, an offset and a length. `sizes` has the bytes in each of the three.
     extents: &'a [u8],
     sizes: [usize; 3],
 }
@@ -52,7 +52,7 @@ pub(super) fn read<'a>(
     let groups = find(meta, b"iprp").ok_or_else(malformed)?;
     let boxes = children(find(groups, b"ipco").ok_or_else(malformed)?);
     let properties = scratch.filled(boxes.clone().count(), ([0; 4], &[][..]))?;
-    properties.iter_mut().zip(boxes).for_each(|(place, property)| *place = property);
+    properties.iter_mut().zip(boxes).for_each(|(slot, property)| *slot = property);
     for (_, associations) in children(groups).filter(|(kind, _)| kind == b"ipma") {
         items.add_properties(associations, properties).ok_or_else(malformed)?;
     }
@@ -62,14 +62,14 @@ pub(super) fn read<'a>(
         items.get(fields.number(if version == 0 { 2 } else { 4 })?)
     });
     let primary = primary.ok_or_else(malformed)?;
-    let mut room = file.len();
-    let colours = items.coded(primary, &mut room, scratch)?;
+    let mut budget = file.len();
+    let colours = items.coded(primary, &mut budget, scratch)?;
     let alpha = items.alpha_of(primary.id);
     let premultiplied = alpha.is_some_and(|alpha| primary.premultiplied_by == Some(alpha.id));
     if alpha.is_none() && primary.inputs().take(1).any(|tile| items.alpha_of(tile).is_some()) {
-        return Err(refused("an AVIF grid with an alpha image for each tile"));
+        return Err(unsupported("an AVIF grid with an alpha image for each tile"));
     }
-    let alpha = alpha.map(|alpha| items.coded(alpha, &mut room, scratch)).transpose()?;
+    let alpha = alpha.map(|alpha| items.coded(alpha, &mut budget, scratch)).transpose()?;
     Ok(Contents { colours, alpha, premultiplied })
 }
 
@@ -94,7 +94,7 @@ impl<'a> Items<'a> {
         });
         let list =
             scratch.filled(items.clone().count(), items.clone().next().ok_or_else(malformed)?)?;
-        list.iter_mut().zip(items).for_each(|(place, item)| *place = item);
+        list.iter_mut().zip(items).for_each(|(slot, item)| *slot = item);
         list.sort_unstable_by_key(|item| item.id);
         Ok(Self(list))
     }
@@ -167,24 +167,29 @@ impl<'a> Items<'a> {
         Some(())
     }
 
-    fn coded(&self, item: &Item<'a>, room: &mut usize, scratch: &'a Scratch) -> Result<Coded<'a>> {
-        let properties = item.properties;
+    fn coded(
+        &self,
+        item: &Item<'a>,
+        budget: &mut usize,
+        scratch: &'a Scratch,
+    ) -> Result<CodedImage<'a>> {
+        let mut properties = item.properties;
         if item.kind != *b"grid" {
-            let tiles = scratch.copy(&[item.tile(room, scratch)?])?;
-            return Ok(Coded { tiles, columns: 1, properties });
+            let tiles = scratch.copy(&[item.tile(budget, scratch)?])?;
+            return Ok(CodedImage { tiles, columns: 1, properties });
         }
-        let (rows, columns, size) = grid(item.data(room, scratch)?).ok_or_else(malformed)?;
+        let (rows, columns, size) = grid(item.data(budget, scratch)?).ok_or_else(malformed)?;
         if item.inputs().count() != rows * columns {
             return Err(damaged("its grid has the wrong number of tiles"));
         }
         let tiles = scratch.filled(rows * columns, Tile::default())?;
         for (tile, id) in tiles.iter_mut().zip(item.inputs()) {
-            *tile = self.get(id).ok_or_else(malformed)?.tile(room, scratch)?;
+            *tile = self.get(id).ok_or_else(malformed)?.tile(budget, scratch)?;
         }
-        let mut properties = properties;
+
         (properties.size, properties.coding) =
             (size, properties.coding.or(tiles[0].properties.coding));
-        Ok(Coded { tiles, columns, properties })
+        Ok(CodedImage { tiles, columns, properties })
     }
 }
 
@@ -202,36 +207,36 @@ impl<'a> Item<'a> {
         std::iter::from_fn(move || ids.number(size))
     }
 
-    fn tile(&self, room: &mut usize, scratch: &'a Scratch) -> Result<Tile<'a>> {
+    fn tile(&self, budget: &mut usize, scratch: &'a Scratch) -> Result<Tile<'a>> {
         match &self.kind {
             b"av01" if self.properties.selects_layer => {
-                Err(refused("an AVIF that selects one of its layers"))
+                Err(unsupported("an AVIF that selects one of its layers"))
             }
-            b"av01" => Ok(Tile { data: self.data(room, scratch)?, properties: self.properties }),
-            b"iovl" => Err(refused("an AVIF of overlaid images")),
-            other => Err(refused(format_args!(
+            b"av01" => Ok(Tile { data: self.data(budget, scratch)?, properties: self.properties }),
+            b"iovl" => Err(unsupported("an AVIF of overlaid images")),
+            other => Err(unsupported(format_args!(
                 "an AVIF whose image is of type \"{}\"",
                 other.escape_ascii()
             ))),
         }
     }
 
-    /// Its bytes. Those in several pieces are copied together, and taken off `room`.
-    fn data(&self, room: &mut usize, scratch: &'a Scratch) -> Result<&'a [u8]> {
+    /// Its bytes. Several extents are copied together, which uses up `budget`.
+    fn data(&self, budget: &mut usize, scratch: &'a Scratch) -> Result<&'a [u8]> {
         let Location { within, base, extents, sizes } = self.location.ok_or_else(malformed)?;
         let pieces = extents.chunks(sizes.iter().sum::<usize>().max(1)).map(|extent| {
             let mut fields = Fields(extent);
             let [_index, offset, len] = sizes.map(|size| fields.number(size).unwrap_or(0));
             let start = base.checked_add(offset)?;
             let rest = (within.len() as u64).saturating_sub(start);
-            part(within, start, if len == 0 { rest } else { len })
+            slice_at(within, start, if len == 0 { rest } else { len })
         });
         let len = pieces.clone().try_fold(0, |len, piece| Some(len + piece?.len()));
         let len = len.ok_or_else(|| damaged("an image's data lies beyond its end"))?;
         if let Some(whole) = pieces.clone().flatten().next().filter(|first| first.len() == len) {
             return Ok(whole);
         }
-        *room = room.checked_sub(len).ok_or_else(malformed)?;
+        *budget = budget.checked_sub(len).ok_or_else(malformed)?;
         let (joined, mut at) = (scratch.zeroed(len)?, 0);
         for piece in pieces.flatten() {
             joined[at..][..piece.len()].copy_from_slice(piece);

@@ -1,10 +1,10 @@
 //! What the boxes attached to an item or a track say about its image.
 
-use super::boxes::{Fields, Kind};
+use crate::codec::iso_boxes::{Fields, Kind};
 
-/// How YUV stands for colours, in the code points of ITU-T H.273.
+/// The colour description, in the code points of ITU-T H.273.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Coding {
+pub(super) struct Nclx {
     pub primaries: u16,
     pub matrix: u16,
     pub full_range: bool,
@@ -15,11 +15,11 @@ pub(super) struct Properties {
     /// Width and height.
     pub size: (u32, u32),
     /// It overrides what the AV1 data says.
-    pub coding: Option<Coding>,
+    pub coding: Option<Nclx>,
     /// The samples have 10 or 12 bits.
     pub is_deep: bool,
     pub operating_point: u8,
-    /// It is to be shown at a certain one of its layers, and not the last.
+    /// It asks for a certain one of its layers, instead of the last.
     pub selects_layer: bool,
     /// For an auxiliary image, whether it is an alpha plane.
     pub is_alpha: Option<bool>,
@@ -41,7 +41,7 @@ impl Properties {
             b"colr" if fields.kind()? == *b"nclx" => {
                 let (primaries, _transfer) = (fields.number(2)? as u16, fields.number(2)?);
                 let (matrix, full_range) = (fields.number(2)? as u16, fields.number(1)? >= 0x80);
-                self.coding = Some(Coding { primaries, matrix, full_range });
+                self.coding = Some(Nclx { primaries, matrix, full_range });
             }
             b"av1C" => self.is_deep = body.get(2)? & 0x40 != 0,
             b"a1op" => self.operating_point = body.first().copied().filter(|&point| point < 32)?,

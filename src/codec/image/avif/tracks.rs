@@ -1,9 +1,9 @@
 //! The first frame of an image sequence, and its alpha.
 
-use super::super::ifd::part;
-use super::boxes::{Fields, children, find};
 use super::properties::Properties;
-use super::{Coded, Contents, Tile, damaged};
+use super::{CodedImage, Contents, Tile, damaged};
+use crate::codec::bytes::slice_at;
+use crate::codec::iso_boxes::{Fields, children, find};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -31,9 +31,9 @@ pub(super) fn read<'a>(
     let alpha = tracks.find(|track| {
         track.auxiliary_of == Some(main.id) && track.first_frame.properties.is_alpha != Some(false)
     });
-    let coded = |Track { first_frame, .. }: &Track<'a>| -> Result<Coded<'a>> {
+    let coded = |Track { first_frame, .. }: &Track<'a>| -> Result<CodedImage<'a>> {
         let tiles = scratch.copy(&[*first_frame])?;
-        Ok(Coded { tiles, columns: 1, properties: first_frame.properties })
+        Ok(CodedImage { tiles, columns: 1, properties: first_frame.properties })
     };
     Ok(Contents {
         colours: coded(&main)?,
@@ -67,7 +67,7 @@ impl<'a> Track<'a> {
         let len = if shared_len == 0 { sizes.number(4)? } else { shared_len };
         Some(Self {
             id,
-            first_frame: Tile { data: part(file, offset, len)?, properties },
+            first_frame: Tile { data: slice_at(file, offset, len)?, properties },
             auxiliary_of: reference(b"auxl"),
             premultiplied_by: reference(b"prem"),
         })

@@ -1,8 +1,8 @@
-//! What a page's bands show, for the modes that give colours.
+//! How a page's bands are interpreted as colours, in every mode but raw.
 
-use super::super::mode::{Colour, Meaning};
-use super::super::only_raw;
-use super::super::stored::Stored;
+use super::super::mode::{ColourModel, PixelFormat};
+use super::super::raw_only;
+use super::super::stored::StoredImage;
 use super::damaged;
 use super::page::{Page, photometric, tag};
 use crate::codec::pixels::planes::{Extents, PlanesMut};
@@ -25,64 +25,70 @@ enum Alpha {
     Premultiplied,
 }
 
-pub(super) struct Colours {
+pub(super) struct Interpretation {
     model: Model,
     /// What the band after the colours is. Any further bands are left out, as in Pillow.
     alpha: Alpha,
 }
 
-impl Colours {
+impl Interpretation {
     /// Fails if the page holds measurements, or colours that there is no conversion for.
     pub fn of(page: &Page<'_>) -> Result<Self> {
         use photometric::*;
         let Page { bands, bits, .. } = *page;
-        let (model, own) = match page.photometric {
+        let (model, colour_bands) = match page.photometric {
             WHITE_IS_ZERO | BLACK_IS_ZERO | MASK => (Model::Gray, 1),
             YCBCR if bands == 1 => (Model::Gray, 1),
             PALETTE if bits <= 8 => (Model::Palette, 1),
-            PALETTE => return Err(only_raw(format_args!("a TIFF with a {bits}-bit palette"))),
-            YCBCR if bits != 8 => return Err(only_raw(format_args!("a {bits}-bit YCbCr TIFF"))),
+            PALETTE => {
+                return Err(raw_only(format_args!("a TIFF with a {bits}-bit palette")));
+            }
+            YCBCR if bits != 8 => {
+                return Err(raw_only(format_args!("a {bits}-bit YCbCr TIFF")));
+            }
             RGB | YCBCR => (Model::Rgb, 3),
             INKS if page.value(tag::INK_SET, 1)? == 1 => (Model::Cmyk, 4),
-            INKS => return Err(only_raw("a TIFF of inks other than CMYK")),
-            8..=10 => return Err(only_raw("a TIFF in Lab colour")),
-            other => return Err(only_raw(format_args!("a TIFF in colour space number {other}"))),
+            INKS => return Err(raw_only("a TIFF of inks other than CMYK")),
+            8..=10 => return Err(raw_only("a TIFF in Lab colour")),
+            other => {
+                return Err(raw_only(format_args!("a TIFF in colour space number {other}")));
+            }
         };
         let first_extra = page.directory.field(tag::EXTRA_SAMPLES).and_then(|extra| extra.get(0));
         let alpha = match first_extra {
-            _ if bands <= own => Alpha::None,
-            None if bands == own + 1 && model != Model::Cmyk => Alpha::Straight,
+            _ if bands <= colour_bands => Alpha::None,
+            None if bands == colour_bands + 1 && model != Model::Cmyk => Alpha::Straight,
             None | Some(0) => Alpha::None,
             Some(1) => Alpha::Premultiplied,
             Some(_) => Alpha::Straight,
         };
         match model {
-            Model::Cmyk if alpha != Alpha::None => Err(only_raw("a CMYK TIFF with alpha")),
-            _ if bands < own || (own == 1 && bands > 2) => {
-                Err(only_raw(format_args!("a TIFF of {bands} bands")))
+            Model::Cmyk if alpha != Alpha::None => Err(raw_only("a CMYK TIFF with alpha")),
+            _ if bands < colour_bands || (colour_bands == 1 && bands > 2) => {
+                Err(raw_only(format_args!("a TIFF of {bands} bands")))
             }
             _ if bands > 1 && !matches!(page.dtype, DType::U8 | DType::U16) => {
-                Err(only_raw(format_args!("a TIFF of {bands} {} bands", page.dtype)))
+                Err(raw_only(format_args!("a TIFF of {bands} {} bands", page.dtype)))
             }
             _ if bits < 8
                 && (alpha == Alpha::Premultiplied || model == Model::Palette && bands > 1) =>
             {
-                Err(only_raw(format_args!("a {bits}-bit TIFF with alpha")))
+                Err(raw_only(format_args!("a {bits}-bit TIFF with alpha")))
             }
             _ => Ok(Self { model, alpha }),
         }
     }
 
-    /// Turns the page's decoded `planes` into samples that [`Meaning`] can describe.
+    /// Turns the page's decoded `planes` into samples that [`PixelFormat`] can describe.
     pub fn apply<'a>(
         &self,
         page: &Page<'_>,
         mut planes: PlanesMut<'a>,
         scratch: &'a Scratch,
-    ) -> Result<Stored<'a>> {
+    ) -> Result<StoredImage<'a>> {
         let (has_alpha, mut bits) = (self.alpha != Alpha::None, page.bits);
         if !matches!(page.dtype, DType::U8 | DType::U16) {
-            (planes, bits) = (as_levels(&planes, page.dtype, scratch)?, 8);
+            (planes, bits) = (to_u8_exactly(&planes, page.dtype, scratch)?, 8);
         } else if page.photometric == photometric::WHITE_IS_ZERO {
             invert_first(&mut planes, bits);
         }
@@ -90,27 +96,27 @@ impl Colours {
             ycbcr_to_rgb(page, &mut planes)?;
         }
         let mut colour = match (self.model, has_alpha) {
-            (Model::Gray, false) => Colour::Gray,
-            (Model::Gray, true) => Colour::GrayAlpha,
-            (Model::Rgb, false) => Colour::Rgb,
-            (Model::Rgb, true) => Colour::Rgba,
-            (Model::Cmyk, _) => Colour::Cmyk,
+            (Model::Gray, false) => ColourModel::Gray,
+            (Model::Gray, true) => ColourModel::GrayAlpha,
+            (Model::Rgb, false) => ColourModel::Rgb,
+            (Model::Rgb, true) => ColourModel::Rgba,
+            (Model::Cmyk, _) => ColourModel::Cmyk,
             (Model::Palette, _) => palette(page, scratch)?,
         };
-        if let (Colour::Palette(palette), true) = (colour, has_alpha) {
-            (planes, colour) = (looked_up(&planes, palette, scratch)?, Colour::Rgba);
+        if let (ColourModel::Palette(palette), true) = (colour, has_alpha) {
+            (planes, colour) = (expand_palette(&planes, palette, scratch)?, ColourModel::Rgba);
         }
         planes.extents.channels = colour.channels();
         if self.alpha == Alpha::Premultiplied {
-            (planes, bits) = (straightened(planes, bits, scratch)?, 8);
+            (planes, bits) = (unpremultiply(planes, bits, scratch)?, 8);
         }
-        Ok(Stored::new(scratch.put(planes.freeze())?, Meaning::new(colour, bits)))
+        Ok(StoredImage::new(scratch.put(planes.freeze())?, PixelFormat::new(colour, bits)))
     }
 }
 
 /// One band of signed, wide or float samples as 8-bit grey, if that changes no value. Pillow
 /// clamps and truncates the others, which turns a depth map black or white.
-fn as_levels<'a>(
+fn to_u8_exactly<'a>(
     from: &PlanesMut<'_>,
     dtype: DType,
     scratch: &'a Scratch,
@@ -121,7 +127,7 @@ fn as_levels<'a>(
         let value = sample_value::decode(from, dtype);
         *to = value as u8;
         if f64::from(*to) != value {
-            return Err(only_raw(format_args!("a TIFF of {dtype} samples")));
+            return Err(raw_only(format_args!("a TIFF of {dtype} samples")));
         }
     }
     Ok(to)
@@ -138,7 +144,7 @@ fn invert_first(planes: &mut PlanesMut<'_>, bits: usize) {
     }
 }
 
-fn palette<'a>(page: &Page<'_>, scratch: &'a Scratch) -> Result<Colour<'a>> {
+fn palette<'a>(page: &Page<'_>, scratch: &'a Scratch) -> Result<ColourModel<'a>> {
     let map = page.directory.field(tag::COLOUR_MAP).filter(|map| map.count() >= 3);
     let map = map.ok_or_else(|| damaged("it has no palette"))?;
     let count = map.count() / 3;
@@ -146,11 +152,11 @@ fn palette<'a>(page: &Page<'_>, scratch: &'a Scratch) -> Result<Colour<'a>> {
     // Some writers give 8-bit colours, which libtiff recognises in this way.
     let shift = if (0..map.count()).all(|index| entry(index) < 256) { 0 } else { 8 };
     let colours = (0..count).map(|i| [0, 1, 2].map(|c| (entry(c * count + i) >> shift) as u8));
-    Ok(Colour::palette(colours, [], scratch)?)
+    Ok(ColourModel::palette(colours, [], scratch)?)
 }
 
 /// RGBA from a plane of indices and one of alpha.
-fn looked_up<'a>(
+fn expand_palette<'a>(
     from: &PlanesMut<'_>,
     palette: &[[u8; 4]],
     scratch: &'a Scratch,
@@ -166,7 +172,7 @@ fn looked_up<'a>(
 }
 
 /// 8-bit planes whose colours are no longer multiplied by their alpha.
-fn straightened<'a>(
+fn unpremultiply<'a>(
     mut planes: PlanesMut<'a>,
     bits: usize,
     scratch: &'a Scratch,
@@ -178,7 +184,7 @@ fn straightened<'a>(
         }
         planes = narrow;
     }
-    alpha::divide(&mut planes);
+    alpha::unpremultiply(&mut planes);
     let len = planes.stride * planes.extents.height;
     let (colours, alphas) = planes.bytes.split_at_mut(len * (planes.extents.channels - 1));
     for plane in colours.chunks_exact_mut(len) {
@@ -195,7 +201,7 @@ fn straightened<'a>(
 fn ycbcr_to_rgb(page: &Page<'_>, planes: &mut PlanesMut<'_>) -> Result<()> {
     let fraction = |tag: u16, index: usize| page.directory.field(tag)?.rational(index);
     let [red, green, blue] = [(0, 0.299), (1, 0.587), (2, 0.114)]
-        .map(|(index, usual)| fraction(tag::YCBCR_COEFFICIENTS, index).unwrap_or(usual));
+        .map(|(index, default)| fraction(tag::YCBCR_COEFFICIENTS, index).unwrap_or(default));
     if green <= 0.0 {
         return Err(damaged("its YCbCr coefficients make no sense"));
     }

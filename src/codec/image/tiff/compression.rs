@@ -7,10 +7,9 @@ use image_webp::WebPDecoder;
 use weezl::decode::Configuration;
 use weezl::{BitOrder, LzwStatus};
 
-use super::super::{refused, webp};
+use super::super::{unsupported, webp};
 use super::page::{Chunk, Page};
 use super::{damaged, fax, jpeg, samples};
-use crate::Sample;
 use crate::sys::{HeapReservation, Scratch, Simd};
 use crate::types::{DType, Error, Result};
 
@@ -58,9 +57,9 @@ impl Compression {
             34933 => "PNG",
             22610 | 34934 => "JPEG XR",
             50002 | 52546 => "JPEG XL",
-            _ => return Err(refused(format_args!("a TIFF with compression number {code}"))),
+            _ => return Err(unsupported(format_args!("a TIFF with compression number {code}"))),
         };
-        Err(refused(format_args!("a TIFF with {name} compression")))
+        Err(unsupported(format_args!("a TIFF with {name} compression")))
     }
 
     /// Whether each chunk is an image file of its own.
@@ -68,7 +67,7 @@ impl Compression {
         matches!(self, Self::Jpeg | Self::WebP)
     }
 
-    /// Checks that it can hold the page's samples.
+    /// Fails unless this compression supports the page's sample type and bands.
     pub fn check(self, page: &Page<'_>) -> Result<()> {
         let (bits, bands) = (page.bits, page.chunk_bands);
         let is_bytes = bits == 8 && page.dtype == DType::U8;
@@ -78,11 +77,11 @@ impl Compression {
             Self::WebP if !is_bytes || !matches!(bands, 3 | 4) => "WebP",
             _ => return Ok(()),
         };
-        Err(refused(format_args!("a {name}-compressed TIFF with {bands} bands of {bits} bits")))
+        Err(unsupported(format_args!("a {name}-compressed TIFF with {bands} bands of {bits} bits")))
     }
 
     /// The most bytes that one compressed byte can give.
-    pub fn most_expansion(self) -> usize {
+    pub fn max_ratio(self) -> usize {
         match self {
             Self::None => 1,
             Self::PackBits => 64,
@@ -103,7 +102,7 @@ pub(super) struct Decompressor<'a> {
     unpacked: &'a mut [u8],
     /// A row for the floating-point predictor.
     row: &'a mut [u8],
-    /// Compressed data with its bits put in order.
+    /// The compressed data, when the bits of each byte must first be reversed.
     ordered: &'a mut [u8],
     deflate: Option<Decompress>,
     lzw: Option<weezl::decode::Decoder>,
@@ -114,13 +113,12 @@ pub(super) struct Decompressor<'a> {
 }
 
 impl<'a> Decompressor<'a> {
-    /// It serves `page`, and all that are like it.
-    pub fn new(page: &Page<'_>, sample: &Sample<'a>) -> Result<Self> {
-        let scratch = sample.scratch;
+    /// A decompressor for `page`, and for any page with the same layout.
+    pub fn new(page: &Page<'_>, scratch: &'a Scratch, simd: Simd) -> Result<Self> {
         let has_state = page.compression != Compression::None;
         Ok(Self {
             scratch,
-            simd: sample.simd,
+            simd,
             unpacked: &mut [],
             row: &mut [],
             ordered: &mut [],
@@ -143,20 +141,20 @@ impl<'a> Decompressor<'a> {
         let (scratch, needed) = (self.scratch, page.bytes_in(chunk.height));
         let mut data = data;
         if page.reversed {
-            let ordered = at_least(&mut self.ordered, data.len(), scratch)?;
+            let ordered = grown_to(&mut self.ordered, data.len(), scratch)?;
             ordered.iter_mut().zip(data).for_each(|(to, byte)| *to = byte.reverse_bits());
             data = ordered;
         }
         if page.compression == Compression::None && !samples::needs_swapping(page) {
             return Ok(data);
         }
-        let whole = at_least(&mut self.unpacked, page.bytes_in(page.chunk_height), scratch)?;
+        let whole = grown_to(&mut self.unpacked, page.bytes_in(page.chunk_height), scratch)?;
         let out = &mut whole[..needed];
         let unpacked = match page.compression {
             Compression::None => data.get(..needed).map(|data| out.copy_from_slice(data)),
             Compression::PackBits => unpack_bits(data, out),
             Compression::Lzw => unpack_lzw(&mut self.lzw, data, out),
-            // These have checksums, which are only reached if all of a chunk has room.
+            // These reach their checksum only if the buffer can take the whole chunk.
             Compression::Deflate => {
                 let state = self.deflate.get_or_insert_with(|| Decompress::new(true));
                 state.reset(true);
@@ -182,8 +180,8 @@ impl<'a> Decompressor<'a> {
             Compression::WebP => unpack_webp(page, chunk, data, out, scratch)?,
         };
         unpacked.ok_or_else(|| undecodable(chunk))?;
-        let row = at_least(&mut self.row, page.stride(), scratch)?;
-        samples::restore(page, &mut whole[..needed], row);
+        let row = grown_to(&mut self.row, page.stride(), scratch)?;
+        samples::undo_prediction(page, &mut whole[..needed], row);
         Ok(&whole[..needed])
     }
 }
@@ -193,7 +191,7 @@ pub(super) fn undecodable(chunk: &Chunk<'_>) -> Error {
 }
 
 /// The first `len` bytes of `buffer`, which is replaced if it is too short.
-fn at_least<'b, 'a>(
+fn grown_to<'b, 'a>(
     buffer: &'b mut &'a mut [u8],
     len: usize,
     scratch: &'a Scratch,
@@ -267,13 +265,13 @@ fn unpack_webp(
     out: &mut [u8],
     scratch: &Scratch,
 ) -> Result<Option<()>> {
-    let decoder = WebPDecoder::new(Cursor::new(data)).ok().filter(|_| webp::is_whole(data));
+    let decoder = WebPDecoder::new(Cursor::new(data)).ok().filter(|_| webp::is_complete(data));
     let Some(mut decoder) = decoder else { return Ok(None) };
     let (width, height) = (decoder.dimensions().0 as usize, decoder.dimensions().1 as usize);
     if width != page.chunk_width || !(chunk.height..=page.chunk_height).contains(&height) {
         return Ok(None);
     }
-    let _working = scratch.reserve(width * height * webp::WORKING_BYTES)?;
+    let _working = scratch.reserve(width * height * webp::HEAP_PER_PIXEL)?;
     // An encoder leaves out an alpha that is all opaque.
     let channels = 3 + usize::from(decoder.has_alpha());
     let mut loan = scratch.lend(width * height * channels)?;

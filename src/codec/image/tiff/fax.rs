@@ -23,7 +23,7 @@ pub(super) enum Coding {
     Group4,
 }
 
-/// Reads zeros beyond the end, which are no code.
+/// Gives zeros beyond the end, which match no code.
 struct Bits<'d> {
     data: &'d [u8],
     position: usize,

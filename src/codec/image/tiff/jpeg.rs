@@ -1,6 +1,6 @@
 //! JPEG-compressed strips and tiles (TIFF Technical Note 2).
 
-use super::super::refused;
+use super::super::unsupported;
 use super::compression::undecodable;
 use super::page::{Chunk, Page, photometric, tag};
 use crate::codec::jpeg::{self, Color, Jpeg, Request};
@@ -12,12 +12,12 @@ const PADDING: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Decoder {
-    /// Reset for each chunk. The sample's own space would grow by a decoder's tables each time.
-    working: Scratch,
+    /// Reset for each chunk. The sample's scratch space would grow by a decoder's tables each time.
+    chunk_scratch: Scratch,
 }
 
 impl Decoder {
-    /// Writes the part of `chunk` that lies in the image, with a pixel's samples as neighbours.
+    /// Writes the part of `chunk` that lies in the image, interleaved.
     pub fn decode(
         &mut self,
         page: &Page<'_>,
@@ -27,16 +27,16 @@ impl Decoder {
         scratch: &Scratch,
         simd: Simd,
     ) -> Result<()> {
-        let explain = |error| match error {
+        let to_error = |error| match error {
             jpeg::Error::OutOfMemory(error) => error.into(),
-            jpeg::Error::Unsupported(kind) => refused(format_args!("a TIFF that holds {kind}")),
+            jpeg::Error::Unsupported(kind) => unsupported(format_args!("a TIFF that holds {kind}")),
             _ => undecodable(chunk),
         };
-        self.working.reset();
+        self.chunk_scratch.reset();
         let tables = page.directory.field(tag::JPEG_TABLES).and_then(|field| field.bytes);
         let is_ycbcr = page.photometric == photometric::YCBCR;
-        let jpeg = Jpeg::parse_in_tiff(tables.unwrap_or(&[]), data, is_ycbcr, &self.working)
-            .map_err(explain)?;
+        let jpeg = Jpeg::parse_in_tiff(tables.unwrap_or(&[]), data, is_ycbcr, &self.chunk_scratch)
+            .map_err(to_error)?;
         let (bands, inversion) = match jpeg.color() {
             Color::Gray => (1, 0),
             Color::Rgb => (3, 0),
@@ -54,7 +54,7 @@ impl Decoder {
         let _working = scratch.reserve(jpeg.working_bytes())?;
         let (width, height, stride) = (chunk.width as u32, chunk.height as u32, page.stride());
         let request = Request { x: 0, y: 0, width, height, reduction: 1, checkpoints: None, simd };
-        let decoded = jpeg.decode(&request, &self.working, &mut |strip| {
+        let decoded = jpeg.decode(&request, &self.chunk_scratch, &mut |strip| {
             for row in 0..strip.rows {
                 let to = &mut out[(strip.first_row + row) * stride..][..stride];
                 for (band, plane) in strip.planes[..bands].iter().enumerate() {
@@ -64,6 +64,6 @@ impl Decoder {
                 }
             }
         });
-        decoded.map(drop).map_err(explain)
+        decoded.map(drop).map_err(to_error)
     }
 }

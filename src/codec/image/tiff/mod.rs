@@ -1,8 +1,8 @@
 //! TIFF and BigTIFF.
 //!
 //! `page` reads the tags, `compression` unpacks each strip or tile, `samples` puts its values into
-//! a plane for each band, and `colour` works out what those show. The `tiff` crate is not used: it
-//! drops extra bands, and refuses palettes, Group 3 faxes and some sound tiled files.
+//! a plane for each band, and `colour` interprets the bands. The `tiff` crate is not used: it drops
+//! extra bands, and refuses palettes, Group 3 faxes and some valid tiled files.
 
 mod colour;
 mod compression;
@@ -15,10 +15,9 @@ mod stack;
 use std::fmt::Display;
 
 use super::ifd::Directory;
-use super::mode::{Colour, Meaning};
-use super::stored::Stored;
-use super::{Mode, Options, RAISE_LIMIT, orientation, refused};
-use crate::Sample;
+use super::mode::{ColourModel, PixelFormat};
+use super::stored::StoredImage;
+use super::{Context, Mode, RAISE_LIMIT, orientation, unsupported};
 use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::codec::pixels::sample_value;
 use crate::types::{ByteSize, Error, Result};
@@ -26,33 +25,31 @@ use compression::Decompressor;
 use page::{Page, tag};
 use stack::Stack;
 
-/// The bytes that each of `max_pixels` allows, in a file that is too small to vouch for more.
+/// A file may unpack to this many bytes for each of `max_pixels`, or to more if its size accounts
+/// for them at deflate's best ratio.
 const BYTES_PER_PIXEL: u64 = 8;
-/// The most that deflate expands.
-const USUAL_RATIO: u64 = 1032;
+/// Deflate's best compression ratio.
+const DEFLATE_RATIO: u64 = 1032;
 
 fn damaged(why: impl Display) -> Error {
     super::damaged("TIFF", why)
 }
 
-pub(super) fn decode<'a>(
-    file: &'a [u8],
-    options: &Options,
-    sample: &Sample<'a>,
-) -> Result<Stored<'a>> {
+pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
+    let Context { ref options, scratch, .. } = *context;
     let directory = Directory::first(file).ok_or_else(|| damaged("its tags are missing"))?;
     if is_camera_raw(file, &directory) {
-        return Err(refused("a camera's raw photo"));
+        return Err(unsupported("a camera's raw photo"));
     }
     let (first, is_raw) = (Page::parse(file, directory, options)?, options.mode == Mode::Raw);
-    let colours = (!is_raw).then(|| colour::Colours::of(&first)).transpose()?;
+    let colours = (!is_raw).then(|| colour::Interpretation::of(&first)).transpose()?;
     let stack = Stack::of(&first, options)?;
     let (count, pages) = (stack.pages, || stack.each_page(first, options));
 
-    // Empty tiles, tiles that share their data, and faxes take next to no room in the file.
+    // Empty tiles, tiles that share their data, and faxes take next to no space in the file.
     let bytes = first.unpacked_bytes().saturating_mul(count as u64);
     let allowed = options.max_pixels.saturating_mul(BYTES_PER_PIXEL);
-    if bytes > allowed.max(file.len() as u64 * USUAL_RATIO) {
+    if bytes > allowed.max(file.len() as u64 * DEFLATE_RATIO) {
         let (bytes, most) = (ByteSize(bytes), options.max_pixels);
         let cause = format!("the image unpacks to {bytes}, too much for a limit of {most} pixels");
         return Err(Error::data(cause).remedy(RAISE_LIMIT));
@@ -61,23 +58,23 @@ pub(super) fn decode<'a>(
 
     let Page { width, height, bands, dtype, .. } = first;
     let extents = Extents { channels: bands * count, height, width, depth: dtype.size() };
-    let mut planes = PlanesMut::new(extents, sample.scratch)?;
-    let mut decompressor = Decompressor::new(&first, sample)?;
+    let mut planes = PlanesMut::new(extents, scratch)?;
+    let mut decompressor = Decompressor::new(&first, scratch, context.simd)?;
     for (number, page) in pages().enumerate() {
         read_page(&page?, &mut decompressor, &mut planes, number * bands)?;
     }
     let stored = match colours {
-        Some(colours) => colours.apply(&first, planes, sample.scratch)?,
+        Some(colours) => colours.apply(&first, planes, scratch)?,
         None => {
             if stack.is_channels_last {
-                planes = stack::channels_first(planes, sample.scratch)?;
+                planes = stack::channels_first(planes, scratch)?;
             }
-            let picture = planes.into_picture(sample.scratch)?;
-            Stored { dtype, ..Stored::new(picture, Meaning::new(Colour::Gray, 8)) }
+            let format = PixelFormat::new(ColourModel::Gray, 8);
+            StoredImage { dtype, ..StoredImage::new(planes.into_picture(scratch)?, format) }
         }
     };
-    // Pillow turns a TIFF whether asked to or not.
-    Ok(Stored { orientation: orientation::of(Some(file)), ..stored })
+    // Pillow applies a TIFF's orientation whether asked to or not.
+    Ok(StoredImage { orientation: orientation::of(Some(file)), ..stored })
 }
 
 /// Whether it is a camera's file, whose first page is only a preview: DNG, Canon's, or one like
@@ -105,14 +102,13 @@ fn read_page(
 ) -> Result<()> {
     let no_data = sample_value::encode(page.no_data(), page.dtype);
     for index in 0..page.chunks() {
-        let chunk = page.chunk(index)?;
-        let plane = first_plane + chunk.first_band;
+        let mut chunk = page.chunk(index)?;
+        chunk.first_band += first_plane;
         match chunk.data {
             Some(data) => {
-                let bytes = decompressor.run(page, &chunk, data)?;
-                samples::place(page, &chunk, bytes, planes, plane);
+                samples::paste(page, &chunk, decompressor.run(page, &chunk, data)?, planes)
             }
-            None => samples::fill(page, &chunk, &no_data[..page.dtype.size()], planes, plane),
+            None => samples::fill(page, &chunk, &no_data[..page.dtype.size()], planes),
         }
     }
     Ok(())

@@ -1,9 +1,10 @@
 //! The tags of one page, checked: its size, its samples, and where its strips or tiles lie.
 
-use super::super::ifd::{Directory, Field, part};
-use super::super::{Options, refused};
+use super::super::ifd::{Directory, Field};
+use super::super::{Options, unsupported};
 use super::compression::Compression;
 use super::damaged;
+use crate::codec::bytes::slice_at;
 use crate::types::{ByteSize, DType, Result};
 
 pub(super) mod tag {
@@ -99,7 +100,7 @@ pub(super) struct Chunk<'a> {
 }
 
 /// The one value of a tag, which some repeat for each band.
-fn single(directory: &Directory<'_>, tag: u16, default: u32) -> Result<u32> {
+fn single_value(directory: &Directory<'_>, tag: u16, default: u32) -> Result<u32> {
     let Some(field) = directory.field(tag) else { return Ok(default) };
     let value = field.get(0).and_then(|value| value.try_into().ok());
     value.ok_or_else(|| damaged(format_args!("the value of tag {tag} is missing or too large")))
@@ -107,19 +108,19 @@ fn single(directory: &Directory<'_>, tag: u16, default: u32) -> Result<u32> {
 
 impl<'a> Page<'a> {
     pub fn parse(file: &'a [u8], directory: Directory<'a>, options: &Options) -> Result<Self> {
-        let value = |tag: u16, default: u32| single(&directory, tag, default);
-        let (width, height) = options.admit(value(tag::WIDTH, 0)?, value(tag::HEIGHT, 0)?)?;
+        let value = |tag: u16, default: u32| single_value(&directory, tag, default);
+        let (width, height) = options.check_size(value(tag::WIDTH, 0)?, value(tag::HEIGHT, 0)?)?;
         let compression = Compression::from_code(value(tag::COMPRESSION, 1)?)?;
         let bands = value(tag::SAMPLES_PER_PIXEL, 1)? as usize;
         if !(1..=usize::from(u16::MAX)).contains(&bands) {
             return Err(damaged(format_args!("it claims {bands} bands")));
         }
         if value(tag::IMAGE_DEPTH, 1)? > 1 {
-            return Err(refused("a volumetric TIFF"));
+            return Err(unsupported("a volumetric TIFF"));
         }
         let (bits, dtype) = sample_type(&directory, bands)?;
-        let usual = if bands >= 3 { photometric::RGB } else { photometric::WHITE_IS_ZERO };
-        let photometric = value(tag::PHOTOMETRIC, usual)?;
+        let default = if bands >= 3 { photometric::RGB } else { photometric::WHITE_IS_ZERO };
+        let photometric = value(tag::PHOTOMETRIC, default)?;
         let chunk_bands = if value(tag::PLANAR_CONFIGURATION, 1)? == 2 { 1 } else { bands };
 
         let (chunk_width, chunk_height) = match directory.field(tag::TILE_WIDTH) {
@@ -154,15 +155,11 @@ impl<'a> Page<'a> {
             byte_counts: either(tag::TILE_BYTE_COUNTS, tag::STRIP_BYTE_COUNTS),
         };
         compression.check(&page)?;
-        // Without these, defaults would be taken in silence.
-        [
-            tag::EXTRA_SAMPLES,
-            tag::YCBCR_COEFFICIENTS,
-            tag::REFERENCE_BLACK_WHITE,
-            tag::GDAL_NO_DATA,
-        ]
-        .into_iter()
-        .try_for_each(|tag| page.check_present(tag))?;
+        // If one of these were cut off, its default would be used unnoticed.
+        let ycbcr = [tag::YCBCR_COEFFICIENTS, tag::REFERENCE_BLACK_WHITE];
+        page.check_present(tag::EXTRA_SAMPLES)?;
+        ycbcr.into_iter().try_for_each(|tag| page.check_present(tag))?;
+        page.check_present(tag::GDAL_NO_DATA)?;
         let page = Self { predictor: page.read_predictor()?, ..page };
         Ok(Self { subsampling: page.read_subsampling()?, ..page })
     }
@@ -172,13 +169,13 @@ impl<'a> Page<'a> {
         Ok(match (self.value(tag::PREDICTOR, 1)?, self.compression) {
             (0 | 1, _) => Predictor::None,
             // tifffile applies the predictor here and libtiff does not, though both write the tag.
-            (_, PackBits) => return Err(refused("a PackBits TIFF with a predictor")),
+            (_, PackBits) => return Err(unsupported("a PackBits TIFF with a predictor")),
             (_, None | Fax(_) | Jpeg | WebP) => Predictor::None,
             (2, _) if self.bits == 8 * self.dtype.size() => Predictor::Horizontal,
             (3, _) if self.dtype.is_float() => Predictor::FloatingPoint,
             (other, _) => {
                 let bits = self.bits;
-                return Err(refused(format_args!("a {bits}-bit TIFF with predictor {other}")));
+                return Err(unsupported(format_args!("a {bits}-bit TIFF with predictor {other}")));
             }
         })
     }
@@ -196,9 +193,9 @@ impl<'a> Page<'a> {
             (across @ (1 | 2 | 4), down @ (1 | 2 | 4)) if is_plain => {
                 Ok((across as usize, down as usize))
             }
-            _ => {
-                Err(refused("a subsampled YCbCr TIFF with separate planes, a predictor or 16 bits"))
-            }
+            _ => Err(unsupported(
+                "a subsampled YCbCr TIFF with separate planes, a predictor or 16 bits",
+            )),
         }
     }
 
@@ -213,7 +210,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn value(&self, tag: u16, default: u32) -> Result<u32> {
-        single(&self.directory, tag, default)
+        single_value(&self.directory, tag, default)
     }
 
     /// Whether its decoded bands are Y, Cb and Cr. A JPEG's decoder gives RGB instead.
@@ -223,7 +220,7 @@ impl<'a> Page<'a> {
     }
 
     /// Whether both pages have the same size, and are stored in the same way.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn has_same_layout(&self, other: &Self) -> bool {
         let layout = |page: &Self| {
             let chunk = (page.chunk_width, page.chunk_height, page.chunk_bands, page.subsampling);
             (page.width, page.height, page.bands, page.bits, page.dtype, page.compression, chunk)
@@ -246,7 +243,7 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// The bytes in so many rows of a chunk.
+    /// The bytes in `rows` rows of a chunk.
     pub fn bytes_in(&self, rows: usize) -> usize {
         self.stride().saturating_mul(rows.div_ceil(self.subsampling.1))
     }
@@ -284,7 +281,7 @@ impl<'a> Page<'a> {
             (len, _) => Some(len),
         };
         let data = len.map(|len| {
-            part(self.file, offset, len).filter(|_| offset > 0).ok_or_else(|| {
+            slice_at(self.file, offset, len).filter(|_| offset > 0).ok_or_else(|| {
                 let (has, end) = (self.file.len(), offset.saturating_add(len));
                 damaged(format_args!("it has {has} bytes, but pixels from byte {offset} to {end}"))
             })
@@ -298,7 +295,7 @@ impl<'a> Page<'a> {
         for index in 0..self.chunks() {
             let Chunk { data: Some(data), height, .. } = self.chunk(index)? else { continue };
             let (has, needs) = (data.len(), self.bytes_in(height));
-            if needs.div_ceil(self.compression.most_expansion()) > has {
+            if needs.div_ceil(self.compression.max_ratio()) > has {
                 let needs = ByteSize(needs as u64);
                 return Err(damaged(format_args!("{has} bytes cannot hold {needs} of pixels")));
             }
@@ -310,11 +307,11 @@ impl<'a> Page<'a> {
 /// The bits in a sample, and the dtype that holds it.
 fn sample_type(directory: &Directory<'_>, bands: usize) -> Result<(usize, DType)> {
     let shared = |tag: u16| {
-        let (first, field) = (single(directory, tag, 1)?, directory.field(tag));
+        let (first, field) = (single_value(directory, tag, 1)?, directory.field(tag));
         let mut values = (0..bands).map_while(|band| field?.get(band));
         match values.all(|value| value == u64::from(first)) {
             true => Ok(first),
-            false => Err(refused("a TIFF whose bands differ in their type")),
+            false => Err(unsupported("a TIFF whose bands differ in their type")),
         }
     };
     let (bits, format) = (shared(tag::BITS_PER_SAMPLE)?, shared(tag::SAMPLE_FORMAT)?);
@@ -330,10 +327,10 @@ fn sample_type(directory: &Directory<'_>, bands: usize) -> Result<(usize, DType)
         (3, 16) => DType::F16,
         (3, 32) => DType::F32,
         (3, 64) => DType::F64,
-        (1 | 4, _) => return Err(refused(format_args!("a TIFF of {bits}-bit integers"))),
-        (2, _) => return Err(refused(format_args!("a TIFF of signed {bits}-bit integers"))),
-        (3, _) => return Err(refused(format_args!("a TIFF of {bits}-bit floats"))),
-        (5 | 6, _) => return Err(refused("a TIFF of complex numbers")),
+        (1 | 4, _) => return Err(unsupported(format_args!("a TIFF of {bits}-bit integers"))),
+        (2, _) => return Err(unsupported(format_args!("a TIFF of signed {bits}-bit integers"))),
+        (3, _) => return Err(unsupported(format_args!("a TIFF of {bits}-bit floats"))),
+        (5 | 6, _) => return Err(unsupported("a TIFF of complex numbers")),
         _ => return Err(damaged(format_args!("it claims sample format {format}"))),
     };
     Ok((bits as usize, dtype))

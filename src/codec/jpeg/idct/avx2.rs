@@ -70,7 +70,7 @@ pub fn squares<const SIDE: usize>(
     let (mut blocks, mut x) = (row.iter(), 0);
     while let Some(left) = blocks.next() {
         let right = blocks.next();
-        let rows = two::<SIDE>(left, right.unwrap_or(left), &factors);
+        let rows = two_blocks::<SIDE>(left, right.unwrap_or(left), &factors);
         for (y, samples) in rows.iter().enumerate().take(SIDE) {
             let (from, to) = ((&raw const *samples).cast::<u8>(), y * stride + x);
             // SAFETY: a row has 16 bytes. They go to within `width` of the start of one of the
@@ -89,7 +89,11 @@ pub fn squares<const SIDE: usize>(
 /// The rows of samples, each of which begins with `SIDE` of `left` and then `SIDE` of `right`.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn two<const SIDE: usize>(left: &Block, right: &Block, factors: &[__m256i; 8]) -> [__m128i; 8] {
+fn two_blocks<const SIDE: usize>(
+    left: &Block,
+    right: &Block,
+    factors: &[__m256i; 8],
+) -> [__m128i; 8] {
     let (a, b): ([__m256i; 4], [__m256i; 4]) = (bytemuck::cast(*left), bytemuck::cast(*right));
     let high = each!(i in [0, 1, 2, 3] => {
         _mm256_and_si256(_mm256_or_si256(a[i], b[i]), bytemuck::cast::<_, [__m256i; 4]>(HIGH)[i])
@@ -102,7 +106,7 @@ fn two<const SIDE: usize>(left: &Block, right: &Block, factors: &[__m256i; 8]) -
     }
 }
 
-/// If the blocks are `SMOOTH`, with no [`HIGH`] coefficient, two thirds of the work falls away.
+/// `SMOOTH` blocks have no [`HIGH`] coefficient, which saves two thirds of the work.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn transform<const SIDE: usize, const SMOOTH: bool>(

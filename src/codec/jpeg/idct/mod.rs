@@ -26,7 +26,7 @@ const FIRST_BIAS: i32 = 1 << (FIRST_SHIFT - 1);
 const SECOND_SHIFT: i32 = 18;
 const SECOND_BIAS: i32 = (1 << (SECOND_SHIFT - 1)) + (128 << SECOND_SHIFT);
 
-/// The place in zigzag order of the coefficient at each row and column.
+/// The index in zigzag order of the coefficient at each row and column.
 const ZIGZAG: [[usize; 8]; 8] = [
     [0, 1, 5, 6, 14, 15, 27, 28],
     [2, 4, 7, 13, 16, 26, 29, 42],
@@ -70,7 +70,7 @@ impl Quantiser {
 pub struct BlockRow<'b> {
     /// Begins with the first of them.
     pub blocks: &'b [Block],
-    /// So many follow one another in each MCU, which has `mcu_len` blocks.
+    /// How many are consecutive in each MCU, which has `mcu_len` blocks.
     pub per_mcu: usize,
     pub mcu_len: usize,
     pub count: usize,
@@ -79,12 +79,12 @@ pub struct BlockRow<'b> {
 impl<'b> BlockRow<'b> {
     #[inline(always)]
     fn iter(self) -> impl Iterator<Item = &'b Block> {
-        let (mut place, mut left) = (0, self.per_mcu);
+        let (mut offset, mut left) = (0, self.per_mcu);
         (0..self.count).map(move |_| {
-            let block = &self.blocks[place];
-            (place, left) = match left {
-                1 => (place + 1 + self.mcu_len - self.per_mcu, self.per_mcu),
-                _ => (place + 1, left - 1),
+            let block = &self.blocks[offset];
+            (offset, left) = match left {
+                1 => (offset + 1 + self.mcu_len - self.per_mcu, self.per_mcu),
+                _ => (offset + 1, left - 1),
             };
             block
         })

@@ -1,11 +1,12 @@
-//! Windows that may reach outside their image.
+//! Crops that may reach outside their image, and so pad it.
 
 use serde::Deserialize;
 
 use super::lazy::Image;
 use crate::Sample;
+use crate::codec::pixels::by_depth;
 use crate::codec::pixels::planes::{Extents, PlanesMut};
-use crate::codec::pixels::sample_value::{encode, first};
+use crate::codec::pixels::sample_value::{encode, prefix};
 use crate::types::Result;
 
 /// What padding shows.
@@ -65,7 +66,7 @@ impl Window {
         Self { top: top.into(), left: left.into(), size }
     }
 
-    /// What the window shows. That stays lazy if it lies inside the image.
+    /// The pixels under the window. They stay lazy if it lies inside the image.
     pub fn cut<'a>(
         self,
         image: Image<'a>,
@@ -79,7 +80,8 @@ impl Window {
             return Ok(image.crop(top as u32, left as u32, size));
         }
         image.check_fill(&border.fill.map(f64::to_bits))?;
-        if let Some(cut) = image.by_layer(size, sample, |_, layer| self.cut(layer, border, sample))
+        if let Some(cut) =
+            image.each_layer(size, sample, |_, layer| self.cut(layer, border, sample))
         {
             return cut;
         }
@@ -88,7 +90,7 @@ impl Window {
             for (source, at) in sources.iter_mut().zip(at..) {
                 *source = border.mode.source(at, whole.into());
             }
-            // Even a window that shows nothing reads a pixel, so that a bad file is still found.
+            // Even a window wholly outside reads a pixel, so that a bad file is still found.
             let first = sources.iter().flatten().copied().min().unwrap_or(0);
             let last = sources.iter().flatten().copied().max().unwrap_or(0);
             sources.iter_mut().flatten().for_each(|source| *source -= first);
@@ -104,25 +106,15 @@ impl Window {
             let fill = encode(fill, image.stored);
             for (y, source) in ys.iter().enumerate() {
                 let from = source.map(|source| seen.row(channel, source as usize));
-                match extents.depth {
-                    1 => spread::<1>(planes.row(channel, y), from, xs, first(fill)),
-                    2 => spread::<2>(planes.row(channel, y), from, xs, first(fill)),
-                    4 => spread::<4>(planes.row(channel, y), from, xs, first(fill)),
-                    _ => spread(planes.row(channel, y), from, xs, fill),
-                }
+                by_depth!(extents.depth, gather(planes.row(channel, y), from, xs, fill));
             }
         }
-        image.showing(planes.freeze(), sample)
+        image.with_planes(planes.freeze(), sample)
     }
 }
 
-fn spread<const DEPTH: usize>(
-    to: &mut [u8],
-    from: Option<&[u8]>,
-    xs: &[Option<u32>],
-    fill: [u8; DEPTH],
-) {
-    let to = to.as_chunks_mut::<DEPTH>().0;
-    let Some(from) = from.map(|from| from.as_chunks::<DEPTH>().0) else { return to.fill(fill) };
+fn gather<const N: usize>(to: &mut [u8], from: Option<&[u8]>, xs: &[Option<u32>], fill: [u8; 8]) {
+    let (to, fill) = (to.as_chunks_mut::<N>().0, prefix(fill));
+    let Some(from) = from.map(|from| from.as_chunks::<N>().0) else { return to.fill(fill) };
     to.iter_mut().zip(xs).for_each(|(to, x)| *to = x.map_or(fill, |x| from[x as usize]));
 }

@@ -6,7 +6,7 @@ use crate::codec::pixels::sample_value;
 use crate::sys::Simd;
 use crate::types::DType;
 
-/// Whose samples a row holds.
+/// Which channels a row holds.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Channels {
     One(usize),
@@ -44,7 +44,7 @@ struct Terms {
     offset: [f32; PERIOD],
 }
 
-/// The map `(level / 255 - mean) / std`, ready for each kernel.
+/// The map `(level / 255 - mean) / std`, precomputed for each kernel.
 #[derive(Clone, Debug)]
 pub(crate) struct Floats {
     pub dtype: DType,
@@ -150,7 +150,7 @@ impl Floats {
         self.store(&mut to[done * self.dtype.size()..], rest);
     }
 
-    /// Orders the stores that went round the cache before whatever this thread does next.
+    /// Orders the non-temporal stores before whatever this thread does next.
     pub(super) fn flush() {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has SSE.
@@ -184,16 +184,16 @@ mod avx2 {
 
     use super::{Channels, DType, Floats, Terms};
 
-    /// Converts as many whole pairs of vectors as `from` has, and says how many samples that was.
+    /// Converts as many whole pairs of vectors as `from` has, and returns that number of samples.
     ///
     /// A batch is far larger than the cache and is next read by another core or a GPU, so aligned
-    /// rows are written round the cache. That saves reading each line first.
+    /// rows get non-temporal stores. That saves reading each cache line first.
     #[target_feature(enable = "avx2,fma,f16c")]
     pub fn convert(floats: &Floats, from: &[u8], which: Channels, to: &mut [u8]) -> usize {
         let terms = &floats.terms[which.number()];
         let streamed = to.as_ptr().addr().is_multiple_of(64) && to.len().is_multiple_of(64);
         let store = |to: &mut [u8; 32], bits: __m256i| match streamed {
-            // SAFETY: `to` has 32 bytes, and is aligned since the whole row is. The canvas fences.
+            // SAFETY: `to` has 32 bytes, and is aligned since the whole row is. The writer fences.
             true => unsafe { _mm256_stream_si256(to.as_mut_ptr().cast(), bits) },
             false => *to = bytemuck::cast(bits),
         };

@@ -17,7 +17,7 @@ pub enum Interpolation {
     Nearest,
 }
 
-/// A stretch of a row or column of pixels, read forwards or backwards.
+/// A range of a row or column of pixels, read forwards or backwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Span {
     pub start: u32,
@@ -54,7 +54,7 @@ pub(crate) struct Axis {
 
 impl Axis {
     pub fn len(&self) -> u32 {
-        self.resized.map_or(self.source.len, |(_, shown)| shown.len)
+        self.resized.map_or(self.source.len, |(_, visible)| visible.len)
     }
 
     pub fn crop(&mut self, offset: u32, len: u32) {
@@ -66,7 +66,7 @@ impl Axis {
     }
 
     fn last(&mut self) -> &mut Span {
-        self.resized.as_mut().map_or(&mut self.source, |(_, shown)| shown)
+        self.resized.as_mut().map_or(&mut self.source, |(_, visible)| visible)
     }
 }
 
@@ -88,12 +88,12 @@ impl Geometry {
         self.x.resized.is_some()
     }
 
-    /// Whether a flip is in force, down and across.
+    /// Whether the image is flipped: vertically, and horizontally.
     pub fn flips(mut self) -> [bool; 2] {
         [self.y.last().reversed, self.x.last().reversed]
     }
 
-    /// There is room for one resize only: two that were folded into one would give other pixels.
+    /// It holds one resize only: folding two into one would change pixels.
     pub fn resize(&mut self, (height, width): (u32, u32), interpolation: Interpolation) {
         assert!(!self.is_resized());
         self.y.resized = Some((height, Span::whole(height)));

@@ -2,11 +2,12 @@
 
 use super::lazy::Image;
 use crate::Sample;
+use crate::codec::pixels::by_depth;
 use crate::codec::pixels::layers::stack;
 use crate::codec::pixels::picture::Picture;
 use crate::codec::pixels::planes::Extents;
 use crate::sys::Scratch;
-use crate::types::{Error, Result};
+use crate::types::{DType, Error, Result};
 
 impl<'a> Image<'a> {
     /// A raw image of `count` masks, each a picture of that size with one 8-bit channel.
@@ -18,11 +19,12 @@ impl<'a> Image<'a> {
     ) -> Result<Self> {
         let extents =
             Extents { channels: count, height: height as usize, width: width as usize, depth: 1 };
-        Ok(Self { layered: true, ..Self::new(stack(extents, scratch, layer)?, true) })
+        Ok(Self { layered: true, ..Self::new(stack(extents, scratch, layer)?, DType::U8, true) })
     }
 
-    /// If the image has layers, what `change` makes of each, which must be a whole picture of `size`.
-    pub(super) fn by_layer(
+    /// If the image has layers, applies `change` to each. It must give an uncropped picture of
+    /// `size`.
+    pub(super) fn each_layer(
         self,
         (height, width): (u32, u32),
         sample: &Sample<'a>,
@@ -56,26 +58,20 @@ impl<'a> Image<'a> {
         let plane = sample.scratch.zeroed(if channels_last { len } else { 0 })?;
         for (channel, &picture) in layers.iter().enumerate() {
             let floats = self.floats.map(|floats| floats.of_layer(channel));
-            let layer = Image { picture, floats, erased: None, ..*self };
+            let layer = Image { picture, floats, patch: None, ..*self };
             if !channels_last {
                 layer.write(&mut bytes[channel * len..][..len], false, sample)?;
                 continue;
             }
             layer.write(plane, false, sample)?;
-            let to = &mut bytes[channel * size..];
-            match size {
-                1 => scatter::<1>(plane, to, layers.len()),
-                2 => scatter::<2>(plane, to, layers.len()),
-                4 => scatter::<4>(plane, to, layers.len()),
-                _ => scatter::<8>(plane, to, layers.len()),
-            }
+            by_depth!(size, scatter(plane, &mut bytes[channel * size..], layers.len()));
         }
         Ok(())
     }
 }
 
-/// Copies each sample of `from` to every `step`th place of `to`.
+/// Copies the samples of `from` into `to`, `step` samples apart.
 fn scatter<const SIZE: usize>(from: &[u8], to: &mut [u8], step: usize) {
-    let places = to.as_chunks_mut::<SIZE>().0.iter_mut().step_by(step);
-    places.zip(from.as_chunks().0).for_each(|(to, from)| *to = *from);
+    let targets = to.as_chunks_mut::<SIZE>().0.iter_mut().step_by(step);
+    targets.zip(from.as_chunks().0).for_each(|(to, from)| *to = *from);
 }

@@ -2,17 +2,15 @@
 
 use std::fmt;
 
-use super::canvas::Canvas;
-use super::effects::{Erased, Recipe};
+use super::effects::{EffectChain, FloatPatch};
 use super::floats::Floats;
 use super::geometry::{Geometry, Interpolation};
 use super::render;
+use super::writer::RowWriter;
 use crate::Sample;
-use crate::codec::pixels::LONGEST_SIDE;
 use crate::codec::pixels::picture::Picture;
 use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
-use crate::sys::Scratch;
-use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
+use crate::types::{DType, Error, ImageType, Result, ValueType};
 
 /// A decoded image. Its pixels are computed only when they are asked for.
 #[derive(Clone, Copy)]
@@ -26,10 +24,10 @@ pub struct Image<'a> {
     pub(super) stored: DType,
     /// Each channel is an object's mask.
     pub(super) layered: bool,
-    /// What the picture is made by, if it is by effects. A further one joins them.
-    pub(super) recipe: Option<&'a Recipe<'a>>,
-    /// The last patch that is painted over the floats.
-    pub(super) erased: Option<&'a Erased<'a>>,
+    /// The effects that produce the picture, if any. A further effect is added to them.
+    pub(super) chain: Option<&'a EffectChain<'a>>,
+    /// The last of the patches that are painted over the normalised floats.
+    pub(super) patch: Option<&'a FloatPatch<'a>>,
 }
 
 impl<'a> Image<'a> {
@@ -39,30 +37,7 @@ impl<'a> Image<'a> {
         [self.channels(), height as usize, width as usize]
     }
 
-    /// The pixels, as an array of `[H, W, C]`. COCO's masks are `[N, H, W]`.
-    pub fn to_array(&self, sample: &Sample<'a>) -> Result<Array<'a>> {
-        let [channels, height, width] = self.shape();
-        let shape = if self.layered { self.shape() } else { [height, width, channels] };
-        let shape = sample.scratch.copy(&shape)?;
-        let bytes = Array::room(self.dtype(), shape, sample.scratch)?;
-        self.write(bytes, true, sample)?;
-        Array::from_bytes(self.dtype(), shape, bytes)
-    }
-
-    /// The pixels, as an array of `[C, H, W]`.
-    pub(crate) fn to_planar(self, sample: &Sample<'a>) -> Result<Array<'a>> {
-        let shape = sample.scratch.copy(&self.shape())?;
-        let bytes = Array::room(self.dtype(), shape, sample.scratch)?;
-        self.write(bytes, false, sample)?;
-        Array::from_bytes(self.dtype(), shape, bytes)
-    }
-
-    /// An image of 8-bit samples.
-    pub(crate) fn new(picture: &'a dyn Picture, raw: bool) -> Self {
-        Self::of_dtype(picture, DType::U8, raw)
-    }
-
-    pub(crate) fn of_dtype(picture: &'a dyn Picture, stored: DType, raw: bool) -> Self {
+    pub(crate) fn new(picture: &'a dyn Picture, stored: DType, raw: bool) -> Self {
         let Extents { height, width, depth, .. } = picture.extents();
         debug_assert_eq!(depth, stored.size());
         let geometry = Geometry::whole(height as u32, width as u32);
@@ -73,33 +48,9 @@ impl<'a> Image<'a> {
             raw,
             stored,
             layered: false,
-            recipe: None,
-            erased: None,
+            chain: None,
+            patch: None,
         }
-    }
-
-    /// The height and width of an array, if it is an image.
-    pub(crate) fn size_of_array(array: Array<'_>) -> Result<(u32, u32)> {
-        const SIDE: usize = LONGEST_SIDE as usize;
-        let (&[height @ 1..=SIDE, width @ 1..=SIDE]
-        | &[height @ 1..=SIDE, width @ 1..=SIDE, 1..=4]) = array.shape()
-        else {
-            let cause = format!("an array of shape {:?} is not an image", array.shape());
-            return Err(Error::data(cause).remedy("Give [H, W], or [H, W, C] with C up to 4."));
-        };
-        Ok((height as u32, width as u32))
-    }
-
-    pub(crate) fn from_array(array: Array<'a>, scratch: &'a Scratch) -> Result<Self> {
-        let (height, width) = Self::size_of_array(array)?;
-        let (height, width) = (height as usize, width as usize);
-        let channels = array.shape().get(2).copied().unwrap_or(1);
-        let mut planes = PlanesMut::new(Extents { channels, height, width, depth: 1 }, scratch)?;
-        for channel in 0..channels {
-            let pixels = array.values::<u8>()?.chunks_exact(channels);
-            planes.onwards(channel, 0).iter_mut().zip(pixels).for_each(|(to, p)| *to = p[channel]);
-        }
-        Ok(Self::new(scratch.put(planes.freeze())?, false))
     }
 
     /// Height and width.
@@ -156,12 +107,17 @@ impl<'a> Image<'a> {
             return Ok(self);
         }
         if self.geometry.is_resized() {
-            let finished = |image: Self| image.showing(image.to_planes(sample)?.freeze(), sample);
-            let by_layer = self.by_layer(self.size(), sample, |_, layer| finished(layer));
-            self = by_layer.unwrap_or_else(|| finished(self))?;
+            let finished =
+                |image: Self| image.with_planes(image.to_planes(sample)?.freeze(), sample);
+            let layers = self.each_layer(self.size(), sample, |_, layer| finished(layer));
+            self = layers.unwrap_or_else(|| finished(self))?;
         }
         self.geometry.resize(size, if self.raw { Interpolation::Nearest } else { filter });
         Ok(self)
+    }
+
+    pub(crate) fn is_layered(&self) -> bool {
+        self.layered
     }
 
     pub(crate) fn is_raw(&self) -> bool {
@@ -179,10 +135,10 @@ impl<'a> Image<'a> {
 
     /// Tells the decoder what [`write`](Self::write) is going to read.
     pub(crate) fn announce(&self) {
-        self.picture.expect(render::region(self));
+        self.picture.announce(render::region(self));
     }
 
-    /// Computes the pixels into `bytes`, as `[C, H, W]` or else `[H, W, C]`. Masks are never mixed.
+    /// Computes the pixels into `bytes`, as `[C, H, W]` or else `[H, W, C]`. Masks stay planar.
     pub(crate) fn write(
         &self,
         bytes: &mut [u8],
@@ -193,10 +149,11 @@ impl<'a> Image<'a> {
         match self.picture.layers() {
             Some(layers) => self.write_layers(layers, bytes, channels_last, sample)?,
             None => {
-                render::render(self, &mut Canvas::new(bytes, self, channels_last, sample)?, sample)?
+                let mut writer = RowWriter::new(bytes, self, channels_last, sample)?;
+                render::render(self, &mut writer, sample)?;
             }
         }
-        self.erased.map_or(Ok(()), |erased| erased.paint(self, bytes, channels_last, sample))
+        self.patch.map_or(Ok(()), |patch| patch.paint(self, bytes, channels_last, sample))
     }
 
     /// Computes the pixels of an image that has not been turned into floats.
@@ -206,14 +163,14 @@ impl<'a> Image<'a> {
         Ok(planes)
     }
 
-    /// An image of the same kind with other pixels.
-    pub(super) fn showing(self, planes: Planes<'a>, sample: &Sample<'a>) -> Result<Self> {
+    /// An image with the same dtype and flags, but other pixels.
+    pub(super) fn with_planes(self, planes: Planes<'a>, sample: &Sample<'a>) -> Result<Self> {
         Ok(self.with_picture(sample.scratch.put(planes)?))
     }
 
-    /// An image of the same kind that shows all of `picture`.
+    /// An image with the same dtype and flags that shows all of `picture`.
     pub(super) fn with_picture(self, picture: &'a dyn Picture) -> Self {
-        Self { layered: self.layered, ..Self::of_dtype(picture, self.stored, self.raw) }
+        Self { layered: self.layered, ..Self::new(picture, self.stored, self.raw) }
     }
 
     /// Whether the image shows all of its picture, as it is.

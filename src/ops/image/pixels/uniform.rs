@@ -7,7 +7,7 @@ use crate::codec::pixels::sample_value::encode;
 use crate::sys::Scratch;
 use crate::types::{DType, ImageType, Number, Result};
 
-/// That value. The floats that `to_float` and `normalize` give are a black picture with an offset.
+/// The value of every pixel. After `to_float` or `normalize`, it is a black picture with an offset.
 #[derive(Clone, Debug)]
 pub(crate) struct Uniform {
     value: f64,
@@ -23,7 +23,7 @@ impl Uniform {
         Self { value, dtype, floats }
     }
 
-    /// Whether the value would outlast a `normalize`, which starts again from the picture.
+    /// Whether the value survives a `normalize`, which replaces the offset.
     pub fn can_be_normalized(&self) -> bool {
         self.floats.is_none() || self.value == 0.0
     }
@@ -49,7 +49,7 @@ impl Uniform {
         }
         // Only 8-bit samples can be blended.
         let raw = raw || stored != DType::U8;
-        let mut image = Image::of_dtype(planes.into_picture(scratch)?, stored, raw);
+        let mut image = Image::new(planes.into_picture(scratch)?, stored, raw);
         if layered {
             image = Image::layered(shape[0], image.size(), scratch, |_| Ok(image.picture))?;
         }

@@ -14,7 +14,7 @@ use symphonia::core::io::BitReaderRtl;
 
 use self::multichannel::Lewton;
 use self::setup::{Bits, skip_codebook, skip_floor, skip_mapping, skip_residue, width};
-use super::packets::{Decoder, Table};
+use super::packets::{Decoder, PacketTable};
 use crate::codec::audio::{damaged, little_endian};
 use crate::types::Result;
 
@@ -96,7 +96,7 @@ impl<'a> Headers<'a> {
         &self,
         packet: &'p [u8],
         last_block: &mut Option<u32>,
-        table: &mut Table<'p>,
+        table: &mut PacketTable<'p>,
     ) -> Result<()> {
         // An empty packet or a repeated header holds no audio.
         let Some(first) = packet.first().filter(|&first| first & 1 == 0) else { return Ok(()) };

@@ -16,9 +16,9 @@ pub(super) struct Lewton<'a> {
     stream: IdentHeader,
     setup: SetupHeader,
     overlap: PreviousWindowRight,
-    /// For each channel, the latest packet's `given` samples, and then the surplus.
+    /// For each channel, the latest packet's `ready` samples, and then the surplus.
     samples: Vec<Vec<f32>>,
-    given: usize,
+    ready: usize,
 }
 
 impl<'a> Lewton<'a> {
@@ -27,7 +27,7 @@ impl<'a> Lewton<'a> {
         let blocks = (stream.blocksize_0, stream.blocksize_1);
         let setup = read_header_setup(headers.setup, stream.audio_channels, blocks).ok()?;
         let (overlap, samples) = (PreviousWindowRight::new(), vec![Vec::new(); headers.channels]);
-        Some(Self { headers, stream, setup, overlap, samples, given: 0 })
+        Some(Self { headers, stream, setup, overlap, samples, ready: 0 })
     }
 
     fn read(&mut self, packet: &[u8]) -> Result<Vec<Vec<f32>>, String> {
@@ -50,12 +50,12 @@ impl Decoder for Lewton<'_> {
         }
         let decoded = self.read(packet)?;
         for (samples, new) in self.samples.iter_mut().zip(decoded) {
-            samples.drain(..self.given);
+            samples.drain(..self.ready);
             samples.extend(new);
         }
         let surplus = if has_surplus { (long - short) as usize / 4 } else { 0 };
-        self.given = self.samples[0].len().saturating_sub(surplus);
-        Ok((self.samples.len(), self.given))
+        self.ready = self.samples[0].len().saturating_sub(surplus);
+        Ok((self.samples.len(), self.ready))
     }
 
     fn copy(&self, channel: usize, samples: Range<usize>, to: &mut [f32]) {

@@ -1,4 +1,4 @@
-//! The parts of Vorbis's setup header, read only as far as it takes to pass over them.
+//! The parts of Vorbis's setup header, parsed only as far as it takes to skip them.
 
 use symphonia::core::io::{BitReaderRtl, ReadBitsRtl};
 
@@ -23,7 +23,7 @@ pub(super) fn width(number: u32) -> u32 {
     u32::BITS - number.leading_zeros()
 }
 
-/// Gives more than a decoder puts on the heap for the codebook.
+/// Gives an upper bound on the heap that a decoder takes for the codebook.
 pub(super) fn skip_codebook(bits: &mut Bits<'_>) -> Option<usize> {
     bits.read(24).filter(|&sync| sync == 0x56_4342)?;
     // These are symphonia's limits, far above any encoder's needs.

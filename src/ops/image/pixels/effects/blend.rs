@@ -1,5 +1,5 @@
-//! Brightness, contrast, saturation and sharpness. As in Pillow, each blends the image with a dull
-//! version of it: black, its mean, its luma, or a smoothed copy.
+//! Brightness, contrast, saturation and sharpness. As in Pillow, each blends the image with a
+//! *base*: black, its mean, its luma, or a smoothed copy.
 //!
 //! The loops work in 16 bits, so that the compiler vectorises them well.
 
@@ -11,10 +11,10 @@ use crate::types::Result;
 /// Pixels that are worked on at once.
 const RUN: usize = 2048;
 
-/// `dull + factor * (level - dull)` in float32, clamped and rounded down.
+/// `base + factor * (level - base)` in float32, clamped and rounded down.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Blend {
-    /// A whole number and 65536ths that give the same levels as the factor, in half the time.
+    /// The factor in 16.16 fixed point, where that gives the same levels. It takes half the time.
     Fixed(i16, i16),
     Float(f32),
 }
@@ -22,8 +22,8 @@ pub(super) enum Blend {
 impl Blend {
     #[inline(always)]
     pub fn new(factor: f32) -> Self {
-        // More than all the roundings of float32 together, in units of 2^-24.
-        const DOUBT: i32 = 1 << 10;
+        // A bound on float32's total rounding error, in units of 2^-24.
+        const ERROR: i32 = 1 << 10;
         let whole = factor.round();
         let fraction = ((factor - whole) * (1 << 24) as f32) as i32;
         // Products are rounded down, so any fraction will do whose products lie between the same
@@ -31,7 +31,7 @@ impl Blend {
         let agrees = |short: i32| {
             let differing = (1..256).fold(0, |bits, difference| {
                 let (exact, near) = (fraction * difference, (short << 8) * difference);
-                bits | ((exact - DOUBT) ^ near) | ((exact + DOUBT) ^ near) | ((near - 1) ^ near)
+                bits | ((exact - ERROR) ^ near) | ((exact + ERROR) ^ near) | ((near - 1) ^ near)
             });
             differing >> 24 == 0
         };
@@ -44,18 +44,18 @@ impl Blend {
     }
 
     #[inline(always)]
-    fn run(self, levels: &mut [u8], dull: impl Iterator<Item = u8>) {
+    fn run(self, levels: &mut [u8], base: impl Iterator<Item = u8>) {
         match self {
             Self::Fixed(whole, fraction) => {
-                for (level, dull) in levels.iter_mut().zip(dull) {
-                    let difference = i16::from(*level) - i16::from(dull);
+                for (level, base) in levels.iter_mut().zip(base) {
+                    let difference = i16::from(*level) - i16::from(base);
                     let part = ((i32::from(difference) * i32::from(fraction)) >> 16) as i16;
-                    *level = (i16::from(dull) + difference * whole + part).clamp(0, 255) as u8;
+                    *level = (i16::from(base) + difference * whole + part).clamp(0, 255) as u8;
                 }
             }
             Self::Float(factor) => {
-                for (level, dull) in levels.iter_mut().zip(dull) {
-                    let exact = f32::from(dull) + factor * (f32::from(*level) - f32::from(dull));
+                for (level, base) in levels.iter_mut().zip(base) {
+                    let exact = f32::from(base) + factor * (f32::from(*level) - f32::from(base));
                     // The sum holds the whole number in its low bits. Unlike `as`, this vectorises.
                     *level = (exact.clamp(0.0, 255.0).floor() + (1 << 23) as f32).to_bits() as u8;
                 }
@@ -73,12 +73,12 @@ impl Blend {
     #[inline(always)]
     pub fn with_luma(self, planes: &mut PlanesMut<'_>) {
         let Some([red, green, blue]) = planes.rgb() else { return };
-        let mut dull = [0; RUN];
+        let mut base = [0; RUN];
         let runs = red.chunks_mut(RUN).zip(green.chunks_mut(RUN)).zip(blue.chunks_mut(RUN));
         for ((red, green), blue) in runs {
-            lumas([red, green, blue], &mut dull);
+            lumas([red, green, blue], &mut base);
             for levels in [red, green, blue] {
-                self.run(levels, dull.iter().copied());
+                self.run(levels, base.iter().copied());
             }
         }
     }
@@ -91,21 +91,21 @@ impl Blend {
             return Ok(());
         }
         let len = (height - 2) * width - 2;
-        let dull = sample.scratch.zeroed::<u8>(len)?;
+        let base = sample.scratch.zeroed::<u8>(len)?;
         for plane in planes.colours().chunks_exact_mut(height * width) {
             let near = [0, 1, 2].map(|y| [0, 1, 2].map(|x| &plane[y * width + x..][..len]));
-            for (at, dull) in dull.iter_mut().enumerate() {
+            for (at, base) in base.iter_mut().enumerate() {
                 let mut sum = 4 * u16::from(near[1][1][at]) + 6;
                 for [left, middle, right] in near {
                     sum += u16::from(left[at]) + u16::from(middle[at]) + u16::from(right[at]);
                 }
-                *dull = (sum / 13) as u8;
+                *base = (sum / 13) as u8;
             }
             let inner = &mut plane[width + 1..][..len];
             for edge in (width - 2..len).step_by(width) {
-                dull[edge..edge + 2].copy_from_slice(&inner[edge..edge + 2]);
+                base[edge..edge + 2].copy_from_slice(&inner[edge..edge + 2]);
             }
-            self.run(inner, dull.iter().copied());
+            self.run(inner, base.iter().copied());
         }
         Ok(())
     }
@@ -160,10 +160,10 @@ mod tests {
         for _ in 0..2000 {
             let factor = rng.uniform(0.0, 3.0) as f32;
             fixed += usize::from(matches!(Blend::new(factor), Blend::Fixed(..)));
-            for dull in [0, 255, rng.bits() as u8] {
+            for base in [0, 255, rng.bits() as u8] {
                 let [chosen, float] = [Blend::new(factor), Blend::Float(factor)].map(|blend| {
                     let mut levels = levels.clone();
-                    blend.run(&mut levels, std::iter::repeat(dull));
+                    blend.run(&mut levels, std::iter::repeat(base));
                     levels
                 });
                 assert_eq!(chosen, float, "{factor}");

@@ -13,8 +13,8 @@ use crate::types::Result;
 const RUN: usize = 32;
 /// No pass reaches further beyond the samples that it is asked for.
 const OVERRUN: usize = 128;
-/// Up to this radius, the roundings of 16 bits come to less than a quarter of a level.
-const SHORT: u32 = 15;
+/// Up to this radius, 16-bit rounding errors add up to less than a quarter of a level.
+const MAX_U16_RADIUS: u32 = 15;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Blur {
@@ -23,15 +23,15 @@ pub(crate) struct Blur {
     pub sigma: f64,
 }
 
-/// What the passes count in.
-trait Number: PartialEq + Add<Output = Self> + bytemuck::Pod {
+/// The number type that the passes compute in.
+trait Level: PartialEq + Add<Output = Self> + bytemuck::Pod {
     fn from_level(level: u8) -> Self;
     fn to_level(self) -> u8;
     /// The weight that takes a running sum of weights from `before` to `after`.
     fn weight(before: f64, after: f64) -> Self;
     fn times(self, weight: Self) -> Self;
     /// What this many products lose by rounding, on average.
-    fn loss(products: usize) -> Self;
+    fn rounding_bias(products: usize) -> Self;
 
     /// Replaces each of the first `len` samples with the sum of the taps that begin at it and lie
     /// `step` apart.
@@ -42,7 +42,7 @@ trait Number: PartialEq + Add<Output = Self> + bytemuck::Pod {
 }
 
 /// Levels in 128ths, so that the sum of two fits, and weights in 65536ths.
-impl Number for u16 {
+impl Level for u16 {
     #[inline(always)]
     fn from_level(level: u8) -> Self {
         Self::from(level) << 7
@@ -62,7 +62,7 @@ impl Number for u16 {
         ((u32::from(self) * u32::from(weight)) >> 16) as Self
     }
 
-    fn loss(products: usize) -> Self {
+    fn rounding_bias(products: usize) -> Self {
         products as Self / 2
     }
 
@@ -76,7 +76,7 @@ impl Number for u16 {
     }
 }
 
-impl Number for f32 {
+impl Level for f32 {
     #[inline(always)]
     fn from_level(level: u8) -> Self {
         level.into()
@@ -97,7 +97,7 @@ impl Number for f32 {
         self * weight
     }
 
-    fn loss(_: usize) -> Self {
+    fn rounding_bias(_: usize) -> Self {
         0.0
     }
 }
@@ -106,13 +106,13 @@ impl Blur {
     #[inline(always)]
     pub(super) fn run(&self, planes: &mut PlanesMut<'_>, sample: &Sample<'_>) -> Result<()> {
         match self.radii[0].max(self.radii[1]) {
-            ..=SHORT => self.run_in::<u16>(planes, sample),
+            ..=MAX_U16_RADIUS => self.run_in::<u16>(planes, sample),
             _ => self.run_in::<f32>(planes, sample),
         }
     }
 
     #[inline(always)]
-    fn run_in<N: Number>(&self, planes: &mut PlanesMut<'_>, sample: &Sample<'_>) -> Result<()> {
+    fn run_in<N: Level>(&self, planes: &mut PlanesMut<'_>, sample: &Sample<'_>) -> Result<()> {
         let (Extents { channels, height, width, .. }, scratch) = (planes.extents, sample.scratch);
         let across = self.weights::<N>(self.radii[0], scratch)?;
         let down = self.weights::<N>(self.radii[1], scratch)?;
@@ -147,9 +147,9 @@ impl Blur {
         Ok(())
     }
 
-    /// The weight of each pair of taps from the middle outwards, as far as any counts. The middle
-    /// tap is paired with itself.
-    fn weights<'a, N: Number>(&self, radius: u32, scratch: &'a Scratch) -> Result<&'a [N]> {
+    /// The weight of each pair of taps from the middle outwards, up to the last that is not zero.
+    /// The middle tap is paired with itself.
+    fn weights<'a, N: Level>(&self, radius: u32, scratch: &'a Scratch) -> Result<&'a [N]> {
         let sums = scratch.zeroed::<f64>(radius as usize + 2)?;
         sums[1] = 0.5;
         for tap in 1..=radius as usize {
@@ -175,10 +175,10 @@ fn mirrored(len: usize, margin: usize, scratch: &Scratch) -> Result<&[usize]> {
 }
 
 #[inline(always)]
-fn plain_pass<N: Number>(samples: &mut [N], len: usize, step: usize, weights: &[N]) {
+fn plain_pass<N: Level>(samples: &mut [N], len: usize, step: usize, weights: &[N]) {
     let middle = (weights.len() - 1) * step;
     for start in (0..len).step_by(RUN) {
-        let mut sums = [N::loss(weights.len()); RUN];
+        let mut sums = [N::rounding_bias(weights.len()); RUN];
         for (tap, &weight) in weights.iter().enumerate() {
             let before = &samples[start + middle - tap * step..][..RUN];
             let after = &samples[start + middle + tap * step..][..RUN];
@@ -196,7 +196,7 @@ fn avx2_pass(samples: &mut [u16], len: usize, step: usize, weights: &[u16]) {
     use std::arch::x86_64::*;
     let middle = (weights.len() - 1) * step;
     for start in (0..len).step_by(OVERRUN) {
-        let mut sums = [_mm256_set1_epi16(u16::loss(weights.len()) as i16); OVERRUN / 16];
+        let mut sums = [_mm256_set1_epi16(u16::rounding_bias(weights.len()) as i16); OVERRUN / 16];
         for (tap, &weight) in weights.iter().enumerate() {
             let before = samples[start + middle - tap * step..][..OVERRUN].as_chunks::<16>().0;
             let after = samples[start + middle + tap * step..][..OVERRUN].as_chunks::<16>().0;

@@ -1,9 +1,9 @@
-//! A turn of the hue, by way of 8-bit HSV. It gives Pillow's levels for every colour.
+//! Hue rotation through 8-bit HSV. It gives Pillow's result for every colour.
 
 use crate::sys::Simd;
 
-/// Where a hue is exactly one of these, Pillow's floats fall just short and give the one below.
-const SHORT: [u8; 32] = {
+/// A bit set of hues. Where a hue is exactly one of these, Pillow's floats give the one below.
+const ROUNDED_DOWN: [u8; 32] = {
     let beyond_31 = [
         88, 92, 96, 100, 104, 129, 131, 133, 135, 137, 139, 141, 143, 145, 147, 149, 153, 157, 161,
         165, 169, 173, 176, 177, 181, 184, 185, 189, 193, 197, 201, 205, 209,
@@ -18,19 +18,19 @@ const SHORT: [u8; 32] = {
 };
 
 /// Adds `shift` to each hue, of which 255 make a full circle.
-pub(super) fn turn([red, green, blue]: [&mut [u8]; 3], shift: u8, simd: Simd) {
+pub(super) fn rotate([red, green, blue]: [&mut [u8]; 3], shift: u8, simd: Simd) {
     let done = match simd.avx2() {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: `simd` proves that the processor has AVX2.
-        true => unsafe { avx2::turn(red, green, blue, shift) },
+        true => unsafe { avx2::rotate(red, green, blue, shift) },
         _ => 0,
     };
     for ((red, green), blue) in red.iter_mut().zip(green).zip(blue).skip(done) {
-        [*red, *green, *blue] = turned([*red, *green, *blue], shift);
+        [*red, *green, *blue] = rotated([*red, *green, *blue], shift);
     }
 }
 
-fn turned(colour: [u8; 3], shift: u8) -> [u8; 3] {
+fn rotated(colour: [u8; 3], shift: u8) -> [u8; 3] {
     let [red, green, blue] = colour.map(u32::from);
     let value = red.max(green).max(blue);
     let chroma = value - red.min(green).min(blue);
@@ -45,20 +45,20 @@ fn turned(colour: [u8; 3], shift: u8) -> [u8; 3] {
         _ => 4 * chroma + red - green,
     };
     let (hue, rest) = (85 * angle / (2 * chroma), 85 * angle % (2 * chroma));
-    let short = if rest == 0 { SHORT[hue as usize / 8] >> (hue % 8) & 1 } else { 0 };
+    let short = if rest == 0 { ROUNDED_DOWN[hue as usize / 8] >> (hue % 8) & 1 } else { 0 };
     let hue = u32::from((hue as u8 - short).wrapping_add(shift));
     let depth = value * (255 * chroma / value);
 
     let (sixth, part) = (6 * hue / 255, 6 * hue % 255);
     let part = if sixth % 2 == 1 { part } else { 255 - part };
-    let (middle, least) = (value - (depth * part + 32512) / 65025, value - (depth + 127) / 255);
+    let (middle, min) = (value - (depth * part + 32512) / 65025, value - (depth + 127) / 255);
     let colour = match sixth {
-        1 => [middle, value, least],
-        2 => [least, value, middle],
-        3 => [least, middle, value],
-        4 => [middle, least, value],
-        5 => [value, least, middle],
-        _ => [value, middle, least],
+        1 => [middle, value, min],
+        2 => [min, value, middle],
+        3 => [min, middle, value],
+        4 => [middle, min, value],
+        5 => [value, min, middle],
+        _ => [value, middle, min],
     };
     colour.map(|level| level as u8)
 }
@@ -69,14 +69,14 @@ mod avx2 {
 
     use bytemuck::cast;
 
-    use super::SHORT;
+    use super::ROUNDED_DOWN;
 
-    /// Turns as many whole vectors as there are, and says how many pixels that was.
+    /// Rotates as many whole vectors as there are, and returns that number of pixels.
     ///
-    /// One pass would be a chain too long for the processor to overlap with the next, so a run of
-    /// pixels goes to HSV in place, and then back.
+    /// In one pass, the dependency chain would be too long for the processor to overlap with the
+    /// next. So a run of pixels goes to HSV in place, and then back.
     #[target_feature(enable = "avx2")]
-    pub fn turn(red: &mut [u8], green: &mut [u8], blue: &mut [u8], shift: u8) -> usize {
+    pub fn rotate(red: &mut [u8], green: &mut [u8], blue: &mut [u8], shift: u8) -> usize {
         const RUN: usize = 64;
         let [red, green, blue] = [red, green, blue].map(|plane| plane.as_chunks_mut::<32>().0);
         let runs = red.chunks_mut(RUN).zip(green.chunks_mut(RUN)).zip(blue.chunks_mut(RUN));
@@ -96,8 +96,8 @@ mod avx2 {
     #[target_feature(enable = "avx2")]
     fn to_hsv(red: __m256i, green: __m256i, blue: __m256i) -> [__m256i; 3] {
         let value = _mm256_max_epu8(_mm256_max_epu8(red, green), blue);
-        let least = _mm256_min_epu8(_mm256_min_epu8(red, green), blue);
-        let chroma = _mm256_sub_epi8(value, least);
+        let min = _mm256_min_epu8(_mm256_min_epu8(red, green), blue);
+        let chroma = _mm256_sub_epi8(value, min);
         let (is_red, is_green) = (_mm256_cmpeq_epi8(red, value), _mm256_cmpeq_epi8(green, value));
         let by_largest = |if_red, if_green, if_blue| {
             _mm256_blendv_epi8(_mm256_blendv_epi8(if_blue, if_green, is_green), if_red, is_red)
@@ -116,11 +116,11 @@ mod avx2 {
             (distance, exact, divide(_mm256_mullo_epi16(chroma, words(255)), values[half]))
         };
         let (low, high) = (half(0), half(1));
-        let past_red = _mm256_cmpeq_epi8(blue, least);
+        let past_red = _mm256_cmpeq_epi8(blue, min);
         let own = by_largest(_mm256_sub_epi8(bytes(212), past_red), bytes(42), bytes(127));
         let hue = _mm256_add_epi8(own, _mm256_packus_epi16(low.0, high.0));
 
-        let [first, second]: [[u8; 16]; 2] = cast(SHORT);
+        let [first, second]: [[u8; 16]; 2] = cast(ROUNDED_DOWN);
         let byte = _mm256_and_si256(_mm256_srli_epi16::<3>(hue), bytes(15));
         let byte = _mm256_blendv_epi8(look_up(first, byte), look_up(second, byte), hue);
         let bit =
@@ -136,7 +136,7 @@ mod avx2 {
         let (hues, saturations, values) = (widen(hue), widen(saturation), widen(value));
         let half = |half: usize| {
             let depth = _mm256_mullo_epi16(values[half], saturations[half]);
-            let least = _mm256_mulhi_epu16(_mm256_add_epi16(depth, words(128)), words(257));
+            let min = _mm256_mulhi_epu16(_mm256_add_epi16(depth, words(128)), words(257));
             // The middle channel falls and rises again three times round the circle.
             let thirds = _mm256_mulhi_epu16(hues[half], words(772));
             let part = _mm256_sub_epi16(hues[half], _mm256_mullo_epi16(thirds, words(85)));
@@ -151,11 +151,11 @@ mod avx2 {
                 scaled(_mm256_unpacklo_epi16(low, high)),
                 scaled(_mm256_unpackhi_epi16(low, high)),
             );
-            (_mm256_mulhi_epu16(hues[half], words(1543)), middle, least)
+            (_mm256_mulhi_epu16(hues[half], words(1543)), middle, min)
         };
         let (low, high) = (half(0), half(1));
         let sixth = _mm256_packus_epi16(low.0, high.0);
-        let (middle, least) =
+        let (middle, min) =
             (_mm256_packus_epi16(low.1, high.1), _mm256_packus_epi16(low.2, high.2));
         // How far a channel lies below the value in each sixth: not at all, the middle, or the least.
         let channel = |ranks: [u8; 7]| {
@@ -164,10 +164,8 @@ mod avx2 {
                 table.iter_mut().zip(ranks).for_each(|(to, own)| *to = 255 * u8::from(own == rank));
                 look_up(table, sixth)
             };
-            let below = _mm256_or_si256(
-                _mm256_and_si256(middle, mask(1)),
-                _mm256_and_si256(least, mask(2)),
-            );
+            let below =
+                _mm256_or_si256(_mm256_and_si256(middle, mask(1)), _mm256_and_si256(min, mask(2)));
             _mm256_sub_epi8(value, below)
         };
         [

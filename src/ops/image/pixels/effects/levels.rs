@@ -17,17 +17,17 @@ pub(super) fn posterize(levels: &mut [u8], bits: u8) {
 /// Stretches a plane's levels from black to white.
 #[inline(always)]
 pub(super) fn autocontrast(plane: &mut [u8]) {
-    let (least, most) = plane.iter().fold((255, 0), |(a, b), &level| (level.min(a), level.max(b)));
-    if least < most {
-        let scale = 255.0 / f64::from(most - least);
-        let offset = -f64::from(least) * scale;
+    let (min, max) = plane.iter().fold((255, 0), |(a, b), &level| (level.min(a), level.max(b)));
+    if min < max {
+        let scale = 255.0 / f64::from(max - min);
+        let offset = -f64::from(min) * scale;
         look_up(plane, &std::array::from_fn(|level| (level as f64 * scale + offset) as u8));
     }
 }
 
 /// Flattens a plane's histogram.
 pub(super) fn equalize(plane: &mut [u8]) {
-    // Neighbours often have one level, and would wait for each other in one table.
+    // Neighbours often have the same level. With one histogram, each count would wait for the last.
     let mut tables = [[0usize; 256]; 4];
     let (fours, rest) = plane.as_chunks::<4>();
     for four in fours {

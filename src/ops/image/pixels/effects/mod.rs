@@ -1,7 +1,7 @@
 //! Work on finished pixels: warps, colour and blur.
 //!
-//! An effect is lazy too. It gives an image whose picture renders the earlier image when it is
-//! first read, and then runs every effect since, in place and while the pixels are in cache.
+//! Effects are lazy too. They collect in a chain. When its picture is first read, it renders the
+//! image before them, and runs them all in place while the pixels are in cache.
 
 mod blend;
 mod blur;
@@ -14,8 +14,8 @@ use std::cell::OnceCell;
 
 use blend::Blend;
 pub(crate) use blur::Blur;
-pub(super) use patch::Erased;
-use patch::Surface;
+pub(super) use patch::FloatPatch;
+use patch::PatchTarget;
 pub(crate) use patch::{Paint, Patch};
 pub(crate) use warp::Warp;
 
@@ -25,7 +25,7 @@ use crate::codec::pixels::picture::{Picture, Region, Sink};
 use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
 use crate::types::{DType, Result};
 
-/// One change, with all of its draws made.
+/// One effect, with its random parameters already drawn.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Effect {
     Warp(Warp),
@@ -35,7 +35,7 @@ pub(crate) enum Effect {
     Contrast(f32),
     Saturation(f32),
     Sharpness(f32),
-    /// A turn, of which 255 make a full circle.
+    /// A shift of the hue, where 255 is a full circle.
     Hue(u8),
     /// The luma, in this many channels. A fourth is the alpha as it was.
     Grey {
@@ -72,14 +72,14 @@ impl Effect {
     ) -> Result<PlanesMut<'a>> {
         let len = planes.extents.height * planes.stride;
         if planes.extents.channels < channels && matches!(self, Self::Warp(_) | Self::Patch(_)) {
-            let grey = planes.freeze().pick(&[0; 3]);
+            let grey = planes.freeze().select(&[0; 3]);
             planes = PlanesMut::uncleared(grey.extents, sample.scratch)?;
             planes.paste(0, grey);
         }
         match *self {
             Self::Warp(warp) => return warp.run(planes, dtype, sample),
             Self::Patch(patch) => {
-                patch.paint(Surface::new(planes.bytes, planes.extents, dtype), sample)?;
+                patch.paint(PatchTarget::new(planes.bytes, planes.extents, dtype), sample)?;
             }
             Self::Blur(blur) => blur.run(&mut planes, sample)?,
             Self::Brightness(factor) => Blend::new(factor).with_level(&mut planes, 0),
@@ -91,7 +91,7 @@ impl Effect {
             Self::Sharpness(factor) => Blend::new(factor).with_smoothed(&mut planes, sample)?,
             Self::Hue(shift) => {
                 if let Some(rgb) = planes.rgb() {
-                    hue::turn(rgb, shift, sample.simd);
+                    hue::rotate(rgb, shift, sample.simd);
                 }
             }
             Self::Grey { channels } => {
@@ -116,13 +116,13 @@ impl Effect {
 
 /// An image, and the effects that follow it.
 #[derive(Clone, Copy)]
-pub(super) struct Recipe<'a> {
+pub(super) struct EffectChain<'a> {
     base: Image<'a>,
     effects: &'a [Effect],
 }
 
 impl<'a> Image<'a> {
-    /// This image, which has not been turned into floats, after `effect`.
+    /// This image after `effect`. It must not have been converted to floats.
     pub(crate) fn with_effect(self, effect: Effect, sample: &Sample<'a>) -> Result<Self> {
         let Extents { height, width, .. } = effect.extents(self.extents());
         let changed = |number: usize, layer: Self| match effect {
@@ -131,37 +131,37 @@ impl<'a> Image<'a> {
             }
             _ => layer.with_effect(effect, sample),
         };
-        if let Some(changed) = self.by_layer((height as u32, width as u32), sample, changed) {
+        if let Some(changed) = self.each_layer((height as u32, width as u32), sample, changed) {
             return changed;
         }
-        let Recipe { base, effects: earlier } = match self.recipe {
-            Some(recipe) if self.is_whole() => *recipe,
-            _ => Recipe { base: self, effects: &[] },
+        let EffectChain { base, effects: earlier } = match self.chain {
+            Some(chain) if self.is_whole() => *chain,
+            _ => EffectChain { base: self, effects: &[] },
         };
         let effects = sample.scratch.filled(earlier.len() + 1, effect)?;
         effects[..earlier.len()].copy_from_slice(earlier);
-        let recipe = &*sample.scratch.put(Recipe { base, effects })?;
-        let picture = sample.scratch.put(Retouched {
-            recipe,
+        let chain = &*sample.scratch.put(EffectChain { base, effects })?;
+        let picture = sample.scratch.put(WithEffects {
+            chain,
             extents: effect.extents(self.extents()),
             sample: Sample { rng: sample.rng.clone(), ..*sample },
             planes: OnceCell::new(),
         })?;
-        Ok(Self { recipe: Some(recipe), ..self.with_picture(picture) })
+        Ok(Self { chain: Some(chain), ..self.with_picture(picture) })
     }
 }
 
-/// What a recipe gives.
-struct Retouched<'a> {
-    recipe: &'a Recipe<'a>,
+/// The picture that an [`EffectChain`] produces.
+struct WithEffects<'a> {
+    chain: &'a EffectChain<'a>,
     extents: Extents,
     sample: Sample<'a>,
     planes: OnceCell<Planes<'a>>,
 }
 
-impl<'a> Retouched<'a> {
+impl<'a> WithEffects<'a> {
     fn compute(&self) -> Result<Planes<'a>> {
-        let (Recipe { base, effects }, sample) = (self.recipe, &self.sample);
+        let (EffectChain { base, effects }, sample) = (self.chain, &self.sample);
         let (mut planes, mut extents) = (base.to_planes(sample)?, base.extents());
         for effect in *effects {
             planes = sample.simd.vectorised(
@@ -171,11 +171,11 @@ impl<'a> Retouched<'a> {
             extents = effect.extents(extents);
         }
         let planes = planes.freeze();
-        Ok(if planes.extents == extents { planes } else { planes.pick(&[0; 3]) })
+        Ok(if planes.extents == extents { planes } else { planes.select(&[0; 3]) })
     }
 }
 
-impl Picture for Retouched<'_> {
+impl Picture for WithEffects<'_> {
     fn extents(&self) -> Extents {
         self.extents
     }
@@ -185,7 +185,7 @@ impl Picture for Retouched<'_> {
         self.planes.get_or_init(|| planes).read(region, sink)
     }
 
-    fn expect(&self, _: Region) {
-        self.recipe.base.announce();
+    fn announce(&self, _: Region) {
+        self.chain.base.announce();
     }
 }

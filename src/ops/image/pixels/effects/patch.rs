@@ -1,4 +1,4 @@
-//! Rectangles that are painted over, in whole numbers or in finished floats.
+//! Rectangles that `random_erasing` paints over, in integer pixels or in normalised floats.
 
 use super::super::floats::{Floats, bits};
 use super::super::lazy::Image;
@@ -19,12 +19,12 @@ pub(crate) struct Patch {
 pub(crate) enum Paint {
     /// A value for each channel.
     Flat([f64; 4]),
-    /// Standard normal noise, from this key.
+    /// Standard normal noise, from this RNG key.
     Noise(u64),
 }
 
-/// Finished pixels, and what has happened to them since a patch was drawn.
-pub(super) struct Surface<'s> {
+/// The pixels to paint on, and the ops that have run since the patch was chosen.
+pub(super) struct PatchTarget<'s> {
     pub bytes: &'s mut [u8],
     pub extents: Extents,
     pub dtype: DType,
@@ -35,8 +35,8 @@ pub(super) struct Surface<'s> {
     pub normalized: Option<&'s Floats>,
 }
 
-impl<'s> Surface<'s> {
-    /// Planes to which nothing has happened.
+impl<'s> PatchTarget<'s> {
+    /// Planes on which no later op has run.
     pub fn new(bytes: &'s mut [u8], extents: Extents, dtype: DType) -> Self {
         Self { bytes, extents, dtype, channels_last: false, flipped: [false; 2], normalized: None }
     }
@@ -50,9 +50,9 @@ impl Patch {
         let Some(floats) = image.floats else {
             return image.with_effect(Effect::Patch(self), sample);
         };
-        let (flips, earlier) = (image.geometry.flips(), image.erased);
-        let erased = sample.scratch.put(Erased { patch: self, floats, flips, earlier })?;
-        Ok(Image { erased: Some(erased), ..image })
+        let (flips, earlier) = (image.geometry.flips(), image.patch);
+        let patch = sample.scratch.put(FloatPatch { patch: self, floats, flips, earlier })?;
+        Ok(Image { patch: Some(patch), ..image })
     }
 
     /// The patch for a band that is painted alone, and must not repeat the others' noise.
@@ -63,8 +63,8 @@ impl Patch {
         }
     }
 
-    pub(super) fn paint(&self, surface: Surface<'_>, sample: &Sample<'_>) -> Result<()> {
-        let Surface { bytes, extents, dtype, channels_last, flipped, normalized } = surface;
+    pub(super) fn paint(&self, target: PatchTarget<'_>, sample: &Sample<'_>) -> Result<()> {
+        let PatchTarget { bytes, extents, dtype, channels_last, flipped, normalized } = target;
         let Extents { channels, height, width, .. } = extents;
         let [top, left, rows, columns] =
             [self.top, self.left, self.size.0, self.size.1].map(|number| number as usize);
@@ -72,11 +72,11 @@ impl Patch {
         let (channel_step, step) = if channels_last { (1, channels) } else { (height * width, 1) };
         let mut normals = None;
         let values = sample.scratch.zeroed::<f32>(columns)?;
-        let codes = sample.scratch.zeroed::<u64>(columns)?;
+        let encoded = sample.scratch.zeroed::<u64>(columns)?;
 
         for channel in 0..channels {
             let (gain, offset) = normalized.map_or((1.0, 0.0), |floats| floats.line(channel));
-            let code = |value: f64| match dtype {
+            let encode = |value: f64| match dtype {
                 DType::F64 => value.to_bits(),
                 _ if dtype.is_float() => {
                     bits((f64::from(value as f32) * gain + offset) as f32, dtype).into()
@@ -85,7 +85,7 @@ impl Patch {
             };
             for y in top..top + rows {
                 match self.paint {
-                    Paint::Flat(values) => codes.fill(code(values[channel % 4])),
+                    Paint::Flat(values) => encoded.fill(encode(values[channel % 4])),
                     Paint::Noise(key) => {
                         let normals =
                             normals.get_or_insert_with(|| Normals::new(&mut Rng::new(key)));
@@ -94,23 +94,23 @@ impl Patch {
                             #[inline(always)]
                             || normals.add(1.0, values),
                         );
-                        codes
+                        encoded
                             .iter_mut()
                             .zip(&*values)
-                            .for_each(|(to, &value)| *to = code(value.into()));
+                            .for_each(|(to, &value)| *to = encode(value.into()));
                     }
                 }
                 if flipped[1] {
-                    codes.reverse();
+                    encoded.reverse();
                 }
                 let y = if flipped[0] { height - 1 - y } else { y };
                 let start = channel * channel_step + (y * width + left) * step;
                 let row = &mut bytes[start * dtype.size()..];
                 match dtype.size() {
-                    1 => store(row, step, codes, |code| [code as u8]),
-                    2 => store(row, step, codes, |code| (code as u16).to_ne_bytes()),
-                    4 => store(row, step, codes, |code| (code as u32).to_ne_bytes()),
-                    _ => store(row, step, codes, u64::to_ne_bytes),
+                    1 => store(row, step, encoded, |bits| [bits as u8]),
+                    2 => store(row, step, encoded, |bits| (bits as u16).to_ne_bytes()),
+                    4 => store(row, step, encoded, |bits| (bits as u32).to_ne_bytes()),
+                    _ => store(row, step, encoded, u64::to_ne_bytes),
                 }
             }
         }
@@ -121,23 +121,23 @@ impl Patch {
 fn store<const N: usize>(
     to: &mut [u8],
     step: usize,
-    codes: &[u64],
+    encoded: &[u64],
     bytes: impl Fn(u64) -> [u8; N],
 ) {
-    let places = to.as_chunks_mut().0.iter_mut().step_by(step);
-    places.zip(codes).for_each(|(to, &code)| *to = bytes(code));
+    let targets = to.as_chunks_mut().0.iter_mut().step_by(step);
+    targets.zip(encoded).for_each(|(to, &bits)| *to = bytes(bits));
 }
 
-/// A patch on floats, which is painted once they have been written. Only flips and `normalize`
-/// can follow it, so it notes how those stood.
-pub(in super::super) struct Erased<'a> {
+/// A patch on floats, which is painted after they have been written. Only flips and `normalize` can
+/// follow it, so it records their state at the time.
+pub(in super::super) struct FloatPatch<'a> {
     patch: Patch,
     floats: &'a Floats,
     flips: [bool; 2],
-    earlier: Option<&'a Erased<'a>>,
+    earlier: Option<&'a FloatPatch<'a>>,
 }
 
-impl Erased<'_> {
+impl FloatPatch<'_> {
     pub fn paint(
         &self,
         image: &Image<'_>,
@@ -148,15 +148,15 @@ impl Erased<'_> {
         if let Some(earlier) = self.earlier {
             earlier.paint(image, bytes, channels_last, sample)?;
         }
-        let (flips, surface) =
-            (image.geometry.flips(), Surface::new(bytes, image.extents(), image.dtype()));
+        let (flips, target) =
+            (image.geometry.flips(), PatchTarget::new(bytes, image.extents(), image.dtype()));
         let since = image.floats.filter(|&floats| !std::ptr::eq(floats, self.floats));
-        let surface = Surface {
+        let target = PatchTarget {
             channels_last,
             flipped: [0, 1].map(|axis| flips[axis] != self.flips[axis]),
             normalized: since,
-            ..surface
+            ..target
         };
-        self.patch.paint(surface, sample)
+        self.patch.paint(target, sample)
     }
 }

@@ -1,13 +1,12 @@
-//! Affine warps. The arithmetic is Pillow's, step for step, since its roundings choose pixels.
+//! Affine warps. The arithmetic is exactly Pillow's, since rounding decides which pixel is taken.
 
 use super::super::geometry::Interpolation;
 use super::super::lazy::Image;
 use super::Effect;
 use crate::Sample;
-use crate::codec::pixels::LONGEST_SIDE;
-use crate::codec::pixels::alpha;
 use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
-use crate::codec::pixels::sample_value::{self, encode};
+use crate::codec::pixels::sample_value::{encode, prefix};
+use crate::codec::pixels::{LONGEST_SIDE, alpha, by_depth};
 use crate::types::{DType, Error, Result};
 
 /// The offset of a pixel that shows the fill.
@@ -38,7 +37,7 @@ impl Warp {
         scale: f64,
         shear: (f64, f64),
     ) -> Self {
-        let center = center.unwrap_or(middle(size));
+        let center = center.unwrap_or(centre_of(size));
         let (angle, shear_y) = (angle.to_radians(), shear.1.to_radians());
         let (slant, squeeze) = (libm::tan(shear.0.to_radians()), libm::cos(shear_y));
         let (sin, cos) = libm::sincos(angle - shear_y);
@@ -60,7 +59,7 @@ impl Warp {
         let angle = angle.rem_euclid(360.0);
         let (sin, cos) = libm::sincos(-angle.to_radians());
         let (sin, cos) = (to_15_decimals(sin), to_15_decimals(cos));
-        let (x, y) = center.unwrap_or(middle(size));
+        let (x, y) = center.unwrap_or(centre_of(size));
         let matrix = [cos, sin, x - (cos * x + sin * y), -sin, cos, y - (cos * y - sin * x)];
         let mut warp = Self::new(matrix, size);
         let (height, width) = (f64::from(size.0), f64::from(size.1));
@@ -68,7 +67,7 @@ impl Warp {
         let upright = angle % 180.0 == 0.0;
         let on_its_side = angle % 180.0 == 90.0 && (expand || size.0 == size.1);
         if center.is_none() && (upright || on_its_side) {
-            // Whole pixels change places, so nothing is blended.
+            // This only moves whole pixels, so nothing is interpolated.
             warp.size = if upright { size } else { (size.1, size.0) };
         } else {
             warp.interpolation = interpolation;
@@ -124,7 +123,7 @@ impl Warp {
         let mut to =
             PlanesMut::uncleared(Effect::Warp(*self).extents(from.extents), sample.scratch)?;
         if self.interpolation == Interpolation::Nearest {
-            self.pick(from.view(), &mut to, dtype, sample)?;
+            self.nearest(from.view(), &mut to, dtype, sample)?;
             return Ok(to);
         }
         alpha::premultiply(&mut from);
@@ -132,16 +131,16 @@ impl Warp {
         sample.simd.vectorised(
             #[inline(always)]
             || match self.interpolation {
-                Interpolation::Bicubic => self.blend(from, &mut to, cubic, sample),
-                _ => self.blend(from, &mut to, linear, sample),
+                Interpolation::Bicubic => self.interpolate(from, &mut to, cubic, sample),
+                _ => self.interpolate(from, &mut to, linear, sample),
             },
         )?;
-        alpha::divide(&mut to);
+        alpha::unpremultiply(&mut to);
         Ok(to)
     }
 
-    /// Nearest. Pillow finds the pixel in one of three ways, which break ties differently.
-    fn pick(
+    /// Pillow finds the nearest pixel in one of three ways, which break ties differently.
+    fn nearest(
         &self,
         from: Planes<'_>,
         to: &mut PlanesMut<'_>,
@@ -155,7 +154,7 @@ impl Warp {
             let inside = (x < from.extents.width) & (y < from.extents.height);
             if inside { y * from.extents.width + x } else { OUTSIDE }
         };
-        let under = |(x, y): (f64, f64)| match x >= 0.0 && y >= 0.0 {
+        let offset_at = |(x, y): (f64, f64)| match x >= 0.0 && y >= 0.0 {
             true => offset(x as i32, y as i32),
             false => OUTSIDE,
         };
@@ -171,7 +170,7 @@ impl Warp {
         for y in 0..height {
             if dtype != DType::U16 && b == 0.0 && d == 0.0 {
                 let steps = std::iter::successors(Some(row_start), |&(x, y)| Some((x + a, y)));
-                offsets.iter_mut().zip(steps).for_each(|(to, at)| *to = under(at));
+                offsets.iter_mut().zip(steps).for_each(|(to, at)| *to = offset_at(at));
                 row_start.1 += e;
             } else if dtype != DType::U16 && small {
                 let start =
@@ -183,17 +182,12 @@ impl Warp {
                 }
             } else {
                 for (x, to) in offsets.iter_mut().enumerate() {
-                    *to = under(self.source((x as f64 + 0.5, y as f64 + 0.5)));
+                    *to = offset_at(self.source((x as f64 + 0.5, y as f64 + 0.5)));
                 }
             }
             for (channel, &fill) in fills.iter().enumerate().take(channels) {
                 let (from, to) = (from.data[channel], to.row(channel, y));
-                match depth {
-                    1 => gather::<1>(from, offsets, sample_value::first(fill), to),
-                    2 => gather::<2>(from, offsets, sample_value::first(fill), to),
-                    4 => gather::<4>(from, offsets, sample_value::first(fill), to),
-                    _ => gather(from, offsets, fill, to),
-                }
+                by_depth!(depth, gather(from, offsets, fill, to));
             }
         }
         Ok(())
@@ -201,7 +195,7 @@ impl Warp {
 
     /// Filters `TAPS` by `TAPS` pixels. They are fetched a row at a time, so that the rest vectorises.
     #[inline(always)]
-    fn blend<const TAPS: usize>(
+    fn interpolate<const TAPS: usize>(
         &self,
         from: Planes<'_>,
         to: &mut PlanesMut<'_>,
@@ -221,11 +215,11 @@ impl Warp {
                 let inside = (u >= 0.0) & (u < right) & (v >= 0.0) & (v < bottom);
                 let (left, top) = ((u - 0.5).floor(), (v - 0.5).floor());
                 (across[x], down[x]) = (u - 0.5 - left, v - 0.5 - top);
-                let offset = whole((top + lead) * from.stride as f64 + left + lead);
+                let offset = to_index((top + lead) * from.stride as f64 + left + lead);
                 offsets[x] = if inside { offset } else { OUTSIDE };
             }
             for (channel, &fill) in self.fill.iter().enumerate().take(channels) {
-                // A filter leaves a flat patch as it is, so the fill needs no path of its own.
+                // A filter leaves a uniform area as it is, so the fill needs no path of its own.
                 let flat = u32::from_ne_bytes([fill as u8; 4]);
                 for (tap, fetched) in fetched.chunks_exact_mut(width).enumerate() {
                     let rows = &from.data[channel][tap * from.stride..];
@@ -247,7 +241,7 @@ impl Warp {
                         }
                         column[tap] = filter(row, across[x]);
                     }
-                    to[x] = whole(filter(column, down[x]).clamp(0.0, 255.0).floor()) as u8;
+                    to[x] = to_index(filter(column, down[x]).clamp(0.0, 255.0).floor()) as u8;
                 }
             }
         }
@@ -255,7 +249,7 @@ impl Warp {
     }
 }
 
-fn middle((height, width): (u32, u32)) -> (f64, f64) {
+fn centre_of((height, width): (u32, u32)) -> (f64, f64) {
     (f64::from(width) / 2.0, f64::from(height) / 2.0)
 }
 
@@ -265,14 +259,14 @@ fn to_15_decimals(number: f64) -> f64 {
     (near + libm::fma(number, 1e15, -near).round()) / 1e15
 }
 
-/// How many pixels it takes to cover all these places.
-fn span(places: [f64; 4]) -> u32 {
-    let least = places.into_iter().fold(f64::INFINITY, f64::min);
-    (places.into_iter().fold(least, f64::max).ceil() - least.floor()) as u32
+/// How many pixels it takes to cover these coordinates.
+fn span(coordinates: [f64; 4]) -> u32 {
+    let least = coordinates.into_iter().fold(f64::INFINITY, f64::min);
+    (coordinates.into_iter().fold(least, f64::max).ceil() - least.floor()) as u32
 }
 
-fn gather<const DEPTH: usize>(from: &[u8], offsets: &[usize], fill: [u8; DEPTH], to: &mut [u8]) {
-    let from = from.as_chunks::<DEPTH>().0;
+fn gather<const DEPTH: usize>(from: &[u8], offsets: &[usize], fill: [u8; 8], to: &mut [u8]) {
+    let (from, fill) = (from.as_chunks::<DEPTH>().0, prefix(fill));
     for (to, &offset) in to.as_chunks_mut().0.iter_mut().zip(offsets) {
         *to = *from.get(offset).unwrap_or(&fill);
     }
@@ -298,7 +292,7 @@ fn with_margin<'a>(from: Planes<'_>, sample: &Sample<'a>) -> Result<Planes<'a>> 
 
 /// A whole number that is not negative, as an integer. Unlike `as`, this vectorises.
 #[inline(always)]
-fn whole(number: f64) -> usize {
+fn to_index(number: f64) -> usize {
     ((number + (1u64 << 52) as f64).to_bits() & ((1 << 52) - 1)) as usize
 }
 

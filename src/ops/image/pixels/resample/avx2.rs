@@ -2,7 +2,7 @@
 //!
 //! `vpmaddwd` multiplies 16-bit pairs, and a weight has 23 bits. So each weight is split into its
 //! low byte and the rest, the two are summed apart, and the sums are joined at the end. That costs
-//! a third more than 16-bit weights would, and gives Pillow's very bytes.
+//! a third more than 16-bit weights would, and gives exactly Pillow's bytes.
 
 use std::arch::x86_64::*;
 use std::ops::Range;
@@ -62,9 +62,9 @@ struct Group {
 }
 
 /// The pass along each row, four rows at a time.
-pub(super) struct Across<'a> {
+pub(super) struct Horizontal<'a> {
     kernel: Kernel<'a>,
-    /// Split weights, `steps` for each group or output.
+    /// Split weights: one for each of the `steps` iterations of each group or output.
     weights: &'a [[__m256i; 2]],
     steps: usize,
     /// No load in a row ends beyond this.
@@ -73,13 +73,13 @@ pub(super) struct Across<'a> {
 }
 
 enum Kernel<'a> {
-    /// A step is two taps of eight outputs. `near` means that one load serves all eight.
+    /// Each iteration takes two taps of eight outputs. `near` means that one load serves all eight.
     Shuffled { groups: &'a [Group], near: bool },
-    /// A step is sixteen taps of one output, for when outputs lie too far apart to share a load.
-    Dotted { first: &'a [u32], count: &'a [u32] },
+    /// Each iteration takes sixteen taps of one output, for outputs too far apart to share a load.
+    DotProduct { first: &'a [u32], count: &'a [u32] },
 }
 
-impl<'a> Across<'a> {
+impl<'a> Horizontal<'a> {
     pub fn new(
         taps: &Taps<'a>,
         simd: Simd,
@@ -100,7 +100,7 @@ impl<'a> Across<'a> {
                 || Self::shuffled(taps, near, scratch).map(Some),
             )
         } else {
-            Self::dotted(taps, scratch).map(Some)
+            Self::dot_product(taps, scratch).map(Some)
         }
     }
 
@@ -131,7 +131,7 @@ impl<'a> Across<'a> {
         Ok(Self { kernel: Kernel::Shuffled { groups, near }, weights, steps, reach, outputs })
     }
 
-    fn dotted(taps: &Taps<'a>, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+    fn dot_product(taps: &Taps<'a>, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         let Taps { first, count, .. } = *taps;
         let steps = (taps.weights.len() / first.len()).div_ceil(16);
         let weights = scratch.zeroed::<[__m256i; 2]>(first.len() * steps)?;
@@ -144,18 +144,18 @@ impl<'a> Across<'a> {
         }
         let ends = first.iter().zip(count).map(|(first, count)| first + count.next_multiple_of(16));
         let (reach, outputs) = (ends.max().unwrap_or(0) as usize, first.len());
-        Ok(Self { kernel: Kernel::Dotted { first, count }, weights, steps, reach, outputs })
+        Ok(Self { kernel: Kernel::DotProduct { first, count }, weights, steps, reach, outputs })
     }
 
     pub fn run(&self, from: &[u8], stride: usize, rows: usize, to: &mut [u8], to_stride: usize) {
         assert!(rows > 0 && (rows - 1) * stride + self.reach <= from.len());
         assert!((rows - 1) * to_stride + self.outputs <= to.len());
         for y in (0..rows).step_by(4) {
-            // The rows of a crop are too short for the processor to see them coming.
+            // The rows of a crop are too short for the hardware prefetcher.
             for ahead in (y + 4..rows.min(y + 8)).map(|y| &from[y * stride..][..self.reach]) {
                 ahead.iter().step_by(64).chain(ahead.last()).for_each(prefetch);
             }
-            // A last block that is short does its last row more than once.
+            // A short last block repeats its last row.
             let ys = [0, 1, 2, 3].map(|row| (y + row).min(rows - 1));
             let (from, to) = (from.as_ptr(), to.as_mut_ptr());
             let from = ys.map(|y| from.wrapping_add(y * stride));
@@ -173,7 +173,7 @@ impl<'a> Across<'a> {
                     (&Kernel::Shuffled { groups, .. }, steps) => {
                         self.shuffle::<false>(groups, steps, from, to)
                     }
-                    (&Kernel::Dotted { first, count }, _) => self.dot(first, count, from, to),
+                    (&Kernel::DotProduct { first, count }, _) => self.dot(first, count, from, to),
                 }
             }
         }
@@ -256,7 +256,7 @@ impl<'a> Across<'a> {
 }
 
 /// The pass down each column, 32 pixels at a time.
-pub(super) struct Down<'a> {
+pub(super) struct Vertical<'a> {
     first: &'a [u32],
     count: &'a [u32],
     /// Split weights, `steps` pairs for each output. An odd first tap is paired with a zero.
@@ -264,7 +264,7 @@ pub(super) struct Down<'a> {
     steps: usize,
 }
 
-impl<'a> Down<'a> {
+impl<'a> Vertical<'a> {
     pub fn new(
         taps: &Taps<'a>,
         simd: Simd,
@@ -297,11 +297,11 @@ impl<'a> Down<'a> {
         len: usize,
     ) {
         // SAFETY: `new` saw AVX2.
-        unsafe { self.mix(outputs, from, stride, to, len) }
+        unsafe { self.sum(outputs, from, stride, to, len) }
     }
 
     #[target_feature(enable = "avx2")]
-    fn mix(&self, outputs: Range<usize>, from: &[u8], stride: usize, to: &mut [u8], len: usize) {
+    fn sum(&self, outputs: Range<usize>, from: &[u8], stride: usize, to: &mut [u8], len: usize) {
         let zero = _mm256_setzero_si256();
         for (y, output) in outputs.enumerate() {
             let (first, count) = (self.first[output] as usize, self.count[output] as usize);

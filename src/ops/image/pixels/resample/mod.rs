@@ -20,18 +20,18 @@ fn level(sum: i32) -> u8 {
 }
 
 /// The pass along each row.
-pub(super) struct Across<'a> {
+pub(super) struct Horizontal<'a> {
     taps: Taps<'a>,
     #[cfg(target_arch = "x86_64")]
-    fast: Option<avx2::Across<'a>>,
+    fast: Option<avx2::Horizontal<'a>>,
 }
 
-impl<'a> Across<'a> {
+impl<'a> Horizontal<'a> {
     #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
     pub fn new(taps: Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         Ok(Self {
             #[cfg(target_arch = "x86_64")]
-            fast: avx2::Across::new(&taps, simd, scratch)?,
+            fast: avx2::Horizontal::new(&taps, simd, scratch)?,
             taps,
         })
     }
@@ -46,7 +46,7 @@ impl<'a> Across<'a> {
                     from.data[channel],
                     from.stride,
                     rows,
-                    to.onwards(channel, first),
+                    to.rows_from(channel, first),
                     to_stride,
                 );
                 continue;
@@ -64,18 +64,18 @@ impl<'a> Across<'a> {
 }
 
 /// The pass down each column.
-pub(super) struct Down<'a> {
+pub(super) struct Vertical<'a> {
     taps: Taps<'a>,
     #[cfg(target_arch = "x86_64")]
-    fast: Option<avx2::Down<'a>>,
+    fast: Option<avx2::Vertical<'a>>,
 }
 
-impl<'a> Down<'a> {
+impl<'a> Vertical<'a> {
     #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
     pub fn new(taps: Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         Ok(Self {
             #[cfg(target_arch = "x86_64")]
-            fast: avx2::Down::new(&taps, simd, scratch)?,
+            fast: avx2::Vertical::new(&taps, simd, scratch)?,
             taps,
         })
     }
@@ -87,7 +87,7 @@ impl<'a> Down<'a> {
             #[cfg(target_arch = "x86_64")]
             if let Some(fast) = &self.fast {
                 let (rows, len) = (from.data[channel], to.stride);
-                fast.run(outputs.clone(), rows, from.stride, to.onwards(channel, 0), len);
+                fast.run(outputs.clone(), rows, from.stride, to.rows_from(channel, 0), len);
                 continue;
             }
             for (y, output) in outputs.clone().enumerate() {
@@ -138,13 +138,13 @@ mod tests {
             let (len, size) = (scaling.reach().len(), size as usize);
             let (wide, tall) = (noise(planes(other, len)), noise(planes(len, other)));
             let padded =
-                |e: Extents| PlanesMut::padded(e, scratch.zeroed(e.padded_room()).unwrap());
+                |e: Extents| PlanesMut::padded(e, scratch.zeroed(e.padded_bytes()).unwrap());
             let [fast, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
                 let taps = || Taps::new(&scaling, simd, &scratch).unwrap();
                 let mut across = padded(planes(other, size));
-                Across::new(taps(), simd, &scratch).unwrap().run(wide, &mut across, 0);
+                Horizontal::new(taps(), simd, &scratch).unwrap().run(wide, &mut across, 0);
                 let mut down = padded(planes(size, other));
-                let pass = Down::new(taps(), simd, &scratch).unwrap();
+                let pass = Vertical::new(taps(), simd, &scratch).unwrap();
                 pass.run(tall, 0..size, &mut down);
                 [across.freeze(), down.freeze()].map(|done| {
                     (0..done.extents.height).map(|y| done.row(0, y)).collect::<Vec<_>>()

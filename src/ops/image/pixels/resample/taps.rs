@@ -1,6 +1,6 @@
 //! Which pixels each output of a pass is made from, and with what weights.
 //!
-//! The arithmetic is Pillow's, step for step, since one different rounding changes pixels.
+//! The arithmetic is exactly Pillow's, since one different rounding changes pixels.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use crate::sys::{OutOfMemory, Scratch, Simd};
 pub(crate) struct Scaling {
     source: Span,
     size: u32,
-    shown: Span,
+    visible: Span,
     cubic: bool,
     reduction: u32,
     /// Where the crop begins inside the first pixel of `source`.
@@ -24,14 +24,14 @@ pub(crate) struct Scaling {
 impl Scaling {
     /// `None` if the axis is not filtered.
     pub fn new(axis: Axis, interpolation: Interpolation, reduction: u32) -> Option<Self> {
-        let (size, shown) = axis.resized.filter(|_| interpolation != Interpolation::Nearest)?;
+        let (size, visible) = axis.resized.filter(|_| interpolation != Interpolation::Nearest)?;
         let Span { start, len, reversed } = axis.source;
         let (first, end) = (start / reduction, (start + len).div_ceil(reduction));
         let margin = if reversed { end * reduction - (start + len) } else { start % reduction };
         Some(Self {
             source: Span { start: first, len: end - first, reversed },
             size,
-            shown,
+            visible,
             cubic: interpolation == Interpolation::Bicubic,
             reduction,
             origin: f64::from(margin) / f64::from(reduction),
@@ -48,10 +48,10 @@ impl Scaling {
         i64::from(self.source.len) - i64::from(self.size)
     }
 
-    /// The pixels of the picture that some tap falls on.
+    /// The pixels of the picture that any tap reads.
     pub fn reach(&self) -> Range<usize> {
-        let (first, _) = self.bounds(self.centre(self.shown.start));
-        let (_, end) = self.bounds(self.centre(self.shown.start + self.shown.len - 1));
+        let (first, _) = self.bounds(self.centre(self.visible.start));
+        let (_, end) = self.bounds(self.centre(self.visible.start + self.visible.len - 1));
         let ends = [first as u32, end as u32 - 1].map(|index| self.source.at(index) as usize);
         ends[0].min(ends[1])..ends[0].max(ends[1]) + 1
     }
@@ -99,15 +99,15 @@ impl<'a> Taps<'a> {
     /// Each loop runs over the outputs, so that it vectorises.
     #[inline(always)]
     fn compute(scaling: &Scaling, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
-        let (shown, source) = (scaling.shown, scaling.source);
-        let n = (shown.len as usize).next_multiple_of(8);
+        let (visible, source) = (scaling.visible, scaling.source);
+        let n = (visible.len as usize).next_multiple_of(8);
         let floats = || scratch.zeroed::<f64>(n);
         let (centres, firsts, ends, sums) = (floats()?, floats()?, floats()?, floats()?);
         let (first, count) = (scratch.zeroed::<u32>(n)?, scratch.zeroed::<u32>(n)?);
         for i in 0..n {
-            centres[i] = scaling.centre(shown.at((i as u32).min(shown.len - 1)));
+            centres[i] = scaling.centre(visible.at((i as u32).min(visible.len - 1)));
             (firsts[i], ends[i]) = scaling.bounds(centres[i]);
-            (first[i], count[i]) = (whole(firsts[i]) as u32, whole(ends[i] - firsts[i]) as u32);
+            (first[i], count[i]) = (to_int(firsts[i]) as u32, to_int(ends[i] - firsts[i]) as u32);
         }
 
         let most = count.iter().copied().max().unwrap_or(0) as usize;
@@ -116,7 +116,7 @@ impl<'a> Taps<'a> {
             for i in 0..n {
                 let at = firsts[i] + tap as f64;
                 let distance = ((at - centres[i] + 0.5) * step).abs();
-                let weight = if scaling.cubic { keys(distance) } else { triangle(distance) };
+                let weight = if scaling.cubic { keys_cubic(distance) } else { triangle(distance) };
                 weights[i] = if at < ends[i] { weight } else { 0.0 };
                 sums[i] += weights[i];
             }
@@ -125,7 +125,7 @@ impl<'a> Taps<'a> {
         for (weights, exact) in weights.chunks_exact_mut(n).zip(exact.chunks_exact(n)) {
             for i in 0..n {
                 let weight = exact[i] / sums[i] * f64::from(1 << PRECISION);
-                weights[i] = whole((weight + 0.5f64.copysign(weight)).trunc());
+                weights[i] = to_int((weight + 0.5f64.copysign(weight)).trunc());
             }
         }
 
@@ -142,9 +142,9 @@ impl<'a> Taps<'a> {
     }
 }
 
-/// A float that is a whole number, as an integer. Unlike `as`, this vectorises.
+/// Converts a float that holds an integer. Unlike `as`, this vectorises.
 #[inline(always)]
-fn whole(number: f64) -> i32 {
+fn to_int(number: f64) -> i32 {
     (number + (3u64 << 51) as f64).to_bits() as i32
 }
 
@@ -154,7 +154,7 @@ fn triangle(x: f64) -> f64 {
 }
 
 #[inline(always)]
-fn keys(x: f64) -> f64 {
+fn keys_cubic(x: f64) -> f64 {
     let (near, far) = ((1.5 * x - 2.5) * x * x + 1.0, (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5);
     if x < 1.0 {
         near

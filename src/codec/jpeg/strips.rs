@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::header::{Coding, Frame, Header, split};
+use super::header::{ColorSpace, Frame, Header, div_rem};
 use super::idct::{self, BlockRow, Quantiser};
 use super::{Block, Request, Strip, color, upsample};
 use crate::sys::{OutOfMemory, Scratch, Simd};
 
-/// The most MCU rows that can be begun but not closed.
-pub const MOST_OPEN_ROWS: usize = 8;
+/// The most MCU rows that can be begun but not finished.
+pub const MAX_OPEN_ROWS: usize = 8;
 /// Room on both sides of a row, for a repeated edge sample and for whole vectors.
 const MARGIN: usize = 64;
 
@@ -41,7 +41,7 @@ struct Axis {
 struct Plane<'a> {
     samples: &'a mut [u8],
     stride: usize,
-    /// The ring's height less one. The height is a power of two.
+    /// The ring's height, which is a power of two, less one.
     row_mask: usize,
     /// The column of the sample that follows the margin.
     left: usize,
@@ -55,7 +55,7 @@ struct Plane<'a> {
 
 impl Plane<'_> {
     /// Where the sample at `column` and `row` of the image is.
-    fn place(&self, column: usize, row: usize) -> usize {
+    fn offset(&self, column: usize, row: usize) -> usize {
         (row & self.row_mask) * self.stride + MARGIN + column - self.left
     }
 
@@ -63,16 +63,17 @@ impl Plane<'_> {
     #[inline(always)]
     fn pixels(&mut self, xs: &Range<usize>, y: usize, simd: Simd) -> &[u8] {
         if self.x.factor == 1 && self.y.factor == 1 {
-            return &self.samples[self.place(xs.start, y)..];
+            return &self.samples[self.offset(xs.start, y)..];
         }
-        let ((column, phase), (row, _)) = (split(xs.start, self.x.factor), split(y, self.y.factor));
+        let ((column, phase), (row, _)) =
+            (div_rem(xs.start, self.x.factor), div_rem(y, self.y.factor));
         let is_upper = y.is_multiple_of(2);
         let far_row = match self.y.smooth {
             false => row,
             true if is_upper => row.saturating_sub(1),
             true => (row + 1).min(self.y.len - 1),
         };
-        let (near, far) = (self.place(column, row), self.place(column, far_row));
+        let (near, far) = (self.offset(column, row), self.offset(column, far_row));
         let (samples, len) = (&*self.samples, phase + xs.len());
         if self.x.smooth {
             let biases = if self.y.smooth { upsample::BOTH_WAYS } else { upsample::ACROSS_ONLY };
@@ -95,19 +96,19 @@ impl Plane<'_> {
     /// Puts a copy of the image's first and last sample of `row` beside them.
     fn repeat_edges(&mut self, row: usize, has_right_edge: bool) {
         if self.left == 0 {
-            let first = self.place(0, row);
+            let first = self.offset(0, row);
             self.samples[first - 1] = self.samples[first];
         }
         if has_right_edge {
-            let last = self.place(self.x.len - 1, row);
+            let last = self.offset(self.x.len - 1, row);
             self.samples[last + 1] = self.samples[last];
         }
     }
 }
 
-pub struct Canvas<'a> {
+pub struct StripBuilder<'a> {
     frame: &'a Frame,
-    coding: Coding,
+    color_space: ColorSpace,
     planes: [Plane<'a>; 4],
     quantisers: &'a mut [Quantiser],
     xs: Range<usize>,
@@ -125,7 +126,7 @@ pub struct Canvas<'a> {
     sink: &'a mut dyn FnMut(Strip<'_>),
 }
 
-impl<'a> Canvas<'a> {
+impl<'a> StripBuilder<'a> {
     pub fn new(
         header: &'a Header<'a>,
         request: &Request<'_>,
@@ -169,8 +170,8 @@ impl<'a> Canvas<'a> {
             rows: mcus(&ys, lag, height, mcu_height),
         };
 
-        // A wide row has work for all lanes, so fewer need be open.
-        let ring = if window.columns.len() * frame.blocks > 512 { 4 } else { MOST_OPEN_ROWS };
+        // A wide row has work for all cursors, so fewer rows need be open.
+        let ring = if window.columns.len() * frame.blocks > 512 { 4 } else { MAX_OPEN_ROWS };
         let stride = xs.len().next_multiple_of(32);
         let mut strip: [&mut [u8]; 4] = Default::default();
         for ((plane, strip), component) in planes.iter_mut().zip(&mut strip).zip(frame.components())
@@ -182,14 +183,14 @@ impl<'a> Canvas<'a> {
             plane.stride =
                 (window.columns.len() * component.across * plane.side + 2).next_multiple_of(32);
             plane.samples = scratch.zeroed(rows * plane.stride + 2 * MARGIN)?;
-            if header.coding != Coding::Gray {
+            if header.color_space != ColorSpace::Gray {
                 plane.line = scratch.zeroed(stride + MARGIN)?;
                 *strip = scratch.zeroed((mcu_height + lag) * stride + MARGIN)?;
             }
         }
         Ok(Self {
             frame,
-            coding: header.coding,
+            color_space: header.color_space,
             planes,
             quantisers: scratch.zeroed(frame.components().len())?,
             next_y: ys.start,
@@ -210,7 +211,7 @@ impl<'a> Canvas<'a> {
         &self.window
     }
 
-    /// How many rows may be painted, counting from the first that is not closed.
+    /// How many rows may be added, counting from the first that is not finished.
     pub fn open_rows(&self) -> usize {
         self.open_rows
     }
@@ -220,7 +221,7 @@ impl<'a> Canvas<'a> {
     }
 
     /// Takes the `blocks` of some MCUs of the window, from `column` of `row` on.
-    pub fn paint(&mut self, row: usize, column: usize, blocks: &[Block]) {
+    pub fn add_blocks(&mut self, row: usize, column: usize, blocks: &[Block]) {
         let mcus = blocks.len() / self.frame.blocks;
         let components = self.frame.components().iter().zip(&*self.quantisers);
         for (plane, (component, quantiser)) in self.planes.iter_mut().zip(components) {
@@ -232,13 +233,13 @@ impl<'a> Canvas<'a> {
                     count: mcus * component.across,
                 };
                 let side = plane.side;
-                let place = plane
-                    .place(column * component.across * side, (row * component.down + y) * side);
+                let offset = plane
+                    .offset(column * component.across * side, (row * component.down + y) * side);
                 idct::transform(
                     blocks,
                     quantiser,
                     side,
-                    &mut plane.samples[place..],
+                    &mut plane.samples[offset..],
                     plane.stride,
                     self.simd,
                 );
@@ -246,8 +247,8 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    /// Hands the sink what pixels are known once `row`, and all above it, have been painted.
-    pub fn close_row(&mut self, row: usize) {
+    /// Hands the sink what pixels are known once `row`, and all above it, have been added.
+    pub fn finish_row(&mut self, row: usize) {
         let has_right_edge = self.window.columns.end == self.frame.columns;
         for plane in self.planes.iter_mut().filter(|plane| plane.x.smooth) {
             let rows = self.mcu_height / plane.y.factor;
@@ -260,9 +261,9 @@ impl<'a> Canvas<'a> {
         }
         self.next_y = ys.end;
         let (first_row, rows) = (ys.start - self.ys.start, ys.len());
-        if self.coding == Coding::Gray {
+        if self.color_space == ColorSpace::Gray {
             let plane = &self.planes[0];
-            let planes = [&plane.samples[plane.place(self.xs.start, ys.start)..], &[], &[], &[]];
+            let planes = [&plane.samples[plane.offset(self.xs.start, ys.start)..], &[], &[], &[]];
             return (self.sink)(Strip { first_row, rows, stride: plane.stride, planes });
         }
         for (i, y) in ys.enumerate() {
@@ -272,26 +273,29 @@ impl<'a> Canvas<'a> {
         (self.sink)(Strip { first_row, rows, stride: self.stride, planes });
     }
 
-    /// Writes row `y` of the image to the strip, at `place`.
-    fn convert(&mut self, y: usize, place: usize) {
+    /// Writes row `y` of the image to the strip, at `offset`.
+    fn convert(&mut self, y: usize, offset: usize) {
         let (xs, simd, len) = (&self.xs, self.simd, self.stride);
-        let ([a, b, c, black], [red, green, blue, key]) = (&mut self.planes, &mut self.strip);
+        let ([a, b, c, black], [red, green, blue, ink]) = (&mut self.planes, &mut self.strip);
         let from = [
             &a.pixels(xs, y, simd)[..len],
             &b.pixels(xs, y, simd)[..len],
             &c.pixels(xs, y, simd)[..len],
         ];
-        let to = [&mut red[place..][..len], &mut green[place..][..len], &mut blue[place..][..len]];
+        let to =
+            [&mut red[offset..][..len], &mut green[offset..][..len], &mut blue[offset..][..len]];
         // Four components are stored inverted. In YCCK the first three are inverted twice.
-        match self.coding {
-            Coding::YCbCr | Coding::Ycck => color::to_rgb(from, to, simd),
-            Coding::Cmyk => from.into_iter().zip(to).for_each(|(from, to)| color::invert(from, to)),
-            Coding::Rgb | Coding::Gray => {
+        match self.color_space {
+            ColorSpace::YCbCr | ColorSpace::Ycck => color::to_rgb(from, to, simd),
+            ColorSpace::Cmyk => {
+                from.into_iter().zip(to).for_each(|(from, to)| color::invert(from, to))
+            }
+            ColorSpace::Rgb | ColorSpace::Gray => {
                 from.into_iter().zip(to).for_each(|(from, to)| to.copy_from_slice(from))
             }
         }
-        if !key.is_empty() {
-            color::invert(black.pixels(xs, y, simd), &mut key[place..][..len]);
+        if !ink.is_empty() {
+            color::invert(black.pixels(xs, y, simd), &mut ink[offset..][..len]);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Where finished rows go, in the layout and the type of their column.
+//! Writes finished rows in the layout and the dtype of their column.
 
 use super::floats::{Channels, Floats};
 use super::lazy::Image;
@@ -7,18 +7,18 @@ use crate::codec::pixels::planes::{Extents, Planes};
 use crate::sys::Simd;
 use crate::types::{DType, Result};
 
-/// Takes an image a few rows at a time.
-pub(super) struct Canvas<'c> {
+/// Receives an image a few rows at a time.
+pub(super) struct RowWriter<'c> {
     bytes: &'c mut [u8],
     extents: Extents,
     stored: DType,
     floats: Option<&'c Floats>,
     simd: Simd,
-    /// Room for one row of all the channels, if they are to be interleaved.
-    mixed: Option<&'c mut [u8]>,
+    /// A buffer for one row of all the channels, if they are to be interleaved.
+    packed: Option<&'c mut [u8]>,
 }
 
-impl<'c> Canvas<'c> {
+impl<'c> RowWriter<'c> {
     pub fn new(
         bytes: &'c mut [u8],
         image: &Image<'c>,
@@ -27,14 +27,14 @@ impl<'c> Canvas<'c> {
     ) -> Result<Self> {
         let (extents, Image { floats, stored, .. }) = (image.extents(), *image);
         let row = || sample.scratch.zeroed(extents.width * extents.channels * extents.depth);
-        let mixed = (channels_last && extents.channels > 1).then(row).transpose()?;
-        Ok(Self { bytes, extents, stored, floats, simd: sample.simd, mixed })
+        let packed = (channels_last && extents.channels > 1).then(row).transpose()?;
+        Ok(Self { bytes, extents, stored, floats, simd: sample.simd, packed })
     }
 
     /// Stores a strip whose first row is `y`.
     pub fn put(&mut self, y: usize, strip: Planes<'_>) {
         let Extents { height, width, depth, .. } = strip.extents;
-        if self.mixed.is_none() && strip.stride == width * depth {
+        if self.packed.is_none() && strip.stride == width * depth {
             let planes = strip.data.map(|plane| plane.get(..height * strip.stride).unwrap_or(&[]));
             return self.put_rows(y, height, planes);
         }
@@ -50,7 +50,7 @@ impl<'c> Canvas<'c> {
             Some(floats) => floats.convert(from, self.stored, which, to, self.simd),
             None => to.copy_from_slice(from),
         };
-        let Some(mixed) = &mut self.mixed else {
+        let Some(packed) = &mut self.packed else {
             for (channel, row) in rows.into_iter().enumerate().take(channels) {
                 let to = &mut self.bytes[(channel * height + y) * len..][..count * len];
                 store(to, row, Channels::One(channel));
@@ -60,36 +60,36 @@ impl<'c> Canvas<'c> {
         match (channels, depth) {
             (3, 1) => self.simd.vectorised(
                 #[inline(always)]
-                || interleave_rgb(rows, mixed),
+                || interleave_rgb(rows, packed),
             ),
-            _ => interleave(&rows[..channels], depth, mixed),
+            _ => interleave(&rows[..channels], depth, packed),
         }
         store(
             &mut self.bytes[y * len * channels..][..len * channels],
-            mixed,
+            packed,
             Channels::All(channels),
         );
     }
 }
 
-impl Drop for Canvas<'_> {
+impl Drop for RowWriter<'_> {
     fn drop(&mut self) {
         Floats::flush();
     }
 }
 
 #[inline(always)]
-fn interleave_rgb([red, green, blue, _]: [&[u8]; 4], mixed: &mut [u8]) {
-    for (pixel, ((r, g), b)) in mixed.chunks_exact_mut(3).zip(red.iter().zip(green).zip(blue)) {
+fn interleave_rgb([red, green, blue, _]: [&[u8]; 4], packed: &mut [u8]) {
+    for (pixel, ((r, g), b)) in packed.chunks_exact_mut(3).zip(red.iter().zip(green).zip(blue)) {
         (pixel[0], pixel[1], pixel[2]) = (*r, *g, *b);
     }
 }
 
-fn interleave(rows: &[&[u8]], depth: usize, mixed: &mut [u8]) {
+fn interleave(rows: &[&[u8]], depth: usize, packed: &mut [u8]) {
     for (channel, row) in rows.iter().enumerate() {
         for byte in 0..depth {
-            let places = mixed[channel * depth + byte..].iter_mut().step_by(rows.len() * depth);
-            places.zip(row[byte..].iter().step_by(depth)).for_each(|(to, from)| *to = *from);
+            let targets = packed[channel * depth + byte..].iter_mut().step_by(rows.len() * depth);
+            targets.zip(row[byte..].iter().step_by(depth)).for_each(|(to, from)| *to = *from);
         }
     }
 }

@@ -1,9 +1,9 @@
-//! Which bytes are samples, in a file whose header should state their size.
+//! Where a file's samples end, when the size in its header may be wrong.
 //!
 //! A writer that cannot seek back, or is stopped, leaves a placeholder there. Any other size that
 //! is too large means that the file is cut short.
 
-use super::{damaged, joined, tags};
+use super::{damaged, joined_files, tags};
 use crate::types::{Error, Result};
 
 /// Sizes that stand for "unknown". Writers subtract their header from a round number, or round it
@@ -15,12 +15,12 @@ fn is_placeholder(size: u64) -> bool {
         || size >= 1 << 62
 }
 
-/// What follows a header.
-pub(super) struct Body<'a> {
+/// The samples that follow a header, and whatever comes after them.
+pub(super) struct DataChunk<'a> {
     /// What messages call the file.
     pub format: &'static str,
-    /// The fewest bytes that the samples can lose and be shorter for it.
-    pub step: usize,
+    /// The bytes in one sample of all channels. A file may lack fewer than that.
+    pub frame_size: usize,
     /// The whole file, and the part from the first sample on.
     pub file: &'a [u8],
     pub rest: &'a [u8],
@@ -28,10 +28,10 @@ pub(super) struct Body<'a> {
     pub is_chunk: fn(&[u8]) -> bool,
 }
 
-impl<'a> Body<'a> {
+impl<'a> DataChunk<'a> {
     /// The samples, given the size that the header states.
     pub fn samples(&self, stated: u64) -> Result<&'a [u8]> {
-        let (step, held) = (self.step as u64, self.rest.len() as u64);
+        let (frame_size, held) = (self.frame_size as u64, self.rest.len() as u64);
         // A size of 32 bits has wrapped round in a file of over 4 GiB.
         let wrapped = if stated < 1 << 32 { held.saturating_sub(stated) >> 32 << 32 } else { 0 };
         let size = stated + wrapped;
@@ -39,17 +39,18 @@ impl<'a> Body<'a> {
         let is_repeat = after.is_some_and(|after| after.starts_with(&self.file[..4]));
         let is_exact = !is_repeat && after.is_some_and(|after| self.is_metadata(after));
         if (stated == 0 || is_placeholder(stated)) && !is_exact {
-            return Ok(before_list(tags::before_trailers(self.between_headers())));
+            return Ok(before_list(tags::strip_trailing(self.between_headers())));
         }
-        if size / step > held / step {
+        if size / frame_size > held / frame_size {
             let why = format!("it claims {size} bytes of samples, but holds {held}");
             return Err(damaged(self.format, why));
         }
         let (samples, after) = self.rest.split_at(size.min(held) as usize);
         if is_repeat {
-            return Err(joined(self.format));
+            return Err(joined_files(self.format));
         }
-        // A little junk is common. So much is more likely audio that the header never counted.
+        // A little trailing junk is common. This much is more likely audio that the header left
+        // out.
         let is_much = after.len() > samples.len().clamp(16 << 10, 64 << 10);
         if is_much && !is_exact && after.iter().any(|&byte| byte != 0) {
             let (format, more) = (self.format, after.len());
@@ -62,7 +63,8 @@ impl<'a> Body<'a> {
         Ok(samples)
     }
 
-    /// Writing to a pipe, libsndfile puts out its header again wherever it means to correct it.
+    /// Strips repeated headers. On a pipe, libsndfile writes its header again whenever it would
+    /// seek back to correct it.
     fn between_headers(&self) -> &'a [u8] {
         let (size, magic) = (self.file.len() - self.rest.len(), &self.file[..4]);
         let Some(rest) = self.rest.get(size..).filter(|_| self.rest.starts_with(magic)) else {

@@ -1,11 +1,10 @@
-//! The nested boxes of an ISO media file (ISO/IEC 14496-12).
+//! The nested boxes of an ISO media file (ISO/IEC 14496-12), such as AVIF and MP4.
 
-use super::damaged;
-use crate::types::Result;
+use super::bytes::from_be;
 
 pub(super) type Kind = [u8; 4];
 
-/// Takes big-endian fields off the front of a box. Each call gives `None` if the box ends first.
+/// Reads a box's big-endian fields in order. Each call gives `None` if the box ends first.
 #[derive(Clone, Copy)]
 pub(super) struct Fields<'a>(pub &'a [u8]);
 
@@ -16,7 +15,7 @@ impl<'a> Fields<'a> {
 
     /// A number of up to 8 bytes.
     pub fn number(&mut self, len: usize) -> Option<u64> {
-        Some(self.bytes(len)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+        self.bytes(len).map(from_be)
     }
 
     pub fn kind(&mut self) -> Option<Kind> {
@@ -29,7 +28,7 @@ impl<'a> Fields<'a> {
     }
 
     /// The next box's kind and the length of its body.
-    fn header(&mut self) -> Option<(Kind, usize)> {
+    pub fn header(&mut self) -> Option<(Kind, usize)> {
         let (size, kind) = (self.number(4)?, self.kind()?);
         let len = match size {
             0 => self.0.len() as u64,
@@ -40,7 +39,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// The kind and the body of each box in `bytes`, up to the first that is not whole.
+/// The kind and the body of each box in `bytes`, up to the first that is cut short.
 pub(super) fn children(bytes: &[u8]) -> impl Iterator<Item = (Kind, &[u8])> + Clone {
     let mut rest = Fields(bytes);
     std::iter::from_fn(move || {
@@ -52,20 +51,4 @@ pub(super) fn children(bytes: &[u8]) -> impl Iterator<Item = (Kind, &[u8])> + Cl
 /// The body of the first box of this kind.
 pub(super) fn find<'a>(bytes: &'a [u8], kind: &Kind) -> Option<&'a [u8]> {
     children(bytes).find(|(own, _)| own == kind).map(|(_, body)| body)
-}
-
-/// Fails if the file ends inside a box that holds images. Other bytes may trail after those.
-pub(super) fn check_whole(file: &[u8]) -> Result<()> {
-    let mut rest = Fields(file);
-    while let Some((kind, len)) = rest.header() {
-        if rest.bytes(len).is_some() {
-            continue;
-        }
-        if [b"ftyp", b"meta", b"moov", b"mdat"].contains(&&kind) {
-            let claimed = (file.len() - rest.0.len()).saturating_add(len);
-            return Err(damaged(format_args!("it has {} bytes of at least {claimed}", file.len())));
-        }
-        break;
-    }
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! A recording, at the rate and with the channels that were asked for.
+//! The clip that `decode_audio` gives: a file that is decoded, mixed and resampled on demand.
 
 use std::cell::Cell;
 use std::fmt;
@@ -6,16 +6,16 @@ use std::ops::Range;
 
 use super::DecodeAudio;
 use super::clip::Clip;
-use super::resample::Blocks;
+use super::resample::BlockSizes;
 use crate::Sample;
-use crate::codec::audio::{self as codec, Extent, Recording, Window};
+use crate::codec::audio::{self as codec, AudioInfo, Recording, Window};
 use crate::sys::{Scratch, Simd};
 use crate::types::{Array, Error, Result, Stage, Stopwatch};
 
-pub(super) struct Opened<'a> {
+pub(super) struct LazyClip<'a> {
     recording: &'a dyn Recording,
     op: &'a DecodeAudio,
-    blocks: Option<Blocks>,
+    blocks: Option<BlockSizes>,
     channels: usize,
     whole: Cell<Option<Array<'a>>>,
     scratch: &'a Scratch,
@@ -23,18 +23,18 @@ pub(super) struct Opened<'a> {
     simd: Simd,
 }
 
-impl<'a> Opened<'a> {
+impl<'a> LazyClip<'a> {
     pub fn new(file: &'a [u8], op: &'a DecodeAudio, sample: &Sample<'a>) -> Result<Self> {
         let Sample { scratch, stopwatch, simd, .. } = *sample;
         stopwatch.enter(Stage::Decode);
         let recording = codec::open(file, scratch)?;
-        let Extent { rate, channels: stored, .. } = recording.extent();
+        let AudioInfo { rate, channels: stored, .. } = recording.info();
         let channels = op.channels.unwrap_or(stored);
         if channels != stored && channels.min(stored) > 1 {
             let cause = format!("the file's {stored} channels cannot be mixed into {channels}");
             return Err(Error::data(cause).remedy("Pass channels=1, or channels=None."));
         }
-        let blocks = op.sample_rate.filter(|&to| to != rate).map(|to| Blocks::new(rate, to));
+        let blocks = op.sample_rate.filter(|&to| to != rate).map(|to| BlockSizes::new(rate, to));
         let (blocks, whole) = (blocks.transpose()?, Cell::new(None));
         Ok(Self { recording, op, blocks, channels, whole, scratch, stopwatch, simd })
     }
@@ -43,7 +43,7 @@ impl<'a> Opened<'a> {
         self.stopwatch.enter(Stage::Decode);
         let values = self.scratch.zeroed::<f32>(len.saturating_mul(self.channels))?;
         let wanted = start..start.saturating_add(len).min(self.length());
-        let distinct = self.channels.min(self.recording.extent().channels);
+        let distinct = self.channels.min(self.recording.info().channels);
         if !wanted.is_empty() {
             self.fill(wanted, &mut values[..distinct * len], len)?;
         }
@@ -54,7 +54,7 @@ impl<'a> Opened<'a> {
 
     /// Fills the start of each of `rows`, which are `stride` long.
     fn fill(&self, wanted: Range<usize>, rows: &mut [f32], stride: usize) -> Result<()> {
-        let Extent { channels, length, .. } = self.recording.extent();
+        let AudioInfo { channels, length, .. } = self.recording.info();
         let mixed = self.channels < channels;
         let needed = match self.blocks {
             Some(blocks) => blocks.needed(&wanted),
@@ -87,9 +87,9 @@ impl<'a> Opened<'a> {
     }
 }
 
-impl Clip for Opened<'_> {
+impl Clip for LazyClip<'_> {
     fn length(&self) -> usize {
-        let length = self.recording.extent().length;
+        let length = self.recording.info().length;
         self.blocks.map_or(length, |blocks| blocks.length(length))
     }
 
@@ -104,16 +104,16 @@ impl Clip for Opened<'_> {
     }
 
     fn check_channels(&self) -> Result<()> {
-        let Some(usual) = self.op.usual_channels.filter(|&usual| usual != self.channels) else {
+        let own = self.channels;
+        let Some(inferred) = self.op.inferred_channels.filter(|&inferred| inferred != own) else {
             return Ok(());
         };
-        let own = self.channels;
-        let cause = format!("the number of channels is {own}, but {usual} in the first clips");
+        let cause = format!("the number of channels is {own}, but {inferred} in the first clips");
         Err(Error::data(cause).remedy("Give decode_audio() a number of channels, such as 1."))
     }
 }
 
-impl fmt::Debug for Opened<'_> {
+impl fmt::Debug for LazyClip<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Clip([{}, {}])", self.channels, self.length())
     }

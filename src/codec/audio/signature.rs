@@ -1,10 +1,10 @@
-//! Names for the kinds of file that cannot be decoded.
+//! Recognises the kinds of file that cannot be decoded, to name them in errors.
 
-use super::{big_endian, refused};
+use super::unsupported;
+use crate::codec::bytes::{Signature, big_endian, has_magic, identify};
 use crate::types::{Error, Result};
 
-/// Where a signature stands, the signature, and the kind.
-const AUDIO: &[(usize, &[u8], &str)] = &[
+const UNSUPPORTED: &[Signature] = &[
     (0, b"#!AMR", "AMR audio"),
     (0, b"wvpk", "WavPack audio"),
     (0, b"MAC ", "Monkey's Audio"),
@@ -34,10 +34,10 @@ const AUDIO: &[(usize, &[u8], &str)] = &[
 ];
 
 /// Fails if the file is of a known kind, other than MPEG audio.
-pub(super) fn check(file: &[u8]) -> Result<()> {
-    let has = |at: usize, magic: &[u8]| file.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    if let Some((.., kind)) = AUDIO.iter().find(|(at, magic, _)| has(*at, magic)) {
-        return Err(refused(kind));
+pub(super) fn reject_known(file: &[u8]) -> Result<()> {
+    let has = |at: usize, magic: &[u8]| has_magic(file, at, magic);
+    if let Some(kind) = identify(file, UNSUPPORTED) {
+        return Err(unsupported(kind));
     }
     let not_audio =
         |kind: &str, remedy: &str| Err(Error::data(format!("the file is {kind}")).remedy(remedy));
@@ -57,7 +57,7 @@ pub(super) fn check(file: &[u8]) -> Result<()> {
         return not_audio("an archive, not audio", "Unpack it first.");
     }
     if (0..4).all(|packet| has(188 * packet, b"G")) {
-        return Err(refused("an MPEG transport stream"));
+        return Err(unsupported("an MPEG transport stream"));
     }
     Ok(())
 }
@@ -66,7 +66,7 @@ pub(super) fn check(file: &[u8]) -> Result<()> {
 /// could begin with one.
 pub(super) fn unknown(file: &[u8]) -> Error {
     let htk_size = big_endian(file, 0, 4).map(|samples| 12 + 2 * samples);
-    refused(match file {
+    unsupported(match file {
         [0xff, 0xf0 | 0xf1 | 0xf8 | 0xf9, ..] => "a raw AAC (ADTS) stream",
         [0xff, 0xe2 | 0xe3 | 0xf2..=0xf5 | 0xfa..=0xfd, 0..=0x0b, ..] => "free-format MPEG audio",
         [0x0b, 0x77, ..] => "AC-3 audio",

@@ -2,25 +2,25 @@
 
 use super::Error;
 use super::header::{Header, MCU_BLOCKS};
-use super::huffman::{Code, Decoder, Spec, extend};
+use super::huffman::{Code, CodeTable, Decoder, extend};
 use crate::sys::{Scratch, Simd};
 
-/// The bits that choose a step.
-pub const INDEX: u32 = 11;
-const TABLE: usize = 1 << INDEX;
-/// The most bits that a step takes: the longest code and the longest value.
-pub const LONGEST: usize = 16 + 15;
-/// The coefficients that the leading symbols of a step may span.
+/// The bits of the scan that index a table.
+pub const INDEX_BITS: u32 = 11;
+const TABLE: usize = 1 << INDEX_BITS;
+/// The most bits that an entry takes: the longest code and the longest value.
+pub const MAX_ENTRY_BITS: usize = 16 + 15;
+/// The coefficients that the leading symbols of an entry may span.
 pub const LEAD: usize = 4;
 
-/// Any number of leading symbols that the index holds whole, then a last one of which it holds at
-/// least the code and the sign. All zeros is no step: the code is longer than that, or undefined.
+/// What one look-up decodes: any number of leading symbols that lie wholly within the index bits,
+/// then a last one whose code and sign do. All zeros is a miss: the code is longer, or undefined.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Step {
+pub struct Entry {
     /// The next coefficients, as far as the leading symbols set them.
     pub lead: [i8; LEAD],
-    /// Added to all the bits of the step, taken as a number, this gives the last symbol's value.
+    /// Added to all the bits of the entry, taken as a number, this gives the last symbol's value.
     /// Little-endian.
     pub bias: [u8; 2],
     pub bits: u8,
@@ -28,22 +28,22 @@ pub struct Step {
     pub advance: u8,
 }
 
-/// The `bits` and `advance` of a step.
-pub type Stride = [u8; 2];
+/// The `bits` and `advance` of an entry.
+pub type Skip = [u8; 2];
 
-impl Step {
+impl Entry {
     #[inline(always)]
-    pub fn stride(self) -> Stride {
+    pub fn skip(self) -> Skip {
         ((self.packed() >> 48) as u16).to_le_bytes()
     }
 
-    /// A step that moves as far, but has no coefficients.
+    /// An entry that moves as far, but has no coefficients.
     #[inline(always)]
-    pub fn of_stride([bits, advance]: Stride) -> Self {
+    pub fn from_skip([bits, advance]: Skip) -> Self {
         Self { lead: [0; LEAD], bias: [0; 2], bits, advance }
     }
 
-    /// The step of one symbol, whose value is negative or not.
+    /// The entry of one symbol, whose value is negative or not.
     #[inline(always)]
     fn single(code: Code, is_dc: bool, negative: bool) -> Self {
         let (run, size) = (code.symbol >> 4, u32::from(code.symbol & 15));
@@ -57,7 +57,7 @@ impl Step {
         }
     }
 
-    /// The step for whatever code of `decoder` is at the top of `word`.
+    /// The entry for whatever code of `decoder` is at the top of `word`.
     #[inline(always)]
     pub fn read(decoder: &Decoder<'_>, is_dc: bool, word: u64) -> Option<Self> {
         let (length, symbol) = decoder.read_long(word)?;
@@ -65,57 +65,58 @@ impl Step {
         Some(Self::single(code, is_dc, (word << length) as i64 >= 0))
     }
 
-    /// The fields as one number, `lead` lowest, which lets the compiler work on four steps at once.
+    /// The fields as one number, `lead` lowest, so that the compiler can work on four at once.
     #[inline(always)]
     fn packed(self) -> u64 {
         u64::from_le(bytemuck::cast(self))
     }
 }
 
-/// Where in [`Steps::steps`] the tables for one block of the MCU begin, and whose block it is.
+/// Where the tables for one block of the MCU begin in [`LookupTables::entries`], and its component.
 #[derive(Clone, Copy, Default)]
 pub struct BlockTables {
     pub component: usize,
     /// For coefficient 0.
     pub dc: usize,
     pub ac: usize,
-    /// Steps of one symbol, for where a leading symbol might fill the block.
+    /// Entries of one symbol, for where a leading symbol might fill the block.
     pub tail: usize,
 }
 
-pub struct Steps<'a> {
-    /// A table of no steps, the tables of the blocks, and last a step that takes no bits.
-    pub steps: &'a [Step],
+pub struct LookupTables<'a> {
+    /// A table of misses, the tables of the blocks, and last an entry that takes no bits.
+    pub entries: &'a [Entry],
     blocks: [BlockTables; MCU_BLOCKS],
     count: usize,
     /// The DC and AC code of each component.
     decoders: [[&'a Decoder<'a>; 2]; 4],
 }
 
-impl<'a> Steps<'a> {
-    /// The tables for a file of one scan, whose parts are in the order of the components.
+impl<'a> LookupTables<'a> {
+    /// The tables for a file of one scan, whose components are in the frame's order.
     pub fn new(header: &Header<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, Error> {
         let Header { frame, tables, scan, .. } = header;
         let parts = scan.parts();
-        let twin = |c: usize| parts[..c].iter().position(|part| part.tables == parts[c].tables);
-        let distinct = (0..parts.len()).filter(|&c| twin(c).is_none()).count();
-        let steps = scratch.zeroed::<Step>((1 + 3 * distinct) * TABLE + 1)?;
+        // The first earlier component with the same tables.
+        let earlier = |c: usize| parts[..c].iter().position(|part| part.tables == parts[c].tables);
+        let distinct = (0..parts.len()).filter(|&c| earlier(c).is_none()).count();
+        let entries = scratch.zeroed::<Entry>((1 + 3 * distinct) * TABLE + 1)?;
         let shorter = scratch.zeroed(TABLE)?;
-        steps[steps.len() - 1].advance = 1;
+        entries[entries.len() - 1].advance = 1;
 
-        let mut made: [Option<(usize, [&Decoder<'_>; 2])>; 4] = [None; 4];
+        let mut built: [Option<(usize, [&Decoder<'_>; 2])>; 4] = [None; 4];
         let (mut blocks, mut free) = ([BlockTables::default(); MCU_BLOCKS], TABLE);
         for (c, (part, component)) in parts.iter().zip(frame.components()).enumerate() {
-            let (dc, decoders) = match twin(c).and_then(|twin| made[twin]) {
+            let (dc, decoders) = match earlier(c).and_then(|c| built[c]) {
                 Some(shared) => shared,
                 None => {
                     let (dc, ac) = (tables.dc(part)?, tables.ac(part)?);
-                    let place = &mut steps[free..][..3 * TABLE];
+                    let out = &mut entries[free..][..3 * TABLE];
                     match simd.avx2() {
                         // SAFETY: `simd` proves that the processor has these instructions.
                         #[cfg(target_arch = "x86_64")]
-                        true => unsafe { build_avx2(dc, ac, place, shorter) },
-                        _ => build(dc, ac, place, shorter),
+                        true => unsafe { build_avx2(dc, ac, out, shorter) },
+                        _ => build(dc, ac, out, shorter),
                     }
                     free += 3 * TABLE;
                     (
@@ -124,12 +125,12 @@ impl<'a> Steps<'a> {
                     )
                 }
             };
-            made[c] = Some((dc, decoders));
+            built[c] = Some((dc, decoders));
             let tables = BlockTables { component: c, dc, ac: dc + TABLE, tail: dc + 2 * TABLE };
             blocks[component.first_block..][..component.across * component.down].fill(tables);
         }
-        let decoders = made.map(|made_here| made_here.or(made[0]).expect("a scan has a part").1);
-        Ok(Self { steps, blocks, count: frame.blocks, decoders })
+        let decoders = built.map(|own| own.or(built[0]).expect("a scan has a part").1);
+        Ok(Self { entries, blocks, count: frame.blocks, decoders })
     }
 
     /// The blocks of an MCU, in order.
@@ -144,16 +145,16 @@ impl<'a> Steps<'a> {
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,bmi1,bmi2")]
-fn build_avx2(dc: Spec<'_>, ac: Spec<'_>, tables: &mut [Step], shorter: &mut [Step]) {
+fn build_avx2(dc: CodeTable<'_>, ac: CodeTable<'_>, tables: &mut [Entry], shorter: &mut [Entry]) {
     build(dc, ac, tables, shorter);
 }
 
 /// Fills the DC, AC and tail tables. `shorter[1 << n..2 << n]` becomes the AC table for an index
 /// of n bits, from which the longer ones are made by putting one more symbol in front.
 #[inline(always)]
-fn build(dc: Spec<'_>, ac: Spec<'_>, tables: &mut [Step], shorter: &mut [Step]) {
+fn build(dc: CodeTable<'_>, ac: CodeTable<'_>, tables: &mut [Entry], shorter: &mut [Entry]) {
     shorter.fill(bytemuck::Zeroable::zeroed());
-    for index in 1..INDEX - 1 {
+    for index in 1..INDEX_BITS - 1 {
         let (done, rest) = shorter.split_at_mut(1 << index);
         fill(&mut rest[..1 << index], ac, false, done);
     }
@@ -164,15 +165,15 @@ fn build(dc: Spec<'_>, ac: Spec<'_>, tables: &mut [Step], shorter: &mut [Step]) 
 }
 
 #[inline(always)]
-fn fill(table: &mut [Step], spec: Spec<'_>, is_dc: bool, shorter: &[Step]) {
+fn fill(table: &mut [Entry], codes: CodeTable<'_>, is_dc: bool, shorter: &[Entry]) {
     let index = table.len().ilog2();
-    spec.for_each_code(
+    codes.for_each_code(
         index,
         #[inline(always)]
         |code| {
             let (size, free) = (u32::from(code.symbol & 15), index - code.length);
             let range = &mut table[(code.bits << free) as usize..][..1 << free];
-            let signed = [true, false].map(|negative| Step::single(code, is_dc, negative));
+            let signed = [true, false].map(|negative| Entry::single(code, is_dc, negative));
             let left = 1 << free.saturating_sub(size);
             let may_lead = size < 8 && size < free && usize::from(signed[0].advance) <= LEAD;
             if let Some(followers) = shorter.get(left..2 * left).filter(|_| may_lead) {
@@ -192,9 +193,9 @@ fn fill(table: &mut [Step], spec: Spec<'_>, is_dc: bool, shorter: &[Step]) {
     );
 }
 
-/// Puts the symbol of the step `alone`, whose `bits` stand for `value`, before each of `followers`.
+/// Puts the symbol of `alone`, whose `bits` stand for `value`, before each of `followers`.
 #[inline(always)]
-fn lead_with(alone: Step, bits: u32, value: i8, followers: &[Step], out: &mut [Step]) {
+fn lead_with(alone: Entry, bits: u32, value: i8, followers: &[Entry], out: &mut [Entry]) {
     const LEADS: u64 = 0xFFFF_FFFF;
     const BIAS: u64 = 0xFFFF << 32;
     const COUNTS: u64 = 0xFFFF << 48;
