@@ -31,7 +31,7 @@ struct CudaRuntime {
 
   int (*pin)(void*, size_t, unsigned) = find<int(void*, size_t, unsigned)>("cudaHostRegister");
   int (*unpin)(void*) = find<int(void*)>("cudaHostUnregister");
-  int (*get_last_error)() = find<int()>("cudaGetLastError");
+  int (*take_error)() = find<int()>("cudaGetLastError");
 };
 
 // A side stream that copies to one GPU. A device without an index is the one that is current at
@@ -53,7 +53,7 @@ class Cuda {
 
   bool pin(void* start, size_t bytes) const {
     constexpr unsigned portable = 1;  // cudaHostRegisterPortable
-    if (!runtime_.pin || !runtime_.unpin || !runtime_.get_last_error) return false;
+    if (!runtime_.pin || !runtime_.unpin || !runtime_.take_error) return false;
     const c10::DeviceGuard guard(device());
     return succeeded(runtime_.pin(start, bytes, portable));
   }
@@ -125,7 +125,7 @@ class Cuda {
 
   // An error that is not cleared would be reported by LibTorch's next kernel.
   bool succeeded(int status) const {
-    if (status != 0) runtime_.get_last_error();
+    if (status != 0) runtime_.take_error();
     return status == 0;
   }
 
