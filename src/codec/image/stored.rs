@@ -56,10 +56,9 @@ pub(super) fn extract_channel(
 ) {
     match (bits, channels) {
         (8 | 16 | 32 | 64, 1) => to.copy_from_slice(&from[..to.len()]),
-        (8, 3) => extract::<1>(from, channel, 3, to),
-        (8, 4) => extract::<1>(from, channel, 4, to),
-        (8, _) => extract::<1>(from, channel, channels, to),
-        (16 | 32 | 64, _) => by_depth!(bits / 8, extract(from, channel, channels, to)),
+        (8, 3) => extract_byte::<3>(from, channel, to),
+        (8, 4) => extract_byte::<4>(from, channel, to),
+        (8 | 16 | 32 | 64, _) => by_depth!(bits / 8, extract(from, channel, channels, to)),
         (1 | 2 | 4, _) => {
             for (x, to) in to.iter_mut().enumerate() {
                 let bit = (x * channels + channel) * bits;
@@ -79,7 +78,10 @@ pub(super) fn extract_channel(
     }
 }
 
-#[inline(always)]
+fn extract_byte<const CHANNELS: usize>(from: &[u8], channel: usize, to: &mut [u8]) {
+    to.iter_mut().zip(from.as_chunks::<CHANNELS>().0).for_each(|(to, pixel)| *to = pixel[channel]);
+}
+
 fn extract<const SIZE: usize>(from: &[u8], channel: usize, channels: usize, to: &mut [u8]) {
     let pixels = from.as_chunks::<SIZE>().0.chunks_exact(channels);
     to.as_chunks_mut().0.iter_mut().zip(pixels).for_each(|(to, pixel)| *to = pixel[channel]);
