@@ -90,10 +90,15 @@ pub use ops::lazy::Image;
 pub use ops::op::Op;
 pub use ops::sample::Sample;
 pub use ops::value::Value;
-pub use plan::{Expr, OnError, block_mask, field, first_field, inputs, stack};
+pub use plan::{Expr, OnError, field, first_field, inputs, stack};
 pub use source::{Columns, Dataset, Field, OpenOptions, Source};
 pub use sys::{OutOfMemory, Scratch};
 pub use types::{Array, DType, Element, Error, ErrorKind, ImageType, Result, Rng, ValueType};
+
+/// Starts an expression whose parts, taken with [`Get`](ops::Get), are columns of patch masks.
+pub fn block_mask(mask: ops::BlockMask) -> Expr {
+    Expr::from_batch_op(mask)
+}
 
 /// The mean of ImageNet's red, green and blue, from 0 to 1.
 pub const IMAGENET_MEAN: [f64; 3] = [0.485, 0.456, 0.406];

@@ -31,7 +31,7 @@ pub use stats::{Bottleneck, CpuSeconds, Stats};
 use crate::Dataset;
 use crate::batch::{Batch, BatchStruct, Reader};
 use crate::batching::{Position, Ranks};
-use crate::plan::{Meaning, Spec};
+use crate::plan::{ColumnRole, Spec};
 use crate::sys::Hooks;
 use crate::types::{Error, ErrorKind, Result, lock};
 
@@ -205,8 +205,8 @@ impl Loader {
     }
 
     /// What each view of each column stands for.
-    pub(crate) fn meanings(&self) -> Vec<Vec<Meaning>> {
-        self.engine.plan().meanings()
+    pub(crate) fn column_roles(&self) -> Vec<Vec<ColumnRole>> {
+        self.engine.plan().column_roles()
     }
 
     pub(crate) fn start_epoch(&self) -> Result<()> {

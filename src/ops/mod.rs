@@ -19,6 +19,7 @@ mod array;
 mod audio;
 mod cache;
 mod constant;
+mod fill_value;
 pub(crate) mod flattened;
 mod image;
 mod masks;
@@ -27,7 +28,7 @@ mod read;
 pub(crate) mod registry;
 pub(crate) mod roles;
 pub(crate) mod sample;
-mod stand_in;
+
 mod text;
 pub(crate) mod value;
 
@@ -40,6 +41,6 @@ pub use image::*;
 pub use masks::*;
 #[cfg(doc)]
 use op::Op;
-pub(crate) use read::settle::Settle;
+pub(crate) use read::infer_type::infer_type;
 pub use read::*;
 pub use text::*;

@@ -72,6 +72,9 @@ const OPS: &[Entry] = &[
     entry::<super::Cache>("cache"),
 ];
 
+/// The batch op that a spec's entry can start from, under the key of its name.
+pub(crate) type BatchOpArguments = super::BlockMask;
+
 struct Entry {
     name: &'static str,
     /// Makes the op from its arguments.

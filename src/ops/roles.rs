@@ -4,8 +4,9 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{GeometricOp, Key, Settle};
-use crate::types::{Result, ValueType};
+use super::{AxisPadding, GeometricOp, Key, infer_type};
+use crate::sys::Scratch;
+use crate::types::{Array, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Calls a visitor with an op's input for each of the dataset's first records.
@@ -21,7 +22,7 @@ pub(crate) trait BuiltIn: Op + Debug {
     /// An op to run first, where only the data can tell the type of `input`. An op that takes
     /// [`ValueType::Json`] or [`ValueType::AnyArray`] as it is returns `None`.
     fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        Settle::of(input, None)
+        infer_type(input, None)
     }
 
     /// An op to use instead, where it depends on the data or needs state of its own in each plan.
@@ -58,6 +59,11 @@ pub(crate) struct Roles<'o> {
     pub crops_axis: Option<&'o dyn AxisCrop>,
     /// It may move pixels in a way that `follow` cannot repeat.
     pub unrepeatable: bool,
+    /// It only pads an axis. The plan merges a run of such ops, and one that ends a column is done
+    /// as the value is stored.
+    pub pads: Option<AxisPadding>,
+    /// Columns that are made of its parts are padded without being asked.
+    pub pads_parts: Option<&'o dyn PadsParts>,
     /// It reads the file that its input names.
     pub reads_file: Option<&'o dyn FileReader>,
     /// It decodes an image or a clip, which `flatbatch check` then reads in full.
@@ -82,16 +88,46 @@ impl<'o> Roles<'o> {
     }
 }
 
-/// What a value's numbers stand for. Of two that are declared for a value, the later one here wins.
+/// What a value stands for, beyond its dtype and shape. The plan carries one with each value, and
+/// `follow` moves a value according to it. Of two that are declared, the later one in this list wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Content {
     #[default]
     Unknown,
+    /// Left, top, right and bottom, along the last axis.
+    Boxes,
     Audio,
+    Image,
+    /// An image of ids, or of other stored values, which are never blended.
+    Mask,
     /// Which pixels are an image's own, and not padding.
     PixelMask,
     /// A mask for each object, along the first axis.
     InstanceMasks,
+}
+
+/// An op that takes no input, and gives named parts for a whole batch. Each can be a column.
+pub(crate) trait BatchOp: Send + Sync + 'static {
+    fn name(&self) -> &'static str;
+
+    /// Checks the op's arguments.
+    fn check(&self) -> Result<()>;
+
+    /// The name and the type of each part.
+    fn parts(&self) -> Vec<(String, ValueType)>;
+
+    /// The parts for a batch of `rows` samples.
+    fn apply<'a>(
+        &self,
+        rows: usize,
+        rng: &mut Rng,
+        scratch: &'a Scratch,
+    ) -> Result<&'a [Array<'a>]>;
+}
+
+/// An op whose parts are rows that may want padding to the batch's longest.
+pub(crate) trait PadsParts {
+    fn padding_of(&self, part: &Key) -> Option<AxisPadding>;
 }
 
 /// An op that keeps a part of one axis.

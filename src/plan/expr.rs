@@ -1,12 +1,11 @@
 //! Expressions: a field, and the ops that follow it.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::Op;
-use crate::ops::roles::BuiltIn;
-use crate::ops::{BlockMask, PadTo, registry};
+use crate::ops::roles::{BatchOp, BuiltIn};
+use crate::ops::{AxisPadding, registry};
 
 /// How a column's values are made. A string stands for [`field`] of it.
 ///
@@ -38,12 +37,12 @@ pub(super) enum Node {
         n: usize,
     },
     Stack(Vec<Expr>),
-    /// A follower and its leader.
     Follow {
-        pair: [Expr; 2],
+        follower: Expr,
+        leader: Expr,
         mask: bool,
     },
-    BlockMask(BlockMask),
+    Batch(Arc<dyn BatchOp>),
 }
 
 /// Starts an expression from a field of the dataset.
@@ -69,12 +68,11 @@ pub fn stack(exprs: impl IntoIterator<Item = impl Into<Expr>>) -> Expr {
     Expr(Arc::new(Node::Stack(exprs.into_iter().map(Into::into).collect())))
 }
 
-/// Starts an expression whose parts, taken with [`Get`](crate::ops::Get), are columns of patch masks.
-pub fn block_mask(mask: BlockMask) -> Expr {
-    Expr(Arc::new(Node::BlockMask(mask)))
-}
-
 impl Expr {
+    pub(crate) fn from_batch_op(op: impl BatchOp) -> Self {
+        Self(Arc::new(Node::Batch(Arc::new(op))))
+    }
+
     /// This expression, and then `op`.
     pub fn then(&self, op: impl Op) -> Self {
         self.then_shared(registry::adopt(Arc::new(op)))
@@ -106,19 +104,19 @@ impl Expr {
     }
 
     pub(super) fn following(&self, leader: &Self, mask: bool) -> Self {
-        Self(Arc::new(Node::Follow { pair: [self.clone(), leader.clone()], mask }))
+        Self(Arc::new(Node::Follow { follower: self.clone(), leader: leader.clone(), mask }))
     }
 
-    /// What comes before the calls of `pad_to` that end this expression, and those in order.
-    pub(super) fn without_padding(&self) -> (&Self, Vec<&PadTo>) {
-        let (mut expr, mut calls) = (self, Vec::new());
+    /// Splits the expression into what comes before its trailing padding ops, and those in order.
+    pub(super) fn without_padding(&self) -> (&Self, Vec<AxisPadding>) {
+        let (mut expr, mut paddings) = (self, Vec::new());
         while let Node::Apply { input, op } = &*expr.0
-            && let Some(call) = (&**op as &dyn Any).downcast_ref()
+            && let Some(padding) = op.roles().pads
         {
-            calls.insert(0, call);
+            paddings.insert(0, padding);
             expr = input;
         }
-        (expr, calls)
+        (expr, paddings)
     }
 
     pub(super) fn then_shared(&self, op: Arc<dyn BuiltIn>) -> Self {
@@ -140,8 +138,8 @@ impl fmt::Debug for Expr {
             Node::Inputs(exprs) => write!(f, "inputs({exprs:?})"),
             Node::Views { input, n } => write!(f, "{input:?}.views({n})"),
             Node::Stack(exprs) => write!(f, "stack({exprs:?})"),
-            Node::Follow { pair: [input, leader], .. } => write!(f, "{input:?}.follow({leader:?})"),
-            Node::BlockMask(_) => write!(f, "block_mask()"),
+            Node::Follow { follower, leader, .. } => write!(f, "{follower:?}.follow({leader:?})"),
+            Node::Batch(op) => write!(f, "{}()", op.name()),
         }
     }
 }

@@ -1,66 +1,68 @@
-//! The spec, and its check into a plan: typed steps that make one sample.
+//! What a loader does for each sample: [`spec`] reads it from JSON into expressions, [`compile`]
+//! checks those into typed steps, and [`run`] executes the steps.
+//!
+//! A step here is one node of the plan: a read of a field, or one op on one view. The plan knows
+//! ops only by the [`Roles`](crate::ops::roles::Roles) that they declare.
 
-mod cached;
-mod check;
-mod column;
-#[cfg(feature = "cli")]
-mod examine;
-mod examples;
+mod column_role;
+mod compile;
 mod expr;
-mod follow;
-mod meaning;
 mod run;
-mod schedule;
 mod spec;
 
 use std::sync::{Arc, Mutex};
 
-pub use expr::{Expr, block_mask, field, first_field, inputs, stack};
-pub(crate) use meaning::{Meaning, Role};
+pub(crate) use column_role::ColumnRole;
+pub use expr::{Expr, field, first_field, inputs, stack};
 pub use spec::OnError;
 pub(crate) use spec::{Settings, Spec};
 
-use self::cached::Cached;
-use self::column::{Drawn, Output};
-use self::schedule::Task;
+use self::compile::Tracked;
 use crate::Dataset;
 use crate::batch::LayoutOptions;
-use crate::batching::SampleKey;
-use crate::ops::roles::BuiltIn;
-use crate::storage::CheckpointStore;
+use crate::ops::Pads;
+use crate::ops::roles::{BatchOp, BuiltIn, FileReader, Roles};
+use crate::storage::{CheckpointStore, ValueStore};
 use crate::sys::{Budget, Scratch, Simd};
 use crate::types::ValueType;
 
-/// All that is done for each sample. Every type in it has been checked.
+/// All that is done for each sample and each batch. Every type in it has been checked.
 pub(crate) struct Plan {
     pub data: Dataset,
-    /// Each comes after its input.
+    /// Each comes after its inputs.
     steps: Vec<Step>,
+    /// The order in which a sample's steps are run.
     tasks: Vec<Task>,
-    columns: Vec<Output>,
-    drawn: Vec<Drawn>,
-    /// The ops that give bytes of their own, such as `read_file`. One field may name several
+    columns: Vec<Column>,
+    batch_steps: Vec<BatchStep>,
+    /// For each step that gives a file's bytes, such as `read_file`. One field may name several
     /// files, so each has its own checkpoints.
-    files: Vec<(usize, CheckpointStore)>,
-    channels_last: bool,
+    file_checkpoints: Vec<(usize, CheckpointStore)>,
     simd: Simd,
     budget: Arc<Budget>,
-    /// Holds the first records' JSON while the plan is being checked.
+    /// Holds the first records' JSON while the plan is being compiled.
     example_scratch: Mutex<Option<Scratch>>,
 }
 
 struct Step {
     action: Action,
     value_type: ValueType,
+    /// Whether the value is an image, a mask, boxes and so on.
+    content: Tracked,
     /// What messages call it, such as `column "image", op 1 (decode_image)`.
-    place: String,
+    location: String,
     /// The step that read the field which this value comes from.
     origin: usize,
-    /// The ops, and the random ops, up to and including this one.
-    ops: usize,
-    draws: u64,
-    /// The leader's step, if this one follows it.
+    counts: OpCounts,
+    /// The leader's step, if this one repeats it for a follower.
     repeats: Option<usize>,
+}
+
+/// The ops up to and including a step. Messages number ops by the first, and RNG keys by the second.
+#[derive(Clone, Copy, Default)]
+struct OpCounts {
+    ops: usize,
+    random_ops: u64,
 }
 
 enum Action {
@@ -74,7 +76,10 @@ enum Action {
     Apply {
         op: Arc<dyn BuiltIn>,
         input: usize,
-        key: u64,
+        rng_key: u64,
+        /// Copies of the op's roles, since every sample needs them.
+        takes_missing: bool,
+        takes_clips: bool,
     },
     /// Makes parts of these steps' values. If it is `lazy`, so is the op that takes them.
     Gather {
@@ -82,6 +87,50 @@ enum Action {
         lazy: bool,
     },
     Cached(Box<Cached>),
+}
+
+/// `cache()`: a value that is read from disk, or on a miss computed and stored.
+struct Cached {
+    input: usize,
+    store: ValueStore,
+    /// The steps that compute the value, in order.
+    steps: Vec<usize>,
+    /// What an entry's stamp is made from.
+    dependencies: Vec<Dependency>,
+}
+
+/// A step that reads something from outside the plan: a field or a file.
+struct Dependency {
+    step: usize,
+    /// The steps that compute the file's name.
+    name_steps: Vec<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Task {
+    Compute(usize),
+    /// Tells this step's lazy image that its pixels will be read. There is one for each use.
+    Announce(usize),
+}
+
+struct Column {
+    name: String,
+    value_type: ValueType,
+    options: LayoutOptions,
+    /// One for each view. A column that a [`BatchStep`] fills has none.
+    steps: Vec<usize>,
+    /// The flat field that this column is a plain copy of. It needs no step to be run.
+    copied: Option<usize>,
+    /// The padding that ends its expression, which is applied as the value is stored.
+    pads: Option<Pads>,
+}
+
+/// An op that runs once for each batch.
+struct BatchStep {
+    op: Arc<dyn BatchOp>,
+    rng_key: u64,
+    /// Each column that it fills, and the part that goes there.
+    columns: Vec<(usize, usize)>,
 }
 
 impl Action {
@@ -101,7 +150,34 @@ impl Action {
     }
 }
 
+impl Step {
+    fn op(&self) -> Option<&Arc<dyn BuiltIn>> {
+        if let Action::Apply { op, .. } = &self.action { Some(op) } else { None }
+    }
+
+    /// Its op's roles. A step without an op has none.
+    fn roles(&self) -> Roles<'_> {
+        self.op().map_or_else(Roles::default, |op| op.roles())
+    }
+
+    /// The field that it reads, or the first of several.
+    fn field(&self) -> Option<usize> {
+        if let Action::Read { fields, .. } = &self.action { Some(fields[0]) } else { None }
+    }
+
+    /// Whether it is a geometry op, or repeats one.
+    fn is_geometry(&self) -> bool {
+        let roles = self.roles();
+        self.repeats.is_some() || roles.moves_pixels.is_some() || roles.crops_axis.is_some()
+    }
+}
+
 impl Plan {
+    /// Each column's name, type and layout options.
+    pub fn columns(&self) -> impl Iterator<Item = (String, ValueType, LayoutOptions)> {
+        self.columns.iter().map(|c| (c.name.clone(), c.value_type.clone(), c.options.clone()))
+    }
+
     /// Whether any field is read a record at a time, and so may need the record's shard.
     pub fn reads_records(&self) -> bool {
         let reads = |step: usize| {
@@ -122,8 +198,29 @@ impl Plan {
         (0..=step).filter(|&earlier| needed[earlier]).collect()
     }
 
-    /// Each column's name, type and form.
-    pub fn columns(&self) -> impl Iterator<Item = (String, ValueType, LayoutOptions)> {
-        self.columns.iter().map(|out| (out.name.clone(), out.value_type.clone(), out.form.clone()))
+    /// `step`, its first input, that one's first input, and so on.
+    fn chain(&self, step: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(step), |&step| self.steps[step].action.inputs().first().copied())
+    }
+
+    fn chain_steps(&self, step: usize) -> impl Iterator<Item = &Step> {
+        self.chain(step).map(|step| &self.steps[step])
+    }
+
+    /// The geometry steps that the value of `step` has been through or has followed, latest first.
+    fn geometry(&self, step: usize) -> impl Iterator<Item = usize> {
+        let own = self.chain(step).filter(|&step| self.steps[step].is_geometry());
+        own.map(|step| self.steps[step].repeats.unwrap_or(step))
+    }
+
+    /// The op of `step` and the step that gives it a name, if it reads a file.
+    fn file_reader(&self, step: usize) -> Option<(&dyn FileReader, usize)> {
+        let step = &self.steps[step];
+        Some((step.roles().reads_file?, step.action.inputs()[0]))
+    }
+
+    /// The name of the field that `step` reads, if it reads one.
+    fn field_name(&self, step: &Step) -> Option<&str> {
+        Some(&self.data.fields()[step.field()?].name)
     }
 }

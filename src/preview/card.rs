@@ -3,7 +3,8 @@
 use super::canvas::Canvas;
 use super::tile::{self, Grid};
 use crate::batch::Layout;
-use crate::plan::{Meaning, Role};
+use crate::ops::roles::Content;
+use crate::plan::ColumnRole;
 use crate::types::{Array, DType, Number, Result};
 use crate::{Batch, Field};
 
@@ -26,7 +27,7 @@ pub(super) enum Caption {
 /// One view of one column.
 struct Item<'a> {
     name: &'a str,
-    meaning: &'a Meaning,
+    role: &'a ColumnRole,
     layout: &'a Layout,
     channels_last: bool,
     shape: Vec<usize>,
@@ -46,22 +47,22 @@ impl Card {
     pub fn new(
         batch: &Batch,
         row: usize,
-        meanings: &[Vec<Meaning>],
+        roles: &[Vec<ColumnRole>],
         classes: &[String],
     ) -> Result<Self> {
         let mut items = Vec::new();
-        for (index, (column, views)) in batch.schema().columns.iter().zip(meanings).enumerate() {
-            for (view, meaning) in views.iter().enumerate().take(MOST_TILES) {
+        for (index, (column, views)) in batch.schema().columns.iter().zip(roles).enumerate() {
+            for (view, role) in views.iter().enumerate().take(MOST_TILES) {
                 let (shape, bytes) = batch.sample(index, view, row);
                 items.push(Item {
                     name: &column.name,
-                    meaning,
+                    role,
                     layout: &column.layout,
                     channels_last: column.form.channels_last,
                     shape,
                     dtype: column.dtype(),
                     bytes,
-                    is_drawn: meaning.role == Role::Unseen,
+                    is_drawn: role.content == Content::PixelMask,
                 });
             }
         }
@@ -84,8 +85,10 @@ impl Card {
 
     /// Says whether the item is something to draw.
     fn draw(&mut self, item: &Item<'_>, pictures: &mut Vec<Picture>) -> Result<bool> {
-        let Meaning { role, geometry, .. } = *item.meaning;
-        if let (Role::Audio, [_] | [_, _], true) = (role, &item.shape[..], item.dtype.is_float()) {
+        let ColumnRole { content, geometry, .. } = *item.role;
+        if let (Content::Audio, [_] | [_, _], true) =
+            (content, &item.shape[..], item.dtype.is_float())
+        {
             let channels = item.shape.iter().rev().nth(1).copied().unwrap_or(1);
             self.tiles.push(tile::waveform(&item.numbers()?, channels));
             return Ok(true);
@@ -93,12 +96,12 @@ impl Card {
         let Some(grid) = item.grid()? else { return Ok(false) };
         let size = (grid.height, grid.width);
         let under = pictures.iter().find(|p| (p.geometry, p.size) == (geometry, size));
-        let tile = match (role, under) {
-            (Role::Ids | Role::Objects, Some(under)) => {
-                grid.overlay(&mut self.tiles[under.tile], role == Role::Objects);
+        let tile = match (content, under) {
+            (Content::Mask | Content::InstanceMasks, Some(under)) => {
+                grid.overlay(&mut self.tiles[under.tile], content == Content::InstanceMasks);
                 return Ok(true);
             }
-            (Role::Objects, None) => {
+            (Content::InstanceMasks, None) => {
                 let mut tile = grid.backdrop();
                 grid.overlay(&mut tile, true);
                 tile
@@ -117,14 +120,15 @@ impl Card {
         classes: &[String],
     ) -> Result<()> {
         for at in 0..items.len() {
-            let Item { meaning, ref shape, .. } = items[at];
-            let under = pictures.iter().find(|picture| picture.geometry == meaning.geometry);
-            let (Role::Boxes, [4] | [_, 4], Some(under)) = (meaning.role, &shape[..], under) else {
+            let Item { role, ref shape, .. } = items[at];
+            let under = pictures.iter().find(|picture| picture.geometry == role.geometry);
+            let (Content::Boxes, [4] | [_, 4], Some(under)) = (role.content, &shape[..], under)
+            else {
                 continue;
             };
             let (corners, mut names) = (items[at].numbers()?, Vec::new());
             let lists_them = |item: &&mut Item<'_>| {
-                item.meaning.field == "labels" && item.shape == [corners.len() / 4]
+                item.role.field == "labels" && item.shape == [corners.len() / 4]
             };
             if let Some(labels) = items.iter_mut().find(lists_them) {
                 (names, labels.is_drawn) = (labels.words(usize::MAX, classes)?, true);
@@ -138,15 +142,15 @@ impl Card {
 
 impl Item<'_> {
     fn is_mask(&self) -> bool {
-        matches!(self.meaning.role, Role::Ids | Role::Objects)
+        matches!(self.role.content, Content::Mask | Content::InstanceMasks)
     }
 
     fn is_label(&self) -> bool {
-        Field::names_labels(&self.meaning.field)
+        Field::names_labels(&self.role.field)
     }
 
     fn is_file_name(&self) -> bool {
-        ["path", "__key__"].contains(&self.meaning.field.as_str())
+        ["path", "__key__"].contains(&self.role.field.as_str())
     }
 
     fn array(&self) -> Result<Array<'_>> {
@@ -160,15 +164,17 @@ impl Item<'_> {
     }
 
     fn grid(&self) -> Result<Option<Grid>> {
-        let role = self.meaning.role;
+        let content = self.role.content;
         let (channels, height, width, interleaved) = match self.shape[..] {
-            [objects, height, width] if role == Role::Objects => (objects, height, width, false),
+            [objects, height, width] if content == Content::InstanceMasks => {
+                (objects, height, width, false)
+            }
             [channels @ 1..=4, height, width] => (channels, height, width, self.channels_last),
             [height, width, channels @ 1..=4] => (channels, height, width, true),
-            [height, width] if role != Role::Boxes => (1, height, width, false),
+            [height, width] if content != Content::Boxes => (1, height, width, false),
             _ => return Ok(None),
         };
-        if height.min(width) < if role == Role::Other { LEAST_SIDE } else { 1 } {
+        if height.min(width) < if content == Content::Unknown { LEAST_SIDE } else { 1 } {
             return Ok(None);
         }
         Ok(Some(Grid { values: self.numbers()?, channels, height, width, interleaved }))
@@ -177,7 +183,7 @@ impl Item<'_> {
     /// The colours that it had before it became floats. Other numbers go from black to white.
     fn picture(&self, grid: &Grid) -> Canvas {
         let is_colour = !self.is_mask() || grid.channels >= 3;
-        if let Some((mean, std)) = self.meaning.floats.as_ref().filter(|_| is_colour) {
+        if let Some((mean, std)) = self.role.normalization.as_ref().filter(|_| is_colour) {
             let of = |given: &[f64], channel: usize| given[channel % given.len()] as f32;
             return grid.picture(|at, value| 255.0 * (value * of(std, at) + of(mean, at)));
         }
@@ -190,7 +196,7 @@ impl Item<'_> {
 
     /// Its first elements, with labels by their names.
     fn words(&self, most: usize, classes: &[String]) -> Result<Vec<String>> {
-        let classes = if self.is_label() && self.meaning.is_as_stored { classes } else { &[] };
+        let classes = if self.is_label() && self.role.is_as_stored { classes } else { &[] };
         let word = |number: Number| match number {
             Number::Whole(label) => match usize::try_from(label).map(|label| classes.get(label)) {
                 Ok(Some(name)) if !name.is_empty() => name.clone(),

@@ -34,8 +34,8 @@ pub(crate) fn contact_sheet(loader: &Loader, batch: &Batch) -> Result<Vec<u8>> {
     if batch.rows() > MOST_SAMPLES {
         return Err(Error::spec(format!("a preview shows {MOST_SAMPLES} samples at most")));
     }
-    let (meanings, classes) = (loader.meanings(), loader.dataset().classes());
-    let cards = (0..batch.rows()).map(|row| Card::new(batch, row, &meanings, &classes));
+    let (roles, classes) = (loader.column_roles(), loader.dataset().classes());
+    let cards = (0..batch.rows()).map(|row| Card::new(batch, row, &roles, &classes));
     let cards = cards.collect::<Result<Vec<_>>>()?;
     let arranged: Vec<_> = cards.iter().map(|card| arrange(&card.tiles)).collect();
 

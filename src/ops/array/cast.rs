@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 
 use crate::ops::arguments::{one_or_more, require};
+use crate::ops::read::infer_type::{infer_type, list_in};
 use crate::ops::read::json::Json;
 use crate::ops::read::list::{Fractions, List, number};
-use crate::ops::read::settle::{Settle, list_in};
 use crate::ops::read::text::text_of;
 use crate::ops::roles::BuiltIn;
 use crate::types::{Array, DType, Error, Result, ValueType};
@@ -150,6 +150,6 @@ impl Op for Cast {
 
 impl BuiltIn for Cast {
     fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        Settle::of(input, Some(self.dtype)).filter(|_| self.shape.is_none())
+        infer_type(input, Some(self.dtype)).filter(|_| self.shape.is_none())
     }
 }

@@ -3,15 +3,10 @@
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use crate::batch::{Margin, Padding};
-use crate::codec::pixels::LONGEST_SIDE;
-use crate::codec::pixels::sample_value;
-use crate::ops::PaddingMode;
-use crate::ops::arguments::require;
-use crate::ops::image::pixels::border::{Border, Window};
-use crate::ops::roles::BuiltIn;
-use crate::types::{Array, Error, ImageType, Number, Result, ValueType};
-use crate::{Image, Op, Sample, Value};
+use super::{AxisPadding, Pads};
+use crate::ops::roles::{BuiltIn, Roles};
+use crate::types::{Number, Result, ValueType};
+use crate::{Op, Sample, Value};
 
 /// Pads the end of one axis of an array, or of an image's `[C, H, W]`.
 ///
@@ -23,9 +18,6 @@ pub struct PadTo {
     #[serde(deserialize_with = "number")]
     value: Number,
     axis: i32,
-    /// Pads the start, for a tokenizer that pads on the left.
-    #[serde(skip)]
-    pub(crate) leading: bool,
 }
 
 /// JSON has no word for infinity, so a number may come as text.
@@ -37,7 +29,7 @@ fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Number, D::Error
 impl PadTo {
     /// Pads the last axis with zeros, to the longest in each batch. Only more padding may follow.
     pub fn new() -> Self {
-        Self { length: None, value: Number::Whole(0), axis: -1, leading: false }
+        Self { length: None, value: Number::Whole(0), axis: -1 }
     }
 
     setters! {
@@ -52,6 +44,10 @@ impl PadTo {
     pub fn value(self, value: f64) -> Self {
         Self { value: Number::Float(value), ..self }
     }
+
+    fn padding(&self) -> AxisPadding {
+        AxisPadding { length: self.length, value: self.value, axis: self.axis, leading: false }
+    }
 }
 
 impl Default for PadTo {
@@ -62,175 +58,16 @@ impl Default for PadTo {
 
 impl Op for PadTo {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        Pads::new(&[self], input, false)?.output(input)
+        Pads::new(&[self.padding()], input, false)?.output(input)
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        Pads::new(&[self], sample.input_type, false)?.pad(value, sample)
+        Pads::new(&[self.padding()], sample.input_type, false)?.pad(value, sample)
     }
 }
 
-impl BuiltIn for PadTo {}
-
-/// Some calls in a row, as a plan has them: at a column's end they are done as it is stored.
-#[derive(Debug)]
-pub(crate) struct Pads {
-    fixed: Padding,
-    /// The axes that are padded when the batch is packed.
-    pub longest: Padding,
-    /// The first call without a length, if there is one, even on an axis that does not vary.
-    first_open: Option<Margin>,
-    /// What is known of the shape, after `fixed`.
-    pub shape: Vec<Option<usize>>,
-}
-
-impl Pads {
-    pub fn new(calls: &[&PadTo], input: &ValueType, channels_last: bool) -> Result<Self> {
-        let (dtype, shape) = input.tensor().ok_or_else(|| {
-            Error::spec(format!("it takes an array or an image, but gets {input}"))
-                .remedy("Put an op that gives numbers before it, such as encode_utf8().")
-        })?;
-        let none = Padding { dtype, margins: Vec::new(), channels_last };
-        let mut pads = Self { fixed: none.clone(), longest: none, first_open: None, shape };
-        let mut padded = Vec::new();
-        for &&PadTo { length, value, axis: given, leading } in calls {
-            let axes = pads.shape.len();
-            let axis = (if given < 0 { axes } else { 0 }).wrapping_add_signed(given as isize);
-            require(axis < axes, || format!("{input} has no axis {given}"))?;
-            require(!padded.contains(&axis), || format!("axis {given} is padded twice"))?;
-            padded.push(axis);
-
-            let mut fill = [0u64];
-            let written =
-                value.write(dtype, &mut bytemuck::bytes_of_mut(&mut fill)[..dtype.size()]);
-            require(written.is_ok() && !value.is_cut_by(dtype), || {
-                format!("the value {value} does not fit {dtype}")
-            })?;
-            let margin = Margin { axis, fill: fill[0].to_ne_bytes(), leading };
-            match (length, pads.shape[axis]) {
-                (Some(length), Some(known)) if known > length => {
-                    return Err(Error::spec(format!("{input} is longer than {length}")).remedy(CUT));
-                }
-                (Some(_), _) => {
-                    pads.shape[axis] = length;
-                    pads.fixed.margins.push(margin);
-                }
-                (None, None) => pads.longest.margins.push(margin),
-                (None, Some(_)) => {}
-            }
-            pads.first_open = pads.first_open.or(length.is_none().then_some(margin));
-        }
-        Ok(pads)
-    }
-
-    /// Where an axis is padded to the batch's longest, pads all that vary, but for a `ragged` first.
-    pub fn made_dense(mut self, ragged: bool) -> Self {
-        let first = self.longest.margins.first().copied().or(self.first_open);
-        let Some(first) = first else { return self };
-        for axis in usize::from(ragged)..self.shape.len() {
-            if self.shape[axis].is_none() && self.longest.margins.iter().all(|m| m.axis != axis) {
-                self.longest.margins.insert(0, Margin { axis, ..first });
-            }
-        }
-        self
-    }
-
-    /// The shape of a value once its fixed lengths are reached.
-    pub fn shape_for<'a>(&self, have: &[usize], sample: &Sample<'a>) -> Result<&'a [usize]> {
-        let want = sample.scratch.copy(have)?;
-        for &Margin { axis, .. } in &self.fixed.margins {
-            want[axis] = self.shape[axis].unwrap_or(0);
-            if have[axis] > want[axis] {
-                let length = want[axis];
-                let cause = format!("axis {axis} of {have:?} is longer than pad_to's {length}");
-                return Err(Error::data(cause).remedy(CUT));
-            }
-        }
-        if !ValueType::shape_fits(&self.shape, want) {
-            let column = ValueType::Array { dtype: self.fixed.dtype, shape: self.shape.clone() };
-            return Err(Error::data(format!(
-                "its shape is {have:?}, but the column holds {column}"
-            )));
-        }
-        Ok(want)
-    }
-
-    /// The size of a value of that shape.
-    pub fn bytes(&self, shape: &[usize]) -> usize {
-        Array::bytes_for(self.fixed.dtype, shape).unwrap_or(usize::MAX)
-    }
-
-    /// Fills `to`, whose shape [`shape_for`](Self::shape_for) gave.
-    pub fn write_array(&self, array: Array<'_>, to: &mut [u8], want: &[usize]) {
-        self.fixed.spread(array.bytes(), array.shape(), to, want);
-    }
-
-    /// The same for an image.
-    pub fn write_image(
-        &self,
-        image: &Image<'_>,
-        to: &mut [u8],
-        want: &[usize],
-        sample: &Sample<'_>,
-    ) -> Result<()> {
-        if image.shape() == want {
-            return image.write(to, self.fixed.channels_last, sample);
-        }
-        let pixels = Array::room(image.dtype(), &image.shape(), sample.scratch)?;
-        image.write(pixels, self.fixed.channels_last, sample)?;
-        self.fixed.spread(pixels, &image.shape(), to, want);
-        Ok(())
-    }
-
-    fn pad<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
-        let Value::Image(mut image) = value else {
-            let array = value.as_array()?;
-            let want = self.shape_for(array.shape(), sample)?;
-            let to = Array::room(array.dtype(), want, sample.scratch)?;
-            self.write_array(array, to, want);
-            return Ok(Array::from_bytes(array.dtype(), want, to)?.into());
-        };
-        let want = self.shape_for(&image.shape(), sample)?;
-        for &Margin { axis, fill, .. } in &self.fixed.margins {
-            let (length, (height, width)) = (want[axis] as u32, image.size());
-            let size = if axis == 1 { (length, width) } else { (height, length) };
-            let fill = [sample_value::decode(&fill[..image.dtype().size()], image.dtype()); 4];
-            let border = Border { mode: PaddingMode::Constant, fill };
-            image = Window::new(0, 0, size).cut(image, border, sample)?;
-        }
-        Ok(image.into())
+impl BuiltIn for PadTo {
+    fn roles(&self) -> Roles<'_> {
+        Roles { pads: Some(self.padding()), ..Roles::default() }
     }
 }
-
-const CUT: &str = "Raise the length or leave it out, or cut first with fix_length() or a crop.";
-
-impl Op for Pads {
-    fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let last = "Make it the column's last op, after any stack().";
-        if !self.longest.margins.is_empty() {
-            let cause = "without a length it pads a whole batch, so only pad_to() can follow it";
-            return Err(Error::spec(cause).remedy(last));
-        }
-        let ValueType::Image(image) = *input else {
-            return Ok(ValueType::Array { dtype: self.fixed.dtype, shape: self.shape.clone() });
-        };
-        let side =
-            |axis: usize| u32::try_from(self.shape[axis]?).ok().filter(|&n| n <= LONGEST_SIDE);
-        let sides = self.fixed.margins.iter().all(|m| m.axis > 0 && side(m.axis).is_some());
-        if image.is_scaled() || !sides {
-            let cause = "before other ops it pads only the sides of an image of whole numbers";
-            return Err(Error::spec(cause).remedy(last));
-        }
-        Ok(ValueType::Image(ImageType { size: side(1).zip(side(2)), ..image }))
-    }
-
-    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        self.pad(value, sample)
-    }
-
-    fn name(&self) -> String {
-        PadTo::new().name()
-    }
-}
-
-impl BuiltIn for Pads {}

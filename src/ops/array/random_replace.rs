@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use crate::ops::Constant;
 use crate::ops::arguments::check_probability;
+use crate::ops::fill_value::FillValue;
 use crate::ops::roles::{BuiltIn, Examples, Roles};
-use crate::ops::stand_in::FillValue;
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 

@@ -12,7 +12,7 @@ pub(crate) trait GeometricOp {
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()>;
 
     /// The op with a fill of 0, if it has a fill.
-    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
+    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
         None
     }
 }

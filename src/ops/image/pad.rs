@@ -174,7 +174,7 @@ impl GeometricOp for Pad {
         Ok(())
     }
 
-    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
+    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(self.clone().fill(0)))
     }
 }

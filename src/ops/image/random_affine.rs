@@ -145,7 +145,7 @@ impl GeometricOp for RandomAffine {
         Ok(())
     }
 
-    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
+    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(self.clone().fill(0)))
     }
 }

@@ -82,7 +82,7 @@ impl GeometricOp for RandomRotation {
         Ok(())
     }
 
-    fn unfilled(&self) -> Option<Arc<dyn BuiltIn>> {
+    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(self.clone().fill(0)))
     }
 }

@@ -4,18 +4,19 @@ use serde::Deserialize;
 
 use crate::ops::Size;
 use crate::ops::arguments::{check_probability, require};
+use crate::ops::roles::BatchOp;
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Result, Rng, ValueType};
 
 const TRIES: usize = 10;
-const SMALLEST_BLOCK: f64 = 4.0;
-const NARROWEST: f64 = 0.3;
+const MIN_BLOCK_AREA: f64 = 4.0;
+const MIN_ASPECT: f64 = 0.3;
 const MOST_PATCHES: u64 = 1 << 20;
 
 /// iBOT's patch masks, drawn a batch at a time as DINOv3 draws them.
 ///
 /// [`block_mask`](crate::block_mask) makes an expression of it, with three parts: `masks`, bool
-/// `[views * rows, patches]`; `indices`, the int64 places of the true ones; and `weights`, a
+/// `[views * rows, patches]`; `indices`, the int64 flat indices of the true ones; and `weights`, a
 /// float32 for each of those, which is 1 over the number in its mask.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,8 +57,23 @@ impl BlockMask {
         p: f64,
     }
 
-    /// Checks the arguments, and gives the names and types of what a whole batch gets.
-    pub(crate) fn parts(&self) -> Result<[(String, ValueType); 3]> {
+    /// `torch.linspace(low, high, steps + 1)[index]` over `ratio`, which works from the nearer end.
+    fn share(&self, index: usize, steps: usize) -> f32 {
+        let (low, high) = (self.ratio.0 as f32, self.ratio.1 as f32);
+        let step = f64::from((high - low) / steps as f32);
+        match index < steps.div_ceil(2) {
+            true => (f64::from(low) + step * index as f64) as f32,
+            false => (f64::from(high) - step * (steps - index) as f64) as f32,
+        }
+    }
+}
+
+impl BatchOp for BlockMask {
+    fn name(&self) -> &'static str {
+        "block_mask"
+    }
+
+    fn check(&self) -> Result<()> {
         let ((height, width), (low, high)) = (self.grid.checked()?, self.ratio);
         require(u64::from(height) * u64::from(width) <= MOST_PATCHES, || {
             format!("a grid of {height} by {width} has more than {MOST_PATCHES} patches")
@@ -66,19 +82,21 @@ impl BlockMask {
         require(0.0 <= low && low <= high && high <= 1.0, || {
             format!("ratio must be a range within 0 to 1, not ({low}, {high})")
         })?;
-        check_probability(self.p)?;
-        let parts =
-            [("masks", DType::Bool, 2), ("indices", DType::I64, 1), ("weights", DType::F32, 1)];
-        Ok(parts.map(|(name, dtype, axes)| (name.to_owned(), ValueType::ragged(dtype, axes))))
+        check_probability(self.p)
     }
 
-    /// The parts for a batch of `rows` samples.
-    pub(crate) fn draw<'a>(
+    fn parts(&self) -> Vec<(String, ValueType)> {
+        let parts =
+            [("masks", DType::Bool, 2), ("indices", DType::I64, 1), ("weights", DType::F32, 1)];
+        parts.map(|(name, dtype, axes)| (name.to_owned(), ValueType::ragged(dtype, axes))).into()
+    }
+
+    fn apply<'a>(
         &self,
         rows: usize,
         rng: &mut Rng,
         scratch: &'a Scratch,
-    ) -> Result<[Array<'a>; 3]> {
+    ) -> Result<&'a [Array<'a>]> {
         let (height, width) = self.grid.height_and_width();
         let (count, patches) = (rows * usize::from(self.views), (height * width) as usize);
         let hidden = scratch.zeroed::<usize>(count)?;
@@ -96,22 +114,16 @@ impl BlockMask {
         for (mask, &hidden) in masks.chunks_exact_mut(patches).zip(&*hidden) {
             hide(mask, width as usize, hidden, rng);
         }
-        let places = (0..masks.len()).filter(|&place| masks[place]);
-        for ((index, weight), place) in indices.iter_mut().zip(weights.iter_mut()).zip(places) {
-            (*index, *weight) = (place as i64, 1.0 / hidden[place / patches] as f32);
+        let masked_patches = (0..masks.len()).filter(|&patch| masks[patch]);
+        for ((index, weight), patch) in
+            indices.iter_mut().zip(weights.iter_mut()).zip(masked_patches)
+        {
+            (*index, *weight) = (patch as i64, 1.0 / hidden[patch / patches] as f32);
         }
         let (grid, list) = (&*scratch.copy(&[count, patches])?, &*scratch.copy(&[total])?);
-        Ok([Array::new(grid, masks)?, Array::new(list, indices)?, Array::new(list, weights)?])
-    }
-
-    /// Point `index` of `ratio` cut into `steps`, worked out from the nearer end as torch does.
-    fn share(&self, index: usize, steps: usize) -> f32 {
-        let (low, high) = (self.ratio.0 as f32, self.ratio.1 as f32);
-        let step = f64::from((high - low) / steps as f32);
-        match index < steps.div_ceil(2) {
-            true => (f64::from(low) + step * index as f64) as f32,
-            false => (f64::from(high) - step * (steps - index) as f64) as f32,
-        }
+        let parts =
+            [Array::new(grid, masks)?, Array::new(list, indices)?, Array::new(list, weights)?];
+        Ok(scratch.copy(&parts)?)
     }
 }
 
@@ -133,9 +145,9 @@ fn hide(mask: &mut [bool], width: usize, wanted: usize, rng: &mut Rng) {
 
 /// Draws a block, and hides it if that adds from one to `most` patches. It tells how many.
 fn hide_block(mask: &mut [bool], width: usize, most: f64, rng: &mut Rng) -> Option<usize> {
-    let (height, reach) = (mask.len() / width, libm::log(NARROWEST));
-    let area = rng.uniform(SMALLEST_BLOCK, most);
-    let aspect = libm::exp(rng.uniform(reach, -reach));
+    let (height, log_aspect) = (mask.len() / width, libm::log(MIN_ASPECT));
+    let area = rng.uniform(MIN_BLOCK_AREA, most);
+    let aspect = libm::exp(rng.uniform(log_aspect, -log_aspect));
     let [down, across] =
         [area / aspect, area * aspect].map(|square| square.sqrt().round() as usize);
     if down >= height || across >= width {

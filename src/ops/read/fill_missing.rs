@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::settle::Settle;
+use super::infer_type::infer_type;
 use crate::ops::Constant;
+use crate::ops::fill_value::FillValue;
 use crate::ops::roles::{BuiltIn, Examples, Roles};
-use crate::ops::stand_in::FillValue;
 use crate::types::{Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -53,7 +53,7 @@ impl BuiltIn for FillMissing {
     }
 
     fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        Settle::of(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
+        infer_type(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
     }
 
     fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {

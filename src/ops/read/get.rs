@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
+use super::infer_type::infer_type;
 use super::json::Json;
-use super::settle::Settle;
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, Result, ValueType, unknown};
@@ -30,6 +30,19 @@ pub(crate) enum Key {
     Index(i64),
 }
 
+impl Key {
+    /// Which of these parts it names.
+    pub(crate) fn position(&self, parts: &[(String, ValueType)]) -> Result<usize> {
+        let names = || parts.iter().map(|(name, _)| name.as_str());
+        match self {
+            Self::Name(key) => {
+                names().position(|name| name == key).ok_or_else(|| unknown("part", key, names()))
+            }
+            Self::Index(index) => Err(unknown("part", &index.to_string(), names())),
+        }
+    }
+}
+
 impl Get {
     /// Takes the part, or the JSON object's value, called `key`.
     pub fn new(key: impl Into<String>) -> Self {
@@ -39,16 +52,6 @@ impl Get {
     /// Takes an item of a JSON list, or a row of an array. A negative `index` counts from the end.
     pub fn index(index: i64) -> Self {
         Self { key: Key::Index(index), why_missing: OnceLock::new() }
-    }
-
-    pub(crate) fn part(&self, parts: &[(String, ValueType)]) -> Result<usize> {
-        let names = || parts.iter().map(|(name, _)| name.as_str());
-        match &self.key {
-            Key::Name(key) => {
-                names().position(|name| name == key).ok_or_else(|| unknown("part", key, names()))
-            }
-            Key::Index(index) => Err(unknown("part", &index.to_string(), names())),
-        }
     }
 
     fn look_up<'a>(&'a self, json: Json<'a>, scratch: &'a Scratch) -> Result<Value<'a>> {
@@ -74,7 +77,7 @@ fn row_at(index: i64, rows: usize) -> Result<usize, String> {
 impl Op for Get {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         match (input, &self.key) {
-            (ValueType::Parts(parts), _) => Ok(parts[self.part(parts)?].1.clone()),
+            (ValueType::Parts(parts), _) => Ok(parts[self.key.position(parts)?].1.clone()),
             (ValueType::Json(_) | ValueType::Text | ValueType::Bytes, _) => {
                 Ok(ValueType::Json(None))
             }
@@ -91,7 +94,9 @@ impl Op for Get {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         match (value, sample.input_type, &self.key) {
-            (Value::Parts(values), ValueType::Parts(parts), _) => Ok(values[self.part(parts)?]),
+            (Value::Parts(values), ValueType::Parts(parts), _) => {
+                Ok(values[self.key.position(parts)?])
+            }
             (Value::Array(array), _, &Key::Index(index)) => {
                 let (rows, shape) = (array.shape()[0], &array.shape()[1..]);
                 let row = row_at(index, rows).map_err(Error::data)?;
@@ -111,6 +116,6 @@ impl BuiltIn for Get {
     }
 
     fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        Settle::of(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
+        infer_type(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
     }
 }

@@ -3,13 +3,13 @@
 mod decode_npy;
 mod fill_missing;
 mod get;
+pub(super) mod infer_type;
 pub(super) mod json;
 mod json_index;
 pub(super) mod list;
 mod parse_json;
 mod parse_list;
 mod read_file;
-pub(super) mod settle;
 pub(super) mod text;
 
 pub use decode_npy::DecodeNpy;

@@ -6,9 +6,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::tokenizer::Tokenizer;
 use super::{check_text, text_of};
-use crate::ops::roles::BuiltIn;
-use crate::ops::{Get, PadTo};
-use crate::types::{Array, DType, Error, Result, ValueType};
+use crate::ops::roles::{BuiltIn, PadsParts, Roles};
+use crate::ops::{AxisPadding, Key};
+use crate::types::{Array, DType, Error, Number, Result, ValueType};
 use crate::{Op, Sample, Value};
 
 /// An end of a row of tokens.
@@ -91,7 +91,7 @@ impl Tokenize {
     }
 
     /// The id and the side of the padding, if there is any.
-    fn filler(&self) -> Result<Option<(i64, Side)>> {
+    fn pad_id_and_side(&self) -> Result<Option<(i64, Side)>> {
         let tokenizer = self.loaded()?;
         if self.padding == TokenPadding::DoNotPad {
             return Ok(None);
@@ -101,15 +101,6 @@ impl Tokenize {
                 .remedy("Pass pad_id, such as the id of its end token, or padding=False.")
         })?;
         Ok(Some((id, self.padding_side.unwrap_or(tokenizer.padding_side))))
-    }
-
-    /// What a column of one of the parts is to do with its batch.
-    pub(crate) fn batch_padding(&self, part: &Get) -> Option<PadTo> {
-        let (id, side) = self.filler().ok()?.filter(|_| self.padding == TokenPadding::Longest)?;
-        let mut padding =
-            PadTo::new().value(if part.part(&self.parts()).ok()? == 0 { id as f64 } else { 0.0 });
-        padding.leading = side == Side::Left;
-        Some(padding)
     }
 
     fn parts(&self) -> [(String, ValueType); 2] {
@@ -129,7 +120,7 @@ impl Op for Tokenize {
             return Err(Error::spec("there is no max_length to pad to")
                 .remedy("Give one, or pass padding=\"longest\" or padding=False."));
         }
-        self.filler()?;
+        self.pad_id_and_side()?;
         Ok(ValueType::Parts(self.parts().into()))
     }
 
@@ -139,7 +130,7 @@ impl Op for Tokenize {
         let pieces = [&encoder.before, encoder.encode(text, scratch)?, &encoder.after];
         let (tokens, count) = (pieces.into_iter().flatten(), pieces.map(<[u32]>::len).iter().sum());
         let len = self.fixed_length().unwrap_or(count);
-        let (pad_id, side) = self.filler()?.unwrap_or((0, Side::Right));
+        let (pad_id, side) = self.pad_id_and_side()?.unwrap_or((0, Side::Right));
         let start = if side == Side::Left { len - count } else { 0 };
         let (ids, mask) = (scratch.filled(len, pad_id)?, scratch.zeroed::<i64>(len)?);
         ids[start..].iter_mut().zip(tokens).for_each(|(id, &token)| *id = token.into());
@@ -150,11 +141,25 @@ impl Op for Tokenize {
     }
 }
 
+impl PadsParts for Tokenize {
+    fn padding_of(&self, part: &Key) -> Option<AxisPadding> {
+        let (id, side) =
+            self.pad_id_and_side().ok()?.filter(|_| self.padding == TokenPadding::Longest)?;
+        let is_ids = part.position(&self.parts()).ok()? == 0;
+        let value = Number::Float(if is_ids { id as f64 } else { 0.0 });
+        Some(AxisPadding { length: None, value, axis: -1, leading: side == Side::Left })
+    }
+}
+
 impl BuiltIn for Tokenize {
+    fn roles(&self) -> Roles<'_> {
+        Roles { pads_parts: Some(self), ..Roles::default() }
+    }
+
     fn cache_key(&self) -> Option<String> {
         // The library's text has the truncation in it, and stands for files that may have changed.
-        let (library, filler) =
-            (self.loaded().ok()?.encoder.library.to_string(false).ok()?, self.filler());
-        Some(format!("tokenize {:?} {:?} {library}", self.fixed_length(), filler.ok()?))
+        let (library, pad_id_and_side) =
+            (self.loaded().ok()?.encoder.library.to_string(false).ok()?, self.pad_id_and_side());
+        Some(format!("tokenize {:?} {:?} {library}", self.fixed_length(), pad_id_and_side.ok()?))
     }
 }

@@ -13,8 +13,7 @@ use serde_json::{Map, Value};
 pub use settings::OnError;
 pub(crate) use settings::Settings;
 
-use super::expr::{Expr, Node, block_mask, field, inputs, stack};
-use crate::ops::BlockMask;
+use super::expr::{Expr, Node, field, inputs, stack};
 use crate::ops::registry;
 use crate::ops::roles::BuiltIn;
 use crate::types::{Error, Result, json, unknown};
@@ -32,7 +31,7 @@ pub(crate) struct Spec {
     pub settings: Settings,
 }
 
-/// A column or a value, written out.
+/// A column or a named value in JSON: where it starts, and its ops.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
@@ -40,13 +39,13 @@ struct Entry {
     value: Option<String>,
     inputs: Option<Vec<Value>>,
     stack: Option<Vec<Value>>,
-    block_mask: Option<BlockMask>,
+    block_mask: Option<registry::BatchOpArguments>,
     #[serde(default)]
     ops: Vec<Map<String, Value>>,
 }
 
 /// The ops that shape the plan, and so are not in the registry.
-const OF_THE_PLAN: [&str; 2] = ["views", "follow"];
+const PLAN_OPS: [&str; 2] = ["views", "follow"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -63,9 +62,8 @@ struct FollowArguments {
 }
 
 impl Spec {
-    /// Reads a spec. `data` takes the place of its `source`, and it can name the `own` ops besides
-    /// the built-in ones.
-    pub fn from_json(text: &str, data: Option<Dataset>, own: &[Arc<dyn Op>]) -> Result<Self> {
+    /// Reads a spec. `data` replaces its `source`, and it can name `user_ops` besides the built-in ones.
+    pub fn from_json(text: &str, data: Option<Dataset>, user_ops: &[Arc<dyn Op>]) -> Result<Self> {
         let spec = json::parse("spec", text)?;
         if !spec.is_object() {
             return Err(Error::spec("a spec is a JSON object, with a \"source\" and \"columns\""));
@@ -78,7 +76,7 @@ impl Spec {
         let empty = Map::new();
         let values = spec.get("values").map_or(Some(&empty), Value::as_object);
         let values = values.ok_or_else(|| Error::spec("\"values\" must be an object"))?;
-        let mut reader = Reader { values, known: HashMap::new(), own };
+        let mut reader = Reader { values, known: HashMap::new(), user_ops };
         for name in values.keys() {
             reader.value(name).map(drop)?;
         }
@@ -107,7 +105,7 @@ struct Reader<'r> {
     values: &'r Map<String, Value>,
     /// `None` while the value is being read.
     known: HashMap<String, Option<Chain>>,
-    own: &'r [Arc<dyn Op>],
+    user_ops: &'r [Arc<dyn Op>],
 }
 
 impl Reader<'_> {
@@ -159,72 +157,75 @@ impl Reader<'_> {
         Ok(chain)
     }
 
-    fn chain(&mut self, place: &str, entry: &Value) -> Result<Chain> {
+    fn chain(&mut self, location: &str, entry: &Value) -> Result<Chain> {
         if let Some(name) = entry.as_str() {
             return Ok((field(name), 0));
         }
-        let entry: Entry = json::typed("key", entry).map_err(|error| error.at(place))?;
+        let entry: Entry = json::typed("key", entry).map_err(|error| error.at(location))?;
         let mut starts = Vec::new();
         match entry.field {
             Some(Value::String(name)) => starts.push((field(name), 0)),
             Some(names) => {
-                let names = json::typed("field", &names).map_err(|error| error.at(place))?;
+                let names = json::typed("field", &names).map_err(|error| error.at(location))?;
                 starts.push((Expr(Arc::new(Node::Field(names))), 0));
             }
             None => {}
         }
         if let Some(name) = entry.value {
-            starts.push(self.value(&name).map_err(|error| error.at(place))?);
+            starts.push(self.value(&name).map_err(|error| error.at(location))?);
         }
         let joins: [fn(Vec<Expr>) -> Expr; 2] = [inputs, stack];
         for (entries, join) in [entry.inputs, entry.stack].into_iter().zip(joins) {
             let Some(entries) = entries else { continue };
-            let chains = entries.iter().map(|entry| self.chain(place, entry));
+            let chains = entries.iter().map(|entry| self.chain(location, entry));
             let (exprs, counts): (Vec<_>, Vec<_>) = chains.collect::<Result<_>>()?;
             starts.push((join(exprs), counts.into_iter().max().unwrap_or(0)));
         }
-        starts.extend(entry.block_mask.map(|mask| (block_mask(mask), 0)));
+        starts.extend(entry.block_mask.map(|op| (Expr::from_batch_op(op), 0)));
         let Ok([(mut expr, mut count)]) = <[Chain; 1]>::try_from(starts) else {
             return Err(Error::spec("it must start from one \"field\" or one \"value\"")
                 .remedy("In their place, it can have \"inputs\", \"stack\" or \"block_mask\".")
-                .at(place));
+                .at(location));
         };
         for mut arguments in entry.ops {
             count += 1;
             let Some(Value::String(name)) = arguments.shift_remove("op") else {
-                return Err(Error::spec(format!("{place}, op {count}: its \"op\" is not a name")));
+                return Err(Error::spec(format!(
+                    "{location}, op {count}: its \"op\" is not a name"
+                )));
             };
             if count > MOST_OPS {
-                return Err(Error::spec(format!("{place} has more than {MOST_OPS} ops")));
+                return Err(Error::spec(format!("{location} has more than {MOST_OPS} ops")));
             }
-            let place = format!("{place}, op {count} ({name})");
+            let location = format!("{location}, op {count} ({name})");
             expr = match name.as_str() {
                 "views" => {
                     let given = json::typed("argument", &arguments.into());
-                    let ViewsArguments { n } = given.map_err(|error| error.at(&place))?;
+                    let ViewsArguments { n } = given.map_err(|error| error.at(&location))?;
                     expr.views(n)
                 }
                 "follow" => {
                     let given = json::typed("argument", &arguments.into());
-                    let FollowArguments { expr: leader, mask } = given.map_err(|e| e.at(&place))?;
-                    expr.following(&self.chain(&place, &leader)?.0, mask)
+                    let FollowArguments { expr: leader, mask } =
+                        given.map_err(|e| e.at(&location))?;
+                    expr.following(&self.chain(&location, &leader)?.0, mask)
                 }
-                _ => expr.then_shared(self.op(&name, arguments).map_err(|e| e.at(&place))?),
+                _ => expr.then_shared(self.op(&name, arguments).map_err(|e| e.at(&location))?),
             };
         }
         Ok((expr, count))
     }
 
     fn op(&self, name: &str, arguments: Map<String, Value>) -> Result<Arc<dyn BuiltIn>> {
-        // The user's own come first, so that a new built-in op never changes their meaning.
-        let own: Vec<_> = self.own.iter().map(|op| op.name()).collect();
-        if let Some(found) = own.iter().position(|known| known == name) {
+        // The user's ops come first, so that a new built-in op never changes their meaning.
+        let names: Vec<_> = self.user_ops.iter().map(|op| op.name()).collect();
+        if let Some(found) = names.iter().position(|known| known == name) {
             return match arguments.keys().next() {
                 Some(argument) => Err(unknown("argument", argument, [])),
-                None => Ok(registry::adopt(Arc::clone(&self.own[found]))),
+                None => Ok(registry::adopt(Arc::clone(&self.user_ops[found]))),
             };
         }
-        let known = registry::names().chain(own.iter().map(String::as_str)).chain(OF_THE_PLAN);
+        let known = registry::names().chain(names.iter().map(String::as_str)).chain(PLAN_OPS);
         registry::make(name, &arguments.into()).ok_or_else(|| unknown("op", name, known))?
     }
 }

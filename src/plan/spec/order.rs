@@ -9,13 +9,13 @@ use crate::source::Grouping;
 use crate::types::{Error, Result, keyed};
 
 /// The default for shards that must be fetched or unpacked.
-const LANES: u64 = 64;
+const DEFAULT_LANES: u64 = 64;
 
 impl Spec {
     /// `None` for the stored order, 0 for a full shuffle, or else the number of lanes.
     pub fn lanes(&self) -> Option<u64> {
         let streamed = self.data.source().sharding().is_some_and(|shards| shards.is_streamed());
-        let default = if streamed { LANES } else { 0 };
+        let default = if streamed { DEFAULT_LANES } else { 0 };
         self.settings.shuffle.then(|| self.settings.lanes.unwrap_or(default))
     }
 

@@ -38,7 +38,7 @@ pub(crate) struct Settings {
     pub on_error: OnError,
     pub max_error_rate: f64,
     pub channels_last: bool,
-    // The spec's other keys are read elsewhere. They are here so that a misspelling finds them.
+    // The spec's other keys are read elsewhere. They are here to be suggested for a misspelt key.
     #[serde(rename = "version")]
     _version: IgnoredAny,
     #[serde(rename = "source")]

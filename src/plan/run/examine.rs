@@ -1,8 +1,9 @@
-//! A closer look at one record than a loader takes: all of each file in it is decoded.
+//! `flatbatch check` on one record. Unlike a loader, it decodes every file in full.
 
-use super::run::At;
-use super::{Action, Plan, SampleKey};
+use super::At;
 use crate::Value;
+use crate::batching::SampleKey;
+use crate::plan::Plan;
 use crate::sys::Scratch;
 use crate::types::{Error, Result, Stopwatch, catch_panic};
 
@@ -23,15 +24,13 @@ impl Plan {
             for step in 0..self.steps.len() {
                 at = step;
                 self.compute_all(&[step], values, sample_key, &mut sample)?;
-                let action = &self.steps[step].action;
-                let decodes = matches!(action, Action::Apply { op, .. }
-                    if op.roles().decodes);
+                let decodes = self.steps[step].roles().decodes;
                 match values[step] {
                     Value::Missing(why) if decodes => {
                         absent.get_or_insert(Error::data(why).in_step(step));
                         continue;
                     }
-                    Value::Image(image) if decodes || matches!(action, Action::Read { .. }) => {
+                    Value::Image(image) if decodes || self.steps[step].field().is_some() => {
                         image.to_planar(&sample)?;
                     }
                     Value::Clip(clip) => {

@@ -14,8 +14,9 @@ use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ErrorKind, Number, Result, ValueType};
 use crate::{Op, Sample, Value};
 
+/// Its `Debug` text, with these names in it, is its cache key.
 #[derive(Clone, Debug)]
-pub(crate) struct Settle {
+struct Settle {
     input: ValueType,
     /// The dtype that a `cast` converts to, whatever each record has.
     cast: Option<DType>,
@@ -82,13 +83,13 @@ pub(in crate::ops) fn list_in<'a>(json: Json<'a>, scratch: &'a Scratch) -> Resul
     Ok(list)
 }
 
-impl Settle {
-    /// The op that gives `input` a type, unless it has one.
-    pub fn of(input: &ValueType, cast: Option<DType>) -> Option<Arc<dyn BuiltIn>> {
-        matches!(input, ValueType::Json(_) | ValueType::AnyArray(_))
-            .then(|| Arc::new(Self { input: input.clone(), cast, found: None }) as Arc<dyn BuiltIn>)
-    }
+/// The op that gives `input` a type, unless it has one. `cast` is the dtype that is wanted next.
+pub(crate) fn infer_type(input: &ValueType, cast: Option<DType>) -> Option<Arc<dyn BuiltIn>> {
+    matches!(input, ValueType::Json(_) | ValueType::AnyArray(_))
+        .then(|| Arc::new(Settle { input: input.clone(), cast, found: None }) as Arc<dyn BuiltIn>)
+}
 
+impl Settle {
     /// The dtype and the number of axes, unless the result is text.
     fn numbers(&self) -> Option<(DType, usize)> {
         let (dtype, axes) = match (self.found, &self.input) {

@@ -1,89 +1,22 @@
 //! The check that a user's code in a leader has kept the image's size. `follow` cannot repeat such
 //! code, so a change of size would leave boxes and masks where the image no longer is.
 
-use std::sync::Arc;
-
-use super::{follower_type, is_geometry};
+use super::follow::follower_type;
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::ops::size_of_file;
-use crate::plan::check::Checker;
-use crate::plan::{Action, Plan, Step};
 use crate::types::{Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
-impl Checker<'_> {
-    /// Adds a step after `follower` that fails where a user's code, run since the last geometry,
-    /// has given `leader` another size. Code that the follower has been through too is left alone.
-    /// If no geometry comes after it, `is_last`, the code may also cut the image into patches.
-    pub(super) fn add_size_check(
-        &mut self,
-        follower: usize,
-        leader: usize,
-        is_last: bool,
-        place: &str,
-    ) -> Result<usize> {
-        let Step { ops, draws, .. } = self.plan.steps[follower];
-        // Bytes may turn out to be no image file, so the first code to take pixels is checked too.
-        let found =
-            [is_image, is_bytes].map(|takes| self.plan.first_user_code(follower, leader, takes));
-        found.into_iter().flatten().try_fold(follower, |follower, (code, before)| {
-            let input = self.add_gather(vec![follower, before, leader], true);
-            let check = Arc::new(SameSize { code, is_last });
-            self.plan.apply(check, input, 0, place.to_owned(), (ops, draws))
-        })
-    }
-}
-
-fn is_image(value: &ValueType) -> bool {
-    matches!(value, ValueType::Array { shape, .. } if shape.len() == 3) || value.as_image().is_ok()
-}
-
-fn is_bytes(value: &ValueType) -> bool {
-    matches!(value, ValueType::Bytes)
-}
-
-impl Plan {
-    /// The op of `step`, if it is a `map` or a user's own.
-    pub(super) fn user_code(&self, step: usize) -> Option<&dyn BuiltIn> {
-        let Action::Apply { op, .. } = &self.steps[step].action else { return None };
-        op.roles().user_code.then_some(&**op)
-    }
-
-    /// The name of the first such op since the leader's last geometry that `takes` such a value,
-    /// and the step of that value.
-    fn first_user_code(
-        &self,
-        follower: usize,
-        leader: usize,
-        takes: fn(&ValueType) -> bool,
-    ) -> Option<(String, usize)> {
-        let shared: Vec<_> = self.chain(follower).collect();
-        let code_and_image = |step: usize| {
-            let (op, input) = (self.user_code(step)?, self.steps[step].action.inputs());
-            let given = match &self.steps[input[0]].action {
-                Action::Gather { inputs, .. } => inputs,
-                _ => input,
-            };
-            Some((
-                op.name(),
-                given.iter().copied().find(|&step| takes(&self.steps[step].value_type))?,
-            ))
-        };
-        self.chain(leader)
-            .take_while(|&step| !shared.contains(&step) && !is_geometry(&self.steps[step]))
-            .filter_map(code_and_image)
-            .last()
-    }
-}
-
 /// Its input has the follower, which it passes on, and the leader before and after the code.
 #[derive(Debug)]
-struct SameSize {
-    code: String,
-    is_last: bool,
+pub(in crate::plan) struct SizeCheck {
+    /// The name of the user's op.
+    pub code: String,
+    /// No geometry comes after the code, so it may also cut the image into patches.
+    pub is_last: bool,
 }
 
-impl Op for SameSize {
+impl Op for SizeCheck {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         Ok(follower_type(input).clone())
     }
@@ -128,7 +61,7 @@ impl Op for SameSize {
     }
 }
 
-impl BuiltIn for SameSize {
+impl BuiltIn for SizeCheck {
     fn roles(&self) -> Roles<'_> {
         Roles::lazy()
     }

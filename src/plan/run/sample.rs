@@ -2,40 +2,21 @@
 
 use std::cell::Cell;
 
-use super::{Action, Plan, Step, Task};
 use crate::batch::Rows;
 use crate::batching::SampleKey;
+use crate::plan::{Action, Plan, Step, Task};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, catch_panic, keyed};
 use crate::{Sample, Value};
 
-/// Where a sample has got to, for its error.
+/// What a sample is working on, which an error will name.
 #[derive(Clone, Copy)]
-pub(super) enum At {
+pub(in crate::plan) enum At {
     Step(usize),
     Column(usize),
 }
 
 impl Plan {
-    /// Fills the columns that are plain copies of flat fields, a column at a time, for the rows
-    /// from `first` on. It turns `places` into their records.
-    pub fn copy(&self, places: &mut [u64], rows: &mut Rows<'_>, first: usize) -> Result<()> {
-        places.iter_mut().for_each(|place| *place = self.data.record(*place));
-        let flats = || {
-            let columns = self.columns.iter().enumerate();
-            columns
-                .filter_map(|(column, out)| Some((column, self.data.source().flat(out.copied?)?)))
-        };
-        flats().for_each(|(_, flat)| flat.prefetch(places));
-        for (column, flat) in flats() {
-            for (&record, row) in places.iter().zip(first..) {
-                let bytes = flat.bytes(record);
-                rows.place(column, 0, row, flat.shape(record), bytes.len())?.copy_from_slice(bytes);
-            }
-        }
-        Ok(())
-    }
-
     /// Whether [`copy`](Self::copy) leaves anything for [`run`](Self::run) to do.
     pub fn has_steps(&self) -> bool {
         !self.tasks.is_empty()
@@ -127,7 +108,7 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn sample<'a>(
+    pub(in crate::plan) fn sample<'a>(
         &'a self,
         sample_key: SampleKey,
         scratch: &'a Scratch,
@@ -139,7 +120,7 @@ impl Plan {
     }
 
     /// Computes `steps` into `values`, outside the schedule.
-    pub(super) fn compute_all<'a>(
+    pub(in crate::plan) fn compute_all<'a>(
         &'a self,
         steps: &[usize],
         values: &mut [Value<'a>],
@@ -172,7 +153,7 @@ impl Plan {
                 }
                 fields[1..].iter().map(read).find(|value| !missing(value)).unwrap_or(first)
             }
-            Action::Cached(cached) => self.load_or_make(cached, sample_key, sample),
+            Action::Cached(cached) => self.load_or_compute(cached, sample_key, sample),
             Action::Index => Ok(Array::scalar(&*sample.scratch.put(sample.record as i64)?).into()),
             Action::Valid => {
                 Ok(Array::scalar(if sample_key.valid { &true } else { &false }).into())
@@ -183,36 +164,33 @@ impl Plan {
                 let missing = parts.iter().find(|part| matches!(part, Value::Missing(_)));
                 Ok(missing.copied().unwrap_or(Value::Parts(parts)))
             }
-            Action::Apply { op, input, .. }
-                if matches!(values[*input], Value::Missing(_)) && !op.roles().takes_missing =>
+            Action::Apply { input, takes_missing: false, .. }
+                if matches!(values[*input], Value::Missing(_)) =>
             {
                 Ok(values[*input])
             }
-            Action::Apply { op, input, key } => {
+            Action::Apply { op, input, rng_key, takes_clips, .. } => {
                 sample.stopwatch.enter(Stage::Transform);
-                sample.rng = Rng::new(keyed(keyed(sample_key.rng_key, sample_key.index), *key));
+                sample.rng = Rng::new(keyed(keyed(sample_key.rng_key, sample_key.index), *rng_key));
                 (sample.step, sample.input_type) = (step, &self.steps[*input].value_type);
-                let file = self.files.iter().find(|(step, _)| step == input);
+                let file = self.file_checkpoints.iter().find(|(step, _)| step == input);
                 sample.checkpoints = match (file, &self.steps[*origin].action) {
                     (Some((_, checkpoints)), _) => Some(checkpoints),
                     (_, Action::Read { checkpoints, .. }) => Some(checkpoints),
                     _ => None,
                 };
                 let value = values[*input];
-                op.apply(
-                    if op.roles().takes_clips { value } else { value.decoded(sample)? },
-                    sample,
-                )
+                op.apply(if *takes_clips { value } else { value.decoded(sample)? }, sample)
             }
         }
     }
 
     /// Names the column, the op and the record in an error.
     #[cold]
-    pub(super) fn locate(&self, error: Error, at: At, sample_key: SampleKey) -> Error {
+    pub(in crate::plan) fn locate(&self, error: Error, at: At, sample_key: SampleKey) -> Error {
         let record = self.data.describe(self.data.record(sample_key.index));
         let error = match error.step().map_or(at, At::Step) {
-            At::Step(step) => error.at(record).at(&self.steps[step].place),
+            At::Step(step) => error.at(record).at(&self.steps[step].location),
             At::Column(column) => {
                 error.at(record).at(format_args!("column {:?}", self.columns[column].name))
             }

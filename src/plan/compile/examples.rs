@@ -1,44 +1,45 @@
 //! The dataset's first records, from which an op learns what only the data can tell, such as a type.
 
-use super::run::At;
-use super::{Action, Plan, SampleKey};
+use crate::batching::SampleKey;
 use crate::ops::roles::Visit;
+use crate::plan::run::At;
+use crate::plan::{Action, Plan};
 use crate::sys::Scratch;
 use crate::types::{ErrorKind, Result, Stopwatch, ValueType, lock};
 use crate::{Sample, Value};
 
-/// How many records an op is shown.
+/// How many records an op is fitted to.
 const EXAMPLES: u64 = 32;
 /// The most bytes of their JSON that stay in memory from one column to the next.
-const KEPT: u64 = 32 << 20;
+const MAX_KEPT_BYTES: u64 = 32 << 20;
 
 impl Plan {
     /// Calls `visit` with the value of `step` for each of the first records that is not bad.
-    pub(super) fn show_examples(&self, step: usize, visit: &mut Visit<'_>) -> Result<()> {
+    pub(super) fn visit_examples(&self, step: usize, visit: &mut Visit<'_>) -> Result<()> {
         // Many columns may each take a key from the same JSON, which is then read and parsed once.
         let is_json = matches!(self.steps[step].value_type, ValueType::Json(_));
-        let kept = if is_json { KEPT.min(self.budget.limit() / 4) as usize } else { 0 };
+        let kept = if is_json { MAX_KEPT_BYTES.min(self.budget.limit() / 4) as usize } else { 0 };
         let earlier = lock(&self.example_scratch).take();
         let mut scratch =
             earlier.filter(|_| is_json).unwrap_or_else(|| Scratch::within(&self.budget));
         let (chain, stopwatch) =
             (self.ancestors(step, Action::computed_inputs), Stopwatch::default());
-        let mut places = 0..self.data.len().min(EXAMPLES);
-        while !places.is_empty() {
+        let mut indices = 0..self.data.len().min(EXAMPLES);
+        while !indices.is_empty() {
             let mut values = vec![Value::Bytes(&[]); step + 1];
-            for place in places.by_ref() {
-                let sample_key = SampleKey { index: place, rng_key: 0, valid: true };
+            for index in indices.by_ref() {
+                let sample_key = SampleKey { index, rng_key: 0, valid: true };
                 let mut sample = self.sample(sample_key, &scratch, &stopwatch);
                 let computed = chain.iter().try_for_each(|&each| match is_json && each != step {
                     true => self.compute_once(each, &mut values, sample_key, &mut sample),
                     false => self.compute_all(&[each], &mut values, sample_key, &mut sample),
                 });
-                let shown = |()| match values[step] {
+                let visited = |()| match values[step] {
                     Value::Missing(_) => Ok(()),
                     value => visit(value.decoded(&sample)?, &mut sample),
                 };
                 // A bad record is left to its batch. Anything else would make the type depend on luck.
-                match computed.and_then(shown) {
+                match computed.and_then(visited) {
                     Err(error) if error.kind() != ErrorKind::Data => {
                         return Err(self.locate(error, At::Step(step), sample_key));
                     }

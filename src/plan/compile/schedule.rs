@@ -1,38 +1,29 @@
 //! The order in which a sample's steps are run.
 //!
 //! It goes in rounds. Each begins with the ops that compute, and goes on with all the lazy ones
-//! that can follow them. Then the pictures are told which of their regions will be read, so that
+//! that can follow them. Then each lazy image is told which of its regions will be read, so that
 //! one decode can serve every view.
 
-use super::{Action, Plan};
+use crate::plan::{Action, Plan, Task};
 use crate::types::ValueType;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Task {
-    Compute(usize),
-    /// Says that this step's image is going to be computed. There is one for each use.
-    Announce(usize),
-}
 
 impl Plan {
     pub(super) fn schedule(&self) -> Vec<Task> {
         let is_image = |step: usize| matches!(self.steps[step].value_type, ValueType::Image(_));
+        // A step is in `uses` once for each column or computing op that reads its value.
         let stored = self.columns.iter().filter(|column| column.copied.is_none());
-        let mut computed: Vec<_> = stored.flat_map(|column| column.steps.clone()).collect();
+        let mut uses: Vec<_> = stored.flat_map(|column| column.steps.clone()).collect();
         let mut needed = vec![false; self.steps.len()];
-        computed.iter().for_each(|&step| needed[step] = true);
+        uses.iter().for_each(|&step| needed[step] = true);
         for (at, step) in self.steps.iter().enumerate().rev() {
             if needed[at] {
-                step.action.computed_inputs().iter().for_each(|&input| needed[input] = true);
-                computed.extend(if step.action.is_lazy() {
-                    &[]
-                } else {
-                    step.action.computed_inputs()
-                });
+                let inputs = step.action.computed_inputs();
+                inputs.iter().for_each(|&input| needed[input] = true);
+                uses.extend(inputs.iter().filter(|_| !step.action.is_lazy()));
             }
         }
 
-        // `unread` holds where only lazy ops have had the picture.
+        // A step is `unread` if its image has been through lazy ops only.
         let (mut rounds, mut unread) = (Vec::<usize>::new(), Vec::<bool>::new());
         for step in &self.steps {
             let (inputs, lazy) = (step.action.computed_inputs(), step.action.is_lazy());
@@ -40,7 +31,7 @@ impl Plan {
             rounds.push(after + usize::from(!lazy));
             unread.push(lazy && inputs.first().is_none_or(|&from| unread[from] || !is_image(from)));
         }
-        let announced = computed.into_iter().filter(|&step| is_image(step) && unread[step]);
+        let announced = uses.into_iter().filter(|&step| is_image(step) && unread[step]);
         let steps = (0..self.steps.len()).filter(|&step| needed[step]);
         let mut tasks: Vec<_> =
             steps.map(Task::Compute).chain(announced.map(Task::Announce)).collect();

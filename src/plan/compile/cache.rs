@@ -1,0 +1,74 @@
+//! The step of `cache()`, and the key that names its store: all that the plan does to make the value.
+
+use std::sync::Arc;
+
+use crate::plan::{Action, Cached, Dependency, OpCounts, Plan, Step};
+use crate::types::{Error, Result, ValueType, hash_text, keyed};
+
+impl Plan {
+    /// Adds the step that caches the value of `input`.
+    pub(super) fn push_cached(
+        &mut self,
+        input: usize,
+        location: &str,
+        counts: OpCounts,
+    ) -> Result<usize> {
+        let before = self.ancestors(input, Action::inputs);
+        let cache_key = self.cache_key(&before).map_err(|error| error.at(location))?;
+        let Step { ref action, ref value_type, repeats, .. } = self.steps[input];
+        if let (&Action::Apply { ref op, input: pixels, rng_key, .. }, ValueType::Image(image)) =
+            (action, value_type)
+            && image.is_scaled()
+        {
+            // Cache the pixels instead: turning them into floats is faster than reading floats.
+            let (op, op_location) = (Arc::clone(op), self.steps[input].location.clone());
+            let cached = self.push_cached(pixels, location, counts)?;
+            let step = self.push_op(op, cached, rng_key, &op_location, counts)?;
+            self.steps[step].repeats = repeats;
+            return Ok(step);
+        }
+        let dependencies = before.iter().filter_map(|&step| {
+            let name_steps = match self.file_reader(step) {
+                Some((_, name)) => self.ancestors(name, Action::computed_inputs),
+                None if self.steps[step].action.inputs().is_empty() => Vec::new(),
+                None => return None,
+            };
+            Some(Dependency { step, name_steps })
+        });
+        let (store, steps) =
+            (self.data.values(cache_key), self.ancestors(input, Action::computed_inputs));
+        let cached = Cached { input, store, steps, dependencies: dependencies.collect() };
+        Ok(self.push(Action::Cached(Box::new(cached)), value_type.clone(), location, counts))
+    }
+
+    /// A hash of these steps, which does not depend on what else the plan has.
+    fn cache_key(&self, steps: &[usize]) -> Result<u64> {
+        let mut keys = vec![0; self.steps.len()];
+        for &at in steps {
+            let Step { action, value_type, .. } = &self.steps[at];
+            let own = match action {
+                Action::Read { fields, .. } => {
+                    let fields = fields.iter().map(|&field| &self.data.fields()[field].name);
+                    format!("{:?}", fields.collect::<Vec<_>>())
+                }
+                Action::Apply { op, .. } => {
+                    op.cache_key().filter(|_| !op.is_random()).ok_or_else(|| {
+                        let name = op.name();
+                        Error::spec(match op.is_random() {
+                            true => format!("{name} comes before it, and is random"),
+                            false => format!("{name} comes before it, and may give another value"),
+                        })
+                        .remedy("Move cache() before every random op, map() and op of your own.")
+                    })?
+                }
+                // Their types tell these apart.
+                Action::Index | Action::Valid | Action::Gather { .. } | Action::Cached(_) => {
+                    String::new()
+                }
+            };
+            let own = hash_text(&format!("{} {own} {value_type:?}", env!("CARGO_PKG_VERSION")));
+            keys[at] = action.inputs().iter().map(|&input| keys[input]).fold(own, keyed);
+        }
+        Ok(steps.last().map_or(0, |&last| keys[last]))
+    }
+}

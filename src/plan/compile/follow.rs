@@ -1,0 +1,142 @@
+//! The steps of `follow`: one for each geometry op of the leader, with that op's RNG key, and
+//! checks around any user's code in the leader.
+
+use std::sync::Arc;
+
+use super::{Compiler, content};
+use crate::ops::roles::Content;
+use crate::plan::run::{Repeat, SizeCheck};
+use crate::plan::{Action, OpCounts, Plan, Step};
+use crate::types::{Error, Result, ValueType};
+
+impl Compiler<'_> {
+    /// The step that gives the value of `follower` with the geometry of `leader`.
+    pub(super) fn add_follow(
+        &mut self,
+        follower: usize,
+        leader: usize,
+        mask: bool,
+    ) -> Result<usize> {
+        let Step { counts, origin, ref value_type, .. } = self.plan.steps[follower];
+        let counts = OpCounts { ops: counts.ops + 1, ..counts };
+        let is_boxes = content::of_follower(value_type, mask) == Content::Boxes;
+        let location = self.location_after(follower, "follow");
+        let pending = self.plan.to_repeat(follower, leader).map_err(|error| error.at(&location))?;
+        let first_input = pending.first().map_or(leader, |&(input, _)| input);
+        let exif = self.plan.chain_steps(leader).find_map(|step| step.roles().applies_exif);
+        let (mut step, mut previous) = (follower, None);
+        for (leader_input, repeated) in pending {
+            let steps = &self.plan.steps;
+            let (op, rng_key) = match repeated.map(|repeated| &steps[repeated].action) {
+                Some(Action::Apply { op, rng_key, .. }) => (Some(Arc::clone(op)), *rng_key),
+                _ => (None, 0),
+            };
+            // The size that a source states holds only until the field has been through geometry.
+            let field = steps[origin].field().filter(|_| self.plan.geometry(step).next().is_none());
+            let repeat = Repeat {
+                mask_op: op.as_ref().and_then(|op| op.roles().moves_pixels?.with_zero_fill()),
+                op,
+                content: content::of_follower(&steps[step].value_type, mask),
+                leader_type: steps[repeated.unwrap_or(leader_input)].value_type.clone(),
+                field: field.map(|field| (self.plan.data.clone(), field)),
+                mask,
+                exif,
+            };
+            let inputs = [step, leader_input].into_iter().chain(previous).collect();
+            let input = self.add_gather(inputs, true);
+            step = self.plan.push_op(Arc::new(repeat), input, rng_key, &location, counts)?;
+            self.plan.steps[step].repeats = repeated;
+            previous = repeated;
+        }
+        let plan = &*self.plan;
+        if plan.geometry(leader).any(|step| plan.steps[step].roles().crops_axis.is_some()) {
+            return Ok(step);
+        }
+        // Each repeat compares sizes with the one before it. That leaves a user's code before the
+        // first, which a mask's own size gives away, and code after the last. A follower that has
+        // been through code of its own is taken to have been fitted to the leader there.
+        let is_fitted = plan
+            .chain_steps(follower)
+            .take_while(|step| !step.is_geometry())
+            .any(|step| step.roles().user_code);
+        if previous.is_some() && !is_fitted && is_boxes {
+            step = self.add_size_checks(step, first_input, false, &location)?;
+        }
+        if previous.is_some() || !is_fitted {
+            step = self.add_size_checks(step, leader, true, &location)?;
+        }
+        Ok(step)
+    }
+
+    /// Adds steps after `follower` that fail where a user's code, run since the last geometry, has
+    /// given `leader` another size. Code that the follower has been through too is left alone.
+    fn add_size_checks(
+        &mut self,
+        follower: usize,
+        leader: usize,
+        is_last: bool,
+        location: &str,
+    ) -> Result<usize> {
+        let counts = self.plan.steps[follower].counts;
+        // Bytes may turn out to be no image file, so the first code to take pixels is checked too.
+        let found = [content::can_be_image, |value: &ValueType| *value == ValueType::Bytes]
+            .map(|takes| self.plan.first_user_code(follower, leader, takes));
+        found.into_iter().flatten().try_fold(follower, |follower, (code, before)| {
+            let input = self.add_gather(vec![follower, before, leader], true);
+            self.plan.push_op(Arc::new(SizeCheck { code, is_last }), input, 0, location, counts)
+        })
+    }
+}
+
+impl Plan {
+    /// Each geometry step that `follower` has yet to repeat, after the step that was its input. A
+    /// leader without any gives its image alone, so that the sizes are still compared.
+    fn to_repeat(&self, follower: usize, leader: usize) -> Result<Vec<(usize, Option<usize>)>> {
+        let shared: Vec<_> = self.chain(follower).collect();
+        let unshared = self.chain(leader).filter(|step| !shared.contains(step));
+        let mut ops = unshared.filter_map(|step| self.steps[step].op());
+        if let Some(op) = ops.find(|op| op.roles().unrepeatable) {
+            return Err(Error::spec(format!("it cannot repeat how {} moves pixels", op.name()))
+                .remedy("Use random_affine() and the colour ops in its place."));
+        }
+        let mut pending: Vec<_> = self.geometry(leader).collect();
+        if pending.is_empty() {
+            let type_of = |step: usize| &self.steps[step].value_type;
+            let image =
+                self.chain(leader).find(|&step| matches!(type_of(step), ValueType::Image(_)));
+            if image.is_none() && type_of(leader).tensor().is_none() {
+                let cause = format!("it follows an image or an array, not {}", type_of(leader));
+                return Err(Error::spec(cause).remedy("Give it the expression with the geometry."));
+            }
+            return Ok(image.map(|image| (image, None)).into_iter().collect());
+        }
+        let done: Vec<_> = self.geometry(follower).collect();
+        pending.retain(|step| !done.contains(step));
+        let with_input = |&step: &usize| (self.steps[step].action.inputs()[0], Some(step));
+        Ok(pending.iter().rev().map(with_input).collect())
+    }
+
+    /// The first user's op since the leader's last geometry whose input `takes` accepts: its name,
+    /// and the step of that input.
+    fn first_user_code(
+        &self,
+        follower: usize,
+        leader: usize,
+        takes: fn(&ValueType) -> bool,
+    ) -> Option<(String, usize)> {
+        let shared: Vec<_> = self.chain(follower).collect();
+        let name_and_input = |step: usize| {
+            let op = self.steps[step].op().filter(|op| op.roles().user_code)?;
+            let input = self.steps[step].action.inputs();
+            let given = match &self.steps[input[0]].action {
+                Action::Gather { inputs, .. } => inputs,
+                _ => input,
+            };
+            Some((op.name(), *given.iter().find(|&&step| takes(&self.steps[step].value_type))?))
+        };
+        self.chain(leader)
+            .take_while(|&step| !shared.contains(&step) && !self.steps[step].is_geometry())
+            .filter_map(name_and_input)
+            .last()
+    }
+}

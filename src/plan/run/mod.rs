@@ -1,0 +1,14 @@
+//! Running a plan: the steps of one sample, and the work that is done for many rows at once.
+
+mod batch;
+mod cache;
+#[cfg(feature = "cli")]
+mod examine;
+mod follow;
+mod sample;
+mod size_check;
+mod store;
+
+pub(super) use follow::Repeat;
+pub(super) use sample::At;
+pub(super) use size_check::SizeCheck;
