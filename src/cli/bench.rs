@@ -41,7 +41,7 @@ fn seconds(given: &str) -> Result<f64, &'static str> {
     given.parse().ok().filter(|time| (0.0..1e9).contains(time)).ok_or("it is not a time")
 }
 
-/// How things stood at one moment.
+/// The counters and the memory at one moment.
 #[derive(Clone, Copy, Serialize)]
 struct Reading {
     seconds: f64,

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::input::{Input, Job};
-use super::terminal::{self, Terminal, counted, grouped};
-use super::{fields, recipe};
+use super::terminal::{self, Terminal, counted, with_commas};
+use super::{default_spec, fields};
 use crate::Dataset;
 use crate::loader::audit::{Demand, audit};
 use crate::source::pieces::files_of;
@@ -27,7 +27,7 @@ struct Findings<'t> {
     listed: Vec<Value>,
 }
 
-/// Says whether nothing is bad.
+/// Returns `true` if nothing is bad.
 pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<bool> {
     let mut job = arguments.input.job()?;
     let mut found =
@@ -56,7 +56,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<bool> {
     }
     let Findings { records, bad_records, bad_files, listed, .. } = found;
     terminal.report(&json!({"records": records, "bad": listed}))?;
-    let (all, bad) = (counted(records, "record"), grouped(bad_records));
+    let (all, bad) = (counted(records, "record"), with_commas(bad_records));
     match (bad_records, bad_files) {
         _ if terminal.is_json => {}
         (0, 0) => terminal::note(format_args!("Checked {all}: none is bad.")),
@@ -73,10 +73,10 @@ impl Findings<'_> {
     fn check(&mut self, job: &Job, data: &Dataset) -> Result<()> {
         let (spec, demand) = match &job.spec {
             Some(spec) => (spec.clone(), Demand::Columns),
-            None => (recipe::everything(&fields::survey(data)), Demand::AnyFile),
+            None => (default_spec::every_field(&fields::survey(data)), Demand::AnyFile),
         };
         let progress = Progress::records("checking", data.len());
-        audit(&job.checked(&spec, data)?, demand, &mut |records, faults| {
+        audit(&job.parse_spec(&spec, data)?, demand, &mut |records, faults| {
             self.records += records;
             for fault in faults {
                 progress.aside(|| self.list(Some(fault.record), &fault.name, &fault.cause))?;
@@ -85,7 +85,7 @@ impl Findings<'_> {
         })
     }
 
-    /// Tells of a bad record, or without a number, of a whole file.
+    /// Reports a bad record, or if `record` is `None`, a bad file.
     fn list(&mut self, record: Option<u64>, name: &str, cause: &str) -> Result<()> {
         *if record.is_some() { &mut self.bad_records } else { &mut self.bad_files } += 1;
         if self.terminal.is_json {

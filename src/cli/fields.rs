@@ -14,9 +14,9 @@ use crate::{Dataset, Op, Sample, Value};
 
 pub(super) const SAMPLE_RATE: usize = 16_000;
 /// The records whose fields are all read. Each has a bit in [`Profile::present`].
-const LOOKED_AT: u64 = 64;
-/// The records in which numbers and text are looked for, since a gap in those is often rare.
-const SEARCHED: u64 = 20_000;
+const SURVEYED_RECORDS: u64 = 64;
+/// The records that are searched for a missing number or text, since those are often rare.
+const SEARCHED_RECORDS: u64 = 20_000;
 const EXAMPLES: usize = 3;
 const EXAMPLE_LENGTH: usize = 48;
 
@@ -24,21 +24,21 @@ const EXAMPLE_LENGTH: usize = 48;
 pub(super) struct Profile {
     pub name: String,
     pub value_type: ValueType,
-    /// The kind of file that it holds, or as text names.
+    /// The kind of file that it holds, or that it names if it is text.
     pub media: Option<Media>,
-    /// A bit for each record that was looked at and has it.
+    /// A bit for each surveyed record that has the field.
     pub present: u64,
-    pub has_gaps: bool,
-    pub has_faults: bool,
+    pub has_missing: bool,
+    pub has_bad: bool,
     /// The height and width of each image, or 1 and the length of each clip at [`SAMPLE_RATE`].
     pub sizes: Vec<(usize, usize)>,
     pub examples: Vec<String>,
 }
 
-/// At most `most` places, spread evenly. Of shards that must be fetched, only the first are used.
-pub(super) fn places(data: &Dataset, most: u64) -> impl Iterator<Item = u64> + use<> {
+/// At most `most` indices, spread evenly. Of shards that must be fetched, only the first are used.
+pub(super) fn spread_indices(data: &Dataset, most: u64) -> impl Iterator<Item = u64> + use<> {
     let is_streamed = data.source().sharding().is_some_and(|shards| shards.is_streamed());
-    let len = if is_streamed { data.len().min(4 * LOOKED_AT) } else { data.len() };
+    let len = if is_streamed { data.len().min(4 * SURVEYED_RECORDS) } else { data.len() };
     let count = len.min(most);
     let span = if is_streamed { count } else { len };
     (0..count).map(move |at| (u128::from(at) * u128::from(span) / u128::from(count)) as u64)
@@ -47,11 +47,11 @@ pub(super) fn places(data: &Dataset, most: u64) -> impl Iterator<Item = u64> + u
 pub(super) fn survey(data: &Dataset) -> Vec<Profile> {
     let audio = registry::make("decode_audio", &json!({ "sample_rate": SAMPLE_RATE }));
     let audio = audio.and_then(Result::ok);
-    let mut surveyor = Surveyor { data, audio, scratch: Scratch::default(), names_files: false };
+    let mut surveyor = Surveyor { data, audio, scratch: Scratch::default(), follows_names: false };
     let mut profiles = Vec::from_iter((0..data.fields().len()).map(|at| surveyor.profile(at)));
     // Names are followed only where the records hold no file themselves.
     if profiles.iter().all(|profile| profile.media.is_none()) {
-        surveyor.names_files = true;
+        surveyor.follows_names = true;
         let texts =
             profiles.iter_mut().enumerate().filter(|(_, p)| p.value_type == ValueType::Text);
         texts.for_each(|(field, profile)| *profile = surveyor.profile(field));
@@ -59,7 +59,7 @@ pub(super) fn survey(data: &Dataset) -> Vec<Profile> {
     for (field, profile) in profiles.iter_mut().enumerate() {
         let is_number = profile.value_type.tensor().is_some_and(|(_, shape)| shape.is_empty());
         if is_number || profile.value_type == ValueType::Text {
-            profile.has_gaps = profile.has_gaps || surveyor.finds_a_gap(field);
+            profile.has_missing = profile.has_missing || surveyor.finds_missing(field);
         }
     }
     profiles
@@ -69,7 +69,7 @@ struct Surveyor<'d> {
     data: &'d Dataset,
     audio: Option<Arc<dyn BuiltIn>>,
     scratch: Scratch,
-    names_files: bool,
+    follows_names: bool,
 }
 
 impl Surveyor<'_> {
@@ -80,26 +80,28 @@ impl Surveyor<'_> {
             value_type,
             media: None,
             present: 0,
-            has_gaps: false,
-            has_faults: false,
+            has_missing: false,
+            has_bad: false,
             sizes: Vec::new(),
             examples: Vec::new(),
         };
-        let (mut files, mut lost) = (Vec::new(), 0);
-        for (bit, place) in places(self.data, LOOKED_AT).enumerate() {
+        let (mut files, mut io_errors) = (Vec::new(), 0);
+        for (bit, index) in spread_indices(self.data, SURVEYED_RECORDS).enumerate() {
             self.scratch.reset();
-            let record = self.data.record(place);
+            let record = self.data.record(index);
             let value = match self.data.source().read(record, field, &self.scratch) {
                 Ok(Value::Missing(_)) => {
-                    profile.has_gaps = true;
+                    profile.has_missing = true;
                     continue;
                 }
                 Ok(value) => value,
                 Err(error) => {
-                    profile.has_faults = true;
-                    // Each try at a store that is down takes long.
-                    lost += usize::from(error.kind() == crate::ErrorKind::Io);
-                    if lost > 1 && self.data.source().sharding().is_some_and(|s| s.is_streamed()) {
+                    profile.has_bad = true;
+                    // Each attempt on an unreachable object store takes long.
+                    io_errors += usize::from(error.kind() == crate::ErrorKind::Io);
+                    if io_errors > 1
+                        && self.data.source().sharding().is_some_and(|s| s.is_streamed())
+                    {
                         break;
                     }
                     continue;
@@ -125,7 +127,7 @@ impl Surveyor<'_> {
         profile.media = usual.or_else(named);
         if let Some(media) = profile.media {
             profile.sizes = of(media).map(|file| file.1).collect();
-            profile.has_faults |= profile.sizes.len() < files.len();
+            profile.has_bad |= profile.sizes.len() < files.len();
         }
         profile
     }
@@ -134,7 +136,7 @@ impl Surveyor<'_> {
     fn file_in(&self, value: Value<'_>, record: u64) -> Option<(Media, (usize, usize))> {
         let file = match value {
             Value::Bytes(file) => file,
-            Value::Text(name) if self.names_files && Media::of(name.as_bytes()).is_some() => {
+            Value::Text(name) if self.follows_names && Media::of(name.as_bytes()).is_some() => {
                 let root = self.data.source().root_of(record).unwrap_or("".as_ref());
                 read_named(root, name.as_bytes(), "", &self.scratch).ok()?
             }
@@ -152,14 +154,14 @@ impl Surveyor<'_> {
         }
     }
 
-    fn finds_a_gap(&mut self, field: usize) -> bool {
+    fn finds_missing(&mut self, field: usize) -> bool {
         let (data, scratch) = (self.data, &mut self.scratch);
-        let lacks = |place| {
+        let lacks = |index| {
             scratch.reset();
-            let value = data.source().read(data.record(place), field, scratch);
+            let value = data.source().read(data.record(index), field, scratch);
             value.ok().map(|value| matches!(value, Value::Missing(_)))
         };
-        places(data, SEARCHED).map_while(lacks).any(|lacks| lacks)
+        spread_indices(data, SEARCHED_RECORDS).map_while(lacks).any(|lacks| lacks)
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::input::Input;
 use super::terminal::{Terminal, counted};
-use super::{fields, recipe};
+use super::{default_spec, fields};
 use crate::loader::audit::{Demand, audit};
 use crate::storage::Progress;
 use crate::types::Result;
@@ -27,10 +27,10 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     terminal.line(format_args!("Indexed {records} in {seconds:.1} s."))?;
 
     let (mut decoded, mut bad) = (0, 0);
-    let spec = || job.spec.clone().or_else(|| recipe::images(&fields::survey(&data)));
+    let spec = || job.spec.clone().or_else(|| default_spec::images(&fields::survey(&data)));
     if let Some(spec) = (!arguments.no_checkpoints).then(spec).flatten() {
         let progress = Progress::records("decoding", data.len());
-        audit(&job.checked(&spec, &data)?, Demand::AnyFile, &mut |records, faults| {
+        audit(&job.parse_spec(&spec, &data)?, Demand::AnyFile, &mut |records, faults| {
             (decoded, bad) = (decoded + records - faults.len() as u64, bad + faults.len() as u64);
             progress.advance(records)
         })?;

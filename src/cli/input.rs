@@ -1,4 +1,4 @@
-//! What a verb is given: a dataset and its options, or a spec file.
+//! What a subcommand is given: a dataset and its options, or a spec file.
 
 use std::fs;
 use std::path::Path;
@@ -7,14 +7,14 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{fields, recipe, terminal};
+use super::{default_spec, fields, terminal};
 use crate::loader::Next;
 use crate::plan::Spec;
 use crate::types::{Error, Result, json};
 use crate::{Batch, Dataset, Loader};
 
-/// A spec may hold a whole tokenizer. A larger file is taken for a dataset without a look.
-const LARGEST_SPEC: u64 = 64 << 20;
+/// A spec may hold a whole tokenizer. A larger file is taken for a dataset without being read.
+const MAX_SPEC_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, clap::Args)]
 pub(super) struct Input {
@@ -92,25 +92,25 @@ impl Job {
     }
 
     /// Reads `spec` as one of `data`, for a single rank.
-    pub fn checked(&self, spec: &Value, data: &Dataset) -> Result<Spec> {
+    pub fn parse_spec(&self, spec: &Value, data: &Dataset) -> Result<Spec> {
         let mut spec = Spec::from_json(&spec.to_string(), Some(data.clone()), &[])?;
         (spec.settings.rank, spec.settings.world_size) = (Some(0), Some(1));
         spec.settings.threads = self.threads.or(spec.settings.threads);
         Ok(spec)
     }
 
-    /// The spec that was given, or else the default recipe, which passes over bad records.
+    /// The spec that was given, or else the default one, which skips bad records.
     pub fn spec_to_run(&self) -> Result<Spec> {
         let data = self.open()?;
         if data.is_empty() {
             return Err(Error::data("the dataset has no records"));
         }
         let spec = self.spec.clone().unwrap_or_else(|| {
-            let mut spec = recipe::training(&self.source, &fields::survey(&data));
-            recipe::forgive(&mut spec);
+            let mut spec = default_spec::training(&self.source, &fields::survey(&data));
+            default_spec::skip_bad_records(&mut spec);
             spec
         });
-        self.checked(&spec, &data)
+        self.parse_spec(&spec, &data)
     }
 }
 
@@ -130,21 +130,21 @@ pub(super) fn next_batch(loader: &Loader) -> Result<(Batch, Vec<String>)> {
 
 /// The keys that tell a spec from a dataset in JSON.
 #[derive(Deserialize)]
-struct Outline {
+struct SpecKeys {
     source: Option<Value>,
     columns: Option<IgnoredAny>,
 }
 
 /// The spec in a file, unless it holds something else.
 fn read_spec(path: &str) -> Result<Option<Value>> {
-    let is_small = fs::metadata(path).is_ok_and(|f| f.is_file() && f.len() <= LARGEST_SPEC);
+    let is_small = fs::metadata(path).is_ok_and(|f| f.is_file() && f.len() <= MAX_SPEC_BYTES);
     let has_rows = Path::new(path).extension().is_some_and(|end| end == "jsonl" || end == "ndjson");
     let text = (is_small && !has_rows).then(|| fs::read_to_string(path).ok()).flatten();
     let text = text.as_deref().unwrap_or_default().trim_start_matches('\u{feff}').trim_start();
-    let mut objects = serde_json::Deserializer::from_str(text).into_iter::<Outline>();
+    let mut objects = serde_json::Deserializer::from_str(text).into_iter::<SpecKeys>();
     let is_spec = text.starts_with('{')
         && match objects.next() {
-            Some(Ok(Outline { source, columns })) => {
+            Some(Ok(SpecKeys { source, columns })) => {
                 let has_path = source.is_some_and(|source| source.get("path").is_some());
                 (has_path || columns.is_some()) && objects.next().is_none()
             }

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::default_spec;
 use super::fields::{self, Profile};
 use super::input::Input;
-use super::recipe;
-use super::terminal::{Terminal, counted, grouped};
+use super::terminal::{Terminal, counted, with_commas};
 use crate::types::{Number, Result, ValueType};
 use crate::{Dataset, Field, Scratch};
 
 /// The records whose labels are counted, where each takes a read.
-const COUNTED: u64 = 200_000;
+const MAX_COUNTED: u64 = 200_000;
 /// With more values than this, a field is not one of labels.
-const MOST_CLASSES: usize = 1 << 20;
+const MAX_CLASSES: usize = 1 << 20;
 const CLASSES_SHOWN: usize = 20;
 const WIDTH: usize = 100;
 
@@ -39,17 +39,17 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     let job = arguments.input.job()?;
     let data = job.open()?;
     let fields = fields::survey(&data);
-    let spec = job.spec.clone().unwrap_or_else(|| recipe::training(&job.source, &fields));
-    job.checked(&spec, &data)?;
+    let spec = job.spec.clone().unwrap_or_else(|| default_spec::training(&job.source, &fields));
+    job.parse_spec(&spec, &data)?;
     if arguments.spec {
-        return terminal.print_json(&laid_out(&spec, 0, 0));
+        return terminal.print_json(&pretty_json(&spec, 0, 0));
     }
     let (shards, classes) = (data.source().sharding().map(|all| all.count()), classes(&data));
     let holds = |field: &Profile| field.media.map(|media| media.field());
     if terminal.is_json {
         let fields = fields.iter().map(|field| {
             json!({"name": field.name, "type": field.value_type.to_string(), "holds": holds(field),
-                "missing": field.has_gaps, "examples": field.examples})
+                "missing": field.has_missing, "examples": field.examples})
         });
         let classes = classes.map(|Classes { field, records, counts }| {
             let entry =
@@ -62,8 +62,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     }
 
     let mut facts = Vec::from_iter(data.format().map(|format| ["format".into(), format.into()]));
-    facts.push(["records".to_owned(), grouped(data.len())]);
-    facts.extend(shards.map(|shards| ["shards".to_owned(), grouped(shards)]));
+    facts.push(["records".to_owned(), with_commas(data.len())]);
+    facts.extend(shards.map(|shards| ["shards".to_owned(), with_commas(shards)]));
     terminal.table(&facts)?;
     terminal.line("")?;
     let row = |field: &Profile| {
@@ -72,7 +72,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
             (Some(media), _) => format!("bytes, {media}"),
             (None, kind) => kind.to_string().trim_start_matches("an image of ").to_owned(),
         };
-        let gaps = if field.has_gaps { ", some missing" } else { "" };
+        let gaps = if field.has_missing { ", some missing" } else { "" };
         [field.name.clone(), kind + gaps, field.examples.join("   ")]
     };
     let head = ["field", "type", "examples"].map(String::from);
@@ -85,7 +85,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
         Some(_) => "The spec:",
         None => "A spec to start from, which --spec prints alone:",
     })?;
-    terminal.print_json(&laid_out(&spec, 0, 0))
+    terminal.print_json(&pretty_json(&spec, 0, 0))
 }
 
 fn classes(data: &Dataset) -> Option<Classes> {
@@ -99,18 +99,18 @@ fn classes(data: &Dataset) -> Option<Classes> {
     let (field, names) = (data.fields().iter().position(is_labels)?, data.classes());
     let named = (0..).zip(&names).filter(|(_, name)| !name.is_empty());
     let mut counts: BTreeMap<i64, u64> = named.map(|(label, _)| (label, 0)).collect();
-    let most = if data.source().sharding().is_none() { u64::MAX } else { COUNTED };
+    let most = if data.source().sharding().is_none() { u64::MAX } else { MAX_COUNTED };
     let (mut scratch, mut records) = (Scratch::default(), 0);
-    for place in fields::places(data, most) {
+    for index in fields::spread_indices(data, most) {
         scratch.reset();
-        match data.source().read(data.record(place), field, &scratch) {
+        match data.source().read(data.record(index), field, &scratch) {
             Ok(crate::Value::Array(labels)) => Number::all_of(labels)
                 .for_each(|label| *counts.entry(label.to_f64() as i64).or_default() += 1),
             Err(error) if error.kind() != crate::ErrorKind::Data => break,
             _ => {}
         }
         records += 1;
-        if counts.len() > MOST_CLASSES {
+        if counts.len() > MAX_CLASSES {
             return None;
         }
     }
@@ -128,18 +128,18 @@ fn print_classes(classes: Classes, all: u64, terminal: &Terminal) -> Result<()> 
     let (number, hidden) = (counts.len(), counts.len().saturating_sub(CLASSES_SHOWN));
     terminal.line("")?;
     let noun = if number == 1 { "class" } else { "classes" };
-    terminal.line(format_args!("{} {noun} in {field}{among}", grouped(number as u64)))?;
+    terminal.line(format_args!("{} {noun} in {field}{among}", with_commas(number as u64)))?;
     if hidden > 0 {
         counts.sort_by_key(|&(.., count)| std::cmp::Reverse(count));
         counts.drain(CLASSES_SHOWN / 2..CLASSES_SHOWN / 2 + hidden);
     }
-    let digits = counts.iter().map(|&(.., count)| grouped(count).len()).max().unwrap_or(0);
+    let digits = counts.iter().map(|&(.., count)| with_commas(count).len()).max().unwrap_or(0);
     let row = |(label, name, count)| {
-        [format!("{label:>5}"), name, format!("{:>digits$}", grouped(count))]
+        [format!("{label:>5}"), name, format!("{:>digits$}", with_commas(count))]
     };
     let mut rows: Vec<_> = counts.into_iter().map(row).collect();
     if hidden > 0 {
-        let more = format!("{} more", grouped(hidden as u64));
+        let more = format!("{} more", with_commas(hidden as u64));
         rows.insert(CLASSES_SHOWN / 2, ["  ...".to_owned(), more, String::new()]);
     }
     terminal.table(&rows)
@@ -147,7 +147,7 @@ fn print_classes(classes: Classes, all: u64, terminal: &Terminal) -> Result<()> 
 
 /// JSON as a person would write it: whatever fits in a line stays in one. `taken` is how much of
 /// the first line is used already.
-fn laid_out(value: &Value, indent: usize, taken: usize) -> String {
+fn pretty_json(value: &Value, indent: usize, taken: usize) -> String {
     let (entries, ends): (Vec<_>, _) = match value {
         Value::Object(all) => {
             (all.iter().map(|(k, v)| (format!("{}: ", json!(k)), v)).collect(), "{}")
@@ -157,7 +157,7 @@ fn laid_out(value: &Value, indent: usize, taken: usize) -> String {
     };
     let (inner, (open, close)) = (indent + 2, ends.split_at(1));
     let entry =
-        |(key, item): &(String, &Value)| key.clone() + &laid_out(item, inner, inner + key.len());
+        |(key, item): &(String, &Value)| key.clone() + &pretty_json(item, inner, inner + key.len());
     let entries: Vec<_> = entries.iter().map(entry).collect();
     let line = format!("{open}{}{close}", entries.join(", "));
     if indent > 0 && taken + line.len() < WIDTH && !line.contains('\n') {

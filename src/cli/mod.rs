@@ -3,12 +3,12 @@
 mod bench;
 mod cache;
 mod check;
+mod default_spec;
 mod fields;
 mod index;
 mod input;
 mod inspect;
 mod preview;
-mod recipe;
 mod samples;
 mod terminal;
 
@@ -28,14 +28,14 @@ const PIPE_CLOSED: u8 = 141;
 #[command(name = "flatbatch", bin_name = "flatbatch", version)]
 struct Command {
     #[command(subcommand)]
-    verb: Verb,
+    subcommand: Subcommands,
     /// Print one JSON object in place of text
     #[arg(long, global = true, display_order = 100)]
     json: bool,
 }
 
 #[derive(Subcommand)]
-enum Verb {
+enum Subcommands {
     /// Show a dataset's format, size, fields and classes, and a spec to start from
     Inspect(inspect::Arguments),
     /// Draw a contact sheet of a real batch
@@ -50,9 +50,9 @@ enum Verb {
     Cache(cache::Arguments),
 }
 
-/// Runs the command with these words, of which the first is its name. Gives its exit status.
-pub fn run_command(words: impl IntoIterator<Item = OsString>) -> u8 {
-    let Command { verb, json } = match Command::try_parse_from(words) {
+/// Runs the command with these arguments, of which the first is its name. Gives its exit status.
+pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Command { subcommand, json } = match Command::try_parse_from(arguments) {
         Ok(command) => command,
         Err(usage) => {
             terminal::usage(&usage.to_string(), usage.use_stderr());
@@ -60,15 +60,15 @@ pub fn run_command(words: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     let terminal = &Terminal::new(json);
-    let work = || match verb {
-        Verb::Inspect(arguments) => inspect::run(&arguments, terminal).map(|()| 0),
-        Verb::Preview(arguments) => preview::run(&arguments, terminal).map(|()| 0),
-        Verb::Bench(arguments) => bench::run(&arguments, terminal).map(|()| 0),
-        Verb::Check(arguments) => {
-            check::run(&arguments, terminal).map(|is_sound| if is_sound { 0 } else { BAD_RECORDS })
+    let work = || match subcommand {
+        Subcommands::Inspect(arguments) => inspect::run(&arguments, terminal).map(|()| 0),
+        Subcommands::Preview(arguments) => preview::run(&arguments, terminal).map(|()| 0),
+        Subcommands::Bench(arguments) => bench::run(&arguments, terminal).map(|()| 0),
+        Subcommands::Check(arguments) => {
+            check::run(&arguments, terminal).map(|is_clean| if is_clean { 0 } else { BAD_RECORDS })
         }
-        Verb::Index(arguments) => index::run(&arguments, terminal).map(|()| 0),
-        Verb::Cache(arguments) => cache::run(&arguments, terminal).map(|()| 0),
+        Subcommands::Index(arguments) => index::run(&arguments, terminal).map(|()| 0),
+        Subcommands::Cache(arguments) => cache::run(&arguments, terminal).map(|()| 0),
     };
     match crate::types::catch_panic(work) {
         Ok(status) => status,

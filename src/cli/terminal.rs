@@ -1,4 +1,4 @@
-//! All that the command prints. Nothing in a name or a value gets through as a control code.
+//! All that the command prints. Control codes in names and values are escaped.
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -22,12 +22,12 @@ impl Terminal {
 
     /// Prints one line, unless JSON was asked for.
     pub fn line(&self, text: impl Display) -> Result<()> {
-        if self.is_json { Ok(()) } else { self.print(&harmless(text.to_string().trim_end())) }
+        if self.is_json { Ok(()) } else { self.print(&escaped(text.to_string().trim_end())) }
     }
 
     /// Prints rows in columns that line up, unless JSON was asked for.
     pub fn table<const N: usize>(&self, rows: &[[String; N]]) -> Result<()> {
-        let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|c| harmless(c))).collect();
+        let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|c| escaped(c))).collect();
         let widest = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
         let widths: [usize; N] = std::array::from_fn(|at| widest(at).min(40));
         rows.iter().try_for_each(|row| {
@@ -43,10 +43,10 @@ impl Terminal {
 
     /// Prints JSON text. It stays the same JSON, since only its strings can hold what is escaped.
     pub fn print_json(&self, text: &str) -> Result<()> {
-        self.print(&harmless_lines(text))
+        self.print(&escaped_lines(text))
     }
 
-    /// Whether the reader has gone away.
+    /// Whether the pipe has been closed.
     pub fn is_closed(&self) -> bool {
         self.closed.get()
     }
@@ -62,7 +62,7 @@ impl Terminal {
 
 /// Prints one line on standard error.
 pub(super) fn note(text: impl Display) {
-    writeln!(io::stderr(), "{}", harmless(&text.to_string())).ok();
+    writeln!(io::stderr(), "{}", escaped(&text.to_string())).ok();
 }
 
 pub(super) fn fail(error: &Error) {
@@ -76,7 +76,7 @@ pub(super) fn fail(error: &Error) {
 /// Prints help, or what is wrong with the arguments.
 pub(super) fn usage(text: &str, is_error: bool) {
     let out: &mut dyn Write = if is_error { &mut io::stderr() } else { &mut io::stdout() };
-    writeln!(out, "{}", harmless_lines(text.trim_end())).ok();
+    writeln!(out, "{}", escaped_lines(text.trim_end())).ok();
 }
 
 /// Writes a file that the user asked for.
@@ -86,24 +86,24 @@ pub(super) fn save(path: &Path, content: &[u8]) -> Result<()> {
 }
 
 /// 1234567 as `1,234,567`.
-pub(super) fn grouped(number: u64) -> String {
+pub(super) fn with_commas(number: u64) -> String {
     match number / 1000 {
         0 => number.to_string(),
-        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+        thousands => format!("{},{:03}", with_commas(thousands), number % 1000),
     }
 }
 
 /// A number of things, such as `1 record` or `1,000 records`.
 pub(super) fn counted(number: u64, thing: &str) -> String {
-    format!("{} {thing}{}", grouped(number), if number == 1 { "" } else { "s" })
+    format!("{} {thing}{}", with_commas(number), if number == 1 { "" } else { "s" })
 }
 
-fn harmless_lines(text: &str) -> String {
-    text.split('\n').map(harmless).collect::<Vec<_>>().join("\n")
+fn escaped_lines(text: &str) -> String {
+    text.split('\n').map(escaped).collect::<Vec<_>>().join("\n")
 }
 
-/// Control codes, and those that turn text round or break its line, as JSON's escapes.
-fn harmless(text: &str) -> String {
+/// Writes control codes, bidirectional overrides and line separators as JSON's escapes.
+fn escaped(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {
         match letter {

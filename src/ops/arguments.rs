@@ -1,4 +1,4 @@
-//! Forms and checks that many ops' arguments share.
+//! Parsers and checks that many ops' arguments share.
 
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};

@@ -1,4 +1,4 @@
-//! `cache`. Its work is to leave out that of other ops, so the plan does it.
+//! `cache`. It only declares its role: the plan does the work, since a hit skips other ops.
 
 use std::sync::Arc;
 

@@ -14,16 +14,16 @@ use crate::types::{Array, DType, Number};
 /// In a spec it is a number, a string or nested lists. Bytes are `{"hex": "00ff"}`. An array may
 /// be `{"shape": [2], "values": [1, "nan"]}`, which can also be empty or hold NaN.
 #[derive(Clone, Debug)]
-pub struct Constant(pub(super) Arc<Given>);
+pub struct Constant(pub(super) Arc<Literal>);
 
 #[derive(Debug)]
-pub(super) enum Given {
+pub(super) enum Literal {
     Numbers { shape: Vec<usize>, values: Vec<Number> },
     Text(String),
     Bytes(Vec<u8>),
 }
 
-impl Given {
+impl Literal {
     fn from_json(value: &Value) -> Option<Self> {
         let (mut shape, mut values) = (Vec::new(), Vec::new());
         match value {
@@ -88,14 +88,14 @@ fn flatten(value: &Value, shape: &[usize], all: &mut Vec<Number>) -> Option<()> 
 impl<'de> Deserialize<'de> for Constant {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        Given::from_json(&value).map(|given| Self(Arc::new(given))).ok_or_else(|| {
+        Literal::from_json(&value).map(|literal| Self(Arc::new(literal))).ok_or_else(|| {
             let shown = value.to_string();
             de::Error::custom(format!("{shown:.60} is not a number, text, bytes or an array"))
         })
     }
 }
 
-impl fmt::Display for Given {
+impl fmt::Display for Literal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Numbers { shape, values } if shape.is_empty() => values[0].fmt(f),
@@ -107,27 +107,27 @@ impl fmt::Display for Given {
 }
 
 macro_rules! constants {
-    ($($type:ty: $given:expr,)*) => {$(
+    ($($type:ty: $literal:expr,)*) => {$(
         impl From<$type> for Constant {
             fn from(value: $type) -> Self {
-                Self(Arc::new($given(value)))
+                Self(Arc::new($literal(value)))
             }
         }
     )*};
 }
 
-fn one(number: Number) -> Given {
-    Given::Numbers { shape: Vec::new(), values: vec![number] }
+fn scalar(number: Number) -> Literal {
+    Literal::Numbers { shape: Vec::new(), values: vec![number] }
 }
 
 constants! {
-    bool: |truth| one(Number::Bool(truth)),
-    i32: |whole| one(Number::Whole(i128::from(whole))),
-    i64: |whole| one(Number::Whole(i128::from(whole))),
-    f64: |float| one(Number::Float(float)),
-    &str: |text: &str| Given::Text(text.to_owned()),
-    &[u8]: |bytes: &[u8]| Given::Bytes(bytes.to_vec()),
-    Array<'_>: |array: Array<'_>| Given::Numbers {
+    bool: |truth| scalar(Number::Bool(truth)),
+    i32: |whole| scalar(Number::Whole(i128::from(whole))),
+    i64: |whole| scalar(Number::Whole(i128::from(whole))),
+    f64: |float| scalar(Number::Float(float)),
+    &str: |text: &str| Literal::Text(text.to_owned()),
+    &[u8]: |bytes: &[u8]| Literal::Bytes(bytes.to_vec()),
+    Array<'_>: |array: Array<'_>| Literal::Numbers {
         shape: array.shape().to_vec(),
         values: Number::all_of(array).collect(),
     },

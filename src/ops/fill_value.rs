@@ -1,25 +1,26 @@
-//! A constant that takes the place of whole values of some type.
+//! The constant that `fill_missing` and `random_replace` put in place of a whole value.
 
+use std::fmt;
 use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use super::constant::{Constant, Given};
+use super::constant::{Constant, Literal};
 use super::image::pixels::uniform::Uniform;
 use crate::types::{Array, DType, Error, ImageType, Number, Result, ValueType};
 use crate::{Sample, Value};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(from = "Constant")]
 pub(super) struct FillValue {
     constant: Constant,
-    /// Made for the type of the first input, so each step of a plan needs its own.
-    ready: OnceLock<Ready>,
+    /// The constant in the type of the op's input, so each step of a plan needs its own copy.
+    ready: OnceLock<Prepared>,
 }
 
 #[derive(Clone, Debug)]
-enum Ready {
-    /// `words` keeps the elements aligned. One without axes fills any shape.
+enum Prepared {
+    /// `words` keeps the elements aligned. A scalar fills any shape.
     Numbers {
         dtype: DType,
         shape: Vec<usize>,
@@ -30,6 +31,14 @@ enum Ready {
     Bytes(Vec<u8>),
 }
 
+/// This text is part of a cache key, so it keeps the name under which values have been stored.
+impl fmt::Debug for FillValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { constant, ready } = self;
+        f.debug_struct("StandIn").field("constant", constant).field("ready", ready).finish()
+    }
+}
+
 impl From<Constant> for FillValue {
     fn from(constant: Constant) -> Self {
         Self { constant, ready: OnceLock::new() }
@@ -37,20 +46,20 @@ impl From<Constant> for FillValue {
 }
 
 impl FillValue {
-    /// A copy that is not tied to any type.
-    pub fn unused(&self) -> Self {
+    /// A copy that has not been prepared for any type.
+    pub fn unprepared(&self) -> Self {
         self.constant.clone().into()
     }
 
     pub fn is_one_number(&self) -> bool {
-        matches!(&*self.constant.0, Given::Numbers { shape, .. } if shape.is_empty())
+        matches!(&*self.constant.0, Literal::Numbers { shape, .. } if shape.is_empty())
     }
 
-    /// Checks that it can stand for `input`, and gives the type that holds both.
+    /// Checks that it can replace an `input`, and gives the type that holds both.
     pub fn output(&self, input: &ValueType) -> Result<ValueType> {
         Ok(match (self.prepare(input)?, input) {
-            (Ready::Text(json), ValueType::Json(_)) => ValueType::Json(Some(json)),
-            (Ready::Image(uniform), ValueType::Image(image)) => {
+            (Prepared::Text(json), ValueType::Json(_)) => ValueType::Json(Some(json)),
+            (Prepared::Image(uniform), ValueType::Image(image)) => {
                 let normalized = image.normalized || !uniform.can_be_normalized();
                 ValueType::Image(ImageType { normalized, ..*image })
             }
@@ -61,18 +70,18 @@ impl FillValue {
     }
 
     /// The constant, with the shape of `value` if it is one number.
-    pub fn instead_of<'a>(&'a self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
+    pub fn replace<'a>(&'a self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
         let ready = self.ready.get_or_init(|| {
             self.prepare(sample.input_type).expect("the plan has checked the input")
         });
         Ok(match ready {
-            Ready::Text(text) => Value::Text(text),
-            Ready::Bytes(bytes) => Value::Bytes(bytes),
-            Ready::Image(uniform) => {
+            Prepared::Text(text) => Value::Text(text),
+            Prepared::Bytes(bytes) => Value::Bytes(bytes),
+            Prepared::Image(uniform) => {
                 let declared = sample.input_type.as_image()?;
                 uniform.image(shape_of(value, sample)?, declared, sample.scratch)?.into()
             }
-            Ready::Numbers { dtype, shape, words } => {
+            Prepared::Numbers { dtype, shape, words } => {
                 let size = shape.iter().product::<usize>() * dtype.size();
                 let bytes = &bytemuck::cast_slice(words)[..size];
                 if !shape.is_empty() {
@@ -88,8 +97,8 @@ impl FillValue {
         })
     }
 
-    /// A value that is kept, in the type that [`output`](Self::output) gave.
-    pub fn beside<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
+    /// A value that is not replaced, in the type that [`output`](Self::output) gave.
+    pub fn keep<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
         match value {
             Value::Image(image) if !self.is_one_number() => {
                 image.check_shape(sample.input_type.as_image()?)?;
@@ -99,27 +108,28 @@ impl FillValue {
         }
     }
 
-    fn prepare(&self, input: &ValueType) -> Result<Ready> {
-        let given = &*self.constant.0;
-        let misfit = |remedy: &str| {
-            Error::spec(format!("the value is {given}, which cannot stand for {input}"))
+    fn prepare(&self, input: &ValueType) -> Result<Prepared> {
+        let literal = &*self.constant.0;
+        let mismatch = |remedy: &str| {
+            Error::spec(format!("the value is {literal}, which cannot stand for {input}"))
                 .remedy(remedy)
         };
-        match (given, input, input.tensor()) {
-            (_, ValueType::Json(_), _) => {
-                given.to_json().map(Ready::Text).ok_or_else(|| misfit("Give text or numbers."))
-            }
-            (Given::Text(text), ValueType::Text, _) => Ok(Ready::Text(text.clone())),
-            (Given::Text(text), ValueType::Bytes, _) => Ok(Ready::Bytes(text.clone().into())),
-            (Given::Bytes(bytes), ValueType::Bytes, _) => Ok(Ready::Bytes(bytes.clone())),
-            (Given::Numbers { shape, values }, _, Some((dtype, extents))) => {
+        match (literal, input, input.tensor()) {
+            (_, ValueType::Json(_), _) => literal
+                .to_json()
+                .map(Prepared::Text)
+                .ok_or_else(|| mismatch("Give text or numbers.")),
+            (Literal::Text(text), ValueType::Text, _) => Ok(Prepared::Text(text.clone())),
+            (Literal::Text(text), ValueType::Bytes, _) => Ok(Prepared::Bytes(text.clone().into())),
+            (Literal::Bytes(bytes), ValueType::Bytes, _) => Ok(Prepared::Bytes(bytes.clone())),
+            (Literal::Numbers { shape, values }, _, Some((dtype, extents))) => {
                 let words = convert(values, dtype).map_err(|error| {
                     Error::spec(error.cause())
                         .remedy("Give another value, or put cast(dtype) before it.")
                 })?;
                 let shape = match (&shape[..], input) {
                     ([], ValueType::Image(image)) => {
-                        return Ok(Ready::Image(Uniform::new(values[0], *image)));
+                        return Ok(Prepared::Image(Uniform::new(values[0], *image)));
                     }
                     ([0], _) if extents.first() == Some(&None) => {
                         extents.iter().map(|extent| extent.unwrap_or(0)).collect()
@@ -127,23 +137,23 @@ impl FillValue {
                     _ if shape.is_empty() || ValueType::shape_fits(&extents, shape) => {
                         shape.clone()
                     }
-                    _ => return Err(misfit("Give one number, or an array of that shape.")),
+                    _ => return Err(mismatch("Give one number, or an array of that shape.")),
                 };
-                Ok(Ready::Numbers { dtype, shape, words })
+                Ok(Prepared::Numbers { dtype, shape, words })
             }
             (_, ValueType::Text | ValueType::Bytes, _) => {
-                Err(misfit("Give a string, such as \"\"."))
+                Err(mismatch("Give a string, such as \"\"."))
             }
-            (_, _, Some(_)) => Err(misfit("Give a number or an array.")),
-            _ => Err(misfit("Take one part first.")),
+            (_, _, Some(_)) => Err(mismatch("Give a number or an array.")),
+            _ => Err(mismatch("Take one part first.")),
         }
     }
 }
 
 fn convert(values: &[Number], dtype: DType) -> Result<Vec<u64>> {
     let mut words = vec![0; (values.len() * dtype.size()).div_ceil(8)];
-    let places = bytemuck::cast_slice_mut(&mut words).chunks_exact_mut(dtype.size());
-    values.iter().zip(places).try_for_each(|(number, place)| number.write_whole(dtype, place))?;
+    let slots = bytemuck::cast_slice_mut(&mut words).chunks_exact_mut(dtype.size());
+    values.iter().zip(slots).try_for_each(|(number, slot)| number.write_whole(dtype, slot))?;
     Ok(words)
 }
 

@@ -1,10 +1,10 @@
-//! A value as one run of bytes, which goes to Python and comes back, or lies in the cache.
+//! Serialises a value into contiguous bytes, to pass to and from Python or to store in the cache.
 //!
 //! It is made of 64-bit words, and begins with its kind and a count:
 //!
 //! | Kind | Count | Then |
 //! |---|---|---|
-//! | 0 missing, 1 refused | the reason's bytes | those bytes |
+//! | 0 missing, 1 type error | the reason's bytes | those bytes |
 //! | 2 text, 3 bytes | its bytes | those bytes |
 //! | 4 parts | its parts | for each, its name as text, and its value |
 //! | 5 and up, an array of that entry of `DType::ALL` | its axes | the extents, and the elements |
@@ -18,7 +18,7 @@ use crate::{Image, Sample, Value};
 
 const MISSING: usize = 0;
 /// Python had a value that does not fit its type.
-const REFUSED: usize = 1;
+const TYPE_ERROR: usize = 1;
 const TEXT: usize = 2;
 const BYTES: usize = 3;
 const PARTS: usize = 4;
@@ -42,19 +42,19 @@ pub(crate) fn flatten<'a>(
     images: Images,
     sample: &Sample<'a>,
 ) -> Result<&'a [u8]> {
-    let (value, mut len) = (computed(value, images, sample)?, 0);
-    pieces(value, value_type, &mut |piece| len += piece.len().next_multiple_of(WORD));
+    let (value, mut len) = (materialize(value, images, sample)?, 0);
+    for_each_piece(value, value_type, &mut |piece| len += piece.len().next_multiple_of(WORD));
     let (bytes, mut at) = (Array::room(DType::U8, &[len], sample.scratch)?, 0);
-    pieces(value, value_type, &mut |piece| {
+    for_each_piece(value, value_type, &mut |piece| {
         bytes[at..][..piece.len()].copy_from_slice(piece);
         at += piece.len().next_multiple_of(WORD);
     });
     Ok(bytes)
 }
 
-/// `value`, with arrays in place of all that was only described. A planar image becomes two parts:
+/// `value`, with its lazy images and clips computed into arrays. A planar image becomes two parts:
 /// itself, and its pixels.
-fn computed<'a>(value: Value<'a>, images: Images, sample: &Sample<'a>) -> Result<Value<'a>> {
+fn materialize<'a>(value: Value<'a>, images: Images, sample: &Sample<'a>) -> Result<Value<'a>> {
     match value {
         Value::Image(image) if images == Images::Arrays => Ok(image.to_array(sample)?.into()),
         Value::Image(image) => {
@@ -64,7 +64,7 @@ fn computed<'a>(value: Value<'a>, images: Images, sample: &Sample<'a>) -> Result
         Value::Parts(parts) => {
             let parts = sample.scratch.copy(parts)?;
             for part in parts.iter_mut() {
-                *part = computed(*part, images, sample)?;
+                *part = materialize(*part, images, sample)?;
             }
             Ok(Value::Parts(parts))
         }
@@ -72,7 +72,7 @@ fn computed<'a>(value: Value<'a>, images: Images, sample: &Sample<'a>) -> Result
     }
 }
 
-fn pieces(value: Value<'_>, value_type: &ValueType, put: &mut dyn FnMut(&[u8])) {
+fn for_each_piece(value: Value<'_>, value_type: &ValueType, put: &mut dyn FnMut(&[u8])) {
     let mut string = |kind, bytes: &[u8]| {
         put(bytemuck::bytes_of(&[kind, bytes.len()]));
         put(bytes);
@@ -90,13 +90,13 @@ fn pieces(value: Value<'_>, value_type: &ValueType, put: &mut dyn FnMut(&[u8])) 
         (Value::Parts(&[Value::Image(image), pixels]), _) => {
             let flags = usize::from(image.is_raw()) + 2 * usize::from(image.is_layered());
             put(bytemuck::bytes_of(&[PLANAR, flags]));
-            pieces(pixels, value_type, put);
+            for_each_piece(pixels, value_type, put);
         }
         (Value::Parts(parts), ValueType::Parts(types)) => {
             put(bytemuck::bytes_of(&[PARTS, parts.len()]));
             for (&part, (name, value_type)) in parts.iter().zip(types) {
-                pieces(Value::Text(name), &ValueType::Text, put);
-                pieces(part, value_type, put);
+                for_each_piece(Value::Text(name), &ValueType::Text, put);
+                for_each_piece(part, value_type, put);
             }
         }
         _ => unreachable!("the value has been computed, and checked against its type"),
@@ -121,7 +121,7 @@ fn take_value<'a>(
     let &[kind, count] = take_words(rest, 2)? else { return Err(damaged()) };
     let value = match (kind, value_type) {
         (MISSING, _) => Value::Missing(text(take(rest, count)?)?),
-        (REFUSED, _) => {
+        (TYPE_ERROR, _) => {
             let why = text(take(rest, count)?)?;
             let (cause, remedy) = why.split_once('\n').ok_or_else(damaged)?;
             return Err(Error::data(cause).remedy(remedy));

@@ -14,6 +14,17 @@ macro_rules! setters {
     )*};
 }
 
+/// Implements `Default` for ops whose `new` takes no arguments.
+macro_rules! default_is_new {
+    ($op:ty) => {
+        impl Default for $op {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+    };
+}
+
 mod arguments;
 mod array;
 mod audio;

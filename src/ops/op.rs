@@ -43,11 +43,11 @@ pub trait Op: Any + Send + Sync {
     /// once, when the loader is made.
     fn output(&self, input: &ValueType) -> Result<ValueType>;
 
-    /// Does the work. New data goes in [`Sample::scratch`], and chance comes from [`Sample::rng`].
+    /// Does the work. New data goes in [`Sample::scratch`], and random numbers come from [`Sample::rng`].
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>>;
 
-    /// Whether the op draws. Draws are keyed by the number of random ops before them, so adding an
-    /// op that is not random leaves all others' draws as they were.
+    /// Whether the op uses random numbers. Its RNG key counts the random ops before it, so adding
+    /// an op that is not random leaves all others' draws as they were.
     fn is_random(&self) -> bool {
         false
     }

@@ -78,13 +78,9 @@ pub(crate) struct Roles<'o> {
     pub user_code: bool,
 }
 
-impl<'o> Roles<'o> {
+impl Roles<'_> {
     pub fn lazy() -> Self {
         Self { lazy: true, ..Self::default() }
-    }
-
-    pub fn geometry(op: &'o dyn GeometricOp) -> Self {
-        Self { moves_pixels: Some(op), ..Self::lazy() }
     }
 }
 

@@ -14,18 +14,18 @@ pub struct Sample<'a> {
     pub(crate) rng: Rng,
     /// The record's number in its source.
     pub(crate) record: u64,
-    /// The folder that the record's paths start from.
+    /// The folder that the record's paths are relative to.
     pub(crate) root: Option<&'a Path>,
-    /// What the op's `output` was given.
+    /// The type of the op's input.
     pub(crate) input_type: &'a ValueType,
-    /// The op's number in the plan.
+    /// The number of the op's step in the plan.
     pub(crate) step: usize,
     /// Where the checkpoints of the field that this value comes from are kept.
     pub(crate) checkpoints: Option<&'a CheckpointStore>,
 }
 
 impl<'a> Sample<'a> {
-    /// A sample of no record yet, before any op.
+    /// A sample whose record and op are yet to be set.
     #[inline]
     pub(crate) fn new(scratch: &'a Scratch, stopwatch: &'a Stopwatch, simd: Simd) -> Self {
         let (rng, input_type) = (Rng::new(0), &ValueType::Bytes);
@@ -47,7 +47,7 @@ impl<'a> Sample<'a> {
         self.scratch
     }
 
-    /// This op's draws for this sample. They depend on the seed, the epoch, the record's place and
+    /// This op's random numbers for this sample. They depend on the seed, the epoch, the index and
     /// the column, and on nothing else.
     pub fn rng(&mut self) -> &mut Rng {
         &mut self.rng

@@ -22,7 +22,7 @@ pub enum Value<'a> {
     /// No value, with a clause that says why. It may stand for any type. Ops are skipped until a
     /// `fill_missing`, and in a column it makes the record bad.
     Missing(&'a str),
-    /// Audio that is yet to be decoded.
+    /// Audio that is yet to be decoded. Only built-in ops are given it.
     #[doc(hidden)]
     Clip(&'a dyn Clip),
 }
@@ -37,7 +37,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The same, with each clip in it turned into its array.
+    /// This value, with each clip in it decoded into an array.
     #[inline]
     pub(crate) fn decoded(self, sample: &Sample<'a>) -> Result<Self> {
         let is_clip = |value: &Self| matches!(value, Self::Clip(_));

@@ -7,16 +7,16 @@ use crate::types::{Error, ErrorKind, Result};
 
 pub(super) type Colour = [u8; 3];
 
-pub(super) const PAPER: Colour = [255, 255, 255];
-pub(super) const PANEL: Colour = [240, 242, 245];
-pub(super) const RULE: Colour = [205, 209, 215];
-pub(super) const FAINT: Colour = [105, 112, 122];
-pub(super) const INK: Colour = [20, 22, 26];
+pub(super) const WHITE: Colour = [255, 255, 255];
+pub(super) const PALE_GREY: Colour = [240, 242, 245];
+pub(super) const LIGHT_GREY: Colour = [205, 209, 215];
+pub(super) const GREY: Colour = [105, 112, 122];
+pub(super) const BLACK: Colour = [20, 22, 26];
 pub(super) const BLUE: Colour = [31, 105, 190];
 /// The height of a line of text.
-pub(super) const LINE: usize = font::HEIGHT + 2;
+pub(super) const LINE_HEIGHT: usize = font::HEIGHT + 2;
 
-/// A colour that differs clearly from its neighbours', and on which ink can be read.
+/// A colour that differs clearly from its neighbours', and on which black text can be read.
 pub(super) fn colour_of(number: usize) -> Colour {
     const COLOURS: [Colour; 11] = [
         [255, 92, 92],
@@ -34,7 +34,7 @@ pub(super) fn colour_of(number: usize) -> Colour {
     COLOURS[number % COLOURS.len()]
 }
 
-/// Whatever is drawn outside it is left out.
+/// Drawing is clipped to its edges.
 pub(super) struct Canvas {
     pub width: usize,
     pub height: usize,
@@ -52,7 +52,7 @@ impl Canvas {
         }
     }
 
-    /// Lets `colour` shine through a pixel, which must be inside.
+    /// Blends `colour` into a pixel, which must be inside.
     pub fn tint(&mut self, x: usize, y: usize, colour: Colour) {
         for (own, added) in self.pixels[y * self.width + x].iter_mut().zip(colour) {
             *own = ((3 * u16::from(*own) + 2 * u16::from(added)) / 5) as u8;
@@ -70,9 +70,9 @@ impl Canvas {
     }
 
     pub fn write(&mut self, left: usize, top: usize, text: &str, colour: Colour) {
-        for (place, glyph) in text.chars().map(font::glyph).enumerate() {
+        for (column, glyph) in text.chars().map(font::glyph).enumerate() {
             for bit in (0..font::WIDTH * font::HEIGHT).filter(|bit| glyph >> bit & 1 == 1) {
-                let x = left + place * font::WIDTH + bit % font::WIDTH;
+                let x = left + column * font::WIDTH + bit % font::WIDTH;
                 self.set(x, top + bit / font::WIDTH, colour);
             }
         }
@@ -93,12 +93,12 @@ impl Canvas {
 }
 
 /// The pixels that `text` takes across.
-pub(super) fn width_of(text: &str) -> usize {
+pub(super) fn text_width(text: &str) -> usize {
     text.chars().count() * font::WIDTH
 }
 
 /// As much of the end of `text` as fits in `width` pixels.
-pub(super) fn end_of(text: &str, width: usize) -> String {
+pub(super) fn truncate_start(text: &str, width: usize) -> String {
     match text.chars().count().saturating_sub(width / font::WIDTH) {
         0 => text.to_owned(),
         extra => "...".chars().chain(text.chars().skip(extra + 3)).collect(),

@@ -8,10 +8,10 @@ use crate::plan::ColumnRole;
 use crate::types::{Array, DType, Number, Result};
 use crate::{Batch, Field};
 
-const MOST_TILES: usize = 32;
+const MAX_TILES: usize = 32;
 /// An array that nothing is known of is drawn if both sides have this many elements.
-const LEAST_SIDE: usize = 8;
-const LISTED: usize = 24;
+const MIN_PICTURE_SIDE: usize = 8;
+const MAX_LISTED: usize = 24;
 
 pub(super) struct Card {
     pub tiles: Vec<Canvas>,
@@ -19,8 +19,8 @@ pub(super) struct Card {
 }
 
 pub(super) enum Caption {
-    Words(String),
-    /// It takes one line, and its end tells the most.
+    Text(String),
+    /// It takes one line, and is cut at the start, since its end tells the most.
     FileName(String),
 }
 
@@ -52,7 +52,7 @@ impl Card {
     ) -> Result<Self> {
         let mut items = Vec::new();
         for (index, (column, views)) in batch.schema().columns.iter().zip(roles).enumerate() {
-            for (view, role) in views.iter().enumerate().take(MOST_TILES) {
+            for (view, role) in views.iter().enumerate().take(MAX_TILES) {
                 let (shape, bytes) = batch.sample(index, view, row);
                 items.push(Item {
                     name: &column.name,
@@ -67,7 +67,7 @@ impl Card {
             }
         }
         let (mut card, mut pictures) = (Self { tiles: Vec::new(), captions: Vec::new() }, vec![]);
-        // Each is drawn on what the rounds before it have made.
+        // Images come first, so that masks can be drawn on them.
         for masks in [false, true] {
             for item in items.iter_mut().filter(|item| item.is_mask() == masks && !item.is_drawn) {
                 item.is_drawn = card.draw(item, &mut pictures)?;
@@ -79,11 +79,11 @@ impl Card {
         items.dedup_by_key(|item| item.name);
         items.sort_by_key(|item| (!item.is_label(), !item.shape.is_empty(), item.is_file_name()));
         card.captions = items.iter().map(|item| item.caption(classes)).collect::<Result<_>>()?;
-        card.tiles.truncate(MOST_TILES);
+        card.tiles.truncate(MAX_TILES);
         Ok(card)
     }
 
-    /// Says whether the item is something to draw.
+    /// Draws the item, if it can be drawn, and says whether it was.
     fn draw(&mut self, item: &Item<'_>, pictures: &mut Vec<Picture>) -> Result<bool> {
         let ColumnRole { content, geometry, .. } = *item.role;
         if let (Content::Audio, [_] | [_, _], true) =
@@ -127,10 +127,10 @@ impl Card {
                 continue;
             };
             let (corners, mut names) = (items[at].numbers()?, Vec::new());
-            let lists_them = |item: &&mut Item<'_>| {
+            let is_their_labels = |item: &&mut Item<'_>| {
                 item.role.field == "labels" && item.shape == [corners.len() / 4]
             };
-            if let Some(labels) = items.iter_mut().find(lists_them) {
+            if let Some(labels) = items.iter_mut().find(is_their_labels) {
                 (names, labels.is_drawn) = (labels.words(usize::MAX, classes)?, true);
             }
             tile::boxes(&mut self.tiles[under.tile], under.size, &corners, &names);
@@ -174,13 +174,13 @@ impl Item<'_> {
             [height, width] if content != Content::Boxes => (1, height, width, false),
             _ => return Ok(None),
         };
-        if height.min(width) < if content == Content::Unknown { LEAST_SIDE } else { 1 } {
+        if height.min(width) < if content == Content::Unknown { MIN_PICTURE_SIDE } else { 1 } {
             return Ok(None);
         }
         Ok(Some(Grid { values: self.numbers()?, channels, height, width, interleaved }))
     }
 
-    /// The colours that it had before it became floats. Other numbers go from black to white.
+    /// Undoes any normalisation. Numbers that are not colours are scaled from black to white.
     fn picture(&self, grid: &Grid) -> Canvas {
         let is_colour = !self.is_mask() || grid.channels >= 3;
         if let Some((mean, std)) = self.role.normalization.as_ref().filter(|_| is_colour) {
@@ -189,7 +189,7 @@ impl Item<'_> {
         }
         let (low, high) = match self.dtype {
             DType::U8 if is_colour => (0.0, 255.0),
-            _ => tile::extremes(&grid.values),
+            _ => tile::min_and_max(&grid.values),
         };
         grid.picture(|_, value| 255.0 * (value - low) / (high - low))
     }
@@ -214,13 +214,14 @@ impl Item<'_> {
             Layout::Strings { .. } => format!("{} bytes", self.bytes.len()),
             _ if self.shape.is_empty() => self.words(1, classes)?.concat(),
             _ => {
-                let more = if self.bytes.len() > LISTED * self.dtype.size() { ", ..." } else { "" };
-                format!("[{}{more}]", self.words(LISTED, classes)?.join(", "))
+                let more =
+                    if self.bytes.len() > MAX_LISTED * self.dtype.size() { ", ..." } else { "" };
+                format!("[{}{more}]", self.words(MAX_LISTED, classes)?.join(", "))
             }
         };
         Ok(match self.is_file_name() {
             true => Caption::FileName(value),
-            false => Caption::Words(format!("{}: {value}", self.name)),
+            false => Caption::Text(format!("{}: {value}", self.name)),
         })
     }
 }

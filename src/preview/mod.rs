@@ -7,7 +7,7 @@ mod font;
 mod plot;
 mod tile;
 
-use canvas::{Canvas, FAINT, INK, LINE, PAPER, end_of, wrapped};
+use canvas::{BLACK, Canvas, GREY, LINE_HEIGHT, WHITE, truncate_start, wrapped};
 use card::{Caption, Card};
 #[cfg(feature = "cli")]
 pub(crate) use plot::memory_plot;
@@ -15,14 +15,15 @@ pub(crate) use plot::memory_plot;
 use crate::types::{Error, Result};
 use crate::{Batch, Loader};
 
-const MOST_SAMPLES: usize = 256;
+const MAX_SAMPLES: usize = 256;
 const SHEET_WIDTH: usize = 1800;
-const BETWEEN_TILES: usize = 4;
-const BETWEEN_CARDS: usize = 14;
-/// The least width of a card with tiles, and the width of one that has only words.
-const CARD_WIDTHS: (usize, usize) = (140, 440);
+const TILE_GAP: usize = 4;
+const CARD_GAP: usize = 14;
+const MIN_CARD_WIDTH: usize = 140;
+/// The width of a card that has no tiles.
+const TEXT_CARD_WIDTH: usize = 440;
 
-/// Where each tile of a card lies, and the room that they take.
+/// Where each tile of a card lies, and the size of them all.
 struct Arrangement {
     corners: Vec<(usize, usize)>,
     width: usize,
@@ -31,48 +32,48 @@ struct Arrangement {
 
 /// The PNG of a contact sheet, with a card for each sample of one of `loader`'s batches.
 pub(crate) fn contact_sheet(loader: &Loader, batch: &Batch) -> Result<Vec<u8>> {
-    if batch.rows() > MOST_SAMPLES {
-        return Err(Error::spec(format!("a preview shows {MOST_SAMPLES} samples at most")));
+    if batch.rows() > MAX_SAMPLES {
+        return Err(Error::spec(format!("a preview shows {MAX_SAMPLES} samples at most")));
     }
     let (roles, classes) = (loader.column_roles(), loader.dataset().classes());
     let cards = (0..batch.rows()).map(|row| Card::new(batch, row, &roles, &classes));
     let cards = cards.collect::<Result<Vec<_>>>()?;
     let arranged: Vec<_> = cards.iter().map(|card| arrange(&card.tiles)).collect();
 
-    // With tiles, each caption gets this many lines, and the card that many in all.
+    // `lines` is the most for each caption, and for the whole card.
     let (width, lines) = match arranged.iter().map(|tiles| tiles.width).max().unwrap_or(0) {
-        0 => (CARD_WIDTHS.1, (4, 16)),
-        widest => (widest.max(CARD_WIDTHS.0), (2, 4)),
+        0 => (TEXT_CARD_WIDTH, (4, 16)),
+        widest => (widest.max(MIN_CARD_WIDTH), (2, 4)),
     };
-    let pitch = width + BETWEEN_CARDS;
+    let pitch = width + CARD_GAP;
     let square = (1..).find(|side| side * side >= cards.len()).unwrap_or(1);
     let across = square.min(SHEET_WIDTH / pitch).max(1);
-    let title = wrapped(&title(batch), across * pitch - BETWEEN_CARDS, 3);
+    let title = wrapped(&title(batch), across * pitch - CARD_GAP, 3);
     let captions = |card: &Card| -> Vec<_> {
         let fitted = |caption: &Caption| match caption {
-            Caption::Words(text) => wrapped(text, width, lines.0),
-            Caption::FileName(name) => vec![end_of(name, width)],
+            Caption::Text(text) => wrapped(text, width, lines.0),
+            Caption::FileName(name) => vec![truncate_start(name, width)],
         };
         card.captions.iter().flat_map(fitted).take(lines.1).collect()
     };
     let captions: Vec<_> = cards.iter().map(captions).collect();
 
-    let heights = arranged.iter().zip(&captions).map(|(a, c)| a.height + 3 + LINE * c.len());
-    let mut tops = vec![2 * BETWEEN_CARDS + LINE * title.len()];
+    let heights = arranged.iter().zip(&captions).map(|(a, c)| a.height + 3 + LINE_HEIGHT * c.len());
+    let mut tops = vec![2 * CARD_GAP + LINE_HEIGHT * title.len()];
     for row in heights.collect::<Vec<_>>().chunks(across) {
-        tops.push(tops[tops.len() - 1] + row.iter().max().unwrap_or(&0) + BETWEEN_CARDS);
+        tops.push(tops[tops.len() - 1] + row.iter().max().unwrap_or(&0) + CARD_GAP);
     }
-    let mut sheet = Canvas::new(across * pitch + BETWEEN_CARDS, tops[tops.len() - 1], PAPER);
+    let mut sheet = Canvas::new(across * pitch + CARD_GAP, tops[tops.len() - 1], WHITE);
     for (line, text) in title.iter().enumerate() {
-        sheet.write(BETWEEN_CARDS, BETWEEN_CARDS + line * LINE, text, FAINT);
+        sheet.write(CARD_GAP, CARD_GAP + line * LINE_HEIGHT, text, GREY);
     }
     for (at, (card, arranged)) in cards.iter().zip(&arranged).enumerate() {
-        let (left, top) = (BETWEEN_CARDS + at % across * pitch, tops[at / across]);
+        let (left, top) = (CARD_GAP + at % across * pitch, tops[at / across]);
         for (tile, (x, y)) in card.tiles.iter().zip(&arranged.corners) {
             sheet.paste(left + x, top + y, tile);
         }
         for (line, text) in captions[at].iter().enumerate() {
-            sheet.write(left, top + arranged.height + 3 + line * LINE, text, INK);
+            sheet.write(left, top + arranged.height + 3 + line * LINE_HEIGHT, text, BLACK);
         }
     }
     sheet.to_png()
@@ -96,12 +97,10 @@ fn arrange(tiles: &[Canvas]) -> Arrangement {
     for tile in tiles {
         let (x, y) = match () {
             () if all.corners.is_empty() => (0, 0),
-            () if bottom + BETWEEN_TILES + tile.height <= all.height => {
-                (left, bottom + BETWEEN_TILES)
-            }
-            () if right + BETWEEN_TILES + tile.width <= SHEET_WIDTH => (right + BETWEEN_TILES, top),
+            () if bottom + TILE_GAP + tile.height <= all.height => (left, bottom + TILE_GAP),
+            () if right + TILE_GAP + tile.width <= SHEET_WIDTH => (right + TILE_GAP, top),
             () => {
-                (top, right) = (all.height + BETWEEN_TILES, 0);
+                (top, right) = (all.height + TILE_GAP, 0);
                 (0, top)
             }
         };

@@ -1,6 +1,6 @@
 //! A plot of memory over time.
 
-use super::canvas::{BLUE, Canvas, Colour, FAINT, INK, PANEL, PAPER, width_of};
+use super::canvas::{BLACK, BLUE, Canvas, Colour, GREY, PALE_GREY, WHITE, text_width};
 use crate::types::Result;
 
 const SIZE: (usize, usize) = (860, 420);
@@ -17,30 +17,30 @@ pub(crate) fn memory_plot(
     seconds: &[f64],
     series: [(&str, Vec<f64>); 3],
 ) -> Result<Vec<u8>> {
-    let mut plot = Canvas::new(SIZE.0, SIZE.1, PAPER);
+    let mut plot = Canvas::new(SIZE.0, SIZE.1, WHITE);
     let highest = series.iter().flat_map(|(_, values)| values).copied().fold(1.0, f64::max) * 1.1;
     let last = seconds.iter().copied().fold(0.01, f64::max);
     let x = |time: f64| LEFT + (time / last * (RIGHT - LEFT) as f64) as usize;
     let y = |value: f64| BOTTOM - (value / highest * (BOTTOM - TOP) as f64) as usize;
 
     for (value, label) in ticks(highest) {
-        plot.fill(LEFT..RIGHT, y(value)..y(value) + 1, PANEL);
-        plot.write((LEFT - 8).saturating_sub(width_of(&label)), y(value) - 6, &label, FAINT);
+        plot.fill(LEFT..RIGHT, y(value)..y(value) + 1, PALE_GREY);
+        plot.write((LEFT - 8).saturating_sub(text_width(&label)), y(value) - 6, &label, GREY);
     }
     for (time, label) in ticks(last) {
-        plot.fill(x(time)..x(time) + 1, BOTTOM..BOTTOM + 5, FAINT);
-        plot.write(x(time) - width_of(&label) / 2, BOTTOM + 8, &label, FAINT);
+        plot.fill(x(time)..x(time) + 1, BOTTOM..BOTTOM + 5, GREY);
+        plot.write(x(time) - text_width(&label) / 2, BOTTOM + 8, &label, GREY);
     }
-    plot.fill(LEFT..RIGHT + 1, BOTTOM..BOTTOM + 1, FAINT);
-    plot.write(LEFT, 12, title, INK);
-    plot.write(LEFT - 8 - width_of("MiB"), TOP - 24, "MiB", FAINT);
-    plot.write((LEFT + RIGHT - width_of("seconds")) / 2, BOTTOM + 26, "seconds", FAINT);
+    plot.fill(LEFT..RIGHT + 1, BOTTOM..BOTTOM + 1, GREY);
+    plot.write(LEFT, 12, title, BLACK);
+    plot.write(LEFT - 8 - text_width("MiB"), TOP - 24, "MiB", GREY);
+    plot.write((LEFT + RIGHT - text_width("seconds")) / 2, BOTTOM + 26, "seconds", GREY);
 
     let mut legend = LEFT + 8;
     for ((name, values), colour) in series.iter().zip(COLOURS) {
         plot.fill(legend..legend + 20, TOP - 19..TOP - 16, colour);
-        plot.write(legend + 26, TOP - 24, name, INK);
-        legend += 50 + width_of(name);
+        plot.write(legend + 26, TOP - 24, name, BLACK);
+        legend += 50 + text_width(name);
         let points: Vec<_> = seconds.iter().zip(values).map(|(&t, &v)| (x(t), y(v))).collect();
         for (&from, &to) in points.iter().zip(points.iter().skip(1)) {
             let steps = from.0.abs_diff(to.0).max(from.1.abs_diff(to.1)).max(1);

@@ -1,23 +1,25 @@
 //! One value as a small picture: an image with its masks and boxes, or a waveform.
 
-use super::canvas::{BLUE, Canvas, Colour, FAINT, INK, PANEL, RULE, colour_of, width_of};
+use super::canvas::{
+    BLACK, BLUE, Canvas, Colour, GREY, LIGHT_GREY, PALE_GREY, colour_of, text_width,
+};
 use super::font;
 
-/// A larger picture is shrunk to this, and one under `SMALLEST` is enlarged by a whole factor.
-const LARGEST: usize = 384;
-const SMALLEST: usize = 96;
-const WAVE: (usize, usize) = (420, 84);
-const MOST_TRACKS: usize = 4;
+/// A larger picture is shrunk to this, and one under `MIN_SIDE` is enlarged by a whole factor.
+const MAX_SIDE: usize = 384;
+const MIN_SIDE: usize = 96;
+const WAVEFORM_SIZE: (usize, usize) = (420, 84);
+const MAX_TRACKS: usize = 4;
 /// A lower peak is not enlarged further, so that silence looks silent.
-const QUIET: f32 = 0.01;
+const MIN_PEAK: f32 = 0.01;
 
-/// Numbers that are seen as `[C, H, W]`. No extent is 0 but the channels.
+/// Numbers that are indexed as `[C, H, W]`. Only `channels` can be 0.
 pub(super) struct Grid {
     pub values: Vec<f32>,
     pub channels: usize,
     pub height: usize,
     pub width: usize,
-    /// They lie as `[H, W, C]`.
+    /// They are stored as `[H, W, C]`.
     pub interleaved: bool,
 }
 
@@ -32,14 +34,14 @@ impl Grid {
     /// The width and height at which it is shown.
     fn shown(&self) -> (usize, usize) {
         let longest = self.width.max(self.height);
-        let side = longest.min(LARGEST) * SMALLEST.div_ceil(longest);
+        let side = longest.min(MAX_SIDE) * MIN_SIDE.div_ceil(longest);
         ((self.width * side / longest).max(1), (self.height * side / longest).max(1))
     }
 
     /// A dark tile of its size, for masks that have no image.
     pub fn backdrop(&self) -> Canvas {
         let (width, height) = self.shown();
-        Canvas::new(width, height, INK)
+        Canvas::new(width, height, BLACK)
     }
 
     /// `level` turns a channel's value into one from 0 to 255. Alpha is left out.
@@ -117,17 +119,17 @@ pub(super) fn boxes(tile: &mut Canvas, size: (usize, usize), corners: &[f32], na
 }
 
 fn tag(tile: &mut Canvas, left: usize, top: usize, text: &str, colour: Colour) {
-    let width = width_of(text) + 3;
+    let width = text_width(text) + 3;
     let left = left.min(tile.width.saturating_sub(width));
     tile.fill(left..left + width, top..top + font::HEIGHT, colour);
-    tile.write(left + 2, top, text, INK);
+    tile.write(left + 2, top, text, BLACK);
 }
 
 /// The first channels of a clip, one under another, scaled to its peak.
 pub(super) fn waveform(values: &[f32], channels: usize) -> Canvas {
-    let (width, tracks) = (WAVE.0, channels.clamp(1, MOST_TRACKS));
-    let height = WAVE.1 / tracks.min(2);
-    let mut tile = Canvas::new(width, font::HEIGHT + height * tracks, PANEL);
+    let (width, tracks) = (WAVEFORM_SIZE.0, channels.clamp(1, MAX_TRACKS));
+    let height = WAVEFORM_SIZE.1 / tracks.min(2);
+    let mut tile = Canvas::new(width, font::HEIGHT + height * tracks, PALE_GREY);
     let (length, finite) =
         (values.len() / channels.max(1), values.iter().filter(|v| v.is_finite()));
     let peak = finite.fold(0f32, |peak, value| peak.max(value.abs()));
@@ -135,23 +137,23 @@ pub(super) fn waveform(values: &[f32], channels: usize) -> Canvas {
         let (middle, reach) =
             (font::HEIGHT + track * height + height / 2, height as f32 / 2.0 - 2.0);
         let y = |value: f32| {
-            let share = (value / peak.max(QUIET)).clamp(-1.0, 1.0);
+            let share = (value / peak.max(MIN_PEAK)).clamp(-1.0, 1.0);
             (middle as f32 - share * reach).round() as usize
         };
-        tile.fill(0..width, middle..middle + 1, RULE);
+        tile.fill(0..width, middle..middle + 1, LIGHT_GREY);
         for x in 0..width {
             // Each span takes in the next one's first sample, so that the line is unbroken.
             let span = &samples[x * length / width..((x + 1) * length / width + 1).min(length)];
-            let (low, high) = extremes(span);
+            let (low, high) = min_and_max(span);
             tile.fill(x..x + 1, y(high)..y(low) + 1, BLUE);
         }
     }
-    tile.write(3, 1, &format!("{channels} x {length} samples, peak {peak:.3}"), FAINT);
+    tile.write(3, 1, &format!("{channels} x {length} samples, peak {peak:.3}"), GREY);
     tile
 }
 
 /// The least and the greatest of the finite values.
-pub(super) fn extremes(values: &[f32]) -> (f32, f32) {
+pub(super) fn min_and_max(values: &[f32]) -> (f32, f32) {
     let finite = values.iter().filter(|value| value.is_finite());
     finite.fold((f32::MAX, f32::MIN), |(low, high), &value| (low.min(value), high.max(value)))
 }

@@ -23,12 +23,12 @@ pub enum ValueType {
     Bytes,
     /// Named parts, of which a column takes one with [`Get`](crate::ops::Get).
     Parts(Vec<(String, ValueType)>),
-    /// The text of a JSON value, whose type only the data can tell. With it is the JSON that
-    /// `fill_missing` gives, if any. Only an op that asks for it is given this type.
+    /// The text of a JSON value, whose type only the data can tell. It holds the JSON that
+    /// `fill_missing` gives, if any. Only built-in ops are given this type.
     #[doc(hidden)]
     Json(Option<String>),
-    /// An array whose number of axes, and perhaps whose dtype, only the data can tell. Only an op
-    /// that asks for it is given this type.
+    /// An array whose number of axes, and perhaps whose dtype, only the data can tell. Only
+    /// built-in ops are given this type.
     #[doc(hidden)]
     AnyArray(Option<DType>),
 }
@@ -43,7 +43,7 @@ pub struct ImageType {
     pub(crate) normalized: bool,
     /// It holds stored values, such as ids, and not colours.
     pub(crate) raw: bool,
-    /// Each channel is an object's mask. They stay planes, in a batch and in an array.
+    /// Each channel is an object's mask. It stays `[C, H, W]`, even with `channels_last`.
     pub(crate) layered: bool,
 }
 
@@ -103,24 +103,27 @@ impl ValueType {
             && extents.iter().zip(shape).all(|(known, &given)| known.is_none_or(|n| n == given))
     }
 
-    /// The elements and the extents of one sample in a batch, unless it is a string.
+    /// The dtype and the shape of one sample in a batch, if this is an array or an image.
     pub(crate) fn tensor(&self) -> Option<(DType, Vec<Option<usize>>)> {
         match self {
             Self::Array { dtype, shape } => Some((*dtype, shape.clone())),
-            Self::Image(ImageType { channels, size, dtype, .. }) => {
-                let (height, width) = size.map(|(h, w)| (h as usize, w as usize)).unzip();
-                Some((*dtype, vec![*channels, height, width]))
-            }
+            Self::Image(image) => Some((image.dtype, image.extents().into())),
             _ => None,
         }
     }
 }
 
 impl ImageType {
+    /// The channels, height and width, where they are known.
+    pub(crate) fn extents(self) -> [Option<usize>; 3] {
+        let (height, width) = self.size.map(|(h, w)| (h as usize, w as usize)).unzip();
+        [self.channels, height, width]
+    }
+
     /// The type of the array that [`Image::to_array`](crate::Image::to_array) gives: `[H, W, C]`.
     pub fn to_array(self) -> ValueType {
-        let (height, width) = self.size.map(|(h, w)| (h as usize, w as usize)).unzip();
-        let mut shape = vec![height, width, self.channels];
+        let [channels, height, width] = self.extents();
+        let mut shape = vec![height, width, channels];
         shape.rotate_right(self.layered.into());
         ValueType::Array { dtype: self.dtype, shape }
     }

@@ -45,7 +45,7 @@ impl Cast {
 }
 
 /// The extent that a -1 in `shape` stands for, if `count` elements can have that shape.
-fn left_over(shape: &[i64], count: usize) -> Option<usize> {
+fn inferred_extent(shape: &[i64], count: usize) -> Option<usize> {
     let known: usize = shape.iter().filter_map(|&extent| usize::try_from(extent).ok()).product();
     match shape.contains(&-1) {
         true => count.is_multiple_of(known).then(|| count / known),
@@ -63,22 +63,25 @@ fn is_transposed(from: &[usize], to: &[usize]) -> bool {
 }
 
 fn reshape<'a>(array: Array<'a>, wanted: &[i64], sample: &Sample<'a>) -> Result<Array<'a>> {
-    let misfit = |remedy| {
+    let mismatch = |remedy| {
         let cause = format!("the shape is {:?}, which does not fit {wanted:?}", array.shape());
         Error::data(cause).remedy(remedy)
     };
-    let left = left_over(wanted, array.shape().iter().product()).ok_or_else(|| {
-        misfit("Give a shape with a -1, or none, for a ragged column. Or pass on_error=\"skip\".")
+    let inferred = inferred_extent(wanted, array.shape().iter().product()).ok_or_else(|| {
+        mismatch("Give a shape with a -1, or none, for a ragged column. Or pass on_error=\"skip\".")
     })?;
     let shape = sample.scratch.zeroed(wanted.len())?;
-    shape.iter_mut().zip(wanted).for_each(|(to, &extent)| *to = extent.try_into().unwrap_or(left));
+    shape
+        .iter_mut()
+        .zip(wanted)
+        .for_each(|(to, &extent)| *to = extent.try_into().unwrap_or(inferred));
     // Where the input's shape is declared, the reshape is plainly meant.
     let declared = match sample.input_type {
         ValueType::Array { shape, .. } => !shape.contains(&None),
         _ => false,
     };
     if !declared && is_transposed(array.shape(), shape) {
-        return Err(misfit("Its axes are in another order, and cast does not transpose."));
+        return Err(mismatch("Its axes are in another order, and cast does not transpose."));
     }
     Array::from_bytes(array.dtype(), shape, array.bytes())
 }
@@ -110,17 +113,18 @@ impl Op for Cast {
         };
         let known: Vec<_> =
             wanted.iter().filter_map(|&extent| usize::try_from(extent).ok()).collect();
-        let one_open =
+        let has_one_inferred =
             known.len() + 1 == wanted.len() && wanted.contains(&-1) && !known.contains(&0);
-        require((known.len() == wanted.len() || one_open) && Array::is_countable(&known), || {
-            format!("shape must have extents of 0 or more, or one -1 and no 0, not {wanted:?}")
-        })?;
-        let left = extents.into_iter().product::<Option<usize>>().map(|count| {
-            let misfit = || Error::spec(format!("{input} does not fit the shape {wanted:?}"));
-            left_over(wanted, count).ok_or_else(misfit)
+        require(
+            (known.len() == wanted.len() || has_one_inferred) && Array::is_countable(&known),
+            || format!("shape must have extents of 0 or more, or one -1 and no 0, not {wanted:?}"),
+        )?;
+        let inferred = extents.into_iter().product::<Option<usize>>().map(|count| {
+            let mismatch = || Error::spec(format!("{input} does not fit the shape {wanted:?}"));
+            inferred_extent(wanted, count).ok_or_else(mismatch)
         });
-        let left = left.transpose()?;
-        let shape = wanted.iter().map(|&extent| extent.try_into().ok().or(left)).collect();
+        let inferred = inferred.transpose()?;
+        let shape = wanted.iter().map(|&extent| extent.try_into().ok().or(inferred)).collect();
         Ok(ValueType::Array { dtype: self.dtype, shape })
     }
 

@@ -40,8 +40,8 @@ impl Op for MultiHot {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let hot = sample.scratch.zeroed::<f32>(self.n)?;
         for &label in value.as_array()?.cast(DType::I64, sample.scratch)?.values::<i64>()? {
-            let place = usize::try_from(label).ok().and_then(|label| hot.get_mut(label));
-            *place.ok_or_else(|| {
+            let slot = usize::try_from(label).ok().and_then(|label| hot.get_mut(label));
+            *slot.ok_or_else(|| {
                 Error::data(format!("the label {label} is not from 0 to {}", self.n - 1))
                     .remedy("Raise n, or pass on_error=\"skip\".")
             })? = 1.0;

@@ -50,11 +50,7 @@ impl PadTo {
     }
 }
 
-impl Default for PadTo {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(PadTo);
 
 impl Op for PadTo {
     fn output(&self, input: &ValueType) -> Result<ValueType> {

@@ -37,8 +37,8 @@ impl Op for RandomReplace {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         match sample.rng().chance(self.p) {
-            true => self.value.instead_of(value, sample),
-            false => self.value.beside(value, sample),
+            true => self.value.replace(value, sample),
+            false => self.value.keep(value, sample),
         }
     }
 
@@ -53,6 +53,6 @@ impl BuiltIn for RandomReplace {
     }
 
     fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
-        Ok(Some(Arc::new(Self { value: self.value.unused(), p: self.p })))
+        Ok(Some(Arc::new(Self { value: self.value.unprepared(), p: self.p })))
     }
 }

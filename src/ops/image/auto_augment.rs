@@ -3,37 +3,38 @@
 use serde::Deserialize;
 
 use super::pixels::effects::{Effect, Warp};
-use super::{Fill, Interpolation, nearest, with_colours};
+use super::warp::nearest;
+use super::{Fill, Interpolation, colour_image};
 use crate::ops::arguments::require;
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Image, Op, Sample, Value};
 
-const MOST_OPS: u32 = 100;
+const MAX_OPS: u32 = 100;
 
 /// How far the changes go at the highest magnitude.
-struct Reach {
+struct Limits {
     shear: f32,
     /// In pixels, across and down.
     shift: [f32; 2],
     degrees: f32,
-    /// How far a factor lies from 1.
+    /// How far a colour factor may be from 1.
     factor: f32,
-    /// Of each level.
+    /// The bits that posterize drops.
     lost_bits: f64,
 }
 
-/// One of `bins` magnitudes, and how warps are drawn.
-struct Change<'c> {
+/// One randomly chosen change, at one of `bins` magnitudes.
+struct Augmentation<'c> {
     magnitude: u32,
     bins: u32,
     interpolation: Interpolation,
     fill: &'c Fill,
 }
 
-impl Change<'_> {
-    /// This magnitude's number in `torch.linspace`, which works in float32 from the nearer end.
-    fn between(&self, start: f32, end: f32) -> f64 {
+impl Augmentation<'_> {
+    /// This magnitude's element of `torch.linspace`, which works in float32 from the nearer end.
+    fn linspace(&self, start: f32, end: f32) -> f64 {
         let step = (end - start) / (self.bins - 1) as f32;
         f64::from(match self.magnitude < self.bins / 2 {
             true => libm::fmaf(step, self.magnitude as f32, start),
@@ -43,22 +44,23 @@ impl Change<'_> {
 
     fn apply<'a>(
         &self,
-        reach: &Reach,
+        limits: &Limits,
         image: Image<'a>,
         sample: &mut Sample<'a>,
     ) -> Result<Image<'a>> {
         let (which, sign) =
             (sample.rng().below(14), if sample.rng().chance(0.5) { -1.0 } else { 1.0 });
-        let (size, signed) = (image.size(), |most: f32| sign * self.between(0.0, most));
+        let (size, signed) = (image.size(), |most: f32| sign * self.linspace(0.0, most));
         let filled = |warp: Warp| Effect::Warp(Warp { fill: self.fill.levels(), ..warp });
         let affine = |center, shift, shear| {
             let warp = Warp::affine(size, center, 0.0, shift, 1.0, shear);
             filled(Warp { interpolation: self.interpolation, ..warp })
         };
-        let shear = libm::atan(signed(reach.shear)).to_degrees();
-        let [across, down] = reach.shift.map(|most| signed(most).trunc());
-        let factor = (1.0 + signed(reach.factor)) as f32;
-        let lost_bits = self.magnitude as f32 / (f64::from(self.bins - 1) / reach.lost_bits) as f32;
+        let shear = libm::atan(signed(limits.shear)).to_degrees();
+        let [across, down] = limits.shift.map(|most| signed(most).trunc());
+        let factor = (1.0 + signed(limits.factor)) as f32;
+        let lost_bits =
+            self.magnitude as f32 / (f64::from(self.bins - 1) / limits.lost_bits) as f32;
         const NONE: (f64, f64) = (0.0, 0.0);
         let effect = match which {
             0 => return Ok(image),
@@ -66,15 +68,19 @@ impl Change<'_> {
             2 => affine(Some(NONE), NONE, (0.0, shear)),
             3 => affine(None, (across, 0.0), NONE),
             4 => affine(None, (0.0, down), NONE),
-            5 => {
-                filled(Warp::rotation(size, None, signed(reach.degrees), false, self.interpolation))
-            }
+            5 => filled(Warp::rotation(
+                size,
+                None,
+                signed(limits.degrees),
+                false,
+                self.interpolation,
+            )),
             6 => Effect::Brightness(factor),
             7 => Effect::Saturation(factor),
             8 => Effect::Contrast(factor),
             9 => Effect::Sharpness(factor),
             10 => Effect::Posterize((8.0 - lost_bits).round_ties_even() as u8),
-            11 => Effect::Solarize((255.0 * self.between(1.0, 0.0)).ceil() as u8),
+            11 => Effect::Solarize((255.0 * self.linspace(1.0, 0.0)).ceil() as u8),
             12 => Effect::Autocontrast,
             _ => Effect::Equalize,
         };
@@ -83,7 +89,7 @@ impl Change<'_> {
 }
 
 fn check(input: &ValueType, bins: u32, fill: &Fill) -> Result<ValueType> {
-    let image = with_colours(input)?;
+    let image = colour_image(input)?;
     require(bins >= 2, || format!("num_magnitude_bins must be 2 or more, not {bins}"))?;
     fill.check(image)?;
     Ok(ValueType::Image(image))
@@ -121,17 +127,13 @@ impl RandAugment {
     }
 }
 
-impl Default for RandAugment {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(RandAugment);
 
 impl Op for RandAugment {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let Self { num_ops, magnitude, num_magnitude_bins: bins, .. } = *self;
-        require(num_ops <= MOST_OPS, || {
-            format!("num_ops must be at most {MOST_OPS}, not {num_ops}")
+        require(num_ops <= MAX_OPS, || {
+            format!("num_ops must be at most {MAX_OPS}, not {num_ops}")
         })?;
         require(magnitude < bins, || {
             format!("magnitude must be below num_magnitude_bins, {bins}, not {magnitude}")
@@ -144,9 +146,10 @@ impl Op for RandAugment {
         let mut image = value.into_image(sample)?;
         let (height, width) = image.size();
         let shift = [width, height].map(|side| (150.0 / 331.0 * f64::from(side)) as f32);
-        let reach = Reach { shear: 0.3, shift, degrees: 30.0, factor: 0.9, lost_bits: 4.0 };
+        let limits = Limits { shear: 0.3, shift, degrees: 30.0, factor: 0.9, lost_bits: 4.0 };
         for _ in 0..self.num_ops {
-            image = Change { magnitude, bins, interpolation, fill }.apply(&reach, image, sample)?;
+            image = Augmentation { magnitude, bins, interpolation, fill }
+                .apply(&limits, image, sample)?;
         }
         Ok(image.into())
     }
@@ -187,11 +190,7 @@ impl TrivialAugmentWide {
     }
 }
 
-impl Default for TrivialAugmentWide {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(TrivialAugmentWide);
 
 impl Op for TrivialAugmentWide {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
@@ -199,12 +198,14 @@ impl Op for TrivialAugmentWide {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        const WIDE: Reach =
-            Reach { shear: 0.99, shift: [32.0; 2], degrees: 135.0, factor: 0.99, lost_bits: 6.0 };
+        const WIDE: Limits =
+            Limits { shear: 0.99, shift: [32.0; 2], degrees: 135.0, factor: 0.99, lost_bits: 6.0 };
         let Self { num_magnitude_bins: bins, interpolation, ref fill } = *self;
         let (image, magnitude) =
             (value.into_image(sample)?, sample.rng().below(bins.into()) as u32);
-        Ok(Change { magnitude, bins, interpolation, fill }.apply(&WIDE, image, sample)?.into())
+        Ok(Augmentation { magnitude, bins, interpolation, fill }
+            .apply(&WIDE, image, sample)?
+            .into())
     }
 
     fn is_random(&self) -> bool {

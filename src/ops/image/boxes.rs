@@ -1,19 +1,27 @@
-//! What geometry does to boxes.
+//! The trait of geometry ops, and what they do to boxes.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::pixels::border::Window;
-use crate::ops::roles::BuiltIn;
+use crate::Op;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, Rng};
 
 /// An op that moves an image's pixels, in a way that `follow` can repeat.
 pub(crate) trait GeometricOp {
-    /// Does to `boxes` what the op does, with the same draws, to the image that they lie on.
+    /// Moves `boxes` as the op moves their image. It must draw from `rng` exactly as `apply` does.
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()>;
 
-    /// The op with a fill of 0, if it has a fill.
+    /// The op with a fill of 0, for masks. `None` if it has no fill.
     fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
         None
+    }
+}
+
+impl<T: GeometricOp + Op + Debug> BuiltIn for T {
+    fn roles(&self) -> Roles<'_> {
+        Roles { moves_pixels: Some(self), ..Roles::lazy() }
     }
 }
 
@@ -25,7 +33,7 @@ pub(crate) struct Boxes<'b> {
 }
 
 impl Boxes<'_> {
-    /// Cuts each box to the image.
+    /// Clamps each box to the image.
     pub(crate) fn clamp(&mut self) {
         let (height, width) = (f64::from(self.size.0), f64::from(self.size.1));
         self.map(self.size, |(x, y)| (x.clamp(0.0, width), y.clamp(0.0, height)));
@@ -52,7 +60,7 @@ impl Boxes<'_> {
         self.map(self.size, |(x, y)| (x, height - y));
     }
 
-    /// Replaces each box with the least one that holds its moved corners, on an image of `size`.
+    /// Replaces each box with the smallest one that holds its moved corners, on an image of `size`.
     pub(super) fn map(&mut self, size: (u32, u32), moved: impl Fn((f64, f64)) -> (f64, f64)) {
         for corners in self.corners.iter_mut() {
             let [left, top, right, bottom] = *corners;

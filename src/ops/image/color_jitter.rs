@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
+use super::colour_image;
 use super::interval::{Interval, draw};
 use super::pixels::effects::Effect;
-use super::with_colours;
 use crate::ops::arguments::{check_probability, require};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
@@ -42,15 +42,11 @@ impl ColorJitter {
     }
 }
 
-impl Default for ColorJitter {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(ColorJitter);
 
 impl Op for ColorJitter {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let image = with_colours(input)?;
+        let image = colour_image(input)?;
         let Self { brightness, contrast, saturation, hue, p } = *self;
         for (name, range) in
             [("brightness", brightness), ("contrast", contrast), ("saturation", saturation)]

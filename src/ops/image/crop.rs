@@ -3,8 +3,7 @@
 use serde::Deserialize;
 
 use super::pixels::border::{Border, Window};
-use super::{Boxes, GeometricOp, Size, before_floats};
-use crate::ops::roles::{BuiltIn, Roles};
+use super::{Boxes, GeometricOp, Size, unscaled_image};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -32,17 +31,11 @@ impl Crop {
 impl Op for Crop {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let size = Some(Size::Exact(self.height, self.width).checked()?);
-        Ok(ValueType::Image(ImageType { size, ..before_floats(input)? }))
+        Ok(ValueType::Image(ImageType { size, ..unscaled_image(input)? }))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         Ok(self.window().cut(value.into_image(sample)?, Border::BLACK, sample)?.into())
-    }
-}
-
-impl BuiltIn for Crop {
-    fn roles(&self) -> Roles<'_> {
-        Roles::geometry(self)
     }
 }
 
@@ -73,18 +66,12 @@ impl CenterCrop {
 impl Op for CenterCrop {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let size = Some(self.size.checked()?);
-        Ok(ValueType::Image(ImageType { size, ..before_floats(input)? }))
+        Ok(ValueType::Image(ImageType { size, ..unscaled_image(input)? }))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let image = value.into_image(sample)?;
         Ok(self.window(image.size()).cut(image, Border::BLACK, sample)?.into())
-    }
-}
-
-impl BuiltIn for CenterCrop {
-    fn roles(&self) -> Roles<'_> {
-        Roles::geometry(self)
     }
 }
 

@@ -4,7 +4,6 @@ use serde::Deserialize;
 
 use super::{Boxes, GeometricOp};
 use crate::ops::arguments::check_probability;
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -29,11 +28,7 @@ macro_rules! flip {
             }
         }
 
-        impl Default for $name {
-            fn default() -> Self {
-                Self::new()
-            }
-        }
+        default_is_new!($name);
 
         impl Op for $name {
             fn output(&self, input: &ValueType) -> Result<ValueType> {
@@ -51,12 +46,6 @@ macro_rules! flip {
 
             fn is_random(&self) -> bool {
                 true
-            }
-        }
-
-        impl BuiltIn for $name {
-            fn roles(&self) -> Roles<'_> {
-                Roles::geometry(self)
             }
         }
 

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
+use super::colour_image;
 use super::interval::{Interval, draw};
 use super::pixels::effects::{Blur, Effect};
-use super::with_colours;
 use crate::ops::arguments::{check_probability, one_or_more, require};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
@@ -60,7 +60,7 @@ impl GaussianBlur {
 
 impl Op for GaussianBlur {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let (image, sides) = (with_colours(input)?, &self.kernel_size);
+        let (image, sides) = (colour_image(input)?, &self.kernel_size);
         let odd = sides.iter().all(|&side| side % 2 == 1 && side <= LARGEST_KERNEL);
         require(odd && matches!(sides.len(), 1 | 2), || {
             format!(

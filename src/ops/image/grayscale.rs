@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
+use super::colour_image;
 use super::pixels::effects::Effect;
-use super::with_colours;
 use crate::ops::arguments::{check_probability, require};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{ImageType, Result, ValueType};
@@ -28,15 +28,11 @@ impl Grayscale {
     }
 }
 
-impl Default for Grayscale {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(Grayscale);
 
 impl Op for Grayscale {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let (image, channels) = (with_colours(input)?, self.num_output_channels);
+        let (image, channels) = (colour_image(input)?, self.num_output_channels);
         require(matches!(channels, 1 | 3), || {
             format!("num_output_channels must be 1 or 3, not {channels}")
         })?;
@@ -74,16 +70,12 @@ impl RandomGrayscale {
     }
 }
 
-impl Default for RandomGrayscale {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(RandomGrayscale);
 
 impl Op for RandomGrayscale {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         check_probability(self.p)?;
-        with_colours(input).map(ValueType::Image)
+        colour_image(input).map(ValueType::Image)
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {

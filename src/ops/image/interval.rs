@@ -16,10 +16,10 @@ pub enum Interval {
 }
 
 impl Interval {
-    /// The least and the most, where `neutral` changes nothing.
+    /// The low and the high end. `neutral` is the value that changes nothing.
     pub(super) fn around(self, neutral: f64) -> (f64, f64) {
         match self {
-            Self::One(reach) => (neutral - reach, neutral + reach),
+            Self::One(radius) => (neutral - radius, neutral + radius),
             Self::Between(low, high) => (low, high),
         }
     }
@@ -28,20 +28,20 @@ impl Interval {
         let (low, high) = self.around(0.0);
         require(low <= high && (low as f32).is_finite() && (high as f32).is_finite(), || match self
         {
-            Self::One(reach) => format!("{name} must be 0 or more, not {reach}"),
+            Self::One(radius) => format!("{name} must be 0 or more, not {radius}"),
             Self::Between(..) => format!("{name} must go from low to high, not ({low}, {high})"),
         })
     }
 }
 
-/// Draws a float32, as torchvision does, so that a range of one number gives its very pixels.
+/// Draws a float32, as torchvision does, so that a range of one number gives the same pixels.
 pub(super) fn draw((low, high): (f64, f64), rng: &mut Rng) -> f64 {
     f64::from(rng.uniform(low, high) as f32)
 }
 
 impl From<f64> for Interval {
-    fn from(reach: f64) -> Self {
-        Self::One(reach)
+    fn from(radius: f64) -> Self {
+        Self::One(radius)
     }
 }
 
@@ -54,7 +54,7 @@ impl From<(f64, f64)> for Interval {
 impl<'de> Deserialize<'de> for Interval {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match one_or_more(deserializer)?[..] {
-            [reach] => Ok(Self::One(reach)),
+            [radius] => Ok(Self::One(radius)),
             [low, high] => Ok(Self::Between(low, high)),
             _ => Err(D::Error::custom("expected one number, or [low, high]")),
         }

@@ -1,4 +1,4 @@
-//! Image ops. `formats` turns files into pixels, and `pixels` does the work that the ops describe.
+//! Image ops. Most only describe their result, and `pixels` computes it when it is read.
 
 mod auto_augment;
 mod boxes;
@@ -20,6 +20,7 @@ mod random_rotation;
 mod random_solarize;
 mod resize;
 mod size;
+mod warp;
 
 pub use crate::codec::image::Mode;
 pub use auto_augment::{RandAugment, TrivialAugmentWide};
@@ -45,7 +46,6 @@ pub use random_solarize::RandomSolarize;
 pub use resize::Resize;
 pub use size::Size;
 
-use crate::ops::arguments::require;
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 
 impl ImageType {
@@ -55,8 +55,8 @@ impl ImageType {
     }
 }
 
-/// The input of an op that works on pixels as they were decoded.
-fn before_floats(input: &ValueType) -> Result<ImageType> {
+/// Checks that `input` is an image that has not been turned into floats.
+fn unscaled_image(input: &ValueType) -> Result<ImageType> {
     let image = input.as_image()?;
     if image.is_scaled() {
         return Err(Error::spec(format!(
@@ -67,26 +67,13 @@ fn before_floats(input: &ValueType) -> Result<ImageType> {
     Ok(image)
 }
 
-/// The input of an op that works on 8-bit colours.
-fn with_colours(input: &ValueType) -> Result<ImageType> {
-    let image = before_floats(input)?;
+/// Checks that `input` is an image of 8-bit colours.
+fn colour_image(input: &ValueType) -> Result<ImageType> {
+    let image = unscaled_image(input)?;
     if image.raw || image.dtype != DType::U8 {
         let cause =
             "it works on colours, but gets a raw image, whose values may be ids or measurements";
         return Err(Error::spec(cause).remedy("Decode with mode=\"rgb\", \"gray\" or \"rgba\"."));
     }
     Ok(image)
-}
-
-/// The default filter of the ops that warp.
-fn nearest() -> Interpolation {
-    Interpolation::Nearest
-}
-
-fn check_center(center: Option<(f64, f64)>) -> Result<()> {
-    let (x, y) = center.unwrap_or_default();
-    let most = f64::from(crate::codec::pixels::LONGEST_SIDE);
-    require(x.abs() <= most && y.abs() <= most, || {
-        format!("center must lie within {most} pixels of the corner, not at ({x}, {y})")
-    })
 }

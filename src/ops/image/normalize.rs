@@ -41,11 +41,7 @@ impl ToFloat {
     }
 }
 
-impl Default for ToFloat {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(ToFloat);
 
 impl Op for ToFloat {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
@@ -99,7 +95,7 @@ impl Normalize {
         [&self.mean, &self.std].iter().all(|given| given.len() == 1 || given.len() == channels)
     }
 
-    fn misfit(&self, channels: impl std::fmt::Display) -> String {
+    fn mismatch(&self, channels: impl std::fmt::Display) -> String {
         let (means, deviations) = (self.mean.len(), self.std.len());
         format!(
             "it has {means} means and {deviations} deviations for an image of {channels} channels"
@@ -115,10 +111,10 @@ impl Op for Normalize {
             return Err(Error::spec("its input is normalised already").remedy("Normalise once."));
         }
         match image.channels {
-            Some(channels) => require(self.fits(channels), || self.misfit(channels)),
+            Some(channels) => require(self.fits(channels), || self.mismatch(channels)),
             None => {
                 let most = self.mean.len().max(self.std.len()).max(1);
-                require(self.fits(most), || self.misfit("any number of"))
+                require(self.fits(most), || self.mismatch("any number of"))
             }
         }
         .map_err(|error| error.remedy("Give one number, or one for each channel."))?;
@@ -132,7 +128,7 @@ impl Op for Normalize {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let image = value.into_image(sample)?;
         if !self.fits(image.channels()) {
-            return Err(Error::data(self.misfit(image.channels())));
+            return Err(Error::data(self.mismatch(image.channels())));
         }
         let floats = self.floats.get_or_init(|| Floats::new(&self.mean, &self.std, self.dtype));
         Ok(image.with_floats(floats).into())

@@ -6,11 +6,11 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::pixels::border::{Border, Window};
-use super::{Boxes, GeometricOp, PaddingMode, before_floats};
+use super::{Boxes, GeometricOp, PaddingMode, unscaled_image};
 use crate::codec::pixels::LONGEST_SIDE;
 use crate::codec::pixels::sample_value;
 use crate::ops::arguments::{one_or_more, require};
-use crate::ops::roles::{BuiltIn, Roles};
+use crate::ops::roles::BuiltIn;
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -142,7 +142,7 @@ impl Pad {
 
 impl Op for Pad {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let image = before_floats(input)?;
+        let image = unscaled_image(input)?;
         self.fill.check(image)?;
         let size = image.size.map(|size| self.padding.around(size)).transpose();
         let size = size.map_err(|error| Error::spec(error.cause()))?;
@@ -158,12 +158,6 @@ impl Op for Pad {
         let image = image.crop(top.min(0).unsigned_abs(), left.min(0).unsigned_abs(), kept);
         let window = Window::new(-top.max(0), -left.max(0), size);
         Ok(window.cut(image, self.fill.border(self.padding_mode), sample)?.into())
-    }
-}
-
-impl BuiltIn for Pad {
-    fn roles(&self) -> Roles<'_> {
-        Roles::geometry(self)
     }
 }
 

@@ -1,15 +1,13 @@
 //! `random_affine`.
 
-use std::sync::Arc;
-
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::interval::{Interval, draw};
 use super::pixels::effects::Warp;
-use super::{Boxes, Fill, GeometricOp, Interpolation, before_floats, check_center, nearest};
+use super::warp::{RandomWarp, check_warp, nearest};
+use super::{Fill, Interpolation, unscaled_image};
 use crate::ops::arguments::{one_or_more, require};
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -32,7 +30,7 @@ impl From<(f64, f64, f64, f64)> for Shear {
 impl<'de> Deserialize<'de> for Shear {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match one_or_more::<f64, D>(deserializer)?[..] {
-            [reach] => Ok(reach.into()),
+            [radius] => Ok(radius.into()),
             [low, high] => Ok((low, high).into()),
             [low_x, high_x, low_y, high_y] => Ok((low_x, high_x, low_y, high_y).into()),
             _ => Err(D::Error::custom("expected 1, 2 or 4 numbers")),
@@ -87,6 +85,12 @@ impl RandomAffine {
     pub fn shear(self, shear: impl Into<Shear>) -> Self {
         Self { shear: Some(shear.into()), ..self }
     }
+}
+
+impl RandomWarp for RandomAffine {
+    fn fill_mut(&mut self) -> &mut Fill {
+        &mut self.fill
+    }
 
     fn draw(&self, size: (u32, u32), rng: &mut Rng) -> Warp {
         let angle = draw(self.degrees.around(0.0), rng);
@@ -105,7 +109,7 @@ impl RandomAffine {
 
 impl Op for RandomAffine {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let image = before_floats(input)?;
+        let image = unscaled_image(input)?;
         self.degrees.check("degrees")?;
         if let Some((across, down)) = self.translate {
             require([across, down].iter().all(|share| (0.0..=1.0).contains(share)), || {
@@ -117,35 +121,15 @@ impl Op for RandomAffine {
             Interval::Between(low, high).check("scale")?;
         }
         self.shear.iter().flat_map(|shear| shear.0).try_for_each(|range| range.check("shear"))?;
-        check_center(self.center)?;
-        self.fill.check(image)?;
+        check_warp(self.center, &self.fill, image)?;
         Ok(ValueType::Image(image))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let image = value.into_image(sample)?;
-        Ok(self.draw(image.size(), sample.rng()).apply(image, sample)?.into())
+        self.warp(value, sample)
     }
 
     fn is_random(&self) -> bool {
         true
-    }
-}
-
-impl BuiltIn for RandomAffine {
-    fn roles(&self) -> Roles<'_> {
-        Roles::geometry(self)
-    }
-}
-
-impl GeometricOp for RandomAffine {
-    fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
-        let warp = self.draw(boxes.size, rng);
-        boxes.map(warp.size, |corner| warp.destination(corner));
-        Ok(())
-    }
-
-    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
-        Some(Arc::new(self.clone().fill(0)))
     }
 }

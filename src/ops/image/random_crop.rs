@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::pixels::border::Window;
-use super::{Boxes, Fill, GeometricOp, Padding, PaddingMode, Size, before_floats};
+use super::{Boxes, Fill, GeometricOp, Padding, PaddingMode, Size, unscaled_image};
 use crate::ops::arguments::require;
-use crate::ops::roles::{BuiltIn, Roles};
+use crate::ops::roles::BuiltIn;
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
-/// Cuts a window of a fixed size at a random place, after padding if asked.
+/// Cuts a window of a fixed size at a random position, after padding if asked.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RandomCrop {
@@ -47,7 +47,7 @@ impl RandomCrop {
         padding_mode: PaddingMode,
     }
 
-    /// The size of the padded image, if the crop can be cut from it.
+    /// The size of the padded image. It is an error if the crop does not fit in it.
     fn padded(&self, size: (u32, u32)) -> Result<(u32, u32)> {
         let (height, width) = self.padding.unwrap_or_default().around(size)?;
         let crop = self.size.height_and_width();
@@ -75,7 +75,7 @@ impl RandomCrop {
 
 impl Op for RandomCrop {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let (image, size) = (before_floats(input)?, self.size.checked()?);
+        let (image, size) = (unscaled_image(input)?, self.size.checked()?);
         self.fill.check(image)?;
         require(self.padding.unwrap_or_default().0.iter().all(|&side| side >= 0), || {
             "padding cannot be negative".to_owned()
@@ -94,12 +94,6 @@ impl Op for RandomCrop {
 
     fn is_random(&self) -> bool {
         true
-    }
-}
-
-impl BuiltIn for RandomCrop {
-    fn roles(&self) -> Roles<'_> {
-        Roles::geometry(self)
     }
 }
 

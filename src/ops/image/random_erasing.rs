@@ -11,7 +11,7 @@ use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
-const TRIES: usize = 10;
+const MAX_TRIES: usize = 10;
 
 /// What an erased rectangle holds, in the units of the image at that point.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +45,7 @@ impl<'de> Deserialize<'de> for Erasure {
     }
 }
 
-/// Paints over a rectangle of random area and aspect ratio, before or after the turn to floats.
+/// Paints over a rectangle of random area and aspect ratio, before or after `normalize`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RandomErasing {
@@ -74,7 +74,7 @@ impl RandomErasing {
 
     fn draw(&self, (height, width): (u32, u32), rng: &mut Rng) -> Option<Patch> {
         let round = |side: f64| side.round_ties_even() as u32;
-        let mut sizes = (0..TRIES).map(|_| {
+        let mut sizes = (0..MAX_TRIES).map(|_| {
             let area =
                 f64::from(height) * f64::from(width) * rng.uniform(self.scale.0, self.scale.1);
             let ratio = libm::exp(rng.uniform(libm::log(self.ratio.0), libm::log(self.ratio.1)));
@@ -92,8 +92,8 @@ impl RandomErasing {
         (size.0 > 0 && size.1 > 0).then_some(Patch { top, left, size, paint })
     }
 
-    /// Why the values do not suit an image, if they do not.
-    fn misfit(&self, channels: Option<usize>) -> Option<String> {
+    /// The error's text, if the number of values does not suit so many channels.
+    fn mismatch(&self, channels: Option<usize>) -> Option<String> {
         let Erasure::Values(values) = &self.value else { return None };
         let given = values.len();
         if given > 4 {
@@ -105,11 +105,7 @@ impl RandomErasing {
     }
 }
 
-impl Default for RandomErasing {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(RandomErasing);
 
 impl Op for RandomErasing {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
@@ -121,7 +117,7 @@ impl Op for RandomErasing {
         require(ratio.0 > 0.0, || format!("ratio must be above 0, not {ratio:?}"))?;
         Interval::from(*scale).check("scale")?;
         Interval::from(*ratio).check("ratio")?;
-        if let Some(cause) = self.misfit(image.channels) {
+        if let Some(cause) = self.mismatch(image.channels) {
             return Err(Error::spec(cause));
         }
         if let Erasure::Values(values) = &self.value {
@@ -135,7 +131,7 @@ impl Op for RandomErasing {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (image, rng) = (value.into_image(sample)?, sample.rng());
-        if let Some(cause) = self.misfit(Some(image.channels())) {
+        if let Some(cause) = self.mismatch(Some(image.channels())) {
             return Err(Error::data(cause));
         }
         match rng.chance(self.p).then(|| self.draw(image.size(), rng)).flatten() {

@@ -3,13 +3,12 @@
 use serde::Deserialize;
 
 use super::pixels::border::Window;
-use super::{Boxes, GeometricOp, Interpolation, Size, before_floats};
+use super::{Boxes, GeometricOp, Interpolation, Size, unscaled_image};
 use crate::ops::arguments::require;
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
-const TRIES: usize = 10;
+const MAX_TRIES: usize = 10;
 
 /// Cuts a window of random area and aspect ratio, and resizes it.
 #[derive(Clone, Debug, Deserialize)]
@@ -53,7 +52,7 @@ impl RandomResizedCrop {
         let round = |side: f64| side.round_ties_even() as u32;
         let (narrowest, widest) = self.ratio;
         let (h, w) = (f64::from(height), f64::from(width));
-        for _ in 0..TRIES {
+        for _ in 0..MAX_TRIES {
             let area = h * w * rng.uniform(self.scale.0, self.scale.1);
             let ratio = libm::exp(rng.uniform(libm::log(narrowest), libm::log(widest)));
             let size = (round((area / ratio).sqrt()), round((area * ratio).sqrt()));
@@ -75,7 +74,7 @@ impl RandomResizedCrop {
 
 impl Op for RandomResizedCrop {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let (image, size) = (before_floats(input)?, self.size.checked()?);
+        let (image, size) = (unscaled_image(input)?, self.size.checked()?);
         for (name, (low, high), least) in [("scale", self.scale, 0.0), ("ratio", self.ratio, 1e-9)]
         {
             require(least <= low && low <= high && high > 0.0 && high.is_finite(), || {
@@ -94,12 +93,6 @@ impl Op for RandomResizedCrop {
 
     fn is_random(&self) -> bool {
         true
-    }
-}
-
-impl BuiltIn for RandomResizedCrop {
-    fn roles(&self) -> Roles<'_> {
-        Roles::geometry(self)
     }
 }
 

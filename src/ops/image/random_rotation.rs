@@ -1,13 +1,11 @@
 //! `random_rotation`.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 
 use super::interval::{Interval, draw};
 use super::pixels::effects::Warp;
-use super::{Boxes, Fill, GeometricOp, Interpolation, before_floats, check_center, nearest};
-use crate::ops::roles::{BuiltIn, Roles};
+use super::warp::{RandomWarp, check_warp, nearest};
+use super::{Fill, Interpolation, unscaled_image};
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -42,6 +40,12 @@ impl RandomRotation {
         /// The colour of what lay outside the image.
         fill: impl Into<Fill>,
     }
+}
+
+impl RandomWarp for RandomRotation {
+    fn fill_mut(&mut self) -> &mut Fill {
+        &mut self.fill
+    }
 
     fn draw(&self, size: (u32, u32), rng: &mut Rng) -> Warp {
         let angle = draw(self.degrees.around(0.0), rng);
@@ -52,37 +56,17 @@ impl RandomRotation {
 
 impl Op for RandomRotation {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let image = before_floats(input)?;
+        let image = unscaled_image(input)?;
         self.degrees.check("degrees")?;
-        check_center(self.center)?;
-        self.fill.check(image)?;
+        check_warp(self.center, &self.fill, image)?;
         Ok(ValueType::Image(ImageType { size: image.size.filter(|_| !self.expand), ..image }))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let image = value.into_image(sample)?;
-        Ok(self.draw(image.size(), sample.rng()).apply(image, sample)?.into())
+        self.warp(value, sample)
     }
 
     fn is_random(&self) -> bool {
         true
-    }
-}
-
-impl BuiltIn for RandomRotation {
-    fn roles(&self) -> Roles<'_> {
-        Roles::geometry(self)
-    }
-}
-
-impl GeometricOp for RandomRotation {
-    fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
-        let warp = self.draw(boxes.size, rng);
-        boxes.map(warp.size, |corner| warp.destination(corner));
-        Ok(())
-    }
-
-    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
-        Some(Arc::new(self.clone().fill(0)))
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
+use super::colour_image;
 use super::pixels::effects::Effect;
-use super::with_colours;
 use crate::ops::arguments::{check_probability, require};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
@@ -40,7 +40,7 @@ impl Op for RandomSolarize {
             format!("threshold must be a level from 0 to 256, not {}", self.threshold)
         })?;
         check_probability(self.p)?;
-        with_colours(input).map(ValueType::Image)
+        colour_image(input).map(ValueType::Image)
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {

@@ -2,10 +2,9 @@
 
 use serde::Deserialize;
 
-use super::{Boxes, GeometricOp, Interpolation, Size, before_floats};
+use super::{Boxes, GeometricOp, Interpolation, Size, unscaled_image};
 use crate::codec::pixels::LONGEST_SIDE;
 use crate::ops::arguments::require;
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -51,7 +50,7 @@ impl Resize {
 
 impl Op for Resize {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let (image, exact) = (before_floats(input)?, self.size.checked()?);
+        let (image, exact) = (unscaled_image(input)?, self.size.checked()?);
         if let Some(most) = self.max_size {
             require(matches!(self.size, Size::Side(side) if most > side), || {
                 "max_size needs a size that is one number, and smaller than it".to_owned()
@@ -67,12 +66,6 @@ impl Op for Resize {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let image = value.into_image(sample)?;
         Ok(image.resize(self.size_for(image.size())?, self.interpolation, sample)?.into())
-    }
-}
-
-impl BuiltIn for Resize {
-    fn roles(&self) -> Roles<'_> {
-        Roles::geometry(self)
     }
 }
 

@@ -8,10 +8,10 @@ use crate::ops::roles::BatchOp;
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Result, Rng, ValueType};
 
-const TRIES: usize = 10;
+const MAX_TRIES: usize = 10;
 const MIN_BLOCK_AREA: f64 = 4.0;
 const MIN_ASPECT: f64 = 0.3;
-const MOST_PATCHES: u64 = 1 << 20;
+const MAX_PATCHES: u64 = 1 << 20;
 
 /// iBOT's patch masks, drawn a batch at a time as DINOv3 draws them.
 ///
@@ -75,8 +75,8 @@ impl BatchOp for BlockMask {
 
     fn check(&self) -> Result<()> {
         let ((height, width), (low, high)) = (self.grid.checked()?, self.ratio);
-        require(u64::from(height) * u64::from(width) <= MOST_PATCHES, || {
-            format!("a grid of {height} by {width} has more than {MOST_PATCHES} patches")
+        require(u64::from(height) * u64::from(width) <= MAX_PATCHES, || {
+            format!("a grid of {height} by {width} has more than {MAX_PATCHES} patches")
         })?;
         require(self.views > 0, || "views must be 1 or more".to_owned())?;
         require(0.0 <= low && low <= high && high <= 1.0, || {
@@ -132,7 +132,7 @@ fn hide(mask: &mut [bool], width: usize, wanted: usize, rng: &mut Rng) {
     let mut left = wanted;
     while left > 0 {
         let most = (left as f64).min(mask.len() as f64 / 2.0);
-        let Some(hidden) = (0..TRIES).find_map(|_| hide_block(mask, width, most, rng)) else {
+        let Some(hidden) = (0..MAX_TRIES).find_map(|_| hide_block(mask, width, most, rng)) else {
             break;
         };
         left -= hidden;

@@ -45,13 +45,13 @@ impl InstanceMasks {
         dtype: DType,
     }
 
-    /// Why an image with so many channels will not do.
-    fn misfit(&self, channels: usize) -> Option<String> {
+    /// The error's text, if an image with so many channels lacks one that is named.
+    fn mismatch(&self, channels: usize) -> Option<String> {
         let last = self.instance_channel.max(self.class_channel.unwrap_or(0));
         (last >= channels).then(|| format!("there is no channel {last} in {channels} channels"))
     }
 
-    /// The masks and labels of an image whose samples are `T`.
+    /// The masks and labels of an image whose elements are `T`.
     fn split<'a, T: Pod + Ord + Into<usize> + TryFrom<usize>>(
         &self,
         image: Image<'a>,
@@ -82,7 +82,7 @@ impl InstanceMasks {
         let objects = kept.map(|(id, &class)| {
             (T::try_from(id).ok().expect("a pixel has this id"), class as i64 - 1 - reduction)
         });
-        self.draw(ids, objects, (height, width), sample)
+        self.paint(ids, objects, (height, width), sample)
     }
 
     /// The same for signed ids, and for those that are too large to index a table.
@@ -108,11 +108,11 @@ impl InstanceMasks {
             let is_kept = !is_background && Some(id.saturating_sub(reduction)) != self.ignore_index;
             is_kept.then_some((id, class.saturating_sub(reduction)))
         });
-        self.draw(ids, objects, (height, width), sample)
+        self.paint(ids, objects, (height, width), sample)
     }
 
     /// The masks and labels of `objects`, each an id and a label.
-    fn draw<'a, T: Copy + Eq>(
+    fn paint<'a, T: Copy + Eq>(
         &self,
         ids: &[T],
         objects: impl Iterator<Item = (T, i64)> + Clone,
@@ -124,8 +124,8 @@ impl InstanceMasks {
         let (masks, size) = (Array::room(self.dtype, shape, scratch)?, self.dtype.size());
         let labels = scratch.zeroed::<i64>(shape[0])?;
         let one = Number::Whole(1).to_array(self.dtype, scratch)?.bytes();
-        let places = masks.chunks_exact_mut(height * width * size).zip(labels.iter_mut());
-        for ((id, class), (mask, label)) in objects.zip(places) {
+        let slots = masks.chunks_exact_mut(height * width * size).zip(labels.iter_mut());
+        for ((id, class), (mask, label)) in objects.zip(slots) {
             *label = class;
             match size {
                 1 => mark::<T, u8>(ids, id, one, mask),
@@ -146,11 +146,7 @@ fn mark<T: Copy + Eq, Bits: Pod>(ids: &[T], id: T, one: &[u8], mask: &mut [u8]) 
     }
 }
 
-impl Default for InstanceMasks {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(InstanceMasks);
 
 impl Op for InstanceMasks {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
@@ -169,13 +165,13 @@ impl Op for InstanceMasks {
                 Error::spec(format!("it takes whole-number ids, but gets {input}")).remedy(remedy)
             );
         }
-        if let Some(cause) = image.channels.and_then(|channels| self.misfit(channels)) {
+        if let Some(cause) = image.channels.and_then(|channels| self.mismatch(channels)) {
             return Err(Error::spec(cause));
         }
         require(!self.reduce_labels || self.ignore_index.is_some(), || {
             "reduce_labels needs an ignore_index, such as 255".to_owned()
         })?;
-        let (height, width) = image.size.map(|(h, w)| (h as usize, w as usize)).unzip();
+        let [_, height, width] = image.extents();
         let masks = ValueType::Array { dtype: self.dtype, shape: vec![None, height, width] };
         let labels = ValueType::ragged(DType::I64, 1);
         Ok(ValueType::Parts(vec![("masks".to_owned(), masks), ("labels".to_owned(), labels)]))
@@ -183,7 +179,7 @@ impl Op for InstanceMasks {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let image = value.into_image(sample)?;
-        if let Some(cause) = self.misfit(image.channels()) {
+        if let Some(cause) = self.mismatch(image.channels()) {
             return Err(Error::data(cause));
         }
         let parts = match image.dtype() {

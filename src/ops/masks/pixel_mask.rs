@@ -21,7 +21,7 @@ impl PixelMask {
 
 impl Op for PixelMask {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let (height, width) = input.as_image()?.size.map(|(h, w)| (h as usize, w as usize)).unzip();
+        let [_, height, width] = input.as_image()?.extents();
         Ok(ValueType::Array { dtype: DType::I64, shape: vec![height, width] })
     }
 

@@ -41,8 +41,8 @@ impl Op for FillMissing {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         match value {
-            Value::Missing(_) => self.value.instead_of(value, sample),
-            _ => self.value.beside(value, sample),
+            Value::Missing(_) => self.value.replace(value, sample),
+            _ => self.value.keep(value, sample),
         }
     }
 }
@@ -57,6 +57,6 @@ impl BuiltIn for FillMissing {
     }
 
     fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
-        Ok(Some(Arc::new(Self { value: self.value.unused() })))
+        Ok(Some(Arc::new(Self { value: self.value.unprepared() })))
     }
 }

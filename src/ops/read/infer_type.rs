@@ -1,7 +1,7 @@
-//! Types that only the data can tell.
+//! Type inference for values whose type only the data can tell.
 //!
-//! JSON, and arrays from files or text, flow on without a type for as long as ops take them so.
-//! Before any other op, and before a column, the plan puts this one. It takes a type from the
+//! JSON, and arrays from files or text, stay untyped for as long as ops accept them that way.
+//! Before any other op, and before a column, the plan inserts this op. It takes a type from the
 //! dataset's first records, and refuses a later record that the type would not hold.
 
 use std::fmt::Display;
@@ -57,8 +57,8 @@ impl Kind {
         Ok(dtype.map_or(Self::EmptyList, |dtype| Self::Numbers { dtype, axes: list.shape.len() }))
     }
 
-    /// What holds JSON of both kinds, or else the earlier one.
-    fn and(self, later: Self) -> Self {
+    /// The kind that holds both, or else the earlier one.
+    fn merge(self, later: Self) -> Self {
         match (self, later) {
             (Self::EmptyList, Self::Structure | Self::Numbers { axes: 1.., .. }) => later,
             (Self::Numbers { dtype, axes }, Self::Numbers { dtype: other, .. }) => {
@@ -74,7 +74,7 @@ fn wider(one: DType, other: DType) -> DType {
     if one == DType::Bool || other == DType::F64 { other } else { one }
 }
 
-/// The numbers in JSON, or in a string of it. One alone has no axes.
+/// The numbers in JSON, or in a string of it. A single number has no axes.
 pub(in crate::ops) fn list_in<'a>(json: Json<'a>, scratch: &'a Scratch) -> Result<List<'a>> {
     let mut list = List::parse(json.unquoted(scratch)?, scratch)?;
     if !json.is_list() && list.shape == [1] {
@@ -101,7 +101,8 @@ impl Settle {
         Some((self.cast.unwrap_or(dtype), axes))
     }
 
-    fn see(&self, value: Value<'_>, scratch: &Scratch) -> Result<Kind> {
+    /// The kind of all the examples so far, once `value` is among them.
+    fn kind_after(&self, value: Value<'_>, scratch: &Scratch) -> Result<Kind> {
         let kind = match (value, &self.input) {
             (Value::Array(array), ValueType::AnyArray(Some(_))) if array.shape() == [0] => {
                 Kind::EmptyList
@@ -119,7 +120,7 @@ impl Settle {
         };
         Ok(match (self.found, value) {
             (Some(first @ Kind::Numbers { .. }), Value::Array(_)) => first,
-            (found, _) => found.map_or(kind, |found| found.and(kind)),
+            (found, _) => found.map_or(kind, |found| found.merge(kind)),
         })
     }
 
@@ -133,7 +134,7 @@ impl Settle {
             return list_in(json, scratch)?.to_array(dtype, Fractions::Dropped, scratch);
         }
         if json.as_written().contains(['"', '{']) {
-            return Err(self.misfit(json.shown(), TEXT_OR_NUMBERS));
+            return Err(self.mismatch(json.shown(), MIXED_REMEDY));
         }
         let list = list_in(json, scratch)?;
         list.numbers(|number| {
@@ -141,16 +142,16 @@ impl Settle {
                 (Number::Whole(whole), DType::F64) => whole as f64 as i128 == whole,
                 _ => !number.is_cut_by(dtype),
             };
-            if held { Ok(()) } else { Err(self.misfit(number, OTHER_DTYPE)) }
+            if held { Ok(()) } else { Err(self.mismatch(number, DTYPE_REMEDY)) }
         })?;
         list.to_array(dtype, Fractions::Refused, scratch).map_err(|error| match error.kind() {
-            ErrorKind::Data => error.remedy(OTHER_DTYPE),
+            ErrorKind::Data => error.remedy(DTYPE_REMEDY),
             _ => error,
         })
     }
 
     #[cold]
-    fn misfit(&self, what: impl Display, remedy: &str) -> Error {
+    fn mismatch(&self, what: impl Display, remedy: &str) -> Error {
         let own =
             self.numbers().map_or(ValueType::Text, |(dtype, axes)| ValueType::ragged(dtype, axes));
         Error::data(match self.found {
@@ -163,9 +164,9 @@ impl Settle {
     }
 }
 
-const OTHER_DTYPE: &str = "Put cast(dtype) right after it, with a dtype that holds them all.";
-const OTHER_AXES: &str = "Put cast(dtype, shape=) right after it. The shape may hold one -1.";
-const TEXT_OR_NUMBERS: &str =
+const DTYPE_REMEDY: &str = "Put cast(dtype) right after it, with a dtype that holds them all.";
+const AXES_REMEDY: &str = "Put cast(dtype, shape=) right after it. The shape may hold one -1.";
+const MIXED_REMEDY: &str =
     "Put cast(dtype) right after it if all are numbers, or fill_missing(\"\") if all are text.";
 
 impl Op for Settle {
@@ -180,7 +181,7 @@ impl Op for Settle {
             return match self.found {
                 Some(Kind::Structure) => Ok(value),
                 _ if json.is_string() => Ok(Value::Text(json.unquoted(scratch)?)),
-                _ => Err(self.misfit(json.shown(), TEXT_OR_NUMBERS)),
+                _ => Err(self.mismatch(json.shown(), MIXED_REMEDY)),
             };
         };
         let array = match value {
@@ -193,10 +194,10 @@ impl Op for Settle {
         }
         let remedy = match (array.dtype() == dtype, array.shape().len() == axes) {
             (true, true) => return Ok(array.into()),
-            (false, true) => OTHER_DTYPE,
-            (_, false) => OTHER_AXES,
+            (false, true) => DTYPE_REMEDY,
+            (_, false) => AXES_REMEDY,
         };
-        Err(self.misfit(ValueType::array(array.dtype(), array.shape()), remedy))
+        Err(self.mismatch(ValueType::array(array.dtype(), array.shape()), remedy))
     }
 }
 
@@ -213,10 +214,10 @@ impl BuiltIn for Settle {
         let mut fitted = self.clone();
         // What `fill_missing` gives counts first, whether or not an early record needs it.
         if let ValueType::Json(Some(fill)) = &self.input {
-            fitted.found = fitted.see(Value::Text(fill), &Scratch::default()).ok();
+            fitted.found = fitted.kind_after(Value::Text(fill), &Scratch::default()).ok();
         }
         examples(&mut |value, sample| {
-            fitted.found = Some(fitted.see(value, sample.scratch)?);
+            fitted.found = Some(fitted.kind_after(value, sample.scratch)?);
             Ok(())
         })?;
         Ok(Some(Arc::new(fitted)))

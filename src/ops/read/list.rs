@@ -12,7 +12,7 @@ pub(in crate::ops) enum Fractions {
     Dropped,
 }
 
-/// Text that has been found to be a list whose rows are all alike.
+/// Text that has been checked to be a rectangular list.
 pub(in crate::ops) struct List<'a> {
     text: &'a str,
     pub shape: &'a [usize],
@@ -21,15 +21,15 @@ pub(in crate::ops) struct List<'a> {
 impl<'a> List<'a> {
     /// The outer brackets are optional, so one number alone is a list too.
     pub fn parse(text: &'a str, scratch: &'a Scratch) -> Result<Self> {
-        let walk = Walk::over(text, &mut |_| Ok(()))?;
-        let shape = &walk.extents[..walk.axes];
+        let parser = Parser::run(text, &mut |_| Ok(()))?;
+        let shape = &parser.extents[..parser.axes];
         let bracketed = shape.len() > 1 && shape[0] == 1;
         Ok(Self { text, shape: scratch.copy(&shape[usize::from(bracketed)..])? })
     }
 
-    /// Shows `visit` each number, in order.
+    /// Calls `visit` with each number, in order.
     pub fn numbers(&self, mut visit: impl FnMut(Number) -> Result<()>) -> Result<()> {
-        Walk::over(self.text, &mut |word| visit(number(word)?)).map(drop)
+        Parser::run(self.text, &mut |word| visit(number(word)?)).map(drop)
     }
 
     pub fn to_array(
@@ -39,12 +39,12 @@ impl<'a> List<'a> {
         scratch: &'a Scratch,
     ) -> Result<Array<'a>> {
         let room = Array::room(dtype, self.shape, scratch)?;
-        let mut places = room.chunks_exact_mut(dtype.size());
+        let mut slots = room.chunks_exact_mut(dtype.size());
         self.numbers(|number| {
-            let place = places.next().expect("the shape has counted it");
+            let slot = slots.next().expect("the shape has counted it");
             match fractions {
-                Fractions::Refused => number.write_whole(dtype, place),
-                Fractions::Dropped => number.write(dtype, place),
+                Fractions::Refused => number.write_whole(dtype, slot),
+                Fractions::Dropped => number.write(dtype, slot),
             }
         })?;
         Array::from_bytes(dtype, self.shape, room)
@@ -65,33 +65,33 @@ pub(in crate::ops) fn number(text: &str) -> Result<Number> {
 
 type Visit<'v> = dyn FnMut(&str) -> Result<()> + 'v;
 
-/// One pass over the text, which counts as a list of its own around whatever it holds.
-struct Walk<'t> {
+/// One pass over the text. The whole text counts as an outermost list, without brackets.
+struct Parser<'t> {
     rest: &'t str,
     /// The length of the lists at each depth, from the first one that has ended.
     extents: [usize; Array::MAX_AXES + 1],
-    /// The depths that have been seen.
+    /// The number of depths that have been seen.
     axes: usize,
     /// The depth of the lists that hold numbers, once there is one.
     innermost: Option<usize>,
-    /// Only one kind is allowed, lest `1,5; 2,5` be read as four numbers.
+    /// Only one kind is allowed, so that `1,5; 2,5` is not read as four numbers.
     separator: Option<u8>,
 }
 
 const UNKNOWN: usize = usize::MAX;
 
-impl<'t> Walk<'t> {
-    fn over(text: &'t str, visit: &mut Visit<'_>) -> Result<Self> {
+impl<'t> Parser<'t> {
+    fn run(text: &'t str, visit: &mut Visit<'_>) -> Result<Self> {
         let extents = [UNKNOWN; Array::MAX_AXES + 1];
-        let mut walk = Self { rest: text, extents, axes: 0, innermost: None, separator: None };
-        walk.list(0, 0, None, visit)?;
-        if walk.innermost.is_some_and(|depth| depth + 1 != walk.axes) {
+        let mut parser = Self { rest: text, extents, axes: 0, innermost: None, separator: None };
+        parser.list(0, 0, None, visit)?;
+        if parser.innermost.is_some_and(|depth| depth + 1 != parser.axes) {
             return Err(uneven());
         }
-        Ok(walk)
+        Ok(parser)
     }
 
-    /// Passes a list's items and `close`. `nesting` counts calls such as `array(` besides lists.
+    /// Consumes a list's items and `close`. `nesting` counts calls such as `array(` besides lists.
     fn list(
         &mut self,
         depth: usize,
@@ -164,7 +164,7 @@ impl<'t> Walk<'t> {
         self.keywords()
     }
 
-    /// Passes the end of a call, such as `, shape=(0,), dtype=float32)`.
+    /// Consumes the end of a call, such as `, shape=(0,), dtype=float32)`.
     fn keywords(&mut self) -> Result<()> {
         let named = |rest: &str| rest.trim_start().starts_with(|c: char| c.is_ascii_lowercase());
         if self.peek() != Some(b')') && !self.rest.strip_prefix(',').is_some_and(named) {
@@ -179,7 +179,7 @@ impl<'t> Walk<'t> {
         Ok(())
     }
 
-    /// Passes any spaces, and gives the byte after them.
+    /// Skips any spaces, and gives the byte after them.
     fn peek(&mut self) -> Option<u8> {
         self.rest = self.rest.trim_ascii_start();
         self.rest.bytes().next()

@@ -1,4 +1,4 @@
-//! Ops that get at what a field holds.
+//! Ops that read, parse or select from what a field holds.
 
 mod decode_npy;
 mod fill_missing;

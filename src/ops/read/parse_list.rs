@@ -31,8 +31,8 @@ impl ParseList {
     fn convert<'a>(&self, array: Array<'a>, scratch: &'a Scratch) -> Result<Array<'a>> {
         let shape = if array.shape().is_empty() { &[1] } else { array.shape() };
         let room = Array::room(self.dtype, shape, scratch)?;
-        for (number, place) in Number::all_of(array).zip(room.chunks_exact_mut(self.dtype.size())) {
-            number.write_whole(self.dtype, place)?;
+        for (number, slot) in Number::all_of(array).zip(room.chunks_exact_mut(self.dtype.size())) {
+            number.write_whole(self.dtype, slot)?;
         }
         Array::from_bytes(self.dtype, shape, room)
     }

@@ -37,11 +37,11 @@ impl ReadFile {
         suffix: &str,
     }
 
-    fn start<'s>(&'s self, sample: &Sample<'s>) -> &'s Path {
+    fn base_folder<'s>(&'s self, sample: &Sample<'s>) -> &'s Path {
         self.root.as_deref().or(sample.root).unwrap_or(Path::new(""))
     }
 
-    fn full_root(&self) -> Result<Option<PathBuf>> {
+    fn absolute_root(&self) -> Result<Option<PathBuf>> {
         let Some(root) = &self.root else { return Ok(None) };
         if root.to_string_lossy().contains("://") {
             let cause = format!("root is {}, but only local files can be read", root.display());
@@ -70,7 +70,7 @@ fn name<'a>(value: Value<'a>, sample: &Sample<'a>) -> Result<&'a [u8]> {
 
 impl Op for ReadFile {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        self.full_root()?;
+        self.absolute_root()?;
         match input {
             ValueType::Text => Ok(ValueType::Bytes),
             ValueType::Array { dtype, shape }
@@ -89,7 +89,7 @@ impl Op for ReadFile {
         if name.is_empty() {
             return Ok(Value::Missing("the file's name is empty"));
         }
-        let root = self.start(sample);
+        let root = self.base_folder(sample);
         let remedy = |error: Error| match error.kind() {
             ErrorKind::Data => {
                 error.remedy("Check read_file(root=, suffix=), or pass on_error=\"skip\".")
@@ -104,15 +104,22 @@ impl FileReader for ReadFile {
     fn stamp<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<u64> {
         match value {
             Value::Missing(_) => Ok(0),
-            _ => {
-                stamp_named(self.start(sample), name(value, sample)?, &self.suffix, sample.scratch)
-            }
+            _ => stamp_named(
+                self.base_folder(sample),
+                name(value, sample)?,
+                &self.suffix,
+                sample.scratch,
+            ),
         }
     }
 
     fn path<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf> {
         let name = name(value, sample).ok().filter(|name| !name.is_empty())?;
-        Some(self.start(sample).join(format!("{}{}", String::from_utf8_lossy(name), self.suffix)))
+        Some(self.base_folder(sample).join(format!(
+            "{}{}",
+            String::from_utf8_lossy(name),
+            self.suffix
+        )))
     }
 }
 
@@ -122,6 +129,6 @@ impl BuiltIn for ReadFile {
     }
 
     fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
-        Ok(Some(Arc::new(Self { root: self.full_root()?, ..self.clone() })))
+        Ok(Some(Arc::new(Self { root: self.absolute_root()?, ..self.clone() })))
     }
 }

@@ -15,12 +15,12 @@ use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
 /// The heap that normalising and splitting take for each byte, and for each place where a word may
-/// end. The model takes the last for each byte of the longest word. All three were measured.
+/// end. The model takes the third for each byte of the longest word. All three were measured.
 const HEAP_PER_BYTE: usize = 112;
 const HEAP_PER_BREAK: usize = 352;
 const HEAP_PER_WORD_BYTE: usize = 192;
 /// How far a cut can change the words beside it, in bytes.
-const REACH: usize = 256;
+const CUT_MARGIN: usize = 256;
 /// The first window has this many bytes for each token that is wanted.
 const BYTES_PER_TOKEN: usize = 8;
 
@@ -30,11 +30,12 @@ pub(super) struct Encoder {
     /// The special tokens that go before and after a text's own.
     pub before: Vec<u32>,
     pub after: Vec<u32>,
-    /// The most tokens of the text's own.
-    most: Option<usize>,
+    /// The limit on the text's own tokens, without the special ones.
+    max_tokens: Option<usize>,
+    /// Truncation cuts the start.
     keeps_end: bool,
-    /// [`REACH`] and the longest added token, or `None` if a rule may reach any distance.
-    reach: Option<usize>,
+    /// [`CUT_MARGIN`] and the longest added token, or `None` if a cut can change words at any distance.
+    cut_margin: Option<usize>,
     /// Whether it ends words between two letters.
     splits_letters: bool,
     /// For BPE that takes a whole text as one word: the letters that are neighbours in some token.
@@ -63,9 +64,9 @@ impl Encoder {
         let is_one_word = count_words("one word") == 1;
         let truncation = library.get_truncation();
         Ok(Self {
-            most: truncation.map(|rule| rule.max_length - before.len() - after.len()),
+            max_tokens: truncation.map(|rule| rule.max_length - before.len() - after.len()),
             keeps_end: truncation.is_some_and(|rule| rule.direction == TruncationDirection::Left),
-            reach: is_local.then(|| REACH + 2 * added.unwrap_or(0)),
+            cut_margin: is_local.then(|| CUT_MARGIN + 2 * added.unwrap_or(0)),
             splits_letters: count_words("abcdEFGHabcdEFGH") > 2,
             neighbours: (is_one_word && truncation.is_some())
                 .then(|| neighbours(&library))
@@ -78,13 +79,14 @@ impl Encoder {
 
     /// The ids of the text's own tokens, truncated.
     pub fn encode<'a>(&self, text: &str, scratch: &'a Scratch) -> Result<&'a [u32]> {
-        if let Some((most, reach)) = self.most.zip(self.reach) {
-            let mut size = most.saturating_mul(BYTES_PER_TOKEN).saturating_add(8 * reach);
+        if let Some((max_tokens, cut_margin)) = self.max_tokens.zip(self.cut_margin) {
+            let mut size =
+                max_tokens.saturating_mul(BYTES_PER_TOKEN).saturating_add(8 * cut_margin);
             while size < text.len() / 2
                 && let Some(window) = self.window(text, size)
             {
-                let ids = self.ids(window, reach, scratch)?;
-                if ids.len() == most {
+                let ids = self.ids(window, cut_margin, scratch)?;
+                if ids.len() == max_tokens {
                     return Ok(ids);
                 }
                 size = window.len().saturating_mul(2);
@@ -107,8 +109,8 @@ impl Encoder {
         }
     }
 
-    /// The kept tokens of `text`, without those in the `doubtful` bytes at its other end.
-    fn ids<'a>(&self, text: &str, doubtful: usize, scratch: &'a Scratch) -> Result<&'a [u32]> {
+    /// The kept tokens of `text`, without those in the `unreliable` bytes at its other end.
+    fn ids<'a>(&self, text: &str, unreliable: usize, scratch: &'a Scratch) -> Result<&'a [u32]> {
         // The claims are dropped last, when the memory that they stand for has been freed.
         let _for_words = scratch.reserve(self.heap_for(text))?;
         let mut for_model = None;
@@ -117,11 +119,11 @@ impl Encoder {
         if self.keeps_end {
             words.reverse();
         }
-        self.drop_doubtful(&mut words, doubtful);
+        self.drop_unreliable(&mut words, unreliable);
         let longest = words.iter().map(|(word, _)| word.len()).max().unwrap_or(0);
         for_model.replace(scratch.reserve(longest.saturating_mul(HEAP_PER_WORD_BYTE))?);
 
-        let (mut ids, most) = (Vec::new(), self.most.unwrap_or(usize::MAX));
+        let (mut ids, max_tokens) = (Vec::new(), self.max_tokens.unwrap_or(usize::MAX));
         for (word, added) in words {
             let (first, id) = (ids.len(), |token: &Token| token.id);
             match added {
@@ -135,31 +137,31 @@ impl Encoder {
             if self.keeps_end {
                 ids[first..].reverse();
             }
-            if ids.len() >= most {
+            if ids.len() >= max_tokens {
                 break;
             }
         }
-        ids.truncate(most);
+        ids.truncate(max_tokens);
         if self.keeps_end {
             ids.reverse();
         }
         Ok(scratch.copy(&ids)?)
     }
 
-    /// Drops the words in the last `doubtful` bytes, but for a part that no merge can join to them.
-    fn drop_doubtful(&self, words: &mut Vec<Word<'_>>, mut doubtful: usize) {
-        while doubtful > 0
+    /// Drops the words in the last `unreliable` bytes, but for a part that no merge can join to them.
+    fn drop_unreliable(&self, words: &mut Vec<Word<'_>>, mut unreliable: usize) {
+        while unreliable > 0
             && let Some((word, added)) = words.pop()
         {
-            if added.is_none() && word.len() > doubtful + REACH {
-                words.extend(self.certain_part(word, doubtful).map(|part| (part, None)));
+            if added.is_none() && word.len() > unreliable + CUT_MARGIN {
+                words.extend(self.reliable_part(word, unreliable).map(|part| (part, None)));
             }
-            doubtful = doubtful.saturating_sub(word.len());
+            unreliable = unreliable.saturating_sub(word.len());
         }
     }
 
-    /// A long word, as far as two letters that no token holds side by side.
-    fn certain_part<'w>(&self, word: &'w str, doubtful: usize) -> Option<&'w str> {
+    /// A long word, cut between two letters that no token holds side by side.
+    fn reliable_part<'w>(&self, word: &'w str, unreliable: usize) -> Option<&'w str> {
         let neighbours = self.neighbours.as_ref()?;
         // Unknown letters may be fused into one token.
         let is_known = |letter: char| {
@@ -171,8 +173,10 @@ impl Encoder {
             pair.is_some_and(|(a, b)| !neighbours.contains(&[a, b]) && is_known(a) && is_known(b))
         };
         match self.keeps_end {
-            true => (doubtful..word.len() - REACH).find(is_apart).map(|at| &word[at..]),
-            false => (REACH..word.len() - doubtful).rev().find(is_apart).map(|at| &word[..at]),
+            true => (unreliable..word.len() - CUT_MARGIN).find(is_apart).map(|at| &word[at..]),
+            false => {
+                (CUT_MARGIN..word.len() - unreliable).rev().find(is_apart).map(|at| &word[..at])
+            }
         }
     }
 

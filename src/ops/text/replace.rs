@@ -10,7 +10,7 @@ use crate::ops::roles::BuiltIn;
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
-/// Replaces substrings in one pass from the left. Of those that begin at one place, the longest is
+/// Replaces substrings in one pass from the left. Of those that begin at one offset, the longest is
 /// taken, and what is put in is never looked at again.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,17 +45,18 @@ impl Mapping {
     /// The pair with the longest key that begins `text`, which is not empty.
     fn longest(&self, text: &[u8]) -> Option<&(String, String)> {
         let first = usize::from(text[0]);
-        let (mut alike, mut found) =
+        let (mut candidates, mut found) =
             (&self.pairs[self.starts[first]..self.starts[first + 1]], None);
         for len in 1..=text.len() {
-            let Some(shortest) = alike.first() else { break };
+            let Some(shortest) = candidates.first() else { break };
             if shortest.0.len() == len {
                 found = Some(shortest);
             }
             let Some(next) = text.get(len) else { break };
-            alike =
-                &alike[alike.partition_point(|(key, _)| key.as_bytes().get(len) < Some(next))..];
-            alike = &alike[..alike.partition_point(|(key, _)| key.as_bytes()[len] == *next)];
+            candidates = &candidates
+                [candidates.partition_point(|(key, _)| key.as_bytes().get(len) < Some(next))..];
+            candidates =
+                &candidates[..candidates.partition_point(|(key, _)| key.as_bytes()[len] == *next)];
         }
         found
     }

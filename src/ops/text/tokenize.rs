@@ -41,7 +41,7 @@ pub enum TokenPadding {
 pub struct Tokenize {
     tokenizer: String,
     max_length: Option<usize>,
-    #[serde(default, deserialize_with = "name_or_switch")]
+    #[serde(default, deserialize_with = "name_or_bool")]
     padding: TokenPadding,
     pad_id: Option<i64>,
     padding_side: Option<Side>,
@@ -51,7 +51,7 @@ pub struct Tokenize {
 }
 
 /// As in `transformers`, true stands for "longest".
-fn name_or_switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TokenPadding, D::Error> {
+fn name_or_bool<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TokenPadding, D::Error> {
     match serde_json::Value::deserialize(deserializer)? {
         serde_json::Value::Bool(true) => Ok(TokenPadding::Longest),
         serde_json::Value::Bool(false) => Ok(TokenPadding::DoNotPad),

@@ -12,7 +12,7 @@ use crate::ops::arguments::require;
 use crate::types::{Error, Result, json};
 
 /// What a tokenizer that names no padding token may call one.
-const USUAL_PADS: [&str; 3] = ["[PAD]", "<pad>", "<|pad|>"];
+const COMMON_PAD_TOKENS: [&str; 3] = ["[PAD]", "<pad>", "<|pad|>"];
 
 /// It neither pads nor encodes batches, which is where the library would use threads of its own.
 #[derive(Debug)]
@@ -34,42 +34,49 @@ struct Config {
 impl Tokenizer {
     /// From the text of a `tokenizer.json`, its path, or its folder's. It gives `max_length` tokens
     /// at most, its special ones included.
-    pub fn load(source: &str, max_length: Option<usize>, cut_side: Option<Side>) -> Result<Self> {
+    pub fn load(
+        source: &str,
+        max_length: Option<usize>,
+        truncation_side: Option<Side>,
+    ) -> Result<Self> {
         if source.trim_start().starts_with('{') {
-            return Self::new(parse(source)?, &Config::default(), max_length, cut_side);
+            return Self::new(parse(source)?, &Config::default(), max_length, truncation_side);
         }
         let mut path = PathBuf::from(source);
         if path.is_dir() {
             path.push("tokenizer.json");
         }
-        let beside = path.with_file_name("tokenizer_config.json");
-        let config = match beside.exists() {
-            true => json::parse("file", &read(&beside)?).and_then(|all| json::typed("key", &all)),
+        let config_path = path.with_file_name("tokenizer_config.json");
+        let config = match config_path.exists() {
+            true => {
+                json::parse("file", &read(&config_path)?).and_then(|all| json::typed("key", &all))
+            }
             false => Ok(Config::default()),
         };
-        let config = config.map_err(|error| error.at(beside.display()))?;
+        let config = config.map_err(|error| error.at(config_path.display()))?;
         let library = parse(&read(&path)?).map_err(|error| error.at(path.display()))?;
-        Self::new(library, &config, max_length, cut_side)
+        Self::new(library, &config, max_length, truncation_side)
     }
 
     fn new(
         mut library: tokenizers::Tokenizer,
         config: &Config,
         max_length: Option<usize>,
-        cut_side: Option<Side>,
+        truncation_side: Option<Side>,
     ) -> Result<Self> {
         let named = config.pad_token.as_str().or(config.pad_token["content"].as_str());
         let padding = library.get_padding();
         let pad_id = named.and_then(|token| library.token_to_id(token));
         let pad_id = pad_id.or(padding.map(|padding| padding.pad_id));
-        let pad_id = pad_id.or_else(|| USUAL_PADS.iter().find_map(|pad| library.token_to_id(pad)));
+        let pad_id =
+            pad_id.or_else(|| COMMON_PAD_TOKENS.iter().find_map(|pad| library.token_to_id(pad)));
         let side = |left| if left { Side::Left } else { Side::Right };
         let pads_left = padding.is_some_and(|own| matches!(own.direction, PaddingDirection::Left));
         let truncation = library.get_truncation();
         let cuts_left = truncation.is_some_and(|own| own.direction == TruncationDirection::Left);
-        let cut_side = cut_side.or(config.truncation_side).unwrap_or(side(cuts_left));
+        let truncation_side = truncation_side.or(config.truncation_side).unwrap_or(side(cuts_left));
         library.with_padding(None);
-        truncate(&mut library, max_length, cut_side)?;
+        truncate(&mut library, max_length, truncation_side)?;
         let padding_side = config.padding_side.unwrap_or(side(pads_left));
         Ok(Self { encoder: Encoder::new(library)?, pad_id, padding_side })
     }
@@ -77,7 +84,7 @@ impl Tokenizer {
 
 fn parse(text: &str) -> Result<tokenizers::Tokenizer> {
     let mut library: tokenizers::Tokenizer = text.parse().map_err(|why| {
-        Error::spec(format!("it is not a Hugging Face tokenizer.json: {why}")).remedy(SAVE)
+        Error::spec(format!("it is not a Hugging Face tokenizer.json: {why}")).remedy(SAVE_REMEDY)
     })?;
     let mut model = library.get_model().clone();
     if matches!(&model, ModelWrapper::BPE(bpe) if bpe.dropout.is_some_and(|p| p > 0.0)) {
@@ -108,11 +115,11 @@ fn truncate(
     library.with_truncation(max_length.map(rule)).map(drop).map_err(Error::spec)
 }
 
-const SAVE: &str =
+const SAVE_REMEDY: &str =
     "Give the tokenizer.json that save_pretrained() writes, or the tokenizer itself.";
 
 fn read(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).map_err(|why| {
-        Error::spec(format!("{} cannot be read: {why}", path.display())).remedy(SAVE)
+        Error::spec(format!("{} cannot be read: {why}", path.display())).remedy(SAVE_REMEDY)
     })
 }

@@ -21,7 +21,7 @@ use crate::{Dataset, Op};
 
 const VERSION: u64 = 1;
 /// Far above any real pipeline. It bounds the depth of recursion.
-const MOST_OPS: usize = 1000;
+const MAX_OPS: usize = 1000;
 
 /// What a loader is to do.
 #[derive(Clone, Debug)]
@@ -144,8 +144,8 @@ impl Reader<'_> {
         match self.known.get(name) {
             Some(Some(chain)) => return Ok(chain.clone()),
             Some(None) => return Err(Error::spec(format!("value {name:?} is made from itself"))),
-            None if self.known.len() == MOST_OPS => {
-                return Err(Error::spec(format!("there are more than {MOST_OPS} values")));
+            None if self.known.len() == MAX_OPS => {
+                return Err(Error::spec(format!("there are more than {MAX_OPS} values")));
             }
             None => {}
         }
@@ -194,8 +194,8 @@ impl Reader<'_> {
                     "{location}, op {count}: its \"op\" is not a name"
                 )));
             };
-            if count > MOST_OPS {
-                return Err(Error::spec(format!("{location} has more than {MOST_OPS} ops")));
+            if count > MAX_OPS {
+                return Err(Error::spec(format!("{location} has more than {MAX_OPS} ops")));
             }
             let location = format!("{location}, op {count} ({name})");
             expr = match name.as_str() {

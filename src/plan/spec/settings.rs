@@ -5,8 +5,8 @@ use serde::de::IgnoredAny;
 
 use crate::types::{ByteSize, Error, Result};
 
-const MOST_THREADS: usize = 4096;
-const MOST_PREFETCH: usize = 4096;
+const MAX_THREADS: usize = 4096;
+const MAX_PREFETCH: usize = 4096;
 
 /// What a loader does about a bad record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -78,10 +78,10 @@ impl Settings {
     pub fn check(&self) -> Result<()> {
         let cause = if self.batch_size == 0 {
             "batch_size must be at least 1".to_owned()
-        } else if self.threads.is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads)) {
-            format!("threads must be from 1 to {MOST_THREADS}")
-        } else if self.prefetch > MOST_PREFETCH {
-            format!("prefetch must be at most {MOST_PREFETCH}")
+        } else if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
+            format!("threads must be from 1 to {MAX_THREADS}")
+        } else if self.prefetch > MAX_PREFETCH {
+            format!("prefetch must be at most {MAX_PREFETCH}")
         } else if self.drop_last && self.pad_last {
             "drop_last and pad_last cannot both be set".to_owned()
         } else if !(0.0..=1.0).contains(&self.max_error_rate) {

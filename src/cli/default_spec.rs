@@ -1,4 +1,4 @@
-//! The specs that stand in for one that was not given.
+//! The specs that are used when none was given.
 
 use serde_json::{Map, Value, json};
 
@@ -17,23 +17,24 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
     let files = alternatives(fields);
     let images = || files.iter().filter(|group| group[0].media == Some(Media::Image));
     let leader = images().find(|group| !is_mask(group[0])).or(images().next());
-    let is_coco = |field: &Profile| match &field.value_type {
+    let is_boxes_or_masks = |field: &Profile| match &field.value_type {
         ValueType::Array { dtype: DType::F32, shape } => {
             field.name == "boxes" && shape[..] == [None, Some(4)]
         }
         other => matches!(other, ValueType::Image(_)),
     };
-    let lies_on_leader = |field: &Profile| {
+    let is_follower = |field: &Profile| {
         let fits = |leader: &Vec<&Profile>| {
             let has_its_size = field.media == Some(Media::Image) && field.sizes == leader[0].sizes;
-            is_coco(field) || (is_mask(field) && has_its_size && field.name != leader[0].name)
+            is_boxes_or_masks(field)
+                || (is_mask(field) && has_its_size && field.name != leader[0].name)
         };
         leader.is_some_and(fits) && field.present != 0
     };
-    let has_followers = fields.iter().any(lies_on_leader);
+    let has_followers = fields.iter().any(is_follower);
     let follow = json!({"op": "follow", "expr": {"value": "image"}});
 
-    let (mut values, mut columns, mut meets_bad) = (Map::new(), Map::new(), false);
+    let (mut values, mut columns, mut has_bad_records) = (Map::new(), Map::new(), false);
     for group in &files {
         let (field, is_leader) = (group[0], leader.is_some_and(|own| own[0].name == group[0].name));
         let mut entry = decoding(group);
@@ -41,8 +42,8 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
         if field.media == Some(Media::Audio) {
             *ops.last_mut().expect("it decodes") =
                 json!({"op": "decode_audio", "sample_rate": SAMPLE_RATE, "channels": 1});
-            ops.push(json!({"op": "fix_length", "samples": usual_length(field)}));
-        } else if lies_on_leader(field) {
+            ops.push(json!({"op": "fix_length", "samples": median_length(field)}));
+        } else if is_follower(field) {
             ops.last_mut().expect("it decodes")["mode"] = json!("raw");
             ops.push(follow.clone());
         } else {
@@ -60,17 +61,17 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
             entry = json!({"value": "image"});
         }
         let has_it: u32 = group.iter().map(|field| field.present.count_ones()).sum();
-        let looked_at = fields.iter().fold(0, |all, field| all | field.present).count_ones();
+        let surveyed = fields.iter().fold(0, |all, field| all | field.present).count_ones();
         // A field that most records lack would make them all bad.
-        if is_leader || 2 * has_it > looked_at || files.len() == 1 {
-            meets_bad |= has_it < looked_at || group.iter().any(|field| field.has_faults);
+        if is_leader || 2 * has_it > surveyed || files.len() == 1 {
+            has_bad_records |= has_it < surveyed || group.iter().any(|field| field.has_bad);
             columns.insert(field.name.clone(), entry);
         }
     }
     for field in fields.iter().filter(|field| field.media.is_none() && field.present != 0) {
         let filled =
             |value| json!({"field": field.name, "ops": [{"op": "fill_missing", "value": value}]});
-        let entry = match (&field.value_type, field.has_gaps) {
+        let entry = match (&field.value_type, field.has_missing) {
             (ValueType::Text, true) => filled(json!("")),
             (ValueType::Array { dtype: DType::Bool, shape }, true) if shape.is_empty() => {
                 filled(json!(false))
@@ -78,10 +79,10 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
             (ValueType::Array { shape, .. }, true) if shape.is_empty() => filled(json!(0)),
             (_, true) => continue,
             (ValueType::Bytes, _) if !files.is_empty() => continue,
-            _ if lies_on_leader(field) => json!({"field": field.name, "ops": [follow]}),
+            _ if is_follower(field) => json!({"field": field.name, "ops": [follow]}),
             _ => json!(field.name),
         };
-        meets_bad |= field.has_faults;
+        has_bad_records |= field.has_bad;
         columns.insert(field.name.clone(), entry);
     }
 
@@ -91,19 +92,19 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
     }
     (spec["columns"], spec["batch_size"]) = (or_index(columns), json!(BATCH_SIZE));
     spec["shuffle"] = json!(true);
-    if meets_bad {
-        forgive(&mut spec);
+    if has_bad_records {
+        skip_bad_records(&mut spec);
     }
     spec
 }
 
 /// Makes a spec skip any number of bad records.
-pub(super) fn forgive(spec: &mut Value) {
+pub(super) fn skip_bad_records(spec: &mut Value) {
     (spec["on_error"], spec["max_error_rate"]) = (json!("skip"), json!(1));
 }
 
 /// A spec that reads every field, and decodes those that are files.
-pub(super) fn everything(fields: &[Profile]) -> Value {
+pub(super) fn every_field(fields: &[Profile]) -> Value {
     let entry = |field: &Profile| match field.media {
         Some(_) => decoding(&[field]),
         None => json!(field.name),
@@ -119,7 +120,8 @@ pub(super) fn images(fields: &[Profile]) -> Option<Value> {
     (!columns.is_empty()).then(|| json!({ "columns": columns }))
 }
 
-/// The fields of files. Those of one kind that no record has together, as `jpg` and `png`, are one.
+/// The fields that hold files. Those of one kind that no record has together, such as `jpg` and
+/// `png`, form one group.
 fn alternatives(fields: &[Profile]) -> Vec<Vec<&Profile>> {
     let mut groups: Vec<Vec<&Profile>> = Vec::new();
     for field in fields.iter().filter(|field| field.media.is_some()) {
@@ -147,7 +149,7 @@ fn decoding(fields: &[&Profile]) -> Value {
 }
 
 /// The median length of the clips, in whole seconds up to 10.
-fn usual_length(field: &Profile) -> usize {
+fn median_length(field: &Profile) -> usize {
     let mut lengths: Vec<_> = field.sizes.iter().map(|size| size.1).collect();
     lengths.sort_unstable();
     let median = lengths.get(lengths.len() / 2).copied().unwrap_or(0);
