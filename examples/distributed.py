@@ -1,4 +1,4 @@
-"""Trains on any number of ranks, and goes on from its last checkpoint when it is run again.
+"""Trains on any number of ranks, and resumes from its last checkpoint when it is run again.
 
 torchrun --nproc-per-node 2 examples/distributed.py "shards/*.tar" checkpoints
 
@@ -35,7 +35,7 @@ class Weights:
         set_state_dict(*self.parts, model_state_dict=model, optim_state_dict=optimizer)
 
 
-def arguments() -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Trains on any number of ranks.")
     parser.add_argument("data", help="the tars: a folder, glob, brace pattern or URL")
     parser.add_argument("checkpoints", type=Path, help="a folder that all the ranks can reach")
@@ -68,7 +68,7 @@ def train(options: argparse.Namespace, device: str) -> nn.Module:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
 
     checkpoint = {"weights": Weights(model, optimizer), "loader": loader}
-    # A checkpoint's .metadata is written last, so one that has it is whole.
+    # A checkpoint's .metadata is written last, so one that has it is complete.
     if saved := sorted(options.checkpoints.glob("*/.metadata")):
         load(checkpoint, checkpoint_id=saved[-1].parent)
     start = loader.state_dict()
@@ -90,7 +90,7 @@ def train(options: argparse.Namespace, device: str) -> nn.Module:
 
 
 def main() -> None:
-    options = arguments()
+    options = parse_arguments()
     device = f"cuda:{os.environ['LOCAL_RANK']}" if torch.cuda.is_available() else "cpu"
     if device != "cpu":
         torch.cuda.set_device(device)

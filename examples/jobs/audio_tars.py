@@ -7,15 +7,14 @@ A record is a clip, an .npy of 527 labels, and a .json with a "dataset" and an "
 Under torchrun, each rank takes its share of every epoch, and all share the decoded clips.
 """
 
-import argparse
 import io
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import flatbatch as fb
+from command_line import argument_parser, open_or_generate
 
 RATE = 16_000
 SAMPLES = 5 * RATE
@@ -28,12 +27,12 @@ def make_loader(
     clip = fb.field("flac", "wav", "mp3", "ogg", "m4a").decode_audio(RATE, channels=1)
     if cache:
         clip = clip.cache()
-    about = fb.field("json").parse_json()
+    metadata = fb.field("json").parse_json()
     columns = {
         "audio": clip.fix_length(SAMPLES).random_gain(6).gaussian_noise(0.005, p=0.5),
         "labels": fb.field("npy").cast("float32", (CLASSES,)),
-        "dataset": about["dataset"],
-        "id": about["id"],
+        "dataset": metadata["dataset"],
+        "id": metadata["id"],
     }
     return fb.Loader(data, columns, batch_size, shuffle=True, **options)
 
@@ -47,8 +46,8 @@ def generate(folder: Path, records: int) -> None:
     folder.mkdir(parents=True)
     with webdataset.ShardWriter(f"{folder}/%03d.tar", -(-records // 8), verbose=0) as shards:
         for record in range(records):
-            turns = 2 * np.pi * np.arange(rng.integers(RATE, 15 * RATE)) / RATE
-            tone = 0.2 * np.sin(rng.uniform(90, 300) * turns) * np.sin(2 * turns)
+            phase = 2 * np.pi * np.arange(rng.integers(RATE, 15 * RATE)) / RATE
+            tone = 0.2 * np.sin(rng.uniform(90, 300) * phase) * np.sin(2 * phase)
             flac = io.BytesIO()
             soundfile.write(flac, tone + rng.normal(0, 0.003, tone.size), RATE, format="FLAC")
             members = {
@@ -60,16 +59,10 @@ def generate(folder: Path, records: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Loads audio clips from tars.")
-    parser.add_argument("path", nargs="?", help="a folder, pattern or URL of tars")
-    parser.add_argument("--epochs", type=int, default=2)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        if options.path:
-            data = fb.open(options.path)
-        else:
-            generate(Path(temporary, "data"), 32)
-            data = fb.open(Path(temporary, "data"), cache_dir=Path(temporary, "cache"))
+    options = argument_parser(
+        "Loads audio clips from tars.", "a folder, pattern or URL of tars"
+    ).parse_args()
+    with open_or_generate(options.path, generate) as (data, _):
         loader = make_loader(data)
         for epoch in range(options.epochs):
             for batch in loader:

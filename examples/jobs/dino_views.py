@@ -4,8 +4,6 @@ python examples/jobs/dino_views.py           on pictures that it draws itself
 python examples/jobs/dino_views.py FOLDER    on a folder of images
 """
 
-import argparse
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 import flatbatch as fb
+from command_line import argument_parser, open_or_generate
 
 PATCH = 16
 
@@ -56,16 +55,8 @@ def generate(folder: Path, records: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Loads DINOv3's views.")
-    parser.add_argument("path", nargs="?", help="a folder of images")
-    parser.add_argument("--epochs", type=int, default=2)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        if options.path:
-            data = fb.open(options.path)
-        else:
-            generate(Path(temporary, "data"), 32)
-            data = fb.open(Path(temporary, "data"), cache_dir=Path(temporary, "cache"))
+    options = argument_parser("Loads DINOv3's views.", "a folder of images").parse_args()
+    with open_or_generate(options.path, generate) as (data, _):
         loader = make_loader(data)
         for epoch in range(options.epochs):
             for batch in loader:

@@ -7,8 +7,6 @@ A record is an "image" and an "annotation", whose channel 0 is the class and cha
 instance. Zero is the background in both.
 """
 
-import argparse
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ import transformers
 from PIL import Image
 
 import flatbatch as fb
+from command_line import argument_parser, open_or_generate
 from flatbatch.hf import TrainerMixin
 
 CLASSES = 3
@@ -120,21 +119,16 @@ def generate(folder: Path, records: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Trains a small MaskFormer.")
-    parser.add_argument("path", nargs="?", help="a file, folder, pattern or URL of Parquet")
-    parser.add_argument("--epochs", type=int, default=40)
+    parser = argument_parser(
+        "Trains a small MaskFormer.", "a file, folder, pattern or URL of Parquet", epochs=40
+    )
     parser.add_argument("--size", type=int, default=256)
     parser.add_argument("--classes", type=int, default=CLASSES)
     parser.add_argument("--output", help="where to keep checkpoints")
     parser.add_argument("--resume", help="a checkpoint")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        if options.path:
-            data = fb.open(options.path)
-        else:
-            generate(Path(temporary, "data"), 20)
-            data = fb.open(Path(temporary, "data"), cache_dir=Path(temporary, "cache"))
-        output, epochs = options.output or temporary, options.epochs
+    with open_or_generate(options.path, generate, records=20) as (data, temporary):
+        output, epochs = options.output or str(temporary), options.epochs
         trainer = make_trainer(data, output, options.size, options.classes, num_train_epochs=epochs)
         trainer.train(resume_from_checkpoint=options.resume)
 

@@ -7,14 +7,13 @@ A record is an "image", a "t5" of 77 by 4096 float16 as bytes, a "caption", and 
 "[3, 17]". The tokenizer is a tokenizer.json; by default, the one beside the shards.
 """
 
-import argparse
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import flatbatch as fb
+from command_line import argument_parser, open_or_generate
 
 EMBEDDING = (77, 4096)
 TAGS = 1000
@@ -68,18 +67,13 @@ def generate(folder: Path, records: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Loads images and their text from MDS shards.")
-    parser.add_argument("path", nargs="?", help="a folder or URL of MDS shards")
+    parser = argument_parser(
+        "Loads images and their text from MDS shards.", "a folder or URL of MDS shards"
+    )
     parser.add_argument("--tokenizer", type=Path, help="a tokenizer.json")
-    parser.add_argument("--epochs", type=int, default=2)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        if path := options.path:
-            data = fb.open(path)
-        else:
-            generate(path := Path(temporary, "data"), 32)
-            data = fb.open(path, cache_dir=Path(temporary, "cache"))
-        tokenizer = options.tokenizer or Path(path, "tokenizer.json")
+    with open_or_generate(options.path, generate) as (data, temporary):
+        tokenizer = options.tokenizer or Path(options.path or temporary / "data", "tokenizer.json")
         for columns in (text_to_image_columns(), clip_columns(tokenizer)):
             loader = fb.Loader(data, columns, batch_size=16, shuffle=True)
             for epoch in range(options.epochs):

@@ -7,15 +7,14 @@ A line is {"clean": {"path": ..., "id": ...}, "noisy": {...}}. Each path starts 
 manifest's folder, and names an .npy of [frames, 10].
 """
 
-import argparse
 import json
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import flatbatch as fb
+from command_line import argument_parser, open_or_generate
 
 FRAMES, BANDS = 4000, 10
 
@@ -24,7 +23,7 @@ def features(side: str) -> fb.Expr:
     return fb.field(f"{side}.path").read_file().decode_npy().cast("float32", (-1, BANDS))
 
 
-def described(side: str, audio: fb.Expr) -> dict[str, fb.Expr]:
+def side_columns(side: str, audio: fb.Expr) -> dict[str, fb.Expr]:
     path = fb.field(f"{side}.path")
     return {
         "audio": audio,
@@ -37,7 +36,7 @@ def described(side: str, audio: fb.Expr) -> dict[str, fb.Expr]:
 def make_loader(data: fb.Dataset, batch_size: int = 16, **options: Any) -> fb.Loader:
     clean = features("clean").fix_length(FRAMES, axis=0)
     noisy = features("noisy").follow(clean)
-    columns = {"clean": described("clean", clean), "noisy": described("noisy", noisy)}
+    columns = {"clean": side_columns("clean", clean), "noisy": side_columns("noisy", noisy)}
     return fb.Loader(data, columns, batch_size, shuffle=True, **options)
 
 
@@ -57,16 +56,10 @@ def generate(folder: Path, records: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Loads pairs of clean and noisy speech.")
-    parser.add_argument("path", nargs="?", help="a JSON Lines manifest")
-    parser.add_argument("--epochs", type=int, default=2)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        if options.path:
-            data = fb.open(options.path)
-        else:
-            generate(Path(temporary, "data"), 32)
-            data = fb.open(Path(temporary, "data/pairs.jsonl"), cache_dir=Path(temporary, "cache"))
+    options = argument_parser(
+        "Loads pairs of clean and noisy speech.", "a JSON Lines manifest"
+    ).parse_args()
+    with open_or_generate(options.path, generate, file="pairs.jsonl") as (data, _):
         loader = make_loader(data)
         for epoch in range(options.epochs):
             for batch in loader:

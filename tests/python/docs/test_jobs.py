@@ -1,11 +1,11 @@
 """The five jobs: their examples run and give what they should, and their memory is flat."""
 
-import importlib
 import io
 import json
 import os
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -21,12 +21,6 @@ from support.files import ROOT
 EXAMPLES = ROOT / "examples/jobs"
 
 
-@pytest.fixture
-def example(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-    return importlib.import_module
-
-
 @pytest.mark.parametrize("named", [False, True], ids=["generated", "named"])
 @pytest.mark.parametrize(
     ("name", "file", "options", "printed"),
@@ -39,18 +33,18 @@ def example(monkeypatch):
     ],
 )
 def test_an_example_runs_on_its_own_data_and_on_yours(
-    example, name, file, options, printed, named, tmp_path, monkeypatch, capsys
+    name, file, options, printed, named, tmp_path, monkeypatch, capsys
 ):
     if named:
-        example(name).generate(tmp_path / "data", 16)
+        import_module(name).generate(tmp_path / "data", 16)
         options = [str(tmp_path / "data" / file), *options]
     monkeypatch.setattr(sys, "argv", [name, "--epochs", "1", *options])
-    example(name).main()
+    import_module(name).main()
     assert printed in capsys.readouterr().out
 
 
-def test_each_cached_clip_keeps_its_labels_and_names_over_two_ranks(example, tmp_path):
-    job = example("audio_tars")
+def test_each_cached_clip_keeps_its_labels_and_names_over_two_ranks(tmp_path):
+    job = import_module("audio_tars")
     job.generate(tmp_path / "data", 12)
     tars = sorted(map(str, tmp_path.glob("data/*.tar")))
     stored = {json.loads(r["json"])["id"]: r for r in webdataset.WebDataset(tars, shardshuffle=0)}
@@ -69,8 +63,8 @@ def test_each_cached_clip_keeps_its_labels_and_names_over_two_ranks(example, tmp
             assert abs(pitches[0] - pitches[1]) <= 5
 
 
-def test_both_sides_of_a_pair_are_the_same_stretch_of_their_files(example, tmp_path):
-    job = example("speech_pairs")
+def test_both_sides_of_a_pair_are_the_same_stretch_of_their_files(tmp_path):
+    job = import_module("speech_pairs")
     job.generate(tmp_path, 12)
     batch, starts = next(iter(job.make_loader(fb.open(tmp_path / "pairs.jsonl"), 12))), {}
     for side in batch.values():
@@ -83,8 +77,8 @@ def test_both_sides_of_a_pair_are_the_same_stretch_of_their_files(example, tmp_p
     assert len(starts) == 12 and len(set(starts.values())) > 6
 
 
-def test_embeddings_tokens_and_tags_are_those_of_the_shards(example, tmp_path):
-    job = example("mds_captions")
+def test_embeddings_tokens_and_tags_are_those_of_the_shards(tmp_path):
+    job = import_module("mds_captions")
     job.generate(tmp_path / "data", 16)
     file = tmp_path / "data/tokenizer.json"
     columns = {**job.text_to_image_columns(), **job.clip_columns(file)}

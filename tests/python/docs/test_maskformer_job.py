@@ -1,8 +1,8 @@
 """A real Trainer, a real MaskFormer and Parquet, through many evaluations and a resume."""
 
 import gc
+import importlib
 import io
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,6 @@ import pytest
 from PIL import Image
 
 import flatbatch as fb
-from support.files import ROOT
 
 EPOCHS, RECORDS, SIZE = 40, 20, 32
 QUIET = {"report_to": [], "disable_tqdm": True, "logging_strategy": "no", "use_cpu": True}
@@ -21,7 +20,7 @@ class Run:
     """The example's Trainer, and what it met. Each epoch has four batches, in two updates."""
 
     def __init__(self, job, data, output, **arguments):
-        self.trainer = job["make_trainer"](data, str(output), SIZE, **QUIET, **arguments)
+        self.trainer = job.make_trainer(data, str(output), SIZE, **QUIET, **arguments)
         self.trained, self.evaluated, self.memory, self.threads = [], [], [], []
         self.metrics, self.trainer.compute_metrics = self.trainer.compute_metrics, self.evaluate
         self.trainer.model.register_forward_pre_hook(self.forward, with_kwargs=True)
@@ -43,13 +42,13 @@ class Run:
 
 @pytest.fixture(scope="module")
 def job():
-    return runpy.run_path(str(ROOT / "examples/jobs/maskformer_trainer.py"))
+    return importlib.import_module("maskformer_trainer")
 
 
 @pytest.fixture(scope="module")
 def folder(job, tmp_path_factory):
     folder = tmp_path_factory.mktemp("maskformer")
-    job["generate"](folder / "data", RECORDS)
+    job.generate(folder / "data", RECORDS)
     return folder
 
 
