@@ -34,7 +34,7 @@ class Case(NamedTuple):
     """The bytes that the control leaks for each unit of ``total``."""
 
     def readings(self, steps: Iterator[int], leak: int) -> Iterator[float]:
-        """RSS after warm-up, and then at even intervals. Each step says what it did."""
+        """RSS after warm-up, and then at even intervals. Each step yields its count of units."""
         leaked: list[bytes] = []
 
         def advance(count: int) -> float:

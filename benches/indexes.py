@@ -29,7 +29,7 @@ def cpu_seconds(who: int) -> float:
 
 
 def opener(name: str) -> Callable[[str, str], Sized]:
-    """What opens a path with a cache folder."""
+    """The function that opens a dataset, given its path and a cache folder."""
     if name != "mosaic":
         return lambda path, cache: fb.open(path, cache_dir=cache)
     from streaming import StreamingDataset
@@ -41,12 +41,12 @@ def measure(name: str, path: str, cache: str) -> dict[str, float]:
     """Opens a dataset. Memory is counted from what the process had before."""
     open_dataset = opener(name)
     heap, rss, opened = status_mib("RssAnon"), status_mib("VmRSS"), threading.Event()
-    seen = {"heap": heap, "cpu": 0.0}
+    sampled = {"heap": heap, "cpu": 0.0}
 
     def watch() -> None:
         while not opened.wait(0.005):
-            seen["heap"] = max(seen["heap"], status_mib("RssAnon"))
-        seen["cpu"] = cpu_seconds(resource.RUSAGE_THREAD)
+            sampled["heap"] = max(sampled["heap"], status_mib("RssAnon"))
+        sampled["cpu"] = cpu_seconds(resource.RUSAGE_THREAD)
 
     watcher = threading.Thread(target=watch)
     wall, cpu = time.perf_counter(), cpu_seconds(resource.RUSAGE_SELF)
@@ -59,8 +59,8 @@ def measure(name: str, path: str, cache: str) -> dict[str, float]:
     return {
         "records": len(data),
         "wall": time.perf_counter() - wall,
-        "cpu": cpu_seconds(resource.RUSAGE_SELF) - cpu - seen["cpu"],
-        "heap": max(seen["heap"], status_mib("RssAnon")) - heap,
+        "cpu": cpu_seconds(resource.RUSAGE_SELF) - cpu - sampled["cpu"],
+        "heap": max(sampled["heap"], status_mib("RssAnon")) - heap,
         "rss": status_mib("VmHWM") - rss,
     }
 
@@ -108,7 +108,7 @@ def write_mds(root: Path, shards: int) -> Path:
     return write_mds_index(root, [6] * shards)
 
 
-# What writes each kind into a folder, and the records of its smaller size.
+# Each kind's writer, and its number of records at scale 1.
 CASES: dict[str, tuple[Callable[[Path, int], Path], int]] = {
     "folder": (write_folder, 100_000),
     "csv": (write_csv, 1_000_000),

@@ -24,7 +24,7 @@ RANKS_PER_MACHINE = 8
 BATCH_SIZE = 32
 
 
-def loader_of(data: fb.Dataset, rank: int, machines: int, lanes: int) -> fb.Loader:
+def make_loader(data: fb.Dataset, rank: int, machines: int, lanes: int) -> fb.Loader:
     return fb.Loader(
         data,
         "_index",
@@ -40,40 +40,40 @@ def loader_of(data: fb.Dataset, rank: int, machines: int, lanes: int) -> fb.Load
 
 def measure(folder: str, machines: int, lanes: int) -> dict[str, float]:
     """One rank's times, and its memory beyond that of Python."""
-    # Closing a loader gives back what Python's imports have freed, which would hide as much.
-    loader_of(fb.range(1), 1, machines, lanes).close()
-    heap, mapped, begun = status_mib("RssAnon"), status_mib("RssFile"), time.perf_counter()
+    # Closing a loader trims the heap. Otherwise memory that imports freed would hide its use.
+    make_loader(fb.range(1), 1, machines, lanes).close()
+    heap, mapped, start = status_mib("RssAnon"), status_mib("RssFile"), time.perf_counter()
     data = fb.open(Path(folder, "data"), cache_dir=Path(folder, "cache"))
     opened = time.perf_counter()
-    loader = loader_of(data, 1, machines, lanes)
+    loader = make_loader(data, 1, machines, lanes)
     next(iter(loader))
-    figures = {"open": opened - begun, "first": time.perf_counter() - opened, "resume": 0.0}
+    figures = {"open": opened - start, "first": time.perf_counter() - opened, "resume": 0.0}
     for epoch, step in enumerate(np.linspace(0, len(loader) - 1, 5, dtype=int).tolist(), 3):
         loader.set_epoch(epoch, step)
         state = loader.state_dict()
         loader.close()
-        begun = time.perf_counter()
-        loader = loader_of(data, 1, machines, lanes)
+        start = time.perf_counter()
+        loader = make_loader(data, 1, machines, lanes)
         loader.load_state_dict(state)
         next(iter(loader))
-        figures["resume"] = max(figures["resume"], time.perf_counter() - begun)
+        figures["resume"] = max(figures["resume"], time.perf_counter() - start)
     memory = {"heap": status_mib("RssAnon") - heap, "mapped": status_mib("RssFile") - mapped}
     return figures | memory
 
 
-def measured(folder: str, machines: int, lanes: int) -> Any:
+def measure_in_subprocess(folder: str, machines: int, lanes: int) -> Any:
     command = [sys.executable, __file__, "--measure", folder]
     command += ["--machines", str(machines), "--lanes", str(lanes)]
     return json.loads(subprocess.check_output(command))
 
 
-def fetched(
+def shards_read(
     data: fb.Dataset, ends: NDArray[np.int64], machine: int, machines: int, lanes: int
 ) -> tuple[int, int]:
     """The shards that a machine reads in an epoch, and the most that it has open at once."""
     first, last = np.full(len(ends), np.iinfo(np.int64).max), np.full(len(ends), -1)
     for rank in range(machine * RANKS_PER_MACHINE, (machine + 1) * RANKS_PER_MACHINE):
-        with loader_of(data, rank, machines, lanes) as loader:
+        with make_loader(data, rank, machines, lanes) as loader:
             batches = list(loader)
         shards = np.searchsorted(ends, np.concatenate(batches), side="right")
         steps = np.repeat(np.arange(len(batches)), [len(batch) for batch in batches])
@@ -106,14 +106,15 @@ def main() -> None:
         print(
             f"{machines * RANKS_PER_MACHINE} ranks over {options.records:,} records in "
             f"{options.shards:,} shards. The first opening builds the index, in "
-            f"{measured(folder, machines, 0)['open']:.1f} s.\n\n"
+            f"{measure_in_subprocess(folder, machines, 0)['open']:.1f} s.\n\n"
             "| Lanes | Open, s | First batch, s | Resume, s | Heap, MiB | Mapped, MiB "
             "| Shards a machine | Of its share | Open at once |\n" + "|--:" * 9 + "|"
         )
         data, ends = fb.open(path, cache_dir=Path(folder, "cache")), sizes.cumsum()
         for lanes in options.lanes:
-            rank, watched = measured(folder, machines, lanes), {0, machines // 2, machines - 1}
-            counts = [fetched(data, ends, machine, machines, lanes) for machine in watched]
+            rank = measure_in_subprocess(folder, machines, lanes)
+            sampled = {0, machines // 2, machines - 1}
+            counts = [shards_read(data, ends, machine, machines, lanes) for machine in sampled]
             shards, at_once = np.max(counts, axis=0)
             print(
                 f"| {lanes} | {rank['open']:.2f} | {rank['first']:.2f} | {rank['resume']:.2f} "

@@ -27,8 +27,8 @@ RECIPES = {"shards": ["train"], "dino": ["dino"], "small-records": ["records"]}
 SCALING = ["flatbatch", ONE_THREAD], [ONE_THREAD]
 
 
-def entrants(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
-    """Who runs, and which of them the ratios are against."""
+def loaders_and_peers(photo_set: str, recipe: str) -> tuple[list[str], list[str]]:
+    """The loaders to run, and those of them that the ratios are against."""
     if photo_set == "small-records":
         return ["flatbatch", *SMALL_PEERS], SMALL_PEERS
     if photo_set == "dino":
@@ -98,12 +98,14 @@ def main() -> None:
                 job = Job(recipe, str(folder), temporary, arguments.threads, batch_size)
                 if photo_set == "shards":
                     shards.write(job)
-                names, peers = SCALING if arguments.scaling else entrants(photo_set, recipe)
+                names, peers = (
+                    SCALING if arguments.scaling else loaders_and_peers(photo_set, recipe)
+                )
                 turns = race(names, partial(start, job=job), arguments.rounds, arguments.seconds)
-                weighed = ["flatbatch", WITH_TORCH, *PEERS, STOCK] * (
+                measured_for_pss = ["flatbatch", WITH_TORCH, *PEERS, STOCK] * (
                     (photo_set, recipe) == ("photos", "train") and not arguments.scaling
                 )
-                pss = {name: peak_pss(name, job) for name in weighed}
+                pss = {name: peak_pss(name, job) for name in measured_for_pss}
                 results.setdefault(photo_set, {})[recipe] = report(turns, peers, pss)
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1))

@@ -187,7 +187,7 @@ LOADERS: dict[str, Callable[[Job], Iterator[list[Any]]]] = {
 
 
 def batches(name: str, job: Job) -> Iterator[int]:
-    """The photos in each batch, once the first has been seen to be what was asked for."""
+    """The photos in each batch, after checking the first one's shapes and range."""
     loader = LOADERS[name](job)
     for images, view in zip(next(loader), VIEWS, strict=True):
         first = np.asarray(images[0].float() if name == "flatbatch" else images[0])

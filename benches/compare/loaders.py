@@ -266,7 +266,7 @@ LOADERS: dict[str, Loader] = {
 
 
 def batches(name: str, job: Job, others: Mapping[str, Loader]) -> Iterator[int]:
-    """The length of each batch, once the first has been seen to be what was asked for."""
+    """The length of each batch, after checking the first one's shape, dtype and range."""
     if job.recipe == "records":
         return small_records(name, job)
     images = {**LOADERS, **others}[name](job)

@@ -20,9 +20,9 @@ def make(name: str, source: Path, temporary: Path) -> tuple[Path, int]:
     paths = sorted(path for path in source.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
     paths = random.Random(0).sample(paths, min(len(paths), FILES))
     if name == "12-megapixel":
-        files, count = [_saved(_mosaic(paths, seed), 90) for seed in range(8)], LARGE_FILES
+        files, count = [_as_jpeg(_mosaic(paths, seed), 90) for seed in range(8)], LARGE_FILES
     elif name == "quality-85":
-        files, count = [_saved(Image.open(path).convert("RGB"), 85) for path in paths], FILES
+        files, count = [_as_jpeg(Image.open(path).convert("RGB"), 85) for path in paths], FILES
     else:
         files, count = [path.read_bytes() for path in paths], FILES
     for index, file in zip(range(count), itertools.cycle(files)):
@@ -31,7 +31,7 @@ def make(name: str, source: Path, temporary: Path) -> tuple[Path, int]:
     return folder, {"12-megapixel": 8, "dino": 16}.get(name, 64)
 
 
-def _saved(image: Image.Image, quality: int) -> bytes:
+def _as_jpeg(image: Image.Image, quality: int) -> bytes:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=quality, subsampling="4:2:0")
     return file.getvalue()

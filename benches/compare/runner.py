@@ -78,7 +78,7 @@ def tree(pid: int | None = None) -> list[Any]:
 
 
 def cpu_seconds(processes: list[Any]) -> float:
-    """With that of their workers that have ended."""
+    """Including that of their workers that have exited."""
     return float(sum(sum(process.cpu_times()[:4]) for process in processes))
 
 
@@ -93,7 +93,7 @@ def _take_turn(lengths: Iterator[int], seconds: float, workers: int) -> Turn:
         samples += sum(next(lengths) for _ in range(workers))
     turn = Turn(samples / (time.perf_counter() - start), (cpu_seconds(processes) - cpu) / samples)
 
-    # The next loader's turn begins only when this one has filled its queue and gone quiet.
+    # The next loader's turn begins only when this one has filled its queue and is idle.
     before = -1.0
     while (now := cpu_seconds(processes)) > before + 0.015:
         before = now

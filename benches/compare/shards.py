@@ -35,7 +35,7 @@ def ours(job: Job, packed: str) -> Iterator[Any]:
     return flatbatch(job._replace(folder=f"{job.temporary}/{packed}"))
 
 
-def _view(file: bytes) -> Any:
+def _random_crop(file: bytes) -> Any:
     """Pillow alone, which is quicker than through torchvision. It leaves uint8 to be moved."""
     from PIL import Image
 
@@ -62,7 +62,7 @@ def webdataset(job: Job) -> Iterator[Any]:
 
     tars = sorted(map(str, Path(job.temporary, "tars").iterdir()))
     samples = WebDataset(tars, resampled=True, shardshuffle=False).shuffle(500)
-    return _in_workers(samples.to_tuple("jpg", "cls").map_tuple(_view, int), job)
+    return _in_workers(samples.to_tuple("jpg", "cls").map_tuple(_random_crop, int), job)
 
 
 def mosaic(job: Job) -> Iterator[Any]:
@@ -72,7 +72,7 @@ def mosaic(job: Job) -> Iterator[Any]:
     class Photos(StreamingDataset):  # type: ignore[misc]
         def get_item(self, *arguments: Any, **options: Any) -> Any:
             sample = super().get_item(*arguments, **options)
-            return _view(sample["jpg"]), sample["cls"]
+            return _random_crop(sample["jpg"]), sample["cls"]
 
     clean_stale_shared_memory()
     local = f"{job.temporary}/mds"

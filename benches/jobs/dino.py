@@ -13,7 +13,7 @@ import dino_views as example
 from compare import dino
 from compare.loaders import MEAN, STD, Rows
 
-from .job import FIXED, OURS, REPORTED, Job, Setting, epochs, tuned
+from .job import FIXED, OURS, REPORTED, Job, Settings, epochs, tuned_data_loader
 
 BATCH, GRID = 8, 14
 
@@ -32,12 +32,12 @@ def patch_masks(count: int) -> tuple[Any, Any, Any]:
     return hidden, hidden.flatten().nonzero().flatten(), weights
 
 
-def photos(setting: Setting, load: Callable[[str], Any]) -> Any:
-    paths = sorted(map(str, setting.folder.glob("*/*.jpg")))
+def photos(settings: Settings, load: Callable[[str], Any]) -> Any:
+    paths = sorted(map(str, settings.folder.glob("*/*.jpg")))
     return Rows(len(paths), lambda index: load(paths[index]))
 
 
-def reported(setting: Setting) -> Iterator[int]:
+def reported(settings: Settings) -> Iterator[int]:
     """torchvision's v2 transforms on Pillow images, in workers whose collector is off."""
     from torchvision.transforms import v2
 
@@ -48,23 +48,25 @@ def reported(setting: Setting) -> Iterator[int]:
         large, small = torch.cat(views[:2]).bfloat16(), torch.cat(views[2:]).bfloat16()
         return large, small, patch_masks(len(large))
 
-    loader = tuned(photos(setting, load), BATCH, setting, collate_fn=collate)
+    loader = tuned_data_loader(photos(settings, load), BATCH, settings, collate_fn=collate)
     return epochs(lambda: (large[:BATCH] for large, _, _ in loader))
 
 
-def fixed(setting: Setting) -> Iterator[int]:
+def fixed(settings: Settings) -> Iterator[int]:
     """Hand-written OpenCV, which makes no cycles. It does not antialias, and stops at float32."""
 
     def collate(samples: list[Any]) -> Any:
         return default_collate(samples), patch_masks(2 * len(samples))
 
-    loader = tuned(photos(setting, dino.opencv_views()), BATCH, setting, collate_fn=collate)
+    loader = tuned_data_loader(
+        photos(settings, dino.opencv_views()), BATCH, settings, collate_fn=collate
+    )
     normalise = dino.views_normaliser(channels_last=True)
     return epochs(lambda: (normalise(views)[0] for views, _ in loader))
 
 
-def ours(setting: Setting) -> Iterator[int]:
-    loader = example.make_loader(setting.open(), BATCH, threads=setting.threads)
+def ours(settings: Settings) -> Iterator[int]:
+    loader = example.make_loader(settings.open(), BATCH, threads=settings.threads)
     return epochs(lambda: (batch["global_crops"][0] for batch in loader))
 
 

@@ -1,4 +1,4 @@
-"""What a job is, and the pieces that all of its ways share."""
+"""What a job is, and the pieces that all of its variants share."""
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,12 +12,12 @@ REPORTED, FIXED, OURS = "as reported", "fixed", "flatbatch"
 END_OF_EPOCH = 0
 
 
-class Setting(NamedTuple):
+class Settings(NamedTuple):
     job: str
     temporary: str
     threads: int
     endless: bool = False
-    """Whether a fixed way makes one endless pass, so that its workers never wait for an epoch."""
+    """Whether a fixed variant makes one endless pass, so its workers never wait for an epoch."""
 
     @property
     def folder(self) -> Path:
@@ -31,11 +31,11 @@ class Job(NamedTuple):
     title: str
     records: int
     generate: Callable[[Path, int], None]
-    ways: Mapping[str, Callable[[Setting], Iterator[int]]]
-    """Each gives the length of every batch, and ``END_OF_EPOCH`` after each epoch, for ever."""
+    variants: Mapping[str, Callable[[Settings], Iterator[int]]]
+    """Each yields the length of every batch, and ``END_OF_EPOCH`` after each epoch, for ever."""
 
 
-def named(name: str) -> Job:
+def load_job(name: str) -> Job:
     job: Job = importlib.import_module(f"{__package__}.{name}").JOB
     return job
 
@@ -48,10 +48,10 @@ def epochs(one_epoch: Callable[[], Iterable[Any]]) -> Iterator[int]:
         yield END_OF_EPOCH
 
 
-def tuned(rows: Any, batch_size: int, setting: Setting, **options: Any) -> Any:
-    """A shuffled DataLoader with one lasting worker for each core."""
+def tuned_data_loader(rows: Any, batch_size: int, settings: Settings, **options: Any) -> Any:
+    """A shuffled DataLoader with one persistent worker for each core."""
     from torch.utils.data import DataLoader, RandomSampler
 
-    sampler = RandomSampler(rows, setting.endless, 10**12 if setting.endless else None)
-    workers: dict[str, Any] = {"num_workers": setting.threads, "persistent_workers": True}
+    sampler = RandomSampler(rows, settings.endless, 10**12 if settings.endless else None)
+    workers: dict[str, Any] = {"num_workers": settings.threads, "persistent_workers": True}
     return DataLoader(rows, batch_size, sampler=sampler, drop_last=True, **workers, **options)

@@ -13,23 +13,23 @@ import flatbatch as fb
 import maskformer_trainer as example
 from compare.loaders import Rows, normaliser
 
-from .job import FIXED, OURS, REPORTED, Job, Setting, epochs, tuned
+from .job import FIXED, OURS, REPORTED, Job, Settings, epochs, tuned_data_loader
 
 BATCH, SIZE = 4, 256
 RECORDS, HELD_OUT = 64, 16
 
 
-def from_trainer(kind: Any, setting: Setting, parts: Any, **arguments: Any) -> Iterator[int]:
+def from_trainer(kind: Any, settings: Settings, parts: Any, **arguments: Any) -> Iterator[int]:
     """The Trainer's own calls: one training loader, and ``get_eval_dataloader`` every epoch."""
     args = transformers.TrainingArguments(
-        setting.temporary, use_cpu=True, remove_unused_columns=False, **arguments
+        settings.temporary, use_cpu=True, remove_unused_columns=False, **arguments
     )
     trainer = kind(example.small_model(example.CLASSES), args, **parts)
     train = trainer.get_train_dataloader()
     return epochs(lambda: (b["mask_labels"] for b in chain(train, trainer.get_eval_dataloader())))
 
 
-def reported(setting: Setting) -> Iterator[int]:
+def reported(settings: Settings) -> Iterator[int]:
     """``datasets`` and the image processor, in persistent workers."""
     import datasets
     from transformers.models.maskformer import image_processing_pil_maskformer
@@ -39,18 +39,23 @@ def reported(setting: Setting) -> Iterator[int]:
     process = processor(size=size, ignore_index=255, do_reduce_labels=True)
 
     def collate(rows: list[Any]) -> Any:
-        notes = [np.asarray(row["annotation"]) for row in rows]
-        classes = [dict(np.unique(n[..., 1::-1].reshape(-1, 2), axis=0).tolist()) for n in notes]
-        images, instances = [row["image"] for row in rows], [note[..., 1] for note in notes]
+        annotations = [np.asarray(row["annotation"]) for row in rows]
+        classes = [
+            dict(np.unique(n[..., 1::-1].reshape(-1, 2), axis=0).tolist()) for n in annotations
+        ]
+        images, instances = (
+            [row["image"] for row in rows],
+            [annotation[..., 1] for annotation in annotations],
+        )
         return dict(process(images, instances, classes, return_tensors="pt"))
 
-    path, cache = str(setting.folder / "train.parquet"), f"{setting.temporary}/datasets"
+    path, cache = str(settings.folder / "train.parquet"), f"{settings.temporary}/datasets"
     datasets.disable_progress_bars()
     split = datasets.Dataset.from_parquet(path, cache_dir=cache).train_test_split(HELD_OUT)
     parts = {"train_dataset": split["train"], "eval_dataset": split["test"]}
     return from_trainer(
         transformers.Trainer,
-        setting,
+        settings,
         {**parts, "data_collator": collate},
         per_device_train_batch_size=BATCH,
         per_device_eval_batch_size=BATCH,
@@ -60,13 +65,13 @@ def reported(setting: Setting) -> Iterator[int]:
     )
 
 
-def fixed(setting: Setting) -> Iterator[int]:
+def fixed(settings: Settings) -> Iterator[int]:
     """Two DataLoaders that are made once. Their workers use OpenCV, and send uint8."""
     import cv2
     import pyarrow.parquet
 
     cv2.setNumThreads(0)
-    table = pyarrow.parquet.read_table(setting.folder / "train.parquet")
+    table = pyarrow.parquet.read_table(settings.folder / "train.parquet")
 
     def picture(column: str, index: int, interpolation: int) -> Any:
         file = np.frombuffer(table[column][index]["bytes"].as_buffer(), np.uint8)
@@ -75,14 +80,14 @@ def fixed(setting: Setting) -> Iterator[int]:
 
     def sample(index: int) -> tuple[Any, Any]:
         image = picture("image", index, cv2.INTER_LINEAR)
-        note = picture("annotation", index, cv2.INTER_NEAREST_EXACT)
+        annotation = picture("annotation", index, cv2.INTER_NEAREST_EXACT)
         flip = index >= HELD_OUT and random.random() < 0.5
-        return (cv2.flip(image, 1), cv2.flip(note, 1)) if flip else (image, note)
+        return (cv2.flip(image, 1), cv2.flip(annotation, 1)) if flip else (image, annotation)
 
     def collate(samples: list[tuple[Any, Any]]) -> Any:
         masks, labels = [], []
-        for _, note in samples:
-            classes, instances, _ = cv2.split(note)
+        for _, annotation in samples:
+            classes, instances, _ = cv2.split(annotation)
             ids = np.flatnonzero(np.bincount(instances.ravel())[1:]).astype(np.uint8) + 1
             masks.append(instances == ids[:, None, None])
             labels.append([int(classes.flat[mask.argmax()]) - 1 for mask in masks[-1]])
@@ -91,11 +96,12 @@ def fixed(setting: Setting) -> Iterator[int]:
 
     train = Rows(RECORDS - HELD_OUT, lambda index: sample(HELD_OUT + index))
     loaders = [
-        tuned(rows, BATCH, setting, collate_fn=collate) for rows in (train, Rows(HELD_OUT, sample))
+        tuned_data_loader(rows, BATCH, settings, collate_fn=collate)
+        for rows in (train, Rows(HELD_OUT, sample))
     ]
     normalise = normaliser(channels_last=True)
 
-    def finished(images: Any, masks: Any, labels: list[list[int]]) -> dict[str, Any]:
+    def finish(images: Any, masks: Any, labels: list[list[int]]) -> dict[str, Any]:
         return {
             "pixel_values": torch.from_numpy(normalise(images)),
             "pixel_mask": torch.ones(len(images), SIZE, SIZE, dtype=torch.int64),
@@ -103,16 +109,16 @@ def fixed(setting: Setting) -> Iterator[int]:
             "class_labels": [torch.tensor(row) for row in labels],
         }
 
-    return epochs(lambda: (finished(*batch)["mask_labels"] for batch in chain(*loaders)))
+    return epochs(lambda: (finish(*batch)["mask_labels"] for batch in chain(*loaders)))
 
 
-def ours(setting: Setting) -> Iterator[int]:
+def ours(settings: Settings) -> Iterator[int]:
     def loader(data: fb.Dataset, training: bool) -> fb.Loader:
-        return example.make_loader(data, training, BATCH, SIZE, threads=setting.threads)
+        return example.make_loader(data, training, BATCH, SIZE, threads=settings.threads)
 
-    held_out, train = setting.open().split(HELD_OUT / RECORDS)
+    held_out, train = settings.open().split(HELD_OUT / RECORDS)
     parts = {"train_dataset": loader(train, True), "eval_dataset": loader(held_out, False)}
-    return from_trainer(example.Trainer, setting, parts)
+    return from_trainer(example.Trainer, settings, parts)
 
 
 JOB = Job("MaskFormer", RECORDS, example.generate, {REPORTED: reported, FIXED: fixed, OURS: ours})

@@ -13,15 +13,15 @@ import flatbatch as fb
 import mds_captions as example
 from compare.loaders import Rows, normaliser
 
-from .job import FIXED, OURS, REPORTED, Job, Setting, epochs, tuned
+from .job import FIXED, OURS, REPORTED, Job, Settings, epochs, tuned_data_loader
 
 BATCH = 8
 
 
-def text_columns(setting: Setting) -> Callable[[dict[str, Any]], dict[str, Any]]:
+def text_columns(settings: Settings) -> Callable[[dict[str, Any]], dict[str, Any]]:
     import tokenizers
 
-    tokenizer = tokenizers.Tokenizer.from_file(str(setting.folder / "tokenizer.json"))
+    tokenizer = tokenizers.Tokenizer.from_file(str(settings.folder / "tokenizer.json"))
     tokenizer.enable_truncation(77)
     tokenizer.enable_padding(length=77)
 
@@ -42,7 +42,7 @@ def text_columns(setting: Setting) -> Callable[[dict[str, Any]], dict[str, Any]]
     return columns
 
 
-def reported(setting: Setting) -> Iterator[int]:
+def reported(settings: Settings) -> Iterator[int]:
     """A ``StreamingDataset`` with torchvision's transforms, in sixteen persistent workers."""
     import streaming
     from torchvision.transforms import v2
@@ -51,7 +51,7 @@ def reported(setting: Setting) -> Iterator[int]:
     square = v2.Compose([v2.Resize(256), v2.CenterCrop(256), *floats, v2.Normalize([0.5], [0.5])])
     crop = v2.RandomResizedCrop(224, (0.9, 1.0), interpolation=v2.InterpolationMode.BICUBIC)
     clip = v2.Compose([crop, *floats, v2.Normalize(example.CLIP_MEAN, example.CLIP_STD)])
-    text = text_columns(setting)
+    text = text_columns(settings)
 
     class Captions(streaming.StreamingDataset):  # type: ignore[misc]
         def __getitem__(self, index: int) -> dict[str, Any]:
@@ -59,18 +59,18 @@ def reported(setting: Setting) -> Iterator[int]:
             image = record["image"].convert("RGB")
             return {"image": square(image), "pixel_values": clip(image), **text(record)}
 
-    data = Captions(local=str(setting.folder), shuffle=True, batch_size=BATCH)
+    data = Captions(local=str(settings.folder), shuffle=True, batch_size=BATCH)
     loader: DataLoader[Any] = DataLoader(data, BATCH, num_workers=16, persistent_workers=True)
     return epochs(lambda: (batch["image"] for batch in loader))
 
 
-def fixed(setting: Setting) -> Iterator[int]:
+def fixed(settings: Settings) -> Iterator[int]:
     """A ``LocalDataset``, with a worker for each core that resizes with OpenCV and sends uint8."""
     import cv2
     import streaming
 
     cv2.setNumThreads(0)
-    data, text = streaming.LocalDataset(str(setting.folder)), text_columns(setting)
+    data, text = streaming.LocalDataset(str(settings.folder)), text_columns(settings)
 
     def square(pixels: Any, share: float, size: int, interpolation: int) -> Any:
         side = round(min(pixels.shape[:2]) * share)
@@ -85,21 +85,21 @@ def fixed(setting: Setting) -> Iterator[int]:
         crop = square(pixels, random.uniform(0.95, 1), 224, cv2.INTER_CUBIC)
         return {"image": image, "pixel_values": crop, **text(record)}
 
-    loader = tuned(Rows(len(data), sample), BATCH, setting)
+    loader = tuned_data_loader(Rows(len(data), sample), BATCH, settings)
     floats = {name: normaliser(channels_last=True) for name in ("image", "pixel_values")}
 
-    def finished(batch: dict[str, Any]) -> dict[str, Any]:
+    def finish(batch: dict[str, Any]) -> dict[str, Any]:
         return {**batch, **{name: convert(batch[name]) for name, convert in floats.items()}}
 
-    return epochs(lambda: (finished(batch)["image"] for batch in loader))
+    return epochs(lambda: (finish(batch)["image"] for batch in loader))
 
 
-def ours(setting: Setting) -> Iterator[int]:
-    clip = example.clip_columns(setting.folder / "tokenizer.json")
+def ours(settings: Settings) -> Iterator[int]:
+    clip = example.clip_columns(settings.folder / "tokenizer.json")
     columns = {**example.text_to_image_columns(), **clip}
-    loader = fb.Loader(setting.open(), columns, BATCH, shuffle=True, threads=setting.threads)
+    loader = fb.Loader(settings.open(), columns, BATCH, shuffle=True, threads=settings.threads)
     return epochs(lambda: (batch["image"] for batch in loader))
 
 
-WAYS = {REPORTED: reported, FIXED: fixed, OURS: ours}
-JOB = Job("Captions from MDS", 128, example.generate, WAYS)
+VARIANTS = {REPORTED: reported, FIXED: fixed, OURS: ours}
+JOB = Job("Captions from MDS", 128, example.generate, VARIANTS)

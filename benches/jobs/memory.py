@@ -16,8 +16,8 @@ from .job import END_OF_EPOCH
 
 CAP_MIB = 3e9 / 2**20
 ALLOWED_GROWTH_MIB, ALLOWED_STEP_MIB = 2.0, 0.5
-READINGS = 3
-"""In each epoch, besides the one at its end."""
+READINGS_PER_EPOCH = 3
+"""Besides the one at the epoch's end."""
 
 
 class Reading(NamedTuple):
@@ -31,8 +31,7 @@ class Reading(NamedTuple):
 
 class Curve(NamedTuple):
     readings: list[Reading]
-    warm_up: int
-    """In epochs."""
+    warm_up_epochs: int
     rate: float
     cpu: float
 
@@ -42,20 +41,20 @@ class Curve(NamedTuple):
         return max(0.0, max(map(max, later), default=0.0) - max(warm))
 
     def step(self, kind: str) -> float:
-        """The usual rise from an epoch's end to the peak of the next one's first two readings."""
+        """The median rise from an epoch's end to the peak of the next one's first two readings."""
         epochs = self._epochs(kind)
         rises = [max(new[:2]) - old[-1] for old, new in pairwise(epochs)]
         return max(0.0, statistics.median(rises or [0.0]))
 
-    def grows(self) -> bool:
+    def has_growth(self) -> bool:
         return self.growth("anonymous") > ALLOWED_GROWTH_MIB
 
-    def steps(self) -> bool:
+    def has_step(self) -> bool:
         return self.step("anonymous") > ALLOWED_STEP_MIB
 
     def _epochs(self, kind: str) -> list[list[float]]:
         last = self.readings[-1].epoch
-        numbers = range(min(self.warm_up - 1, last), last + 1)
+        numbers = range(min(self.warm_up_epochs - 1, last), last + 1)
         return [[getattr(r, kind) for r in self.readings if r.epoch == n] for n in numbers]
 
 
@@ -74,12 +73,12 @@ def _read(epoch: int, samples: int) -> Reading:
 
 
 def trace(lengths: Iterator[int], records: int, warm_up: int, epochs: int, seconds: float) -> Curve:
-    """Stops early at the cap, or when ``seconds`` have passed and one epoch has been warm."""
+    """Stops early at the cap, or after ``seconds`` once an epoch has followed the warm-up."""
     samples = first = next(lengths)
     # A leak could hide in memory that setting up has freed, and the allocator has kept.
     ctypes.CDLL(None).malloc_trim(0)
     readings, epoch = [_read(0, samples)], 0
-    due = records / READINGS
+    due = records / READINGS_PER_EPOCH
     start, cpu = time.perf_counter(), cpu_seconds(tree())
     for length in lengths:
         samples += length
@@ -88,7 +87,7 @@ def trace(lengths: Iterator[int], records: int, warm_up: int, epochs: int, secon
         before = time.thread_time()
         readings.append(_read(epoch, samples))
         cpu += time.thread_time() - before
-        due += records / READINGS
+        due += records / READINGS_PER_EPOCH
         if length == END_OF_EPOCH:
             epoch, due = epoch + 1, samples
             if epoch == epochs or (epoch > warm_up and time.perf_counter() > start + seconds):
@@ -118,5 +117,5 @@ def _stepping(lengths: Iterator[int]) -> Iterator[int]:
 
 def catches_planted_faults(lengths: Iterator[int], records: int) -> bool:
     """The negative controls: 1 MiB that leaks in each epoch, and 1 MiB that each epoch takes."""
-    grows = trace(_leaking(lengths), records, 1, 6, float("inf")).grows()
-    return grows and trace(_stepping(lengths), records, 1, 6, float("inf")).steps()
+    grows = trace(_leaking(lengths), records, 1, 6, float("inf")).has_growth()
+    return grows and trace(_stepping(lengths), records, 1, 6, float("inf")).has_step()

@@ -15,11 +15,11 @@ def plot(jobs: dict[str, dict[str, Curve]], path: Path) -> None:
     figure = Figure(figsize=(2.6 * len(jobs), 3.4), layout="constrained")
     panels = figure.subplots(1, len(jobs), sharey=True, squeeze=False)[0]
     for axes, (title, curves) in zip(panels, jobs.items(), strict=True):
-        for way, colour in COLOURS.items():
-            _, samples, pss, _ = zip(*curves[way].readings, strict=True)
-            axes.plot(samples, pss, color=colour, label=LABELS.get(way, way), linewidth=1.4)
+        for variant, colour in COLOURS.items():
+            _, samples, pss, _ = zip(*curves[variant].readings, strict=True)
+            axes.plot(samples, pss, color=colour, label=LABELS.get(variant, variant), linewidth=1.4)
         # flatbatch runs on for longer than the others, as the table says.
-        shown = max(curves[way].readings[-1].samples for way in (REPORTED, FIXED))
+        shown = max(curves[variant].readings[-1].samples for variant in (REPORTED, FIXED))
         axes.set(title=title, xlabel="samples", xlim=(0, shown))
         axes.locator_params("x", nbins=4)
         axes.grid(axis="y", color="#e9ecef")

@@ -12,23 +12,23 @@ from torch.utils.data import DataLoader
 import speech_pairs as example
 from compare.loaders import Rows
 
-from .job import FIXED, OURS, REPORTED, Job, Setting, epochs
+from .job import FIXED, OURS, REPORTED, Job, Settings, epochs
 
 BATCH = 16
 SIDES = "clean", "noisy"
 PATH_BYTES = 16
 
 
-def manifest(setting: Setting) -> list[Any]:
-    return [json.loads(line) for line in (setting.folder / "pairs.jsonl").read_text().splitlines()]
+def manifest(settings: Settings) -> list[Any]:
+    return [json.loads(line) for line in (settings.folder / "pairs.jsonl").read_text().splitlines()]
 
 
-def reported(setting: Setting) -> Iterator[int]:
+def reported(settings: Settings) -> Iterator[int]:
     """A list of nested dicts, and a nested dict of tensors and strings for each sample."""
-    pairs = manifest(setting)
+    pairs = manifest(settings)
 
     def side(entry: dict[str, Any], start: int) -> dict[str, Any]:
-        audio = torch.from_numpy(np.load(setting.folder / entry["path"]))
+        audio = torch.from_numpy(np.load(settings.folder / entry["path"]))
         encoded = torch.tensor(list(entry["path"].encode().ljust(PATH_BYTES, b"\0")))
         return {**entry, "audio": audio[start : start + example.FRAMES], "path_bytes": encoded}
 
@@ -41,12 +41,12 @@ def reported(setting: Setting) -> Iterator[int]:
     return epochs(lambda: (batch["clean"]["audio"] for batch in loader))
 
 
-def fixed(setting: Setting) -> Iterator[int]:
+def fixed(settings: Settings) -> Iterator[int]:
     """The manifest is packed into arrays, and each batch is read straight into its tensors.
 
     It has no workers, since sending these batches between processes costs more than making them.
     """
-    pairs = manifest(setting)
+    pairs = manifest(settings)
     paths = {name: np.array([pair[name]["path"] for pair in pairs], "S") for name in SIDES}
     ids = {name: torch.tensor([pair[name]["id"] for pair in pairs]) for name in SIDES}
 
@@ -55,7 +55,7 @@ def fixed(setting: Setting) -> Iterator[int]:
         names = [path.decode() for path in chosen]
         audio = np.empty((len(names), example.FRAMES, example.BANDS), np.float32)
         for row, path, start in zip(audio, names, starts, strict=True):
-            row[...] = np.load(setting.folder / path)[start : start + example.FRAMES]
+            row[...] = np.load(settings.folder / path)[start : start + example.FRAMES]
         encoded = torch.from_numpy(chosen.view(np.uint8).reshape(len(names), -1))
         described = {"id": ids[name][indices], "path": names, "path_bytes": encoded}
         return {"audio": torch.from_numpy(audio), **described}
@@ -72,8 +72,8 @@ def fixed(setting: Setting) -> Iterator[int]:
     return epochs(one_epoch)
 
 
-def ours(setting: Setting) -> Iterator[int]:
-    loader = example.make_loader(setting.open("pairs.jsonl"), BATCH, threads=setting.threads)
+def ours(settings: Settings) -> Iterator[int]:
+    loader = example.make_loader(settings.open("pairs.jsonl"), BATCH, threads=settings.threads)
     return epochs(lambda: (batch["clean"]["audio"] for batch in loader))
 
 

@@ -30,7 +30,7 @@ fn decode(file: &[u8]) {
     }
 }
 
-/// Puts each page's checksum right, or no change would reach the packets.
+/// Recomputes each page's checksum, so that mutations reach the packets.
 fn with_ogg_checksums(file: &[u8]) -> Vec<u8> {
     let (mut file, mut at) = (file.to_vec(), 0);
     while let Some(size) = page_size(&file[at..]) {

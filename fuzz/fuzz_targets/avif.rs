@@ -1,4 +1,4 @@
-//! No AVIF gives other than an image or a bad record. The input is a file, so any AVIF is a seed.
+//! Every AVIF gives an image or a bad record. The input is a file, so any AVIF is a seed.
 
 #![no_main]
 

@@ -2,7 +2,7 @@
 //! damaged store never gives wrong ones.
 //!
 //! The input is a file whose last bytes also choose the rectangle, the reduction and how the
-//! checkpoints and their store are spoilt. Any JPEG is therefore a seed.
+//! checkpoints and their store are corrupted. Any JPEG is therefore a seed.
 
 #![no_main]
 
@@ -14,7 +14,7 @@ use flatbatch::internals::Simd;
 use flatbatch::internals::{Cache, CheckpointStore};
 
 /// Larger images only slow the search down.
-const MOST_PIXELS: u32 = 1 << 19;
+const MAX_PIXELS: u32 = 1 << 19;
 
 /// The pixels, row after row of each plane, and any new checkpoints.
 fn decode(file: &[u8], request: &Request<'_>) -> Result<(Vec<u8>, Option<Vec<u8>>), Error> {
@@ -34,15 +34,15 @@ fn decode(file: &[u8], request: &Request<'_>) -> Result<(Vec<u8>, Option<Vec<u8>
 }
 
 /// Stores some records, damages the store, and checks that it gives their own checkpoints or none,
-/// and that it mends.
+/// and that saving them again repairs it.
 fn exercise_store(file: &[u8], checkpoints: &[u8], choices: &[u8; 24]) {
     const RECORDS: u64 = 3;
     let (folder, scratch) = (tempfile::tempdir().unwrap(), Scratch::default());
     let open = || CheckpointStore::new(&Cache::new(Some(folder.path())), 0, 0, RECORDS);
-    let own = |record: u64| (&file[record as usize..], &checkpoints[record as usize..]);
-    let mend = |store: CheckpointStore| {
+    let entry_of = |record: u64| (&file[record as usize..], &checkpoints[record as usize..]);
+    let refill = |store: CheckpointStore| {
         let missing = (0..RECORDS).filter(|&record| {
-            let (image, checkpoints) = own(record);
+            let (image, checkpoints) = entry_of(record);
             let lookup = store.look_up(record, image, &scratch).unwrap();
             assert!(lookup.checkpoints.is_none_or(|found| found == checkpoints));
             assert!(store.look_up(record, &image[1..], &scratch).unwrap().checkpoints.is_none());
@@ -50,20 +50,20 @@ fn exercise_store(file: &[u8], checkpoints: &[u8], choices: &[u8; 24]) {
         });
         missing.count()
     };
-    assert_eq!(mend(open()), RECORDS as usize);
+    assert_eq!(refill(open()), RECORDS as usize);
 
     let path = folder.path().join("checkpoints/0000000000000000");
     let mut stored = fs::read(&path).unwrap();
-    for &[place, change] in choices[6..].as_chunks().0.iter().take(usize::from(choices[5] % 10)) {
-        // Half of the places lie in the header, the slots and the head of the first entry.
-        let place =
-            usize::from(place / 2) * [1, stored.len().div_ceil(128)][usize::from(place % 2)];
-        stored.iter_mut().skip(place).take(1).for_each(|byte| *byte ^= change);
+    for &[offset, change] in choices[6..].as_chunks().0.iter().take(usize::from(choices[5] % 10)) {
+        // Half of the offsets lie in the header, the slots and the head of the first entry.
+        let offset =
+            usize::from(offset / 2) * [1, stored.len().div_ceil(128)][usize::from(offset % 2)];
+        stored.iter_mut().skip(offset).take(1).for_each(|byte| *byte ^= change);
     }
     stored.truncate(stored.len() * usize::from(choices[4]).min(128) / 128);
     fs::write(&path, stored).unwrap();
-    mend(open());
-    assert_eq!(mend(open()), 0);
+    refill(open());
+    assert_eq!(refill(open()), 0);
 }
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
@@ -71,7 +71,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let (Ok(jpeg), Some(choices)) = (Jpeg::parse(file, &scratch), file.last_chunk::<24>()) else {
         return;
     };
-    if jpeg.width() * jpeg.height() > MOST_PIXELS {
+    if jpeg.width() * jpeg.height() > MAX_PIXELS {
         return;
     }
     let reduction = [1, 1, 1, 1, 1, 2, 4, 8][usize::from(choices[4] % 8)];
@@ -100,10 +100,10 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     );
 
     exercise_store(file, &checkpoints, choices);
-    for &[place, change] in choices[6..].as_chunks().0 {
-        let place = usize::from(place) * checkpoints.len() / 256;
-        checkpoints[place] ^= change;
+    for &[offset, change] in choices[6..].as_chunks().0 {
+        let offset = usize::from(offset) * checkpoints.len() / 256;
+        checkpoints[offset] ^= change;
     }
-    let spoilt = Request { checkpoints: Some(&checkpoints), ..request };
-    assert!(decode(file, &spoilt) == decode(file, &Request { simd: Simd::PLAIN, ..spoilt }));
+    let corrupted = Request { checkpoints: Some(&checkpoints), ..request };
+    assert!(decode(file, &corrupted) == decode(file, &Request { simd: Simd::PLAIN, ..corrupted }));
 });

@@ -1,4 +1,4 @@
-//! No file gives other than an image or a bad record. The input is a file of any format, so any
+//! Every file gives an image or a bad record. The input is a file of any format, so any
 //! PNG, WebP, BMP, GIF or PNM is a seed.
 
 #![no_main]

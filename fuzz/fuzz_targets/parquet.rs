@@ -3,7 +3,7 @@
 //! Any Parquet file is a seed. Those with large columns reach the shard cache and reading in place.
 //!
 //! An input that begins with a tab is a folder instead. Its first line has, after each tab, the path
-//! of a file. Those files follow one after another, and part where `PAR1` comes twice.
+//! of a file. Those files follow one after another, split where `PAR1` occurs twice.
 
 #![no_main]
 
@@ -15,9 +15,9 @@ use flatbatch::{Dataset, ErrorKind, OpenOptions, Scratch};
 /// Reads the first records, and tells which of their fields could be read.
 fn read(data: &Dataset) -> Vec<bool> {
     let (scratch, mut outcomes) = (Scratch::default(), Vec::new());
-    for place in 0..data.len().min(16) {
+    for index in 0..data.len().min(16) {
         for field in data.fields().iter().take(64) {
-            let error = data.read(place, &field.name, &scratch).err();
+            let error = data.read(index, &field.name, &scratch).err();
             assert!(error.as_ref().is_none_or(|error| error.kind() != ErrorKind::Bug), "{error:?}");
             outcomes.push(error.is_none());
         }
@@ -52,7 +52,7 @@ libfuzzer_sys::fuzz_target!(
         // A panic in the library's decoders is caught and reported as damage. One of ours is a bug.
         let abort = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            if !panic.location().is_some_and(|place| place.file().contains("/registry/")) {
+            if !panic.location().is_some_and(|location| location.file().contains("/registry/")) {
                 abort(panic);
             }
         }));

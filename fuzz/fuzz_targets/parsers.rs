@@ -1,4 +1,4 @@
-//! No `.npy` file, JSON or list makes its parser panic, or give other than a value or a bad record.
+//! Every `.npy` file, JSON text or list gives a value or a bad record, and never a panic.
 //!
 //! The input goes through each parser as the one record of a dataset, so any such file is a seed.
 

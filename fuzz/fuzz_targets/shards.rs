@@ -20,11 +20,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     fs::create_dir(&data).unwrap();
     let options = OpenOptions::new().cache_dir(folder.path()).cache_limit(1 << 20);
     if *kind >= 240 {
-        return scattered(&data, &options, &content[..content.len().min(200)], kind % 2 == 1);
+        let members = &content[..content.len().min(200)];
+        return check_unordered_tar(&data, &options, members, kind % 2 == 1);
     }
     let opened = match kind % 6 {
         0 | 1 => {
-            let tar = if kind % 6 == 0 { content.to_vec() } else { with_right_sums(content) };
+            let tar = if kind % 6 == 0 { content.to_vec() } else { with_valid_checksums(content) };
             fs::write(data.join("a.tar"), tar).unwrap();
             options.open(&data)
         }
@@ -43,9 +44,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     };
     let Ok(data) = opened else { return };
-    for place in 0..data.len().min(8) {
+    for index in 0..data.len().min(8) {
         for field in data.fields() {
-            if let Err(error) = data.read(place, &field.name, &Scratch::default()) {
+            if let Err(error) = data.read(index, &field.name, &Scratch::default()) {
                 assert_ne!(error.kind(), ErrorKind::Bug, "{error}");
             }
         }
@@ -53,7 +54,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 /// Writes a member for each byte, which gives its key and field. Its content is its own number.
-fn scattered(folder: &Path, options: &OpenOptions, members: &[u8], compressed: bool) {
+fn check_unordered_tar(folder: &Path, options: &OpenOptions, members: &[u8], compressed: bool) {
     let (mut tar, mut written) = (Vec::new(), Vec::new());
     for (number, &byte) in (0u8..).zip(members) {
         let mut blocks = [0; 1024];
@@ -65,7 +66,7 @@ fn scattered(folder: &Path, options: &OpenOptions, members: &[u8], compressed: b
             (blocks[124], blocks[155], blocks[512]) = (b'1', b' ', number);
             written.push(number);
         }
-        tar.extend(with_right_sums(&blocks));
+        tar.extend(with_valid_checksums(&blocks));
     }
     if compressed {
         // A zstd frame of blocks that are stored as they are.
@@ -78,9 +79,9 @@ fn scattered(folder: &Path, options: &OpenOptions, members: &[u8], compressed: b
     fs::write(folder.join("a.tar"), tar).unwrap();
     let Ok(data) = options.open(folder) else { return assert!(written.is_empty()) };
     let (scratch, mut found) = (Scratch::default(), Vec::new());
-    for place in 0..data.len() {
+    for index in 0..data.len() {
         for field in data.fields() {
-            match data.read(place, &field.name, &scratch) {
+            match data.read(index, &field.name, &scratch) {
                 Ok(Value::Bytes(content)) => found.extend_from_slice(content),
                 Ok(_) => {}
                 Err(error) => return assert!(error.to_string().contains("two members"), "{error}"),
@@ -92,7 +93,7 @@ fn scattered(folder: &Path, options: &OpenOptions, members: &[u8], compressed: b
 }
 
 /// Makes each block that looks like a header pass its check, which a fuzzer would never do.
-fn with_right_sums(content: &[u8]) -> Vec<u8> {
+fn with_valid_checksums(content: &[u8]) -> Vec<u8> {
     let mut tar = content.to_vec();
     for block in tar.chunks_exact_mut(512).filter(|block| block[155] == b' ') {
         block[148..156].fill(b' ');

@@ -11,7 +11,7 @@ use flatbatch::ops::Crop;
 use flatbatch::{ErrorKind, Loader, OpenOptions, Scratch, field};
 
 /// More records only slow the search down.
-const MOST_RECORDS: u64 = 64;
+const MAX_RECORDS: u64 = 64;
 
 /// A COCO file of one object on an image of 7x5.
 fn with_segmentation(segmentation: &str) -> Vec<u8> {
@@ -61,22 +61,22 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     fs::write(&path, file).unwrap();
     let options = OpenOptions::new().format(format).cache_dir(folder.path().join("cache"));
     let data = match options.open(&path) {
-        Ok(data) => data.select_range(0..data.len().min(MOST_RECORDS)).unwrap(),
+        Ok(data) => data.select_range(0..data.len().min(MAX_RECORDS)).unwrap(),
         Err(error) => return assert_ne!(error.kind(), ErrorKind::Bug, "{error}"),
     };
     let parsed = |name: &&str| format == "table" || !["image", "masks"].contains(name);
     for name in data.fields().iter().take(64).map(|field| field.name.as_str()).filter(parsed) {
-        for place in 0..data.len() {
-            data.read(place, name, &Scratch::default()).unwrap();
+        for index in 0..data.len() {
+            data.read(index, name, &Scratch::default()).unwrap();
         }
     }
     if format == "coco" {
         let scratch = Scratch::default();
-        let path = |place| data.read(place, "path", &scratch).unwrap().as_text().unwrap();
+        let path = |index| data.read(index, "path", &scratch).unwrap().as_text().unwrap();
         if (0..data.len()).map(path).any(may_escape) {
             return;
         }
-        for error in (0..data.len()).filter_map(|place| data.read(place, "image", &scratch).err()) {
+        for error in (0..data.len()).filter_map(|index| data.read(index, "image", &scratch).err()) {
             assert_ne!(error.kind(), ErrorKind::Bug, "{error}");
         }
         // A crop bounds the work, whatever size the file claims.

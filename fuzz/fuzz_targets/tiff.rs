@@ -1,4 +1,4 @@
-//! No TIFF gives other than an image or a bad record. The input is a file, so any TIFF is a seed.
+//! Every TIFF gives an image or a bad record. The input is a file, so any TIFF is a seed.
 
 #![no_main]
 

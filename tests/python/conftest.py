@@ -35,11 +35,11 @@ def cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def two_ranks():
-    """The environment in which processes meet at a free port of the loopback."""
+    """An environment for torch.distributed's rendezvous, on a free loopback port."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = str(server.getsockname()[1])
-    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
-    return {**os.environ, **meeting}
+    rendezvous = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
+    return {**os.environ, **rendezvous}
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What earlier releases stored, in tests/stored. This adds what is new, and changes nothing else:
+"""The files of earlier releases, in tests/stored. Run this to add new ones; it changes no others:
 
 python tests/python/stored.py
 """
@@ -21,8 +21,8 @@ from support.shards import write_mds, write_tars
 
 STORED = ROOT / "tests/stored"
 RECORDS = 7
-# An index names its files, and this is the same name for them on every machine.
-HERE = "/proc/self/cwd"
+# An index holds its files' absolute paths. Through this link they are the same on every machine.
+PORTABLE_CWD = "/proc/self/cwd"
 
 
 def write(format, folder, first=0):
@@ -64,7 +64,7 @@ def write(format, folder, first=0):
 FORMATS = ["folder", "metadata", "table", "coco", "webdataset", "mds", "parquet"]
 
 
-def opened(format, folder, **options):
+def open_dataset(format, folder, **options):
     if format == "coco":
         return fb.open(f"{folder}/a.json", images=folder, **options)
     if format == "mds":
@@ -74,40 +74,43 @@ def opened(format, folder, **options):
     return fb.open([f"{folder}/{name}" for name in sorted(os.listdir(folder))], **options)
 
 
-def kept(format):
-    return opened(format, STORED / "data" / format)
+def open_stored(format):
+    return open_dataset(format, STORED / "data" / format)
 
 
 # Each gives a dataset, and the options that choose its order.
 RUNS = {
-    **{format: lambda format=format: (kept(format), {}) for format in FORMATS},
+    **{format: lambda format=format: (open_stored(format), {}) for format in FORMATS},
     "columns": lambda: (fb.from_columns({"x": np.arange(9), "y": list("abcdefghi")}), {}),
     "unshuffled": lambda: (fb.range(9), {"shuffle": False}),
     "full": lambda: (fb.range(70_000), {}),
-    "lanes": lambda: (fb.concat([kept("mds"), fb.range(300), kept("parquet")]), {"lanes": 5}),
-    "many lanes": lambda: (fb.concat([kept("webdataset")] * 30), {}),
-    "stepped": lambda: (kept("mds").select(range(6, 0, -1)), {"lanes": 2}),
-    "listed": lambda: (kept("mds").select([6, 0, 3, 3, 1, 5]), {"lanes": 2}),
+    "lanes": lambda: (
+        fb.concat([open_stored("mds"), fb.range(300), open_stored("parquet")]),
+        {"lanes": 5},
+    ),
+    "many lanes": lambda: (fb.concat([open_stored("webdataset")] * 30), {}),
+    "stepped": lambda: (open_stored("mds").select(range(6, 0, -1)), {"lanes": 2}),
+    "listed": lambda: (open_stored("mds").select([6, 0, 3, 3, 1, 5]), {"lanes": 2}),
     "split": lambda: (fb.range(1000).split(0.3, 5)[1].split(0.5)[0], {}),
     "stratified": lambda: (fb.range(40).split(0.5, 1, np.arange(40) % 3)[0], {}),
 }
 
 
-def loader_of(name):
+def make_loader(name):
     data, options = RUNS[name]()
     columns = "_index", fb.field("_index").random_replace(-1, 0.5)
     options = {"shuffle": True, "seed": 7, "rank": 1, "world_size": 2, **options}
     return fb.Loader(data, columns, 2, tensors="numpy", **options)
 
 
-def following(loader):
+def next_batches(loader):
     """The records and draws of a few steps of this epoch, and of the next."""
     batches = (batch for _ in range(2) for _, batch in zip(range(4), loader, strict=False))
     return [np.concatenate(column).tolist() for column in zip(*batches, strict=True)]
 
 
 @contextmanager
-def settled(format):
+def reproducible_copy(format):
     """A copy of a stored dataset, with the same names and times wherever it is made."""
     before = os.getcwd()
     with tempfile.TemporaryDirectory() as folder:
@@ -115,7 +118,7 @@ def settled(format):
             os.utime(file, (1e9, 1e9))
         os.chdir(folder)
         try:
-            yield f"{HERE}/{format}"
+            yield f"{PORTABLE_CWD}/{format}"
         finally:
             os.chdir(before)
 
@@ -143,29 +146,29 @@ def add_what_is_new():
     file = STORED / "runs.json"
     runs = json.loads(file.read_text()) if file.exists() else {}
     for name in [name for name in RUNS if name not in runs]:
-        with loader_of(name) as loader:
+        with make_loader(name) as loader:
             loader.set_epoch(2, step=1)
-            runs[name] = {"state": loader.state_dict(), "following": following(loader)}
+            runs[name] = {"state": loader.state_dict(), "following": next_batches(loader)}
     lines = (f" {json.dumps(name)}: {json.dumps(run)}" for name, run in runs.items())
     file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
     (STORED / "indexes").mkdir(exist_ok=True)
     for format in INDEXED:
-        with settled(format) as folder:
-            opened(format, folder, cache_dir="cache")
+        with reproducible_copy(format) as folder:
+            open_dataset(format, folder, cache_dir="cache")
             for name, index in index_files(format, "cache").items():
                 if not (STORED / "indexes" / name).exists():
                     shutil.copy(index, STORED / "indexes" / name)
 
     for format in UNPACKED:
-        with settled(format) as folder:
-            list(opened(format, folder, cache_dir="cache"))
+        with reproducible_copy(format) as folder:
+            list(open_dataset(format, folder, cache_dir="cache"))
             shards = sorted(Path("cache/shards").glob("*.fbshard"))
             if not any(STORED.glob(f"shards/{format}-*/{shards[0].name}")):
                 version = len(list(STORED.glob(f"shards/{format}-*"))) + 1
-                (kept_in := STORED / f"shards/{format}-{version}").mkdir(parents=True)
+                (target := STORED / f"shards/{format}-{version}").mkdir(parents=True)
                 for shard in shards:
-                    shutil.copy(shard, kept_in)
+                    shutil.copy(shard, target)
 
 
 if __name__ == "__main__":

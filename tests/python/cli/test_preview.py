@@ -1,4 +1,4 @@
-"""``loader.preview()``, and what datasets, expressions and loaders say of themselves."""
+"""``loader.preview()``, and the reprs of datasets, expressions and loaders."""
 
 import io
 

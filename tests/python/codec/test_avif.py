@@ -11,7 +11,7 @@ from PIL import Image
 import flatbatch as fb
 from support.images import MODES, chw, decode, encoded, picture, pillow
 from support.loading import PHOTO, load
-from support.memory import UNCOUNTED_MIB, folder_of, measured, spec_of
+from support.memory import UNCOUNTED_MIB, probe_memory, spec_of, write_outsized_folder
 
 SUBSAMPLINGS = ["4:2:0", "4:2:2", "4:4:4", "4:0:0"]
 
@@ -197,10 +197,10 @@ def test_max_pixels_refuses_from_the_header():
 @pytest.mark.long
 def test_the_decoders_heap_counts_against_the_limit(tmp_path):
     large, small = (avif(Image.new("RGBA", (side, side), "#40608090")) for side in (1500, 20))
-    folder = folder_of(tmp_path, [large] * 3, small, "avif")
+    folder = write_outsized_folder(tmp_path, [large] * 3, small, "avif")
     # Stacks are not counted, and the unoptimised decoder takes over 1 MiB of each.
     limited, free = (
-        measured(
+        probe_memory(
             "epoch",
             folder,
             spec_of(fb.open(folder), PHOTO.center_crop(8), threads=3, memory_limit=limit),

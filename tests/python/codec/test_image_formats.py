@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import flatbatch as fb
-from support.files import SHARED, needs_shared, write_files
+from support.files import SHARED, needs_shared_data, write_files
 from support.images import MODES, chw, decode, encoded, picture, pillow
 from support.loading import PHOTO, load
 
@@ -28,7 +28,7 @@ REFUSED = {
 }
 
 
-@needs_shared
+@needs_shared_data
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("path", PUBLIC or [None], ids=lambda path: path and path.name)
 def test_public_files_decode_as_in_pillow_or_are_refused(path):

@@ -1,4 +1,4 @@
-"""Files that a recorder or a stream left untidy give the audio of their tidy twins."""
+"""Files with unfinished headers, junk or gaps give the same audio as well-formed ones."""
 
 import io
 import struct

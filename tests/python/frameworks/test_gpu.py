@@ -14,7 +14,7 @@ from PIL import Image
 
 import flatbatch as fb
 from flatbatch._cuda import device as cuda_device
-from support.fake_gpu import LateGpu
+from support.fake_gpu import FakeGpu
 from support.files import ROOT
 from support.images import encoded
 from support.toolchain import run
@@ -34,7 +34,7 @@ def data():
 
 @pytest.fixture
 def gpu(monkeypatch):
-    yield LateGpu(monkeypatch)
+    yield FakeGpu(monkeypatch)
     # Each loader must end while the stand-in is still in place.
     gc.collect()
 
@@ -125,7 +125,7 @@ def test_an_error_comes_in_its_turn_and_the_loader_goes_on(gpu):
 @pytest.mark.parametrize("goes_on", [False, True])
 def test_ctrl_c_amid_the_copies_loses_no_batch_and_frees_no_slab_under_them(gpu, data, goes_on):
     def interrupted(*arguments, **options):
-        copied = LateGpu.to(gpu, *arguments, **options)
+        copied = FakeGpu.to(gpu, *arguments, **options)
         if len(gpu.sent) == 2:
             del gpu.to
             raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""Whatever befalls a run, each source gives the right data or a clear error."""
+"""When files change or fail during a run, each source gives the right data or a clear error."""
 
 import fcntl
 import gc
@@ -18,7 +18,7 @@ from PIL import Image
 import flatbatch as fb
 from support.images import encoded
 from support.loading import PHOTO
-from support.sources import FILE_FOR_EACH, SOURCES, UNPACKED, write_source
+from support.sources import ONE_FILE_PER_RECORD, SOURCES, UNPACKED, write_source
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -101,7 +101,7 @@ def test_a_file_changes_in_mid_epoch(source, mishap, tmp_path):
         (shutil.copy2 if mishap == "rewritten" else os.replace)(other, file)
 
     # Only a file that is read through no stored offset, and is not open, may be read afresh.
-    own = 1 if source.kind in FILE_FOR_EACH else SHARD * (source.kind == "mds.zstd")
+    own = 1 if source.kind in ONE_FILE_PER_RECORD else SHARD * (source.kind == "mds.zstd")
     try:
         rest = [(grey, n) for b in batches for grey, n in zip(b[0].flat, b[1], strict=True)]
     except fb.DataError as error:
@@ -256,7 +256,9 @@ def test_64_threads_make_batches_of_one(source):
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_the_next_good_record_of_its_shard_stands_in_at_any_thread_count(kind, tmp_path):
-    stand_ins = {3: 5, 4: 5, 19: 10, 39: 30} | ({19: 20, 39: 0} if kind in FILE_FOR_EACH else {})
+    stand_ins = {3: 5, 4: 5, 19: 10, 39: 30} | (
+        {19: 20, 39: 0} if kind in ONE_FILE_PER_RECORD else {}
+    )
     source = write_source(kind, tmp_path, numbered(bad=stand_ins))
     for threads in (1, 9):
         loader = loader_of(source, threads=threads, on_error="skip")

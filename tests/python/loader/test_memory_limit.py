@@ -20,7 +20,13 @@ import flatbatch as fb
 from support.files import write_files
 from support.images import encoded, picture
 from support.loading import PHOTO
-from support.memory import ORDINARY, UNCOUNTED_MIB, folder_of, measured, spec_of
+from support.memory import (
+    ORDINARY_RECORDS,
+    UNCOUNTED_MIB,
+    probe_memory,
+    spec_of,
+    write_outsized_folder,
+)
 from support.shards import tar_of
 from support.sources import UNPACKED, write_source
 from support.text import trained
@@ -34,7 +40,7 @@ def assert_holds(path, column, limit_mib, hold=False):
     for limit in (f"{limit_mib}MiB", "8GiB"):
         spec = spec_of(fb.open(path), column, threads=8, memory_limit=limit)
         shutil.rmtree(Path(os.environ["FLATBATCH_CACHE"], "shards"), ignore_errors=True)
-        runs.append(measured("epoch", path, spec, hold))
+        runs.append(probe_memory("epoch", path, spec, hold))
     limited, free = runs
     assert limited["peak"] < limit_mib + UNCOUNTED_MIB < free["peak"]
     assert hold or limited["end"] < 8
@@ -44,7 +50,7 @@ def assert_holds(path, column, limit_mib, hold=False):
 def test_100_megapixel_photos_among_small_ones(tmp_path):
     huge = Image.new("L", (10_000, 10_000), 90)
     png, jpeg = encoded(huge, compress_level=1), encoded(huge, "JPEG")
-    folder_of(tmp_path, [png, png, png, jpeg], encoded(picture(20, 20)), "png")
+    write_outsized_folder(tmp_path, [png, png, png, jpeg], encoded(picture(20, 20)), "png")
     assert_holds(tmp_path, fb.field("image").decode_image("gray").center_crop(8), 220)
 
 
@@ -62,7 +68,7 @@ def test_what_each_decoder_takes_for_itself(format, mode, options, tmp_path):
         encoded(Image.new(mode, (side, side), "#40608090"), format, **options)
         for side in (3000 if mode == "L" else 1500, 20)
     )
-    folder_of(tmp_path, [large] * 8, small, format.lower())
+    write_outsized_folder(tmp_path, [large] * 8, small, format.lower())
     assert_holds(tmp_path, PHOTO.center_crop(8), 44)
 
 
@@ -71,14 +77,14 @@ def test_what_each_decoder_takes_for_itself(format, mode, options, tmp_path):
 def test_what_a_tokenizer_takes_for_any_text(kind, run, tmp_path):
     """The least limit that lets a text through holds its peak."""
     trained(kind).save(path := str(tmp_path / "tokenizer.json"))
-    peak, limit = measured("tokenizing", path, run * (100_000 // len(run.encode())))
+    peak, limit = probe_memory("tokenizing", path, run * (100_000 // len(run.encode())))
     assert 2 < peak < limit + 1
 
 
 def test_copies_that_carry_photos_through_python_on_many_threads(tmp_path):
     files = {f"{n}.jpg": encoded(picture(700 + 9 * n, 600, n), "JPEG") for n in range(40)}
     write_files(tmp_path, files)
-    limited, free = (measured("identity_map", tmp_path, limit) for limit in ("32MiB", "8GiB"))
+    limited, free = (probe_memory("identity_map", tmp_path, limit) for limit in ("32MiB", "8GiB"))
     assert limited < 32 + UNCOUNTED_MIB < free
 
 
@@ -95,7 +101,7 @@ def patched(file, at, layout, *values):
 def test_clips_of_an_hour(tmp_path):
     size = 2 * 16_000 * 3600
     header = patched(patched(clip("WAV")[:44], 4, "<I", size + 36), 40, "<I", size)
-    folder_of(tmp_path, [header] * 4, clip("WAV"), "wav")
+    write_outsized_folder(tmp_path, [header] * 4, clip("WAV"), "wav")
     for number in range(4):
         os.truncate(tmp_path / f"{number:04}.wav", 44 + size)
     assert_holds(tmp_path, CLIP.fix_length(16_000), 128)
@@ -104,7 +110,7 @@ def test_clips_of_an_hour(tmp_path):
 @pytest.mark.parametrize("kind", ["folder", "mds", *UNPACKED])
 def test_records_of_10_mb(kind, tmp_path):
     large = [[bytes([2 * shard + n]) * 10_000_000 for n in range(2)] for shard in range(4)]
-    source = write_source(kind, tmp_path, [*large, [b"small" * 100] * ORDINARY])
+    source = write_source(kind, tmp_path, [*large, [b"small" * 100] * ORDINARY_RECORDS])
     assert_holds(source.path, "image", 64)
 
 
@@ -200,6 +206,6 @@ def test_a_small_file_that_claims_a_huge_size_is_refused_at_once(tmp_path):
     options = {"file": "a.json", "images": tmp_path / "coco"}
     case("coco", {"a.json": coco, "a.png": b""}, {"field": "masks"}, **options)
 
-    found = measured("claims", cases)
+    found = probe_memory("oversized_headers", cases)
     assert not {name: why for name, why in found["errors"].items() if "DataError" not in why}
     assert found["peak"] < 40

@@ -7,7 +7,7 @@ import pytest
 
 import flatbatch as fb
 from support.audio import AUDIO, LOSSY, OPUS, assert_same, decoded, reference, run, sound, written
-from support.files import SHARED, needs_shared
+from support.files import SHARED, needs_shared_data
 from support.loading import load
 
 KINDS = ["WAV", "FLAC", "MP3", "OGG"]
@@ -105,7 +105,7 @@ BY_FFMPEG = {
 TOLERANCES = {".mp3": LOSSY, ".ogg": LOSSY, ".opus": OPUS}
 
 
-@needs_shared
+@needs_shared_data
 @pytest.mark.parametrize("name", sorted(path.name for path in REAL.glob("*")))
 def test_real_files_equal_their_reference(name):
     path = REAL / name

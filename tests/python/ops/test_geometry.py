@@ -12,14 +12,14 @@ from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms import functional as F
 
 import flatbatch as fb
-from support.files import SHARED, needs_shared
+from support.files import SHARED, needs_shared_data
 from support.images import chw, encoded, picture
 from support.loading import PHOTO, load
 
 FILTERS = ("bilinear", "bicubic", "nearest")
 
 
-@needs_shared
+@needs_shared_data
 @pytest.mark.parametrize("interpolation", FILTERS)
 def test_the_evaluation_recipe_is_exact_on_real_photos(interpolation):
     root = SHARED / "imagenet"

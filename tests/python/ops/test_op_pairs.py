@@ -1,4 +1,4 @@
-"""Ops that meet: each must treat what another gives as it treats any value."""
+"""Pairs of ops: each must handle another's output as it handles any value."""
 
 import numpy as np
 import pytest

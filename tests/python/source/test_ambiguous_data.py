@@ -1,4 +1,4 @@
-"""What could be taken for other data than it is: files found twice, mixed splits, lookalikes."""
+"""Data that could be misread: files found twice, mixed splits, and formats that look alike."""
 
 import os
 

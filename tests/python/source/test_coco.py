@@ -10,7 +10,7 @@ from pycocotools import mask as rle
 from pycocotools.coco import COCO
 
 import flatbatch as fb
-from support.files import SHARED, needs_shared, write_files
+from support.files import SHARED, needs_shared_data, write_files
 from support.images import encoded
 from support.loading import PHOTO, load
 
@@ -62,7 +62,7 @@ def drawn(polygons):
     return np.stack([rle.decode(rle.merge(rle.frPyObjects(p, HEIGHT, WIDTH))) for p in polygons])
 
 
-@needs_shared
+@needs_shared_data
 @pytest.mark.filterwarnings("ignore:.*images were not found")
 @pytest.mark.parametrize(
     "file", sorted((SHARED / "public/coco").glob("annotations*/*.json")), ids=lambda file: file.name

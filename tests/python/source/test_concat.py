@@ -1,4 +1,4 @@
-"""Datasets laid end to end."""
+"""Concatenated datasets."""
 
 import io
 import json

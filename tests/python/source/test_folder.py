@@ -9,7 +9,7 @@ import pytest
 from torchvision.datasets import ImageFolder
 
 import flatbatch as fb
-from support.files import SHARED, needs_shared, write_files
+from support.files import SHARED, needs_shared_data, write_files
 from support.loading import load
 
 
@@ -36,7 +36,7 @@ def test_order_and_labels_are_torchvisions(tmp_path):
     assert_like_torchvision(root)
 
 
-@needs_shared
+@needs_shared_data
 def test_the_real_photos_are_listed_as_torchvision_lists_them():
     assert_like_torchvision(SHARED / "imagenet")
 

@@ -1,3 +1,5 @@
+"""MDS shards from Mosaic's own writer."""
+
 import io
 import json
 import random
@@ -12,7 +14,7 @@ from streaming.base.format import reader_from_json
 from streaming.base.util import merge_index
 
 import flatbatch as fb
-from support.files import SHARED, needs_shared
+from support.files import SHARED, needs_shared_data
 from support.images import chw, picture
 from support.loading import load
 from support.shards import NUMBERED, numbers_of, write_mds, write_numbered
@@ -50,7 +52,7 @@ def assert_same(data, place, name, expected):
         assert not isinstance(expected, np.ndarray) or own.dtype == expected.dtype
 
 
-@needs_shared
+@needs_shared_data
 @pytest.mark.parametrize("index", IN_SHARED, ids=lambda path: path.parent.name)
 def test_other_projects_datasets_read_as_mosaic_reads_them(index, tmp_path):
     data, expected = fb.open(index.parent), list(as_mosaic_reads(index.parent, tmp_path / "copy"))

@@ -1,3 +1,5 @@
+"""Parquet files are read as pyarrow reads them."""
+
 import base64
 import datetime
 import decimal
@@ -12,7 +14,7 @@ import numpy as np
 import pytest
 
 import flatbatch as fb
-from support.files import SHARED, needs_shared
+from support.files import SHARED, needs_shared_data
 from support.loading import TRAIN, load
 
 pa = pytest.importorskip("pyarrow")
@@ -159,7 +161,7 @@ def served(tmp_path):
         server.shutdown()
 
 
-@needs_shared
+@needs_shared_data
 @pytest.mark.parametrize("file", PUBLIC, ids=lambda file: file.stem)
 def test_other_writers_files_give_pyarrows_values_from_a_disk_and_a_server(file, tmp_path, served):
     table = pq.read_table(file)

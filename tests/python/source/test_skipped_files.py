@@ -1,4 +1,4 @@
-"""What opening a dataset leaves out, or cannot read, is called by its name."""
+"""Files that opening a dataset skips, or cannot read, are named in a warning or an error."""
 
 import io
 import struct

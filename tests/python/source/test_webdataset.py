@@ -1,3 +1,5 @@
+"""WebDataset tars, plain and compressed."""
+
 import bz2
 import gzip
 import io
@@ -11,7 +13,7 @@ import pytest
 import webdataset
 
 import flatbatch as fb
-from support.files import SHARED, needs_shared, write_files
+from support.files import SHARED, needs_shared_data, write_files
 from support.loading import load
 from support.shards import NUMBERED, numbers_of, tar_of, write_numbered, write_tars
 
@@ -36,7 +38,7 @@ def assert_same(data, paths):
         np.testing.assert_equal(own, record)
 
 
-@needs_shared
+@needs_shared_data
 @pytest.mark.parametrize("path", sorted(SHARED.glob("public/tar/*")), ids=lambda path: path.name)
 def test_other_projects_tars_read_as_webdataset_reads_them(path):
     assert_same(fb.open(path), [path])

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import flatbatch as fb
-from support.files import SHARED, needs_shared, write_files
+from support.files import SHARED, needs_shared_data, write_files
 from support.images import chw, encoded, picture
 from support.loading import PHOTO, load
 
@@ -112,7 +112,7 @@ def test_a_cut_file_gets_one_error_whichever_crop_is_drawn(photos, tmp_path, che
     assert len(messages) == 1
 
 
-@needs_shared
+@needs_shared_data
 @pytest.mark.parametrize("resaved", [False, True])
 def test_the_store_takes_at_most_3_percent_of_the_photos(resaved, tmp_path, cache):
     root = SHARED / "imagenet"

@@ -1,3 +1,5 @@
+"""Datasets in object stores, against servers on loopback."""
+
 import fcntl
 import functools
 import json

@@ -1,4 +1,4 @@
-"""Which endpoint is asked, and as whom, when the options, the environment and a profile differ."""
+"""Which endpoint and credentials win when the options, the environment and a profile differ."""
 
 import os
 import re

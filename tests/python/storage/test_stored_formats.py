@@ -11,21 +11,21 @@ import xxhash
 
 import flatbatch as fb
 import stored
-from stored import FORMATS, INDEXED, RUNS, STORED, index_files, opened, settled
+from stored import FORMATS, INDEXED, RUNS, STORED, index_files, open_dataset, reproducible_copy
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_state_resumes_at_the_same_records_and_draws(name):
     run = json.loads((STORED / "runs.json").read_text())[name]
-    with stored.loader_of(name) as loader:
+    with stored.make_loader(name) as loader:
         loader.load_state_dict(run["state"])
-        assert stored.following(loader) == run["following"]
+        assert stored.next_batches(loader) == run["following"]
 
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_state_holds_where_the_dataset_is_moved_and_not_for_another(format, tmp_path):
     def loader(folder):
-        return fb.Loader(opened(format, folder), "_index", 3, shuffle=True, tensors="numpy")
+        return fb.Loader(open_dataset(format, folder), "_index", 3, shuffle=True, tensors="numpy")
 
     stored.write(format, tmp_path / "own")
     stored.write(format, tmp_path / "other", first=10)
@@ -44,7 +44,7 @@ def test_a_state_holds_where_the_dataset_is_moved_and_not_for_another(format, tm
 
 def test_a_state_holds_whether_tars_are_counted_or_their_counts_are_given():
     def state(**counts):
-        data = opened("webdataset", STORED / "data/webdataset", **counts)
+        data = open_dataset("webdataset", STORED / "data/webdataset", **counts)
         return fb.Loader(data, "_index", shuffle=True, tensors="numpy").state_dict()
 
     assert state() == state(samples_per_shard=[3, 1, 3])
@@ -72,8 +72,8 @@ def sections(format, file):
 
 @pytest.mark.parametrize("format", INDEXED)
 def test_an_index_changes_only_with_its_version(format, cache):
-    with settled(format) as folder:
-        opened(format, folder)
+    with reproducible_copy(format) as folder:
+        open_dataset(format, folder)
     assert index_files(format, cache)
     for name, file in index_files(format, cache).items():
         earlier = STORED / "indexes" / name
@@ -84,30 +84,30 @@ def test_an_index_changes_only_with_its_version(format, cache):
 @pytest.mark.parametrize("change", [-1, 0, 1])
 @pytest.mark.parametrize("format", INDEXED)
 def test_an_index_of_another_version_is_built_again(format, change, cache):
-    with settled(format) as folder:
-        opened(format, folder)
+    with reproducible_copy(format) as folder:
+        open_dataset(format, folder)
         for file in index_files(format, cache).values():
             own, words = file.read_bytes(), np.fromfile(file, "<i8")[:-1]
             words[1] += change
             file.write_bytes(words.tobytes() + xxhash.xxh3_64_digest(words.tobytes())[::-1])
             inode = file.stat().st_ino
-            assert len(opened(format, folder)) == stored.RECORDS
+            assert len(open_dataset(format, folder)) == stored.RECORDS
             assert file.read_bytes() == own and (file.stat().st_ino == inode) == (change == 0)
 
 
 @pytest.mark.parametrize("name", sorted(each.name for each in (STORED / "shards").iterdir()))
 def test_shards_in_the_cache_serve_without_their_originals(name, cache):
     format = name.rpartition("-")[0]
-    wanted = list(opened(format, STORED / "data" / format, cache_dir=cache / "other"))
+    wanted = list(open_dataset(format, STORED / "data" / format, cache_dir=cache / "other"))
     for shard in shutil.copytree(STORED / "shards" / name, cache / "shards").iterdir():
         seal = int.from_bytes(shard.read_bytes()[-8:], "little")
         os.utime(shard, (seal, seal))
     before = set((cache / "shards").iterdir())
-    with settled(format) as folder:
+    with reproducible_copy(format) as folder:
         for tar in Path(folder).glob("*.tar.gz"):
             tar.write_bytes(tar.read_bytes()[:10].ljust(tar.stat().st_size, b"\xff"))
             os.utime(tar, (1e9, 1e9))
-        assert list(opened(format, folder)) == wanted
+        assert list(open_dataset(format, folder)) == wanted
     after = set(cache.glob("shards/*.fbshard"))
     # Only the tars of version 1 are converted.
     assert len(after) == len(before) and (after == before) == (name != "webdataset-1")

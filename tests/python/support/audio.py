@@ -1,4 +1,4 @@
-"""Audio files from libsndfile's and FFmpeg's writers, and what their readers make of them."""
+"""Audio files from libsndfile's and FFmpeg's writers, and the samples that their readers decode."""
 
 import io
 import struct
@@ -51,7 +51,7 @@ def assert_same(got, wanted, tolerance=0):
 
 
 def assert_reads_as(file, wanted, tolerance=0):
-    """The whole has these values, and crops have exactly the whole's."""
+    """The file decodes to these values, and a crop is exactly a slice of the whole."""
     whole = decoded(file)
     assert_same(whole, wanted, tolerance)
     for samples in (whole.shape[1] // 7 + 1, whole.shape[1] // 2 + 1):
@@ -124,7 +124,7 @@ def ogg_pages(file):
 
 
 def patched_page(page, at, content):
-    """An Ogg page with some bytes changed, and its checksum put right."""
+    """An Ogg page with some bytes changed, and its checksum recomputed."""
     page, crc = bytearray(page), 0
     page[at : at + len(content)], page[22:26] = content, bytes(4)
     for byte in page:

@@ -1,4 +1,4 @@
-"""A stand-in for ``torch.cuda`` that does all work as late as CUDA's rules allow."""
+"""A fake ``torch.cuda`` that does all work as late as CUDA's rules allow."""
 
 import contextlib
 import ctypes
@@ -15,7 +15,7 @@ class Stream:
 
     def __init__(self):
         self.queued, self.done = deque(), 0
-        # With this off, the host's wait for this stream's events is as good as taken out.
+        # When false, synchronising on this stream's events does nothing: the negative control.
         self.waits = True
 
     def run(self, until=float("inf")):
@@ -27,19 +27,19 @@ class Stream:
         return Event(self, self.done + len(self.queued))
 
     def wait_event(self, event):
-        self.queued.append(lambda: event.stream.run(event.place))
+        self.queued.append(lambda: event.stream.run(event.position))
 
 
 class Event:
-    def __init__(self, stream, place):
-        self.stream, self.place = stream, place
+    def __init__(self, stream, position):
+        self.stream, self.position = stream, position
 
     def synchronize(self):
         if self.stream.waits:
-            self.stream.run(self.place)
+            self.stream.run(self.position)
 
 
-class LateGpu:
+class FakeGpu:
     """Its tensors are on the CPU. All of flatbatch's own code runs as it does with a GPU."""
 
     def __init__(self, monkeypatch):
@@ -55,7 +55,7 @@ class LateGpu:
             CFUNCTYPE(c_int, c_int)(lambda index: 0),
             lambda: setattr(self, "last_error", 0),
         ]
-        stand_ins = {
+        fakes = {
             "is_available": lambda: True,
             "is_initialized": lambda: True,
             "current_device": lambda: self.index,
@@ -66,8 +66,8 @@ class LateGpu:
             "stream": self.on_stream,
             "device": self.on_device,
         }
-        for name, stand_in in stand_ins.items():
-            monkeypatch.setattr(torch.cuda, name, stand_in)
+        for name, fake in fakes.items():
+            monkeypatch.setattr(torch.cuda, name, fake)
         monkeypatch.setattr(torch.Tensor, "to", lambda host, *a, **k: self.to(host, *a, **k))
         monkeypatch.setattr(torch.Tensor, "record_stream", lambda t, s: setattr(t, "used_on", s))
         monkeypatch.setattr(cuda_device, "runtime", lambda: self.runtime)
@@ -105,7 +105,7 @@ class LateGpu:
             self.selected.pop()
 
     def to(self, host, device, non_blocking=False):
-        """Like CUDA, it takes unpinned memory at once, and only the address of the rest."""
+        """Like CUDA, it copies unpinned memory at once, and reads pinned memory later."""
         self.used.add(torch.device(device).index)
         start, size = host.data_ptr(), host.nbytes
         if start not in self.pinned:

@@ -11,10 +11,10 @@ from support.files import write_files
 
 # Threads' stacks, Python's objects, and code that runs for the first time.
 UNCOUNTED_MIB = 6
-ORDINARY = 400
+ORDINARY_RECORDS = 400
 
 
-def measured(work, *arguments):
+def probe_memory(work, *arguments):
     command, given = (
         [sys.executable, Path(__file__).with_name("memory_probe.py")],
         (work, arguments),
@@ -28,6 +28,6 @@ def spec_of(data, column, **options):
         return loader.to_json()
 
 
-def folder_of(folder, outsized, ordinary, ending):
-    files = [*outsized, *[ordinary] * ORDINARY]
+def write_outsized_folder(folder, outsized, ordinary, ending):
+    files = [*outsized, *[ordinary] * ORDINARY_RECORDS]
     return write_files(folder, {f"{n:04}.{ending}": file for n, file in enumerate(files)})

@@ -1,4 +1,4 @@
-"""Runs pickled work in a process of its own, and prints what it did to that process's memory."""
+"""Calls one function of this file, as named on standard input, and prints its memory figures."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 import flatbatch as fb
 
 
-def mib(name):
+def status_mib(name):
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(name)) / 1024
 
@@ -18,10 +18,10 @@ def mib(name):
 def epoch(path, spec, hold=False):
     """How far memory rose in an epoch, and where it stood at the end."""
     data, spec = fb.open(path), json.loads(spec)
-    # The last record is an ordinary one. It brings in the code, which counts as resident too.
+    # The last record is an ordinary one. It pages in the code, which counts as resident too.
     last = data.select([len(data) - 1])
     list(fb.Loader.from_json(json.dumps(spec | {"threads": 1}), last, tensors="numpy"))
-    resident, anonymous, held, error = mib("VmRSS"), mib("RssAnon"), [], None
+    resident, anonymous, held, error = status_mib("VmRSS"), status_mib("RssAnon"), [], None
     loader = fb.Loader.from_json(json.dumps(spec), data, tensors="numpy")
     try:
         while hold and len(held) < 200:
@@ -33,8 +33,8 @@ def epoch(path, spec, hold=False):
     for _ in loader:
         # Earlier than the next epoch's outsized records are prefetched.
         if (steps := steps + 1) == len(loader) - 40:
-            end = mib("RssAnon") - anonymous
-    return {"peak": mib("VmHWM") - resident, "end": end, "error": error}
+            end = status_mib("RssAnon") - anonymous
+    return {"peak": status_mib("VmHWM") - resident, "end": end, "error": error}
 
 
 def tokenizing(tokenizer, text):
@@ -43,35 +43,35 @@ def tokenizing(tokenizer, text):
     ids = fb.field("text").tokenize(tokenizer, None, False)["input_ids"]
     options = {"threads": 1, "prefetch": 0, "tensors": "numpy"}
     list(fb.Loader(data.select([0]), ids, **options))
-    limit, resident = 2.0, mib("VmRSS")
+    limit, resident = 2.0, status_mib("VmRSS")
     while True:
         with contextlib.suppress(fb.MemoryLimitError):
             list(fb.Loader(data, ids, memory_limit=int(limit * 2**20), **options))
-            return mib("VmHWM") - resident, limit
+            return status_mib("VmHWM") - resident, limit
         limit *= 1.1
 
 
 def identity_map(path, limit):
     data, image = fb.open(path), fb.field("image").decode_image().map(lambda pixels: pixels)
     list(fb.Loader(data.select([0]), image.center_crop(8), threads=1, tensors="numpy"))
-    resident, data = mib("VmRSS"), data.select(list(range(len(data))) * 3)
+    resident, data = status_mib("VmRSS"), data.select(list(range(len(data))) * 3)
     list(fb.Loader(data, image.center_crop(8), 40, threads=32, memory_limit=limit, tensors="numpy"))
-    return mib("VmHWM") - resident
+    return status_mib("VmHWM") - resident
 
 
-def claims(cases):
-    """Why each is refused, where there is little memory or time to be had."""
-    space = int(mib("VmSize") + 300) << 20
+def oversized_headers(cases):
+    """The error for each case, under tight limits on address space and CPU time."""
+    space = int(status_mib("VmSize") + 300) << 20
     resource.setrlimit(resource.RLIMIT_AS, (space, space))
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-    errors, resident = {}, mib("VmRSS")
+    errors, resident = {}, status_mib("VmRSS")
     for name, (path, options, spec) in cases.items():
         try:
             with fb.Loader.from_json(spec, fb.open(path, **options), tensors="numpy") as loader:
                 errors[name] = f"{len(list(loader))} batches"
         except fb.Error as error:
             errors[name] = f"{type(error).__name__}: {error}"
-    return {"errors": errors, "peak": mib("VmHWM") - resident}
+    return {"errors": errors, "peak": status_mib("VmHWM") - resident}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A real S3 server on loopback, and a proxy in front of it that counts and breaks answers."""
+"""A real S3 server on loopback, and a proxy for it that logs responses and injects faults."""
 
 import http.client
 import json
@@ -99,9 +99,9 @@ def serving(handler):
 
 
 class Proxy(BaseHTTPRequestHandler):
-    """Passes requests to the server's ``port``, and notes each in its ``log``.
+    """Passes requests to the server's ``port``, and records each in its ``log``.
 
-    The server's ``fault(method, path)`` may say "drop", "503", "short" or "stall".
+    The server's ``fault(method, path)`` may return "drop", "503", "short" or "stall".
     """
 
     protocol_version = "HTTP/1.1"
@@ -116,14 +116,14 @@ class Proxy(BaseHTTPRequestHandler):
             return
         upstream = http.client.HTTPConnection("127.0.0.1", self.server.port)
         upstream.request(self.command, self.path, headers=dict(self.headers))
-        answer = upstream.getresponse()
-        body = answer.read()
+        response = upstream.getresponse()
+        body = response.read()
         upstream.close()
-        self.send_response_only(answer.status)
-        for name, value in answer.getheaders():
+        self.send_response_only(response.status)
+        for name, value in response.getheaders():
             if name.lower() not in ("transfer-encoding", "content-length"):
                 self.send_header(name, value)
-        length = len(body) if self.command == "GET" else answer.getheader("Content-Length", 0)
+        length = len(body) if self.command == "GET" else response.getheader("Content-Length", 0)
         self.send_header("Content-Length", str(length))
         self.end_headers()
         body = body[: len(body) // 2] if fault else body

@@ -83,7 +83,7 @@ NUMBERED = {"cls": "cls", "bin": "bin"}
 
 
 def cached_bytes(cache):
-    """The size of the shard cache, of which files may vanish while it is summed."""
+    """The size of the shard cache. Its files may be evicted while they are summed."""
     total = 0
     for file in (cache / "shards").glob("*.fb*"):
         try:

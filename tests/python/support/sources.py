@@ -11,10 +11,10 @@ import flatbatch as fb
 from support.files import write_files
 from support.shards import write_mds, write_tars
 
-FILE_FOR_EACH = ["folder", "table", "coco"]
+ONE_FILE_PER_RECORD = ["folder", "table", "coco"]
 IN_PLACE = ["tar", "mds", "parquet"]
 UNPACKED = ["tar.gz", "mds.zstd", "parquet.zstd"]
-SOURCES = FILE_FOR_EACH + IN_PLACE + UNPACKED
+SOURCES = ONE_FILE_PER_RECORD + IN_PLACE + UNPACKED
 
 
 class Source(NamedTuple):
@@ -22,7 +22,7 @@ class Source(NamedTuple):
     path: Path
     options: dict[str, Any]
     files: list[Path]
-    """Those that hold the records' bytes, in order."""
+    """The files that hold the records' bytes, in order."""
 
     def open(self, **options):
         return fb.open(self.path, **self.options, **options)
@@ -36,7 +36,7 @@ def write_source(kind, folder, shards):
     """``shards`` is a list of lists of bytes."""
     (format, _, codec), path, options = kind.partition("."), folder, {}
     folder.mkdir(parents=True, exist_ok=True)
-    if kind in FILE_FOR_EACH:
+    if kind in ONE_FILE_PER_RECORD:
         contents = [content for shard in shards for content in shard]
         names = [f"{number:04}.png" for number in range(len(contents))]
         write_files(folder, dict(zip(names, contents, strict=True)))

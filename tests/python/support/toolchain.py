@@ -52,7 +52,7 @@ class Installed:
         return shlex.split(found)
 
     def _program(self, source, *flags):
-        """Compiles a file of tests/c, or one named in full, the way that pkg-config says."""
+        """Compiles a file of tests/c, or one at an absolute path, with pkg-config's flags."""
         source = SOURCES / source
         program = self.folder / f"{source.stem}-{self.program.cache_info().misses}"
         compiler = ["cc", "-std=c99"] if source.suffix == ".c" else ["c++", "-std=c++17"]
