@@ -67,6 +67,7 @@ pub(crate) struct Roles<'o> {
     /// It reads the file that its input names.
     pub reads_file: Option<&'o dyn FileReader>,
     /// It decodes an image or a clip, which `flatbatch check` then reads in full.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub decodes: bool,
     /// For an image decoder, whether it applies the EXIF orientation.
     pub applies_exif: Option<bool>,
