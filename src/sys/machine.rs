@@ -1,6 +1,5 @@
 //! The cores and the memory that this process may use.
 
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
@@ -45,6 +44,7 @@ fn configured(name: libc::c_int) -> u64 {
 }
 
 /// The bytes of this process's resident memory that no file backs, or 0 where Linux does not say.
+#[cfg(any(feature = "cli", feature = "internals"))]
 pub fn anonymous_memory() -> u64 {
     mapped("Anonymous:")
 }
@@ -55,9 +55,10 @@ pub(crate) fn resident_memory() -> u64 {
     mapped("Rss:")
 }
 
+#[cfg(any(feature = "cli", feature = "internals"))]
 fn mapped(kind: &str) -> u64 {
     // Unlike the counters in `status`, this is exact.
-    let fields = fs::read_to_string("/proc/self/smaps_rollup").unwrap_or_default();
+    let fields = std::fs::read_to_string("/proc/self/smaps_rollup").unwrap_or_default();
     let field = fields.lines().find_map(|line| line.strip_prefix(kind));
     field.and_then(|kib| kib.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0) * 1024
 }

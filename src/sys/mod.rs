@@ -25,7 +25,9 @@ pub(crate) use launch::Launch;
 pub(crate) use machine::cores;
 #[cfg(feature = "cli")]
 pub(crate) use machine::resident_memory;
-pub use machine::{anonymous_memory, memory, prefetch, thread_cpu_time, trim_heap};
+#[cfg(any(feature = "cli", feature = "internals"))]
+pub use machine::anonymous_memory;
+pub use machine::{memory, prefetch, thread_cpu_time, trim_heap};
 pub use pages::Pages;
 pub(crate) use per_process::PerProcess;
 pub use scratch::Scratch;
