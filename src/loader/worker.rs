@@ -236,3 +236,73 @@ impl<'s> Worker<'s> {
         now - std::mem::replace(&mut self.cpu, now)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::Get;
+    use crate::ops::roles::BatchOp;
+    use crate::source::{Flat, SourceHooks};
+    use crate::{
+        Array, Columns, DType, Dataset, Expr, Field, Loader, Rng, Source, Value, ValueType,
+    };
+
+    /// Its one field is copied, which panics on a worker.
+    struct PanicsInCopy(Dataset);
+
+    impl Source for PanicsInCopy {
+        fn records(&self) -> u64 {
+            self.0.len()
+        }
+
+        fn fields(&self) -> Vec<Field> {
+            self.0.fields().to_vec()
+        }
+
+        fn read<'a>(&'a self, _: u64, _: usize, _: &'a Scratch) -> Result<Value<'a>> {
+            unreachable!("the field is copied")
+        }
+    }
+
+    impl SourceHooks for PanicsInCopy {
+        fn flat(&self, field: usize) -> Option<Flat<'_>> {
+            assert!(!super::super::threads::Threads::is_worker(), "planted");
+            self.0.source().flat(field)
+        }
+    }
+
+    struct PanicsInFinish;
+
+    impl BatchOp for PanicsInFinish {
+        fn name(&self) -> &'static str {
+            "panics"
+        }
+
+        fn check(&self) -> Result<()> {
+            Ok(())
+        }
+
+        fn parts(&self) -> Vec<(String, ValueType)> {
+            vec![("x".into(), ValueType::ragged(DType::U8, 1))]
+        }
+
+        fn apply<'a>(&self, _: usize, _: &mut Rng, _: &'a Scratch) -> Result<&'a [Array<'a>]> {
+            panic!("planted")
+        }
+    }
+
+    #[test]
+    fn a_panic_outside_a_samples_ops_is_an_error_and_the_loader_goes_on() {
+        let data = Dataset::from_columns(Columns::new().bytes("x", [b"a", b"b"]).unwrap()).unwrap();
+        let in_copy = (Dataset::with_hooks(PanicsInCopy(data.clone())).unwrap(), "x".into());
+        let in_finish = (data, Expr::from_batch_op(PanicsInFinish).then(Get::new("x")));
+        for (data, column) in [in_copy, in_finish] {
+            let mut loader = Loader::builder(data).column("x", column).threads(1).build().unwrap();
+            for _ in 0..2 {
+                let error = loader.epoch().next().unwrap().unwrap_err();
+                assert_eq!(error.kind(), ErrorKind::Bug);
+                assert!(error.to_string().contains("planted"), "{error}");
+            }
+        }
+    }
+}

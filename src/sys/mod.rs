@@ -22,11 +22,11 @@ pub use frozen::Frozen;
 pub(crate) use heap::HeapReservation;
 pub(crate) use hooks::Hooks;
 pub(crate) use launch::Launch;
+#[cfg(any(feature = "cli", feature = "internals"))]
+pub use machine::anonymous_memory;
 pub(crate) use machine::cores;
 #[cfg(feature = "cli")]
 pub(crate) use machine::resident_memory;
-#[cfg(any(feature = "cli", feature = "internals"))]
-pub use machine::anonymous_memory;
 pub use machine::{memory, prefetch, thread_cpu_time, trim_heap};
 pub use pages::Pages;
 pub(crate) use per_process::PerProcess;
