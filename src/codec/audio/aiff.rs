@@ -1,7 +1,8 @@
 //! AIFF, and AIFF-C, which adds a codec's name.
 
 use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
-use super::{Recording, big_endian, data_size, incomplete_header, unsupported};
+use super::data_size::{self, DataChunk};
+use super::{Recording, big_endian, incomplete_header, unsupported};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -40,9 +41,10 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let start = 8 + number(rest, 0, 4)?;
     let rest = rest.get(start as usize..).ok_or_else(|| incomplete_header(NAME))?;
     let is_chunk = |bytes: &[u8]| data_size::is_chunk(bytes, 4, big_endian);
+    let data = DataChunk { format: NAME, file, rest, size: size.saturating_sub(start), is_chunk };
     // Only for GSM does libsndfile heed the stated number of frames.
     let limit = (encoding == Encoding::Blocks(BlockCodec::Gsm) && frames > 0).then_some(frames);
-    raw.open(raw.samples(file, rest, size.saturating_sub(start), is_chunk)?, limit, scratch)
+    raw.open(data.samples(raw.frame_size())?, limit, scratch)
 }
 
 fn encoding(codec: &[u8], bits: u64) -> Result<Encoding> {

@@ -1,6 +1,7 @@
 //! Sun's AU, in either byte order: six numbers, then the samples.
 
 use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
+use super::data_size::DataChunk;
 use super::{Recording, big_endian, incomplete_header, little_endian, unsupported};
 use crate::sys::Scratch;
 use crate::types::Result;
@@ -32,5 +33,6 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let (rate, channels) = (field(4)? as u32, field(5)? as usize);
     let raw = RawFormat { format: NAME, encoding, rate, channels };
     let rest = file.get(HEADER.max(field(1)? as usize)..).ok_or_else(incomplete)?;
-    raw.open(raw.samples(file, rest, field(2)?, |_| false)?, None, scratch)
+    let data = DataChunk { format: NAME, file, rest, size: field(2)?, is_chunk: |_| false };
+    raw.open(data.samples(raw.frame_size())?, None, scratch)
 }

@@ -46,6 +46,7 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     // A count of edits comes first.
     let (size, rest) = (size.saturating_sub(4), rest.get(4..).ok_or_else(incomplete)?);
     let is_chunk = |bytes: &[u8]| data_size::is_chunk(bytes, 8, big_endian);
+    let data = DataChunk { format: NAME, file, rest, size, is_chunk };
 
     let pcm = |sample| Encoding::Pcm { sample, big_endian: flags & 2 == 0 };
     let encoding = match &description[8..12] {
@@ -60,18 +61,14 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
         b"ulaw" => pcm(SampleType::MuLaw),
         b"alaw" => pcm(SampleType::ALaw),
         b"ima4" => Encoding::Blocks(BlockCodec::AppleIma),
-        b"alac" => {
-            let data =
-                DataChunk { format: NAME, frame_size: 1, file, rest, is_chunk }.samples(size)?;
-            return Ok(scratch.put(alac(file, data, scratch)?)?);
-        }
+        b"alac" => return Ok(scratch.put(alac(file, data.samples(1)?, scratch)?)?),
         other => {
             let name = other.trim_ascii().escape_ascii();
             return Err(unsupported(format!("a CAF of codec \"{name}\"")));
         }
     };
     let raw = RawFormat { format: NAME, encoding, rate, channels: channels as usize };
-    raw.open(raw.samples(file, rest, size, is_chunk)?, None, scratch)
+    raw.open(data.samples(raw.frame_size())?, None, scratch)
 }
 
 fn alac<'a>(file: &'a [u8], mut data: &'a [u8], scratch: &'a Scratch) -> Result<PacketStream<'a>> {
@@ -84,8 +81,8 @@ fn alac<'a>(file: &'a [u8], mut data: &'a [u8], scratch: &'a Scratch) -> Result<
 
     let no_table = || damaged(NAME, "it has no whole table of packets");
     let listing = chunk(file, b"pakt").ok_or_else(no_table)?;
-    let (mut sizes, mut table) =
-        (listing.get(24..).ok_or_else(no_table)?, PacketTable::new(scratch));
+    let mut sizes = listing.get(24..).ok_or_else(no_table)?;
+    let mut table = PacketTable::new(scratch);
     for _ in 0..number(listing, 0, 8)? {
         // A size has seven bits in each byte, and the top bit set in all but its last.
         let last = sizes.iter().take(5).position(|&byte| byte < 0x80).ok_or_else(no_table)?;

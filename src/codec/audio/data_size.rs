@@ -19,19 +19,19 @@ fn is_placeholder(size: u64) -> bool {
 pub(super) struct DataChunk<'a> {
     /// What messages call the file.
     pub format: &'static str,
-    /// The bytes in one sample of all channels. A file may lack fewer than that.
-    pub frame_size: usize,
     /// The whole file, and the part from the first sample on.
     pub file: &'a [u8],
     pub rest: &'a [u8],
+    /// The size that the header states.
+    pub size: u64,
     /// Whether bytes begin with one of the format's chunks.
     pub is_chunk: fn(&[u8]) -> bool,
 }
 
 impl<'a> DataChunk<'a> {
-    /// The samples, given the size that the header states.
-    pub fn samples(&self, stated: u64) -> Result<&'a [u8]> {
-        let (frame_size, held) = (self.frame_size as u64, self.rest.len() as u64);
+    /// The samples. A file may lack less than `frame_size`, the bytes in one sample of all channels.
+    pub fn samples(&self, frame_size: usize) -> Result<&'a [u8]> {
+        let (stated, frame_size, held) = (self.size, frame_size as u64, self.rest.len() as u64);
         // A size of 32 bits has wrapped round in a file of over 4 GiB.
         let wrapped = if stated < 1 << 32 { held.saturating_sub(stated) >> 32 << 32 } else { 0 };
         let size = stated + wrapped;

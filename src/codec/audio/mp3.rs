@@ -97,10 +97,8 @@ pub(super) fn find(file: &[u8]) -> Option<&[u8]> {
         .find(|rest| begins_run(rest, 3) && (rest.len() == file.len() || !is_alone(rest)));
     // A Xing header marks the start even if damage follows it, which must not pass for junk.
     let first = Header::parse(file).filter(|first| first.layer == 3);
-    match first.and_then(|first| XingHeader::parse(file, &first)) {
-        Some(_) => Some(file),
-        None => run.or(first.map(|_| file)),
-    }
+    let has_xing = first.is_some_and(|first| XingHeader::parse(file, &first).is_some());
+    if has_xing { Some(file) } else { run.or(first.map(|_| file)) }
 }
 
 /// What an encoder says in a first frame that holds no audio, tagged `Xing` or `Info`.
@@ -141,11 +139,8 @@ fn silenced_if_incomplete<'a>(
     let start = if frame[1] & 1 == 0 { 6 } else { 4 };
     let Some(side) = frame.get(start..start + header.side_info()) else { return Ok(frame) };
     // The distance back is the first 9 bits in MPEG-1, and 8 otherwise.
-    let ninth_bit = if header.samples == 1152 { 0x80 } else { 0 };
-    let distance = match ninth_bit {
-        0 => usize::from(side[0]),
-        _ => usize::from(side[0]) << 1 | usize::from(side[1] >> 7),
-    };
+    let (distance_bits, ninth_bit) = if header.samples == 1152 { (9, 0x80) } else { (8, 0) };
+    let distance = usize::from(u16::from_be_bytes([side[0], side[1]]) >> (16 - distance_bits));
     let is_complete = distance <= *reservoir;
     *reservoir += frame.len() - start - side.len();
     if is_complete {
@@ -189,9 +184,8 @@ pub(super) fn open<'a>(mut rest: &'a [u8], scratch: &'a Scratch) -> Result<Packe
         };
         if header.is_forbidden() {
             let (kilobits, channels) = (header.kilobits, ["mono", "stereo"][header.channels - 1]);
-            return Err(unsupported(format!(
-                "{channels} MP2 at the non-standard {kilobits} kbit/s"
-            )));
+            let kind = format!("{channels} MP2 at the non-standard {kilobits} kbit/s");
+            return Err(unsupported(kind));
         }
         if header.layer == 3 && reservoir < 512 {
             frame = silenced_if_incomplete(frame, &header, &mut reservoir, scratch)?;

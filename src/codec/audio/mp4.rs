@@ -75,12 +75,10 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<PacketStr
 fn check_fragments(file: &[u8]) -> Result<()> {
     let Some((name, content)) = children(file).last() else { return Ok(()) };
     let rest = &file[content.as_ptr_range().end.addr() - file.as_ptr().addr()..];
-    match (&name, rest.get(4..8)) {
-        (b"moof", _) | (_, Some(b"moof" | b"mdat")) => {
-            Err(damaged(NAME, "its data ends too early"))
-        }
-        _ => Ok(()),
+    if name == *b"moof" || matches!(rest.get(4..8), Some(b"moof" | b"mdat")) {
+        return Err(damaged(NAME, "its data ends too early"));
     }
+    Ok(())
 }
 
 /// Where a track's edit list starts it, in the track's time scale. symphonia does not report it.

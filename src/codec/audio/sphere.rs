@@ -1,6 +1,7 @@
 //! NIST SPHERE, as TIMIT and other speech corpora have it: a header of text, then the samples.
 
 use super::codecs::{Encoding, RawFormat, SampleType};
+use super::data_size::DataChunk;
 use super::{Recording, damaged, incomplete_header, unsupported};
 use crate::sys::Scratch;
 use crate::types::Result;
@@ -34,8 +35,8 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let sample = match coding.unwrap_or(b"pcm") {
         b"pcm" => {
             let width = number("sample_n_bytes")?;
-            let unsupported_as = || unsupported(format!("NIST SPHERE of {width}-byte integers"));
-            SampleType::integer(width.into()).ok_or_else(unsupported_as)?
+            let odd_width = || unsupported(format!("NIST SPHERE of {width}-byte integers"));
+            SampleType::integer(width.into()).ok_or_else(odd_width)?
         }
         b"ulaw" | b"mu-law" => SampleType::MuLaw,
         b"alaw" => SampleType::ALaw,
@@ -54,5 +55,6 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let raw = RawFormat { format: NAME, encoding, rate, channels };
     let count = field(header, "sample_count").and_then(integer).unwrap_or(0);
     let size = count.saturating_mul(raw.frame_size() as u64);
-    raw.open(raw.samples(file, rest, size, |_| false)?, None, scratch)
+    let data = DataChunk { format: NAME, file, rest, size, is_chunk: |_| false };
+    raw.open(data.samples(raw.frame_size())?, None, scratch)
 }

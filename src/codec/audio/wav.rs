@@ -5,7 +5,7 @@ use super::data_size::{self, DataChunk};
 use super::list::concatenated;
 use super::{Recording, big_endian, damaged, incomplete_header, little_endian, mp3, unsupported};
 use crate::sys::Scratch;
-use crate::types::{Error, Result};
+use crate::types::Result;
 
 const PCM: u64 = 1;
 const MS_ADPCM: u64 = 2;
@@ -33,13 +33,9 @@ impl RiffKind {
         if self == Self::Wave64 { "Wave64" } else { "WAV" }
     }
 
-    fn incomplete(self) -> Error {
-        incomplete_header(self.name())
-    }
-
     fn number(self, bytes: &[u8], at: usize, len: usize) -> Result<u64> {
         let read = if self == Self::Rifx { big_endian } else { little_endian };
-        read(bytes, at, len).ok_or_else(|| self.incomplete())
+        read(bytes, at, len).ok_or_else(|| incomplete_header(self.name()))
     }
 
     /// Takes a chunk's name and the size of its content.
@@ -58,7 +54,7 @@ impl RiffKind {
             Self::Wave64 => rest.split_off(..size.next_multiple_of(8) as usize),
             _ => data_size::take_padded(rest, size),
         };
-        content.ok_or_else(|| self.incomplete())
+        content.ok_or_else(|| incomplete_header(self.name()))
     }
 
     fn is_chunk(self) -> fn(&[u8]) -> bool {
@@ -111,16 +107,15 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
         codec => codec,
     };
     let (channels, rate) = (riff.number(format, 2, 2)?, riff.number(format, 4, 4)? as u32);
+    let data = DataChunk { format: riff.name(), file, rest, size, is_chunk: riff.is_chunk() };
     if matches!(codec, MPEG | MP3) {
-        let body =
-            DataChunk { format: riff.name(), frame_size: 1, file, rest, is_chunk: riff.is_chunk() };
-        let frames = mp3::find(body.samples(size)?);
+        let frames = mp3::find(data.samples(1)?);
         let frames = frames.ok_or_else(|| damaged(riff.name(), "its MPEG audio has no frames"))?;
         return Ok(scratch.put(mp3::open(frames, scratch)?)?);
     }
     let encoding = encoding(riff, format, codec, channels)?;
     let raw = RawFormat { format: riff.name(), encoding, rate, channels: channels as usize };
-    let mut samples = raw.samples(file, rest, size, riff.is_chunk())?;
+    let mut samples = data.samples(raw.frame_size())?;
     if encoding == Encoding::Blocks(BlockCodec::MsGsm) && riff != RiffKind::Wave64 {
         samples = with_padding_block(samples, scratch)?;
     }

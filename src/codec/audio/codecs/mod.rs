@@ -14,7 +14,6 @@ pub(super) mod vorbis;
 pub(super) use blocks::BlockCodec;
 pub(super) use pcm::SampleType;
 
-use super::data_size::DataChunk;
 use super::{AudioInfo, Recording, check_format};
 use crate::sys::Scratch;
 use crate::types::Result;
@@ -44,18 +43,6 @@ impl RawFormat {
             Encoding::Pcm { sample, .. } => (sample.width() * self.channels).max(1),
             Encoding::Blocks(_) => 1,
         }
-    }
-
-    /// The samples at the start of `rest`, given the size that the header of `file` states.
-    pub fn samples<'a>(
-        &self,
-        file: &'a [u8],
-        rest: &'a [u8],
-        stated: u64,
-        is_chunk: fn(&[u8]) -> bool,
-    ) -> Result<&'a [u8]> {
-        DataChunk { format: self.format, frame_size: self.frame_size(), file, rest, is_chunk }
-            .samples(stated)
     }
 
     /// The recording in `data`, up to `limit` samples of each channel.

@@ -1,16 +1,11 @@
 //! Opus, with the header of RFC 7845.
 
-use std::ops::Range;
-
-use super::libopus::{self, Multistream};
-use super::packets;
+use super::libopus::{self, LONGEST_PACKET, Multistream};
 use crate::codec::audio::{damaged, little_endian, unsupported};
 use crate::types::Result;
 
 /// The rate at which Opus counts time, whatever rate it is decoded at.
 pub(crate) const CLOCK: u32 = 48_000;
-/// The samples in the longest packet, of 120 ms.
-const LONGEST_PACKET: usize = 5760;
 /// More than one stream's decoder puts on the heap.
 const STREAM_HEAP: usize = 32 << 10;
 /// In a mapping, a channel that is silent.
@@ -75,10 +70,9 @@ impl<'a> Header<'a> {
             + self.channels() * size_of::<[f32; LONGEST_PACKET]>()
     }
 
-    pub(super) fn decoder(&self, rate: u32) -> Result<Decoder, String> {
-        let streams = Multistream::new(rate, self.streams, self.coupled, self.mapping, self.gain);
-        let (streams, channels) = (streams.ok_or(INVALID_HEADER)?, self.channels());
-        Ok(Decoder { streams, channels, samples: vec![0.0; LONGEST_PACKET * channels] })
+    pub(super) fn decoder(&self, rate: u32) -> Result<Multistream, &'static str> {
+        Multistream::new(rate, self.streams, self.coupled, self.mapping, self.gain)
+            .ok_or(INVALID_HEADER)
     }
 }
 
@@ -86,23 +80,4 @@ impl<'a> Header<'a> {
 pub(crate) fn samples(format: &str, packet: &[u8], rate: u32) -> Result<u32> {
     let samples = libopus::packet_samples(packet, rate);
     samples.ok_or_else(|| damaged(format, "one of its Opus packets is invalid"))
-}
-
-pub(super) struct Decoder {
-    streams: Multistream,
-    channels: usize,
-    /// The latest packet's, interleaved.
-    samples: Vec<f32>,
-}
-
-impl packets::Decoder for Decoder {
-    fn decode(&mut self, packet: &[u8]) -> Result<(usize, usize), String> {
-        let samples = self.streams.decode(packet, &mut self.samples);
-        Ok((self.channels, samples.ok_or("the Opus data is invalid")?))
-    }
-
-    fn copy(&self, channel: usize, samples: Range<usize>, to: &mut [f32]) {
-        let frames = self.samples[samples.start * self.channels..].chunks_exact(self.channels);
-        to.iter_mut().zip(frames).for_each(|(to, frame)| *to = frame[channel]);
-    }
 }

@@ -89,6 +89,7 @@ impl<'a> PacketStream<'a> {
         let info = AudioInfo { rate, channels, length: (span.end - span.start).max(0) as usize };
         Self { format, codec, table: table.0.finish(), delay: span.start, order: &[], info }
     }
+
     pub fn with_order(self, order: &'static [usize]) -> Self {
         Self { order, ..self }
     }

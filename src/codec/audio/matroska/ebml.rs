@@ -2,30 +2,24 @@
 
 use crate::codec::bytes::from_be;
 
-/// An element's ID and the size of its content.
-#[derive(Clone, Copy)]
-pub(super) struct Header {
-    pub id: u64,
-    /// It is unknown for an element that a live stream writes as it goes.
-    pub size: Option<usize>,
-}
-
 /// Takes a variable-length integer, and gives its length in bytes too.
 fn take_vint(rest: &mut &[u8]) -> Option<(u64, u32)> {
     let len = rest.first().filter(|&&first| first != 0)?.leading_zeros() + 1;
     Some((from_be(rest.split_off(..len as usize)?) ^ (1 << (7 * len)), len))
 }
 
-pub(super) fn take_header(rest: &mut &[u8]) -> Option<Header> {
+/// Takes an element's ID and the size of its content, which is unknown for an element that a live
+/// stream writes as it goes.
+pub(super) fn take_header(rest: &mut &[u8]) -> Option<(u64, Option<usize>)> {
     let ((id, id_len), (size, len)) = (take_vint(rest)?, take_vint(rest)?);
     let size = (size + 1 != 1 << (7 * len)).then_some(size as usize);
-    Some(Header { id: id | 1 << (7 * id_len), size })
+    Some((id | 1 << (7 * id_len), size))
 }
 
 /// The ID and the content of each whole element in `content`.
 pub(super) fn children(mut content: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
     std::iter::from_fn(move || {
-        let Header { id, size } = take_header(&mut content)?;
+        let (id, size) = take_header(&mut content)?;
         Some((id, content.split_off(..size?)?))
     })
 }

@@ -71,12 +71,6 @@ fn samples(nanoseconds: u64, rate: u32) -> i64 {
 }
 
 impl<'a> Track<'a> {
-    /// The samples that the track says to drop from its start.
-    fn delay(&self, rate: u32) -> Option<i64> {
-        let stated = child(self.entry, CODEC_DELAY).map(from_be);
-        stated.filter(|&delay| delay > 0).map(|delay| samples(delay, rate))
-    }
-
     fn packets(
         &self,
         codec: Codec<'a>,
@@ -122,7 +116,7 @@ impl<'a> Track<'a> {
         let (rate, channels) = codecs::symphonia::read_setup(NAME, CODEC_ID_AAC, setup)?;
         let mut table = PacketTable::new(scratch);
         self.frames.iter().try_for_each(|frame| table.push(frame, mp4::AAC_PACKET))?;
-        let delay = self.delay(rate).unwrap_or(0);
+        let delay = samples(child(self.entry, CODEC_DELAY).map_or(0, from_be), rate);
         Ok(self.packets(Codec::Symphonia(CODEC_ID_AAC, setup), table, delay, (rate, channels)))
     }
 

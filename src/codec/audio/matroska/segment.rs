@@ -1,7 +1,7 @@
 //! Collects the frames of a Matroska file's first audio track.
 
 use super::NAME;
-use super::ebml::{self, Header, child, children};
+use super::ebml::{self, child, children};
 use crate::codec::audio::list::List;
 use crate::codec::audio::{damaged, joined_files, without_audio};
 use crate::codec::bytes::from_be;
@@ -55,7 +55,7 @@ pub(super) fn audio_track<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Tr
         let (at, left) = (rest.as_ptr().addr() - file.as_ptr().addr(), rest.len());
         let invalid = || damaged(NAME, format!("its element at byte {at} is invalid"));
         // A live stream states no sizes for its clusters, and may stop anywhere.
-        let Some(Header { id, size }) = ebml::take_header(&mut rest) else {
+        let Some((id, size)) = ebml::take_header(&mut rest) else {
             match left < LONGEST_HEADER {
                 true if is_live => break,
                 true => return Err(cut_short()),
@@ -71,8 +71,8 @@ pub(super) fn audio_track<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<Tr
         let content = match (id, size) {
             (EBML | SEGMENT, _) if in_segment => return Err(joined_files("WebM or Matroska")),
             (SEGMENT, _) => {
-                let after;
-                (in_segment, (rest, after)) = (true, rest.split_at(size.unwrap_or(rest.len())));
+                let (segment, after) = rest.split_at(size.unwrap_or(rest.len()));
+                (in_segment, rest) = (true, segment);
                 if after.starts_with(&file[..4]) {
                     return Err(joined_files("WebM or Matroska"));
                 }

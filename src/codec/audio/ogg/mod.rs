@@ -3,7 +3,6 @@
 //! A file is a chain of links, nearly always one. Each has one stream of audio, and maybe others,
 //! such as video.
 
-mod chain;
 mod pages;
 
 use self::pages::{Packet, Page, broken_page};
@@ -11,8 +10,9 @@ use super::codecs::packets::{Codec, PacketStream, PacketTable};
 use super::codecs::{opus, vorbis};
 use super::flac::Flac;
 use super::list::{List, concatenated};
-use super::{Recording, damaged, unsupported, without_audio};
-use crate::sys::Scratch;
+use super::{AudioInfo, Recording, Window, damaged, unsupported, without_audio};
+use crate::codec::bytes::{Signature, identify};
+use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
 const NAME: &str = "Ogg file";
@@ -20,30 +20,16 @@ const NAME: &str = "Ogg file";
 const LENGTH_TOLERANCE: i64 = 8192;
 const MAX_STREAMS: usize = 64;
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Vorbis,
-    Opus,
-    Flac,
-    Other(&'static str),
-}
-
-impl Kind {
-    /// The codec of the stream that this page begins, if it is audio.
-    fn of(page: &Page<'_>) -> Option<Self> {
-        let kinds: [(&[u8], _); _] = [
-            (b"\x01vorbis", Self::Vorbis),
-            (b"OpusHead", Self::Opus),
-            (b"\x7fFLAC", Self::Flac),
-            (b"Speex", Self::Other("Speex audio")),
-            (b"CELT", Self::Other("CELT audio")),
-            (b"PCM ", Self::Other("PCM inside Ogg")),
-            (b"fLaC", Self::Other("FLAC inside Ogg, as FLAC 1.1.0 and earlier wrote it")),
-        ];
-        let found = kinds.into_iter().find(|(magic, _)| page.body.starts_with(magic));
-        found.map(|(_, kind)| kind)
-    }
-}
+/// How the first page of an audio stream begins.
+const CODECS: &[Signature] = &[
+    (0, b"\x01vorbis", "Vorbis"),
+    (0, b"OpusHead", "Opus"),
+    (0, b"\x7fFLAC", "FLAC"),
+    (0, b"Speex", "Speex audio"),
+    (0, b"CELT", "CELT audio"),
+    (0, b"PCM ", "PCM inside Ogg"),
+    (0, b"fLaC", "FLAC inside Ogg, as FLAC 1.1.0 and earlier wrote it"),
+];
 
 pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
     let pages = pages::pages(file, scratch)?;
@@ -55,28 +41,29 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let opus_rate = opus_headers.map(|header| header.rate).max().unwrap_or(opus::CLOCK);
     let mut recordings = List::new(scratch);
     for link in links {
-        let (kind, serial) = audio_stream(link)?;
+        let (codec, serial) = audio_stream(link)?;
         let packets = pages::packets(link.iter().filter(|page| page.serial == serial), scratch)?;
         let stream = Stream { packets, is_broadcast, scratch };
-        recordings.push(match kind {
-            Kind::Vorbis => scratch.put(stream.vorbis()?)? as &dyn Recording,
-            Kind::Opus => scratch.put(stream.opus(opus_rate)?)?,
-            Kind::Flac => scratch.put(stream.flac()?)?,
-            Kind::Other(name) => return Err(unsupported(name)),
+        recordings.push(match codec {
+            "Vorbis" => scratch.put(stream.vorbis()?)? as &dyn Recording,
+            "Opus" => scratch.put(stream.opus(opus_rate)?)?,
+            "FLAC" => scratch.put(stream.flac()?)?,
+            other => return Err(unsupported(other)),
         })?;
         is_broadcast = false;
     }
-    Ok(scratch.put(chain::Chain::new(recordings.finish())?)?)
+    Ok(scratch.put(Chain::new(recordings.finish())?)?)
 }
 
 /// The codec and the serial number of a link's audio.
-fn audio_stream(link: &[Page<'_>]) -> Result<(Kind, u32)> {
+fn audio_stream(link: &[Page<'_>]) -> Result<(&'static str, u32)> {
     let streams = &link[..link.iter().take_while(|page| page.is_first).take(MAX_STREAMS).count()];
     let is_known = |page: &Page<'_>| streams.iter().any(|first| first.serial == page.serial);
     if let Some(stray) = link.iter().find(|page| !is_known(page)) {
         return Err(broken_page(stray.at, "belongs to a stream whose start is missing"));
     }
-    let mut audio = streams.iter().filter_map(|page| Some((Kind::of(page)?, page.serial)));
+    let mut audio =
+        streams.iter().filter_map(|page| Some((identify(page.body, CODECS)?, page.serial)));
     match (audio.next(), audio.next()) {
         (Some(only), None) => Ok(only),
         (None, _) => Err(without_audio("Ogg")),
@@ -176,5 +163,46 @@ impl Granules {
         // Only the last page can be trimmed. A position before it is wrong, and must lose nothing.
         let end = if end < self.before_last - LENGTH_TOLERANCE { total } else { end.min(total) };
         Ok((origin.saturating_neg().clamp(0, samples), end))
+    }
+}
+
+/// The links of a file, as one recording. libsndfile reads only the first.
+struct Chain<'a> {
+    links: &'a [&'a dyn Recording],
+    info: AudioInfo,
+}
+
+impl<'a> Chain<'a> {
+    /// There must be at least one link.
+    fn new(links: &'a [&'a dyn Recording]) -> Result<Self> {
+        let mut info = links[0].info();
+        for AudioInfo { rate, channels, length } in links[1..].iter().map(|link| link.info()) {
+            if (rate, channels) != (info.rate, info.channels) {
+                return Err(unsupported("a chain of Ogg streams that differ in rate or channels"));
+            }
+            info.length += length;
+        }
+        Ok(Self { links, info })
+    }
+}
+
+impl Recording for Chain<'_> {
+    fn info(&self) -> AudioInfo {
+        self.info
+    }
+
+    fn decode(&self, window: &mut Window<'_>, scratch: &Scratch, simd: Simd) -> Result<()> {
+        let mut start = 0;
+        for link in self.links {
+            let end = start + link.info().length;
+            let (from, to) = (window.range.start.max(start), window.range.end.min(end));
+            if from < to {
+                let values = &mut window.values[from - window.range.start..];
+                let range = from - start..to - start;
+                link.decode(&mut Window { range, values, stride: window.stride }, scratch, simd)?;
+            }
+            start = end;
+        }
+        Ok(())
     }
 }
