@@ -16,7 +16,7 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
     let Context { ref options, scratch, .. } = *context;
     let bad = |error| to_error("BMP", error);
     let mut decoder = BmpDecoder::new(Cursor::new(file)).map_err(bad)?;
-    let size = options.check_size(decoder.dimensions().0, decoder.dimensions().1)?;
+    let size = options.check_size(decoder.dimensions())?;
     // Run-length coding may leave out any number of pixels.
     if !matches!((file.get(14), file.get(30)), (Some(40..), Some(1 | 2))) {
         check_ratio("BMP", file, 8, size.0 * size.1)?;
@@ -80,9 +80,8 @@ fn padding_as_alpha<'a>(
     let (samples, is_top_down) = (scratch.zeroed(pixels.len())?, number(22) < 0);
     for (y, to) in samples.chunks_exact_mut(4 * width).enumerate() {
         let from = &pixels[4 * width * if is_top_down { y } else { height - 1 - y }..];
-        for (to, &[blue, green, red, alpha]) in
-            to.as_chunks_mut().0.iter_mut().zip(from.as_chunks().0)
-        {
+        let pairs = to.as_chunks_mut().0.iter_mut().zip(from.as_chunks().0);
+        for (to, &[blue, green, red, alpha]) in pairs {
             *to = [red, green, blue, alpha];
         }
     }

@@ -24,10 +24,10 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
     let [left, top, width, height] =
         [frame.left, frame.top, frame.width, frame.height].map(u32::from);
     let transparent = frame.transparent;
-    let (across, down) = options.check_size(width, height)?;
+    let (across, down) = options.check_size((width, height))?;
     check_ratio("GIF", file, MAX_RATIO, across * down)?;
     // As in Pillow, a frame that sticks out makes the image larger.
-    let size = options.check_size(screen.0.max(left + width), screen.1.max(top + height))?;
+    let size = options.check_size((screen.0.max(left + width), screen.1.max(top + height)))?;
 
     let colours = decoder.palette().map_err(bad)?.as_chunks().0.iter().copied();
     let alphas = (0..=255).map(|index| if Some(index) == transparent { 0 } else { 255 });

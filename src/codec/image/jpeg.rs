@@ -13,7 +13,7 @@ use crate::types::{Error, Result, Stage};
 pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
     let Context { ref options, scratch, .. } = *context;
     let jpeg = Jpeg::parse(file, scratch).map_err(to_error)?;
-    let (width, height) = options.check_size(jpeg.width(), jpeg.height())?;
+    let (width, height) = options.check_size((jpeg.width(), jpeg.height()))?;
     let colour = match jpeg.color() {
         jpeg::Color::Gray => ColourModel::Gray,
         jpeg::Color::Rgb => ColourModel::Rgb,

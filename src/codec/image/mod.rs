@@ -4,7 +4,6 @@
 #[cfg(feature = "avif")]
 mod avif;
 mod bmp;
-mod file_size;
 mod gif;
 mod ifd;
 mod jpeg;
@@ -20,8 +19,8 @@ mod tiff;
 mod webp;
 
 use std::fmt::Display;
+use std::io::Cursor;
 
-pub(crate) use file_size::stored_size;
 use image::ImageError;
 pub use mode::Mode;
 pub(crate) use raw::common_dtype;
@@ -62,7 +61,7 @@ pub(crate) struct Context<'a> {
 
 impl Options {
     /// Checks the size that a header claims, before any memory is spent on it.
-    fn check_size(&self, width: u32, height: u32) -> Result<(usize, usize)> {
+    fn check_size(&self, (width, height): (u32, u32)) -> Result<(usize, usize)> {
         let size = || format!("the image is {width}x{height}");
         if width.min(height) == 0 || width.max(height) > LONGEST_SIDE {
             let cause = format!("{}, but a side must be from 1 to {LONGEST_SIDE}", size());
@@ -108,6 +107,32 @@ pub(crate) fn decode<'a>(
         orientation::upright(picture, stored.orientation, scratch)
     })?;
     Ok((picture, dtype))
+}
+
+/// The height and width as stored, and whether the EXIF orientation may swap them. `None` if `file`
+/// cannot be read as an image. Where that is simple, only its header is read.
+pub(crate) fn stored_size<'a>(
+    file: &'a [u8],
+    context: &Context<'a>,
+) -> Option<((usize, usize), bool)> {
+    let (name, decoder) = signature::recognise(file).ok()?;
+    let has = |chunk: &[u8]| memchr::memmem::find(file, chunk).is_some();
+    let ((width, height), may_transpose) = match name {
+        "PNG" => {
+            (::png::Decoder::new(Cursor::new(file)).read_header_info().ok()?.size(), has(b"eXIf"))
+        }
+        "WebP" => {
+            (image_webp::WebPDecoder::new(Cursor::new(file)).ok()?.dimensions(), has(b"EXIF"))
+        }
+        "TIFF" => return tiff::size(file),
+        // A JPEG's pixels are decoded only when they are read.
+        _ => {
+            let stored = catch_panic(|| decoder(file, context)).ok()?;
+            let extents = stored.picture.extents();
+            return Some(((extents.height, extents.width), stored.orientation >= 5));
+        }
+    };
+    Some(((height as usize, width as usize), may_transpose))
 }
 
 const CONVERT: &str = "Convert it to an ordinary JPEG, PNG or TIFF, or pass on_error=\"skip\".";

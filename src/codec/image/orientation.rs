@@ -99,8 +99,7 @@ impl Picture for Oriented<'_> {
         let offset =
             |len: usize, reversed: bool| (len.wrapping_neg() % 8) as u32 * u32::from(reversed);
         let (above, left) = (offset(height, self.from_bottom), offset(width, self.from_right));
-        self.stored
-            .reduction_grid()
-            .map(|_| if self.transposed { (left, above) } else { (above, left) })
+        self.stored.reduction_grid()?;
+        Some(if self.transposed { (left, above) } else { (above, left) })
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn parse(file: &[u8]) -> Option<(u32, u32, &[u8], &[u8])> {
 pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
     let Context { ref options, scratch, .. } = *context;
     let (width, height, mode, rows) = parse(file).expect("the file was recognised");
-    let size = options.check_size(width, height)?;
+    let size = options.check_size((width, height))?;
     let (colour, bits) = match mode {
         b"1" => (ColourModel::Gray, 1),
         b"L" => (ColourModel::Gray, 8),

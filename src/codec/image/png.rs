@@ -26,7 +26,7 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let header = decoder.read_header_info().map_err(bad)?;
-    let size = options.check_size(header.width, header.height)?;
+    let size = options.check_size(header.size())?;
     let row = header.raw_row_length();
     check_ratio("PNG", file, MAX_RATIO, row.saturating_mul(size.1))?;
     let _working = scratch.reserve(BUFFERS + row * size.1.min(ROWS))?;

@@ -12,7 +12,7 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
     let Context { ref options, scratch, .. } = *context;
     let bad = |error| to_error("PNM", error);
     let decoder = PnmDecoder::new(file).map_err(bad)?;
-    let size = options.check_size(decoder.dimensions().0, decoder.dimensions().1)?;
+    let size = options.check_size(decoder.dimensions())?;
     check_ratio("PNM", file, 8, size.0 * size.1)?;
     let (kind, maxval): (ColorType, _) = (decoder.color_type(), decoder.header().maximal_sample());
     let colour = if kind.has_color() { ColourModel::Rgb } else { ColourModel::Gray };

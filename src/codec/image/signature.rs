@@ -55,9 +55,7 @@ pub(super) fn recognise(file: &[u8]) -> Result<(&'static str, Decoder)> {
         _ if [b"hei", b"hev", b"mif", b"msf"].iter().any(|brand| has_brand(file, brand)) => {
             return Err(unsupported("a HEIC or HEIF image"));
         }
-        _ if let Some(kind) = identify(file, UNSUPPORTED) => {
-            return Err(unsupported(kind));
-        }
+        _ if let Some(kind) = identify(file, UNSUPPORTED) => return Err(unsupported(kind)),
         _ if has(0, b"version https://git-lfs") => {
             let cause = "the file is a Git LFS pointer, not the image itself";
             return Err(Error::data(cause).remedy("Run `git lfs pull`."));

@@ -30,7 +30,6 @@ impl<'a> StoredImage<'a> {
     pub fn unpack(
         samples: &[u8],
         (width, height): (usize, usize),
-
         format: PixelFormat<'a>,
         scratch: &'a Scratch,
     ) -> Result<Self> {

@@ -30,20 +30,17 @@ fn to_error(error: DecodingError) -> Error {
 pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
     let Context { ref options, scratch, .. } = *context;
     if !is_complete(file) {
-        return Err(damaged(
-            "WebP",
-            format!("it has {} of its {} bytes", file.len(), stated_len(file)),
-        ));
+        let why = format!("it has {} of its {} bytes", file.len(), stated_len(file));
+        return Err(damaged("WebP", why));
     }
     let mut decoder = WebPDecoder::new(Cursor::new(file)).map_err(to_error)?;
     decoder.set_memory_limit(file.len());
-    let size = options.check_size(decoder.dimensions().0, decoder.dimensions().1)?;
+    let size = options.check_size(decoder.dimensions())?;
     let _working = scratch.reserve(size.0 * size.1 * HEAP_PER_PIXEL)?;
     let samples = scratch.zeroed(decoder.output_buffer_size().unwrap_or(usize::MAX))?;
     decoder.read_image(samples).map_err(to_error)?;
-    let format =
-        PixelFormat::new(if decoder.has_alpha() { ColourModel::Rgba } else { ColourModel::Rgb }, 8);
-    let stored = StoredImage::unpack(samples, size, format, scratch)?;
+    let colour = if decoder.has_alpha() { ColourModel::Rgba } else { ColourModel::Rgb };
+    let stored = StoredImage::unpack(samples, size, PixelFormat::new(colour, 8), scratch)?;
     let exif = options.exif.then(|| decoder.exif_metadata().ok().flatten()).flatten();
     Ok(StoredImage { orientation: orientation::of(exif.as_deref()), ..stored })
 }

@@ -6,6 +6,7 @@ use super::segments::*;
 
 /// The most blocks that an MCU of an interleaved scan may have.
 pub const MCU_BLOCKS: usize = 10;
+const MALFORMED_CODES: Error = Damaged("a Huffman table is malformed");
 
 /// How the components encode colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,7 +130,7 @@ impl<'a> Tables<'a> {
     pub fn define(&mut self, marker: u8, body: &'a [u8]) -> Result<(), Error> {
         match marker {
             DQT => self.define_quantisers(body).ok_or(Damaged("a quantisation table is malformed")),
-            DHT => self.define_codes(body).ok_or(Damaged("a Huffman table is malformed")),
+            DHT => self.define_codes(body).ok_or(MALFORMED_CODES),
             DRI => {
                 let bytes =
                     body.try_into().or(Err(Damaged("its restart interval is malformed")))?;
@@ -171,7 +172,7 @@ impl<'a> Tables<'a> {
 
     pub fn dc(&self, part: &ScanComponent) -> Result<CodeTable<'a>, Error> {
         let table = Self::usable(&self.dc, part.tables >> 4)?;
-        table.has_only_sizes().then_some(table).ok_or(Damaged("a Huffman table is malformed"))
+        table.has_only_sizes().then_some(table).ok_or(MALFORMED_CODES)
     }
 
     pub fn ac(&self, part: &ScanComponent) -> Result<CodeTable<'a>, Error> {
@@ -182,7 +183,7 @@ impl<'a> Tables<'a> {
     fn usable(class: &[Option<CodeTable<'a>>; 4], number: u8) -> Result<CodeTable<'a>, Error> {
         let table = class.get(usize::from(number)).copied().flatten();
         let table = table.ok_or(Damaged("a Huffman table is missing"))?;
-        table.is_prefix_code().then_some(table).ok_or(Damaged("a Huffman table is malformed"))
+        table.is_prefix_code().then_some(table).ok_or(MALFORMED_CODES)
     }
 }
 
@@ -236,11 +237,13 @@ impl Scan {
         }
         let (high, low) = (bits >> 4, bits & 15);
         let is_band = if first == 0 { last == 0 } else { first <= last && last < 64 && count == 1 };
-        (is_band && low <= 13 && (high == 0 || high == low + 1)).then_some(Self {
+        let is_valid = is_band && low <= 13 && (high == 0 || high == low + 1);
+        let (first, last) = (first.into(), last.into());
+        is_valid.then_some(Self {
             parts,
             count,
-            first: first.into(),
-            last: last.into(),
+            first,
+            last,
             refines: high != 0,
             shift: low.into(),
         })
@@ -298,16 +301,9 @@ impl<'a> Header<'a> {
                 SOS => {
                     let frame = frame.ok_or(Damaged("its frame header is missing"))?;
                     let scan = Scan::parse(body, &frame)?;
-                    let (color_space, file_len) = (color_space(&frame, jfif, adobe), file.len());
-                    return Ok(Self {
-                        frame,
-                        color_space,
-                        tables,
-                        scan,
-                        exif,
-                        data: rest,
-                        file_len,
-                    });
+                    let color_space = color_space(&frame, jfif, adobe);
+                    let (data, file_len) = (rest, file.len());
+                    return Ok(Self { frame, color_space, tables, scan, exif, data, file_len });
                 }
                 _ => unsupported_frame(marker).map_or_else(|| tables.define(marker, body), Err)?,
             }

@@ -119,10 +119,9 @@ impl<'a> LookupTables<'a> {
                         _ => build(dc, ac, out, shorter),
                     }
                     free += 3 * TABLE;
-                    (
-                        free - 3 * TABLE,
-                        [&*scratch.put(Decoder::new(dc))?, scratch.put(Decoder::new(ac))?],
-                    )
+                    let decoders =
+                        [&*scratch.put(Decoder::new(dc))?, scratch.put(Decoder::new(ac))?];
+                    (free - 3 * TABLE, decoders)
                 }
             };
             built[c] = Some((dc, decoders));

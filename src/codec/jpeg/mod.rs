@@ -14,7 +14,6 @@ mod checkpoints;
 mod color;
 mod crop;
 mod cursors;
-mod error;
 mod header;
 mod huffman;
 mod idct;
@@ -26,9 +25,7 @@ mod strips;
 mod unstuff;
 mod upsample;
 
-pub use error::Error;
-
-use crate::sys::{Scratch, Simd};
+use crate::sys::{OutOfMemory, Scratch, Simd};
 use checkpoints::Checkpoints;
 use cursors::Cursors;
 use header::{ColorSpace, Header};
@@ -43,6 +40,28 @@ type Block = [i16; 64];
 const MIN_SCAN_BYTES: usize = 2048;
 /// Bit positions in a scan must fit 32 bits.
 const MAX_SCAN_BYTES: usize = 500 << 20;
+
+/// Why a file cannot be decoded. Each message is a predicate, to follow the name of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("is cut short: it ends after {percent}% of its rows")]
+    CutShort { percent: u8 },
+    /// A file of several scans has no whole row until the last one.
+    #[error("is cut short: it ends after {whole} of its scans")]
+    ScansMissing { whole: u16 },
+    #[error("is cut short: its end marker is missing")]
+    EndMissing,
+    #[error("is a damaged JPEG: {0}")]
+    Damaged(&'static str),
+    #[error("is {0}, which flatbatch cannot decode")]
+    Unsupported(&'static str),
+    #[error("cannot be decoded: {0}")]
+    OutOfMemory(#[from] OutOfMemory),
+}
+
+impl Error {
+    const NO_SUCH_CODE: Self = Self::Damaged("its data holds an undefined Huffman code");
+}
 
 /// The planes that a file decodes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -77,14 +77,8 @@ impl Plane<'_> {
         let (samples, len) = (&*self.samples, phase + xs.len());
         if self.x.smooth {
             let biases = if self.y.smooth { upsample::BOTH_WAYS } else { upsample::ACROSS_ONLY };
-            upsample::across(
-                &samples[near - 1..],
-                &samples[far - 1..],
-                biases,
-                self.line,
-                len,
-                simd,
-            );
+            let (near, far) = (&samples[near - 1..], &samples[far - 1..]);
+            upsample::across(near, far, biases, self.line, len, simd);
         } else if self.y.smooth {
             upsample::down(&samples[near..], &samples[far..], is_upper, &mut self.line[..len]);
         } else {
@@ -233,16 +227,10 @@ impl<'a> StripBuilder<'a> {
                     count: mcus * component.across,
                 };
                 let side = plane.side;
-                let offset = plane
-                    .offset(column * component.across * side, (row * component.down + y) * side);
-                idct::transform(
-                    blocks,
-                    quantiser,
-                    side,
-                    &mut plane.samples[offset..],
-                    plane.stride,
-                    self.simd,
-                );
+                let (left, top) = (column * component.across, row * component.down + y);
+                let offset = plane.offset(left * side, top * side);
+                let to = &mut plane.samples[offset..];
+                idct::transform(blocks, quantiser, side, to, plane.stride, self.simd);
             }
         }
     }

@@ -100,9 +100,9 @@ pub(super) fn decode<'a>(
     options: &Options,
     scratch: &'a Scratch,
 ) -> Result<Yuv<'a>> {
-    let size = options.check_size(coded.properties.size.0, coded.properties.size.1)?;
+    let size = options.check_size(coded.properties.size)?;
     let tile_size = coded.tiles[0].properties.size;
-    let (width, height) = options.check_size(tile_size.0, tile_size.1)?;
+    let (width, height) = options.check_size(tile_size)?;
     let grid = (coded.columns, coded.tiles.len() / coded.columns);
     if (size.0.div_ceil(width), size.1.div_ceil(height)) != grid
         || coded.tiles.iter().any(|tile| tile.properties.size != tile_size)
@@ -177,11 +177,10 @@ fn decode_tile(tile: &Tile<'_>, scratch: &Scratch) -> Result<Decoded> {
 fn heap_bytes(tile: &Tile<'_>) -> Option<usize> {
     let (mut profile, mut frames) = (None, 0);
     for obu in obus(tile.data) {
-        match obu? {
-            Obu { kind: SEQUENCE_HEADER, body, .. } => {
-                profile = profile.max(Some(body.first()? >> 5))
-            }
-            Obu { kind: FRAME | FRAME_HEADER, .. } => frames += 1,
+        let Obu { kind, body, .. } = obu?;
+        match kind {
+            SEQUENCE_HEADER => profile = profile.max(Some(body.first()? >> 5)),
+            FRAME | FRAME_HEADER => frames += 1,
             _ => {}
         }
     }
@@ -218,11 +217,9 @@ fn first_obu(data: &[u8]) -> Option<Obu<'_>> {
     let mut body = data.get(1 + usize::from(has_extension)..)?;
     let mut len = body.len();
     if has_size {
-        let digits = body.iter().take(8).position(|byte| byte & 0x80 == 0)? + 1;
-        len = body
-            .split_off(..digits)?
-            .iter()
-            .rfold(0, |len, byte| len << 7 | usize::from(byte & 0x7f));
+        let count = body.iter().take(8).position(|byte| byte & 0x80 == 0)? + 1;
+        let digits = body.split_off(..count)?.iter();
+        len = digits.rfold(0, |len, byte| len << 7 | usize::from(byte & 0x7f));
     }
     let (body, rest) = body.split_at_checked(len)?;
     Some(Obu { kind: header >> 3 & 15, bytes: &data[..data.len() - rest.len()], body })

@@ -3,18 +3,12 @@
 //! Pillow calls libavif, which hands the usual kinds to libyuv's fixed-point code and converts the
 //! rest in floats. The two differ by a few levels, so both are here, and are chosen in the same way.
 
+use super::super::mode::PixelFormat;
 use super::super::{Context, unsupported};
 use super::av1::Yuv;
 use super::properties::Nclx;
 use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::types::Result;
-
-/// What to convert to: grey or RGB, with alpha if the channels are even.
-#[derive(Clone, Copy)]
-pub(super) struct OutputFormat {
-    pub channels: usize,
-    pub bits: u32,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Matrix {
@@ -46,18 +40,19 @@ impl Matrix {
     }
 }
 
+/// Converts to `target`, which is grey or RGB, with or without alpha.
 pub(super) fn to_rgb<'a>(
     yuv: &Yuv<'_>,
     alpha: Option<&Yuv<'_>>,
     coding: Nclx,
     premultiplied: bool,
-    target: OutputFormat,
+    target: PixelFormat<'_>,
     context: &Context<'a>,
 ) -> Result<PlanesMut<'a>> {
-    let ((width, height), OutputFormat { channels, bits }, scratch) =
-        (yuv.size, target, context.scratch);
+    let ((width, height), scratch) = (yuv.size, context.scratch);
+    let (channels, bits) = (target.colour.channels(), target.bits as u32);
     let matrix = Matrix::of(coding, yuv)?;
-    let fixed = FixedPoint::new(matrix, coding.full_range, yuv, target);
+    let fixed = FixedPoint::new(matrix, coding.full_range, yuv, channels).filter(|_| bits <= 8);
     let float = FloatingPoint::new(matrix, coding.full_range, yuv.bits, bits);
     let depth = bits.div_ceil(8) as usize;
     let mut planes = PlanesMut::uncleared(Extents { channels, height, width, depth }, scratch)?;
@@ -118,9 +113,9 @@ struct FixedPoint {
 }
 
 impl FixedPoint {
-    fn new(matrix: Matrix, full_range: bool, yuv: &Yuv<'_>, target: OutputFormat) -> Option<Self> {
+    fn new(matrix: Matrix, full_range: bool, yuv: &Yuv<'_>, channels: usize) -> Option<Self> {
         let (gains, luma_gain, luma_bias) = match (matrix, full_range) {
-            _ if target.bits > 8 || target.channels < 3 => return None,
+            _ if channels < 3 => return None,
             (Matrix::Bt601, true) => ([113, 22, 46, 90], 16320, 32),
             (Matrix::Bt709, true) => ([119, 12, 30, 101], 16320, 32),
             (Matrix::Bt2020, true) => ([120, 11, 37, 94], 16320, 32),
@@ -131,17 +126,11 @@ impl FixedPoint {
         };
         // libyuv has kernels of over 8 bits only for RGBA: all of those for 10 bits, and one for
         // 12.
-        let is_rgba = target.channels == 4 && !yuv.is_gray();
+        let is_rgba = channels == 4 && !yuv.is_gray();
         let nearest = is_rgba && (yuv.bits, yuv.shifts) == (12, (1, 1));
         let bits = if nearest || (is_rgba && yuv.bits == 10) { yuv.bits } else { 8 };
-        Some(Self {
-            gains,
-            luma_gain,
-            luma_bias,
-            bits,
-            nearest,
-            truncates_alpha: is_rgba && !nearest,
-        })
+        let truncates_alpha = is_rgba && !nearest;
+        Some(Self { gains, luma_gain, luma_bias, bits, nearest, truncates_alpha })
     }
 
     #[inline(always)]

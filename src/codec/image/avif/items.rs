@@ -3,12 +3,12 @@
 use super::super::unsupported;
 use super::properties::Properties;
 use super::{CodedImage, Contents, Tile, damaged};
-use crate::codec::bytes::slice_at;
+use crate::codec::bytes::{from_be, slice_at};
 use crate::codec::iso_boxes::{Fields, Kind, children, find};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Item<'a> {
     id: u64,
     kind: Kind,
@@ -19,7 +19,7 @@ struct Item<'a> {
     /// The item that its colours have been multiplied by.
     premultiplied_by: Option<u64>,
     /// The ids of the images that it is made of, and the bytes in each id.
-    inputs: (&'a [u8], usize),
+    inputs: Option<(&'a [u8], usize)>,
 }
 
 /// Where an item's data lies.
@@ -80,17 +80,9 @@ impl<'a> Items<'a> {
         let items = children(entries.ok_or_else(malformed)?).filter_map(|(_, entry)| {
             let mut fields = Fields(entry);
             let (version, _) = fields.version()?;
-            let (id, _protection) =
-                (fields.number(if version < 3 { 2 } else { 4 })?, fields.number(2)?);
-            Some(Item {
-                id,
-                kind: fields.kind()?,
-                properties: Properties::default(),
-                location: None,
-                auxiliary_of: None,
-                premultiplied_by: None,
-                inputs: (&[], 2),
-            })
+            let id = fields.number(if version < 3 { 2 } else { 4 })?;
+            let _protection = fields.number(2)?;
+            Some(Item { id, kind: fields.kind()?, ..Item::default() })
         });
         let list =
             scratch.filled(items.clone().count(), items.clone().next().ok_or_else(malformed)?)?;
@@ -142,7 +134,7 @@ impl<'a> Items<'a> {
             match (&kind, self.get_mut(from)) {
                 (b"auxl", Some(item)) => item.auxiliary_of = Fields(to).number(id_size),
                 (b"prem", Some(item)) => item.premultiplied_by = Fields(to).number(id_size),
-                (b"dimg", Some(item)) => item.inputs = (to, id_size),
+                (b"dimg", Some(item)) => item.inputs = Some((to, id_size)),
                 _ => {}
             }
         }
@@ -187,8 +179,8 @@ impl<'a> Items<'a> {
             *tile = self.get(id).ok_or_else(malformed)?.tile(budget, scratch)?;
         }
 
-        (properties.size, properties.coding) =
-            (size, properties.coding.or(tiles[0].properties.coding));
+        properties.size = size;
+        properties.coding = properties.coding.or(tiles[0].properties.coding);
         Ok(CodedImage { tiles, columns, properties })
     }
 }
@@ -203,8 +195,7 @@ fn grid(data: &[u8]) -> Option<(usize, usize, (u32, u32))> {
 
 impl<'a> Item<'a> {
     fn inputs(&self) -> impl Iterator<Item = u64> {
-        let (mut ids, size) = (Fields(self.inputs.0), self.inputs.1);
-        std::iter::from_fn(move || ids.number(size))
+        self.inputs.into_iter().flat_map(|(ids, size)| ids.chunks(size).map(from_be))
     }
 
     fn tile(&self, budget: &mut usize, scratch: &'a Scratch) -> Result<Tile<'a>> {
@@ -214,10 +205,10 @@ impl<'a> Item<'a> {
             }
             b"av01" => Ok(Tile { data: self.data(budget, scratch)?, properties: self.properties }),
             b"iovl" => Err(unsupported("an AVIF of overlaid images")),
-            other => Err(unsupported(format_args!(
-                "an AVIF whose image is of type \"{}\"",
-                other.escape_ascii()
-            ))),
+            other => {
+                let kind = other.escape_ascii();
+                Err(unsupported(format_args!("an AVIF whose image is of type \"{kind}\"")))
+            }
         }
     }
 

@@ -71,10 +71,9 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
         (None, false) => ColourModel::Rgb,
         (Some(_), _) => ColourModel::Rgba,
     };
-    let target = colour::OutputFormat { channels: colour.channels(), bits };
-    let premultiplied = contents.premultiplied;
-    let planes = colour::to_rgb(&yuv, alpha.as_ref(), coding, premultiplied, target, context)?;
     let format = PixelFormat::new(colour, bits as usize);
+    let premultiplied = contents.premultiplied;
+    let planes = colour::to_rgb(&yuv, alpha.as_ref(), coding, premultiplied, format, context)?;
     let orientation = if options.exif { properties.orientation() } else { 1 };
     Ok(StoredImage { orientation, ..StoredImage::new(scratch.put(planes.freeze())?, format) })
 }

@@ -40,19 +40,13 @@ impl Interpretation {
             WHITE_IS_ZERO | BLACK_IS_ZERO | MASK => (Model::Gray, 1),
             YCBCR if bands == 1 => (Model::Gray, 1),
             PALETTE if bits <= 8 => (Model::Palette, 1),
-            PALETTE => {
-                return Err(raw_only(format_args!("a TIFF with a {bits}-bit palette")));
-            }
-            YCBCR if bits != 8 => {
-                return Err(raw_only(format_args!("a {bits}-bit YCbCr TIFF")));
-            }
+            PALETTE => return Err(raw_only(format_args!("a TIFF with a {bits}-bit palette"))),
+            YCBCR if bits != 8 => return Err(raw_only(format_args!("a {bits}-bit YCbCr TIFF"))),
             RGB | YCBCR => (Model::Rgb, 3),
             INKS if page.value(tag::INK_SET, 1)? == 1 => (Model::Cmyk, 4),
             INKS => return Err(raw_only("a TIFF of inks other than CMYK")),
             8..=10 => return Err(raw_only("a TIFF in Lab colour")),
-            other => {
-                return Err(raw_only(format_args!("a TIFF in colour space number {other}")));
-            }
+            other => return Err(raw_only(format_args!("a TIFF in colour space number {other}"))),
         };
         let first_extra = page.directory.field(tag::EXTRA_SAMPLES).and_then(|extra| extra.get(0));
         let alpha = match first_extra {
@@ -62,6 +56,7 @@ impl Interpretation {
             Some(1) => Alpha::Premultiplied,
             Some(_) => Alpha::Straight,
         };
+        let needs_8_bits = alpha == Alpha::Premultiplied || model == Model::Palette && bands > 1;
         match model {
             Model::Cmyk if alpha != Alpha::None => Err(raw_only("a CMYK TIFF with alpha")),
             _ if bands < colour_bands || (colour_bands == 1 && bands > 2) => {
@@ -70,9 +65,7 @@ impl Interpretation {
             _ if bands > 1 && !matches!(page.dtype, DType::U8 | DType::U16) => {
                 Err(raw_only(format_args!("a TIFF of {bands} {} bands", page.dtype)))
             }
-            _ if bits < 8
-                && (alpha == Alpha::Premultiplied || model == Model::Palette && bands > 1) =>
-            {
+            _ if bits < 8 && needs_8_bits => {
                 Err(raw_only(format_args!("a {bits}-bit TIFF with alpha")))
             }
             _ => Ok(Self { model, alpha }),
@@ -188,11 +181,8 @@ fn unpremultiply<'a>(
     let len = planes.stride * planes.extents.height;
     let (colours, alphas) = planes.bytes.split_at_mut(len * (planes.extents.channels - 1));
     for plane in colours.chunks_exact_mut(len) {
-        plane
-            .iter_mut()
-            .zip(&*alphas)
-            .filter(|(_, alpha)| **alpha == 0)
-            .for_each(|(to, _)| *to = 0);
+        let transparent = plane.iter_mut().zip(&*alphas).filter(|(_, alpha)| **alpha == 0);
+        transparent.for_each(|(to, _)| *to = 0);
     }
     Ok(planes)
 }

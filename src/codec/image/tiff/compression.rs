@@ -7,14 +7,14 @@ use image_webp::WebPDecoder;
 use weezl::decode::Configuration;
 use weezl::{BitOrder, LzwStatus};
 
-use super::super::{unsupported, webp};
+use super::super::{Context, unsupported, webp};
 use super::page::{Chunk, Page};
 use super::{damaged, fax, jpeg, samples};
-use crate::sys::{HeapReservation, Scratch, Simd};
+use crate::sys::Scratch;
 use crate::types::{DType, Error, Result};
 
 /// More than the state of any of the libraries, apart from an LZMA dictionary.
-const STATE_BYTES: usize = 256 << 10;
+pub(super) const STATE_BYTES: usize = 256 << 10;
 /// The dictionary of xz's highest preset.
 const LARGEST_DICTIONARY: usize = 64 << 20;
 
@@ -95,10 +95,9 @@ impl Compression {
     }
 }
 
-/// The buffers and the libraries' states, which all of an image's chunks share.
+/// The buffers and the libraries' states, which the chunks of pages with one layout share.
+#[derive(Default)]
 pub(super) struct Decompressor<'a> {
-    scratch: &'a Scratch,
-    simd: Simd,
     unpacked: &'a mut [u8],
     /// A row for the floating-point predictor.
     row: &'a mut [u8],
@@ -108,38 +107,19 @@ pub(super) struct Decompressor<'a> {
     lzw: Option<weezl::decode::Decoder>,
     zstd: Option<zstd::bulk::Decompressor<'static>>,
     fax: Option<fax::Decoder<'a>>,
-    jpeg: Option<jpeg::Decoder>,
-    _state: HeapReservation,
+    jpeg_scratch: Option<Scratch>,
 }
 
 impl<'a> Decompressor<'a> {
-    /// A decompressor for `page`, and for any page with the same layout.
-    pub fn new(page: &Page<'_>, scratch: &'a Scratch, simd: Simd) -> Result<Self> {
-        let has_state = page.compression != Compression::None;
-        Ok(Self {
-            scratch,
-            simd,
-            unpacked: &mut [],
-            row: &mut [],
-            ordered: &mut [],
-            deflate: None,
-            lzw: None,
-            zstd: None,
-            fax: None,
-            jpeg: None,
-            _state: scratch.reserve(if has_state { STATE_BYTES } else { 0 })?,
-        })
-    }
-
     /// The rows of `chunk` that lie in the image, in native byte order and with no predictor.
     pub fn run<'s>(
         &'s mut self,
         page: &Page<'_>,
         chunk: &Chunk<'_>,
-        data: &'s [u8],
+        mut data: &'s [u8],
+        context: &Context<'a>,
     ) -> Result<&'s [u8]> {
-        let (scratch, needed) = (self.scratch, page.bytes_in(chunk.height));
-        let mut data = data;
+        let (scratch, needed) = (context.scratch, page.bytes_in(chunk.height));
         if page.reversed {
             let ordered = grown_to(&mut self.ordered, data.len(), scratch)?;
             ordered.iter_mut().zip(data).for_each(|(to, byte)| *to = byte.reverse_bits());
@@ -174,8 +154,8 @@ impl<'a> Decompressor<'a> {
                 decoder.decode(data, out)
             }
             Compression::Jpeg => {
-                let decoder = self.jpeg.get_or_insert_default();
-                Some(decoder.decode(page, chunk, data, out, scratch, self.simd)?)
+                let chunk_scratch = self.jpeg_scratch.get_or_insert_default();
+                Some(jpeg::decode(page, chunk, data, out, chunk_scratch, context)?)
             }
             Compression::WebP => unpack_webp(page, chunk, data, out, scratch)?,
         };

@@ -130,21 +130,19 @@ impl<'a> Decoder<'a> {
         for out in out.chunks_exact_mut(self.width.div_ceil(8)) {
             std::mem::swap(&mut self.above, &mut self.row);
             self.row.len = 0;
-            let is_relative = match self.coding {
+            match self.coding {
                 Coding::RunLengths => {
                     bits.position = bits.position.next_multiple_of(8);
-                    false
+                    self.read_runs(&mut bits)?;
                 }
                 Coding::Group3 => {
                     bits.skip_end_of_line()?;
-                    self.has_row_flags && !bits.bit()?
+                    match self.has_row_flags && !bits.bit()? {
+                        true => self.read_relative(&mut bits)?,
+                        false => self.read_runs(&mut bits)?,
+                    }
                 }
-                Coding::Group4 => true,
-            };
-            if is_relative {
-                self.read_relative(&mut bits)?
-            } else {
-                self.read_runs(&mut bits)?
+                Coding::Group4 => self.read_relative(&mut bits)?,
             }
             for run in self.row.all().chunks(2) {
                 let end = run.get(1).map_or(self.width, |&end| end as usize);

@@ -21,7 +21,7 @@ use super::{Context, Mode, RAISE_LIMIT, orientation, unsupported};
 use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::codec::pixels::sample_value;
 use crate::types::{ByteSize, Error, Result};
-use compression::Decompressor;
+use compression::{Compression, Decompressor, STATE_BYTES};
 use page::{Page, tag};
 use stack::Stack;
 
@@ -59,9 +59,23 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
     let Page { width, height, bands, dtype, .. } = first;
     let extents = Extents { channels: bands * count, height, width, depth: dtype.size() };
     let mut planes = PlanesMut::new(extents, scratch)?;
-    let mut decompressor = Decompressor::new(&first, scratch, context.simd)?;
+    let has_state = first.compression != Compression::None;
+    let _state = scratch.reserve(if has_state { STATE_BYTES } else { 0 })?;
+    let mut decompressor = Decompressor::default();
     for (number, page) in pages().enumerate() {
-        read_page(&page?, &mut decompressor, &mut planes, number * bands)?;
+        let page = &page?;
+        let no_data = sample_value::encode(page.no_data(), dtype);
+        for index in 0..page.chunks() {
+            let mut chunk = page.chunk(index)?;
+            chunk.first_band += number * bands;
+            match chunk.data {
+                Some(data) => {
+                    let bytes = decompressor.run(page, &chunk, data, context)?;
+                    samples::paste(page, &chunk, bytes, &mut planes);
+                }
+                None => samples::fill(page, &chunk, &no_data[..dtype.size()], &mut planes),
+            }
+        }
     }
     let stored = match colours {
         Some(colours) => colours.apply(&first, planes, scratch)?,
@@ -91,25 +105,4 @@ pub(super) fn size(file: &[u8]) -> Option<((usize, usize), bool)> {
     let first = Directory::first(file)?;
     let side = |tag| Some(first.field(tag)?.get(0)? as usize);
     Some(((side(tag::HEIGHT)?, side(tag::WIDTH)?), orientation::of(Some(file)) >= 5))
-}
-
-/// Decodes `page` into the planes from `first_plane` on.
-fn read_page(
-    page: &Page<'_>,
-    decompressor: &mut Decompressor<'_>,
-    planes: &mut PlanesMut<'_>,
-    first_plane: usize,
-) -> Result<()> {
-    let no_data = sample_value::encode(page.no_data(), page.dtype);
-    for index in 0..page.chunks() {
-        let mut chunk = page.chunk(index)?;
-        chunk.first_band += first_plane;
-        match chunk.data {
-            Some(data) => {
-                samples::paste(page, &chunk, decompressor.run(page, &chunk, data)?, planes)
-            }
-            None => samples::fill(page, &chunk, &no_data[..page.dtype.size()], planes),
-        }
-    }
-    Ok(())
 }

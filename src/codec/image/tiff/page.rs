@@ -109,7 +109,8 @@ fn single_value(directory: &Directory<'_>, tag: u16, default: u32) -> Result<u32
 impl<'a> Page<'a> {
     pub fn parse(file: &'a [u8], directory: Directory<'a>, options: &Options) -> Result<Self> {
         let value = |tag: u16, default: u32| single_value(&directory, tag, default);
-        let (width, height) = options.check_size(value(tag::WIDTH, 0)?, value(tag::HEIGHT, 0)?)?;
+        let (width, height) =
+            options.check_size((value(tag::WIDTH, 0)?, value(tag::HEIGHT, 0)?))?;
         let compression = Compression::from_code(value(tag::COMPRESSION, 1)?)?;
         let bands = value(tag::SAMPLES_PER_PIXEL, 1)? as usize;
         if !(1..=usize::from(u16::MAX)).contains(&bands) {
@@ -156,9 +157,9 @@ impl<'a> Page<'a> {
         };
         compression.check(&page)?;
         // If one of these were cut off, its default would be used unnoticed.
-        let ycbcr = [tag::YCBCR_COEFFICIENTS, tag::REFERENCE_BLACK_WHITE];
         page.check_present(tag::EXTRA_SAMPLES)?;
-        ycbcr.into_iter().try_for_each(|tag| page.check_present(tag))?;
+        page.check_present(tag::YCBCR_COEFFICIENTS)?;
+        page.check_present(tag::REFERENCE_BLACK_WHITE)?;
         page.check_present(tag::GDAL_NO_DATA)?;
         let page = Self { predictor: page.read_predictor()?, ..page };
         Ok(Self { subsampling: page.read_subsampling()?, ..page })
@@ -201,12 +202,10 @@ impl<'a> Page<'a> {
 
     /// Fails if the page has this tag, but the file ends before its values.
     pub fn check_present(&self, tag: u16) -> Result<()> {
-        match self.directory.field(tag) {
-            Some(Field { bytes: None, .. }) => {
-                Err(damaged(format_args!("it ends before the value of tag {tag}")))
-            }
-            _ => Ok(()),
+        if self.directory.field(tag).is_some_and(|field| field.bytes.is_none()) {
+            return Err(damaged(format_args!("it ends before the value of tag {tag}")));
         }
+        Ok(())
     }
 
     pub fn value(&self, tag: u16, default: u32) -> Result<u32> {

@@ -55,9 +55,8 @@ impl Stack {
             let stride =
                 first.bytes_in(first.height).saturating_mul(first.bands / first.chunk_bands);
             if stride.saturating_mul(pages) > first.file.len() || first.chunk_width != first.width {
-                return Err(damaged(format_args!(
-                    "it does not hold the {pages} pages that it states"
-                )));
+                let why = format!("it does not hold the {pages} pages that it states");
+                return Err(damaged(why));
             }
             (stack.pages, stack.stride) = (pages, Some(stride));
         }
@@ -65,7 +64,8 @@ impl Stack {
             if values != stack.pages.saturating_mul(first.width * first.height) {
                 return Err(damaged("its pages do not make up the shape that it states"));
             }
-            options.check_size(first.height as u32, stack.pages.try_into().unwrap_or(u32::MAX))?;
+            options
+                .check_size((first.height as u32, stack.pages.try_into().unwrap_or(u32::MAX)))?;
         }
         Ok(stack)
     }
