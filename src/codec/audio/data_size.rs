@@ -29,7 +29,7 @@ pub(super) struct DataChunk<'a> {
 }
 
 impl<'a> DataChunk<'a> {
-    /// The samples. A file may lack less than `frame_size`, the bytes in one sample of all channels.
+    /// The samples. A file may lack less than `frame_size`, the bytes in a sample of all channels.
     pub fn samples(&self, frame_size: usize) -> Result<&'a [u8]> {
         let (stated, frame_size, held) = (self.size, frame_size as u64, self.rest.len() as u64);
         // A size of 32 bits has wrapped round in a file of over 4 GiB.

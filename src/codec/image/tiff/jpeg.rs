@@ -10,8 +10,8 @@ use crate::types::Result;
 /// A JPEG may be this much larger than its chunk, if its writer padded it to whole blocks.
 const PADDING: usize = 32;
 
-/// Writes the part of `chunk` that lies in the image, interleaved. `chunk_scratch` is reset for each
-/// chunk, since the sample's scratch space would grow by a decoder's tables each time.
+/// Writes the part of `chunk` that lies in the image, interleaved. `chunk_scratch` is reset for
+/// each chunk, since the sample's scratch space would grow by a decoder's tables each time.
 pub(super) fn decode(
     page: &Page<'_>,
     chunk: &Chunk<'_>,
