@@ -102,10 +102,8 @@ impl<'a> Lookup<'a> {
             && let Some(offset) = self.files.append(entry, OFFSET_LIMIT)
         {
             let slot = offset << CAPACITY_BITS | capacity as u64;
-            self.files
-                .random_access
-                .write_all_at(&slot.to_le_bytes(), self.store.0.slot(self.record))
-                .ok();
+            let at = self.store.0.slot(self.record);
+            self.files.random_access.write_all_at(&slot.to_le_bytes(), at).ok();
         }
     }
 }

@@ -70,11 +70,9 @@ impl<const N: usize> IndexFile<N> {
             cached().unwrap_or_else(|why| {
                 let temporary = || built_in(&std::env::temp_dir(), &mut tempfile::tempfile()?);
                 temporary().map_err(|_| {
-                    Error::io(
-                        format!("cannot write an index to {}", entry.folder().display()),
-                        &why,
-                    )
-                    .or_remedy("Free some space, or name another cache_dir or FLATBATCH_CACHE.")
+                    let doing = format!("cannot write an index to {}", entry.folder().display());
+                    Error::io(doing, &why)
+                        .or_remedy("Free some space, or name another cache_dir or FLATBATCH_CACHE.")
                 })?
             })
         })
@@ -121,7 +119,7 @@ impl<const N: usize> IndexFile<N> {
         }
         // Checksummed by reading, so that the pages do not all become resident.
         file.rewind()?;
-        let mut summed = Checksummed::new(io::sink());
+        let mut summed = Checksummed { inner: io::sink(), sum: Xxh3::new() };
         io::copy(&mut Read::by_ref(file).take(size - 8), &mut summed)?;
         let map = MappedFile::new(file)?;
         let words: &[u64] = bytemuck::try_cast_slice(map.bytes()).map_err(|_| damaged())?;
@@ -186,7 +184,7 @@ impl<const N: usize> IndexWriter<N> {
 
     fn finish(self, version: u64, file: &mut File) -> io::Result<()> {
         self.failure.map_or(Ok(()), Err)?;
-        let mut out = Checksummed::new(BufWriter::new(file));
+        let mut out = Checksummed { inner: BufWriter::new(file), sum: Xxh3::new() };
         for word in [MAGIC, version, N as u64].into_iter().chain(self.lens) {
             out.write_all(&word.to_le_bytes())?;
         }
@@ -205,12 +203,6 @@ impl<const N: usize> IndexWriter<N> {
 struct Checksummed<W> {
     inner: W,
     sum: Xxh3,
-}
-
-impl<W> Checksummed<W> {
-    fn new(inner: W) -> Self {
-        Self { inner, sum: Xxh3::new() }
-    }
 }
 
 impl<W: Write> Write for Checksummed<W> {

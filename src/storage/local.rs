@@ -1,5 +1,6 @@
-//! A dataset's files on a local or mounted disk.
+//! A dataset's files on a local or mounted disk, and the time that a thread spends in storage.
 
+use std::cell::Cell;
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, Metadata};
 use std::io;
@@ -7,11 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread::sleep;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Stat, open_files, timed};
+use super::{Stat, open_files};
 use crate::sys::{ReadBuffer, Scratch, is_out_of_files, open_for_reading};
 use crate::types::{Error, ErrorKind, Result};
 
@@ -101,9 +102,8 @@ pub(crate) fn refuse_loop(link: &Path, target: &Metadata) -> Result<()> {
     let same = |other: Metadata| (other.dev(), other.ino()) == (target.dev(), target.ino());
     if target.is_dir() && link.ancestors().skip(1).flat_map(fs::metadata).any(same) {
         let cause = format!("the link {} leads back to a folder that holds it", link.display());
-        return Err(
-            Error::data(cause).remedy("Point the link elsewhere, or open the folders beside it.")
-        );
+        let remedy = "Point the link elsewhere, or open the folders beside it.";
+        return Err(Error::data(cause).remedy(remedy));
     }
     Ok(())
 }
@@ -146,4 +146,21 @@ pub(super) fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
         };
         return Err(Error::io("the file cannot be read", &error).or_remedy(remedy));
     }
+}
+
+thread_local! {
+    static DELAY: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// Counts `call` as time in storage. Calls within it are not counted again.
+pub(crate) fn timed<T>(call: impl FnOnce() -> T) -> T {
+    let (before, begun) = (DELAY.get(), Instant::now());
+    let outcome = call();
+    DELAY.set(before + begun.elapsed());
+    outcome
+}
+
+/// This thread's time in storage since this was last called.
+pub(crate) fn take_delay() -> Duration {
+    DELAY.take()
 }

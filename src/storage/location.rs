@@ -1,14 +1,15 @@
 //! A file or folder, on a disk or in an object store.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
+use std::fmt;
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{ffi::CString, fmt};
 
 use super::Remotes;
 use super::local::{let_settle, refuse_loop, retried};
@@ -114,8 +115,7 @@ impl Location {
         let Some(path) = self.local() else { return self.remotes.stat(self) };
         match fs::metadata(path) {
             Ok(found) => Ok(Stat::settled(&found)),
-            Err(why) if why.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(why) if why.kind() == io::ErrorKind::NotADirectory => Ok(None),
+            Err(why) if matches!(why.kind(), NotFound | NotADirectory) => Ok(None),
             Err(why) => Err(Error::io(format!("cannot open {self}"), &why)),
         }
     }

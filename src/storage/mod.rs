@@ -4,7 +4,6 @@ mod cache;
 mod checkpoints;
 mod claim;
 mod compression;
-mod delay;
 mod index_file;
 #[cfg(feature = "cli")]
 mod inventory;
@@ -24,10 +23,10 @@ mod values;
 pub use cache::Cache;
 pub use checkpoints::CheckpointStore;
 pub(crate) use compression::{Codec, unpacked};
-pub(crate) use delay::{take_delay, timed};
 pub(crate) use index_file::{IndexFile, IndexWriter};
 pub(crate) use local::{
     let_settle, path_below, read_named, read_whole, refuse_loop, retry_if_stale, stamp_named,
+    take_delay, timed,
 };
 pub(crate) use location::{Location, Stat, is_litter};
 pub(crate) use progress::Progress;

@@ -1,6 +1,7 @@
 //! A bar on the terminal for long indexing, which is also where that work can be interrupted.
 
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -9,6 +10,8 @@ use crate::types::{Interrupt, Result};
 
 /// Work that ends sooner shows nothing.
 const DELAY: Duration = Duration::from_secs(1);
+
+static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stderr().is_terminal());
 
 /// How far indexing has got. Nothing is drawn unless standard error is a terminal.
 pub(crate) struct Progress {
@@ -51,7 +54,7 @@ impl Progress {
 
     /// Counts more work as done, and fails if it is to stop. It takes about 100 ns.
     pub fn advance(&self, done: u64) -> Result<()> {
-        if self.bar.is_hidden() && self.begun.elapsed() > DELAY && is_terminal_shown() {
+        if self.bar.is_hidden() && self.begun.elapsed() > DELAY && *HAS_TERMINAL {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.bar.inc(done);
@@ -62,12 +65,6 @@ impl Progress {
     pub fn reading<R: Read>(&self, input: R) -> impl Read + use<'_, R> {
         Counted { input, progress: self }
     }
-}
-
-fn is_terminal_shown() -> bool {
-    static WATCHED: std::sync::LazyLock<bool> =
-        std::sync::LazyLock::new(|| io::IsTerminal::is_terminal(&io::stderr()));
-    *WATCHED
 }
 
 impl Drop for Progress {

@@ -162,9 +162,8 @@ impl Draft<'_> {
             }
             let Some(unpin) = self.unpin.filter(|_| since.elapsed() < WAIT_FOR_SPACE) else {
                 let cause = format!("the shards that are in use fill the cache_limit of {limit}");
-                return Err(
-                    Error::new(ErrorKind::Io, cause).remedy("Raise cache_limit, or lower lanes.")
-                );
+                let remedy = "Raise cache_limit, or lower lanes.";
+                return Err(Error::new(ErrorKind::Io, cause).remedy(remedy));
             };
             unpin();
             Interrupt::sleep(POLL)?;

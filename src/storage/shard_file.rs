@@ -36,10 +36,9 @@ impl ShardFile {
     /// Reads `len` bytes into `scratch`. A place outside the shard makes the record bad.
     pub fn read<'a>(&self, offset: u64, len: u64, scratch: &'a Scratch) -> Result<&'a [u8]> {
         if offset.checked_add(len).is_none_or(|end| end > self.len) {
-            let size = self.len;
-            return Err(Error::data(format!(
-                "it claims {len} bytes at byte {offset}, in a shard of {size}"
-            )));
+            let cause =
+                format!("it claims {len} bytes at byte {offset}, in a shard of {}", self.len);
+            return Err(Error::data(cause));
         }
         let mut buffer = ReadBuffer::new(len as usize, scratch)?;
         // Waiting does not bring back a file that another machine has evicted.

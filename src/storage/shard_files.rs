@@ -50,13 +50,8 @@ pub(crate) struct Migration {
 pub(crate) struct ShardFiles {
     cache: ShardCache,
     in_place: OpenShards,
-    open: PerProcess<Open>,
-}
-
-#[derive(Default)]
-struct Open {
-    pinned: Mutex<HashMap<u64, Pin>>,
-    stats: Mutex<HashMap<u64, Stat>>,
+    pinned: PerProcess<Mutex<HashMap<u64, Pin>>>,
+    stats: PerProcess<Mutex<HashMap<u64, Stat>>>,
 }
 
 /// A cached shard that loaders are drawing from.
@@ -71,7 +66,8 @@ impl ShardFiles {
         Self {
             cache: ShardCache::new(cache),
             in_place: OpenShards::new(),
-            open: PerProcess::default(),
+            pinned: PerProcess::default(),
+            stats: PerProcess::default(),
         }
     }
 
@@ -87,9 +83,9 @@ impl ShardFiles {
                 return Ok(file);
             }
             earlier = file.note.is_none().then_some(file.stat);
-            lock(&self.open.get().pinned).remove(&shard);
+            lock(self.pinned.get()).remove(&shard);
         }
-        let unpin = || lock(&self.open.get().pinned).clear();
+        let unpin = || lock(self.pinned.get()).clear();
         let file = Arc::new(timed(|| self.open_afresh(shard, format, Some(&unpin)))?);
         if file.note.is_none() {
             // An index that knows only the file's size would let old and new records mix.
@@ -115,7 +111,7 @@ impl ShardFiles {
 
     /// The shard, if it is open already.
     pub fn if_open(&self, shard: u64) -> Option<Arc<ShardFile>> {
-        let pinned = || lock(&self.open.get().pinned).get(&shard).map(|pin| Arc::clone(&pin.file));
+        let pinned = || lock(self.pinned.get()).get(&shard).map(|pin| Arc::clone(&pin.file));
         self.in_place.get(shard).or_else(pinned)
     }
 
@@ -126,14 +122,14 @@ impl ShardFiles {
         file.set_eviction_time(false);
         if pin && let Some(_permit) = PINNED_SHARDS.permit() {
             let pin = Pin { file: Arc::new(file), loaders: 0, _permit };
-            lock(&self.open.get().pinned).entry(shard).or_insert(pin).loaders += 1;
+            lock(self.pinned.get()).entry(shard).or_insert(pin).loaders += 1;
         }
         Ok(())
     }
 
     /// Lets go of a pinned shard, which is then among the first to be evicted.
     pub fn release(&self, shard: u64) {
-        let mut pinned = lock(&self.open.get().pinned);
+        let mut pinned = lock(self.pinned.get());
         if let Some(Pin { loaders: loaders @ 2.., .. }) = pinned.get_mut(&shard) {
             *loaders -= 1;
         } else if let Some(Pin { file, .. }) = pinned.remove(&shard) {
@@ -172,10 +168,10 @@ impl ShardFiles {
             return origin.location.stat();
         }
         let indexed = origin.size.zip(origin.stamp).map(|(size, stamp)| Stat { size, stamp });
-        if let Some(stat) = indexed.or_else(|| lock(&self.open.get().stats).get(&shard).copied()) {
+        if let Some(stat) = indexed.or_else(|| lock(self.stats.get()).get(&shard).copied()) {
             return Ok(stat);
         }
-        let (stat, mut stats) = (origin.location.stat()?, lock(&self.open.get().stats));
+        let (stat, mut stats) = (origin.location.stat()?, lock(self.stats.get()));
         if stats.len() == KNOWN_STATS {
             stats.clear();
         }
@@ -184,7 +180,7 @@ impl ShardFiles {
     }
 
     fn forget(&self, shard: u64) {
-        lock(&self.open.get().stats).remove(&shard);
+        lock(self.stats.get()).remove(&shard);
     }
 }
 
@@ -199,10 +195,9 @@ impl Origin {
         match (self.stamp, self.size) {
             (Some(stamp), _) if stamp != found.stamp => Err(self.location.changed()),
             (_, Some(size)) if size != found.size => {
-                let cause = format!(
-                    "{} has {} bytes, not the {size} that its index states",
-                    self.location, found.size
-                );
+                let (file, actual) = (&self.location, found.size);
+                let cause =
+                    format!("{file} has {actual} bytes, not the {size} that its index states");
                 Err(Error::new(ErrorKind::Io, cause)
                     .remedy("Copy it again, or let its writer finish."))
             }

@@ -13,7 +13,7 @@ use object_store::{GetOptions, ObjectMeta, ObjectStore};
 use tokio::runtime::{Builder, Runtime};
 
 use super::Remotes;
-use super::stores::Address;
+use super::stores::split_url;
 use crate::storage::location::{Listener, Location, REFUSED, Stat};
 use crate::sys::{PerProcess, open_file_limit};
 use crate::types::{Error, ErrorKind, Interrupt, Result, hash_text, lock, mix};
@@ -97,12 +97,13 @@ impl From<Error> for Failure {
 impl From<object_store::Error> for Failure {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let mut causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-        let (top, root) = (error.to_string(), causes.by_ref().last().map(|e| e.to_string()));
-        let words = root
-            .filter(|root| !top.contains(root))
-            .map_or(top.clone(), |root| format!("{top}: {root}"));
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+        let mut words = error.to_string();
+        if let Some(root) =
+            causes.last().map(|e| e.to_string()).filter(|root| !words.contains(root))
+        {
+            words = format!("{words}: {root}");
+        }
         // A query may hold a token.
         let words = words.split(' ').map(|word| word.split('?').next().unwrap_or(word));
         let words = words.collect::<Vec<_>>().join(" ");
@@ -210,7 +211,7 @@ pub(super) fn stat_of(meta: &ObjectMeta) -> Stat {
 
 impl Remotes {
     pub(super) fn lease(&self, place: &Location) -> Result<Lease<'_>> {
-        let Address { origin, key } = Address::of(place)?;
+        let (origin, key) = split_url(place)?;
         let (dataset, process) = (self.clients.dataset, std::process::id());
         let client = match self.clients.take(&origin) {
             Some(client) => client,
@@ -248,10 +249,8 @@ impl Remotes {
 
     pub fn list(&self, folder: &Location, listener: &mut Listener<'_>) -> Result<()> {
         if folder.as_bytes().starts_with(b"http") {
-            return Err(Error::spec(format!(
-                "{folder} is no file, and a web server cannot be listed"
-            ))
-            .remedy("Name the files, as in shard-{000..099}.tar."));
+            let cause = format!("{folder} is no file, and a web server cannot be listed");
+            return Err(Error::spec(cause).remedy("Name the files, as in shard-{000..099}.tar."));
         }
         let (mut lease, mut last) = (self.lease(folder)?, None::<Path>);
         let skipped = lease.key.as_ref().len();

@@ -43,17 +43,14 @@ impl Download<'_> {
         let client = self.lease.client();
         let Some((mut body, at)) = self.body.take() else {
             let partly = self.takes_ranges && self.left != (0..self.stat.size);
-            let options = GetOptions {
-                range: partly.then(|| self.left.clone().into()),
-                ..Default::default()
-            };
+            let range = partly.then(|| self.left.clone().into());
+            let options = GetOptions { range, ..Default::default() };
             match client.run(client.store().get_opts(&self.lease.key, options))? {
                 Err(why) if partly && is_whole_anyway(&why) => self.takes_ranges = false,
                 Ok(answer) if stat_of(&answer.meta) != self.stat => {
                     let error = Error::new(ErrorKind::Io, "it has changed since it was looked up");
-                    return Err(error
-                        .remedy("Let its writer finish, and open the dataset again.")
-                        .into());
+                    let remedy = "Let its writer finish, and open the dataset again.";
+                    return Err(error.remedy(remedy).into());
                 }
                 answer => {
                     let answer = answer?;

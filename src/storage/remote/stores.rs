@@ -13,24 +13,16 @@ use crate::types::{Error, Result, unknown};
 
 const SCHEMES: [&str; 9] = ["s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "http", "https"];
 
-/// A URL, cut into what names the store and what names the object.
-pub(super) struct Address {
-    pub origin: String,
-    pub key: Path,
-}
-
-impl Address {
-    pub fn of(place: &Location) -> Result<Self> {
-        let url = String::from_utf8_lossy(place.as_bytes());
-        let (scheme, rest) = url.split_once("://").unwrap_or_default();
-        let on_the_web = scheme.starts_with("http");
-        let (rest, query) =
-            rest.split_at(rest.find('?').filter(|_| on_the_web).unwrap_or(rest.len()));
-        let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
-        let key = if on_the_web { Path::from_url_path(key) } else { Path::parse(key) };
-        let key = key.map_err(|why| Error::spec(format!("{place} is not a valid URL: {why}")))?;
-        Ok(Self { origin: format!("{scheme}://{host}{query}"), key })
-    }
+/// Cuts a URL into what names the store and what names the object.
+pub(super) fn split_url(place: &Location) -> Result<(String, Path)> {
+    let url = String::from_utf8_lossy(place.as_bytes());
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let on_the_web = scheme.starts_with("http");
+    let (rest, query) = rest.split_at(rest.find('?').filter(|_| on_the_web).unwrap_or(rest.len()));
+    let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+    let key = if on_the_web { Path::from_url_path(key) } else { Path::parse(key) };
+    let key = key.map_err(|why| Error::spec(format!("{place} is not a valid URL: {why}")))?;
+    Ok((format!("{scheme}://{host}{query}"), key))
 }
 
 /// Applies the settings that all stores share, and then `$settings`.
