@@ -1,7 +1,7 @@
 //! Inferring a column's type from all of its cells.
 
 use super::options::Declared;
-use super::spelling::{self, Spellings, *};
+use super::spelling::{self, *};
 use crate::source::formats::shared::packed::Rows;
 use crate::source::formats::shared::text::{Json, Parsed};
 use crate::types::{DType, Error, Result, ValueType};
@@ -162,57 +162,42 @@ impl Column {
         {
             return Ok(());
         }
-        let wanted = if self.seen & LIST == 0 {
-            dtype.to_string()
-        } else {
-            format!("a list of {dtype} like the others")
+        let wanted = match self.seen & LIST {
+            0 => dtype.to_string(),
+            _ => format!("a list of {dtype} like the others"),
         };
         let remedy = match spelling(cell) & FLOATS {
             0 => "Fix the cell, or give the column another type in dtypes.",
             _ => "Fix the cell, name the decimal mark with decimal=, or change dtypes.",
         };
-        Err(Error::data(format!(
-            "column {:?} has {}, which is not {wanted}",
-            self.name,
-            quoted(cell)
-        ))
-        .remedy(remedy))
+        let cause = format!("column {:?} has {}, which is not {wanted}", self.name, quoted(cell));
+        Err(Error::data(cause).remedy(remedy))
     }
 
     pub fn value_type(&self) -> ValueType {
-        let guessed = match self.seen & !ABSENT {
-            0 => None,
-            LIST => dtype(self.lists.elements),
-            seen => dtype(seen),
+        let dtype = match (self.declared, self.seen & !ABSENT) {
+            (Some(Declared::Numbers(dtype)), _) => Some(dtype),
+            (Some(Declared::Text), _) | (None, 0) => None,
+            (None, LIST) => dtype(self.lists.elements),
+            (None, seen) => dtype(seen),
         };
-        let dtype = match self.declared {
-            Some(Declared::Numbers(dtype)) => Some(dtype),
-            Some(Declared::Text) => None,
-            None => guessed,
-        };
-        dtype.map_or(ValueType::Text, |dtype| ValueType::Array {
-            dtype,
-            shape: self.lists.shape.clone(),
-        })
+        let Some(dtype) = dtype else { return ValueType::Text };
+        ValueType::Array { dtype, shape: self.lists.shape.clone() }
     }
 
     /// Says why a column that seems meant for numbers is text.
     pub fn warning(&self) -> Option<String> {
-        if self.declared.is_some()
-            || self.seen & PADDED != 0
-            || self.value_type() != ValueType::Text
-        {
+        let is_meant_as_text = self.declared.is_some() || self.seen & PADDED != 0;
+        if is_meant_as_text || self.value_type() != ValueType::Text {
             return None;
         }
         let seen = self.seen | self.lists.elements;
         let why = match &self.first_non_number {
-            Some(first_non_number) if seen & (HUGE | TEXT) == HUGE => {
-                format!("{first_non_number}, which int64 cannot hold")
+            Some(cell) if seen & (HUGE | TEXT) == HUGE => {
+                format!("{cell}, which int64 cannot hold")
             }
-            Some(first_non_number) if self.numbers > self.others => first_non_number.clone(),
-            Some(first_non_number) if !self.has_words => {
-                format!("{first_non_number} (decimal= names the decimal mark)")
-            }
+            Some(cell) if self.numbers > self.others => cell.clone(),
+            Some(cell) if !self.has_words => format!("{cell} (decimal= names the decimal mark)"),
             Some(_) => return None,
             None if seen & (WIDE | HUGE) != 0 => "float64 would round its whole numbers".to_owned(),
             None if seen & POINTS != 0 && seen & COMMAS != 0 => {

@@ -6,7 +6,7 @@ use super::column::quoted;
 use super::guess::dialect::Guess;
 use super::guess::header;
 use super::row::{Dialect, Row, UNCLOSED};
-use super::scan::{ResolveCell, Scan};
+use super::scan::Scan;
 use super::spelling::{BOOL, COMMAS, FLOATS, POINTS, Spellings, TEXT, WHOLE, spelling};
 use crate::Dataset;
 use crate::source::formats::shared::text::{Stop, Text};
@@ -23,7 +23,7 @@ fn unclosed() -> Error {
     Error::data("a quote opens a cell, and the file ends before it is closed").remedy(UNCLOSED)
 }
 
-struct Reader<'l> {
+struct Reader {
     dialect: Dialect,
     /// The spellings of fractions with the other decimal mark, which count as text.
     other_decimal_mark: Spellings,
@@ -34,15 +34,9 @@ struct Reader<'l> {
     /// The cells that a row must have.
     min_cells: usize,
     ends_in_total: bool,
-    resolve: Option<ResolveCell<'l>>,
 }
 
-pub(super) fn read(
-    text: &mut Text<'_>,
-    name: &str,
-    scan: &mut Scan<'_>,
-    resolve: Option<ResolveCell<'_>>,
-) -> Result<()> {
+pub(super) fn read(text: &mut Text<'_>, name: &str, scan: &mut Scan<'_>) -> Result<()> {
     let dialect = skip_title(text, name, scan)?;
     let mut row = Row::default();
     let (header, location) = match &scan.options.names {
@@ -52,7 +46,7 @@ pub(super) fn read(
     let suspect_name = header::like_a_value(&header, text.rest(), dialect).map(quoted);
     let names = scan.options.names.as_ref().unwrap_or(&header);
     let min_cells = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let columns = columns(names, scan, resolve)?;
+    let columns = columns(names, scan)?;
     // With a comma, tab or bar as delimiter, "1,5" is as likely to be a list of labels.
     let other_decimal_mark = match (scan.options.decimal, dialect.delimiter) {
         (Some(','), _) => POINTS,
@@ -60,15 +54,8 @@ pub(super) fn read(
         _ => COMMAS,
     };
     scan.decimal_mark_is_unknown |= other_decimal_mark == 0;
-    let mut reader = Reader {
-        dialect,
-        other_decimal_mark,
-        header,
-        columns,
-        min_cells,
-        ends_in_total: false,
-        resolve,
-    };
+    let mut reader =
+        Reader { dialect, other_decimal_mark, header, columns, min_cells, ends_in_total: false };
     while text.peek_after(is_line_end)?.is_some() {
         text.parse(unclosed, |text| {
             let len = row.read(text.rest(), dialect)?;
@@ -79,14 +66,13 @@ pub(super) fn read(
     if reader.ends_in_total {
         scan.warn("the last row seems to hold totals, and is a record like the others");
     }
-    if reader.header_is_data(scan) {
-        scan.warn(&format!(
-            "{location} is taken for the header, but has numbers. If the file has no header, give names=[...]"
-        ));
-    } else if let Some(name) = suspect_name {
-        scan.warn(&format!(
-            "{location} is taken for the header, but {name} looks like a value. If the file has no header, give names=[...]"
-        ));
+    let doubt = match reader.header_is_data(scan) {
+        true => Some("has numbers".to_owned()),
+        false => suspect_name.map(|name| format!("{name} looks like a value")),
+    };
+    if let Some(doubt) = doubt {
+        let advice = "If the file has no header, give names=[...]";
+        scan.warn(&format!("{location} is taken for the header, but {doubt}. {advice}"));
     }
     Ok(())
 }
@@ -139,9 +125,8 @@ fn read_header(
             Ok((len, (cells.collect(), text.location(0))))
         })?;
         if cells.iter().any(|cell| cell.contains('\0')) {
-            return Err(
-                Error::data("the file is not text").remedy("Name a CSV, TSV or JSON Lines file.")
-            );
+            let remedy = "Name a CSV, TSV or JSON Lines file.";
+            return Err(Error::data("the file is not text").remedy(remedy));
         }
         if cells.iter().any(|cell| !cell.is_empty()) {
             return Ok((cells, location));
@@ -151,11 +136,7 @@ fn read_header(
 }
 
 /// The column for each name. Empty and repeated names are made unique as pandas does it.
-fn columns(
-    names: &[String],
-    scan: &mut Scan<'_>,
-    resolve: Option<ResolveCell<'_>>,
-) -> Result<Vec<usize>> {
+fn columns(names: &[String], scan: &mut Scan<'_>) -> Result<Vec<usize>> {
     let given: HashSet<_> = names.iter().map(String::as_str).collect();
     let mut uses = HashMap::from([(Dataset::INDEX, 1), (Dataset::VALID, 1)]);
     let (before, mut columns) = (scan.columns.len(), Vec::new());
@@ -170,18 +151,17 @@ fn columns(
             taken = given.contains(&*unique);
             *used += 1;
         }
-        columns.push(scan.find(&unique).map_or_else(|| scan.add(&unique, resolve), Ok)?);
+        columns.push(scan.find(&unique).map_or_else(|| scan.add(&unique), Ok)?);
     }
     if before > 0 && !columns.is_empty() && columns.iter().all(|&column| column >= before) {
-        return Err(Error::data(format!(
-            "its header {names:?} has no column of the files before it"
-        ))
-        .remedy("Give each file a header, or give names=[...] if none has one."));
+        let cause = format!("its header {names:?} has no column of the files before it");
+        return Err(Error::data(cause)
+            .remedy("Give each file a header, or give names=[...] if none has one."));
     }
     Ok(columns)
 }
 
-impl Reader<'_> {
+impl Reader {
     /// Adds the row that takes the first `len` bytes of the rest of `text`.
     #[inline]
     fn add(&mut self, row: &Row, len: usize, text: &Text<'_>, scan: &mut Scan<'_>) -> Result<()> {
@@ -215,12 +195,11 @@ impl Reader<'_> {
             return Ok(());
         }
         self.ends_in_total = width > 1 && first.eq_ignore_ascii_case("total");
-        for (cell, &column) in
-            row.cells(rest).zip(&self.columns).filter(|(cell, _)| !cell.is_empty())
-        {
+        let cells = row.cells(rest).zip(&self.columns);
+        for (cell, &column) in cells.filter(|(cell, _)| !cell.is_empty()) {
             let spelled =
                 Some(spelling(cell)).filter(|spelled| spelled & self.other_decimal_mark == 0);
-            scan.push(column, cell, spelled.unwrap_or(TEXT), text, self.resolve)?;
+            scan.push(column, cell, spelled.unwrap_or(TEXT), text)?;
         }
         scan.rows += 1;
         Ok(())
@@ -243,11 +222,8 @@ impl Reader<'_> {
         let names = self.header.iter().filter(|name| !name.is_empty());
         let counted = names.enumerate().all(|(position, name)| name.parse() == Ok(position));
         let columns = self.header.iter().zip(&self.columns);
-        let mut numeric = columns
-            .filter(|&(_, &c)| {
-                scan.columns[c].seen & numbers != 0 && scan.columns[c].seen & TEXT == 0
-            })
-            .peekable();
+        let is_numeric = |seen: Spellings| seen & numbers != 0 && seen & TEXT == 0;
+        let mut numeric = columns.filter(|&(_, &c)| is_numeric(scan.columns[c].seen)).peekable();
         !counted
             && numeric.peek().is_some()
             && numeric.all(|(name, _)| spelling(name) & numbers != 0)

@@ -124,25 +124,19 @@ fn build(
     progress: &Progress,
     index: &mut IndexWriter<{ section::COUNT }>,
 ) -> Result<()> {
-    let mut scan = Scan::new(options, index)?;
+    let mut scan = Scan::new(options, paths, files.location(0), index)?;
     for (file, stat) in files.iter() {
         let (name, start) = (file.to_string(), index.size(section::NAMES));
         index.push(section::NAMES, name.as_bytes());
-        index.push(
-            section::FILES,
-            bytemuck::bytes_of(&[scan.rows, start, start + name.len() as u64]),
-        );
+        let entry = [scan.rows, start, index.size(section::NAMES)];
+        index.push(section::FILES, bytemuck::bytes_of(&entry));
         let reader = unpacked(progress.reading(file.read(stat)?));
         let mut reader = reader.map_err(|why| Error::io(format!("cannot read {name}"), &why))?;
-        let resolve = paths.map(|paths| |cell: &str| paths(&file, cell));
-        scan.file(&name, &mut reader, resolve.as_ref().map(|resolve| resolve as _))?;
+        scan.add_file(&file, &mut reader).map_err(|error| error.naming(&name))?;
     }
     if scan.rows == 0 || scan.columns.is_empty() {
-        return Err(Error::data(format!(
-            "the table {} is empty: it has no rows",
-            files.location(0)
-        ))
-        .remedy(
+        let cause = format!("the table {} is empty: it has no rows", files.location(0));
+        return Err(Error::data(cause).remedy(
             "Check the program that wrote it. If its only line is no header, give names=[...].",
         ));
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::scan::{ResolveCell, Scan};
+use super::scan::Scan;
 use super::spelling::{LIST, QUOTED, Spellings, TEXT, spelling};
 use crate::Dataset;
 use crate::source::formats::shared::text::{Json, Parsed, Stop, Text};
@@ -23,14 +23,9 @@ pub(super) fn is_json(name: &str, start: &str) -> bool {
         || is(&["json", "jsonl", "ndjson"])
 }
 
-pub(super) fn read(
-    text: &mut Text<'_>,
-    scan: &mut Scan<'_>,
-    resolve: Option<ResolveCell<'_>>,
-) -> Result<()> {
+pub(super) fn read(text: &mut Text<'_>, scan: &mut Scan<'_>) -> Result<()> {
     let mut reader = Reader {
         scan,
-        resolve,
         name: String::new(),
         order: Vec::new(),
         cells: Vec::new(),
@@ -49,7 +44,6 @@ pub(super) fn read(
 
 struct Reader<'r, 'o> {
     scan: &'r mut Scan<'o>,
-    resolve: Option<ResolveCell<'r>>,
     /// The dotted name of the value that is being read.
     name: String,
     /// The columns of the last row's values, which the next row's most likely have too.
@@ -83,13 +77,8 @@ impl Reader<'_, '_> {
             self.cells.dedup_by_key(|cell| cell.column);
         }
         for cell in self.cells.iter().filter(|cell| cell.spelled != 0) {
-            let pushed = self.scan.push(
-                cell.column,
-                &self.text[cell.text.clone()],
-                cell.spelled,
-                text,
-                self.resolve,
-            );
+            let value = &self.text[cell.text.clone()];
+            let pushed = self.scan.push(cell.column, value, cell.spelled, text);
             pushed.map_err(|error| Stop::Invalid(0, error))?;
         }
         self.scan.rows += 1;
@@ -133,7 +122,7 @@ impl Reader<'_, '_> {
             return Ok(column);
         }
         if self.scan.columns.len() < MAX_FIELDS {
-            let column = self.scan.add(&self.name, self.resolve)?;
+            let column = self.scan.add(&self.name)?;
             self.scan.columns[column].is_nested = depth > 0;
             return Ok(column);
         }

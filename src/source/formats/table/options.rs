@@ -68,14 +68,15 @@ impl Options {
     pub(super) fn encoding(&self) -> Result<Option<&'static Encoding>> {
         let Some(name) = &self.encoding else { return Ok(None) };
         // Python has spellings of its own.
-        let label = match name.to_lowercase().replace('_', "-").as_str() {
-            "utf-8-sig" => "utf-8".to_owned(),
-            "latin-1" => "latin1".to_owned(),
-            "cp932" => "shift_jis".to_owned(),
-            "cp936" => "gbk".to_owned(),
-            "cp949" => "euc-kr".to_owned(),
-            "mac-roman" => "macintosh".to_owned(),
-            other => other.to_owned(),
+        let spelt = name.to_lowercase().replace('_', "-");
+        let label = match spelt.as_str() {
+            "utf-8-sig" => "utf-8",
+            "latin-1" => "latin1",
+            "cp932" => "shift_jis",
+            "cp936" => "gbk",
+            "cp949" => "euc-kr",
+            "mac-roman" => "macintosh",
+            other => other,
         };
         let common = [
             "utf-8",

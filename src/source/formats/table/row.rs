@@ -47,25 +47,21 @@ impl Row {
         let (bytes, mut at) = (text.as_bytes(), 0);
         loop {
             at += usize::from(dialect.spaced && at > 0 && bytes.get(at) == Some(&b' '));
-            let quoted = dialect.quoting && bytes.get(at) == Some(&b'"');
-            let end = match if quoted { self.quoted(text, at, dialect.delimiter)? } else { None } {
-                Some(end) => end,
-                None => {
-                    let end =
-                        at + cell_len(&bytes[at..], dialect.delimiter).ok_or(Stop::Incomplete)?;
-                    self.cells.push(Cell::Plain(at..end));
-                    end
-                }
+            let is_quoted = dialect.quoting && bytes.get(at) == Some(&b'"');
+            let end = if is_quoted && let Some(end) = self.quoted(text, at, dialect.delimiter)? {
+                end
+            } else {
+                let end = at + cell_len(&bytes[at..], dialect.delimiter).ok_or(Stop::Incomplete)?;
+                self.cells.push(Cell::Plain(at..end));
+                end
             };
             at = end + 1;
             if bytes[end] != dialect.delimiter {
                 return Ok(at);
             }
             if self.cells.len() >= MAX_CELLS {
-                return Err(Stop::Invalid(
-                    0,
-                    Error::data(format!("the row has more than {MAX_CELLS} cells")),
-                ));
+                let cause = format!("the row has more than {MAX_CELLS} cells");
+                return Err(Stop::Invalid(0, Error::data(cause)));
             }
         }
     }

@@ -8,21 +8,20 @@ use super::options::{Declared, Options};
 use super::spelling::{
     COMMA, COMMA_OR_THOUSANDS, COMMAS, POINT, POINT_OR_THOUSANDS, POINTS, Spellings, TEXT,
 };
-use super::{delimited, objects};
+use super::{ResolvePath, delimited, objects};
 use crate::Field;
 use crate::source::formats::shared::packed::Packer;
 use crate::source::formats::shared::text::Text;
-use crate::storage::IndexWriter;
-use crate::types::{Error, Result, ValueType, unknown};
+use crate::storage::{IndexWriter, Location};
+use crate::types::{Result, ValueType, unknown};
 
 /// No more warnings than these are kept.
 const MAX_WARNINGS: usize = 8;
 
-/// Turns a cell that names a file into the path that is stored.
-pub(super) type ResolveCell<'l> = &'l dyn Fn(&str) -> Result<String>;
-
 pub(super) struct Scan<'o> {
     pub options: &'o Options,
+    /// If there is one, the columns that [name files](names_files) go through it.
+    resolve: Option<ResolvePath<'o>>,
     packer: Packer,
     pub columns: Vec<Column>,
     numbers: HashMap<String, usize>,
@@ -31,7 +30,7 @@ pub(super) struct Scan<'o> {
     pub decimal_mark_is_unknown: bool,
     warnings: Vec<String>,
     /// The file that is being read.
-    file: String,
+    file: Location,
 }
 
 /// Whether a column of a metadata file names files.
@@ -40,41 +39,39 @@ pub(crate) fn names_files(column: &str) -> bool {
 }
 
 impl<'o> Scan<'o> {
-    pub fn new<const N: usize>(options: &'o Options, index: &IndexWriter<N>) -> Result<Self> {
+    pub fn new<const N: usize>(
+        options: &'o Options,
+        resolve: Option<ResolvePath<'o>>,
+        first: Location,
+        index: &IndexWriter<N>,
+    ) -> Result<Self> {
         Ok(Self {
             options,
+            resolve,
             packer: Packer::new(index)?,
             columns: Vec::new(),
             numbers: HashMap::new(),
             rows: 0,
             decimal_mark_is_unknown: false,
             warnings: Vec::new(),
-            file: String::new(),
+            file: first,
         })
     }
 
-    /// Adds the rows of one file. With `resolve`, the columns that [name files](names_files) go
-    /// through it.
-    pub fn file(
-        &mut self,
-        name: &str,
-        reader: &mut dyn Read,
-        resolve: Option<ResolveCell<'_>>,
-    ) -> Result<()> {
-        name.clone_into(&mut self.file);
-        let mut read = || {
-            let mut text = Text::new(reader, self.options.encoding()?)?;
-            if objects::is_json(name, text.rest()) {
-                objects::read(&mut text, self, resolve)?;
-            } else {
-                delimited::read(&mut text, name, self, resolve)?;
-            }
-            if text.is_guessed() {
-                self.warn("it is not UTF-8, and is read as Windows-1252. encoding= names another");
-            }
-            Ok(())
-        };
-        read().map_err(|error: Error| error.naming(name))
+    /// Adds the rows of one file.
+    pub fn add_file(&mut self, file: &Location, reader: &mut dyn Read) -> Result<()> {
+        self.file = file.clone();
+        let name = file.to_string();
+        let mut text = Text::new(reader, self.options.encoding()?)?;
+        if objects::is_json(&name, text.rest()) {
+            objects::read(&mut text, self)?;
+        } else {
+            delimited::read(&mut text, &name, self)?;
+        }
+        if text.is_guessed() {
+            self.warn("it is not UTF-8, and is read as Windows-1252. encoding= names another");
+        }
+        Ok(())
     }
 
     pub fn warn(&mut self, clause: &str) {
@@ -87,8 +84,8 @@ impl<'o> Scan<'o> {
         self.numbers.get(name).copied()
     }
 
-    pub fn add(&mut self, name: &str, resolve: Option<ResolveCell<'_>>) -> Result<usize> {
-        let is_path = resolve.is_some() && names_files(name);
+    pub fn add(&mut self, name: &str) -> Result<usize> {
+        let is_path = self.resolve.is_some() && names_files(name);
         let declared = if is_path { Some(Declared::Text) } else { self.options.declared(name)? };
         self.numbers.insert(name.to_owned(), self.columns.len());
         self.columns.push(Column::new(name.to_owned(), declared));
@@ -103,12 +100,13 @@ impl<'o> Scan<'o> {
         cell: &str,
         spelled: Spellings,
         text: &Text<'_>,
-        resolve: Option<ResolveCell<'_>>,
     ) -> Result<()> {
         let column = &mut self.columns[number];
         column.note(cell, spelled, || format!("{} of {}", text.location(0), self.file))?;
-        match resolve.filter(|_| names_files(&column.name)) {
-            Some(resolve) => self.packer.push(number, self.rows, resolve(cell)?.as_bytes()),
+        match self.resolve.filter(|_| names_files(&column.name)) {
+            Some(resolve) => {
+                self.packer.push(number, self.rows, resolve(&self.file, cell)?.as_bytes())
+            }
             None => self.packer.push(number, self.rows, cell.as_bytes()),
         }
     }

@@ -66,20 +66,14 @@ impl Guess {
             start += len;
         }
         let count = |filled| lines.iter().filter(|line| line.filled == filled).count();
-        let usual = lines
-            .iter()
-            .map(|line| line.filled)
-            .max_by_key(|&filled| (count(filled), filled))
-            .unwrap_or(0);
+        let widths = lines.iter().map(|line| line.filled);
+        let usual = widths.max_by_key(|&filled| (count(filled), filled)).unwrap_or(0);
         let is_title =
             |line: &Line| line.filled * 2 <= usual || (line.is_comment && line.filled != usual);
         let titles = lines.iter().take_while(|line| is_title(line)).count();
         let is_free = options.skip_rows.is_none() && options.names.is_none();
-        let header = if is_free && lines.get(titles).is_some_and(|line| !line.has_numbers) {
-            titles
-        } else {
-            0
-        };
+        let has_header_below = lines.get(titles).is_some_and(|line| !line.has_numbers);
+        let header = if is_free && has_header_below { titles } else { 0 };
         let Some((first, rows)) = lines[header..].split_first() else {
             return Self { dialect, title: 0, width: 0, rows: 0, fitting: 0 };
         };

@@ -34,11 +34,8 @@ pub(crate) fn like_a_value<'h>(
         }
         text = &text[len..];
     }
-    let found = header
-        .iter()
-        .zip(counts)
-        .find(|&(_, (all, alike, equal))| 2 * alike > all || (equal > 1 && CLASSES * equal >= all));
-    found.map(|(name, _)| name.as_str())
+    let is_value = |(all, alike, equal)| 2 * alike > all || (equal > 1 && CLASSES * equal >= all);
+    header.iter().zip(counts).find(|&(_, counts)| is_value(counts)).map(|(name, _)| name.as_str())
 }
 
 /// Whether both are paths, sentences, or ids of one pattern.
