@@ -69,9 +69,8 @@ impl Columns {
     pub fn dense(mut self, name: impl Into<String>, array: Array<'_>) -> Result<Self> {
         let name = name.into();
         let Some((&rows, shape)) = array.shape().split_first() else {
-            return Err(Error::spec(format!(
-                "field {name:?} is one number, not one for each record"
-            )));
+            let cause = format!("field {name:?} is one number, not one for each record");
+            return Err(Error::spec(cause));
         };
         let (values, offsets) = (Frozen::new(array.bytes())?, Frozen::new(&[])?);
         let row_bytes = values.len() / rows.max(1);
@@ -94,9 +93,8 @@ impl Columns {
             if kind(&array) != (dtype, axes) {
                 let own = ValueType::array(array.dtype(), array.shape());
                 let first = ValueType::ragged(dtype, axes);
-                return Err(Error::spec(format!(
-                    "field {name:?}: record {record} is {own}, not {first}"
-                )));
+                let cause = format!("field {name:?}: record {record} is {own}, not {first}");
+                return Err(Error::spec(cause));
             }
             rows.shapes.extend(array.shape());
             rows = rows.with(array.bytes());
@@ -135,9 +133,7 @@ impl Columns {
         let Some(Column { name: first, rows: records, .. }) = self.columns.first() else {
             return Err(Error::spec("there are no columns").remedy("Give at least one."));
         };
-        if let Some(Column { name, rows, .. }) =
-            self.columns.iter().find(|other| other.rows != *records)
-        {
+        if let Some(Column { name, rows, .. }) = self.columns.iter().find(|c| c.rows != *records) {
             let cause = format!("field {name:?} has {rows} records, but {first:?} has {records}");
             return Err(Error::spec(cause).remedy("Give every field the same length."));
         }
@@ -162,10 +158,8 @@ impl Source for InMemory {
     }
 
     fn fields(&self) -> Vec<Field> {
-        self.columns
-            .iter()
-            .map(|column| Field::new(&column.name, column.kind.value_type()))
-            .collect()
+        let field = |column: &Column| Field::new(&column.name, column.kind.value_type());
+        self.columns.iter().map(field).collect()
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, _: &'a Scratch) -> Result<Value<'a>> {

@@ -75,18 +75,17 @@ impl Grouping {
     fn selected(&self) -> Option<&Selected> {
         let (data, sharding) = (&self.data, self.sharding().filter(|_| !self.data.is_whole())?);
         Some(self.selected.get_or_init(|| {
-            let sorted = (!data.selection().is_ascending()).then(|| {
+            let sorted = (!data.selection.is_ascending()).then(|| {
                 let mut sorted: Vec<_> = (0..data.len()).collect();
                 sorted.sort_by_cached_key(|&index| data.record(index));
                 sorted
             });
-            let start = |shard| match (&sorted, sharding.start(shard)) {
-                (Some(sorted), first) => {
-                    sorted.partition_point(|&at| data.record(at) < first) as u64
-                }
-                (None, first) => data.selection().count_before(first),
+            let count_before = |record| match &sorted {
+                Some(sorted) => sorted.partition_point(|&at| data.record(at) < record) as u64,
+                None => data.selection.count_before(record),
             };
-            Selected { starts: (0..=sharding.count()).map(start).collect(), sorted }
+            let starts = (0..=sharding.count()).map(|shard| count_before(sharding.start(shard)));
+            Selected { starts: starts.collect(), sorted }
         }))
     }
 }

@@ -3,8 +3,6 @@
 mod columns;
 pub(super) mod concat;
 mod grouping;
-mod range;
-mod read;
 mod selection;
 mod split;
 
@@ -21,8 +19,10 @@ pub(crate) use self::grouping::Grouping;
 pub(crate) use self::selection::Selection;
 use super::hooks::DefaultHooks;
 use super::{Field, OpenOptions, Source, SourceHooks};
-use crate::storage::{Cache, CheckpointStore, ValueStore};
-use crate::types::{Error, Result, hash_text, keyed};
+use crate::Value;
+use crate::storage::{Cache, CheckpointStore, ValueStore, retry_if_stale};
+use crate::sys::Scratch;
+use crate::types::{Error, Result, catch_panic, hash_text, keyed, unknown};
 
 /// Records to load. It is cheap to clone, and holds no object for each record.
 #[derive(Clone)]
@@ -92,7 +92,7 @@ impl Dataset {
     /// Records that have no field but `_index`.
     pub fn range(records: u64) -> Result<Self> {
         let spec = Some(json!({ "range": records }));
-        Opened { spec, ..Opened::new(range::Range(records)) }.into_dataset()
+        Opened { spec, ..Opened::new(Numbers(records)) }.into_dataset()
     }
 
     /// Records that are held in memory.
@@ -147,6 +147,36 @@ impl Dataset {
         self.narrowed(Selection::Stepped { start: indices.start, step: 1, len })
     }
 
+    /// A stored field of the record at `index`, undecoded. It may be [`Value::Missing`].
+    ///
+    /// ```
+    /// use flatbatch::{Columns, Dataset, Scratch};
+    ///
+    /// let data = Dataset::from_columns(Columns::new().text("name", ["first", "second"])?)?;
+    /// assert_eq!(data.read(1, "name", &Scratch::default())?.as_text()?, "second");
+    /// # Ok::<(), flatbatch::Error>(())
+    /// ```
+    pub fn read<'a>(&'a self, index: u64, field: &str, scratch: &'a Scratch) -> Result<Value<'a>> {
+        if index >= self.len() {
+            return Err(selection::out_of_range(index, self.len()));
+        }
+        let names = || self.fields().iter().map(|field| field.name.as_str());
+        let number = names().position(|name| name == field);
+        let number = number.ok_or_else(|| unknown("field", field, names()))?;
+        let (record, value_type) = (self.record(index), &self.fields()[number].value_type);
+        retry_if_stale(|| self.source().read(record, number, scratch))
+            .and_then(|value| value.check(value_type).map(|()| value))
+            .map_err(|error| error.at(self.describe(record)).at(format_args!("field {field:?}")))
+    }
+
+    /// A record's location, for an error message.
+    pub(crate) fn describe(&self, record: u64) -> String {
+        match catch_panic(|| Ok(self.source().describe(record))).ok().flatten() {
+            Some(name) => format!("{name} (record {record})"),
+            None => format!("record {record}"),
+        }
+    }
+
     pub(crate) fn narrowed(&self, indices: Selection) -> Result<Self> {
         Ok(Self { opened: Arc::clone(&self.opened), selection: self.selection.narrowed(indices)? })
     }
@@ -160,10 +190,6 @@ impl Dataset {
     #[inline]
     pub(crate) fn record(&self, index: u64) -> u64 {
         self.selection.record(index)
-    }
-
-    fn selection(&self) -> &Selection {
-        &self.selection
     }
 
     /// Whether it has all of its source's records, in their order.
@@ -206,19 +232,17 @@ impl Dataset {
     /// Where the checkpoints of the JPEGs called `name` go, such as a field's. All selections of a
     /// source share them.
     pub(crate) fn checkpoints(&self, name: &str) -> CheckpointStore {
-        let (Opened { cache, cache_key, .. }, fingerprint) =
-            (&*self.opened, self.source_fingerprint());
-        let key = keyed(cache_key.unwrap_or(fingerprint), hash_text(name));
-        CheckpointStore::new(cache, key, fingerprint, self.source().records())
+        let fingerprint = self.source_fingerprint();
+        let key = keyed(self.opened.cache_key.unwrap_or(fingerprint), hash_text(name));
+        CheckpointStore::new(&self.opened.cache, key, fingerprint, self.source().records())
     }
 
     /// Where `cache()` stores the results of the ops that `ops_key` identifies. All selections of a
     /// source share them.
     pub(crate) fn values(&self, ops_key: u64) -> ValueStore {
-        let (Opened { cache, cache_key, .. }, fingerprint) =
-            (&*self.opened, self.source_fingerprint());
-        let key = keyed(cache_key.unwrap_or(fingerprint), ops_key);
-        ValueStore::new(cache, key, fingerprint, self.source().records())
+        let fingerprint = self.source_fingerprint();
+        let key = keyed(self.opened.cache_key.unwrap_or(fingerprint), ops_key);
+        ValueStore::new(&self.opened.cache, key, fingerprint, self.source().records())
     }
 
     fn source_fingerprint(&self) -> u64 {
@@ -231,3 +255,22 @@ impl fmt::Debug for Dataset {
         f.debug_struct("Dataset").field("len", &self.len()).field("fields", &self.fields()).finish()
     }
 }
+
+/// Records with nothing in them but their number.
+struct Numbers(u64);
+
+impl Source for Numbers {
+    fn records(&self) -> u64 {
+        self.0
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        Vec::new()
+    }
+
+    fn read<'a>(&'a self, _: u64, _: usize, _: &'a Scratch) -> Result<Value<'a>> {
+        unreachable!("a range has no field to ask for")
+    }
+}
+
+impl SourceHooks for Numbers {}

@@ -37,6 +37,10 @@ struct Steps {
     step: Option<i64>,
 }
 
+pub(super) fn out_of_range(index: impl std::fmt::Display, len: u64) -> Error {
+    Error::spec(format!("index {index} is outside a dataset of {len} records"))
+}
+
 impl Selection {
     pub fn all(len: u64) -> Self {
         Self::Stepped { start: 0, step: 1, len }
@@ -55,9 +59,8 @@ impl Selection {
     pub fn from_json(value: &Value) -> Result<Self> {
         if let Some([first @ Value::Object(_), later @ ..]) = value.as_array().map(Vec::as_slice) {
             if later.len() >= MAX_CHAIN_LEN {
-                return Err(Error::spec(format!(
-                    "there are over {MAX_CHAIN_LEN} selections in a row"
-                )));
+                let cause = format!("there are over {MAX_CHAIN_LEN} selections in a row");
+                return Err(Error::spec(cause));
             }
             let chain =
                 |outer, inner| Ok(Self::Chained(Arc::new([outer, Self::from_json(inner)?])));
@@ -159,20 +162,15 @@ impl Selection {
             _ => indices,
         };
         let outside = |index: &u64| *index >= self.len();
-        let out_of_range = match &indices {
+        let stray = match &indices {
             Self::Stepped { len: 0, .. } | Self::SplitPart(_) | Self::Chained(_) => None,
             Self::Stepped { len, .. } => {
                 [0, len - 1].map(|end| indices.record(end)).into_iter().find(outside)
             }
             Self::Listed(indices) => indices.iter().copied().find(outside),
         };
-        if let Some(out_of_range) = out_of_range {
-            let cause = format!(
-                "index {} is outside a dataset of {} records",
-                out_of_range as i64,
-                self.len()
-            );
-            return Err(Error::spec(cause));
+        if let Some(index) = stray {
+            return Err(out_of_range(index as i64, self.len()));
         }
         Ok(match (self, indices) {
             (Self::Stepped { step: outer, .. }, Self::Stepped { start, step, len }) => {
@@ -180,9 +178,9 @@ impl Selection {
                 Self::Stepped { start: self.record(start), step, len }
             }
             (_, Self::Listed(mut indices)) => {
-                Arc::make_mut(&mut indices)
-                    .iter_mut()
-                    .for_each(|index| *index = self.record(*index));
+                for index in Arc::make_mut(&mut indices) {
+                    *index = self.record(*index);
+                }
                 Self::Listed(indices)
             }
             (_, indices) if indices.len() == 0 => Self::all(0),
@@ -203,12 +201,9 @@ impl Selection {
         let len = self.len();
         let [first, second] = [0, 1].map(|index| if index < len { self.record(index) } else { 0 });
         let summary = keyed(keyed(len, first), second);
+        let is_uneven = |two: &[u64]| two[1].wrapping_sub(two[0]) != second.wrapping_sub(first);
         match self {
-            Self::Listed(records)
-                if records
-                    .windows(2)
-                    .any(|two| two[1].wrapping_sub(two[0]) != second.wrapping_sub(first)) =>
-            {
+            Self::Listed(records) if records.windows(2).any(is_uneven) => {
                 keyed(summary, xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(records)))
             }
             Self::SplitPart(part) => keyed(summary, part.fingerprint()),

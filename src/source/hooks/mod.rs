@@ -7,8 +7,8 @@ use std::path::Path;
 
 pub(crate) use flat::Flat;
 pub(super) use flat::FlatKind;
-pub(super) use sharding::Sharded;
 pub(crate) use sharding::Sharding;
+pub(super) use sharding::{Sharded, locate};
 
 use super::{Field, Source};
 use crate::Value;

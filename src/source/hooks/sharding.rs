@@ -38,8 +38,8 @@ pub(crate) trait Sharded: Unpack + Send + Sync {
 
     /// The shard of a record, and the record's number within it.
     fn find(&self, record: u64) -> (u64, u64) {
-        let shard = self.starts().partition_point(|&start| start <= record) - 1;
-        (shard as u64, record - self.starts()[shard])
+        let (shard, within) = locate(self.starts(), record);
+        (shard as u64, within)
     }
 
     /// A record's [stamp](super::SourceHooks::stamp), which is that of its shard.
@@ -84,4 +84,11 @@ impl<T: Sharded> Sharding for T {
     fn release(&self, shard: u64) {
         self.files().release(shard);
     }
+}
+
+/// Which of the ranges that begin at `starts` holds `number`, and its offset in that range.
+#[inline]
+pub(crate) fn locate(starts: &[u64], number: u64) -> (usize, u64) {
+    let range = starts.partition_point(|&start| start <= number) - 1;
+    (range, number - starts[range])
 }

@@ -78,9 +78,7 @@ impl Renumbering {
     /// This mapping, followed by that of an outer join.
     pub fn then(&self, outer: &Self) -> Self {
         Self(match (&self.0, &outer.0) {
-            (Some(own), Some(outer)) => {
-                Some(own.iter().map(|&class| outer[class as usize]).collect())
-            }
+            (Some(own), Some(outer)) => Some(own.iter().map(|&old| outer[old as usize]).collect()),
             (own, outer) => own.clone().or_else(|| outer.clone()),
         })
     }
@@ -95,11 +93,9 @@ impl Renumbering {
         let Some(numbers) = self.0.as_ref().filter(|_| name == LABEL) else { return Ok(array) };
         let labels = scratch.copy(array.cast(DType::I64, scratch)?.values::<i64>()?)?;
         for label in labels.iter_mut().filter(|label| **label >= 0) {
+            let count = numbers.len();
             *label = *numbers.get(*label as usize).ok_or_else(|| {
-                Error::data(format!(
-                    "the label {label} is not among its dataset's {} classes",
-                    numbers.len()
-                ))
+                Error::data(format!("the label {label} is not among its dataset's {count} classes"))
             })?;
         }
         Array::new(array.shape(), labels)

@@ -42,14 +42,8 @@ fn common_type(one: &ValueType, other: &ValueType) -> Option<ValueType> {
 
 /// Whether `wide` has every value of `narrow`.
 fn holds(wide: DType, narrow: DType) -> bool {
-    match wide.whole_range().zip(narrow.whole_range()) {
-        Some(((least, most), (other_least, other_most))) => {
-            least <= other_least && other_most <= most
-        }
-        None => {
-            wide == narrow
-                || narrow == DType::Bool
-                || (wide.is_float() && wide.size() > narrow.size())
-        }
+    if let Some(((least, most), (low, high))) = wide.whole_range().zip(narrow.whole_range()) {
+        return least <= low && high <= most;
     }
+    wide == narrow || narrow == DType::Bool || (wide.is_float() && wide.size() > narrow.size())
 }

@@ -2,7 +2,7 @@
 
 use super::classes::Renumbering;
 use super::shards::{shard_count, shards_of};
-use super::{Concat, field_number, locate, running_totals};
+use super::{Concat, field_number, running_totals};
 use crate::source::{Dataset, Grouping, Sharding};
 
 pub(super) struct Leaves {
@@ -60,11 +60,5 @@ impl Leaves {
                 .expect("joining checked the sum")
         };
         Self { starts: totals(Dataset::len), first_shards: totals(shard_count), list }
-    }
-
-    /// The leaf that has a record, and the record's number in that leaf's source.
-    pub fn find(&self, record: u64) -> (&Leaf, u64) {
-        let (leaf, index) = locate(&self.starts, record);
-        (&self.list[leaf], self.list[leaf].data.record(index))
     }
 }

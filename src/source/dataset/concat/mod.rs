@@ -15,13 +15,13 @@ use std::sync::{Arc, OnceLock};
 
 use super::Opened;
 use crate::Value;
+use crate::source::hooks::locate;
 use crate::source::{Dataset, Field, Sharding, Source, SourceHooks};
 use crate::storage::Cache;
 use crate::sys::Scratch;
 use crate::types::{Error, Result, ValueType, keyed};
 use classes::Classes;
 use leaves::{Leaf, Leaves};
-use shards::ShardSummary;
 pub(crate) use spec::from_json;
 
 pub(crate) struct Concat {
@@ -33,7 +33,9 @@ pub(crate) struct Concat {
     /// For each field, the message for a record whose part lacks that field.
     missing_reasons: Vec<String>,
     classes: Classes,
-    shards: ShardSummary,
+    /// With `is_streamed`, this spares an outer join from flattening this one.
+    shard_count: u64,
+    is_streamed: bool,
     fingerprint: u64,
     /// How deeply joins are nested in it, counting its own.
     depth: usize,
@@ -76,7 +78,8 @@ impl Dataset {
             records,
             nested: fields.iter().map(is_nested).collect(),
             missing_reasons: fields.iter().map(missing_reason).collect(),
-            shards: ShardSummary::new(&parts)?,
+            shard_count: running_totals(parts.iter().map(shards::shard_count))?[parts.len()],
+            is_streamed: parts.iter().filter_map(shards::shards_of).any(Sharding::is_streamed),
             fingerprint: parts.iter().map(Self::fingerprint).fold(0, keyed),
             depth: inner_depth.unwrap_or(0) + 1,
             leaves: OnceLock::new(),
@@ -99,20 +102,12 @@ fn field_number(part: &Dataset, field: &Field) -> Option<usize> {
 
 /// 0, and then the sum after each of `sizes`.
 fn running_totals(sizes: impl Iterator<Item = u64>) -> Result<Vec<u64>> {
+    let too_many = || Error::spec("there are more records than int64 can number");
     let mut totals = vec![0u64];
     for size in sizes {
-        let total = totals[totals.len() - 1].checked_add(size);
-        totals.push(
-            total.ok_or_else(|| Error::spec("there are more records than int64 can number"))?,
-        );
+        totals.push(totals[totals.len() - 1].checked_add(size).ok_or_else(too_many)?);
     }
     Ok(totals)
-}
-
-/// Which of the ranges that begin at `starts` holds `number`, and its offset in that range.
-fn locate(starts: &[u64], number: u64) -> (usize, u64) {
-    let span = starts.partition_point(|&start| start <= number) - 1;
-    (span, number - starts[span])
 }
 
 impl Concat {
@@ -145,7 +140,9 @@ struct Joined(Arc<Concat>);
 impl Joined {
     /// The dataset that has a record, and the record's number in that one's source.
     fn find(&self, record: u64) -> (&Leaf, u64) {
-        self.0.leaves().find(record)
+        let Leaves { list, starts, .. } = self.0.leaves();
+        let (leaf, index) = locate(starts, record);
+        (&list[leaf], list[leaf].data.record(index))
     }
 }
 

@@ -1,29 +1,14 @@
 //! The shards of joined datasets: each part's own, or one for a part that has none.
 
-use super::{Concat, locate, running_totals};
+use super::Concat;
+use crate::source::hooks::locate;
 use crate::source::{Dataset, Sharding};
 use crate::types::Result;
-
-/// What an outer join needs to know of the shards, without flattening this one.
-pub(super) struct ShardSummary {
-    count: u64,
-    is_streamed: bool,
-}
-
-impl ShardSummary {
-    pub fn new(parts: &[Dataset]) -> Result<Self> {
-        let count = running_totals(parts.iter().map(shard_count))?[parts.len()];
-        Ok(Self {
-            count,
-            is_streamed: parts.iter().filter_map(shards_of).any(Sharding::is_streamed),
-        })
-    }
-}
 
 /// A part's shards, if its selection keeps each shard's records together. Otherwise the part counts
 /// as one shard.
 pub(super) fn shards_of(part: &Dataset) -> Option<&dyn Sharding> {
-    part.source().sharding().filter(|_| part.selection().is_ascending())
+    part.source().sharding().filter(|_| part.selection.is_ascending())
 }
 
 pub(super) fn shard_count(part: &Dataset) -> u64 {
@@ -49,7 +34,7 @@ impl Concat {
 
 impl Sharding for Concat {
     fn count(&self) -> u64 {
-        self.shards.count
+        self.shard_count
     }
 
     fn start(&self, shard: u64) -> u64 {
@@ -60,7 +45,7 @@ impl Sharding for Concat {
     }
 
     fn is_streamed(&self) -> bool {
-        self.shards.is_streamed
+        self.is_streamed
     }
 
     fn cached_bytes(&self, shard: u64) -> u64 {
