@@ -1,7 +1,7 @@
 //! Detecting a dataset's format from its file names, or else from their content.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fs;
+use std::fs::{self, FileType};
 use std::io::Read;
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
@@ -122,7 +122,7 @@ fn by_content(file: &Location) -> Result<&'static str> {
 
 fn of_folder(folder: &Location) -> Result<&'static str> {
     // For each format, the depth and path of the shallowest file that matches it.
-    let mut found = BTreeMap::<_, (usize, Vec<u8>)>::new();
+    let mut found = BTreeMap::<&str, (usize, Vec<u8>)>::new();
     let mut unknown = BTreeSet::new();
     let mut note = |path: &[u8]| {
         let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
@@ -144,10 +144,9 @@ fn of_folder(folder: &Location) -> Result<&'static str> {
             }
         };
         let seen = (path.iter().filter(|&&byte| byte == b'/').count(), path.to_vec());
-        found
-            .entry(format)
-            .and_modify(|best| *best = seen.clone().min(best.clone()))
-            .or_insert(seen);
+        if found.get(format).is_none_or(|best| seen < *best) {
+            found.insert(format, seen);
+        }
     };
     match folder.local() {
         Some(root) => visit_top_files(root, &mut note),
@@ -171,12 +170,9 @@ fn of_folder(folder: &Location) -> Result<&'static str> {
             let choices = found.iter().map(|(format, (_, name))| {
                 format!("format={format:?} for {}", String::from_utf8_lossy(name))
             });
-            Err(Error::spec(format!("{folder} holds more than one kind of dataset")).remedy(
-                format!(
-                    "Name the files that you mean, or pass {}.",
-                    choices.collect::<Vec<_>>().join(", or ")
-                ),
-            ))
+            let choices = choices.collect::<Vec<_>>().join(", or ");
+            Err(Error::spec(format!("{folder} holds more than one kind of dataset"))
+                .remedy(format!("Name the files that you mean, or pass {choices}.")))
         }
     }
 }
@@ -215,16 +211,14 @@ fn visit_top_files(root: &Path, note: &mut dyn FnMut(&[u8])) {
     for _ in 0..MAX_FOLDERS {
         let Some(folder) = queue.pop_front() else { return };
         let mut inner = Vec::new();
-        for entry in
-            fs::read_dir(root.join(&folder)).into_iter().flatten().flatten().take(MAX_ENTRIES)
-        {
-            let is_folder = entry
-                .file_type()
-                .is_ok_and(|kind| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()));
-            match folder.join(entry.file_name()) {
-                _ if is_litter(entry.file_name().as_bytes()) => {}
-                _ if hive::is_work_folder(entry.file_name().as_bytes()) => {}
-                path if is_folder => inner.push(path),
+        let entries = fs::read_dir(root.join(&folder)).into_iter().flatten().flatten();
+        for entry in entries.take(MAX_ENTRIES) {
+            let name = entry.file_name();
+            let is_folder =
+                |kind: FileType| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
+            match folder.join(&name) {
+                _ if is_litter(name.as_bytes()) || hive::is_work_folder(name.as_bytes()) => {}
+                path if entry.file_type().is_ok_and(is_folder) => inner.push(path),
                 path => note(path.as_os_str().as_bytes()),
             }
         }

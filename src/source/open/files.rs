@@ -75,9 +75,8 @@ impl Files {
         let mut entries_left = 100 * unknown.len();
         let mut note = |name: &[u8], stat| {
             let file = folder.join(name);
-            if let Ok(at) = unknown
-                .binary_search_by_key(&file.as_bytes(), |&file| &names[entries[file].0.clone()])
-            {
+            let name_of = |&file: &usize| &names[entries[file].0.clone()];
+            if let Ok(at) = unknown.binary_search_by_key(&file.as_bytes(), name_of) {
                 entries[unknown[at]].1 = Some(stat);
             }
             entries_left -= 1;
@@ -86,9 +85,14 @@ impl Files {
         folder.list(&|_| true, &mut note).ok();
     }
 
+    /// Each file, with its stat if that has been looked up.
+    pub fn entries(&self) -> impl Iterator<Item = (Location, Option<Stat>)> {
+        (0..self.len()).map(|file| (self.location(file), self.known_stat(file)))
+    }
+
     /// Every file that has been looked up.
     pub fn iter(&self) -> impl Iterator<Item = (Location, Stat)> {
-        (0..self.len()).filter_map(|file| Some((self.location(file), self.known_stat(file)?)))
+        self.entries().filter_map(|(file, stat)| Some((file, stat?)))
     }
 
     /// A number that changes with any name or known stat. An index that holds it can tell that it

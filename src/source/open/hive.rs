@@ -62,7 +62,7 @@ pub(crate) fn root_len(request: &Request) -> usize {
     if request.locations.len() == 1 && !request.has_wildcards {
         return root.len();
     }
-    for location in (1..request.locations.len()).map(|number| request.locations.location(number)) {
+    for (location, _) in request.locations.entries().skip(1) {
         root = &root[..root.iter().zip(location.as_bytes()).take_while(|(a, b)| a == b).count()];
     }
     while let Some(slash) = memchr::memrchr(b'/', root) {
@@ -81,7 +81,7 @@ pub(crate) struct VaryingKeys(BTreeMap<String, Location>);
 impl VaryingKeys {
     pub fn new(request: &Request, files: &Files) -> Self {
         let (skip, mut values, mut varying) = (root_len(request), BTreeMap::new(), BTreeMap::new());
-        for file in (0..files.len()).map(|file| files.location(file)) {
+        for (file, _) in files.entries() {
             for [key, value] in partitions(file.as_bytes(), skip) {
                 let first = values.entry(key.to_vec()).or_insert_with(|| value.to_vec());
                 if **first != *value {

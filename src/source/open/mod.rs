@@ -29,6 +29,8 @@ use crate::storage::{Cache, Remotes};
 use crate::types::{ByteSize, Error, Result, json, unknown};
 
 const RETRIES: u32 = 8;
+const SOURCE_KINDS: &str =
+    r#"a source has either a "path" and its options, a "range" or a "concat""#;
 
 /// How a dataset is opened.
 ///
@@ -168,8 +170,8 @@ fn cache_key(request: &Request, format: &str) -> u64 {
     options.sort_keys();
     let mut hash = Xxh3::new();
     hash.update(json!([format, options]).to_string().as_bytes());
-    for number in 0..request.locations.len() {
-        hash.update(request.locations.location(number).as_bytes());
+    for (location, _) in request.locations.entries() {
+        hash.update(location.as_bytes());
         hash.update(b"\0");
     }
     hash.digest()
@@ -196,19 +198,13 @@ impl Dataset {
                 let stray = options.keys().find(|name| !GENERAL_OPTIONS.contains(&name.as_str()));
                 let known =
                     ["path", "range", "concat", "select"].into_iter().chain(GENERAL_OPTIONS);
-                let neither = || {
-                    Error::spec(
-                        "a source has either a \"path\" and its options, a \"range\" or a \"concat\"",
-                    )
-                };
-                return Err(stray.map_or_else(neither, |name| unknown("option", name, known)));
+                return Err(match stray {
+                    Some(name) => unknown("option", name, known),
+                    None => Error::spec(SOURCE_KINDS),
+                });
             }
         };
-        match select {
-            Some(select) => {
-                data.narrowed(Selection::from_json(&select).map_err(|e| e.at("select"))?)
-            }
-            None => Ok(data),
-        }
+        let Some(select) = select else { return Ok(data) };
+        data.narrowed(Selection::from_json(&select).map_err(|error| error.at("select"))?)
     }
 }

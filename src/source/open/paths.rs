@@ -45,11 +45,8 @@ pub(super) fn expand(paths: &[PathBuf], remotes: &Arc<Remotes>) -> Result<(Files
 
 /// Replaces `${X}` with the variable `WDS_X`, as WebDataset does.
 fn substitute_variables(text: &str) -> Result<String> {
-    let Some((before, (name, after))) =
-        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    else {
-        return Ok(text.to_owned());
-    };
+    let Some((before, rest)) = text.split_once("${") else { return Ok(text.to_owned()) };
+    let Some((name, after)) = rest.split_once('}') else { return Ok(text.to_owned()) };
     let value = env::var(format!("WDS_{name}")).map_err(|_| {
         Error::spec(format!("{text} needs the variable WDS_{name}")).remedy("Set it.")
     })?;
@@ -60,10 +57,8 @@ fn substitute_variables(text: &str) -> Result<String> {
 fn add(name: &str, template: &Location, locations: &mut Files) -> Result<bool> {
     let name = name.strip_prefix("file://").unwrap_or(name);
     let (is_url, first) = (Location::is_url(name.as_bytes()), locations.len());
-    let wildcard = name.find(['*', '?', '[']).filter(|_| match is_url {
-        true => !name.starts_with("http"),
-        false => !Path::new(name).exists(),
-    });
+    let is_literal = || if is_url { name.starts_with("http") } else { Path::new(name).exists() };
+    let wildcard = name.find(['*', '?', '[']).filter(|_| !is_literal());
     let invalid = |why| Error::spec(format!("{name:?} is not a valid pattern: {why}"));
     match wildcard {
         None if is_url => locations.push(&template.other(name.as_bytes()), None),
@@ -96,10 +91,8 @@ fn add(name: &str, template: &Location, locations: &mut Files) -> Result<bool> {
                 })?;
                 let matched =
                     path.iter().filter(|part| !pattern.iter().any(|given| given == *part));
-                if !matched
-                    .map(OsStrExt::as_bytes)
-                    .any(|name| is_litter(name) || hive::is_work_folder(name))
-                {
+                let is_ignored = |name: &[u8]| is_litter(name) || hive::is_work_folder(name);
+                if !matched.map(OsStrExt::as_bytes).any(is_ignored) {
                     if name.contains("**") {
                         refuse_loops(&path, &pattern, &mut checked)?;
                     }

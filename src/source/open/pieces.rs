@@ -29,5 +29,5 @@ pub(crate) fn files_of(source: &Value) -> Vec<String> {
 fn list(options: &OpenOptions, name: &str) -> Option<Vec<String>> {
     let (request, format) = options.request(&[PathBuf::from(name)]).ok()?;
     let files = (format.list_files)(&request)?;
-    Some((0..files.len()).map(|file| files.location(file).to_string()).collect())
+    Some(files.entries().map(|(file, _)| file.to_string()).collect())
 }

@@ -55,9 +55,7 @@ impl Request {
         mut add_folder: impl FnMut(&Location, &mut Files) -> Result<()>,
     ) -> Result<Files> {
         let mut files = Files::new(&self.locations.location(0));
-        for number in 0..self.locations.len() {
-            let (mut stat, location) =
-                (self.locations.known_stat(number), self.locations.location(number));
+        for (location, mut stat) in self.locations.entries() {
             let by_its_name = location.local().is_none() && ends_in(location.file_name(), endings);
             if stat.is_none() && !by_its_name {
                 stat = location.find()?;

@@ -15,12 +15,10 @@ const SPLITS: [&[&str]; 3] = [
 
 /// A warning, if the `classes` of the folder `root` are all named like splits.
 pub(crate) fn splits_as_classes(root: &Path, classes: &[String]) -> Option<String> {
-    (classes.len() > 1 && classes.iter().all(|class| named(class.as_bytes()).is_some())).then(
-        || {
-            let (root, classes) = (root.display(), classes.join(", "));
-            format!("The classes of {root} are {classes}. Did you mean to open one of them?")
-        },
-    )
+    let are_splits =
+        classes.len() > 1 && classes.iter().all(|class| named(class.as_bytes()).is_some());
+    let (root, classes) = (root.display(), are_splits.then(|| classes.join(", "))?);
+    Some(format!("The classes of {root} are {classes}. Did you mean to open one of them?"))
 }
 
 /// A warning, if one folder was named and the `files` in it are of more than one split.
@@ -28,12 +26,10 @@ pub(crate) fn mixed_splits(request: &Request, files: &Files) -> Option<String> {
     let folder = (request.locations.len() == 1).then(|| request.locations.location(0))?;
     let (folder, mut found) = (folder.to_string(), BTreeMap::new());
     let folder = folder.trim_end_matches('/');
-    for file in 0..files.len() {
-        let name = files.location(file).to_string();
-        let Some(name) = name.strip_prefix(folder).filter(|name| name.starts_with('/')) else {
-            continue;
-        };
-        if let Some((split, end)) = split_of(name) {
+    for name in files.entries().map(|(file, _)| file.to_string()) {
+        if let Some(name) = name.strip_prefix(folder).filter(|name| name.starts_with('/'))
+            && let Some((split, end)) = split_of(name)
+        {
             let rest = if name[end..].contains('/') { "*/**/*" } else { "*" };
             let ending = name.rsplit('.').next().unwrap_or_default();
             found

@@ -83,10 +83,8 @@ impl Unsupported {
         let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         // TensorFlow puts a shard's number after the ending.
         let is_tfrecord = memchr::memmem::find(name, b".tfrecord").is_some();
-        KINDS
-            .into_iter()
-            .find(|kind| ends_in(name, kind.endings))
-            .or(is_tfrecord.then_some(TFRECORD))
+        let found = KINDS.into_iter().find(|kind| ends_in(name, kind.endings));
+        found.or(is_tfrecord.then_some(TFRECORD))
     }
 
     /// The kind of a file that begins with `head`.

@@ -89,13 +89,8 @@ impl MetadataFolder {
             let folder = String::from_utf8_lossy(&folder.as_bytes()[base.as_bytes().len()..]);
             resolve_file_name(folder.trim_start_matches('/'), cell)
         };
-        let table = Table::open(
-            files,
-            options,
-            &request.cache,
-            keyed(request.cache_key, hash_text("metadata")),
-            Some(&paths),
-        )?;
+        let key = keyed(request.cache_key, hash_text("metadata"));
+        let table = Table::open(files, options, &request.cache, key, Some(&paths))?;
 
         let columns = table.fields();
         let find =
@@ -120,8 +115,8 @@ impl MetadataFolder {
     fn name_fields(&mut self, columns: Vec<Field>, media: Media) {
         let mut fields = Vec::new();
         if columns[self.paths].name == "file_name" {
-            fields
-                .push((Field::new(media.field(), ValueType::Bytes), FieldSource::File(self.paths)));
+            let field = Field::new(media.field(), ValueType::Bytes);
+            fields.push((field, FieldSource::File(self.paths)));
         }
         if columns.iter().all(|column| column.name != "path") {
             fields.push((Field::new("path", ValueType::Text), FieldSource::Column(self.paths)));
@@ -129,9 +124,8 @@ impl MetadataFolder {
         if !self.classes.is_empty() {
             fields.push((Field::new("label", ValueType::scalar(DType::I64)), FieldSource::Label));
         }
-        for (number, column) in
-            columns.into_iter().enumerate().filter(|(_, c)| c.name != "file_name")
-        {
+        let others = columns.into_iter().enumerate().filter(|(_, c)| c.name != "file_name");
+        for (number, column) in others {
             let (mut field, origin) = match column.name.strip_suffix("_file_name") {
                 Some(name) => (Field::new(name, ValueType::Bytes), FieldSource::File(number)),
                 None => (column, FieldSource::Column(number)),
@@ -160,12 +154,8 @@ impl MetadataFolder {
 
     /// How many files the rows can name.
     pub fn named_files(&self) -> u64 {
-        self.records()
-            * self
-                .fields
-                .iter()
-                .filter(|(_, origin)| matches!(origin, FieldSource::File(_)))
-                .count() as u64
+        let files = self.fields.iter().filter(|(_, origin)| matches!(origin, FieldSource::File(_)));
+        self.records() * files.count() as u64
     }
 
     /// The path of a record's file, or "" if its row has none.
@@ -217,11 +207,8 @@ impl Source for MetadataFolder {
 
 impl SourceHooks for MetadataFolder {
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
-        if let FieldSource::Column(column) = self.fields[field].1 {
-            self.table.flat(column)
-        } else {
-            None
-        }
+        let FieldSource::Column(column) = self.fields[field].1 else { return None };
+        self.table.flat(column)
     }
 
     fn is_nested(&self, field: usize) -> bool {

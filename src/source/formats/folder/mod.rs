@@ -16,9 +16,7 @@ use self::media::Media;
 pub(crate) use self::media::is_media;
 use self::metadata::MetadataFolder;
 use self::survey::Survey;
-use super::Format;
-use super::parquet;
-use super::table;
+use super::{Format, parquet, table};
 use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::open::{Request, split_warnings};
@@ -94,11 +92,9 @@ pub(super) const FORMAT: Format = Format {
 };
 
 fn open(request: &Request) -> Result<Opened> {
-    let (table_options, own): (serde_json::Map<_, _>, _) = request
-        .options
-        .clone()
-        .into_iter()
-        .partition(|(name, _)| table::Options::NAMES.contains(&name.as_str()));
+    let is_for_table = |(name, _): &(String, _)| table::Options::NAMES.contains(&name.as_str());
+    let (table_options, own): (serde_json::Map<_, _>, _) =
+        request.options.clone().into_iter().partition(is_for_table);
     let options: Options = json::typed("option", &own.into())?;
     let root = common_folder(request)?;
     let fresh =
@@ -118,13 +114,9 @@ fn open(request: &Request) -> Result<Opened> {
             return Err(Error::data(format!("{root} has no metadata.csv or metadata.jsonl")));
         }
         let table_options = json::typed("option", &table_options.into())?;
-        let with_metadata = MetadataFolder::open(
-            request,
-            &folder.root,
-            names(metadata),
-            options.media,
-            &table_options,
-        )?;
+        let files = names(metadata);
+        let with_metadata =
+            MetadataFolder::open(request, &folder.root, files, options.media, &table_options)?;
         let mut warnings = with_metadata.table.warnings().to_vec();
         if let unlisted @ 1.. = folder.records().saturating_sub(with_metadata.named_files()) {
             let noun = folder.media.noun();
@@ -139,9 +131,8 @@ fn open(request: &Request) -> Result<Opened> {
         return Ok(Opened { warnings, ..Opened::new(with_metadata) });
     }
     if let Some(name) = table_options.keys().next() {
-        return Err(Error::spec(format!(
-            "the option {name:?} is for a metadata file, and none is read"
-        )));
+        let cause = format!("the option {name:?} is for a metadata file, and none is read");
+        return Err(Error::spec(cause));
     }
     folder.check(options.allow_empty, &survey, request)?;
     let mut warnings = folder.warnings(options.media.is_none());
@@ -156,18 +147,13 @@ fn open(request: &Request) -> Result<Opened> {
 /// The deepest folder that contains every named location, which may be the one named folder.
 fn common_folder(request: &Request) -> Result<PathBuf> {
     let mut common: Option<PathBuf> = None;
-    for number in 0..request.locations.len() {
-        let location = request.locations.location(number);
+    for (location, stat) in request.locations.entries() {
         let Some(path) = location.local() else {
-            return Err(Error::spec(format!(
-                "{location} holds loose files, which are read only from a disk"
-            ))
-            .remedy("Mount or copy them, or pack them as tars, MDS or Parquet."));
+            let cause = format!("{location} holds loose files, which are read only from a disk");
+            return Err(Error::spec(cause)
+                .remedy("Mount or copy them, or pack them as tars, MDS or Parquet."));
         };
-        let own = path
-            .parent()
-            .filter(|_| request.locations.known_stat(number).is_some())
-            .unwrap_or(path);
+        let own = path.parent().filter(|_| stat.is_some()).unwrap_or(path);
         let common = common.get_or_insert_with(|| own.to_owned());
         while !own.starts_with(&common) && common.pop() {}
     }
@@ -193,9 +179,8 @@ impl Folder {
         let other = self.media.other();
         match (self.records(), self.count(other)) {
             (0, 0) => {
-                return Err(survey.refusal(
-                    &request.locations.location(0).other(self.root.as_os_str().as_bytes()),
-                ));
+                let root = request.locations.location(0).other(self.root.as_os_str().as_bytes());
+                return Err(survey.refusal(&root));
             }
             (0, count) => {
                 let cause =
@@ -206,18 +191,13 @@ impl Folder {
         }
         let mut has_records = vec![allow_empty; classes.len()];
         self.runs().iter().for_each(|&[_, label]| has_records[label as usize] = true);
-        match has_records.iter().position(|&has| !has) {
-            Some(empty) => Err(Error::data(format!(
-                "the class folder {root}/{} has no {noun}s",
-                classes[empty]
-            ))
-            .remedy(format!(
-                "Each subfolder is taken for a class. If this one holds labels or anything else, \
-                 open the folder of the {noun}s, a list of the class folders, or an annotation \
-                 file. If it is a class, pass allow_empty=True to keep its label."
-            ))),
-            None => Ok(()),
-        }
+        let Some(empty) = has_records.iter().position(|&has| !has) else { return Ok(()) };
+        let cause = format!("the class folder {root}/{} has no {noun}s", classes[empty]);
+        Err(Error::data(cause).remedy(format!(
+            "Each subfolder is taken for a class. If this one holds labels or anything else, \
+             open the folder of the {noun}s, a list of the class folders, or an annotation \
+             file. If it is a class, pass allow_empty=True to keep its label."
+        )))
     }
 
     /// Warnings about files that are left out, and about suspect classes.
@@ -268,17 +248,17 @@ impl Source for Folder {
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
         Ok(match field {
-            0 => Value::Bytes(read_whole(
-                path_below(&self.root, self.name(record), "", scratch)?,
-                scratch,
-            )?),
+            0 => {
+                let path = path_below(&self.root, self.name(record), "", scratch)?;
+                Value::Bytes(read_whole(path, scratch)?)
+            }
             1 => Value::Text(match str::from_utf8(self.name(record)) {
                 Ok(name) => name,
                 Err(_) => scratch.text(&String::from_utf8_lossy(self.name(record)))?,
             }),
             _ => {
-                let [_, label] =
-                    self.runs()[self.runs().partition_point(|run| run[0] <= record) - 1];
+                let runs = self.runs();
+                let [_, label] = runs[runs.partition_point(|run| run[0] <= record) - 1];
                 Array::scalar(&*scratch.put(label as i64)?).into()
             }
         })

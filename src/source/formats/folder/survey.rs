@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::media;
 use super::pairs::{self, Siblings};
+use super::walk::joined;
 use crate::source::open::unsupported::Unsupported;
 use crate::source::open::{ends_in, head_of};
 use crate::storage::Location;
@@ -44,7 +45,7 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, folder: &[u8], name: &[u8]) {
-        let path = if folder.is_empty() { name.to_vec() } else { [folder, name].join(&b'/') };
+        let path = joined(folder, name);
         let path = String::from_utf8_lossy(&path);
         if self.count == 0 || *path < *self.example {
             self.example = path.into_owned();
@@ -87,18 +88,14 @@ impl Survey {
         let own = name.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         let lower = String::from_utf8_lossy(own).to_ascii_lowercase();
         let is_text = lower.ends_with(".txt") || lower == "text";
+        let has_any = |words: &[&str]| words.iter().any(|word| lower.contains(word));
+        let lists_classes = || (is_text || lower.ends_with(".json")) && has_any(&CLASS_LISTS);
         let tally = match () {
             () if is_named_like_media => &mut self.sidecars,
             () if NOTES.iter().any(|note| lower.starts_with(note)) => return,
-            () if (is_text || lower.ends_with(".json"))
-                && CLASS_LISTS.iter().any(|word| lower.contains(word)) =>
-            {
-                &mut self.class_lists
-            }
+            () if lists_classes() => &mut self.class_lists,
             () if ends_in(name, &ANNOTATIONS) => &mut self.annotations,
-            () if is_text && ANNOTATION_WORDS.iter().any(|word| lower.contains(word)) => {
-                &mut self.annotations
-            }
+            () if is_text && has_any(&ANNOTATION_WORDS) => &mut self.annotations,
             () if is_text => &mut self.texts,
             () => match Unsupported::by_name(name) {
                 Some(kind) => self.unsupported.entry(kind.noun.to_owned()).or_default(),
@@ -190,10 +187,8 @@ impl Survey {
         &self,
         wanted: impl Fn(Unsupported) -> bool,
     ) -> Option<(Unsupported, &Tally)> {
-        let kinds = self
-            .unsupported
-            .values()
-            .filter_map(|t| Some((Unsupported::by_name(t.example.as_bytes())?, t)));
+        let tallies = self.unsupported.values();
+        let kinds = tallies.filter_map(|t| Some((Unsupported::by_name(t.example.as_bytes())?, t)));
         kinds.filter(|&(kind, _)| wanted(kind)).max_by_key(|(_, tally)| tally.count)
     }
 

@@ -33,11 +33,10 @@ pub(super) fn walk(root: &Path, locations: &Files, index: &mut Writer) -> Result
         survey: Survey::default(),
         progress: Progress::files(None),
     };
-    for number in 0..locations.len() {
-        let location = locations.location(number);
+    for (location, stat) in locations.entries() {
         let relative = location.local().and_then(|location| location.strip_prefix(root).ok());
         let relative = relative.map_or(&[][..], |relative| relative.as_os_str().as_bytes());
-        if locations.known_stat(number).is_none() {
+        if stat.is_none() {
             walk.folder(relative)?;
         } else if is_metadata(location.file_name()) {
             walk.index.push(section::METADATA, &[relative, b"\0"].concat());
@@ -66,7 +65,8 @@ fn stamp_of(folder: &Metadata) -> u64 {
     times.into_iter().fold(folder.size(), |stamp, time| keyed(stamp, time as u64))
 }
 
-fn joined(folder: &[u8], name: &[u8]) -> Vec<u8> {
+/// The path of `name` in `folder`, which is empty for the root.
+pub(super) fn joined(folder: &[u8], name: &[u8]) -> Vec<u8> {
     if folder.is_empty() { name.to_vec() } else { [folder, name].join(&b'/') }
 }
 
@@ -120,13 +120,9 @@ impl Found {
                 index.push(section::of(media, section::CLASSES), &[name, &b"\0"[..]].concat());
                 labels[class] = label;
             }
-            for (first, class) in
-                self.runs.iter().filter_map(|&(first, class)| Some((first, class?)))
-            {
-                index.push(
-                    section::of(media, section::RUNS),
-                    bytemuck::bytes_of(&[first, labels[class]]),
-                );
+            for &(first, class) in &self.runs {
+                let run = [first, labels[class.expect("every run is labelled")]];
+                index.push(section::of(media, section::RUNS), bytemuck::bytes_of(&run));
             }
         }
         let summary =
@@ -192,19 +188,18 @@ impl Walk<'_> {
                 continue;
             }
             // A broken link stays a link, and if it names an image, reading it gives an error.
-            if let Some(target) =
-                kind.is_symlink().then(|| fs::metadata(entry.path()).ok()).flatten()
+            if kind.is_symlink()
+                && let Ok(target) = fs::metadata(entry.path())
             {
                 refuse_loop(&entry.path(), &target)?;
                 kind = target.file_type();
             }
+            let media = Media::of(name).filter(|_| kind.is_file() || kind.is_symlink());
             if kind.is_dir() {
                 listing.folders.push(name.to_vec());
-            } else if let Some(media) =
-                Media::of(name).filter(|_| kind.is_file() || kind.is_symlink())
-            {
-                listing.files[media as usize]
-                    .push((listing.names.len(), listing.names.len() + name.len()));
+            } else if let Some(media) = media {
+                let start = listing.names.len();
+                listing.files[media as usize].push((start, start + name.len()));
                 listing.names.extend_from_slice(name);
             } else if is_metadata(name) {
                 self.index.push(section::METADATA, &[&joined(relative, name), &b"\0"[..]].concat());
@@ -246,11 +241,8 @@ impl Walk<'_> {
             found.runs.push((found.records, found.class));
         }
         found.records += 1;
-        self.survey.record_in(if folder.is_empty() {
-            &name[..memchr::memrchr(b'/', name).unwrap_or(0)]
-        } else {
-            folder
-        });
+        let named_folder = || &name[..memchr::memrchr(b'/', name).unwrap_or(0)];
+        self.survey.record_in(if folder.is_empty() { named_folder() } else { folder });
         self.index.push_word(section::of(media, section::PATH_STARTS), self.index.size(paths));
         for part in [folder, if folder.is_empty() { b"" } else { b"/" }, name, b"\0"] {
             self.index.push(paths, part);

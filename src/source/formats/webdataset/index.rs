@@ -85,32 +85,31 @@ pub(super) fn open(request: &Request, mut files: Files, shards: &ShardFiles) -> 
 /// The records in each tar, where the user or a `sizes.json` beside it says.
 fn given_counts(files: &Files, options: &Options) -> Result<Vec<Option<u64>>> {
     let all = 0..files.len();
-    match options.samples_per_shard {
+    match &options.samples_per_shard {
         Some(PerShard::AllButTheLast(each)) => {
-            Ok(all.map(|file| (file + 1 < files.len()).then_some(each)).collect())
+            Ok(all.map(|file| (file + 1 < files.len()).then_some(*each)).collect())
         }
-        Some(PerShard::Each(ref counts)) if counts.len() == files.len() => {
+        Some(PerShard::Each(counts)) if counts.len() == files.len() => {
             Ok(counts.iter().copied().map(Some).collect())
         }
-        Some(PerShard::Each(ref counts)) => {
+        Some(PerShard::Each(counts)) => {
             let cause =
                 format!("samples_per_shard has {} counts for {} tars", counts.len(), files.len());
             Err(Error::spec(cause).remedy("Give one for each, or one number for all."))
         }
         None => {
             let (mut folder, mut sizes) = (Vec::new(), HashMap::new());
-            all.map(|file| {
-                let file = files.location(file);
+            let count = |(file, _): (Location, _)| {
                 if file.local().is_some() && file.file_name().ends_with(b".tar") {
                     return Ok(None);
                 }
                 if file.parent().as_bytes() != folder {
-                    (folder, sizes) =
-                        (file.parent().as_bytes().to_vec(), sizes_in(&file.parent())?);
+                    sizes = sizes_in(&file.parent())?;
+                    folder = file.parent().as_bytes().to_vec();
                 }
                 Ok(sizes.get(&*String::from_utf8_lossy(file.file_name())).copied())
-            })
-            .collect()
+            };
+            files.entries().map(count).collect()
         }
     }
 }
@@ -168,10 +167,8 @@ impl Tars<'_> {
     ) -> Result<()> {
         self.announce_download();
         let (mut table, mut fields) = (TableWriter::default(), Fields::default());
-        let (mut summary, progress) = (
-            Summary { digest, ..Summary::default() },
-            Progress::files(Some(self.files.len() as u64)),
-        );
+        let mut summary = Summary { digest, ..Summary::default() };
+        let progress = Progress::files(Some(self.files.len() as u64));
         let (mut census, mut warnings) = (Census::default(), [None, None, None]);
         for first in (0..self.files.len()).step_by(PARALLEL_SCANS) {
             for (file, inspection) in (first..).zip(self.inspect_in_parallel(first)) {
@@ -200,9 +197,8 @@ impl Tars<'_> {
                     }
                     census.merge(scan.census, &location);
                     for (name, kind) in scan.fields.0 {
-                        fields
-                            .add(name.as_bytes(), |_| kind)
-                            .map_err(|error| error.at(&location))?;
+                        let added = fields.add(name.as_bytes(), |_| kind);
+                        added.map_err(|error| error.at(&location))?;
                     }
                 }
                 summary.streamed |= cached;
@@ -223,10 +219,8 @@ impl Tars<'_> {
         let unknown = (0..self.files.len()).filter(|&file| self.counts[file].is_none());
         let remote = unknown.filter(|&file| self.files.location(file).local().is_none());
         let sizes = remote.filter_map(|file| self.files.known_stat(file)).map(|stat| stat.size);
-        if let (tars @ 2.., bytes) =
-            sizes.fold((0u64, 0), |(tars, bytes), size| (tars + 1, bytes + size))
-        {
-            let bytes = ByteSize(bytes);
+        let (tars, bytes) = (sizes.clone().count(), ByteSize(sizes.sum()));
+        if tars > 1 {
             let advice =
                 "To start without that, pass samples_per_shard, or put a sizes.json beside them.";
             writeln!(io::stderr(), "flatbatch: to count their records, {tars} tars ({bytes}) are downloaded once. {advice}").ok();

@@ -171,21 +171,13 @@ impl Source for WebDataset {
     fn describe(&self, record: u64) -> Option<String> {
         let (shard, within) = self.find(record);
         let (tar, file) = (self.table.location(shard), self.files.if_open(shard));
-        let key = || {
-            Some(
-                key_and_fields(
-                    self.members(file.as_ref()?, shard, within, &Scratch::default()).ok()?,
-                )
-                .ok()?
-                .0,
-            )
-        };
-        Some(
-            key().map_or_else(
-                || format!("{tar}, sample {within}"),
-                |key| format!("{tar}, key {key:?}"),
-            ),
-        )
+        let scratch = Scratch::default();
+        let members =
+            file.as_ref().and_then(|file| self.members(file, shard, within, &scratch).ok());
+        Some(match members.map(key_and_fields) {
+            Some(Ok((key, _))) => format!("{tar}, key {key:?}"),
+            _ => format!("{tar}, sample {within}"),
+        })
     }
 
     fn fingerprint(&self) -> u64 {
@@ -207,12 +199,8 @@ impl Unpack for WebDataset {
     fn origin(&self, shard: u64) -> Result<Origin> {
         let ShardEntry { size, stamp, cached, .. } = self.row(shard);
         let (size, stamp) = (stamp != 0).then_some((size, stamp)).unzip();
-        Ok(Origin {
-            location: self.table.location(shard),
-            size,
-            stamp,
-            product: (cached == 1).then_some(PRODUCT),
-        })
+        let product = (cached == 1).then_some(PRODUCT);
+        Ok(Origin { location: self.table.location(shard), size, stamp, product })
     }
 
     fn unpack(&self, _: u64, file: &Location, stat: Stat, draft: &mut Draft<'_>) -> Result<u64> {

@@ -88,14 +88,8 @@ fn walk(
         if begins_run {
             key.clone_into(&mut last_key);
         }
-        visit(SeenMember {
-            key,
-            field,
-            member,
-            begins_run,
-            end: members.position(),
-            archive: members.zero_blocks,
-        })?;
+        let (end, archive) = (members.position(), members.zero_blocks);
+        visit(SeenMember { key, field, member, begins_run, end, archive })?;
     }
     Ok(members)
 }

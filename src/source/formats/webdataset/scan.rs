@@ -28,10 +28,8 @@ impl Fields {
             return Ok(());
         }
         if self.0.len() == MAX_FIELDS {
-            return Err(Error::data(format!(
-                "there are over {MAX_FIELDS} fields, such as {name:?}"
-            ))
-            .remedy(format!("Rename the members: {FIRST_DOT}.")));
+            let cause = format!("there are over {MAX_FIELDS} fields, such as {name:?}");
+            return Err(Error::data(cause).remedy(format!("Rename the members: {FIRST_DOT}.")));
         }
         let name = name.to_ascii_lowercase();
         self.0.push((name.clone(), kind(&name)));
@@ -60,24 +58,20 @@ pub(super) fn scan(shard: &ShardFile) -> Result<Scan> {
     };
     // The start and the kinds of the latest run.
     let (mut census, mut run) = (Census::default(), (0, 0));
-    let records = records::find(
-        &shard.file,
-        len,
-        |&SeenMember { key, field, member, begins_run, .. }| {
-            let Member { start, data, size } = member;
-            [key, field, &size.to_le_bytes()]
-                .into_iter()
-                .for_each(|part| content_hash.update(part));
-            if hashed.next().is_some() {
-                content_hash.update(shard.read(data, size.min(HASHED_BYTES), &scratch)?);
-            }
-            if begins_run && let (start, kinds @ 1..) = std::mem::replace(&mut run, (start, 0)) {
-                census.add(kinds, 1, || name_at(start));
-            }
-            run.1 |= kind_of(field);
-            fields.add(field, |name| Kind::of(name, || shard.read(data, size, &scratch), &scratch))
-        },
-    )?;
+    let records = records::find(&shard.file, len, |seen| {
+        let &SeenMember { key, field, member: Member { start, data, size }, begins_run, .. } = seen;
+        for part in [key, field, &size.to_le_bytes()] {
+            content_hash.update(part);
+        }
+        if hashed.next().is_some() {
+            content_hash.update(shard.read(data, size.min(HASHED_BYTES), &scratch)?);
+        }
+        if begins_run && let (start, kinds @ 1..) = std::mem::replace(&mut run, (start, 0)) {
+            census.add(kinds, 1, || name_at(start));
+        }
+        run.1 |= kind_of(field);
+        fields.add(field, |name| Kind::of(name, || shard.read(data, size, &scratch), &scratch))
+    })?;
     if !records.runs.is_empty() {
         census = joined_census(shard, &records, name_at)?;
     } else if let (start, kinds @ 1..) = run {

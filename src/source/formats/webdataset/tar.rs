@@ -45,15 +45,13 @@ fn damaged(at: u64, why: impl std::fmt::Display) -> Error {
 
 impl<'f> Members<'f> {
     pub fn new(file: &'f File, part: Range<u64>) -> Self {
-        let (window, name) = ([0; WINDOW], [0; MAX_NAME_BYTES]);
-        let (later, window_range) = (&[], 0..0);
         Self {
             file,
             left: part,
-            later,
-            window,
-            window_range,
-            name,
+            later: &[],
+            window: [0; WINDOW],
+            window_range: 0..0,
+            name: [0; MAX_NAME_BYTES],
             name_len: 0,
             ended: false,
             links: 0,
@@ -102,10 +100,8 @@ impl<'f> Members<'f> {
                 _ => size.unwrap_or(stated),
             };
             if len > self.left.end - data {
-                return Err(damaged(
-                    self.left.end,
-                    format!("is cut short in a member of {len} bytes"),
-                ));
+                let why = format!("is cut short in a member of {len} bytes");
+                return Err(damaged(self.left.end, why));
             }
             self.left.start = (data + len.next_multiple_of(BLOCK)).min(self.left.end);
             match kind {
