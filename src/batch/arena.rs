@@ -73,7 +73,7 @@ impl Arena {
             }
             for part in Part::ALL {
                 let Some(len) = column.fixed_bytes(part, schema.rows) else { continue };
-                let slab = arena.pool.lease(index, part, len, false)?;
+                let slab = arena.pool.free_lists().lease(index, part, len, false)?;
                 if matches!(part, Part::Staged | Part::Shapes) {
                     // SAFETY: the slab has `len` bytes, and nobody else refers to it.
                     unsafe { slab.start().write_bytes(0, len) };
@@ -81,7 +81,7 @@ impl Arena {
                 buffers.slabs[part as usize] = Some(slab);
             }
             if !matches!(column.layout, Layout::Dense { .. }) {
-                buffers.slabs[Part::Values as usize] = arena.pool.lease_ahead(index);
+                buffers.slabs[Part::Values as usize] = arena.pool.free_lists().lease_ahead(index);
             }
             arena.columns.push(buffers);
         }
@@ -103,13 +103,8 @@ impl Arena {
 
     /// Copies `array` into one row of a dense or ragged column.
     pub fn set_array(&mut self, column: &str, row: usize, array: Array<'_>) -> Result<()> {
-        self.set(
-            column,
-            row,
-            &ValueType::array(array.dtype(), array.shape()),
-            array.shape(),
-            array.bytes(),
-        )
+        let given = ValueType::array(array.dtype(), array.shape());
+        self.set(column, row, &given, array.shape(), array.bytes())
     }
 
     /// Copies `text` into one row of a text column.
@@ -132,7 +127,7 @@ impl Arena {
     pub(crate) fn pack(mut self) -> Result<Batch, OutOfMemory> {
         let columns = self.pool.schema().columns.iter().zip(&mut self.columns);
         for (index, (column, buffers)) in columns.enumerate() {
-            let lease = |len: usize| self.pool.lease(index, Part::Values, len, true);
+            let lease = |len: usize| self.pool.free_lists().lease(index, Part::Values, len, true);
             // SAFETY: owning the arena means that no `Rows` is left to write to it, and its staging
             // space is not reset before it is dropped.
             unsafe { packing::pack(column, buffers, self.rows, lease) }?;
@@ -147,7 +142,7 @@ impl Arena {
             self.pool.schema().columns[column].layout == Layout::Whole { dtype: array.dtype() }
         );
         buffers.slabs[Part::Values as usize] = None;
-        let slab = self.pool.lease(column, Part::Values, bytes.len(), true)?;
+        let slab = self.pool.free_lists().lease(column, Part::Values, bytes.len(), true)?;
         // SAFETY: the slab is fresh, and has room for the bytes.
         unsafe { slab.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         (buffers.slabs[Part::Values as usize], buffers.used) = (Some(slab), bytes.len());

@@ -46,6 +46,21 @@ pub(crate) struct Tensor {
     pub strides: [i64; MOST_AXES],
 }
 
+impl Tensor {
+    /// A contiguous tensor. If it is `channels_last`, its last axes `[C, H, W]` lie as `[H, W, C]`.
+    pub fn new(start: *mut u8, dtype: DType, extents: &[usize], channels_last: bool) -> Self {
+        let (mut shape, mut strides) = ([0; MOST_AXES], [0; MOST_AXES]);
+        let axes = shape.iter_mut().zip(extents).map(|(own, &extent)| *own = extent as i64).count();
+        let mut stride = 1i64;
+        for step in 0..axes {
+            let axis = axes - 1 - if channels_last && step < 3 { [2, 0, 1][step] } else { step };
+            strides[axis] = stride;
+            stride = stride.saturating_mul(shape[axis].max(1));
+        }
+        Self { start, dtype, axes, shape, strides }
+    }
+}
+
 /// What keeps a buffer valid without its batch.
 pub(crate) struct BufferGuard {
     _copy: Vec<u8>,
@@ -124,28 +139,16 @@ impl Batch {
     pub(crate) fn tensor(&self, index: usize, part: Part) -> Option<Tensor> {
         let (column, buffers) = (&self.schema().columns[index], &self.columns[index]);
         let start = buffers.slabs[part as usize].as_ref()?.start();
-        let (dtype, first, rest): (_, _, &[usize]) = match (&column.layout, part) {
-            (layout, _) if layout.is_dense() => {
-                (column.dtype(), buffers.shape()[0], &buffers.shape()[1..])
-            }
-            (_, Part::Values) => (column.dtype(), buffers.used / column.dtype().size(), &[]),
-            (Layout::Ragged { axes, .. }, Part::Shapes) => {
-                (DType::I64, self.rows, slice::from_ref(axes))
-            }
-            _ => (DType::I64, self.rows + 1, &[]),
+        if column.layout.is_dense() {
+            let channels_last = column.form.channels_last;
+            return Some(Tensor::new(start, column.dtype(), buffers.shape(), channels_last));
+        }
+        let (dtype, shape): (_, &[usize]) = match (&column.layout, part) {
+            (_, Part::Values) => (column.dtype(), &[buffers.used / column.dtype().size()]),
+            (Layout::Ragged { axes, .. }, Part::Shapes) => (DType::I64, &[self.rows, *axes]),
+            _ => (DType::I64, &[self.rows + 1]),
         };
-        let (axes, mut shape, mut strides) = (1 + rest.len(), [0; MOST_AXES], [0; MOST_AXES]);
-        for (extent, &given) in shape.iter_mut().zip([first].iter().chain(rest)) {
-            *extent = given as i64;
-        }
-        let mut stride = 1i64;
-        for step in 0..axes {
-            let interleaved = column.form.channels_last && column.layout.is_dense() && step < 3;
-            let axis = axes - 1 - if interleaved { [2, 0, 1][step] } else { step };
-            strides[axis] = stride;
-            stride = stride.saturating_mul(shape[axis].max(1));
-        }
-        Some(Tensor { start, dtype, axes, shape, strides })
+        Some(Tensor::new(start, dtype, shape, false))
     }
 
     /// Describes a buffer that stays valid, and is never reused, until the [`BufferGuard`] is dropped.

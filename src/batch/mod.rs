@@ -3,7 +3,6 @@
 mod arena;
 mod finished;
 mod headroom;
-mod mapping;
 mod packing;
 mod padding;
 mod pool;

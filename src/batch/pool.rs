@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use super::arena::{Arena, Buffers};
 use super::headroom::Headroom;
-use super::slab::{FreeLists, Slab};
-use super::{BatchStruct, LayoutOptions, Part, Reader, Schema};
+use super::slab::FreeLists;
+use super::{BatchStruct, LayoutOptions, Reader, Schema};
 use crate::sys::{Budget, Hooks, OutOfMemory, Scratch};
 use crate::types::{Error, Result, ValueType, lock};
 
@@ -87,12 +87,7 @@ impl Pool {
         hooks: Option<Arc<dyn Hooks>>,
     ) -> Self {
         Self(Arc::new(Shared {
-            free_lists: FreeLists::new(
-                schema.columns.len() * Part::ALL.len(),
-                expected_in_use,
-                budget,
-                hooks,
-            ),
+            free_lists: FreeLists::new(schema.columns.len(), expected_in_use, budget, hooks),
             schema: Arc::new(schema),
             spares: Mutex::new(Some(Spares::default())),
             held: AtomicUsize::new(0),
@@ -148,19 +143,8 @@ impl Pool {
         *lock(&self.0.spares) = None;
     }
 
-    pub(super) fn lease(
-        &self,
-        column: usize,
-        part: Part,
-        len: usize,
-        varies: bool,
-    ) -> Result<Slab, OutOfMemory> {
-        self.0.free_lists.lease(list_index(column, part), len, varies)
-    }
-
-    /// A slab for the values of a column whose size varies, to hold until that size is known.
-    pub(super) fn lease_ahead(&self, column: usize) -> Option<Slab> {
-        self.0.free_lists.lease_ahead(list_index(column, Part::Values))
+    pub(super) fn free_lists(&self) -> &Arc<FreeLists> {
+        &self.0.free_lists
     }
 
     pub(super) fn take_back(&self, mut list: Vec<Buffers>, staging: Option<Scratch>) {
@@ -181,10 +165,6 @@ impl Pool {
             spares.staging.push_back(staging);
         }
     }
-}
-
-fn list_index(column: usize, part: Part) -> usize {
-    column * Part::ALL.len() + part as usize
 }
 
 /// Counts one batch as held for as long as it lives.

@@ -6,8 +6,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::Part;
 use super::headroom::Headroom;
-use super::mapping::Mapping;
 use crate::sys::{Budget, Hooks, OutOfMemory, Pages};
 use crate::types::lock;
 
@@ -55,64 +55,60 @@ impl FreeList {
     /// The latest spare that suits `len` bytes. If none does, one of the wrong size is unmapped, so
     /// that a ragged column settles on as many slabs as a dense one has.
     fn take(&mut self, len: usize) -> Option<Arc<Mapping>> {
-        let suits =
-            |spare: &Spare| spare.pages.size() >= len && !spare.is_outsized(self.headroom.most());
+        let most = self.headroom.most();
+        let suits = |spare: &Spare| spare.mapping.pages.size() >= len && !spare.is_outsized(most);
         let found = self.spares.iter().rposition(suits);
         if found.is_none() && !self.spares.is_empty() {
             self.spares.remove(0);
         }
-        found.map(|found| self.spares.remove(found).pages)
+        found.map(|found| self.spares.remove(found).mapping)
     }
 }
 
 #[derive(Debug)]
 struct Spare {
-    pages: Arc<Mapping>,
+    mapping: Arc<Mapping>,
     since: Instant,
     since_batch: u64,
 }
 
 impl Spare {
     fn is_outsized(&self, wanted: usize) -> bool {
-        self.pages.size() > wanted.saturating_mul(2).saturating_add(1 << 20)
+        self.mapping.pages.size() > wanted.saturating_mul(2).saturating_add(1 << 20)
     }
 }
 
 impl FreeLists {
     pub fn new(
-        free_lists: usize,
+        columns: usize,
         expected_in_use: usize,
         budget: Arc<Budget>,
         hooks: Option<Arc<dyn Hooks>>,
     ) -> Arc<Self> {
-        let free_lists = (0..free_lists).map(|_| FreeList::default()).collect();
+        let free_lists = (0..columns * Part::ALL.len()).map(|_| FreeList::default()).collect();
         let state = Mutex::new(State { free_lists, batches: 0, closed: false });
         let poison = std::env::var_os("FLATBATCH_POISON").is_some_and(|value| value == "1");
-        Arc::new(Self {
-            state,
-            budget,
-            expected_in_use,
-            hooks,
-            poison,
-            process: std::process::id(),
-        })
+        let process = std::process::id();
+        Arc::new(Self { state, budget, expected_in_use, hooks, poison, process })
     }
 
     /// A slab of at least `len` bytes, with [headroom](Headroom) if that `varies`.
     pub fn lease(
         self: &Arc<Self>,
-        list_index: usize,
+        column: usize,
+        part: Part,
         len: usize,
         varies: bool,
     ) -> Result<Slab, OutOfMemory> {
+        let list_index = list_index(column, part);
         let (spare, capacity) = {
             let own = &mut lock(&self.state).free_lists[list_index];
             own.headroom.note(len);
             let capacity = own.capacity(self.expected_in_use, &self.budget).filter(|_| varies);
             (own.take(capacity.unwrap_or(len)), capacity)
         };
-        let pages = match spare {
-            Some(pages) => pages,
+        let mapping = match spare {
+            Some(mapping) => mapping,
             None => {
                 // Slack that is never touched costs nothing, and spares the next batch a mapping.
                 let slack =
@@ -126,14 +122,16 @@ impl FreeLists {
                 self.mapped(pages?)
             }
         };
-        Ok(self.hand_out(list_index, pages))
+        Ok(self.hand_out(list_index, mapping))
     }
 
-    /// A slab with headroom, to be swapped for a [`lease`](Self::lease) once its size is known.
+    /// A slab for a column's values, to be swapped for a [`lease`](Self::lease) once their size is
+    /// known. It has headroom.
     ///
     /// Every batch in flight then has one. Otherwise their number would depend on how many are
     /// finished at once, and memory would step up at the first stall, however late it came.
-    pub fn lease_ahead(self: &Arc<Self>, list_index: usize) -> Option<Slab> {
+    pub fn lease_ahead(self: &Arc<Self>, column: usize) -> Option<Slab> {
+        let list_index = list_index(column, Part::Values);
         let (spare, capacity) = {
             let own = &mut lock(&self.state).free_lists[list_index];
             let capacity = own
@@ -146,12 +144,14 @@ impl FreeLists {
     }
 
     fn mapped(&self, pages: Pages) -> Arc<Mapping> {
-        Arc::new(Mapping::new(pages, self.hooks.as_ref()))
+        self.hooks.iter().for_each(|hooks| hooks.slab_mapped(pages.start(), pages.size()));
+        let hooks = self.hooks.clone().map(|hooks| (hooks, std::process::id()));
+        Arc::new(Mapping { pages, hooks })
     }
 
-    fn hand_out(self: &Arc<Self>, list_index: usize, pages: Arc<Mapping>) -> Slab {
+    fn hand_out(self: &Arc<Self>, list_index: usize, mapping: Arc<Mapping>) -> Slab {
         lock(&self.state).free_lists[list_index].leased += 1;
-        Slab { pages: Some(pages), free_lists: Arc::clone(self), list_index }
+        Slab { mapping: Some(mapping), free_lists: Arc::clone(self), list_index }
     }
 
     /// Unmaps the slabs that have stayed idle, after `batches` more batches.
@@ -174,7 +174,7 @@ impl FreeLists {
 
     /// Unmaps every spare slab.
     pub fn clear(&self) {
-        lock(&self.state).free_lists.iter_mut().for_each(|list_index| list_index.spares.clear());
+        lock(&self.state).free_lists.iter_mut().for_each(|list| list.spares.clear());
     }
 
     /// Unmaps every spare slab, and from now on each one that comes back.
@@ -189,10 +189,14 @@ impl FreeLists {
     }
 }
 
+fn list_index(column: usize, part: Part) -> usize {
+    column * Part::ALL.len() + part as usize
+}
+
 /// A counted reference to a slab. Dropping the last one puts the slab back on its free list.
 #[derive(Clone, Debug)]
 pub(super) struct Slab {
-    pages: Option<Arc<Mapping>>,
+    mapping: Option<Arc<Mapping>>,
     free_lists: Arc<FreeLists>,
     list_index: usize,
 }
@@ -200,29 +204,46 @@ pub(super) struct Slab {
 impl Slab {
     #[inline]
     pub fn start(&self) -> *mut u8 {
-        self.pages.as_ref().expect("only drop takes the pages").start()
+        self.mapping.as_ref().expect("only drop takes the mapping").pages.start()
     }
 }
 
 impl Drop for Slab {
     fn drop(&mut self) {
-        let Some(mut pages) = self.pages.take() else { return };
+        let Some(mut mapping) = self.mapping.take() else { return };
         if self.free_lists.forked() {
             return;
         }
         // References are dropped under the lock, so exactly one of them finds itself the last.
         let mut state = lock(&self.free_lists.state);
-        let last = Arc::get_mut(&mut pages).is_some();
+        let last = Arc::get_mut(&mut mapping).is_some();
         state.free_lists[self.list_index].leased -= usize::from(last);
         if last && !state.closed {
             if self.free_lists.poison {
                 // SAFETY: this is the last reference, so nobody else has the right to use the pages.
-                unsafe { pages.start().write_bytes(POISON, pages.size()) };
+                unsafe { mapping.pages.start().write_bytes(POISON, mapping.pages.size()) };
             }
-            let spare = Spare { pages, since: Instant::now(), since_batch: state.batches };
+            let spare = Spare { mapping, since: Instant::now(), since_batch: state.batches };
             state.free_lists[self.list_index].spares.push(spare);
         } else {
-            drop(pages);
+            drop(mapping);
+        }
+    }
+}
+
+/// A slab's pages. The hooks are told when they are mapped and unmapped.
+#[derive(Debug)]
+struct Mapping {
+    pages: Pages,
+    /// With the process that they belong to, since a child of `fork` must not call them.
+    hooks: Option<(Arc<dyn Hooks>, u32)>,
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if let Some((hooks, _)) = self.hooks.take_if(|(_, process)| *process == std::process::id())
+        {
+            hooks.slab_unmapped(self.pages.start(), self.pages.size());
         }
     }
 }

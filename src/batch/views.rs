@@ -121,12 +121,9 @@ impl<'a, T> Ragged<'a, T> {
 
 impl<'a, T: Element> ColumnView<'a> for Ragged<'a, T> {
     fn find(schema: &Schema, name: &str) -> Result<usize> {
-        find_as(
-            schema,
-            name,
-            std::any::type_name::<Self>(),
-            |column| matches!(column.layout, Layout::Ragged { dtype, .. } if dtype == T::DTYPE),
-        )
+        find_as(schema, name, std::any::type_name::<Self>(), |column| {
+            matches!(column.layout, Layout::Ragged { .. }) && column.dtype() == T::DTYPE
+        })
     }
 
     fn read(batch: &'a Batch, column: usize) -> Result<Self> {

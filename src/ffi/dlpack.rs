@@ -1,6 +1,6 @@
 //! DLPack's structs: exporting a batch's buffers, and reading a caller's tensors.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr;
 
 use super::pointers::{into_handle, release, slice_arg, usage_error};
@@ -10,7 +10,7 @@ use crate::types::{Array, DType, Error, Result};
 const CPU: i32 = 1;
 const CUDA_HOST: i32 = 3;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct DLDataType {
     code: u8,
@@ -31,7 +31,8 @@ impl From<DType> for DLDataType {
     }
 }
 
-#[derive(Clone, Copy)]
+/// The default is all zeros, for a buffer that a layout does not have.
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct DLTensor {
     data: *mut c_void,
@@ -45,18 +46,6 @@ pub struct DLTensor {
 }
 
 impl DLTensor {
-    /// All zeros, for a buffer that a layout does not have.
-    pub(super) const ABSENT: Self = Self {
-        data: ptr::null_mut(),
-        device_type: 0,
-        device_id: 0,
-        ndim: 0,
-        dtype: DLDataType { code: 0, bits: 0, lanes: 0 },
-        shape: ptr::null(),
-        strides: ptr::null(),
-        byte_offset: 0,
-    };
-
     /// A view that points into `tensor`, and so must not outlive it.
     pub(super) fn of(tensor: &Tensor) -> Self {
         Self {
@@ -66,7 +55,7 @@ impl DLTensor {
             dtype: tensor.dtype.into(),
             shape: tensor.shape.as_ptr(),
             strides: tensor.strides.as_ptr(),
-            ..Self::ABSENT
+            ..Self::default()
         }
     }
 
@@ -128,16 +117,23 @@ pub struct DLManagedTensorVersioned {
 
 /// Either of DLPack's managed tensors.
 pub(super) trait Managed: Sized {
+    /// What its Python capsule is called until a consumer takes the tensor.
+    const CAPSULE_NAME: &CStr;
+
     fn new(dl_tensor: DLTensor) -> Self;
 }
 
 impl Managed for DLManagedTensor {
+    const CAPSULE_NAME: &CStr = c"dltensor";
+
     fn new(dl_tensor: DLTensor) -> Self {
         Self { dl_tensor, manager_ctx: ptr::null_mut(), deleter: delete }
     }
 }
 
 impl Managed for DLManagedTensorVersioned {
+    const CAPSULE_NAME: &CStr = c"dltensor_versioned";
+
     fn new(dl_tensor: DLTensor) -> Self {
         Self { version: [1, 0], manager_ctx: ptr::null_mut(), deleter: delete, flags: 0, dl_tensor }
     }
@@ -153,7 +149,8 @@ struct Export<M> {
 
 /// Keeps a buffer alive for a DLPack consumer, until its deleter is called.
 pub(super) fn export<M: Managed>((tensor, guard): (Tensor, BufferGuard)) -> *mut M {
-    let export = into_handle(Export { managed: M::new(DLTensor::ABSENT), tensor, _guard: guard });
+    let managed = M::new(DLTensor::default());
+    let export = into_handle(Export { managed, tensor, _guard: guard });
     // SAFETY: the box was just made, and stays where it is until `delete`.
     unsafe { (*export).managed = M::new(DLTensor::of(&(*export).tensor)) };
     export.cast()

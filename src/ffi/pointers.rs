@@ -49,14 +49,13 @@ pub(super) unsafe fn text_arg<'a>(text: *const c_char, name: &str) -> Result<&'a
     text.to_str().map_err(|_| Error::spec(format!("`{name}` is not UTF-8")))
 }
 
-/// An output argument, which holds `empty` until the call succeeds.
+/// An output argument, which is null or zero until the call succeeds.
 ///
 /// # Safety
 /// `pointer` is null or can be written for `'a`.
-pub(super) unsafe fn out_arg<'a, T>(pointer: *mut T, empty: T, name: &str) -> Result<&'a mut T> {
+pub(super) unsafe fn out_arg<'a, T: Default>(pointer: *mut T, name: &str) -> Result<&'a mut T> {
     // SAFETY: guaranteed by the caller.
-    let slot = unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() };
-    Ok(slot.ok_or_else(|| usage_error(format!("`{name}` is null")))?.write(empty))
+    Ok(unsafe { arg_mut(pointer.cast::<MaybeUninit<T>>(), name) }?.write(T::default()))
 }
 
 pub(super) fn into_handle<T>(value: T) -> *mut T {

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
@@ -35,9 +36,7 @@ impl Interrupt {
         thread::scope(|scope| {
             let threads: Vec<_> = numbers.map(|number| scope.spawn(move || work(number))).collect();
             let joined = threads.into_iter().map(|thread| thread.join());
-            joined
-                .map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+            joined.map(|done| done.unwrap_or_else(|panic| resume_unwind(panic))).collect()
         })
     }
 

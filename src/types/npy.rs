@@ -141,10 +141,8 @@ impl<'t> Literal<'t> {
             [b'|', b'S', ..] | [b'U', ..] => return Err(refused("strings")),
             [b'c', ..] => return Err(refused("complex numbers")),
             _ => {
-                return Err(refused(&format!(
-                    "the dtype {:.20}",
-                    descr.escape_ascii().to_string()
-                )));
+                let descr = descr.escape_ascii().to_string();
+                return Err(refused(&format!("the dtype {descr:.20}")));
             }
         };
         Ok((dtype, descr.starts_with(b">")))

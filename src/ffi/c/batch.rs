@@ -1,14 +1,13 @@
 //! Batches and their columns.
 
 use std::ffi::{CString, c_char};
-use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use super::sized::{Extensible, write_sized};
-use super::status::{flatbatch_error, guard};
+use super::status::{flatbatch_error, guard, return_value};
 use crate::batch::{Batch, Layout, Part, Tensor};
 use crate::ffi::dlpack::{DLManagedTensorVersioned, DLTensor, Managed, delete, export};
-use crate::ffi::pointers::{arg, c_string, out_arg, release, text_arg};
+use crate::ffi::pointers::{arg, c_string, release, text_arg};
 use crate::types::{Error, Result};
 
 /// Rows of one shape: `values` is `[rows, ...]`.
@@ -106,9 +105,8 @@ impl flatbatch_batch {
 
     pub(in crate::ffi) fn retain<M: Managed>(&self, column: usize, part: i32) -> Result<*mut M> {
         self.check_column(column)?;
-        let number = [FLATBATCH_VALUES, FLATBATCH_OFFSETS, FLATBATCH_SHAPES]
-            .iter()
-            .position(|&code| code == part);
+        let codes = [FLATBATCH_VALUES, FLATBATCH_OFFSETS, FLATBATCH_SHAPES];
+        let number = codes.iter().position(|&code| code == part);
         let buffer = number.and_then(|number| self.batch.keep(column, PARTS[number]));
         let no_part = || Error::spec(format!("column {:?} has no part {part}", self.names[column]));
         buffer.map(export).ok_or_else(no_part)
@@ -145,10 +143,8 @@ pub unsafe extern "C" fn flatbatch_batch_find(
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        guard(error, || {
-            let index = out_arg(index, 0, "index")?;
-            *index = arg(batch, "batch")?.batch.schema().find(text_arg(name, "name")?)?;
-            Ok(())
+        return_value((index, "index"), error, || {
+            arg(batch, "batch")?.batch.schema().find(text_arg(name, "name")?)
         })
     }
 }
@@ -167,11 +163,11 @@ pub unsafe extern "C" fn flatbatch_batch_column(
         let of_column = |column| PARTS.map(|part| handle.batch.tensor(column, part));
         let tensors =
             handle.tensors.get_or_init(|| (0..handle.names.len()).map(of_column).collect());
-        let [values, offsets, shapes] =
-            tensors[index].each_ref().map(|t| t.as_ref().map_or(DLTensor::ABSENT, DLTensor::of));
+        let view = |tensor: &Option<Tensor>| tensor.as_ref().map(DLTensor::of).unwrap_or_default();
+        let [values, offsets, shapes] = tensors[index].each_ref().map(view);
         let schema = &handle.batch.schema().columns[index];
-        let (layout, channels_last) =
-            (layout_code(&schema.layout), schema.form.channels_last.into());
+        let layout = layout_code(&schema.layout);
+        let channels_last = schema.form.channels_last.into();
         let name = handle.names[index].as_ptr();
         Ok(flatbatch_column { size: 0, name, layout, channels_last, values, offsets, shapes })
     };
@@ -196,13 +192,7 @@ pub unsafe extern "C" fn flatbatch_batch_retain(
     error: *mut *mut flatbatch_error,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        guard(error, || {
-            let tensor = out_arg(tensor, ptr::null_mut(), "tensor")?;
-            *tensor = arg(batch, "batch")?.retain(index, part)?;
-            Ok(())
-        })
-    }
+    unsafe { return_value((tensor, "tensor"), error, || arg(batch, "batch")?.retain(index, part)) }
 }
 
 /// Releases a tensor from `flatbatch_batch_retain`.
@@ -223,13 +213,9 @@ pub unsafe extern "C" fn flatbatch_batch_warning(
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        guard(error, || {
-            let message = out_arg(message, ptr::null(), "message")?;
-            let warning = arg(batch, "batch")?.warnings.get(index);
-            *message = warning
-                .ok_or_else(|| Error::spec(format!("there is no warning {index}")))?
-                .as_ptr();
-            Ok(())
+        return_value((message, "message"), error, || {
+            let warning = arg(batch, "batch")?.warnings.get(index).map(|text| text.as_ptr());
+            warning.ok_or_else(|| Error::spec(format!("there is no warning {index}")))
         })
     }
 }

@@ -1,7 +1,6 @@
 //! Datasets.
 
 use std::ffi::c_char;
-use std::ptr;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -9,12 +8,12 @@ use serde_json::json;
 use super::batch::flatbatch_column;
 use super::fields;
 use super::sized::read_sized;
-use super::status::{flatbatch_error, guard};
+use super::status::{flatbatch_error, return_value};
 use super::text::{flatbatch_text, return_json};
-use crate::ffi::pointers::{arg, into_handle, out_arg, release, slice_arg, text_arg};
+use crate::ffi::pointers::{arg, into_handle, release, slice_arg, text_arg};
 use crate::source::Selection;
 use crate::types::{Result, json};
-use crate::{Columns, Dataset};
+use crate::{Columns, Dataset, Field};
 
 /// Records to load. It never changes. Loaders and selections of it keep what they need, so it may
 /// be released before them.
@@ -29,14 +28,9 @@ pub(in crate::ffi) unsafe fn return_dataset(
     error: *mut *mut flatbatch_error,
     open: impl FnOnce() -> Result<Dataset>,
 ) -> i32 {
+    let make = || Ok(into_handle(flatbatch_dataset(open()?)));
     // SAFETY: guaranteed by the caller.
-    unsafe {
-        guard(error, || {
-            let dataset = out_arg(dataset, ptr::null_mut(), "dataset")?;
-            *dataset = into_handle(flatbatch_dataset(open()?));
-            Ok(())
-        })
-    }
+    unsafe { return_value((dataset, "dataset"), error, make) }
 }
 
 /// Opens what the `source` of a spec describes, such as `{"path": "imagenet/train"}`. The first
@@ -120,12 +114,13 @@ pub unsafe extern "C" fn flatbatch_dataset_describe(
     error: *mut *mut flatbatch_error,
 ) -> i32 {
     let describe = |flatbatch_dataset(data): &flatbatch_dataset| {
-        let fields =
-            data.fields().iter().map(|f| (f.name.clone(), json!(f.value_type.to_string())));
-        let (fields, classes) = (fields.collect::<serde_json::Map<_, _>>(), data.classes());
-        Ok(
-            json!({"records": data.len(), "fields": fields, "classes": classes, "warnings": data.warnings()}),
-        )
+        let field = |field: &Field| (field.name.clone(), json!(field.value_type.to_string()));
+        Ok(json!({
+            "records": data.len(),
+            "fields": data.fields().iter().map(field).collect::<serde_json::Map<_, _>>(),
+            "classes": data.classes(),
+            "warnings": data.warnings(),
+        }))
     };
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe { return_json((dataset, "dataset"), json, error, describe) }

@@ -15,6 +15,7 @@ pub(super) unsafe fn add(columns: Columns, column: &flatbatch_column) -> Result<
     // SAFETY: guaranteed by the caller.
     let name = unsafe { text_arg(column.name, "name") }?;
     let in_field = |error: Error| error.at(format_args!("field {name:?}"));
+    let refuse = |cause: &str| Err(in_field(Error::spec(cause)));
     // SAFETY: guaranteed by the caller.
     let values = unsafe { column.values.to_array(values_shape, "values") }.map_err(in_field)?;
     if column.layout == FLATBATCH_DENSE {
@@ -26,7 +27,7 @@ pub(super) unsafe fn add(columns: Columns, column: &flatbatch_column) -> Result<
     match column.layout {
         FLATBATCH_BYTES => columns.bytes(name, rows),
         FLATBATCH_TEXT => match rows.clone().position(|row| str::from_utf8(row).is_err()) {
-            Some(record) => Err(in_field(Error::spec(format!("record {record} is not UTF-8")))),
+            Some(record) => refuse(&format!("record {record} is not UTF-8")),
             None => columns.text(name, rows.flat_map(str::from_utf8)),
         },
         FLATBATCH_RAGGED => {
@@ -34,22 +35,18 @@ pub(super) unsafe fn add(columns: Columns, column: &flatbatch_column) -> Result<
             let shapes =
                 unsafe { column.shapes.to_array(shapes_shape, "shapes") }.map_err(in_field)?;
             let extents = as_sizes(shapes, "shapes").map_err(in_field)?;
-            let axes = shapes
-                .shape()
-                .get(1)
-                .copied()
-                .filter(|&axes| axes > 0 && extents.len() == axes * rows.len());
-            let axes = axes.ok_or_else(|| in_field(Error::spec("`shapes` is not [rows, axes]")))?;
+            let axes = shapes.shape().get(1).copied().unwrap_or(0);
+            if axes == 0 || extents.len() != axes * rows.len() {
+                return refuse("`shapes` is not [rows, axes]");
+            }
             let arrays = extents.chunks_exact(axes).zip(rows);
             let arrays = arrays.map(|(shape, row)| Array::from_bytes(values.dtype(), shape, row));
             if let Some(record) = arrays.clone().position(|array| array.is_err()) {
-                return Err(in_field(Error::spec(format!(
-                    "record {record} is not the size of its shape"
-                ))));
+                return refuse(&format!("record {record} is not the size of its shape"));
             }
             columns.ragged(name, arrays.flatten())
         }
-        other => Err(in_field(Error::spec(format!("there is no layout {other}")))),
+        other => refuse(&format!("there is no layout {other}")),
     }
 }
 

@@ -14,6 +14,7 @@ use super::op::flatbatch_op;
 use super::sized::{Extensible, read_sized};
 use super::status::{
     FLATBATCH_END_OF_EPOCH, FLATBATCH_OK, FLATBATCH_TIMEOUT, flatbatch_error, guard, guard_status,
+    return_value,
 };
 use super::text::{flatbatch_text, return_json};
 use crate::ffi::pointers::{arg, c_string, into_handle, out_arg, release, slice_arg, text_arg};
@@ -89,7 +90,7 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard(error, || {
-            let out = out_arg(loader, ptr::null_mut(), "loader");
+            let out = out_arg(loader, "loader");
             let options = read_sized(options, "options")?;
             let hooks = match options.hooks.is_null() {
                 true => None,
@@ -102,11 +103,8 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
             let data = options.dataset.as_ref().map(|data| data.0.clone());
             let spec = Spec::from_json(text_arg(spec, "spec")?, data, &ops)?;
             let names = spec.columns.iter().map(|(name, _)| c_string(name)).collect();
-            *out = into_handle(flatbatch_loader {
-                loader: Loader::new(&spec, hooks)?,
-                names,
-                quiet: options.quiet != 0,
-            });
+            let loader = Loader::new(&spec, hooks)?;
+            *out = into_handle(flatbatch_loader { loader, names, quiet: options.quiet != 0 });
             Ok(())
         })
     }
@@ -144,13 +142,7 @@ pub unsafe extern "C" fn flatbatch_loader_steps(
     error: *mut *mut flatbatch_error,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        guard(error, || {
-            let steps = out_arg(steps, 0, "steps")?;
-            *steps = arg(loader, "loader")?.loader.steps();
-            Ok(())
-        })
-    }
+    unsafe { return_value((steps, "steps"), error, || Ok(arg(loader, "loader")?.loader.steps())) }
 }
 
 /// Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in
@@ -190,22 +182,21 @@ pub unsafe extern "C" fn flatbatch_loader_next(
     batch: *mut *mut flatbatch_batch,
     error: *mut *mut flatbatch_error,
 ) -> i32 {
-    let next = |handle: &flatbatch_loader, out: &mut *mut flatbatch_batch| {
-        Ok(match handle.loader.next(u64::try_from(timeout_ms).ok().map(Duration::from_millis))? {
-            Next::EndOfEpoch => FLATBATCH_END_OF_EPOCH,
-            Next::Timeout => FLATBATCH_TIMEOUT,
-            Next::Batch(batch, warnings) => {
-                skips::warn(if handle.quiet { &[] } else { &warnings });
-                *out = into_handle(flatbatch_batch::new(batch, &handle.names, &warnings));
-                FLATBATCH_OK
-            }
-        })
-    };
+    let timeout = u64::try_from(timeout_ms).ok().map(Duration::from_millis);
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard_status(error, || {
-            let out = out_arg(batch, ptr::null_mut(), "batch")?;
-            next(arg(loader, "loader")?, out)
+            let out = out_arg(batch, "batch")?;
+            let handle = arg(loader, "loader")?;
+            Ok(match handle.loader.next(timeout)? {
+                Next::EndOfEpoch => FLATBATCH_END_OF_EPOCH,
+                Next::Timeout => FLATBATCH_TIMEOUT,
+                Next::Batch(batch, warnings) => {
+                    skips::warn(if handle.quiet { &[] } else { &warnings });
+                    *out = into_handle(flatbatch_batch::new(batch, &handle.names, &warnings));
+                    FLATBATCH_OK
+                }
+            })
         })
     }
 }
@@ -225,7 +216,7 @@ pub unsafe extern "C" fn flatbatch_loader_peek(
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         guard_status(error, || {
-            let out = out_arg(batch, ptr::null_mut(), "batch")?;
+            let out = out_arg(batch, "batch")?;
             let handle = arg(loader, "loader")?;
             let Some(upcoming) = handle.loader.peek()? else { return Ok(FLATBATCH_TIMEOUT) };
             *out = into_handle(flatbatch_batch::new(upcoming, &handle.names, &[]));

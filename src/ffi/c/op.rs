@@ -1,14 +1,13 @@
 //! A caller's own op.
 
 use std::ffi::{c_char, c_void};
-use std::ptr;
 use std::sync::Arc;
 
 use super::hooks::UserData;
 use super::sample::flatbatch_sample;
 use super::sized::{Extensible, read_sized};
 use super::status::{flatbatch_error, guard};
-use crate::batch::{MOST_AXES, Tensor};
+use crate::batch::Tensor;
 use crate::ffi::dlpack::DLTensor;
 use crate::ffi::pointers::{into_handle, out_arg, release, text_arg, usage_error};
 use crate::ffi::type_names;
@@ -116,15 +115,9 @@ impl Op for CallerOp {
     }
 }
 
-/// The array has the axes of a declared type, which are fewer than [`MOST_AXES`].
+/// The array has the axes of a declared type, which are few enough for a tensor.
 fn as_tensor(array: Array<'_>) -> Tensor {
-    let (mut shape, mut strides, mut stride) = ([0; MOST_AXES], [0; MOST_AXES], 1i64);
-    for (axis, &extent) in array.shape().iter().enumerate().rev() {
-        (shape[axis], strides[axis]) = (extent as i64, stride);
-        stride = stride.saturating_mul(shape[axis].max(1));
-    }
-    let (start, axes) = (array.bytes().as_ptr().cast_mut(), array.shape().len());
-    Tensor { start, dtype: array.dtype(), axes, shape, strides }
+    Tensor::new(array.bytes().as_ptr().cast_mut(), array.dtype(), array.shape(), false)
 }
 
 /// Makes an op of the caller's callbacks. It takes `user_data` over, even if it fails.
@@ -138,7 +131,7 @@ pub unsafe extern "C" fn flatbatch_op_new(
     unsafe {
         guard(error, || {
             let caller_op = CallerOp::new(callbacks);
-            let op = out_arg(op, ptr::null_mut(), "op")?;
+            let op = out_arg(op, "op")?;
             *op = into_handle(flatbatch_op(Arc::new(caller_op?)));
             Ok(())
         })

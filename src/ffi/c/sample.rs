@@ -1,14 +1,15 @@
 //! What a callback is given: a buffer for its result, random draws, and a way to say why it failed.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::{ptr, slice};
+use std::slice;
 
 use super::status::{
-    FLATBATCH_ERROR_BUG, FLATBATCH_ERROR_USAGE, FLATBATCH_OK, flatbatch_error, guard, kind_of,
+    FLATBATCH_ERROR_BUG, FLATBATCH_ERROR_USAGE, FLATBATCH_OK, flatbatch_error, kind_of,
+    return_value,
 };
 use crate::Value;
 use crate::ffi::dlpack::DLDataType;
-use crate::ffi::pointers::{arg_mut, out_arg, slice_arg, usage_error};
+use crate::ffi::pointers::{arg_mut, slice_arg, usage_error};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ErrorKind, Result, Rng, ValueType};
 
@@ -98,13 +99,11 @@ pub unsafe extern "C" fn flatbatch_sample_allocate(
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers, and for a sample's one thread.
     unsafe {
-        guard(error, || {
-            let data = out_arg(data, ptr::null_mut(), "data")?;
+        return_value((data, "data"), error, || {
             let sample = arg_mut(sample, "sample")?;
             let buffer = sample.allocate(dtype, slice_arg(shape, axes, "shape")?);
             sample.alloc_error = buffer.as_ref().err().cloned();
-            *data = buffer?;
-            Ok(())
+            buffer
         })
     }
 }
@@ -119,11 +118,9 @@ pub unsafe extern "C" fn flatbatch_sample_random(
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers, and for a sample's one thread.
     unsafe {
-        guard(error, || {
-            let bits = out_arg(bits, 0, "bits")?;
+        return_value((bits, "bits"), error, || {
             let no_draws = || usage_error("a source has no random draws").remedy("Draw in an op.");
-            *bits = arg_mut(sample, "sample")?.rng.as_mut().ok_or_else(no_draws)?.bits();
-            Ok(())
+            Ok(arg_mut(sample, "sample")?.rng.as_mut().ok_or_else(no_draws)?.bits())
         })
     }
 }

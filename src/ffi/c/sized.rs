@@ -38,9 +38,8 @@ pub(super) unsafe fn read_sized<T: Extensible>(pointer: *const T, name: &str) ->
         let (size, bytes) = (stated.min(size_of::<T>()), pointer.cast::<u8>());
         if let Some(at) = (size..stated).find(|&at| bytes.add(at).read() != 0) {
             let cause = format!("`{name}` sets a field at byte {at} that this flatbatch lacks");
-            return Err(
-                usage_error(cause).remedy("Use a newer libflatbatch, or leave the field zero.")
-            );
+            let remedy = "Use a newer libflatbatch, or leave the field zero.";
+            return Err(usage_error(cause).remedy(remedy));
         }
         value.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(bytes, size);
         Ok(value.assume_init())

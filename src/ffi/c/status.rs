@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char};
 use std::ptr;
 
-use crate::ffi::pointers::{c_string, into_handle, release};
+use crate::ffi::pointers::{c_string, into_handle, out_arg, release};
 use crate::types::{Error, ErrorKind, Result, catch_panic};
 
 /// The call succeeded.
@@ -54,12 +54,6 @@ pub struct flatbatch_error {
     pub(in crate::ffi) source: Error,
 }
 
-impl From<&Error> for flatbatch_error {
-    fn from(error: &Error) -> Self {
-        Self { message: c_string(error.to_string()), source: error.clone() }
-    }
-}
-
 /// Runs the body of a C function, and turns its failure or its panic into a status.
 ///
 /// # Safety
@@ -70,7 +64,10 @@ pub(super) unsafe fn guard_status(
 ) -> i32 {
     let outcome = catch_panic(body);
     if !error.is_null() {
-        let failure = outcome.as_ref().err().map(flatbatch_error::from);
+        let failure = outcome.as_ref().err().map(|source| flatbatch_error {
+            message: c_string(source.to_string()),
+            source: source.clone(),
+        });
         // SAFETY: guaranteed by the caller.
         unsafe { error.write(failure.map_or(ptr::null_mut(), into_handle)) };
     }
@@ -79,12 +76,31 @@ pub(super) unsafe fn guard_status(
 
 /// # Safety
 /// `error` is null or can be written.
-pub(in crate::ffi) unsafe fn guard(
+pub(super) unsafe fn guard(
     error: *mut *mut flatbatch_error,
     body: impl FnOnce() -> Result<()>,
 ) -> i32 {
     // SAFETY: guaranteed by the caller.
     unsafe { guard_status(error, || body().map(|()| FLATBATCH_OK)) }
+}
+
+/// The body of a C function with one output, which is null or zero unless `make` succeeds.
+///
+/// # Safety
+/// `out` and `error` are null or can be written.
+pub(in crate::ffi) unsafe fn return_value<T: Default>(
+    (out, name): (*mut T, &str),
+    error: *mut *mut flatbatch_error,
+    make: impl FnOnce() -> Result<T>,
+) -> i32 {
+    // SAFETY: guaranteed by the caller.
+    unsafe {
+        guard(error, || {
+            let out = out_arg(out, name)?;
+            *out = make()?;
+            Ok(())
+        })
+    }
 }
 
 /// The location, the cause and the remedy, in UTF-8. It is valid until the error is released.

@@ -3,8 +3,8 @@
 use std::ffi::{CString, c_char};
 use std::ptr;
 
-use super::status::{flatbatch_error, guard};
-use crate::ffi::pointers::{arg, c_string, into_handle, out_arg, release};
+use super::status::{flatbatch_error, return_value};
+use crate::ffi::pointers::{arg, c_string, into_handle, release};
 use crate::types::Result;
 
 /// A string that the caller owns. It is always JSON.
@@ -22,11 +22,9 @@ pub(super) unsafe fn return_json<T>(
 ) -> i32 {
     // SAFETY: guaranteed by the caller.
     unsafe {
-        guard(error, || {
-            let json = out_arg(json, ptr::null_mut(), "json")?;
-            *json =
-                into_handle(flatbatch_text(c_string(describe(arg(handle, name)?)?.to_string())));
-            Ok(())
+        return_value((json, "json"), error, || {
+            let text = describe(arg(handle, name)?)?.to_string();
+            Ok(into_handle(flatbatch_text(c_string(text))))
         })
     }
 }

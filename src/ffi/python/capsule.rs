@@ -3,7 +3,7 @@
 //! A capsule's destructor must be native code: one made with ctypes fails when it runs while an
 //! exception is in flight.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 use std::sync::OnceLock;
 
@@ -17,19 +17,6 @@ type IsValid = unsafe extern "C" fn(PyObject, *const c_char) -> c_int;
 type GetPointer = unsafe extern "C" fn(PyObject, *const c_char) -> *mut c_void;
 
 static CAPSULE_API: OnceLock<(New, IsValid, GetPointer)> = OnceLock::new();
-
-trait CapsuleName: Managed {
-    /// What the capsule is called until a consumer takes its tensor.
-    const NAME: &CStr;
-}
-
-impl CapsuleName for DLManagedTensor {
-    const NAME: &CStr = c"dltensor";
-}
-
-impl CapsuleName for DLManagedTensorVersioned {
-    const NAME: &CStr = c"dltensor_versioned";
-}
 
 /// Takes `PyCapsule_New`, `PyCapsule_IsValid` and `PyCapsule_GetPointer`.
 #[unsafe(no_mangle)]
@@ -63,7 +50,7 @@ pub unsafe extern "C" fn flatbatch_python_capsule(
 
 /// # Safety
 /// The GIL is held.
-unsafe fn capsule<M: CapsuleName>(
+unsafe fn capsule<M: Managed>(
     batch: &flatbatch_batch,
     index: usize,
     part: i32,
@@ -71,7 +58,7 @@ unsafe fn capsule<M: CapsuleName>(
     let (&(new, ..), managed) = (CAPSULE_API.get()?, batch.retain::<M>(index, part).ok()?);
     // SAFETY: the GIL is held and the name is static. If there is no capsule, the tensor is ours.
     unsafe {
-        let capsule = new(managed.cast(), M::NAME.as_ptr(), destroy::<M>);
+        let capsule = new(managed.cast(), M::CAPSULE_NAME.as_ptr(), destroy::<M>);
         if capsule.is_null() {
             delete(managed);
         }
@@ -79,12 +66,12 @@ unsafe fn capsule<M: CapsuleName>(
     }
 }
 
-unsafe extern "C" fn destroy<M: CapsuleName>(capsule: PyObject) {
+unsafe extern "C" fn destroy<M: Managed>(capsule: PyObject) {
     let Some(&(_, is_valid, get_pointer)) = CAPSULE_API.get() else { return };
     // SAFETY: Python holds the GIL here. A capsule that still has its name still owns its tensor.
     unsafe {
-        if is_valid(capsule, M::NAME.as_ptr()) != 0 {
-            delete(get_pointer(capsule, M::NAME.as_ptr()).cast::<M>());
+        if is_valid(capsule, M::CAPSULE_NAME.as_ptr()) != 0 {
+            delete(get_pointer(capsule, M::CAPSULE_NAME.as_ptr()).cast::<M>());
         }
     }
 }

@@ -1,10 +1,87 @@
-//! `split` and `concat`. The C ABI needs neither, since a spec's `source` can express both.
+//! What only Python does with a dataset: stopping its opening at Ctrl-C, `data[i]`, `split` and
+//! `concat`. The C ABI needs neither of the last two, since a spec's `source` can express both.
 
-use crate::Dataset;
+use serde_json::json;
+
 use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
-use crate::ffi::c::status::flatbatch_error;
-use crate::ffi::pointers::{arg, slice_arg};
-use crate::types::Result;
+use crate::ffi::c::status::{flatbatch_error, return_value};
+use crate::ffi::pointers::{arg, into_handle, release, slice_arg};
+use crate::ops::flattened::{Images, flatten};
+use crate::sys::Simd;
+use crate::types::{Interrupt, Result, Stopwatch};
+use crate::{Dataset, Sample, Scratch};
+
+#[unsafe(no_mangle)]
+extern "C" fn flatbatch_python_interrupt_new(flag: Option<&mut *mut Interrupt>) {
+    flag.into_iter().for_each(|flag| *flag = into_handle(Interrupt::new()));
+}
+
+/// Makes the calling thread's long work stop once the flag is raised.
+#[unsafe(no_mangle)]
+extern "C" fn flatbatch_python_interrupt_heed(flag: Option<&Interrupt>) {
+    flag.into_iter().for_each(Interrupt::heed);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn flatbatch_python_interrupt_raise(flag: Option<&Interrupt>) {
+    flag.into_iter().for_each(Interrupt::raise);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn flatbatch_python_interrupt_release(flag: *mut Interrupt) {
+    // SAFETY: the caller hands over null or a live flag.
+    unsafe { release(flag) }
+}
+
+/// A record's flattened values, back to back. Python reads the first two fields.
+#[repr(C)]
+pub struct Record {
+    /// A list in JSON, with each field's `name`, whether it is `nested`, its `start` and `size`.
+    description: *const u8,
+    data: *const u8,
+    owned: (String, Vec<u8>),
+}
+
+/// Reads every stored field of the record at `index`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_record(
+    dataset: *const flatbatch_dataset,
+    index: u64,
+    record: *mut *mut Record,
+    error: *mut *mut flatbatch_error,
+) -> i32 {
+    // SAFETY: the caller follows the header's rules for pointers.
+    unsafe {
+        return_value((record, "record"), error, || {
+            read_record(&arg(dataset, "dataset")?.0, index).map(into_handle)
+        })
+    }
+}
+
+/// Frees a record.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_record_release(record: *mut Record) {
+    // SAFETY: the caller hands over null or a live record.
+    unsafe { release(record) }
+}
+
+fn read_record(data: &Dataset, index: u64) -> Result<Record> {
+    let (scratch, stopwatch) = (Scratch::default(), Stopwatch::default());
+    let sample = Sample::new(&scratch, &stopwatch, Simd::chosen());
+    let (mut bytes, mut fields) = (Vec::new(), Vec::new());
+    for (number, field) in data.fields().iter().enumerate() {
+        let (start, nested) = (bytes.len(), data.source().is_nested(number));
+        let value = data.read(index, &field.name, &scratch).or_else(|error| {
+            let record = (index < data.len()).then(|| data.record(index));
+            record.and_then(|record| data.source().misfit(record, number, &scratch)).ok_or(error)
+        })?;
+        bytes.extend_from_slice(flatten(value, &field.value_type, Images::Arrays, &sample)?);
+        let size = bytes.len() - start;
+        fields.push(json!({"name": field.name, "nested": nested, "start": start, "size": size}));
+    }
+    let text = format!("{}\0", json!(fields));
+    Ok(Record { description: text.as_ptr(), data: bytes.as_ptr(), owned: (text, bytes) })
+}
 
 /// One part of a split: the first, or else the `rest`. It is stratified unless `labels` is null.
 #[unsafe(no_mangle)]
@@ -22,11 +99,10 @@ pub unsafe extern "C" fn flatbatch_python_split(
     unsafe {
         return_dataset(dataset, error, || {
             let whole = &arg(from, "from")?.0;
-            let parts = match labels.is_null() {
-                true => whole.split(fraction, seed)?,
-                false => {
-                    whole.split_stratified(fraction, seed, slice_arg(labels, count, "labels")?)?
-                }
+            let parts = if labels.is_null() {
+                whole.split(fraction, seed)?
+            } else {
+                whole.split_stratified(fraction, seed, slice_arg(labels, count, "labels")?)?
             };
             Ok(if rest == 0 { parts.0 } else { parts.1 })
         })

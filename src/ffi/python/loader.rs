@@ -1,13 +1,13 @@
 //! Previewing, waiting for and stopping a loader that may be running Python code.
 
 use std::time::Duration;
-use std::{mem, ptr, thread};
+use std::{mem, thread};
 
 use super::interpreter;
 use crate::ffi::c::batch::flatbatch_batch;
 use crate::ffi::c::loader::flatbatch_loader;
-use crate::ffi::c::status::{flatbatch_error, guard};
-use crate::ffi::pointers::{arg, into_handle, out_arg, release};
+use crate::ffi::c::status::{flatbatch_error, return_value};
+use crate::ffi::pointers::{arg, into_handle, release};
 use crate::preview::contact_sheet;
 use crate::types::Interrupt;
 
@@ -29,12 +29,10 @@ pub unsafe extern "C" fn flatbatch_python_preview(
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        guard(error, || {
-            let png = out_arg(png, ptr::null_mut(), "png")?;
+        return_value((png, "png"), error, || {
             let (loader, batch) = (arg(loader, "loader")?, arg(batch, "batch")?);
             let owned = contact_sheet(&loader.loader, &batch.batch)?;
-            *png = into_handle(Png { data: owned.as_ptr(), size: owned.len(), owned });
-            Ok(())
+            Ok(into_handle(Png { data: owned.as_ptr(), size: owned.len(), owned }))
         })
     }
 }

@@ -6,8 +6,6 @@ mod capsule;
 mod command;
 mod dataset;
 mod interpreter;
-mod interrupt;
 mod loader;
 mod pins;
-mod record;
 mod user_code;

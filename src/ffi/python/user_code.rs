@@ -1,14 +1,13 @@
 //! The op of `fb.map`, and the source of `fb.from_dataset`.
 
 use std::ffi::c_char;
-use std::ptr;
 use std::sync::Arc;
 
 use super::interpreter::{self, ObjectKey};
 use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
 use crate::ffi::c::op::flatbatch_op;
-use crate::ffi::c::status::{flatbatch_error, guard};
-use crate::ffi::pointers::{into_handle, out_arg, text_arg, usage_error};
+use crate::ffi::c::status::{flatbatch_error, return_value};
+use crate::ffi::pointers::{into_handle, text_arg, usage_error};
 use crate::ffi::type_names;
 use crate::ops::flattened::{Images, flatten, restore};
 use crate::source::SourceHooks;
@@ -127,17 +126,12 @@ pub unsafe extern "C" fn flatbatch_python_map(
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
-        guard(error, || {
-            let (op, name) = (out_arg(op, ptr::null_mut(), "op")?, text_arg(name, "name")?);
-            let output = parse(&json::parse("type", text_arg(result, "result")?)?);
-            let (output, name) = (output.map_err(|error| error.at(name))?, name.to_owned());
-            *op = into_handle(flatbatch_op(Arc::new(PythonMap {
-                key,
-                name,
-                output,
-                is_random: is_random != 0,
-            })));
-            Ok(())
+        return_value((op, "op"), error, || {
+            let name = text_arg(name, "name")?.to_owned();
+            let described = json::parse("type", text_arg(result, "result")?)?;
+            let output = parse(&described).map_err(|error| error.at(&name))?;
+            let map = PythonMap { key, name, output, is_random: is_random != 0 };
+            Ok(into_handle(flatbatch_op(Arc::new(map))))
         })
     }
 }
@@ -160,11 +154,8 @@ pub unsafe extern "C" fn flatbatch_python_dataset(
                 return Err(usage_error("the fields are an object"));
             };
             let fields = parts.into_iter().map(|(name, value_type)| Field::new(name, value_type));
-            Dataset::with_hooks(PythonDataset {
-                dataset: object,
-                records,
-                fields: fields.collect(),
-            })
+            let source = PythonDataset { dataset: object, records, fields: fields.collect() };
+            Dataset::with_hooks(source)
         })
     }
 }
