@@ -12,16 +12,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._frameworks import hf_arguments
 from ._frameworks.hf_loaders import Collator, EvalLoader, TrainLoader
 from ._loader.loader import Loader
 
-if TYPE_CHECKING:
-    _Trainer: Any = object
-else:
-    _Trainer = object
+# To a type checker, the mixin has whatever attributes a Trainer has.
+_Trainer: Any = object
 
 __all__ = ["TrainerMixin"]
 

@@ -1,7 +1,5 @@
 """Pins slabs, copies them to a GPU, and releases them when the copy is done."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import deque

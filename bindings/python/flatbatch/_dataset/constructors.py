@@ -120,9 +120,8 @@ def from_dataset(
             raise SpecError(f"from_dataset: {unknown_name('field', name, types)}")
     for name, given in (dtype or {}).items():
         named = parse_dtype(given, "from_dataset")
-        types[name] = ValueType(
-            named, () if named in STRING_TAGS else types[name].shape, is_cast=True
-        )
+        extents = () if named in STRING_TAGS else types[name].shape
+        types[name] = ValueType(named, extents, is_cast=True)
     for name, given in (shape or {}).items():
         types[name] = types[name]._replace(shape=parse_shape(given, "from_dataset"))
     items = ItemSource(ds, types, run)

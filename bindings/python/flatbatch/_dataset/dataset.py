@@ -6,7 +6,7 @@ import numbers
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from ctypes import byref
 from typing import Any, SupportsIndex
@@ -23,7 +23,6 @@ from .._native.interrupt import interruptibly
 from .._pipeline.pipeline import ColumnReader
 from .._repr import join_abridged
 from .record import read_record
-from .sources import leaf_sources, with_absolute_paths
 
 
 class Dataset:
@@ -82,7 +81,7 @@ class Dataset:
         source = lib.dataset_source(self._handle)
         if source is None:
             raise TypeError("a dataset in memory cannot be pickled: make it in each process")
-        return open_source, (with_absolute_paths(source, self._opened_in),)
+        return open_source, (_with_absolute_paths(source, self._opened_in),)
 
     def column(self, name: str | Expr) -> Any:
         """One field of every record, in order: a NumPy array, ``Ragged`` or ``Strings``.
@@ -191,7 +190,37 @@ def _empty_column(column: dict[str, Any]) -> Any:
 def open_source(source: Any) -> Dataset:
     """Opens the ``source`` of a spec."""
     data = interruptibly(lambda: Dataset(lib.dataset_open, encode(source)))
-    data._opened_in = [os.getcwd() for _ in leaf_sources(source)]
+    data._opened_in = [os.getcwd() for _ in _leaf_sources(source)]
     for warning in data._warnings:
         warnings.warn(warning, stacklevel=3)
     return data
+
+
+def _leaf_sources(source: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The sources in a spec's ``source`` that are not joins, in order."""
+    if source.get("concat") is not None:
+        for part in source["concat"]:
+            yield from _leaf_sources(part)
+    elif "join" not in source:
+        yield source
+
+
+def _with_absolute_paths(source: dict[str, Any], opened_in: list[Any]) -> dict[str, Any]:
+    """Changes the paths in ``source`` to absolute ones, from the folders they were opened in."""
+
+    def absolute(path: Any, folder: str) -> Any:
+        if isinstance(path, list):
+            return [absolute(each, folder) for each in path]
+        pieces = (os.path.expanduser(piece) for piece in path.split("::"))
+        return "::".join(
+            p if "://" in p or p[:2] == "${" else os.path.join(folder, p) for p in pieces
+        )
+
+    # A loop of joins nests the lists deeper than Python may recurse.
+    waiting: list[Any] = [opened_in]
+    for leaf in _leaf_sources(source):
+        while isinstance(folder := waiting.pop(), list):
+            waiting += reversed(folder)
+        for key in leaf.keys() & {"path", "cache_dir", "images"}:
+            leaf[key] = absolute(leaf[key], folder)
+    return source

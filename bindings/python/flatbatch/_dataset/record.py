@@ -1,7 +1,5 @@
 """One record as Python objects, undecoded."""
 
-from __future__ import annotations
-
 import ctypes
 import json
 from collections.abc import Container

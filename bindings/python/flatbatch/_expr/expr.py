@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,7 @@ from .._user.map_op import MapFunction
 from .ops.array import ArrayOps
 from .ops.audio import AudioOps
 from .ops.colour import ColourOps
-from .ops.floats import FloatOps
 from .ops.geometry import GeometryOps
-from .ops.masks import MaskOps
 from .ops.read import ReadOps
 from .ops.text import TextOps
 
@@ -89,7 +88,7 @@ def map(
     return Expr({"op": "map", "fn": function}, Expr({"inputs": inputs}))
 
 
-class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps, ArrayOps):
+class Expr(ReadOps, GeometryOps, ColourOps, AudioOps, TextOps, ArrayOps):
     """How a column's values are made. Each op gives a new expression.
 
     An expression that is used twice is computed once for each sample, random draws included; two
@@ -168,6 +167,18 @@ class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps
         def __getattr__(self, name):
             ops = (op for op in dir(Expr) if not op.startswith("_"))
             raise UnknownOpError(unknown_name("op", name, ops))
+
+
+def count_uses(columns: Iterable[Expr]) -> Counter[Expr]:
+    """How often each expression in ``columns`` is used, in the order in which they are met."""
+    uses: Counter[Expr] = Counter()
+    waiting = list(columns)[::-1]
+    while waiting:
+        expr = waiting.pop()
+        uses[expr] += 1
+        if uses[expr] == 1:
+            waiting += expr._dependencies()
+    return uses
 
 
 def _reprs(values: Iterable[Any]) -> str:

@@ -1,7 +1,5 @@
 """Checks a Hugging Face Trainer's arguments against what a loader does."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from typing import Any

@@ -4,8 +4,6 @@ accelerate gathers tensors that have one shape on every rank, and then cuts off 
 the last step is spread evenly, and the rows of a ragged column differ in shape.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any

@@ -12,8 +12,7 @@ from .._json import encode
 from .._native import lib
 from .._pipeline.pipeline import UNDISTRIBUTED, next_batch
 from .._user import callbacks
-from .ranks import with_ranks
-from .runner import Runner
+from .runner import Runner, with_ranks
 
 MAX_SAMPLES = 256
 

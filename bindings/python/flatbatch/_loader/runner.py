@@ -1,8 +1,8 @@
 """The native loader behind a ``Loader``, which is made again when its ranks or its GPU change."""
 
-from __future__ import annotations
-
 import importlib.util
+import os
+import sys
 import weakref
 from typing import Any, NamedTuple
 
@@ -15,7 +15,6 @@ from .._native import lib
 from .._native.export import exporter, tensor_converter
 from .._pipeline.pipeline import Pipeline
 from .._user import callbacks
-from .ranks import is_distributed, with_ranks
 from .sampler import EPOCH_KEY, SamplerState
 
 
@@ -63,10 +62,8 @@ class Runner:
             spec, self._normalizers = defer_normalize(spec, self._describe)
         hooks = gpu.hooks() if gpu else None
         self.handle = self.pipeline.new_loader(with_ranks(spec), hooks)
-        described, to_tensor = (
-            lib.loader_describe(self.handle),
-            tensor_converter(self.output.tensors),
-        )
+        described = lib.loader_describe(self.handle)
+        to_tensor = tensor_converter(self.output.tensors)
         self.steps: int = described["steps"]
         self.ranks: tuple[int, int] = described["rank"], described["world_size"]
         self.columns: list[dict[str, Any]] = described["columns"]
@@ -137,3 +134,24 @@ class Runner:
             self.upload.close(callbacks.CLOSE_TIMEOUT)
         else:
             callbacks.close(self.handle, callbacks.CLOSE_TIMEOUT)
+
+
+def is_distributed() -> bool:
+    """Whether ``torch.distributed`` is running. It never imports torch."""
+    distributed = sys.modules.get("torch.distributed")
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
+
+
+def with_ranks(spec: dict[str, Any]) -> dict[str, Any]:
+    """``spec``, with the ranks of ``torch.distributed`` where it is running and none is given."""
+    given = {key: value for key, value in spec.items() if value is not None}
+    if is_distributed():
+        distributed = sys.modules["torch.distributed"]
+        rank = 0 if given.get("world_size") == 1 else distributed.get_rank()
+        return {"rank": rank, "world_size": distributed.get_world_size(), **given}
+    local = os.environ.get("LOCAL_RANK", "")
+    is_launched = {"WORLD_SIZE", "NODE_RANK"} <= os.environ.keys() and local.isdigit()
+    if is_launched and "RANK" not in os.environ and "world_size" not in given:
+        # Lightning sets no RANK. This one serves until it has started torch.distributed.
+        return {"rank": int(local), **given}
+    return spec

@@ -1,7 +1,5 @@
 """A native batch's buffers as tensors, through DLPack. Each keeps just its own memory alive."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

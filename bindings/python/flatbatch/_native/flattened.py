@@ -1,7 +1,5 @@
 """Values to and from the library, in the layout that ``src/ops/flattened.rs`` describes."""
 
-from __future__ import annotations
-
 import struct
 from typing import Any
 

@@ -145,9 +145,8 @@ def _json_getter(name: str) -> Callable[[Handle], Any]:
 
 def command(argv: bytes) -> int:
     """Runs the ``flatbatch`` command. It is looked up only now, since a build may lack it."""
-    return int(
-        _declare(_without_gil, "python_command", c_uint8, c_char_p, c_size_t)(argv, len(argv))
-    )
+    run = _declare(_without_gil, "python_command", c_uint8, c_char_p, c_size_t)
+    return int(run(argv, len(argv)))
 
 
 class DLTensor(ctypes.Structure):

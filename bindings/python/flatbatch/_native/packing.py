@@ -1,7 +1,5 @@
 """A user's arrays and lists, packed into the flat buffers of ``from_columns``."""
 
-from __future__ import annotations
-
 import ctypes
 import numbers
 import os

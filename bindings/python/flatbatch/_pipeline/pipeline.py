@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._errors import SpecError
-from .._expr.expr import Expr
+from .._expr.expr import Expr, count_uses
 from .._json import encode
 from .._native import lib
 from .._native.export import exporter, to_numpy
@@ -39,13 +39,9 @@ class Pipeline:
         self.map_ops: dict[MapFunction, MapOp] = {}
         self.data = data
         self._guessed: list[tuple[MapFunction, Expr]] = []
-        waiting, seen = list(columns)[::-1], set()
-        while waiting:
-            if (expr := waiting.pop()) not in seen:
-                seen.add(expr)
-                waiting += expr._dependencies()
-                if isinstance(function := expr._op.get("fn"), MapFunction) and expr._input:
-                    self._add_map(function, expr._input)
+        for expr in count_uses(columns):
+            if isinstance(function := expr._op.get("fn"), MapFunction) and expr._input:
+                self._add_map(function, expr._input)
 
     def with_op_names(self, spec: Any) -> Any:
         """``spec``, with each function replaced by the name of its op."""

@@ -1,11 +1,8 @@
 """Writes a user's columns as the ``columns`` and ``values`` of a JSON spec."""
 
-from __future__ import annotations
-
-from collections import Counter
 from typing import Any
 
-from .._expr.expr import Expr
+from .._expr.expr import Expr, count_uses
 from .structure import Group
 
 
@@ -13,13 +10,7 @@ class SpecWriter:
     """Writes ``columns`` and ``values``. An expression with several uses becomes a value."""
 
     def __init__(self, structure: Group) -> None:
-        self._uses: Counter[Expr] = Counter()
-        waiting = list(structure.leaves())
-        while waiting:
-            expr = waiting.pop()
-            self._uses[expr] += 1
-            if self._uses[expr] == 1:
-                waiting += expr._dependencies()
+        self._uses = count_uses(structure.leaves())
         self._names: dict[Expr, str] = {}
         self._values: dict[str, Any] = {}
         columns = self._group(structure)
@@ -32,11 +23,8 @@ class SpecWriter:
 
     def _entry(self, member: Group | Expr) -> Any:
         if isinstance(member, Group):
-            return (
-                {"columns": self._group(member)}
-                if member.names is not None
-                else self._group(member)
-            )
+            entries = self._group(member)
+            return entries if member.names is None else {"columns": entries}
         if member._input is None and isinstance(member._op.get("field"), str):
             return member._op["field"]
         return self._chain(member, [])

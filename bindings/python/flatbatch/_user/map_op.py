@@ -1,7 +1,5 @@
 """The op of ``map``: a user's function, and the type of its result."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Mapping
 from ctypes import byref

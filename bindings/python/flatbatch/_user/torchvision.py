@@ -5,8 +5,6 @@ nothing. A v1 transform fails, but a random one only when it is drawn. torchvisi
 imported here: a program that uses it has done that.
 """
 
-from __future__ import annotations
-
 import functools
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """Traces which Python functions a user's code calls, however it has wrapped them."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
