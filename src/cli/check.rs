@@ -11,12 +11,6 @@ use crate::source::pieces::files_of;
 use crate::storage::Progress;
 use crate::types::{ErrorKind, Result};
 
-#[derive(clap::Args)]
-pub(super) struct Arguments {
-    #[command(flatten)]
-    input: Input,
-}
-
 /// What has been found so far.
 struct Findings<'t> {
     terminal: &'t Terminal,
@@ -28,8 +22,8 @@ struct Findings<'t> {
 }
 
 /// Returns `true` if nothing is bad.
-pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<bool> {
-    let mut job = arguments.input.job()?;
+pub(super) fn run(input: &Input, terminal: &Terminal) -> Result<bool> {
+    let mut job = input.job()?;
     let mut found =
         Findings { terminal, records: 0, bad_records: 0, bad_files: 0, listed: Vec::new() };
     match job.open() {

@@ -85,6 +85,7 @@ impl Surveyor<'_> {
             sizes: Vec::new(),
             examples: Vec::new(),
         };
+        let is_streamed = self.data.source().sharding().is_some_and(|shards| shards.is_streamed());
         let (mut files, mut io_errors) = (Vec::new(), 0);
         for (bit, index) in spread_indices(self.data, SURVEYED_RECORDS).enumerate() {
             self.scratch.reset();
@@ -99,9 +100,7 @@ impl Surveyor<'_> {
                     profile.has_bad = true;
                     // Each attempt on an unreachable object store takes long.
                     io_errors += usize::from(error.kind() == crate::ErrorKind::Io);
-                    if io_errors > 1
-                        && self.data.source().sharding().is_some_and(|s| s.is_streamed())
-                    {
+                    if io_errors > 1 && is_streamed {
                         break;
                     }
                     continue;

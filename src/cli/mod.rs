@@ -43,7 +43,7 @@ enum Subcommands {
     /// Measure samples a second, CPU by stage, and memory
     Bench(bench::Arguments),
     /// Decode everything, list each bad record, and exit with 1 if there is one
-    Check(check::Arguments),
+    Check(input::Input),
     /// Build a dataset's index and JPEG checkpoints ahead of a run
     Index(index::Arguments),
     /// Show the size of the cache folder, or clear it

@@ -104,14 +104,12 @@ fn escaped_lines(text: &str) -> String {
 
 /// Writes control codes, bidirectional overrides and line separators as JSON's escapes.
 fn escaped(text: &str) -> String {
+    let is_layout_code = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(text.len());
     for letter in text.chars() {
         match letter {
             '\n' => shown.push_str("\\n"),
-            '\0'..='\x1f'
-            | '\x7f'..='\u{9f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}' => {
+            _ if letter.is_control() || is_layout_code(letter) => {
                 shown.push_str(&format!("\\u{:04x}", u32::from(letter)));
             }
             _ => shown.push(letter),
