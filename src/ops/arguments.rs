@@ -4,7 +4,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::types::{Error, Result};
+use crate::types::{Error, Result, ValueType};
 
 /// Reads a number, or a list of them, as a list.
 pub(super) fn one_or_more<'de, T: DeserializeOwned, D: Deserializer<'de>>(
@@ -19,6 +19,11 @@ pub(super) fn one_or_more<'de, T: DeserializeOwned, D: Deserializer<'de>>(
 
 pub(super) fn check_probability(p: f64) -> Result<()> {
     require((0.0..=1.0).contains(&p), || format!("p must be from 0 to 1, not {p}"))
+}
+
+/// The error of an op that takes what is `wanted`, such as "text".
+pub(super) fn wrong_input(wanted: &str, input: &ValueType) -> Error {
+    Error::spec(format!("it takes {wanted}, but gets {input}"))
 }
 
 pub(super) fn require(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {

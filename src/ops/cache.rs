@@ -1,7 +1,5 @@
 //! `cache`. It only declares its role: the plan does the work, since a hit skips other ops.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 
 use crate::ops::roles::{BuiltIn, Roles};
@@ -15,12 +13,7 @@ use crate::{Op, Sample, Value};
 #[non_exhaustive]
 pub struct Cache {}
 
-impl Cache {
-    /// It has no arguments.
-    pub fn new() -> Self {
-        Self {}
-    }
-}
+new_without_arguments!(Cache);
 
 impl Op for Cache {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
@@ -34,10 +27,6 @@ impl Op for Cache {
 
 impl BuiltIn for Cache {
     fn roles(&self) -> Roles<'_> {
-        Roles { caches: true, ..Roles::lazy() }
-    }
-
-    fn infer_type(&self, _: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        None
+        Roles { caches: true, takes_json: true, takes_any_array: true, ..Roles::lazy() }
     }
 }

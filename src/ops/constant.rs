@@ -31,11 +31,8 @@ impl Literal {
             Value::Object(keys) if keys.len() == 1 => {
                 let digits = keys.get("hex")?.as_str()?;
                 let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
-                return (0..digits.len())
-                    .step_by(2)
-                    .map(byte)
-                    .collect::<Option<_>>()
-                    .map(Self::Bytes);
+                let bytes: Option<_> = (0..digits.len()).step_by(2).map(byte).collect();
+                return bytes.map(Self::Bytes);
             }
             Value::Object(keys) if keys.len() == 2 => {
                 shape = Vec::deserialize(keys.get("shape")?)

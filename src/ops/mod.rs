@@ -25,12 +25,24 @@ macro_rules! default_is_new {
     };
 }
 
+/// Implements `new` for ops that have no fields.
+macro_rules! new_without_arguments {
+    ($op:ty) => {
+        impl $op {
+            /// It has no arguments.
+            pub fn new() -> Self {
+                Self {}
+            }
+        }
+    };
+}
+
 mod arguments;
 mod array;
 mod audio;
 mod cache;
 mod constant;
-mod fill_value;
+mod fill;
 pub(crate) mod flattened;
 mod image;
 mod masks;
@@ -39,7 +51,6 @@ mod read;
 pub(crate) mod registry;
 pub(crate) mod roles;
 pub(crate) mod sample;
-
 mod text;
 pub(crate) mod value;
 
@@ -47,6 +58,7 @@ pub use array::*;
 pub use audio::*;
 pub use cache::Cache;
 pub use constant::Constant;
+pub use fill::{FillMissing, RandomReplace};
 pub(crate) use image::pixels::lazy;
 pub use image::*;
 pub use masks::*;

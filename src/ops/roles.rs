@@ -4,9 +4,9 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{AxisPadding, GeometricOp, Key, infer_type};
+use super::{AxisPadding, GeometricOp, Key};
 use crate::sys::Scratch;
-use crate::types::{Array, Result, Rng, ValueType};
+use crate::types::{Array, DType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Calls a visitor with an op's input for each of the dataset's first records.
@@ -17,12 +17,6 @@ pub(crate) type Visit<'v> = dyn for<'a> FnMut(Value<'a>, &mut Sample<'a>) -> Res
 pub(crate) trait BuiltIn: Op + Debug {
     fn roles(&self) -> Roles<'_> {
         Roles::default()
-    }
-
-    /// An op to run first, where only the data can tell the type of `input`. An op that takes
-    /// [`ValueType::Json`] or [`ValueType::AnyArray`] as it is returns `None`.
-    fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        infer_type(input, None)
     }
 
     /// An op to use instead, where it depends on the data or needs state of its own in each plan.
@@ -49,6 +43,12 @@ pub(crate) struct Roles<'o> {
     pub takes_missing: bool,
     /// It is given [`Value::Clip`], which is decoded first for other ops.
     pub takes_clips: bool,
+    /// It is given [`ValueType::Json`], whose type is inferred first for other ops.
+    pub takes_json: bool,
+    /// The same for [`ValueType::AnyArray`].
+    pub takes_any_array: bool,
+    /// The dtype that it converts to, which an input's inferred type then has.
+    pub casts_to: Option<DType>,
     /// It selects one of a value's named parts.
     pub takes_part: Option<&'o Key>,
     /// What its result stands for, if that is more than its type says.
@@ -67,7 +67,7 @@ pub(crate) struct Roles<'o> {
     /// It reads the file that its input names.
     pub reads_file: Option<&'o dyn FileReader>,
     /// It decodes an image or a clip, which `flatbatch check` then reads in full.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command reads it"))]
     pub decodes: bool,
     /// For an image decoder, whether it applies the EXIF orientation.
     pub applies_exif: Option<bool>,

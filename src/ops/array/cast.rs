@@ -1,15 +1,13 @@
 //! `cast`.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Deserializer};
 
-use crate::ops::arguments::{one_or_more, require};
-use crate::ops::read::infer_type::{infer_type, list_in};
+use crate::ops::arguments::{one_or_more, require, wrong_input};
+use crate::ops::read::infer_type::list_in;
 use crate::ops::read::json::Json;
 use crate::ops::read::list::{Fractions, List, number};
-use crate::ops::read::text::text_of;
-use crate::ops::roles::BuiltIn;
+use crate::ops::read::text_of;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -71,10 +69,9 @@ fn reshape<'a>(array: Array<'a>, wanted: &[i64], sample: &Sample<'a>) -> Result<
         mismatch("Give a shape with a -1, or none, for a ragged column. Or pass on_error=\"skip\".")
     })?;
     let shape = sample.scratch.zeroed(wanted.len())?;
-    shape
-        .iter_mut()
-        .zip(wanted)
-        .for_each(|(to, &extent)| *to = extent.try_into().unwrap_or(inferred));
+    for (to, &extent) in shape.iter_mut().zip(wanted) {
+        *to = extent.try_into().unwrap_or(inferred);
+    }
     // Where the input's shape is declared, the reshape is plainly meant.
     let declared = match sample.input_type {
         ValueType::Array { shape, .. } => !shape.contains(&None),
@@ -101,9 +98,7 @@ fn from_raw<'a>(bytes: &'a [u8], dtype: DType, sample: &Sample<'a>) -> Result<Ar
 impl Op for Cast {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let extents = match (input, input.tensor()) {
-            (ValueType::Parts(_), _) => {
-                return Err(Error::spec(format!("it takes one value, but gets {input}")));
-            }
+            (ValueType::Parts(_), _) => return Err(wrong_input("one value", input)),
             (_, Some((_, extents))) => extents,
             (ValueType::Text, _) if self.shape.is_none() => Vec::new(),
             _ => vec![None],
@@ -153,7 +148,10 @@ impl Op for Cast {
 }
 
 impl BuiltIn for Cast {
-    fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        infer_type(input, Some(self.dtype)).filter(|_| self.shape.is_none())
+    fn roles(&self) -> Roles<'_> {
+        match self.shape {
+            Some(_) => Roles { takes_json: true, takes_any_array: true, ..Roles::default() },
+            None => Roles { casts_to: Some(self.dtype), ..Roles::default() },
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::ops::arguments::require;
+use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::BuiltIn;
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -33,8 +33,7 @@ impl Op for MultiHot {
             ValueType::Text | ValueType::Bytes => "Put parse_list(\"int64\") before it.",
             _ => "Put cast(\"int64\", shape=-1) before it.",
         };
-        let cause = format!("it takes a whole number or a list of them, but gets {input}");
-        Err(Error::spec(cause).remedy(remedy))
+        Err(wrong_input("a whole number or a list of them", input).remedy(remedy))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {

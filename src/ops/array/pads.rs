@@ -1,16 +1,76 @@
-//! The padding of several axes at once, as an op or as a column's last step.
+//! `pad_to`, and the padding of several axes at once, as an op or as a column's last step.
 
-use std::sync::Arc;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 
 use crate::batch::{Margin, Padding};
-use crate::codec::pixels::LONGEST_SIDE;
-use crate::codec::pixels::sample_value;
+use crate::codec::pixels::{LONGEST_SIDE, sample_value};
 use crate::ops::PaddingMode;
-use crate::ops::arguments::require;
+use crate::ops::arguments::{require, wrong_input};
 use crate::ops::image::pixels::border::{Border, Window};
-use crate::ops::roles::BuiltIn;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, Error, ImageType, Number, Result, ValueType};
 use crate::{Image, Op, Sample, Value};
+
+/// Pads the end of one axis of an array, or of an image's `[C, H, W]`.
+///
+/// Calls on different axes combine. Where their padding meets, the later value shows.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PadTo {
+    length: Option<usize>,
+    #[serde(deserialize_with = "number")]
+    value: Number,
+    axis: i32,
+}
+
+/// JSON has no word for infinity, so a number may come as text.
+fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Number, D::Error> {
+    let given = serde_json::Value::deserialize(deserializer)?.to_string();
+    Number::parse(given.trim_matches('"')).ok_or_else(|| D::Error::custom("expected a number"))
+}
+
+impl PadTo {
+    /// Pads the last axis with zeros, to the longest in each batch. Only more padding may follow.
+    pub fn new() -> Self {
+        Self { length: None, value: Number::Whole(0), axis: -1 }
+    }
+
+    setters! {
+        /// A fixed length. A longer value is a bad record.
+        length: usize,
+        /// The axis, counted from the end if it is negative. The batch's own axis does not count.
+        axis: i32,
+    }
+
+    /// What the padding holds.
+    #[must_use]
+    pub fn value(self, value: f64) -> Self {
+        Self { value: Number::Float(value), ..self }
+    }
+
+    fn padding(&self) -> AxisPadding {
+        AxisPadding { length: self.length, value: self.value, axis: self.axis, leading: false }
+    }
+}
+
+default_is_new!(PadTo);
+
+impl Op for PadTo {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        Pads::new(&[self.padding()], input, false)?.output(input)
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        Pads::new(&[self.padding()], sample.input_type, false)?.pad(value, sample)
+    }
+}
+
+impl BuiltIn for PadTo {
+    fn roles(&self) -> Roles<'_> {
+        Roles { pads: Some(self.padding()), ..Roles::default() }
+    }
+}
 
 /// The padding that one op asks for.
 #[derive(Clone, Copy)]
@@ -40,14 +100,9 @@ impl Pads {
     /// What messages call it.
     pub const NAME: &str = "pad_to";
 
-    /// An op that pads a value of type `input`.
-    pub fn op(paddings: &[AxisPadding], input: &ValueType) -> Result<Arc<dyn BuiltIn>> {
-        Ok(Arc::new(PadsOp(Self::new(paddings, input, false)?)))
-    }
-
     pub fn new(paddings: &[AxisPadding], input: &ValueType, channels_last: bool) -> Result<Self> {
         let (dtype, shape) = input.tensor().ok_or_else(|| {
-            Error::spec(format!("it takes an array or an image, but gets {input}"))
+            wrong_input("an array or an image", input)
                 .remedy("Put an op that gives numbers before it, such as encode_utf8().")
         })?;
         let none = Padding { dtype, margins: Vec::new(), channels_last };
@@ -110,9 +165,8 @@ impl Pads {
         }
         if !ValueType::shape_fits(&self.shape, want) {
             let column = ValueType::Array { dtype: self.fixed.dtype, shape: self.shape.clone() };
-            return Err(Error::data(format!(
-                "its shape is {have:?}, but the column holds {column}"
-            )));
+            let cause = format!("its shape is {have:?}, but the column holds {column}");
+            return Err(Error::data(cause));
         }
         Ok(want)
     }
@@ -144,26 +198,7 @@ impl Pads {
         Ok(())
     }
 
-    pub(super) fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let last = "Make it the column's last op, after any stack().";
-        if !self.longest.margins.is_empty() {
-            let cause = "without a length it pads a whole batch, so only pad_to() can follow it";
-            return Err(Error::spec(cause).remedy(last));
-        }
-        let ValueType::Image(image) = *input else {
-            return Ok(ValueType::Array { dtype: self.fixed.dtype, shape: self.shape.clone() });
-        };
-        let side =
-            |axis: usize| u32::try_from(self.shape[axis]?).ok().filter(|&n| n <= LONGEST_SIDE);
-        let sides = self.fixed.margins.iter().all(|m| m.axis > 0 && side(m.axis).is_some());
-        if image.is_scaled() || !sides {
-            let cause = "before other ops it pads only the sides of an image of whole numbers";
-            return Err(Error::spec(cause).remedy(last));
-        }
-        Ok(ValueType::Image(ImageType { size: side(1).zip(side(2)), ..image }))
-    }
-
-    pub(super) fn pad<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
+    fn pad<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
         let Value::Image(mut image) = value else {
             let array = value.as_array()?;
             let want = self.shape_for(array.shape(), sample)?;
@@ -186,26 +221,34 @@ impl Pads {
 const TOO_LONG_REMEDY: &str =
     "Raise the length or leave it out, or cut first with fix_length() or a crop.";
 
-/// [`Pads`] in the middle of an expression.
-#[derive(Debug)]
-struct PadsOp(Pads);
-
-impl Op for PadsOp {
+/// In the middle of an expression, it is an op.
+impl Op for Pads {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        self.0.output(input)
+        let last = "Make it the column's last op, after any stack().";
+        if !self.longest.margins.is_empty() {
+            let cause = "without a length it pads a whole batch, so only pad_to() can follow it";
+            return Err(Error::spec(cause).remedy(last));
+        }
+        let ValueType::Image(image) = *input else {
+            return Ok(ValueType::Array { dtype: self.fixed.dtype, shape: self.shape.clone() });
+        };
+        let side =
+            |axis: usize| u32::try_from(self.shape[axis]?).ok().filter(|&n| n <= LONGEST_SIDE);
+        let sides = self.fixed.margins.iter().all(|m| m.axis > 0 && side(m.axis).is_some());
+        if image.is_scaled() || !sides {
+            let cause = "before other ops it pads only the sides of an image of whole numbers";
+            return Err(Error::spec(cause).remedy(last));
+        }
+        Ok(ValueType::Image(ImageType { size: side(1).zip(side(2)), ..image }))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        self.0.pad(value, sample)
+        self.pad(value, sample)
     }
 
     fn name(&self) -> String {
-        Pads::NAME.to_owned()
+        Self::NAME.to_owned()
     }
 }
 
-impl BuiltIn for PadsOp {
-    fn cache_key(&self) -> Option<String> {
-        Some(format!("{:?}", self.0))
-    }
-}
+impl BuiltIn for Pads {}

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
+use crate::ops::arguments::wrong_input;
 use crate::ops::roles::{BuiltIn, Roles};
-use crate::types::{Array, DType, Error, Result, ValueType};
+use crate::types::{Array, DType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
 /// The extents of an array, or an image's channels, height and width, as int64.
@@ -13,19 +14,12 @@ use crate::{Op, Sample, Value};
 #[serde(deny_unknown_fields)]
 pub struct Shape {}
 
-impl Shape {
-    /// It has no arguments.
-    pub fn new() -> Self {
-        Self {}
-    }
-}
+new_without_arguments!(Shape);
 
 impl Op for Shape {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let (_, extents) = input.tensor().ok_or_else(|| {
-            Error::spec(format!("it takes an array or an image, but gets {input}"))
-                .remedy("Decode it first.")
-        })?;
+        let refused = || wrong_input("an array or an image", input).remedy("Decode it first.");
+        let (_, extents) = input.tensor().ok_or_else(refused)?;
         Ok(ValueType::array(DType::I64, &[extents.len()]))
     }
 

@@ -57,6 +57,7 @@ impl Augmentation<'_> {
             filled(Warp { interpolation: self.interpolation, ..warp })
         };
         let shear = libm::atan(signed(limits.shear)).to_degrees();
+        let angle = signed(limits.degrees);
         let [across, down] = limits.shift.map(|most| signed(most).trunc());
         let factor = (1.0 + signed(limits.factor)) as f32;
         let lost_bits =
@@ -68,13 +69,7 @@ impl Augmentation<'_> {
             2 => affine(Some(NONE), NONE, (0.0, shear)),
             3 => affine(None, (across, 0.0), NONE),
             4 => affine(None, (0.0, down), NONE),
-            5 => filled(Warp::rotation(
-                size,
-                None,
-                signed(limits.degrees),
-                false,
-                self.interpolation,
-            )),
+            5 => filled(Warp::rotation(size, None, angle, false, self.interpolation)),
             6 => Effect::Brightness(factor),
             7 => Effect::Saturation(factor),
             8 => Effect::Contrast(factor),
@@ -147,9 +142,9 @@ impl Op for RandAugment {
         let (height, width) = image.size();
         let shift = [width, height].map(|side| (150.0 / 331.0 * f64::from(side)) as f32);
         let limits = Limits { shear: 0.3, shift, degrees: 30.0, factor: 0.9, lost_bits: 4.0 };
+        let augmentation = Augmentation { magnitude, bins, interpolation, fill };
         for _ in 0..self.num_ops {
-            image = Augmentation { magnitude, bins, interpolation, fill }
-                .apply(&limits, image, sample)?;
+            image = augmentation.apply(&limits, image, sample)?;
         }
         Ok(image.into())
     }
@@ -201,11 +196,10 @@ impl Op for TrivialAugmentWide {
         const WIDE: Limits =
             Limits { shear: 0.99, shift: [32.0; 2], degrees: 135.0, factor: 0.99, lost_bits: 6.0 };
         let Self { num_magnitude_bins: bins, interpolation, ref fill } = *self;
-        let (image, magnitude) =
-            (value.into_image(sample)?, sample.rng().below(bins.into()) as u32);
-        Ok(Augmentation { magnitude, bins, interpolation, fill }
-            .apply(&WIDE, image, sample)?
-            .into())
+        let image = value.into_image(sample)?;
+        let magnitude = sample.rng().below(bins.into()) as u32;
+        let augmentation = Augmentation { magnitude, bins, interpolation, fill };
+        Ok(augmentation.apply(&WIDE, image, sample)?.into())
     }
 
     fn is_random(&self) -> bool {

@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::pixels::lazy::Image;
 use crate::codec::image::{self as codec, Context, Mode, Options, common_dtype};
-use crate::ops::arguments::require;
+use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::{BuiltIn, Examples, Roles};
-use crate::types::{DType, Error, ImageType, Result, Stage, ValueType};
+use crate::types::{DType, ImageType, Result, Stage, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Pillow's limit too, above which it takes a file for a decompression bomb.
@@ -89,11 +89,7 @@ pub(crate) fn size_of_file<'a>(
     codec::stored_size(file, &context(options, false, sample))
 }
 
-impl Default for DecodeImage {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+default_is_new!(DecodeImage);
 
 impl Op for DecodeImage {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
@@ -106,7 +102,7 @@ impl Op for DecodeImage {
                 }
                 _ => "Start from a field that holds a file's bytes, such as \"image\".",
             };
-            return Err(Error::spec(format!("it takes bytes, but gets {input}")).remedy(remedy));
+            return Err(wrong_input("bytes", input).remedy(remedy));
         }
         let dtype = self.dtype.unwrap_or(DType::U8);
         require(dtype == DType::U8 || self.mode == Mode::Raw, || {

@@ -1,50 +1,37 @@
 //! Image ops. Most only describe their result, and `pixels` computes it when it is read.
 
+mod arguments;
 mod auto_augment;
 mod boxes;
-mod color_jitter;
+mod colour;
 mod crop;
 mod decode;
 mod flip;
 mod gaussian_blur;
-mod grayscale;
-mod interval;
 mod normalize;
 mod pad;
 pub(crate) mod pixels;
-mod random_affine;
-mod random_crop;
 mod random_erasing;
-mod random_resized_crop;
-mod random_rotation;
-mod random_solarize;
 mod resize;
-mod size;
 mod warp;
 
 pub use crate::codec::image::Mode;
+pub use arguments::{Fill, Interval, Padding, Size};
 pub use auto_augment::{RandAugment, TrivialAugmentWide};
 pub(crate) use boxes::{Boxes, GeometricOp};
-pub use color_jitter::ColorJitter;
-pub use crop::{CenterCrop, Crop};
+pub use colour::{ColorJitter, Grayscale, RandomGrayscale, RandomSolarize};
+pub use crop::{CenterCrop, Crop, RandomCrop, RandomResizedCrop};
 pub use decode::DecodeImage;
 pub(crate) use decode::size_of_file;
 pub use flip::{RandomHorizontalFlip, RandomVerticalFlip};
 pub use gaussian_blur::GaussianBlur;
-pub use grayscale::{Grayscale, RandomGrayscale};
-pub use interval::Interval;
 pub use normalize::{Normalize, ToFloat};
-pub use pad::{Fill, Pad, Padding};
+pub use pad::Pad;
 pub use pixels::border::PaddingMode;
 pub use pixels::geometry::Interpolation;
-pub use random_affine::{RandomAffine, Shear};
-pub use random_crop::RandomCrop;
 pub use random_erasing::{Erasure, RandomErasing};
-pub use random_resized_crop::RandomResizedCrop;
-pub use random_rotation::RandomRotation;
-pub use random_solarize::RandomSolarize;
 pub use resize::Resize;
-pub use size::Size;
+pub use warp::{RandomAffine, RandomRotation, Shear};
 
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 
@@ -59,10 +46,8 @@ impl ImageType {
 fn unscaled_image(input: &ValueType) -> Result<ImageType> {
     let image = input.as_image()?;
     if image.is_scaled() {
-        return Err(Error::spec(format!(
-            "it works on pixels as they were decoded, but gets {input}"
-        ))
-        .remedy("Put it before to_float() and normalize()."));
+        let cause = format!("it works on pixels as they were decoded, but gets {input}");
+        return Err(Error::spec(cause).remedy("Put it before to_float() and normalize()."));
     }
     Ok(image)
 }

@@ -3,7 +3,7 @@
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::Interval;
+use super::arguments::{Interval, suits_channels};
 use super::pixels::effects::{Paint, Patch};
 use crate::codec::pixels::sample_value;
 use crate::ops::arguments::{check_probability, one_or_more, require};
@@ -92,16 +92,18 @@ impl RandomErasing {
         (size.0 > 0 && size.1 > 0).then_some(Patch { top, left, size, paint })
     }
 
-    /// The error's text, if the number of values does not suit so many channels.
-    fn mismatch(&self, channels: Option<usize>) -> Option<String> {
-        let Erasure::Values(values) = &self.value else { return None };
-        let given = values.len();
-        if given > 4 {
-            return Some(format!("value has {given} numbers, but over 4 channels must share one"));
+    /// Fails with a cause if the number of values does not suit so many channels.
+    fn check_channels(&self, channels: Option<usize>) -> Result<(), String> {
+        let Erasure::Values(values) = &self.value else { return Ok(()) };
+        match values.len() {
+            given @ 5.. => {
+                Err(format!("value has {given} numbers, but over 4 channels must share one"))
+            }
+            given if suits_channels(given, channels) => Ok(()),
+            given => {
+                Err(format!("value has {given} numbers, but needs one, or one for each channel"))
+            }
         }
-        let fits = given == 1 || channels.map_or((1..=4).contains(&given), |n| n == given);
-        (!fits)
-            .then(|| format!("value has {given} numbers, but needs one, or one for each channel"))
     }
 }
 
@@ -117,9 +119,7 @@ impl Op for RandomErasing {
         require(ratio.0 > 0.0, || format!("ratio must be above 0, not {ratio:?}"))?;
         Interval::from(*scale).check("scale")?;
         Interval::from(*ratio).check("ratio")?;
-        if let Some(cause) = self.mismatch(image.channels) {
-            return Err(Error::spec(cause));
-        }
+        self.check_channels(image.channels).map_err(Error::spec)?;
         if let Erasure::Values(values) = &self.value {
             let (least, most) = sample_value::range(image.dtype);
             require(values.iter().all(|value| (least..=most).contains(value)), || {
@@ -131,9 +131,7 @@ impl Op for RandomErasing {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (image, rng) = (value.into_image(sample)?, sample.rng());
-        if let Some(cause) = self.mismatch(Some(image.channels())) {
-            return Err(Error::data(cause));
-        }
+        self.check_channels(Some(image.channels())).map_err(Error::data)?;
         match rng.chance(self.p).then(|| self.draw(image.size(), rng)).flatten() {
             Some(patch) => Ok(patch.apply(image, sample)?.into()),
             None => Ok(image.into()),

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use serde::Deserialize;
 
-use crate::ops::arguments::require;
+use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::{BuiltIn, Content, Roles};
 use crate::types::{Array, DType, Error, Number, Result, ValueType};
 use crate::{Image, Op, Sample, Value};
@@ -45,10 +45,12 @@ impl InstanceMasks {
         dtype: DType,
     }
 
-    /// The error's text, if an image with so many channels lacks one that is named.
-    fn mismatch(&self, channels: usize) -> Option<String> {
-        let last = self.instance_channel.max(self.class_channel.unwrap_or(0));
-        (last >= channels).then(|| format!("there is no channel {last} in {channels} channels"))
+    /// Fails with a cause if an image with so many channels lacks one that is named.
+    fn check_channels(&self, channels: usize) -> Result<(), String> {
+        match self.instance_channel.max(self.class_channel.unwrap_or(0)) {
+            last if last < channels => Ok(()),
+            last => Err(format!("there is no channel {last} in {channels} channels")),
+        }
     }
 
     /// The masks and labels of an image whose elements are `T`.
@@ -152,22 +154,17 @@ impl Op for InstanceMasks {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let image = input.as_image()?;
         if image.layered {
-            return Err(
-                Error::spec("its input has a mask for each object already").remedy("Leave it out.")
-            );
+            let cause = "its input has a mask for each object already";
+            return Err(Error::spec(cause).remedy("Leave it out."));
         }
         if image.dtype.is_float() {
             let remedy = match image.is_scaled() {
                 true => "Leave out to_float() and normalize().",
                 false => "Save the masks with an integer dtype.",
             };
-            return Err(
-                Error::spec(format!("it takes whole-number ids, but gets {input}")).remedy(remedy)
-            );
+            return Err(wrong_input("whole-number ids", input).remedy(remedy));
         }
-        if let Some(cause) = image.channels.and_then(|channels| self.mismatch(channels)) {
-            return Err(Error::spec(cause));
-        }
+        image.channels.map_or(Ok(()), |count| self.check_channels(count)).map_err(Error::spec)?;
         require(!self.reduce_labels || self.ignore_index.is_some(), || {
             "reduce_labels needs an ignore_index, such as 255".to_owned()
         })?;
@@ -179,9 +176,7 @@ impl Op for InstanceMasks {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let image = value.into_image(sample)?;
-        if let Some(cause) = self.mismatch(image.channels()) {
-            return Err(Error::data(cause));
-        }
+        self.check_channels(image.channels()).map_err(Error::data)?;
         let parts = match image.dtype() {
             DType::U8 => self.split::<u8>(image, sample)?,
             DType::U16 => self.split::<u16>(image, sample)?,

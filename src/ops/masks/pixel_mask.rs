@@ -12,12 +12,7 @@ use crate::{Op, Sample, Value};
 #[non_exhaustive]
 pub struct PixelMask {}
 
-impl PixelMask {
-    /// It has no arguments.
-    pub fn new() -> Self {
-        Self {}
-    }
-}
+new_without_arguments!(PixelMask);
 
 impl Op for PixelMask {
     fn output(&self, input: &ValueType) -> Result<ValueType> {

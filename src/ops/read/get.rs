@@ -1,11 +1,11 @@
 //! `expr["key"]` and `expr[0]`.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use super::infer_type::infer_type;
 use super::json::Json;
+use crate::ops::arguments::wrong_input;
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, Result, ValueType, unknown};
@@ -85,10 +85,8 @@ impl Op for Get {
                 shape[0].map(|rows| row_at(index, rows)).transpose().map_err(Error::spec)?;
                 Ok(ValueType::Array { dtype: *dtype, shape: shape[1..].to_vec() })
             }
-            (_, Key::Index(_)) => {
-                Err(Error::spec(format!("it takes JSON or an array, but gets {input}")))
-            }
-            _ => Err(Error::spec(format!("it takes JSON or a value with parts, but gets {input}"))),
+            (_, Key::Index(_)) => Err(wrong_input("JSON or an array", input)),
+            _ => Err(wrong_input("JSON or a value with parts", input)),
         }
     }
 
@@ -112,10 +110,6 @@ impl Op for Get {
 
 impl BuiltIn for Get {
     fn roles(&self) -> Roles<'_> {
-        Roles { takes_part: Some(&self.key), ..Roles::lazy() }
-    }
-
-    fn infer_type(&self, input: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        infer_type(input, None).filter(|_| !matches!(input, ValueType::Json(_)))
+        Roles { takes_part: Some(&self.key), takes_json: true, ..Roles::lazy() }
     }
 }

@@ -83,10 +83,14 @@ pub(in crate::ops) fn list_in<'a>(json: Json<'a>, scratch: &'a Scratch) -> Resul
     Ok(list)
 }
 
-/// The op that gives `input` a type, unless it has one. `cast` is the dtype that is wanted next.
-pub(crate) fn infer_type(input: &ValueType, cast: Option<DType>) -> Option<Arc<dyn BuiltIn>> {
-    matches!(input, ValueType::Json(_) | ValueType::AnyArray(_))
-        .then(|| Arc::new(Settle { input: input.clone(), cast, found: None }) as Arc<dyn BuiltIn>)
+/// The op that gives `input` a type, unless it has one or the op with the `next` roles needs none.
+pub(crate) fn infer_type(input: &ValueType, next: Roles<'_>) -> Option<Arc<dyn BuiltIn>> {
+    match input {
+        ValueType::Json(_) if !next.takes_json => {}
+        ValueType::AnyArray(_) if !next.takes_any_array => {}
+        _ => return None,
+    }
+    Some(Arc::new(Settle { input: input.clone(), cast: next.casts_to, found: None }))
 }
 
 impl Settle {
@@ -152,15 +156,15 @@ impl Settle {
 
     #[cold]
     fn mismatch(&self, what: impl Display, remedy: &str) -> Error {
-        let own =
-            self.numbers().map_or(ValueType::Text, |(dtype, axes)| ValueType::ragged(dtype, axes));
-        Error::data(match self.found {
-            Some(_) => format!("{what} does not fit {own}, the type of the first records"),
-            None => {
-                format!("{what} does not fit {own}, which is a guess: no early record has a value")
-            }
-        })
-        .remedy(remedy)
+        let why = match self.found {
+            Some(_) => "the type of the first records",
+            None => "which is a guess: no early record has a value",
+        };
+        Error::data(format!("{what} does not fit {}, {why}", self.value_type())).remedy(remedy)
+    }
+
+    fn value_type(&self) -> ValueType {
+        self.numbers().map_or(ValueType::Text, |(dtype, axes)| ValueType::ragged(dtype, axes))
     }
 }
 
@@ -171,7 +175,7 @@ const MIXED_REMEDY: &str =
 
 impl Op for Settle {
     fn output(&self, _: &ValueType) -> Result<ValueType> {
-        Ok(self.numbers().map_or(ValueType::Text, |(dtype, axes)| ValueType::ragged(dtype, axes)))
+        Ok(self.value_type())
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
@@ -204,10 +208,6 @@ impl Op for Settle {
 impl BuiltIn for Settle {
     fn roles(&self) -> Roles<'_> {
         Roles::lazy()
-    }
-
-    fn infer_type(&self, _: &ValueType) -> Option<Arc<dyn BuiltIn>> {
-        None
     }
 
     fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {

@@ -134,11 +134,8 @@ impl<'t> Parser<'t> {
         let is_call = rest.starts_with('(') && word.starts_with(|c: char| c.is_ascii_lowercase());
         if !word.is_empty() && !is_call {
             self.rest = rest;
-            return if *self.innermost.get_or_insert(depth) == depth {
-                visit(word)
-            } else {
-                Err(uneven())
-            };
+            let innermost = *self.innermost.get_or_insert(depth);
+            return if innermost == depth { visit(word) } else { Err(uneven()) };
         }
         let close = match rest.bytes().next() {
             Some(b'[') => b']',
@@ -156,9 +153,8 @@ impl<'t> Parser<'t> {
         let name = word.rsplit('.').next().unwrap_or(word);
         let kinds = ["array", "tensor", "int", "uint", "float", "bool"];
         if !kinds.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit())) {
-            return Err(Error::data(format!(
-                "the list has {word:.40}(...), which is not a number"
-            )));
+            let cause = format!("the list has {word:.40}(...), which is not a number");
+            return Err(Error::data(cause));
         }
         self.item(depth, nesting + 1, visit)?;
         self.keywords()

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use crate::ops::arguments::wrong_input;
 use crate::ops::roles::{BuiltIn, Examples, FileReader, Roles};
 use crate::storage::{read_named, stamp_named};
 use crate::types::{DType, Error, ErrorKind, Result, Stage, ValueType};
@@ -71,16 +72,13 @@ fn name<'a>(value: Value<'a>, sample: &Sample<'a>) -> Result<&'a [u8]> {
 impl Op for ReadFile {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         self.absolute_root()?;
-        match input {
-            ValueType::Text => Ok(ValueType::Bytes),
-            ValueType::Array { dtype, shape }
-                if shape.is_empty() && dtype.whole_range().is_some() =>
-            {
-                Ok(ValueType::Bytes)
-            }
-            _ => Err(Error::spec(format!("it takes a file's name, but gets {input}"))
-                .remedy("Start from a field of text or whole numbers.")),
+        let is_number = matches!(input, ValueType::Array { dtype, shape }
+            if shape.is_empty() && dtype.whole_range().is_some());
+        if !is_number && *input != ValueType::Text {
+            let remedy = "Start from a field of text or whole numbers.";
+            return Err(wrong_input("a file's name", input).remedy(remedy));
         }
+        Ok(ValueType::Bytes)
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
@@ -102,24 +100,16 @@ impl Op for ReadFile {
 
 impl FileReader for ReadFile {
     fn stamp<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<u64> {
-        match value {
-            Value::Missing(_) => Ok(0),
-            _ => stamp_named(
-                self.base_folder(sample),
-                name(value, sample)?,
-                &self.suffix,
-                sample.scratch,
-            ),
+        if let Value::Missing(_) = value {
+            return Ok(0);
         }
+        stamp_named(self.base_folder(sample), name(value, sample)?, &self.suffix, sample.scratch)
     }
 
     fn path<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf> {
         let name = name(value, sample).ok().filter(|name| !name.is_empty())?;
-        Some(self.base_folder(sample).join(format!(
-            "{}{}",
-            String::from_utf8_lossy(name),
-            self.suffix
-        )))
+        let file = format!("{}{}", String::from_utf8_lossy(name), self.suffix);
+        Some(self.base_folder(sample).join(file))
     }
 }
 

@@ -51,10 +51,8 @@ impl Encoder {
         }
         let around: Vec<_> = template.get_ids().split(|&id| id == TEXT).collect();
         let [before, after] = around[..] else {
-            return Err(Error::spec(
-                "the tokenizer's template does not hold the text exactly once",
-            )
-            .remedy("Give its post_processor one $A."));
+            let cause = "the tokenizer's template does not hold the text exactly once";
+            return Err(Error::spec(cause).remedy("Give its post_processor one $A."));
         };
         let rules = serde_json::json!([library.get_normalizer(), library.get_pre_tokenizer()]);
         let rules = rules.to_string();
@@ -124,15 +122,12 @@ impl Encoder {
         for_model.replace(scratch.reserve(longest.saturating_mul(HEAP_PER_WORD_BYTE))?);
 
         let (mut ids, max_tokens) = (Vec::new(), self.max_tokens.unwrap_or(usize::MAX));
+        let model = self.library.get_model();
         for (word, added) in words {
             let (first, id) = (ids.len(), |token: &Token| token.id);
             match added {
                 Some(tokens) => ids.extend(tokens.iter().map(id)),
-                None => {
-                    ids.extend(
-                        self.library.get_model().tokenize(word).map_err(failed)?.iter().map(id),
-                    );
-                }
+                None => ids.extend(model.tokenize(word).map_err(failed)?.iter().map(id)),
             }
             if self.keeps_end {
                 ids[first..].reverse();

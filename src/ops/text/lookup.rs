@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
 use super::text_of;
-use crate::ops::arguments::require;
+use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::BuiltIn;
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -84,7 +84,7 @@ impl Op for Lookup {
                 })?;
                 Ok(ValueType::Array { dtype: DType::I64, shape: shape.clone() })
             }
-            _ => Err(Error::spec(format!("it takes text or whole numbers, but gets {input}"))),
+            _ => Err(wrong_input("text or whole numbers", input)),
         }
     }
 

@@ -1,20 +1,16 @@
 //! Text ops. They also take bytes that are UTF-8.
 
-mod encode_utf8;
 #[cfg(feature = "tokenizers")]
 mod encoder;
 mod lookup;
-mod lower;
-mod replace;
+mod strings;
 #[cfg(feature = "tokenizers")]
 mod tokenize;
 #[cfg(feature = "tokenizers")]
 mod tokenizer;
 
-pub use encode_utf8::EncodeUtf8;
 pub use lookup::Lookup;
-pub use lower::Lower;
-pub use replace::Replace;
+pub use strings::{EncodeUtf8, Lower, Replace};
 #[cfg(feature = "tokenizers")]
 pub use tokenize::{Side, TokenPadding, Tokenize};
 

@@ -39,31 +39,7 @@ impl Tokenizer {
         max_length: Option<usize>,
         truncation_side: Option<Side>,
     ) -> Result<Self> {
-        if source.trim_start().starts_with('{') {
-            return Self::new(parse(source)?, &Config::default(), max_length, truncation_side);
-        }
-        let mut path = PathBuf::from(source);
-        if path.is_dir() {
-            path.push("tokenizer.json");
-        }
-        let config_path = path.with_file_name("tokenizer_config.json");
-        let config = match config_path.exists() {
-            true => {
-                json::parse("file", &read(&config_path)?).and_then(|all| json::typed("key", &all))
-            }
-            false => Ok(Config::default()),
-        };
-        let config = config.map_err(|error| error.at(config_path.display()))?;
-        let library = parse(&read(&path)?).map_err(|error| error.at(path.display()))?;
-        Self::new(library, &config, max_length, truncation_side)
-    }
-
-    fn new(
-        mut library: tokenizers::Tokenizer,
-        config: &Config,
-        max_length: Option<usize>,
-        truncation_side: Option<Side>,
-    ) -> Result<Self> {
+        let (mut library, config) = open(source)?;
         let named = config.pad_token.as_str().or(config.pad_token["content"].as_str());
         let padding = library.get_padding();
         let pad_id = named.and_then(|token| library.token_to_id(token));
@@ -80,6 +56,24 @@ impl Tokenizer {
         let padding_side = config.padding_side.unwrap_or(side(pads_left));
         Ok(Self { encoder: Encoder::new(library)?, pad_id, padding_side })
     }
+}
+
+fn open(source: &str) -> Result<(tokenizers::Tokenizer, Config)> {
+    if source.trim_start().starts_with('{') {
+        return Ok((parse(source)?, Config::default()));
+    }
+    let mut path = PathBuf::from(source);
+    if path.is_dir() {
+        path.push("tokenizer.json");
+    }
+    let config_path = path.with_file_name("tokenizer_config.json");
+    let config = match config_path.exists() {
+        true => json::parse("file", &read(&config_path)?).and_then(|all| json::typed("key", &all)),
+        false => Ok(Config::default()),
+    };
+    let config = config.map_err(|error| error.at(config_path.display()))?;
+    let library = parse(&read(&path)?).map_err(|error| error.at(path.display()))?;
+    Ok((library, config))
 }
 
 fn parse(text: &str) -> Result<tokenizers::Tokenizer> {

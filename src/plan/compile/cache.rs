@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::ops::roles::BuiltIn;
 use crate::plan::{Action, Cached, Dependency, OpCounts, Plan, Step};
 use crate::types::{Error, Result, ValueType, hash_text, keyed};
 
@@ -43,6 +44,10 @@ impl Plan {
 
     /// A hash of these steps, which does not depend on what else the plan has.
     fn cache_key(&self, steps: &[usize]) -> Result<u64> {
+        let refuse = |op: &dyn BuiltIn, why: &str| {
+            Error::spec(format!("{} comes before it, and {why}", op.name()))
+                .remedy("Move cache() before every random op, map() and op of your own.")
+        };
         let mut keys = vec![0; self.steps.len()];
         for &at in steps {
             let Step { action, value_type, .. } = &self.steps[at];
@@ -51,15 +56,11 @@ impl Plan {
                     let fields = fields.iter().map(|&field| &self.data.fields()[field].name);
                     format!("{:?}", fields.collect::<Vec<_>>())
                 }
+                Action::Apply { op, .. } if op.is_random() => {
+                    return Err(refuse(&**op, "is random"));
+                }
                 Action::Apply { op, .. } => {
-                    op.cache_key().filter(|_| !op.is_random()).ok_or_else(|| {
-                        let name = op.name();
-                        Error::spec(match op.is_random() {
-                            true => format!("{name} comes before it, and is random"),
-                            false => format!("{name} comes before it, and may give another value"),
-                        })
-                        .remedy("Move cache() before every random op, map() and op of your own.")
-                    })?
+                    op.cache_key().ok_or_else(|| refuse(&**op, "may give another value"))?
                 }
                 // Their types tell these apart.
                 Action::Index | Action::Valid | Action::Gather { .. } | Action::Cached(_) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Compiler;
 use crate::batch::LayoutOptions;
-use crate::ops::roles::{BatchOp, Content};
+use crate::ops::roles::{BatchOp, Content, Roles};
 use crate::ops::{AxisPadding, Key, Pads};
 use crate::plan::expr::{Expr, Node};
 use crate::plan::{BatchStep, Column, Plan};
@@ -28,7 +28,7 @@ impl Compiler<'_> {
     /// A column that is filled a sample at a time.
     fn sample_column(&mut self, expr: &Expr, channels_last: bool) -> Result<Column> {
         let (unpadded, mut paddings) = expr.without_padding();
-        let views = self.add_typed(unpadded, None)?;
+        let views = self.add_typed(unpadded, Roles::default())?;
         let (plan, first) = (&*self.plan, views.steps[0]);
         let types: Vec<_> = views.steps.iter().map(|&step| &plan.steps[step].value_type).collect();
         let mut value_type = shared_type(&types).map_err(|error| error.at(self.location()))?;
@@ -91,9 +91,8 @@ fn shared_type(types: &[&ValueType]) -> Result<ValueType> {
     let mut shared = types[0].clone();
     if let ValueType::Parts(parts) = &shared {
         let first = parts.first().map_or("", |(name, _)| name);
-        return Err(
-            Error::spec(format!("it is {shared}")).remedy(format!("Take one, as in [{first:?}]."))
-        );
+        let remedy = format!("Take one, as in [{first:?}].");
+        return Err(Error::spec(format!("it is {shared}")).remedy(remedy));
     }
     for &other in types.iter().filter(|&&other| other != types[0]) {
         let images = [types[0], other].map(|each| matches!(each, ValueType::Image(_)));

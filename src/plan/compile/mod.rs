@@ -75,15 +75,8 @@ impl Plan {
         };
         let content = input.map(|input| input.content).unwrap_or_default().then(gives, &value_type);
         let location = location.to_owned();
-        self.steps.push(Step {
-            action,
-            value_type,
-            content,
-            location,
-            origin,
-            counts,
-            repeats: None,
-        });
+        let step = Step { action, value_type, content, location, origin, counts, repeats: None };
+        self.steps.push(step);
         number
     }
 
@@ -146,12 +139,7 @@ impl Compiler<'_> {
         }
         let views = match &*expr.0 {
             Node::Field(names) => Views { steps: vec![self.add_field(names)?], stacked: false },
-            Node::Apply { input, op } => match expr.without_padding() {
-                (_, paddings) if paddings.is_empty() => {
-                    self.add_op(input, op, |_| Ok(Arc::clone(op)))?
-                }
-                (input, paddings) => self.add_op(input, op, |input| Pads::op(&paddings, input))?,
-            },
+            Node::Apply { input, op } => self.add_op(expr, input, op)?,
             Node::Inputs(exprs) => {
                 self.add_each(exprs, |compiler, inputs| Ok(compiler.add_gather(inputs, false)))?
             }
@@ -170,15 +158,13 @@ impl Compiler<'_> {
         Ok(views)
     }
 
-    /// Like [`add`](Self::add), with a type inferred from the data where `consumer`, or else a
-    /// column, needs one. That step counts as part of the one before it, in messages and RNG keys.
-    fn add_typed(&mut self, expr: &Expr, consumer: Option<&Arc<dyn BuiltIn>>) -> Result<Views> {
+    /// Like [`add`](Self::add), with a type inferred from the data where an op with the `next`
+    /// roles needs one. That step counts as part of the one before it, in messages and RNG keys.
+    fn add_typed(&mut self, expr: &Expr, next: Roles<'_>) -> Result<Views> {
         let mut views = self.add(expr)?;
         for step in &mut views.steps {
             let Step { ref value_type, ref location, counts, .. } = self.plan.steps[*step];
-            let inference = consumer
-                .map_or_else(|| infer_type(value_type, None), |op| op.infer_type(value_type));
-            if let Some(op) = inference {
+            if let Some(op) = infer_type(value_type, next) {
                 *step = self.plan.push_op(op, *step, 0, &location.clone(), counts)?;
             }
         }
@@ -202,9 +188,7 @@ impl Compiler<'_> {
     fn add_stack<'e>(&mut self, exprs: impl ExactSizeIterator<Item = &'e Expr>) -> Result<Views> {
         let count = exprs.len();
         if !(1..=MAX_VIEWS).contains(&count) {
-            return Err(
-                self.refuse(format_args!("it can have 1 to {MAX_VIEWS} views, not {count}"))
-            );
+            return Err(self.refuse(format!("it can have 1 to {MAX_VIEWS} views, not {count}")));
         }
         let step = |expr| match self.add(expr)? {
             Views { steps, stacked: false } => Ok(steps[0]),
@@ -221,8 +205,8 @@ impl Compiler<'_> {
         exprs: &[Expr],
         mut add: impl FnMut(&mut Self, Vec<usize>) -> Result<usize>,
     ) -> Result<Views> {
-        let inputs =
-            exprs.iter().map(|expr| self.add_typed(expr, None)).collect::<Result<Vec<_>>>()?;
+        let inputs = exprs.iter().map(|expr| self.add_typed(expr, Roles::default()));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let mut counts = inputs.iter().filter_map(Views::count);
         let count = counts.next();
         if let Some((count, other)) = count.zip(counts.find(|&other| Some(other) != count)) {
@@ -257,9 +241,7 @@ impl Compiler<'_> {
                 if let Some(other) = others.find(|other| other.value_type != *value_type) {
                     let (other, its_type) = (&other.name, &other.value_type);
                     let cause = format!("{name:?} is {value_type}, but {other:?} is {its_type}");
-                    return Err(Error::spec(cause)
-                        .at(&location)
-                        .remedy("Name fields of one type."));
+                    return Err(self.refuse(cause).remedy("Name fields of one type."));
                 }
                 let checkpoints = Box::new(self.plan.data.checkpoints(name));
                 (Action::Read { fields, checkpoints }, value_type.clone())
@@ -281,14 +263,11 @@ impl Compiler<'_> {
         self.plan.push(Action::Gather { inputs, lazy }, value_type, &self.location(), counts)
     }
 
-    /// Adds `op` after each view of `input`. `for_type` gives the op that is run on a view's type.
-    fn add_op(
-        &mut self,
-        input: &Expr,
-        op: &Arc<dyn BuiltIn>,
-        for_type: impl Fn(&ValueType) -> Result<Arc<dyn BuiltIn>>,
-    ) -> Result<Views> {
-        let Views { steps: inputs, stacked } = self.add_typed(input, Some(op))?;
+    /// Adds `expr`, which is `op` after each view of `input`. A run of padding ops becomes one.
+    fn add_op(&mut self, expr: &Expr, input: &Expr, op: &Arc<dyn BuiltIn>) -> Result<Views> {
+        let (unpadded, paddings) = expr.without_padding();
+        let input = if paddings.is_empty() { input } else { unpadded };
+        let Views { steps: inputs, stacked } = self.add_typed(input, op.roles())?;
         let random_ops = inputs.iter().map(|&input| self.plan.steps[input].counts.random_ops);
         let random_before = random_ops.fold(self.random_ops, u64::max);
         self.random_ops = random_before + u64::from(op.is_random());
@@ -301,7 +280,11 @@ impl Compiler<'_> {
             }
             let Step { counts: OpCounts { ops, .. }, ref value_type, .. } = self.plan.steps[input];
             let location = self.location_after(input, &op.name());
-            let op = for_type(value_type).map_err(|error| error.at(&location))?;
+            let op: Arc<dyn BuiltIn> = if paddings.is_empty() {
+                Arc::clone(op)
+            } else {
+                Arc::new(Pads::new(&paddings, value_type, false).map_err(|e| e.at(&location))?)
+            };
 
             let key = keyed(hash_text(self.column), random_before);
             let key = if stacked { keyed(keyed(key, VIEW_SALT), view as u64) } else { key };

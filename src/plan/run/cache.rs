@@ -56,11 +56,9 @@ impl Plan {
         }
         // The source has no stamp, so hash the value itself.
         self.compute_all(&[*step], values, sample_key, sample)?;
-        match values[*step] {
-            Value::Bytes(bytes) => Ok(xxh3_64(bytes)),
-            value => {
-                Ok(xxh3_64(flatten(value, &self.steps[*step].value_type, Images::Planar, sample)?))
-            }
-        }
+        Ok(xxh3_64(match values[*step] {
+            Value::Bytes(bytes) => bytes,
+            value => flatten(value, &self.steps[*step].value_type, Images::Planar, sample)?,
+        }))
     }
 }

@@ -70,10 +70,9 @@ impl Op for Repeat {
         if let Some(crop) = self.axis_crop() {
             let (own, leader) = (crop.length_of(follower)?, crop.length_of(leader)?);
             if own != leader {
-                return Err(Error::data(format!(
-                    "it is {own} long, but what it follows is {leader}"
-                ))
-                .remedy("Give the two one length, and clips one sample rate."));
+                let cause = format!("it is {own} long, but what it follows is {leader}");
+                let remedy = "Give the two one length, and clips one sample rate.";
+                return Err(Error::data(cause).remedy(remedy));
             }
             return crop.apply(follower, sample);
         }

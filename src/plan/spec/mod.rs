@@ -1,7 +1,6 @@
 //! The JSON spec that every language shares, read into expressions and settings.
 
 mod order;
-mod resources;
 mod settings;
 
 use std::collections::HashMap;
@@ -80,10 +79,9 @@ impl Spec {
         for name in values.keys() {
             reader.value(name).map(drop)?;
         }
-        let mut columns = Vec::new();
         let listed =
             spec.get("columns").ok_or_else(|| Error::spec("the spec has no \"columns\""))?;
-        reader.columns("", listed, &mut columns)?;
+        let columns = reader.columns("", listed)?;
 
         let data = match (data, spec.get("source")) {
             (Some(data), _) => data,
@@ -110,34 +108,29 @@ struct Reader<'r> {
 
 impl Reader<'_> {
     /// Flattens nested columns. Their names are joined with dots, and a list's are its positions.
-    fn columns(
-        &mut self,
-        prefix: &str,
-        listed: &Value,
-        flat: &mut Vec<(String, Expr)>,
-    ) -> Result<()> {
+    fn columns(&mut self, prefix: &str, listed: &Value) -> Result<Vec<(String, Expr)>> {
         let entries: Vec<_> = match listed {
             Value::Object(entries) => entries.iter().map(|(k, entry)| (k.clone(), entry)).collect(),
             Value::Array(entries) => (0usize..).map(|at| at.to_string()).zip(entries).collect(),
             _ => {
-                return Err(Error::spec(format!(
-                    "\"columns\" is {listed}, not an object or a list"
-                )));
+                let cause = format!("\"columns\" is {listed}, not an object or a list");
+                return Err(Error::spec(cause));
             }
         };
+        let mut flat = Vec::new();
         for (key, entry) in entries {
             let name = format!("{prefix}{key}");
             let group =
                 entry.get("columns").filter(|_| entry.as_object().is_some_and(|e| e.len() == 1));
             match group.or(entry.is_array().then_some(entry)) {
-                Some(group) => self.columns(&format!("{name}."), group, flat)?,
+                Some(group) => flat.extend(self.columns(&format!("{name}."), group)?),
                 None => {
                     let (expr, _) = self.chain(&format!("column {name:?}"), entry)?;
                     flat.push((name, expr));
                 }
             }
         }
-        Ok(())
+        Ok(flat)
     }
 
     fn value(&mut self, name: &str) -> Result<Chain> {
@@ -190,9 +183,8 @@ impl Reader<'_> {
         for mut arguments in entry.ops {
             count += 1;
             let Some(Value::String(name)) = arguments.shift_remove("op") else {
-                return Err(Error::spec(format!(
-                    "{location}, op {count}: its \"op\" is not a name"
-                )));
+                let cause = format!("{location}, op {count}: its \"op\" is not a name");
+                return Err(Error::spec(cause));
             };
             if count > MAX_OPS {
                 return Err(Error::spec(format!("{location} has more than {MAX_OPS} ops")));

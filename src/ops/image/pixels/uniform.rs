@@ -39,13 +39,11 @@ impl Uniform {
             if self.floats.is_some() { (0.0, DType::U8) } else { (self.value, self.dtype) };
         let (channels, depth) = (if layered { 1 } else { shape[0] }, stored.size());
         let extents = Extents { channels, height: shape[1], width: shape[2], depth };
-        let (planes, sample) = (PlanesMut::new(extents, scratch)?, encode(value, stored));
+        let planes = PlanesMut::new(extents, scratch)?;
+        let sample = &encode(value, stored)[..depth];
         match depth {
             1 => planes.bytes.fill(sample[0]),
-            _ => planes
-                .bytes
-                .chunks_exact_mut(depth)
-                .for_each(|to| to.copy_from_slice(&sample[..depth])),
+            _ => planes.bytes.chunks_exact_mut(depth).for_each(|to| to.copy_from_slice(sample)),
         }
         // Only 8-bit samples can be blended.
         let raw = raw || stored != DType::U8;

@@ -148,14 +148,12 @@ impl FloatPatch<'_> {
         if let Some(earlier) = self.earlier {
             earlier.paint(image, bytes, channels_last, sample)?;
         }
-        let (flips, target) =
-            (image.geometry.flips(), PatchTarget::new(bytes, image.extents(), image.dtype()));
-        let since = image.floats.filter(|&floats| !std::ptr::eq(floats, self.floats));
+        let flips = image.geometry.flips();
         let target = PatchTarget {
             channels_last,
             flipped: [0, 1].map(|axis| flips[axis] != self.flips[axis]),
-            normalized: since,
-            ..target
+            normalized: image.floats.filter(|&floats| !std::ptr::eq(floats, self.floats)),
+            ..PatchTarget::new(bytes, image.extents(), image.dtype())
         };
         self.patch.paint(target, sample)
     }

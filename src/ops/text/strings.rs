@@ -1,14 +1,63 @@
-//! `replace`.
+//! `lower`, `encode_utf8` and `replace`: ops that work on a string's letters.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::{check_text, text_of};
 use crate::ops::arguments::require;
 use crate::ops::roles::BuiltIn;
-use crate::types::{Result, ValueType};
+use crate::types::{Array, DType, Result, ValueType};
 use crate::{Op, Sample, Value};
+
+/// Turns text to lower case, as Python's `str.lower` does.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Lower {}
+
+new_without_arguments!(Lower);
+
+impl Op for Lower {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        check_text(input).map(|()| ValueType::Text)
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let text = text_of(value)?;
+        if text.is_ascii() {
+            let bytes = sample.scratch.copy(text.as_bytes())?;
+            bytes.make_ascii_lowercase();
+            return text_of(Value::Bytes(bytes)).map(Value::Text);
+        }
+        // Only the whole string's method knows which sigma ends a word.
+        let _heap = sample.scratch.reserve(2 * text.len())?;
+        Ok(Value::Text(sample.scratch.text(&text.to_lowercase())?))
+    }
+}
+
+impl BuiltIn for Lower {}
+
+/// Gives a string's bytes as an array of uint8.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EncodeUtf8 {}
+
+new_without_arguments!(EncodeUtf8);
+
+impl Op for EncodeUtf8 {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        check_text(input).map(|()| ValueType::ragged(DType::U8, 1))
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let bytes = value.as_bytes()?;
+        Ok(Array::new(sample.scratch.copy(&[bytes.len()])?, bytes)?.into())
+    }
+}
+
+impl BuiltIn for EncodeUtf8 {}
 
 /// Replaces substrings in one pass from the left. Of those that begin at one offset, the longest is
 /// taken, and what is put in is never looked at again.
@@ -18,7 +67,8 @@ pub struct Replace {
     mapping: Mapping,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "BTreeMap<String, String>")]
 struct Mapping {
     /// Sorted, so that keys with one prefix lie together, the shortest first.
     pairs: Vec<(String, String)>,
@@ -30,18 +80,20 @@ impl Replace {
     /// Replaces the first of each pair with its second.
     pub fn new(mapping: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
         let pairs = mapping.into_iter().map(|(old, new)| (old.into(), new.into()));
-        Self { mapping: Mapping::new(pairs.collect()) }
+        Self { mapping: BTreeMap::<String, String>::from_iter(pairs).into() }
     }
 }
 
-impl Mapping {
-    fn new(sorted: BTreeMap<String, String>) -> Self {
+impl From<BTreeMap<String, String>> for Mapping {
+    fn from(sorted: BTreeMap<String, String>) -> Self {
         let pairs: Vec<_> = sorted.into_iter().collect();
         let first = |key: &str| key.bytes().next().map(usize::from);
         let start = |byte| pairs.partition_point(|(key, _)| first(key) < Some(byte));
         Self { starts: Box::new(std::array::from_fn(start)), pairs }
     }
+}
 
+impl Mapping {
     /// The pair with the longest key that begins `text`, which is not empty.
     fn longest(&self, text: &[u8]) -> Option<&(String, String)> {
         let first = usize::from(text[0]);
@@ -53,10 +105,9 @@ impl Mapping {
                 found = Some(shortest);
             }
             let Some(next) = text.get(len) else { break };
-            candidates = &candidates
-                [candidates.partition_point(|(key, _)| key.as_bytes().get(len) < Some(next))..];
-            candidates =
-                &candidates[..candidates.partition_point(|(key, _)| key.as_bytes()[len] == *next)];
+            let start = candidates.partition_point(|(key, _)| key.as_bytes().get(len) < Some(next));
+            let rest = &candidates[start..];
+            candidates = &rest[..rest.partition_point(|(key, _)| key.as_bytes()[len] == *next)];
         }
         found
     }
@@ -74,12 +125,6 @@ impl Mapping {
             }
         }
         put(&text[kept..]);
-    }
-}
-
-impl<'de> Deserialize<'de> for Mapping {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        BTreeMap::deserialize(deserializer).map(Self::new)
     }
 }
 
