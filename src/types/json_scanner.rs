@@ -194,11 +194,8 @@ impl<'t, const STRICT: bool> Scanner<'t, STRICT> {
             };
             let Some(len) = found else {
                 self.at = self.text.len();
-                return Err(if STRICT {
-                    self.expected("a closing quote")
-                } else {
-                    Stop::Incomplete
-                });
+                let stop = if STRICT { self.expected("a closing quote") } else { Stop::Incomplete };
+                return Err(stop);
             };
             self.at += len + 1;
             match rest.as_bytes()[len] {
@@ -253,10 +250,8 @@ impl<'t, const STRICT: bool> Scanner<'t, STRICT> {
     fn code_unit(&self, ahead: usize) -> Parsed<u16> {
         let digits = self.rest().get(ahead..ahead + 4).ok_or(Stop::Incomplete)?;
         let push = |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)? as u16);
-        digits
-            .iter()
-            .try_fold(0, push)
-            .ok_or_else(|| self.expected("u and four hexadecimal digits"))
+        let unit = digits.iter().try_fold(0, push);
+        unit.ok_or_else(|| self.expected("u and four hexadecimal digits"))
     }
 
     /// Reads a value that has neither quotes nor brackets, if `parse` accepts it.

@@ -22,7 +22,7 @@ pub(crate) type Words = [u64; 4];
 /// Writes the table, a shard at a time.
 #[derive(Default)]
 pub(crate) struct TableWriter {
-    records: u64,
+    pub records: u64,
     fingerprint: u64,
 }
 

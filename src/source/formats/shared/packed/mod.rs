@@ -75,10 +75,8 @@ impl<const N: usize> Packed<N> {
         let columns = serde_json::Deserializer::from_slice(index.bytes(section::COLUMNS));
         let columns = columns.into_iter().map(|column| {
             let column: Column = column.map_err(Error::data)?;
-            Ok(Column {
-                missing_reason: format!("it has no value for {:?}", column.name),
-                ..column
-            })
+            let missing_reason = format!("it has no value for {:?}", column.name);
+            Ok(Column { missing_reason, ..column })
         });
         Ok(Self { columns: columns.collect::<Result<_>>()?, index })
     }

@@ -1,10 +1,8 @@
 //! Writing cells into packed columns.
 
-use std::io;
-
 use xxhash_rust::xxh3::Xxh3;
 
-use super::spool::Spool;
+use super::spool::{Spool, failed};
 use super::{Column, section};
 use crate::Field;
 use crate::source::hooks::FlatKind;
@@ -47,7 +45,7 @@ impl Packer {
         let (rows, cells) = &mut self.rows[column];
         *cells += 1;
         for _ in std::mem::replace(rows, row + 1)..row {
-            self.spool.append(column, |stream| stream.push(0)).map_err(failed)?;
+            self.spool.append(column, |stream| stream.push(0))?;
         }
         let write = |stream: &mut Vec<u8>| {
             let mut len = cell.len() + 1;
@@ -58,7 +56,7 @@ impl Packer {
             stream.push(len as u8);
             stream.extend_from_slice(cell);
         };
-        self.spool.append(column, write).map_err(failed)
+        self.spool.append(column, write)
     }
 
     /// Writes the cells of `column` to the index, as its next packed column, of `rows` rows.
@@ -73,15 +71,15 @@ impl Packer {
     ) -> Result<()> {
         let is_sparse = self.rows.get(column).is_none_or(|&(_, cells)| cells < rows / 2);
         let (mut writer, mut digest) = (ColumnWriter::new(field, is_sparse, index)?, Xxh3::new());
-        let mut chunks = self.spool.take(column);
-        while let Some(mut chunk) = chunks.next().map_err(failed)? {
+        self.spool.drain(column, |mut chunk| {
             digest.update(chunk);
             while !chunk.is_empty() {
                 let cell = take_cell(&mut chunk);
                 let present = cell.map_or(Ok(false), |cell| convert(cell, &mut writer.buffered))?;
                 writer.end_row(present);
             }
-        }
+            Ok(())
+        })?;
         (writer.column.rows as u64..rows).for_each(|_| writer.end_row(false));
         writer.finish(digest.digest());
         Ok(())
@@ -101,11 +99,6 @@ fn take_cell<'c>(chunk: &mut &'c [u8]) -> Option<&'c [u8]> {
     }
 }
 
-fn failed(why: io::Error) -> Error {
-    Error::io("cannot write the dataset's index", &why)
-        .remedy("Free some space, or name another cache_dir or FLATBATCH_CACHE.")
-}
-
 struct ColumnWriter<'i, const N: usize> {
     index: &'i mut IndexWriter<N>,
     /// What has been written so far.
@@ -121,26 +114,17 @@ struct ColumnWriter<'i, const N: usize> {
 
 impl<'i, const N: usize> ColumnWriter<'i, N> {
     /// In a column that `is_sparse`, a missing value takes only an offset.
-    fn new(
-        Field { name, value_type }: Field,
-        is_sparse: bool,
-        index: &'i mut IndexWriter<N>,
-    ) -> Result<Self> {
+    fn new(field: Field, is_sparse: bool, index: &'i mut IndexWriter<N>) -> Result<Self> {
+        let Field { name, value_type } = field;
         let kind = match value_type {
+            ValueType::Array { dtype, shape } if shape.contains(&None) => {
+                FlatKind::Ragged { dtype, shape }
+            }
             ValueType::Array { dtype, shape } => {
-                match shape.iter().copied().collect::<Option<Vec<_>>>() {
-                    Some(shape) => {
-                        let row_bytes = Array::bytes_for(dtype, &shape);
-                        let too_large =
-                            || Error::data(format!("the arrays of {name:?} are too large"));
-                        FlatKind::Dense {
-                            dtype,
-                            shape,
-                            row_bytes: row_bytes.ok_or_else(too_large)?,
-                        }
-                    }
-                    None => FlatKind::Ragged { dtype, shape },
-                }
+                let shape: Vec<_> = shape.into_iter().flatten().collect();
+                let row_bytes = Array::bytes_for(dtype, &shape)
+                    .ok_or_else(|| Error::data(format!("the arrays of {name:?} are too large")))?;
+                FlatKind::Dense { dtype, shape, row_bytes }
             }
             ValueType::Text => FlatKind::Text,
             ValueType::Bytes => FlatKind::Bytes,
@@ -166,15 +150,8 @@ impl<'i, const N: usize> ColumnWriter<'i, N> {
             digest: 0,
             missing_reason: String::new(),
         };
-        Ok(Self {
-            index,
-            column,
-            buffered: Rows::default(),
-            stride,
-            offsets,
-            missing: 0,
-            any_missing: false,
-        })
+        let buffered = Rows::default();
+        Ok(Self { index, column, buffered, stride, offsets, missing: 0, any_missing: false })
     }
 
     #[inline]

@@ -7,6 +7,8 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use crate::types::{Error, Result};
+
 /// The total size of all streams' write buffers.
 const BUFFERED: usize = 2 << 20;
 const MIN_CHUNK_BYTES: usize = 1 << 10;
@@ -38,7 +40,7 @@ impl Spool {
 
     /// Lets `write` append to a stream. What one call writes stays in one chunk.
     #[inline]
-    pub fn append(&mut self, stream: usize, write: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+    pub fn append(&mut self, stream: usize, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         if stream >= self.streams.len() {
             self.streams
                 .resize(stream + 1, Stream { first: [0; 2], last: None, buffer: vec![0; LINK] });
@@ -46,7 +48,7 @@ impl Spool {
         }
         let buffer = &mut self.streams[stream].buffer;
         write(buffer);
-        if buffer.len() < self.chunk { Ok(()) } else { self.flush(stream) }
+        if buffer.len() < self.chunk { Ok(()) } else { self.flush(stream).map_err(failed) }
     }
 
     fn flush(&mut self, stream: usize) -> io::Result<()> {
@@ -63,32 +65,27 @@ impl Spool {
         Ok(())
     }
 
-    /// Reads a stream back, once.
-    pub fn take(&mut self, stream: usize) -> Chunks<'_> {
-        let stream = self.streams.get_mut(stream);
-        let (next, tail) =
-            stream.map(|s| (s.first, std::mem::take(&mut s.buffer))).unwrap_or_default();
-        Chunks { file: &self.file, next, chunk: Vec::new(), tail }
-    }
-}
-
-pub(super) struct Chunks<'s> {
-    file: &'s File,
-    next: Link,
-    chunk: Vec<u8>,
-    /// The end of the stream, which was still buffered.
-    tail: Vec<u8>,
-}
-
-impl Chunks<'_> {
-    pub fn next(&mut self) -> io::Result<Option<&[u8]>> {
-        if let [offset, len @ (1..)] = self.next {
-            self.chunk.resize(len as usize, 0);
-            self.file.read_exact_at(&mut self.chunk, offset)?;
-            self.next = bytemuck::pod_read_unaligned(&self.chunk[..LINK]);
-        } else {
-            self.chunk = std::mem::take(&mut self.tail);
+    /// Calls `visit` with each chunk of a stream, which can be read only once.
+    pub fn drain(
+        &mut self,
+        stream: usize,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let Some(Stream { first, buffer, .. }) = self.streams.get_mut(stream) else {
+            return Ok(());
+        };
+        let (mut next, mut chunk) = (*first, Vec::new());
+        while let [offset, len @ (1..)] = next {
+            chunk.resize(len as usize, 0);
+            self.file.read_exact_at(&mut chunk, offset).map_err(failed)?;
+            next = bytemuck::pod_read_unaligned(&chunk[..LINK]);
+            visit(&chunk[LINK..])?;
         }
-        Ok(self.chunk.get(LINK..))
+        std::mem::take(buffer).get(LINK..).map_or(Ok(()), visit)
     }
+}
+
+pub(super) fn failed(why: io::Error) -> Error {
+    Error::io("cannot write the dataset's index", &why)
+        .remedy("Free some space, or name another cache_dir or FLATBATCH_CACHE.")
 }
