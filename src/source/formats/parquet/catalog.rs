@@ -91,8 +91,8 @@ impl Catalog {
     }
 
     pub fn origin(&self, shard: u64, product: Option<u64>) -> Origin {
-        let (GroupEntry { size, stamp, .. }, location) =
-            (self.row(shard), self.table.location(shard));
+        let GroupEntry { size, stamp, .. } = self.row(shard);
+        let location = self.table.location(shard);
         Origin { location, size: Some(size), stamp: Some(stamp), product }
     }
 
@@ -105,16 +105,16 @@ impl Catalog {
         wanted: impl Fn(Storage) -> bool,
         mut sink: impl FnMut(usize, u64, Cell<'_>) -> Result<()>,
     ) -> Result<Vec<(usize, String)>> {
-        let (Fields { columns, storages, leaves, .. }, all) =
-            (&self.summary.fields, self.group(shard).1);
+        let Fields { columns, storages, leaves, .. } = &self.summary.fields;
+        let (number, all) = self.group(shard);
         let chunks: Vec<_> =
             all.iter().copied().filter(|chunk| wanted(self.storage(chunk))).collect();
         let (GroupEntry { size, stamp, .. }, file) = (self.row(shard), self.table.location(shard));
-        let (mut input, mut damage) =
-            (Input::new(&file, Stat { size, stamp }, &chunks)?, Vec::new());
+        let mut input = Input::new(&file, Stat { size, stamp }, &chunks)?;
+        let mut damage = Vec::new();
         for chunk in &chunks {
             let (field, leaf) = &leaves[chunk.leaf as usize];
-            let (column, in_place) = (&columns[*field], storages[*field] == Storage::InPlace);
+            let column = &columns[*field];
             let mut budget = chunk.bytes.saturating_mul(GROWTH).saturating_add(FREE_GROWTH);
             let sink = &mut |row, cell: Cell<'_>| {
                 let (Cell::Value(bytes) | Cell::Mistyped(bytes)) = cell;
@@ -123,10 +123,10 @@ impl Catalog {
                 })?;
                 sink(*field, row, cell)
             };
-            let in_place = in_place && leaf.element.dtype().is_none();
+            let in_place = storages[*field] == Storage::InPlace && leaf.element.dtype().is_none();
             let mut rows = Rows::new((column, leaf), self.rows_in(shard), in_place, sink);
             let Err(error) = decode(&mut input, chunk, &mut rows) else { continue };
-            let location = format!("row group {}, column {:?}", self.group(shard).0, column.name);
+            let location = format!("row group {number}, column {:?}", column.name);
             let error = error.at(location).naming(&file);
             if error.kind() != ErrorKind::Data || damage.len() + 1 == all.len() {
                 return Err(error.or_remedy(super::REWRITE));
@@ -146,11 +146,17 @@ fn build(
 ) -> Result<()> {
     let mut table = TableWriter::default();
     let mut summary = Summary { digest, one_folder: true, ..Summary::default() };
-    let (folder, progress) =
-        (files.location(0).parent(), Progress::files(Some(files.len() as u64)));
-    let (mut records, mut is_local) = (0u64, true);
+    let folder = files.location(0).parent();
+    let progress = Progress::files(Some(files.len() as u64));
+    let mut is_local = true;
     for first in (0..files.len()).step_by(PARALLEL_FOOTERS) {
-        for (file, footer) in (first..).zip(footers(files, first)) {
+        // Each is read on a thread of its own.
+        let footers = Interrupt::share(first..files.len().min(first + PARALLEL_FOOTERS), |file| {
+            let location = files.location(file);
+            let stat = files.known_stat(file).map_or_else(|| location.stat(), Ok)?;
+            Footer::read(&location, stat).map(|footer| (stat, footer))
+        });
+        for (file, footer) in (first..).zip(footers) {
             let (location, (Stat { size, stamp }, footer)) = (files.location(file), footer?);
             let leaves = merger.add(&location, footer.leaves)?;
             for (number, group) in footer.groups.into_iter().enumerate() {
@@ -166,7 +172,6 @@ fn build(
                 index.push(CHUNKS, bytemuck::bytes_of(&[number, chunks.len()]));
                 index.push(CHUNKS, bytemuck::cast_slice(&chunks));
                 table.push(index, location.as_bytes(), group.rows, bytemuck::cast(row))?;
-                records += group.rows;
             }
             is_local &= location.local().is_some();
             summary.one_folder &= location.parent().as_bytes() == folder.as_bytes();
@@ -174,19 +179,11 @@ fn build(
             progress.advance(1)?;
         }
     }
-    if records == 0 {
+    if table.records == 0 {
         let cause = format!("the Parquet files at {} hold no rows", files.location(0));
         return Err(Error::data(cause).remedy("Check the path."));
     }
-    table.finish(index, &Summary { fields: merger.finish(records, is_local)?, ..summary });
+    summary.fields = merger.finish(table.records, is_local)?;
+    table.finish(index, &summary);
     Ok(())
-}
-
-/// Reads the footers from `first` on, each on a thread of its own.
-fn footers(files: &Files, first: usize) -> Vec<Result<(Stat, Footer)>> {
-    Interrupt::share(first..files.len().min(first + PARALLEL_FOOTERS), |file| {
-        let location = files.location(file);
-        let stat = files.known_stat(file).map_or_else(|| location.stat(), Ok)?;
-        Ok((stat, Footer::read(&location, stat)?))
-    })
 }

@@ -17,6 +17,7 @@ use super::footer::Chunk;
 use super::input::Input;
 use super::page::Header;
 use super::rows::Rows;
+use super::schema::Leaf;
 use crate::sys::HeapReservation;
 use crate::types::{Error, Interrupt, Result, catch_panic};
 
@@ -51,7 +52,7 @@ fn decode_as<T: DataType>(
     page_offset: &mut u64,
 ) -> Result<()> {
     let (leaf, (pages, feed)) = (rows.leaf, mpsc::channel());
-    let descriptor = descriptor(T::get_physical_type(), rows).map_err(damaged)?;
+    let descriptor = descriptor(T::get_physical_type(), leaf).map_err(damaged)?;
     // The memory reservations for the dictionary and the latest data page, which the reader holds.
     let mut claims = [None, None];
     let mut reader = ColumnReaderImpl::<T>::new(descriptor, Box::new(PageQueue(feed)));
@@ -77,13 +78,9 @@ fn decode_as<T: DataType>(
         }
         while undecoded > 0 {
             Interrupt::check()?;
-            let read = reader.read_records(
-                run,
-                Some(&mut definitions),
-                Some(&mut repetitions),
-                &mut values,
-            );
-            let (records, _, levels) = read.map_err(damaged)?;
+            let (records, _, levels) = reader
+                .read_records(run, Some(&mut definitions), Some(&mut repetitions), &mut values)
+                .map_err(damaged)?;
             undecoded = (undecoded.checked_sub(levels as u64).filter(|_| records + levels > 0))
                 .ok_or_else(|| Error::data("it has fewer values than it claims"))?;
             let mut stored = values.iter().map(AsBytes::as_bytes);
@@ -105,10 +102,7 @@ fn damaged(why: ParquetError) -> Error {
     Error::data(format!("it cannot be decoded ({why})"))
 }
 
-fn descriptor(
-    stored: PhysicalType,
-    Rows { leaf, .. }: &Rows<'_>,
-) -> Decoded<Arc<ColumnDescriptor>> {
+fn descriptor(stored: PhysicalType, leaf: &Leaf) -> Decoded<Arc<ColumnDescriptor>> {
     let width = if let Physical::Fixed(width) = leaf.physical { width } else { -1 };
     let node = Arc::new(Type::primitive_type_builder("", stored).with_length(width).build()?);
     let (lists, path) = (leaf.lists.len() as i16, ColumnPath::new(Vec::new()));

@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use bytemuck::pod_read_unaligned as read;
 use serde::{Deserialize, Serialize};
 
+use self::Physical::{Binary, Bool, Double, Fixed, Float, Int32, Int64, Int96};
 use super::thrift::Thrift;
 use crate::types::{DType, Error, Result};
 
@@ -29,7 +30,6 @@ pub(super) enum Physical {
 
 impl Physical {
     pub fn new(number: u64, width: u64) -> Result<Self> {
-        use Physical::{Binary, Bool, Double, Fixed, Float, Int32, Int64, Int96};
         let fixed = Fixed(width.try_into().unwrap_or(i32::MAX));
         let known = [Bool, Int32, Int64, Int96, Float, Double, Binary, fixed];
         let unknown = || Error::data(format!("a column has the unknown type {number}"));
@@ -40,13 +40,13 @@ impl Physical {
 /// What a node's converted or logical type says.
 #[derive(Default)]
 pub(super) struct Annotation {
-    logical: LogicalType,
+    pub logical: LogicalType,
     pub scale: i64,
     is_time_of_day: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum LogicalType {
+pub(super) enum LogicalType {
     #[default]
     Plain,
     Text,
@@ -128,17 +128,8 @@ impl Annotation {
         }
     }
 
-    pub fn is_list(&self) -> bool {
-        self.logical == LogicalType::List
-    }
-
-    pub fn is_map(&self) -> bool {
-        self.logical == LogicalType::Map
-    }
-
     /// The element, and its unit. An annotation that does not suit the stored type is ignored.
     pub fn element(&self, physical: Physical) -> (Element, Option<&'static str>) {
-        use Physical::{Binary, Bool, Double, Fixed, Float, Int32, Int64, Int96};
         let element = match (physical, self.logical) {
             (_, LogicalType::Null) => Element::Null,
             (Int96, _) => return (Element::Int96, Some(UNITS[2])),

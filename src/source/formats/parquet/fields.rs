@@ -47,6 +47,12 @@ pub(super) enum Storage {
     Unpacked(u64),
 }
 
+impl Storage {
+    pub fn is_unpacked(self) -> bool {
+        matches!(self, Self::Unpacked(_))
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Fields {
     pub columns: Vec<Column>,
@@ -147,12 +153,11 @@ impl<'u> SchemaMerger<'u> {
                 return Err(unknown("column", given, names));
             }
         }
-        let shapeless = fields.columns.iter().filter(|column| column.has_unknown_shape);
-        fields.warnings.extend(shapeless.take(1).map(|Column { name, .. }| {
-            format!(
+        if let Some(Column { name, .. }) = fields.columns.iter().find(|c| c.has_unknown_shape) {
+            fields.warnings.push(format!(
                 "The column {name:?} holds tensors whose shape cannot be read, so each is flat."
-            )
-        }));
+            ));
+        }
         let small = records.saturating_mul(SMALL_VALUE);
         let sizes: Vec<_> = (fields.columns.iter().zip(sizes))
             .map(|(column, (bytes, whole))| {

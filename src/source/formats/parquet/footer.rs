@@ -64,11 +64,11 @@ impl Footer {
                 schema::check_count(nodes.len() / 4)
             }),
             4 => thrift.list(|thrift| {
+                let group = group(thrift)?;
                 // One that claims no rows but has values is damaged, and is refused below.
-                let is_used = |group: &Group| {
-                    group.rows > 0 || group.chunks.iter().any(|(chunk, _)| chunk.values > 0)
-                };
-                groups.extend(Some(group(thrift)?).filter(is_used));
+                if group.rows > 0 || group.chunks.iter().any(|(chunk, _)| chunk.values > 0) {
+                    groups.push(group);
+                }
                 Ok(())
             }),
             5 => thrift.list(|thrift| {
@@ -119,8 +119,9 @@ fn bytes(file: &Location, stat: Stat) -> Result<Vec<u8>> {
         }
         Ok(bytes)
     };
-    let known = stat.size.saturating_sub(FIRST_READ);
-    let tail = read(known, stat.size)?;
+    let size = stat.size;
+    let tail_start = size.saturating_sub(FIRST_READ);
+    let tail = read(tail_start, size)?;
     let (tail, len) = match tail.split_last_chunk::<8>() {
         Some((tail, &[a, b, c, d, b'P', b'A', b'R', b'1'])) => {
             (tail, u64::from(u32::from_le_bytes([a, b, c, d])))
@@ -133,21 +134,19 @@ fn bytes(file: &Location, stat: Stat) -> Result<Vec<u8>> {
         }
         _ => {
             return Err(Error::data(format!(
-                "it ends at byte {} without PAR1, so it is cut short or is not Parquet",
-                stat.size
+                "it ends at byte {size} without PAR1, so it is cut short or is not Parquet"
             )));
         }
     };
-    if len > MAX_FOOTER_BYTES || len + 12 > stat.size {
-        return Err(Error::data(format!(
-            "its footer claims {len} bytes, in a file of {} (the limit is {})",
-            stat.size,
-            ByteSize(MAX_FOOTER_BYTES)
-        )));
+    if len > MAX_FOOTER_BYTES || len + 12 > size {
+        let limit = ByteSize(MAX_FOOTER_BYTES);
+        let cause =
+            format!("its footer claims {len} bytes, in a file of {size} (the limit is {limit})");
+        return Err(Error::data(cause));
     }
-    let start = stat.size - 8 - len;
-    let mut bytes = read(start.min(known), known)?;
-    bytes.extend_from_slice(&tail[start.saturating_sub(known) as usize..]);
+    let start = size - 8 - len;
+    let mut bytes = read(start.min(tail_start), tail_start)?;
+    bytes.extend_from_slice(&tail[start.saturating_sub(tail_start) as usize..]);
     Ok(bytes)
 }
 

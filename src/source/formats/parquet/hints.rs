@@ -7,14 +7,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use serde_json::Value;
 
+use super::schema::{MAX_DEPTH, MAX_NAME_BYTES};
 use super::tensor::Extension;
 
 /// A hint of more elements is ignored.
 const MAX_ELEMENTS: usize = 1 << 30;
 /// FlatBuffer tables can share their children, so a small schema could take for ever to walk.
 const MAX_ARROW_FIELDS: usize = 40_000;
-const MAX_DEPTH: usize = 64;
-const MAX_NAME_BYTES: usize = 4096;
 /// How much of one field's metadata is looked at.
 const MAX_KEYS: usize = 64;
 const MAX_METADATA_BYTES: usize = 4096;
@@ -33,9 +32,9 @@ type Shape = Vec<Option<usize>>;
 #[derive(Default)]
 pub(super) struct Hints {
     shapes: HashMap<String, Shape>,
-    classes: HashMap<String, Vec<String>>,
-    extensions: HashMap<String, Extension>,
-    durations: HashMap<String, &'static str>,
+    pub classes: HashMap<String, Vec<String>>,
+    pub extensions: HashMap<String, Extension>,
+    pub durations: HashMap<String, &'static str>,
 }
 
 impl Hints {
@@ -56,18 +55,6 @@ impl Hints {
     pub fn shape(&self, name: &str, axes: usize) -> Shape {
         let shape = self.shapes.get(name).filter(|shape| shape.len() == axes);
         shape.cloned().unwrap_or_else(|| vec![None; axes])
-    }
-
-    pub fn classes(&self, name: &str) -> Vec<String> {
-        self.classes.get(name).cloned().unwrap_or_default()
-    }
-
-    pub fn extension(&self, name: &str) -> Option<&Extension> {
-        self.extensions.get(name)
-    }
-
-    pub fn duration(&self, name: &str) -> Option<&'static str> {
-        self.durations.get(name).copied()
     }
 
     pub fn is_plausible(shape: &[Option<usize>]) -> bool {

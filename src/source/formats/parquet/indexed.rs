@@ -3,9 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::REWRITE;
 use super::catalog::Catalog;
 use super::fields::{Fields, Storage};
 use super::rows::Cell;
+use super::values::Found;
 use crate::Value;
 use crate::source::formats::shared::packed::{Packed, Packer, section};
 use crate::source::open::Request;
@@ -51,9 +53,11 @@ impl Indexed {
         Ok(Self { summary: summary(&index)?, packed: Packed::new(index)? })
     }
 
-    /// The cause of the first chunk that cannot be read, and how many there are.
-    pub fn damage(&self) -> Option<(&str, usize)> {
-        self.summary.damage.first().map(|(_, cause)| (&**cause, self.summary.damage.len()))
+    pub fn damage_warning(&self) -> Option<String> {
+        let (first, count) = (&self.summary.damage.first()?.1, self.summary.damage.len());
+        Some(format!(
+            "{count} of the column chunks cannot be read. The first is in {first}. {REWRITE}"
+        ))
     }
 
     /// Fails if a row group's chunk of this field could not be read.
@@ -63,7 +67,7 @@ impl Indexed {
             return Ok(());
         }
         let found = damage.binary_search_by_key(&(shard(), field), |&(chunk, _)| chunk);
-        found.map_or(Ok(()), |at| Err(Error::data(&damage[at].1).remedy(super::REWRITE)))
+        found.map_or(Ok(()), |at| Err(Error::data(&damage[at].1).remedy(REWRITE)))
     }
 
     /// A packed value, or as `uint64[2]` the offset and length of one that is read in place.
@@ -72,21 +76,16 @@ impl Indexed {
         record: u64,
         field: usize,
         scratch: &'a Scratch,
-    ) -> Result<Value<'a>> {
-        let column = self.summary.columns[field][0].expect("the field is not unpacked");
-        self.packed.read(record, column, scratch)
-    }
-
-    /// A record's mistyped cell, if it has one.
-    pub fn mistyped<'a>(
-        &'a self,
-        record: u64,
-        field: usize,
-        scratch: &'a Scratch,
-    ) -> Result<Option<&'a [u8]>> {
-        let Some(column) = self.summary.columns[field][1] else { return Ok(None) };
-        let found = self.packed.read(record, column, scratch)?;
-        Ok(if let Value::Bytes(bytes) = found { Some(bytes) } else { None })
+    ) -> Result<Found<'a>> {
+        let [values, mistyped] = self.summary.columns[field];
+        let read = |column| self.packed.read(record, column, scratch);
+        Ok(match read(values.expect("the field is not unpacked"))? {
+            Value::Missing(_) => match mistyped.map(read).transpose()? {
+                Some(Value::Bytes(bytes)) => Found::Mistyped(bytes),
+                _ => Found::Null,
+            },
+            value => Found::Value(value),
+        })
     }
 
     pub fn flat(&self, field: usize) -> Option<Flat<'_>> {
@@ -96,7 +95,7 @@ impl Indexed {
 
 fn build(index: &mut IndexWriter<SECTIONS>, catalog: &Catalog) -> Result<()> {
     let Fields { columns, storages, .. } = &catalog.summary.fields;
-    let is_indexed = |storage| !matches!(storage, Storage::Unpacked(_));
+    let is_indexed = |storage: Storage| !storage.is_unpacked();
     let mut summary =
         Summary { digest: catalog.summary.digest, columns: Vec::new(), damage: Vec::new() };
     let (mut packer, mut has_mistyped) = (Packer::new(index)?, vec![false; columns.len()]);
@@ -135,10 +134,9 @@ fn build(index: &mut IndexWriter<SECTIONS>, catalog: &Catalog) -> Result<()> {
             Storage::InPlace => pack(field, ValueType::array(DType::U64, &[2]), 0)?,
             Storage::Unpacked(_) => None,
         };
-        let mistyped = if has_mistyped[field] {
-            pack(columns.len() + field, ValueType::Bytes, 0)?
-        } else {
-            None
+        let mistyped = match has_mistyped[field] {
+            true => pack(columns.len() + field, ValueType::Bytes, 0)?,
+            false => None,
         };
         summary.columns.push([values, mistyped]);
     }

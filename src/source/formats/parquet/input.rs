@@ -85,14 +85,14 @@ impl<'i> Input<'i> {
         moved.map_err(unreadable)
     }
 
-    /// Appends the next `len` bytes.
-    pub fn append(&mut self, len: u64, bytes: &mut Vec<u8>) -> Result<()> {
+    /// Reads the next `len` bytes.
+    pub fn read_bytes(&mut self, len: u64) -> Result<Vec<u8>> {
         if len > self.left() {
             return Err(unreadable(io::ErrorKind::UnexpectedEof.into()));
         }
-        let start = bytes.len();
-        bytes.resize(start + len as usize, 0);
-        self.read_exact(&mut bytes[start..]).map_err(unreadable)
+        let mut bytes = vec![0; len as usize];
+        self.read_exact(&mut bytes).map_err(unreadable)?;
+        Ok(bytes)
     }
 }
 

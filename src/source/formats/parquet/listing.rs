@@ -82,12 +82,11 @@ fn add_folder(folder: &Location, files: &mut Files) -> Result<Vec<String>> {
         ("Names that look like backups or unfinished files", leftover),
         ("Beside files that end in .parquet, Parquet files without that ending", unmarked),
     ];
-    let left_out = Vec::from_iter(left_out.into_iter().filter_map(|(kind, file)| {
-        Some(format!(
-            "{kind} are left out, such as {}. To read such files, name them in a list or a pattern.",
-            file?
-        ))
-    }));
+    let remedy = "To read such files, name them in a list or a pattern.";
+    let warning = |(kind, file): (&str, Option<Location>)| {
+        Some(format!("{kind} are left out, such as {}. {remedy}", file?))
+    };
+    let left_out: Vec<_> = left_out.into_iter().filter_map(warning).collect();
     if files.len() == first {
         let remedy = left_out.first().map_or("Check the path and the format.", String::as_str);
         return Err(Error::data(format!("no file in {folder} is Parquet")).remedy(remedy));

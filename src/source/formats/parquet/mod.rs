@@ -40,7 +40,7 @@ use indexed::Indexed;
 use outputs::{Fallback, Output, OutputSource, outputs};
 use partitions::Partitions;
 use schema::Column;
-use values::Found;
+use values::{Found, Record, partition_mismatch};
 
 use crate::Value;
 use crate::source::dataset::Opened;
@@ -65,16 +65,15 @@ struct Parquet {
 }
 
 fn open(request: &Request) -> Result<Opened> {
-    let (options, (mut files, mut warnings)) = (request.options()?, listing::files(request)?);
+    let options = request.options()?;
+    let (mut files, mut warnings) = listing::files(request)?;
     files.stat_all()?;
     let partitions = Partitions::find(request, &files)?;
     let catalog = Catalog::open(request, &files, &options, &partitions)?;
     let indexed = Indexed::open(request, &catalog)?;
     warnings.extend(split_warnings::mixed_splits(request, &files));
     warnings.extend(catalog.summary.fields.warnings.iter().cloned());
-    warnings.extend(indexed.damage().map(|(first, count)| {
-        format!("{count} of the column chunks cannot be read. The first is in {first}. {REWRITE}")
-    }));
+    warnings.extend(indexed.damage_warning());
     let parquet = Parquet {
         in_place: ShardFiles::new(&request.cache),
         groups: ShardFiles::new(&request.cache),
@@ -84,7 +83,8 @@ fn open(request: &Request) -> Result<Opened> {
         catalog,
         indexed,
     };
-    warnings.extend(parquet.outputs.iter().filter_map(|output| parquet.partition_mismatch(output)));
+    warnings
+        .extend(parquet.outputs.iter().filter_map(|output| partition_mismatch(&parquet, output)));
     Ok(Opened { warnings, ..Opened::new(parquet) })
 }
 
@@ -108,7 +108,7 @@ impl Source for Parquet {
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
-        self.value(record, &self.outputs[field], scratch)
+        Record { parquet: self, record, scratch }.value(&self.outputs[field])
     }
 
     fn describe(&self, record: u64) -> Option<String> {
@@ -132,9 +132,8 @@ impl Source for Parquet {
 impl SourceHooks for Parquet {
     fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
         let OutputSource::Column(column, _) = self.outputs[field].source else { return None };
-        let Ok(Found::Mistyped(mistyped)) = self.stored(record, column, scratch) else {
-            return None;
-        };
+        let stored = Record { parquet: self, record, scratch }.stored(column);
+        let Ok(Found::Mistyped(mistyped)) = stored else { return None };
         Some(str::from_utf8(mistyped).map_or(Value::Bytes(mistyped), Value::Text))
     }
 
@@ -167,9 +166,8 @@ impl SourceHooks for Parquet {
         match self.storage(column) {
             Storage::Packed => None,
             Storage::InPlace => {
-                let Ok(Value::Array(_)) = self.indexed.read(record, column, scratch) else {
-                    return None;
-                };
+                let found = self.indexed.read(record, column, scratch);
+                let Ok(Found::Value(Value::Array(_))) = found else { return None };
                 let (shard, _) = self.find(record);
                 self.in_place.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
             }
@@ -213,12 +211,7 @@ impl Sharded for Parquet {
     }
 
     fn is_streamed(&self) -> bool {
-        self.catalog
-            .summary
-            .fields
-            .storages
-            .iter()
-            .any(|storage| matches!(storage, Storage::Unpacked(_)))
+        self.catalog.summary.fields.storages.iter().any(|storage| storage.is_unpacked())
     }
 
     fn cached_bytes(&self, shard: u64) -> u64 {

@@ -73,10 +73,8 @@ pub(super) fn outputs(
             && !column.is_json()
             && !columns[shape].is_json()
         {
-            let (value_type, source) = (
-                ValueType::ragged(dtype, axes.len()),
-                OutputSource::Tensor { data: number, shape },
-            );
+            let value_type = ValueType::ragged(dtype, axes.len());
+            let source = OutputSource::Tensor { data: number, shape };
             outputs.push(output(whole, value_type, whole.contains('.'), source));
         }
         let path = column.is_media.then(|| find(&format!("{name}.path"))).flatten();
@@ -91,12 +89,8 @@ pub(super) fn outputs(
     }
     for (number, key) in partitions.keys.iter().enumerate() {
         if options.reads(&key.name) && outputs.iter().all(|output| output.field.name != key.name) {
-            outputs.push(output(
-                &key.name,
-                key.value_type.clone(),
-                false,
-                OutputSource::Partition(number),
-            ));
+            let source = OutputSource::Partition(number);
+            outputs.push(output(&key.name, key.value_type.clone(), false, source));
         }
     }
     outputs

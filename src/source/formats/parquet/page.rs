@@ -85,21 +85,16 @@ impl Header {
     /// How many rows may be decoded at once. Values that share prefixes can each be as large as
     /// their page.
     pub fn max_rows_per_read(&self) -> usize {
-        match self.encoding {
-            DELTA_BYTE_ARRAY => {
-                (MAX_PAGE_BYTES / 16 / self.size.max(self.stored_size).max(1)) as usize
-            }
-            _ => usize::MAX,
-        }
+        let pages = MAX_PAGE_BYTES / 16 / self.size.max(self.stored_size).max(1);
+        if self.encoding == DELTA_BYTE_ARRAY { pages as usize } else { usize::MAX }
     }
 
     /// The most memory that [`body`](Self::body) takes, and what its page then keeps.
     pub fn memory(&self, codec: u64) -> (usize, usize) {
         // The library keeps a dictionary's values apart, as numbers or as slices of 32 bytes.
-        let entries = if self.kind == DICTIONARY {
-            (32 * self.values).min(self.size.saturating_mul(8))
-        } else {
-            0
+        let entries = match self.kind {
+            DICTIONARY => (32 * self.values).min(self.size.saturating_mul(8)),
+            _ => 0,
         };
         let (passing, page) = match codec {
             _ if self.size.max(self.stored_size) > MAX_PAGE_BYTES => return (0, 0),
@@ -116,8 +111,7 @@ impl Header {
             return Err(Error::data(format!("it claims {size}, over the limit of {limit}"))
                 .remedy("Write the file again, with smaller pages or row groups."));
         }
-        let mut stored = Vec::new();
-        input.append(self.stored_size, &mut stored)?;
+        let stored = input.read_bytes(self.stored_size)?;
         if let Some(checksum) = self.checksum {
             let mut found = flate2::Crc::new();
             found.update(&stored);

@@ -4,8 +4,6 @@ use super::element::{Element, UNITS};
 use super::schema::{Column, Leaf};
 use crate::types::{Array, DType, Error, Number, Result};
 
-const OPEN_SEPARATELY: &str = "Open the files apart, or leave that column out of columns=[...].";
-
 /// Widens `known` to cover the same column of another file.
 pub(super) fn merge(known: &mut Column, mut new: Column) -> Result<()> {
     // A writer that saw no value, or only empty lists, could not know the type.
@@ -14,34 +12,31 @@ pub(super) fn merge(known: &mut Column, mut new: Column) -> Result<()> {
     if !is_untyped(&new, known) && is_untyped(known, &new) {
         std::mem::swap(known, &mut new);
     }
+    let conflict = |difference: &str| {
+        Err(Error::data(format!("its column {:?} {difference}", new.name))
+            .remedy("Open the files apart, or leave that column out of columns=[...]."))
+    };
     if let Some((was, is)) = known.kind_of_time.zip(new.kind_of_time).filter(|(a, b)| a != b) {
-        let cause =
-            format!("its column {:?} is {is}, but in an earlier file it is {was}", new.name);
-        return Err(Error::data(cause).remedy(OPEN_SEPARATELY));
+        return conflict(&format!("is {is}, but in an earlier file it is {was}"));
     }
     known.kind_of_time = known.kind_of_time.or(new.kind_of_time);
     if !is_untyped(&new, known) {
         let common = common_element(known, &new).zip(common_unit(known, &new));
         let Some((element, unit)) = common.filter(|_| known.shape.len() == new.shape.len()) else {
-            let (name, was, is) = (&new.name, type_of(known), type_of(&new));
-            let cause = format!("its column {name:?} is {is}, but in an earlier file it is {was}");
-            return Err(Error::data(cause).remedy(OPEN_SEPARATELY));
+            let (was, is) = (type_of(known), type_of(&new));
+            return conflict(&format!("is {is}, but in an earlier file it is {was}"));
         };
         (known.element, known.unit) = (element, unit);
     }
-    let conflict = |what| {
-        let cause = format!("its column {:?} has {what} than in an earlier file", new.name);
-        Err(Error::data(cause).remedy(OPEN_SEPARATELY))
-    };
     if known.classes.is_empty() {
         known.classes = new.classes;
     } else if !new.classes.is_empty() && new.classes != known.classes {
-        return conflict("other classes");
+        return conflict("has other classes than in an earlier file");
     }
     if known.tensor_axes.is_none() {
         known.tensor_axes = new.tensor_axes;
     } else if new.tensor_axes.is_some() && new.tensor_axes != known.tensor_axes {
-        return conflict("tensors of other axes");
+        return conflict("has tensors of other axes than in an earlier file");
     }
     for (extent, other) in known.shape.iter_mut().zip(new.shape) {
         *extent = extent.filter(|&extent| Some(extent) == other);

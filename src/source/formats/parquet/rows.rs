@@ -96,10 +96,8 @@ impl<'r> Rows<'r> {
             let is_mistyped = self.column.element == Element::Text
                 && !self.in_place
                 && str::from_utf8(value).is_err();
-            return (self.sink)(
-                row,
-                if is_mistyped { Cell::Mistyped(value) } else { Cell::Value(value) },
-            );
+            let cell = if is_mistyped { Cell::Mistyped(value) } else { Cell::Value(value) };
+            return (self.sink)(row, cell);
         }
         if repetition == 0 {
             self.end_row()?;
@@ -188,9 +186,8 @@ impl<'r> Rows<'r> {
             (is_empty || definition == *defined).then_some(())?;
         }
         close(0..open, &counts)?;
-        for (extent, own) in
-            extents[innermost..].iter_mut().zip(tensor.iter().flat_map(|t| t.shape()))
-        {
+        let tensor_shape = tensor.iter().flat_map(|tensor| tensor.shape());
+        for (extent, own) in extents[innermost..].iter_mut().zip(tensor_shape) {
             *extent = Some(own);
         }
         for (buffer, extent) in self.values.chunks_mut(8).zip(&extents[..shape.len()]) {

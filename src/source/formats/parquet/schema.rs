@@ -2,15 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::element::{Annotation, Element, Physical};
+use super::element::{Annotation, Element, LogicalType, Physical};
 use super::hints::Hints;
 use super::tensor::{Extension, Tensor};
 use super::thrift::Thrift;
 use crate::types::{Array, Error, Result, ValueType};
 
 const MAX_COLUMNS: usize = 10_000;
-const MAX_DEPTH: usize = 64;
-const MAX_NAME_BYTES: usize = 4096;
+pub(super) const MAX_DEPTH: usize = 64;
+pub(super) const MAX_NAME_BYTES: usize = 4096;
 
 const OPTIONAL: u64 = 1;
 const REPEATED: u64 = 2;
@@ -194,10 +194,9 @@ impl<'w> Walk<'w> {
         context.defined += i16::from(matches!(node.repetition, OPTIONAL | REPEATED));
         context.lists.extend((node.repetition == REPEATED).then_some(context.defined));
         if context.depth > MAX_DEPTH || context.lists.len() > Array::MAX_AXES {
-            return Err(Error::data(format!(
-                "the schema is over {MAX_DEPTH} levels or {} lists deep",
-                Array::MAX_AXES
-            )));
+            let cause =
+                format!("the schema is over {MAX_DEPTH} levels or {} lists deep", Array::MAX_AXES);
+            return Err(Error::data(cause));
         } else if context.names.iter().map(|name| name.len()).sum::<usize>() > MAX_NAME_BYTES {
             return Err(Error::data(format!("a column's name has over {MAX_NAME_BYTES} bytes")));
         }
@@ -206,11 +205,11 @@ impl<'w> Walk<'w> {
         }
         let only = self.nodes.first().filter(|_| node.children == 1);
         let repeats = only.is_some_and(|only| only.repetition == REPEATED);
-        let inner = match role {
-            _ if repeats && node.annotation.is_list() => Role::Repeats(&node.name),
-            _ if repeats && node.annotation.is_map() => Role::Unnamed,
+        let inner = match (node.annotation.logical, role) {
+            (LogicalType::List, _) if repeats => Role::Repeats(&node.name),
+            (LogicalType::Map, _) if repeats => Role::Unnamed,
             // In old files, a repeated group of these names is itself the element.
-            Role::Repeats(list) if only.is_some() && !repeats => {
+            (_, Role::Repeats(list)) if only.is_some() && !repeats => {
                 let is_element =
                     node.name == "array" || node.name.strip_suffix("_tuple") == Some(list);
                 if is_element { Role::Named } else { Role::Unnamed }
@@ -230,6 +229,7 @@ impl<'w> Walk<'w> {
             names.pop();
         }
         let name = names.join(".");
+        let duration = self.hints.durations.get(&name).copied();
         let mut column = Column {
             nested: names.len() > 1,
             element,
@@ -237,15 +237,13 @@ impl<'w> Walk<'w> {
             shape: self.hints.shape(&name, lists.len()),
             as_json: false,
             is_media,
-            classes: self.hints.classes(&name),
+            classes: self.hints.classes.get(&name).cloned().unwrap_or_default(),
             tensor_axes: None,
             has_unknown_shape: false,
-            kind_of_time: unit
-                .map(|_| node.annotation.kind_of_time())
-                .or(self.hints.duration(&name)),
+            kind_of_time: unit.map(|_| node.annotation.kind_of_time()).or(duration),
             name,
         };
-        let tensor = column.take_extension(self.hints.extension(&column.name));
+        let tensor = column.take_extension(self.hints.extensions.get(&column.name));
         let leaf = Leaf { physical, element, defined, lists, unit: column.unit.clone(), tensor };
         self.leaves.push((column, leaf));
         check_count(self.leaves.len())

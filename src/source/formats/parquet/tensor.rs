@@ -6,7 +6,6 @@ use serde_json::Value;
 use crate::types::Array;
 
 /// What an Arrow extension type says of a column.
-#[derive(Clone)]
 pub(super) enum Extension {
     Fixed(Tensor),
     /// A struct of `data` and `shape`, whose axes are given in this order.
@@ -37,13 +36,10 @@ impl Tensor {
 impl Extension {
     /// It is `None` for a type that is no tensor. `axes` is the length of a `shape` member.
     pub fn new(name: &[u8], metadata: &[u8], axes: Option<usize>) -> Option<Self> {
-        let json = || serde_json::from_slice::<Value>(metadata).ok();
+        let json = serde_json::from_slice::<Value>(metadata).ok();
+        let member = |key: &str| json.as_ref().map_or(&Value::Null, |all| &all[key]);
         let numbers = |list: &Value| serde_json::from_value::<Vec<usize>>(list.clone()).ok();
-        let order = |axes: usize| match json()
-            .as_ref()
-            .and_then(|all| all.get("permutation"))
-            .unwrap_or(&Value::Null)
-        {
+        let order = |axes: usize| match member("permutation") {
             _ if axes > Array::MAX_AXES => None,
             Value::Null => Some((0..axes).collect()),
             given => numbers(given)
@@ -53,15 +49,13 @@ impl Extension {
             let permutation = order(stored.len()).filter(|_| Array::is_countable(&stored))?;
             Some(Self::Fixed(Tensor { stored, permutation }))
         };
-        let of_ray = || match json() {
+        let of_ray = || match json.clone() {
             Some(number @ Value::Number(_)) => numbers(&Value::Array(vec![number])),
             Some(list) => numbers(&list),
             None => pickled_numbers(metadata),
         };
         let known = match name {
-            b"arrow.fixed_shape_tensor" => {
-                json().and_then(|all| numbers(&all["shape"])).and_then(fixed)
-            }
+            b"arrow.fixed_shape_tensor" => numbers(member("shape")).and_then(fixed),
             b"ray.data.arrow_tensor" | b"ray.data.arrow_tensor_v2" => of_ray().and_then(fixed),
             b"arrow.variable_shape_tensor" => axes.and_then(order).map(Self::Variable),
             b"ray.data.arrow_variable_shaped_tensor" => {

@@ -35,18 +35,14 @@ pub(super) fn product(fields: &Fields) -> u64 {
     keyed(PRODUCT, xxh3_64(&layout.expect("fields are plain data")))
 }
 
-fn is_unpacked(storage: Storage) -> bool {
-    matches!(storage, Storage::Unpacked(_))
-}
-
 fn entries_size(catalog: &Catalog, shard: u64) -> u64 {
-    let columns = catalog.summary.fields.storages.iter().filter(|&&storage| is_unpacked(storage));
+    let columns = catalog.summary.fields.storages.iter().filter(|storage| storage.is_unpacked());
     catalog.rows_in(shard).saturating_mul(ENTRY * columns.count() as u64)
 }
 
 /// About what a row group takes in the cache.
 pub(super) fn size(catalog: &Catalog, shard: u64) -> u64 {
-    let chunks = catalog.group(shard).1.iter().filter(|chunk| is_unpacked(catalog.storage(chunk)));
+    let chunks = catalog.group(shard).1.iter().filter(|chunk| catalog.storage(chunk).is_unpacked());
     chunks.fold(entries_size(catalog, shard), |size, chunk| size.saturating_add(chunk.bytes))
 }
 
@@ -59,7 +55,7 @@ pub(super) fn write(catalog: &Catalog, shard: u64, draft: &mut Draft<'_>) -> Res
         _ => unreachable!("only unpacked fields are scanned"),
     };
     let mut writer = Writer { draft, cells: Vec::new(), entries: Vec::new(), first: 0 };
-    let damage = catalog.scan(shard, is_unpacked, |field, row, cell| {
+    let damage = catalog.scan(shard, Storage::is_unpacked, |field, row, cell| {
         let entry = match cell {
             Cell::Value(value) => writer.cell(VALUE, value)?,
             Cell::Mistyped(mistyped) => writer.cell(MISTYPED, mistyped)?,

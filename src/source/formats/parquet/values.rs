@@ -1,6 +1,6 @@
 //! Reading one field of one record, from wherever its value is kept.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -28,137 +28,104 @@ pub(super) enum Found<'a> {
     Null,
 }
 
-impl Parquet {
-    pub(super) fn value<'a>(
-        &'a self,
-        record: u64,
-        output: &'a Output,
-        scratch: &'a Scratch,
-    ) -> Result<Value<'a>> {
+/// A record whose fields are being read.
+pub(super) struct Record<'a> {
+    pub parquet: &'a Parquet,
+    pub record: u64,
+    pub scratch: &'a Scratch,
+}
+
+impl<'a> Record<'a> {
+    pub fn value(&self, output: &'a Output) -> Result<Value<'a>> {
         let value = match output.source {
-            OutputSource::Column(column, fallback) => {
-                match self.checked(record, column, scratch)? {
-                    None => self.fall_back(record, column, fallback, scratch)?,
-                    value => value,
-                }
-            }
-            OutputSource::Partition(key) => {
-                self.partition(record, key, &output.field.value_type, scratch)?
-            }
-            OutputSource::Tensor { data, shape } => self.tensor(record, data, shape, scratch)?,
+            OutputSource::Column(column, fallback) => match self.checked(column)? {
+                None => self.fall_back(self.parquet.column(column), fallback)?,
+                value => value,
+            },
+            OutputSource::Partition(key) => self.partition(key, &output.field.value_type)?,
+            OutputSource::Tensor { data, shape } => self.tensor(data, shape)?,
         };
         Ok(value.unwrap_or(Value::Missing(&output.missing_reason)))
     }
 
-    pub(super) fn stored<'a>(
-        &'a self,
-        record: u64,
-        column: usize,
-        scratch: &'a Scratch,
-    ) -> Result<Found<'a>> {
-        let storage = self.storage(column);
+    pub fn stored(&self, column: usize) -> Result<Found<'a>> {
+        let Self { parquet, record, scratch } = *self;
+        let storage = parquet.storage(column);
         if let Storage::Unpacked(slot) = storage {
-            let (shard, row) = self.find(record);
-            let file = self.groups.open(shard, self)?;
-            return match unpacked::read(&file, slot * self.records_in(shard) + row, scratch)? {
-                Some(Cell::Value(cell)) => value_of(self.column(column), cell, scratch),
+            let (shard, row) = parquet.find(record);
+            let file = parquet.groups.open(shard, parquet)?;
+            return match unpacked::read(&file, slot * parquet.records_in(shard) + row, scratch)? {
+                Some(Cell::Value(cell)) => value_of(parquet.column(column), cell, scratch),
                 Some(Cell::Mistyped(mistyped)) => Ok(Found::Mistyped(mistyped)),
                 None => Ok(Found::Null),
             };
         }
-        self.indexed.check(|| self.find(record).0, column)?;
-        match self.indexed.read(record, column, scratch)? {
-            Value::Array(range) if storage == Storage::InPlace => {
-                let ([offset, len], shard) =
-                    (bytemuck::pod_read_unaligned::<[u64; 2]>(range.bytes()), self.find(record).0);
-                let file =
-                    self.in_place.open(self.catalog.row(shard).file, &FileOf(self, shard))?;
-                value_of(self.column(column), file.read(offset, len, scratch)?, scratch)
+        parquet.indexed.check(|| parquet.find(record).0, column)?;
+        match parquet.indexed.read(record, column, scratch)? {
+            Found::Value(Value::Array(range)) if storage == Storage::InPlace => {
+                let [offset, len]: [u64; 2] = bytemuck::pod_read_unaligned(range.bytes());
+                let (shard, _) = parquet.find(record);
+                let number = parquet.catalog.row(shard).file;
+                let file = parquet.in_place.open(number, &FileOf(parquet, shard))?;
+                value_of(parquet.column(column), file.read(offset, len, scratch)?, scratch)
             }
-            Value::Missing(_) => Ok(self
-                .indexed
-                .mistyped(record, column, scratch)?
-                .map_or(Found::Null, Found::Mistyped)),
-            value => Ok(Found::Value(value)),
+            found => Ok(found),
         }
     }
 
     /// A stored value, unless it is null. One that does not fit its type is an error.
     #[inline]
-    fn checked<'a>(
-        &'a self,
-        record: u64,
-        column: usize,
-        scratch: &'a Scratch,
-    ) -> Result<Option<Value<'a>>> {
-        match self.stored(record, column, scratch)? {
+    fn checked(&self, column: usize) -> Result<Option<Value<'a>>> {
+        match self.stored(column)? {
             Found::Value(value) => Ok(Some(value)),
-            Found::Mistyped(mistyped) => Err(misfit(self.column(column), mistyped)),
+            Found::Mistyped(mistyped) => Err(misfit(self.parquet.column(column), mistyped)),
             Found::Null => Ok(None),
         }
     }
 
-    fn fall_back<'a>(
-        &'a self,
-        record: u64,
-        column: usize,
-        fallback: Fallback,
-        scratch: &'a Scratch,
-    ) -> Result<Option<Value<'a>>> {
-        let column = self.column(column);
+    fn fall_back(&self, column: &Column, fallback: Fallback) -> Result<Option<Value<'a>>> {
         Ok(match fallback {
             Fallback::None => None,
-            Fallback::Partition(key) => {
-                self.partition(record, key, &column.value_type(), scratch)?
-            }
-            Fallback::Path(path) => match self.stored(record, path, scratch)? {
-                Found::Value(Value::Text(path)) => Some(self.linked(record, path, scratch)?),
+            Fallback::Partition(key) => self.partition(key, &column.value_type())?,
+            Fallback::Path(path) => match self.stored(path)? {
+                Found::Value(Value::Text(path)) => Some(self.linked(path)?),
                 _ => None,
             },
-            Fallback::EmptyList(list) => {
-                match (self.stored(record, list, scratch)?, column.element.dtype()) {
-                    (Found::Value(_), Some(dtype))
-                        if !column.is_json() && column.shape[0].is_none() =>
-                    {
-                        let shape = scratch.zeroed::<usize>(column.shape.len())?;
-                        shape
-                            .iter_mut()
-                            .zip(&column.shape)
-                            .for_each(|(to, fixed)| *to = fixed.unwrap_or(0));
-                        Some(Array::from_stored(dtype, shape, &[], scratch)?.into())
+            Fallback::EmptyList(list) => match (self.stored(list)?, column.element.dtype()) {
+                (Found::Value(_), _) if column.is_json() => Some(Value::Text("[]")),
+                (Found::Value(_), Some(dtype)) if column.shape[0].is_none() => {
+                    let shape = self.scratch.zeroed::<usize>(column.shape.len())?;
+                    for (extent, fixed) in shape.iter_mut().zip(&column.shape) {
+                        *extent = fixed.unwrap_or(0);
                     }
-                    (Found::Value(_), _) if column.is_json() => Some(Value::Text("[]")),
-                    _ => None,
+                    Some(Array::from_stored(dtype, shape, &[], self.scratch)?.into())
                 }
-            }
+                _ => None,
+            },
         })
     }
 
     /// The file that a `{bytes, path}` struct without bytes names.
-    fn linked<'a>(&self, record: u64, path: &str, scratch: &'a Scratch) -> Result<Value<'a>> {
+    fn linked(&self, path: &str) -> Result<Value<'a>> {
+        let Self { parquet, record, scratch } = *self;
         let absent = |why| format!("its bytes are null, and its path {path:?} {why}");
-        let root = self.root_of(record).filter(|_| !Location::is_url(path.as_bytes()));
+        let root = parquet.root_of(record).filter(|_| !Location::is_url(path.as_bytes()));
         let Some(root) = root else {
             return Ok(Value::Missing(scratch.text(&absent("is followed only on a disk"))?));
         };
-        let is_file = |full: &&CStr| Path::new(OsStr::from_bytes(full.to_bytes())).is_file();
-        match Some(path_below(root, path.as_bytes(), "", scratch)?).filter(is_file) {
-            Some(full) => read_whole(full, scratch).map(Value::Bytes).map_err(|e| e.at(path)),
-            None => Ok(Value::Missing(scratch.text(&absent("is not a file"))?)),
+        let full = path_below(root, path.as_bytes(), "", scratch)?;
+        if !Path::new(OsStr::from_bytes(full.to_bytes())).is_file() {
+            return Ok(Value::Missing(scratch.text(&absent("is not a file"))?));
         }
+        read_whole(full, scratch).map(Value::Bytes).map_err(|error| error.at(path))
     }
 
-    fn partition<'a>(
-        &self,
-        record: u64,
-        key: usize,
-        value_type: &ValueType,
-        scratch: &'a Scratch,
-    ) -> Result<Option<Value<'a>>> {
-        let file = self.catalog.table.name(self.find(record).0);
-        let Some(text) = self.partitions.text(file, key) else { return Ok(None) };
+    fn partition(&self, key: usize, value_type: &ValueType) -> Result<Option<Value<'a>>> {
+        let Self { parquet, record, scratch } = *self;
+        let file = parquet.catalog.table.name(parquet.find(record).0);
+        let Some(text) = parquet.partitions.text(file, key) else { return Ok(None) };
         partitions::value(&text, value_type, scratch)?.map(Some).ok_or_else(|| {
-            let (name, text) = (&self.partitions.keys[key].name, String::from_utf8_lossy(&text));
+            let (name, text) = (&parquet.partitions.keys[key].name, String::from_utf8_lossy(&text));
             Error::data(format!(
                 "its folder {name}={text} gives no {value_type}, as the stored column {name:?} is"
             ))
@@ -166,49 +133,12 @@ impl Parquet {
         })
     }
 
-    /// A warning, if a local column of whole numbers or text contradicts the folders of its name.
-    pub(super) fn partition_mismatch(&self, output: &Output) -> Option<String> {
-        let OutputSource::Column(number, Fallback::Partition(key)) = output.source else {
-            return None;
-        };
-        let column = self.column(number);
-        let is_rounded = column.element.dtype().is_some_and(DType::is_float);
-        if self.storage(number) != Storage::Packed || column.unit.is_some() || is_rounded {
-            return None;
-        }
-        let (scratch, starts) = (Scratch::default(), self.starts().split_last()?.1);
-        let differs = |&record: &u64| {
-            let folder = self.partition(record, key, &output.field.value_type, &scratch);
-            match (self.checked(record, number, &scratch), folder) {
-                (Ok(Some(Value::Array(a))), Ok(Some(Value::Array(b)))) => a.bytes() != b.bytes(),
-                // Java encodes a space as a plus.
-                (Ok(Some(Value::Text(a))), Ok(Some(Value::Text(b)))) => {
-                    a != b && a != b.replace('+', " ")
-                }
-                (Ok(Some(_)), Err(_)) => true,
-                _ => false,
-            }
-        };
-        let record =
-            starts.iter().copied().step_by(starts.len().div_ceil(COMPARED_GROUPS)).find(differs)?;
-        let (file, name) = (self.catalog.table.location(self.find(record).0), &column.name);
-        Some(format!(
-            "{file} stores another {name:?} than its folder's name gives. The stored one is read."
-        ))
-    }
-
-    fn tensor<'a>(
-        &'a self,
-        record: u64,
-        data: usize,
-        shape: usize,
-        scratch: &'a Scratch,
-    ) -> Result<Option<Value<'a>>> {
-        let parts = self.checked(record, data, scratch)?.zip(self.checked(record, shape, scratch)?);
+    fn tensor(&self, data: usize, shape: usize) -> Result<Option<Value<'a>>> {
+        let parts = self.checked(data)?.zip(self.checked(shape)?);
         let Some((Value::Array(elements), Value::Array(extents))) = parts else { return Ok(None) };
         let (dtype, bytes) = (elements.dtype(), elements.bytes());
-        let order = self.column(data).tensor_axes.as_deref().unwrap_or_default();
-        let stored = scratch.zeroed::<usize>(order.len())?;
+        let order = self.parquet.column(data).tensor_axes.as_deref().unwrap_or_default();
+        let stored = self.scratch.zeroed::<usize>(order.len())?;
         for (to, extent) in stored.iter_mut().zip(Number::all_of(extents)) {
             *to = if extent.to_f64() >= 0.0 { extent.to_f64() as usize } else { usize::MAX };
         }
@@ -222,11 +152,41 @@ impl Parquet {
         if order.is_sorted() {
             return Ok(Some(Array::from_bytes(dtype, stored, bytes)?.into()));
         }
-        let (shape, buffer) = (scratch.copy(order)?, Array::room(dtype, stored, scratch)?);
+        let (shape, buffer) =
+            (self.scratch.copy(order)?, Array::room(dtype, stored, self.scratch)?);
         shape.iter_mut().for_each(|axis| *axis = stored[*axis]);
         tensor::transpose(bytes, stored, order, dtype.size(), buffer);
         Ok(Some(Array::from_bytes(dtype, shape, buffer)?.into()))
     }
+}
+
+/// A warning, if a local column of whole numbers or text contradicts the folders of its name.
+pub(super) fn partition_mismatch(parquet: &Parquet, output: &Output) -> Option<String> {
+    let OutputSource::Column(number, Fallback::Partition(key)) = output.source else { return None };
+    let Column { name, element, unit, .. } = parquet.column(number);
+    let is_rounded = element.dtype().is_some_and(DType::is_float);
+    if parquet.storage(number) != Storage::Packed || unit.is_some() || is_rounded {
+        return None;
+    }
+    let (scratch, starts) = (Scratch::default(), parquet.starts().split_last()?.1);
+    let differs = |&&record: &&u64| {
+        let record = Record { parquet, record, scratch: &scratch };
+        let folder = record.partition(key, &output.field.value_type);
+        match (record.checked(number), folder) {
+            (Ok(Some(Value::Array(a))), Ok(Some(Value::Array(b)))) => a.bytes() != b.bytes(),
+            // Java encodes a space as a plus.
+            (Ok(Some(Value::Text(a))), Ok(Some(Value::Text(b)))) => {
+                a != b && a != b.replace('+', " ")
+            }
+            (Ok(Some(_)), Err(_)) => true,
+            _ => false,
+        }
+    };
+    let &record = starts.iter().step_by(starts.len().div_ceil(COMPARED_GROUPS)).find(differs)?;
+    let file = parquet.catalog.table.location(parquet.find(record).0);
+    Some(format!(
+        "{file} stores another {name:?} than its folder's name gives. The stored one is read."
+    ))
 }
 
 fn value_of<'a>(column: &Column, cell: &'a [u8], scratch: &'a Scratch) -> Result<Found<'a>> {
@@ -249,10 +209,8 @@ fn value_of<'a>(column: &Column, cell: &'a [u8], scratch: &'a Scratch) -> Result
 #[cold]
 fn misfit(column: &Column, mistyped: &[u8]) -> Error {
     let (name, value_type) = (&column.name, column.value_type());
-    let (start, more) = (
-        mistyped[..mistyped.len().min(60)].escape_ascii(),
-        ["", "..."][(mistyped.len() > 60) as usize],
-    );
+    let start = mistyped[..mistyped.len().min(60)].escape_ascii();
+    let more = if mistyped.len() > 60 { "..." } else { "" };
     if let Some(dtype) = column.element.dtype().filter(|_| !mistyped.starts_with(b"[")) {
         let unit = column.unit.as_ref().map_or(String::new(), |unit| format!(" in {unit}"));
         return Error::data(format!(
