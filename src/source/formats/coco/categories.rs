@@ -14,23 +14,14 @@ pub(super) type Labels = BTreeMap<i64, i64>;
 #[derive(Default)]
 pub(super) struct Categories {
     /// Each one's id and name, in the file's order.
-    listed: Vec<(Id, String)>,
+    pub listed: Vec<(Id, String)>,
     /// For the key of each id that annotations use: the id, its text, and how many do.
     used: BTreeMap<i64, (Id, String, u64)>,
 }
 
 impl Categories {
-    pub fn list(&mut self, id: Id, name: String) {
-        self.listed.push((id, name));
-    }
-
-    /// `text` is called only for the first use of an id.
-    pub fn note_use(&mut self, id: Id, text: impl FnOnce() -> String) {
-        self.used.entry(id.key).or_insert_with(|| (id, text(), 0)).2 += 1;
-    }
-
-    pub fn is_used(&self, id: Id) -> bool {
-        self.used.contains_key(&id.key)
+    pub fn note_use(&mut self, id: Id, text: &str) {
+        self.used.entry(id.key).or_insert_with(|| (id, text.to_owned(), 0)).2 += 1;
     }
 
     /// The classes, and the labels unless each is its category's id.
@@ -69,14 +60,13 @@ impl Categories {
             return Err(Error::data(cause).remedy("Give each annotation the id of its category."));
         }
         let mut classes = Vec::new();
-        match names.keys().find(|id| !(0..=MAX_CLASS_ID).contains(*id)) {
-            Some(id) => {
-                warnings.push(format!("classes is empty, since it cannot have a place {id}"))
-            }
-            None => names.into_iter().for_each(|(id, name)| {
+        if let Some(id) = names.keys().find(|id| !(0..=MAX_CLASS_ID).contains(*id)) {
+            warnings.push(format!("classes is empty, since it cannot have a place {id}"));
+        } else {
+            for (id, name) in names {
                 classes.resize(id as usize, String::new());
                 classes.push(name.clone());
-            }),
+            }
         }
         Ok((classes, None))
     }

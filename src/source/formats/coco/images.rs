@@ -39,7 +39,7 @@ fn leaves_folder(name: &str) -> bool {
 }
 
 /// The last `count` components of `path`.
-fn ending(path: &str, count: usize) -> &str {
+pub(super) fn ending(path: &str, count: usize) -> &str {
     path.rmatch_indices('/').nth(count - 1).map_or(path, |(slash, _)| &path[slash + 1..])
 }
 
@@ -86,14 +86,11 @@ impl Images {
     /// The file that `name` refers to. A suffix that two of the dataset's `names` share is never
     /// enough, since it could be the other image.
     pub fn find<'n>(&self, name: &str, names: impl Iterator<Item = &'n str> + Clone) -> Found {
+        let needed_parts = || self.distinct_parts.get_or_init(|| distinct_parts(names.clone()));
         match longest_match(&self.folder, name, self.shortens_all || leaves_folder(name)) {
             None => Found::Nothing,
             Some((usize::MAX, file)) => Found::File(file),
-            Some((parts, file))
-                if parts >= *self.distinct_parts.get_or_init(|| distinct_parts(names)) =>
-            {
-                Found::File(file)
-            }
+            Some((parts, file)) if parts >= *needed_parts() => Found::File(file),
             Some((_, file)) => Found::Ambiguous(file),
         }
     }

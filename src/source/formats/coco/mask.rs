@@ -42,14 +42,11 @@ impl<'a> Mask<'a> {
                 format!("its RLE is of {own_width}x{own_height}, but the image is {width}x{height}")
             }
             [RLE, _, _, ref lengths @ ..] => {
-                match lengths.iter().copied().map(u64::from).sum::<u64>() {
-                    pixels if u64::from(height) * u64::from(width) == pixels => {
-                        return Ok(Self { segmentation, canvas });
-                    }
-                    pixels => {
-                        format!("its RLE has {pixels} pixels, but the image is {width}x{height}")
-                    }
+                let pixels: u64 = lengths.iter().copied().map(u64::from).sum();
+                if pixels == u64::from(height) * u64::from(width) {
+                    return Ok(Self { segmentation, canvas });
                 }
+                format!("its RLE has {pixels} pixels, but the image is {width}x{height}")
             }
             _ => "its segmentation is damaged".to_owned(),
         };
@@ -64,8 +61,8 @@ impl Picture for Mask<'_> {
     }
 
     fn read(&self, region: Region, sink: &mut Sink<'_>) -> Result<()> {
-        let (mut buffer, len) =
-            (self.canvas.buffer.borrow_mut(), region.area() + region.width + SLACK);
+        let mut buffer = self.canvas.buffer.borrow_mut();
+        let len = region.area() + region.width + SLACK;
         match buffer.get_mut(..len) {
             Some(buffer) => buffer.fill(0),
             None => *buffer = self.canvas.scratch.zeroed(len)?,
@@ -77,9 +74,8 @@ impl Picture for Mask<'_> {
             [POLYGONS, ref parts @ ..] => {
                 let mut parts: &[i32] = bytemuck::cast_slice(parts);
                 while let Some(&len) = parts.split_off_first() {
-                    plane.draw_polygon(
-                        parts.split_off(..len as usize).unwrap_or_default().as_chunks().0,
-                    );
+                    let coordinates = parts.split_off(..len as usize).unwrap_or_default();
+                    plane.draw_polygon(coordinates.as_chunks().0);
                 }
             }
             _ => {}

@@ -117,31 +117,26 @@ fn open(request: &Request) -> Result<Opened> {
     let fresh = |index: &Index| summary(index).is_ok_and(|summary| summary.stamp == stamp);
     let index = Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
         let progress = Progress::bytes(stat.size);
-        let reader = unpacked(progress.reading(file.read(stat)?));
-        let reader = reader.map_err(|why| Error::io("the file cannot be read", &why));
-        reader
-            .and_then(|mut reader| scan::scan(&mut reader, stamp, index))
-            .map_err(|error| error.naming(&file))
+        let mut reader = unpacked(progress.reading(file.read(stat)?))
+            .map_err(|why| Error::io("the file cannot be read", &why).naming(&file))?;
+        scan::scan(&mut reader, stamp, index).map_err(|error| error.naming(&file))
     })?;
     let mut coco = Coco { summary: summary(&index)?, index, images: None };
     let probes: Vec<_> = (0..coco.records().min(PROBES)).map(|record| coco.path(record)).collect();
-    let (images, warning) = match images {
-        Some(folder) => (Some(Images::new(folder, &probes)), None),
-        None => match file.local().and_then(|file| layout::guessed_images(file, &probes)) {
-            None => {
-                (None, Some("its images were not found: name their folder with images=".into()))
-            }
-            Some(images) => {
-                let warning = images.shortens_all.then(|| {
-                    let (name, folder) = (probes[0], images.folder.display());
-                    format!(
-                        "names such as {name:?} lead to no file, so their ends are looked for in \
-                         {folder}. Name the folder with images= to be sure"
-                    )
-                });
-                (Some(images), warning)
-            }
-        },
+    let is_named = images.is_some();
+    let images = match images {
+        Some(folder) => Some(Images::new(folder, &probes)),
+        None => file.local().and_then(|file| layout::guessed_images(file, &probes)),
+    };
+    let warning = match &images {
+        None => Some("its images were not found: name their folder with images=".into()),
+        Some(images) if images.shortens_all && !is_named => Some(format!(
+            "names such as {:?} lead to no file, so their ends are looked for in {}. Name the \
+             folder with images= to be sure",
+            probes[0],
+            images.folder.display()
+        )),
+        Some(_) => None,
     };
     coco.images = images;
     let warnings = coco.summary.warnings.iter().chain(&warning);
@@ -175,15 +170,14 @@ impl Coco {
             return Ok(Value::Missing("the folder of images was not found: name it with images="));
         };
         let name = self.path(record);
-        let absent = match read_named(&images.folder, name.as_bytes(), "", scratch) {
+        let read =
+            |folder: &Path, name: &[u8]| read_named(folder, name, "", scratch).map(Value::Bytes);
+        let absent = match read(&images.folder, name.as_bytes()) {
             Err(error) if error.kind() != ErrorKind::MemoryLimit => error,
-            read => return read.map(Value::Bytes),
+            result => return result,
         };
         match self.find(images, record) {
-            Found::File(file) => {
-                read_named(Path::new(""), file.as_os_str().as_bytes(), "", scratch)
-                    .map(Value::Bytes)
-            }
+            Found::File(file) => read(Path::new(""), file.as_os_str().as_bytes()),
             Found::Nothing => Err(absent),
             Found::Ambiguous(file) => Err(Error::data(format!(
                 "there is no file {name}, and {} may be another image, since some of the dataset's \
@@ -220,10 +214,8 @@ impl Coco {
     /// Height and width, as the annotations give them.
     fn size(&self, record: u64) -> Option<(u32, u32)> {
         let ImageEntry { height, width, .. } = self.entries()[record as usize];
-        [height, width]
-            .iter()
-            .all(|side| (1..=LONGEST_SIDE).contains(side))
-            .then_some((height, width))
+        let is_valid = |side| (1..=LONGEST_SIDE).contains(&side);
+        (is_valid(height) && is_valid(width)).then_some((height, width))
     }
 
     /// The numbers of an image's objects.
@@ -261,25 +253,22 @@ impl Coco {
         if !self.summary.has_masks {
             return Ok(Value::Missing("no annotation of the file has a segmentation"));
         }
-        let Some(size) = self.mask_size(record, scratch)? else {
-            return Ok(Value::Missing(
-                "the image has no width and height, and its folder was not found",
-            ));
+        let Some(size @ (height, width)) = self.mask_size(record, scratch)? else {
+            let reason = "the image has no width and height, and its folder was not found";
+            return Ok(Value::Missing(reason));
         };
-        if size.0.checked_mul(size.1).is_none() {
-            let (height, width) = size;
+        if height.checked_mul(width).is_none() {
             return Err(Error::data(format!("{width}x{height} is too large for a mask")));
         }
         let (numbers, canvas) = (self.numbers(record), &*scratch.put(Canvas::new(size, scratch))?);
         let masks = Image::layered(numbers.len(), size, scratch, |layer| {
-            let &Object { segmentation, segmentation_bytes, .. } = self.object(numbers[layer]);
-            let part = segmentation as usize..segmentation as usize + segmentation_bytes as usize;
-            let segmentation =
-                bytemuck::cast_slice(self.index.read(section::SEGMENTATIONS, part, scratch)?);
-            let mask = Mask::new(segmentation, canvas);
-            Ok(scratch.put(mask.map_err(|error| {
-                error.at(format_args!("annotation {} of the file", numbers[layer] + 1))
-            })?)?)
+            let object = self.object(numbers[layer]);
+            let start = object.segmentation as usize;
+            let part = start..start + object.segmentation_bytes as usize;
+            let bytes = self.index.read(section::SEGMENTATIONS, part, scratch)?;
+            let mask = Mask::new(bytemuck::cast_slice(bytes), canvas)
+                .map_err(|e| e.at(format_args!("annotation {} of the file", numbers[layer] + 1)))?;
+            Ok(scratch.put(mask)?)
         });
         Ok(masks?.into())
     }
@@ -299,10 +288,9 @@ impl Source for Coco {
             raw: true,
             layered: true,
         };
-        let image_id = if self.summary.has_named_images {
-            ValueType::Text
-        } else {
-            ValueType::scalar(DType::I64)
+        let image_id = match self.summary.has_named_images {
+            true => ValueType::Text,
+            false => ValueType::scalar(DType::I64),
         };
         vec![
             Field::new("image", ValueType::Bytes),
@@ -356,11 +344,10 @@ impl SourceHooks for Coco {
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
         let images = self.images.as_ref().filter(|_| field == 0)?;
-        let stamp = stamp_named(&images.folder, self.path(record).as_bytes(), "", scratch).ok()?;
+        let stamp_of = |folder: &Path, name: &[u8]| stamp_named(folder, name, "", scratch).ok();
+        let stamp = stamp_of(&images.folder, self.path(record).as_bytes())?;
         match (stamp == 0).then(|| self.find(images, record)) {
-            Some(Found::File(file)) => {
-                stamp_named(Path::new(""), file.as_os_str().as_bytes(), "", scratch).ok()
-            }
+            Some(Found::File(file)) => stamp_of(Path::new(""), file.as_os_str().as_bytes()),
             _ => Some(stamp),
         }
     }

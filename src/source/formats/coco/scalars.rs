@@ -32,7 +32,7 @@ pub(super) struct Id {
 }
 
 impl Id {
-    pub fn new(text: &str, is_quoted: bool) -> Self {
+    fn new(text: &str, is_quoted: bool) -> Self {
         let float = || {
             let whole = text.parse::<f64>().ok().filter(|n| n.fract() == 0.0 && n.abs() < 1e15);
             whole.map(|whole| whole as i64)
@@ -46,6 +46,11 @@ impl Id {
             Some(key) => Self { key, spelling: hash() as u32 | 1, is_name: false },
             None => Self { key: hash().cast_signed(), spelling: 0, is_name: true },
         }
+    }
+
+    /// The id that is an object's key, and its text.
+    pub fn of_key(key: &str) -> (Self, Cow<'_, str>) {
+        (Self::new(key, true), key.into())
     }
 
     /// Reads the value of the member `key`, and gives its text too.

@@ -9,6 +9,7 @@ use bytemuck::Zeroable;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::categories::Categories;
+use super::images::ending;
 use super::scalars::{self, Id, number};
 use super::{ImageEntry, Object, Summary, section, segmentation};
 use crate::source::formats::shared::text::{Json, Parsed, Text};
@@ -19,8 +20,8 @@ const OTHER_KIND: &str = "Name a file of object instances, such as instances_val
 
 type Writer = IndexWriter<{ section::COUNT }>;
 
-struct Scan<'i> {
-    index: &'i mut Writer,
+#[derive(Default)]
+struct Scan {
     /// Each image's id, and its number.
     images: Vec<(Id, usize)>,
     /// The id of each annotation's image, and the first such id that is a name.
@@ -36,29 +37,18 @@ struct Scan<'i> {
 }
 
 pub(super) fn scan(reader: &mut dyn Read, stamp: u64, index: &mut Writer) -> Result<()> {
-    let mut scan = Scan {
-        index,
-        images: Vec::new(),
-        image_ids: Vec::new(),
-        named_image_id: None,
-        categories: Categories::default(),
-        has_annotations: false,
-        has_inner_annotations: false,
-        segmentation: Vec::new(),
-        without_segmentation: 0,
-        paths: Xxh3::new(),
-    };
+    let mut scan = Scan::default();
     let mut text = Text::new(reader, None)?;
     if text.peek_after(u8::is_ascii_whitespace)? == Some(b'[') {
         return Err(Error::data("the file is a list, as a model's results are").remedy(OTHER_KIND));
     }
     text.json_object(|text, key| match key {
-        "images" => items(text, key, |text, id| scan.image(text, id)),
+        "images" => items(text, key, |text, id| scan.image(text, id, index)),
         "annotations" => {
             scan.has_annotations |= peek(text)? != b'n';
             items(text, key, |text, id| match (peek(text)?, id) {
-                (b'[', Some(image)) => text.json_list(|text| scan.annotation(text, Some(image))),
-                _ => scan.annotation(text, None),
+                (b'[', Some(_)) => text.json_list(|text| scan.annotation(text, id, index)),
+                _ => scan.annotation(text, None, index),
             })
         }
         "categories" => items(text, key, |text, id| scan.category(text, id)),
@@ -68,7 +58,7 @@ pub(super) fn scan(reader: &mut dyn Read, stamp: u64, index: &mut Writer) -> Res
     if text.peek_after(u8::is_ascii_whitespace)?.is_some() {
         return Err(Error::data("there is more after the JSON's end").at(text.location(0)));
     }
-    scan.finish(stamp)
+    scan.finish(stamp, index)
 }
 
 fn peek(text: &mut Text<'_>) -> Result<u8> {
@@ -86,11 +76,9 @@ fn items(
     mut item: impl FnMut(&mut Text<'_>, Option<&str>) -> Result<()>,
 ) -> Result<()> {
     let refuse = |text: &Text<'_>| {
-        Err(Error::data(format!(
-            "{name:?} is neither a list of objects nor an object that holds them by id"
-        ))
-        .at(text.location(0))
-        .remedy("Write it as a list of objects."))
+        let cause =
+            format!("{name:?} is neither a list of objects nor an object that holds them by id");
+        Err(Error::data(cause).at(text.location(0)).remedy("Write it as a list of objects."))
     };
     let mut checked = |text: &mut Text<'_>, key: Option<&str>| match (peek(text)?, name, key) {
         (b'{', ..)
@@ -154,16 +142,10 @@ fn side(json: &mut Json<'_>) -> Parsed<u32> {
     number(json).map(|side| if side.fract() == 0.0 { side as u32 } else { 0 })
 }
 
-/// The folder and the name at the end of a URL, which is how LVIS names COCO's images.
-fn tail(url: &str) -> &str {
-    let path = url.split('?').next().unwrap_or_default();
-    path.rmatch_indices('/').nth(1).map_or(path, |(slash, _)| &path[slash + 1..])
-}
-
-impl Scan<'_> {
+impl Scan {
     /// `key` is the image's own in an object of images.
-    fn image(&mut self, text: &mut Text<'_>, key: Option<&str>) -> Result<()> {
-        let path = self.index.size(section::PATHS);
+    fn image(&mut self, text: &mut Text<'_>, key: Option<&str>, index: &mut Writer) -> Result<()> {
+        let path = index.size(section::PATHS);
         let (entry, id, name, id_text) = text.json(|json, _| {
             let (mut id, mut entry) = (None, ImageEntry { path, ..ImageEntry::zeroed() });
             // In order of preference.
@@ -173,8 +155,11 @@ impl Scan<'_> {
                     "id" => id = Some(Id::read(json, key)?),
                     "file_name" => names[0] = Some(json.string()?.into_owned()),
                     "filename" => names[1] = Some(scalars::text(json)?.into_owned()),
+                    // LVIS names COCO's images by the folder and the name at the end of a URL.
                     "coco_url" if names[0].is_none() => {
-                        names[2] = Some(tail(&scalars::text(json)?).to_owned())
+                        let url = scalars::text(json)?;
+                        let path = url.split('?').next().unwrap_or_default();
+                        names[2] = Some(ending(path, 2).to_owned());
                     }
                     "height" => entry.height = side(json)?,
                     "width" => entry.width = side(json)?,
@@ -185,25 +170,30 @@ impl Scan<'_> {
                 }
                 Ok(true)
             })?;
-            let id = id.or_else(|| key.map(|key| (Id::new(key, true), key.into())));
-            let (id, id_text) = required(id, "an image", "id", json)?;
+            let (id, id_text) =
+                required(id.or_else(|| key.map(Id::of_key)), "an image", "id", json)?;
             let name = names.into_iter().flatten().next().filter(|name| !name.contains('\0'));
             let name = required(name, "an image", "file_name", json)?;
             Ok((ImageEntry { id: id.key, ..entry }, id, name, id_text.replace('\0', "\u{fffd}")))
         })?;
         for part in [name.as_bytes(), b"\0"] {
             self.paths.update(part);
-            self.index.push(section::PATHS, part);
+            index.push(section::PATHS, part);
         }
-        self.index.push(section::PATHS, &[id_text.as_bytes(), b"\0"].concat());
-        self.index.push(section::IMAGES, bytemuck::bytes_of(&entry));
+        index.push(section::PATHS, &[id_text.as_bytes(), b"\0"].concat());
+        index.push(section::IMAGES, bytemuck::bytes_of(&entry));
         self.images.push((id, self.images.len()));
         Ok(())
     }
 
-    /// `image` is the key of the list that it is in, where each image has a list.
-    fn annotation(&mut self, text: &mut Text<'_>, image: Option<&str>) -> Result<()> {
-        let (owner, (label, label_text), mut object) = text.json(|json, _| {
+    /// `key` is that of the list that it is in, where each image has a list.
+    fn annotation(
+        &mut self,
+        text: &mut Text<'_>,
+        key: Option<&str>,
+        index: &mut Writer,
+    ) -> Result<()> {
+        let mut object = text.json(|json, _| {
             let (mut owner, mut label, mut other_kind) = (None, None, false);
             let mut object = Object { corners: [f32::NAN; 4], ..Object::zeroed() };
             self.segmentation.clear();
@@ -221,37 +211,34 @@ impl Scan<'_> {
                 }
                 Ok(true)
             })?;
-            let owner = owner.or_else(|| image.map(|image| (Id::new(image, true), image.into())));
+            let owner = owner.or_else(|| key.map(Id::of_key));
             let lacking = if label.is_none() { "category_id" } else { "image_id" };
-            let Some(((owner, image_id_text), (label, label_text))) = owner.zip(label) else {
+            let Some(((owner, owner_text), (label, label_text))) = owner.zip(label) else {
                 let error = Error::data(format!("an annotation has no {lacking:?}"));
-                return Err(json.stop(error.remedy(if other_kind {
-                    OTHER_KIND
-                } else {
-                    "Give it one."
-                })));
+                let remedy = if other_kind { OTHER_KIND } else { "Give it one." };
+                return Err(json.stop(error.remedy(remedy)));
             };
             if owner.is_name && self.named_image_id.is_none() {
-                self.named_image_id = Some(image_id_text.into_owned());
+                self.named_image_id = Some(owner_text.into_owned());
             }
-            let label_text = (!self.categories.is_used(label)).then(|| label_text.into_owned());
-            Ok((owner, (label, label_text), Object { label: label.key, ..object }))
+            // The whole annotation has been read, so this closure will not run again for it.
+            self.categories.note_use(label, &label_text);
+            self.image_ids.push(owner);
+            Ok(Object { label: label.key, ..object })
         })?;
-        self.categories.note_use(label, || label_text.unwrap_or_default());
         let segmentation: &[u8] = bytemuck::cast_slice(&self.segmentation);
-        (object.segmentation, object.segmentation_bytes) =
-            (self.index.size(section::SEGMENTATIONS), segmentation.len() as u32);
-        self.index.push(section::SEGMENTATIONS, segmentation);
-        self.index.push(section::OBJECTS, bytemuck::bytes_of(&object));
+        object.segmentation = index.size(section::SEGMENTATIONS);
+        object.segmentation_bytes = segmentation.len() as u32;
+        index.push(section::SEGMENTATIONS, segmentation);
+        index.push(section::OBJECTS, bytemuck::bytes_of(&object));
         self.without_segmentation += usize::from(segmentation.is_empty());
-        self.image_ids.push(owner);
         Ok(())
     }
 
     /// `key` is the category's own in an object of categories: its id, or its name.
     fn category(&mut self, text: &mut Text<'_>, key: Option<&str>) -> Result<()> {
         let (id, name) = text.json(|json, _| {
-            let (mut id, mut name) = (key.map(|key| (Id::new(key, true), key.into())), None);
+            let (mut id, mut name) = (key.map(Id::of_key), None);
             match json.peek()? {
                 b'{' => members(json, |json, key| {
                     match key {
@@ -267,11 +254,11 @@ impl Scan<'_> {
             let (id, id_text) = required(id, "a category", "id", json)?;
             Ok((id, name.or(id.is_name.then_some(id_text)).unwrap_or_default().into_owned()))
         })?;
-        self.categories.list(id, name);
+        self.categories.listed.push((id, name));
         Ok(())
     }
 
-    fn finish(mut self, stamp: u64) -> Result<()> {
+    fn finish(mut self, stamp: u64, index: &mut Writer) -> Result<()> {
         if self.images.is_empty() {
             return Err(Error::data("the file lists no images").remedy(OTHER_KIND));
         } else if self.has_inner_annotations && self.image_ids.is_empty() {
@@ -285,7 +272,7 @@ impl Scan<'_> {
                 .push("it has no list called \"annotations\", so no image has objects".to_owned());
         }
         let has_named_images = self.sort_images()?;
-        if let orphans @ 1.. = self.group_by_image() {
+        if let orphans @ 1.. = self.group_by_image(index) {
             warnings.push(format!(
                 "{orphans} annotation(s) belong to no listed image, and are left out"
             ));
@@ -300,7 +287,7 @@ impl Scan<'_> {
         let fingerprint = self.paths.digest();
         let summary =
             Summary { stamp, fingerprint, classes, labels, has_named_images, has_masks, warnings };
-        self.index.push_json(section::SUMMARY, &summary);
+        index.push_json(section::SUMMARY, &summary);
         Ok(())
     }
 
@@ -324,8 +311,8 @@ impl Scan<'_> {
     }
 
     /// Lists each image's annotations in the file's order, and counts those without an image.
-    fn group_by_image(&mut self) -> usize {
-        let Self { images, image_ids, index, .. } = self;
+    fn group_by_image(&self, index: &mut Writer) -> usize {
+        let Self { images, image_ids, .. } = self;
         let number = |id: &Id| match &images[images.partition_point(|image| image.0.key < id.key)..]
         {
             [_, (next, _), ..] if next.key == id.key => {
@@ -339,9 +326,8 @@ impl Scan<'_> {
         index.push(section::STARTS, bytemuck::cast_slice(&next));
 
         let mut order = vec![0u64; next[images.len()] as usize];
-        for (image, annotation) in
-            image_ids.iter().zip(0..).filter_map(|(id, n)| Some((number(id)?, n)))
-        {
+        for (annotation, id) in (0..).zip(image_ids) {
+            let Some(image) = number(id) else { continue };
             order[next[image] as usize] = annotation;
             next[image] += 1;
         }

@@ -122,10 +122,8 @@ fn unpack(mut text: &[u8], words: &mut Vec<u32>) -> Option<()> {
     while !text.is_empty() {
         let (mut length, mut bits) = (0i64, 0);
         loop {
-            let group = text
-                .split_off_first()?
-                .checked_sub(b'0')
-                .filter(|&group| group < 64 && bits < 40)?;
+            let group = text.split_off_first()?.checked_sub(b'0');
+            let group = group.filter(|&group| group < 64 && bits < 40)?;
             length |= i64::from(group & 0x1f) << bits;
             bits += 5;
             if group & MORE == 0 {

@@ -36,9 +36,8 @@ impl Encoding {
             ["ndarray", elements] => dtype(elements).map(|dtype| Self::Shaped(Some(dtype))),
             ["ndarray", elements, shape] => {
                 let shape = shape.split(',').map(|extent| extent.trim().parse().ok());
-                let shape = shape
-                    .collect::<Option<Vec<_>>>()
-                    .filter(|shape| shape.len() <= Array::MAX_AXES);
+                let shape: Option<Vec<_>> = shape.collect();
+                let shape = shape.filter(|shape| shape.len() <= Array::MAX_AXES);
                 dtype(elements).zip(shape).map(|(dtype, shape)| Self::Fixed(dtype, shape))
             }
             [number] => dtype(number).map(|dtype| Self::Fixed(dtype, Vec::new())),
@@ -104,10 +103,8 @@ pub(super) fn shaped<'a>(
     };
     let (&head, rest) = rest.split_first().ok_or_else(damaged)?;
     let (axes, width) = (usize::from(head >> 2), 1 << (head & 3));
-    let (extents, values) = rest
-        .split_at_checked(axes * width)
-        .filter(|_| axes <= Array::MAX_AXES)
-        .ok_or_else(damaged)?;
+    let parts = rest.split_at_checked(axes * width).filter(|_| axes <= Array::MAX_AXES);
+    let (extents, values) = parts.ok_or_else(damaged)?;
     let shape = scratch.zeroed::<usize>(axes)?;
     for (extent, stored) in shape.iter_mut().zip(extents.chunks(width)) {
         *extent = stored.iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));

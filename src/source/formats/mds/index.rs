@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::encoding::Encoding;
 use super::manifest::{self, Entry};
-use super::{Index, VERSION};
+use super::{ENDINGS, Index, VERSION};
 use crate::source::formats::shared::shard_table::{self, SECTIONS, TableWriter};
 use crate::source::open::hive::is_work_folder;
 use crate::source::open::{Files, Request, ends_in};
@@ -68,8 +68,8 @@ pub(super) struct ShardEntry {
 /// The index, and the folder that its names start from if there is just one.
 pub(super) fn open(request: &Request, manifests: &Files) -> Result<(Index, Option<Location>)> {
     let Options {} = request.options()?;
-    let (digest, root) =
-        (manifests.digest(), (manifests.len() == 1).then(|| manifests.location(0).parent()));
+    let digest = manifests.digest();
+    let root = (manifests.len() == 1).then(|| manifests.location(0).parent());
     let fresh =
         |index: &Index| shard_table::summary(index).is_some_and(|s: Summary| s.digest == digest);
     let index = Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
@@ -94,22 +94,20 @@ pub(super) fn manifests(request: &Request) -> Result<Files> {
     let mut manifests = Files::new(&request.locations.location(0));
     for location in (0..request.locations.len()).map(|number| request.locations.location(number)) {
         let named = location.file_name().ends_with(b".json");
-        let (file, first) =
-            (if named { location.clone() } else { location.join(MANIFEST) }, manifests.len());
+        let file = if named { location.clone() } else { location.join(MANIFEST) };
         if let Some(stat) = file.find()? {
             manifests.push(&file, Some(stat));
             continue;
         }
         // The parts of a dataset that was written in parallel, and never merged.
-        let parts = location.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
-        let (parts, mut unfinished) = (parts.map(|part| part.file_name()), None);
-        for part in parts
-            .filter(|name| !is_litter(name.as_bytes()) && !is_work_folder(name.as_bytes()))
-            .map(|name| location.join(name.as_bytes()))
-        {
+        let (first, mut unfinished) = (manifests.len(), None);
+        for name in names_in(&location).filter(|name| !is_litter(name) && !is_work_folder(name)) {
+            let part = location.join(&name);
             match part.join(MANIFEST).find()? {
                 Some(stat) => manifests.push(&part.join(MANIFEST), Some(stat)),
-                None if has_shards(&part) => unfinished = Some(part),
+                None if names_in(&part).any(|name| ends_in(&name, &ENDINGS)) => {
+                    unfinished = Some(part)
+                }
                 None => {}
             }
         }
@@ -122,9 +120,10 @@ pub(super) fn manifests(request: &Request) -> Result<Files> {
     Ok(manifests)
 }
 
-fn has_shards(folder: &Location) -> bool {
-    let mut files = folder.local().into_iter().flat_map(fs::read_dir).flatten().flatten();
-    files.any(|file| ends_in(file.file_name().as_bytes(), &super::ENDINGS))
+/// The names in a folder, if it is local and can be listed.
+fn names_in(folder: &Location) -> impl Iterator<Item = Vec<u8>> + use<> {
+    let entries = folder.local().and_then(|folder| fs::read_dir(folder).ok());
+    entries.into_iter().flatten().flatten().map(|entry| entry.file_name().into_vec())
 }
 
 #[derive(Default)]
@@ -143,80 +142,59 @@ impl Builder {
         entry: &Entry<'_>,
         folder: Option<&Location>,
     ) -> Result<()> {
-        if (&*entry.format, entry.version) != ("mds", 2) {
-            let cause = format!(
-                "it is {:?} of version {}, not \"mds\" of version 2",
-                entry.format, entry.version
-            );
+        let Entry { format, version, samples, .. } = entry;
+        if format != "mds" || *version != 2 {
+            let cause = format!("it is {format:?} of version {version}, not \"mds\" of version 2");
             return Err(Error::data(cause).remedy("Write the dataset with MDSWriter."));
         }
-        let (name, packed) =
-            (&*entry.raw_data.basename, entry.compression.as_ref().zip(entry.zip_data.as_ref()));
-        let compression = packed.map(|(codec, file)| {
-            let ending = file.basename.strip_prefix(name).map(|ending| (&**codec, ending));
-            ending.ok_or_else(|| {
-                Error::data(format!("{:?} is not named after {name:?}", file.basename))
-            })
+        let (name, bytes) = (&*entry.raw_data.basename, entry.raw_data.bytes);
+        let packed = entry.compression.as_ref().zip(entry.zip_data.as_ref());
+        let compression = packed.map(|(codec, file)| match file.basename.strip_prefix(name) {
+            Some(ending) => Ok((&**codec, ending)),
+            None => Err(Error::data(format!("{:?} is not named after {name:?}", file.basename))),
         });
         let layout = self.layout(entry, compression.transpose()?)?;
-        for &(column, _) in
-            self.summary.layouts[layout].columns.iter().filter(|_| entry.samples > 0)
-        {
+        for &(column, _) in self.summary.layouts[layout].columns.iter().filter(|_| *samples > 0) {
             self.summary.columns[column].first_shard.get_or_insert(self.shards);
         }
-        let (bytes, compressed_bytes) =
-            (entry.raw_data.bytes, packed.map_or(0, |(_, file)| file.bytes));
-        if bytes < 8 + 4 * u64::from(entry.samples) {
-            return Err(Error::data(format!(
-                "{bytes} bytes cannot hold {} samples",
-                entry.samples
-            )));
+        if bytes < 8 + 4 * u64::from(*samples) {
+            return Err(Error::data(format!("{bytes} bytes cannot hold {samples} samples")));
         }
-        let row = bytemuck::cast(ShardEntry {
-            bytes,
-            compressed_bytes,
-            layout: layout as u64,
-            unused: 0,
-        });
+        let compressed_bytes = packed.map_or(0, |(_, file)| file.bytes);
+        let row = ShardEntry { bytes, compressed_bytes, layout: layout as u64, unused: 0 };
         let full = folder.map(|folder| folder.join(name.as_bytes()));
         let name = full.as_ref().map_or(name.as_bytes(), Location::as_bytes);
         self.summary.streamed |= packed.is_some();
         (self.shards, self.summary.sizes) = (self.shards + 1, keyed(self.summary.sizes, bytes));
-        self.table.push(index, name, entry.samples.into(), row)
+        self.table.push(index, name, entry.samples.into(), bytemuck::cast(row))
     }
 
     fn layout(&mut self, entry: &Entry<'_>, compression: Option<(&str, &str)>) -> Result<usize> {
         let (codec, ending) = compression.unwrap_or_default();
-        let texts = [
-            entry.column_names.get(),
-            entry.column_encodings.get(),
-            entry.column_sizes.get(),
-            codec,
-            ending,
-        ];
+        let Entry { column_names, column_encodings, column_sizes, .. } = entry;
+        let texts = [column_names.get(), column_encodings.get(), column_sizes.get(), codec, ending];
         let key = texts.into_iter().map(hash_text).fold(0, keyed);
         if let Some(&known) = self.known.get(&key) {
             return Ok(known);
         }
-        let (names, encodings): (Vec<String>, Vec<String>) =
-            (list(entry.column_names)?, list(entry.column_encodings)?);
-        let sizes: Vec<Option<u32>> = list(entry.column_sizes)?;
+        let names: Vec<String> = list(column_names)?;
+        let encodings: Vec<String> = list(column_encodings)?;
+        let sizes: Vec<Option<u32>> = list(column_sizes)?;
         if names.len() != encodings.len() || names.len() != sizes.len() {
-            return Err(Error::data(
-                "its lists of column names, encodings and sizes differ in length",
-            ));
+            let cause = "its lists of column names, encodings and sizes differ in length";
+            return Err(Error::data(cause));
         }
-        let columns =
-            names.into_iter().zip(&encodings).map(|(name, encoding)| self.column(name, encoding));
-        let columns =
-            columns.zip(sizes).map(|(column, size)| Ok((column?, size))).collect::<Result<_>>()?;
-        let compression = compression
-            .map(|(codec, ending)| Ok::<_, Error>((codec_named(codec)?, ending.to_owned())));
+        let mut columns = Vec::new();
+        for ((name, encoding), size) in names.into_iter().zip(encodings).zip(sizes) {
+            columns.push((self.column(name, &encoding)?, size));
+        }
         if self.known.len() == MAX_LAYOUTS {
             return Err(Error::data(format!("the shards have over {MAX_LAYOUTS} sets of columns")));
         }
+        let codec = compression.map(|_| codec_named(codec)).transpose()?;
+        let compression = codec.map(|codec| (codec, ending.to_owned()));
         self.known.insert(key, self.summary.layouts.len());
-        self.summary.layouts.push(Layout { columns, compression: compression.transpose()? });
+        self.summary.layouts.push(Layout { columns, compression });
         Ok(self.summary.layouts.len() - 1)
     }
 
@@ -245,16 +223,14 @@ fn list<T: DeserializeOwned>(text: &RawValue) -> Result<Vec<T>> {
 }
 
 fn codec_named(name: &str) -> Result<Codec> {
-    Ok(match name.split(':').next().unwrap_or_default() {
-        "br" => Codec::Brotli,
-        "bz2" => Codec::Bzip2,
-        "gz" => Codec::Gzip,
-        "snappy" => Codec::Snappy,
-        "zstd" => Codec::Zstd,
+    match name.split(':').next().unwrap_or_default() {
+        "br" => Ok(Codec::Brotli),
+        "bz2" => Ok(Codec::Bzip2),
+        "gz" => Ok(Codec::Gzip),
+        "snappy" => Ok(Codec::Snappy),
+        "zstd" => Ok(Codec::Zstd),
         _ => {
-            return Err(Error::data(format!(
-                "its compression {name:?} is not br, bz2, gz, snappy or zstd"
-            )));
+            Err(Error::data(format!("its compression {name:?} is not br, bz2, gz, snappy or zstd")))
         }
-    })
+    }
 }

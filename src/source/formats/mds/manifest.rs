@@ -21,17 +21,11 @@ pub(super) struct Entry<'e> {
     pub format: Cow<'e, str>,
     pub version: u64,
     pub samples: u32,
-    #[serde(borrow)]
     pub column_names: &'e RawValue,
-    #[serde(borrow)]
     pub column_encodings: &'e RawValue,
-    #[serde(borrow)]
     pub column_sizes: &'e RawValue,
-    #[serde(borrow)]
     pub compression: Option<Cow<'e, str>>,
-    #[serde(borrow)]
     pub raw_data: Stored<'e>,
-    #[serde(borrow)]
     pub zip_data: Option<Stored<'e>>,
 }
 
@@ -57,8 +51,7 @@ pub(super) fn read(input: impl Read, each: &mut dyn FnMut(Entry<'_>) -> Result<(
     parsed.map_err(|why| match failure {
         Some(error) => error,
         None if why.is_io() => failed(why.into()),
-        None => Error::data(format!("it is not a valid MDS index: {why}"))
-            .remedy("Copy or write it again."),
+        None => Error::data(format!("it is not a valid MDS index: {why}")).remedy(super::REWRITE),
     })
 }
 

@@ -29,6 +29,7 @@ const SMALL_SAMPLE_BYTES: u64 = 4096;
 /// How many records are probed for the type of an array, or the length of a list.
 const PROBED_RECORDS: u64 = 32;
 const MAX_ITEMS: usize = 1024;
+const REWRITE: &str = "Copy or write it again.";
 
 type Index = IndexFile<SECTIONS>;
 
@@ -61,17 +62,14 @@ fn open(request: &Request) -> Result<Opened> {
     let mut mds =
         Mds { table, summary, files: ShardFiles::new(&request.cache), field_sources: Vec::new() };
     mds.field_sources = mds.field_sources()?;
-    Ok(Opened {
-        warnings: Vec::from_iter(split_warnings::mixed_splits(request, &manifests)),
-        ..Opened::new(mds)
-    })
+    let warnings = Vec::from_iter(split_warnings::mixed_splits(request, &manifests));
+    Ok(Opened { warnings, ..Opened::new(mds) })
 }
 
 impl Mds {
     /// The manifest does not say how many axes an array has, or how many files a list.
     fn field_sources(&self) -> Result<Vec<FieldSource>> {
-        let (mut field_sources, mut items, mut scratch) =
-            (Vec::new(), Vec::new(), Scratch::default());
+        let (mut columns, mut items, mut scratch) = (Vec::new(), Vec::new(), Scratch::default());
         for (column, stored) in self.summary.columns.iter().enumerate() {
             let (mut array_type, mut longest) = (None, 0);
             let open_ended = matches!(stored.encoding, Encoding::Shaped(_) | Encoding::List(_));
@@ -96,15 +94,12 @@ impl Mds {
                     break;
                 }
             }
-            field_sources.push(FieldSource { column, array_type, item: None });
-            items.extend((0..longest.min(MAX_ITEMS)).map(|item| FieldSource {
-                column,
-                array_type,
-                item: Some(item),
-            }));
+            let source = |item| FieldSource { column, array_type, item };
+            columns.push(source(None));
+            items.extend((0..longest.min(MAX_ITEMS)).map(Some).map(source));
         }
-        field_sources.extend(items);
-        Ok(field_sources)
+        columns.extend(items);
+        Ok(columns)
     }
 
     fn row(&self, shard: u64) -> (ShardEntry, &Layout) {
@@ -131,11 +126,8 @@ impl Mds {
         };
         let (start, len) =
             (u64::from(start), u64::from(end.checked_sub(start).ok_or_else(damaged)?));
-        let read = file.read(
-            start,
-            if len <= SMALL_SAMPLE_BYTES { len.max(head) } else { head },
-            scratch,
-        )?;
+        let is_small = len <= SMALL_SAMPLE_BYTES;
+        let read = file.read(start, if is_small { len.max(head) } else { head }, scratch)?;
         let mut sizes = read.as_chunks().0.iter().map(|&size| u32::from_le_bytes(size));
         let (mut at, mut found) = (head, None);
         for &(own, size) in columns {
@@ -145,9 +137,7 @@ impl Mds {
         }
         match found {
             _ if at != len => Err(damaged()),
-            Some((at, size)) if len <= SMALL_SAMPLE_BYTES => {
-                Ok(Some(&read[at as usize..][..size as usize]))
-            }
+            Some((at, size)) if is_small => Ok(Some(&read[at as usize..][..size as usize])),
             Some((at, size)) => file.read(start + at, size, scratch).map(Some),
             None => Ok(None),
         }
@@ -208,19 +198,18 @@ impl Unpack for Mds {
     fn origin(&self, shard: u64) -> Result<Origin> {
         let ((row, layout), raw) = (self.row(shard), self.table.location(shard));
         let product = Some(keyed(PRODUCT, row.bytes));
+        let origin =
+            |location, size, product| Origin { location, size: Some(size), stamp: None, product };
+        let is_local = raw.local().is_some();
         let Some((_, ending)) = &layout.compression else {
-            let product = product.filter(|_| raw.local().is_none());
-            return Ok(Origin { location: raw, size: Some(row.bytes), stamp: None, product });
+            return Ok(origin(raw, row.bytes, product.filter(|_| !is_local)));
         };
         // Mosaic's reader unpacks beside the original, and may have been stopped halfway.
+        if is_local && raw.find()?.is_some_and(|stat| stat.size == row.bytes) {
+            return Ok(origin(raw, row.bytes, None));
+        }
         let packed = raw.parent().join(&[raw.file_name(), ending.as_bytes()].concat());
-        let is_whole = |stat: Stat| stat.size == row.bytes;
-        Ok(match raw.local().is_some() && raw.find()?.is_some_and(is_whole) {
-            true => Origin { location: raw, size: Some(row.bytes), stamp: None, product: None },
-            false => {
-                Origin { location: packed, size: Some(row.compressed_bytes), stamp: None, product }
-            }
-        })
+        Ok(origin(packed, row.compressed_bytes, product))
     }
 
     fn unpack(
@@ -231,9 +220,7 @@ impl Unpack for Mds {
         draft: &mut Draft<'_>,
     ) -> Result<u64> {
         let (row, layout) = self.row(shard);
-        let failed = |why| {
-            Error::io(format!("cannot unpack {file}"), &why).or_remedy("Copy or write it again.")
-        };
+        let failed = |why| Error::io(format!("cannot unpack {file}"), &why).or_remedy(REWRITE);
         draft.reserve(row.bytes)?;
         let mut input = file.read(stat)?;
         if let Some((codec, _)) = layout.compression {
@@ -244,7 +231,7 @@ impl Unpack for Mds {
         if len != row.bytes || input.read(&mut [0]).map_err(failed)? > 0 {
             let cause =
                 format!("{file} does not unpack to the {} bytes that its index states", row.bytes);
-            return Err(Error::data(cause).remedy("Copy or write it again."));
+            return Err(Error::data(cause).remedy(REWRITE));
         }
         Ok(0)
     }
