@@ -6,7 +6,7 @@ use crate::ops::arguments::{one_or_more, require, wrong_input};
 use crate::ops::read::infer_type::list_in;
 use crate::ops::read::json::Json;
 use crate::ops::read::list::{Fractions, List, number};
-use crate::ops::read::text_of;
+use crate::ops::read::text::text_of;
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, DType, Error, Result, ValueType};
 use crate::{Op, Sample, Value};

@@ -2,11 +2,14 @@
 
 mod cast;
 mod multi_hot;
+mod pad_to;
 mod pads;
+mod random_replace;
 mod shape;
 
 pub use cast::Cast;
 pub use multi_hot::MultiHot;
-pub use pads::PadTo;
+pub use pad_to::PadTo;
 pub(crate) use pads::{AxisPadding, Pads};
+pub use random_replace::RandomReplace;
 pub use shape::Shape;

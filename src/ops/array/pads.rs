@@ -1,76 +1,13 @@
-//! `pad_to`, and the padding of several axes at once, as an op or as a column's last step.
-
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+//! The padding of several axes at once, as an op or as a column's last step.
 
 use crate::batch::{Margin, Padding};
 use crate::codec::pixels::{LONGEST_SIDE, sample_value};
 use crate::ops::PaddingMode;
 use crate::ops::arguments::{require, wrong_input};
 use crate::ops::image::pixels::border::{Border, Window};
-use crate::ops::roles::{BuiltIn, Roles};
+use crate::ops::roles::BuiltIn;
 use crate::types::{Array, Error, ImageType, Number, Result, ValueType};
 use crate::{Image, Op, Sample, Value};
-
-/// Pads the end of one axis of an array, or of an image's `[C, H, W]`.
-///
-/// Calls on different axes combine. Where their padding meets, the later value shows.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct PadTo {
-    length: Option<usize>,
-    #[serde(deserialize_with = "number")]
-    value: Number,
-    axis: i32,
-}
-
-/// JSON has no word for infinity, so a number may come as text.
-fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Number, D::Error> {
-    let given = serde_json::Value::deserialize(deserializer)?.to_string();
-    Number::parse(given.trim_matches('"')).ok_or_else(|| D::Error::custom("expected a number"))
-}
-
-impl PadTo {
-    /// Pads the last axis with zeros, to the longest in each batch. Only more padding may follow.
-    pub fn new() -> Self {
-        Self { length: None, value: Number::Whole(0), axis: -1 }
-    }
-
-    setters! {
-        /// A fixed length. A longer value is a bad record.
-        length: usize,
-        /// The axis, counted from the end if it is negative. The batch's own axis does not count.
-        axis: i32,
-    }
-
-    /// What the padding holds.
-    #[must_use]
-    pub fn value(self, value: f64) -> Self {
-        Self { value: Number::Float(value), ..self }
-    }
-
-    fn padding(&self) -> AxisPadding {
-        AxisPadding { length: self.length, value: self.value, axis: self.axis, leading: false }
-    }
-}
-
-default_is_new!(PadTo);
-
-impl Op for PadTo {
-    fn output(&self, input: &ValueType) -> Result<ValueType> {
-        Pads::new(&[self.padding()], input, false)?.output(input)
-    }
-
-    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        Pads::new(&[self.padding()], sample.input_type, false)?.pad(value, sample)
-    }
-}
-
-impl BuiltIn for PadTo {
-    fn roles(&self) -> Roles<'_> {
-        Roles { pads: Some(self.padding()), ..Roles::default() }
-    }
-}
 
 /// The padding that one op asks for.
 #[derive(Clone, Copy)]
@@ -198,7 +135,7 @@ impl Pads {
         Ok(())
     }
 
-    fn pad<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
+    pub(super) fn pad<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
         let Value::Image(mut image) = value else {
             let array = value.as_array()?;
             let want = self.shape_for(array.shape(), sample)?;

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::arguments::{Interval, draw};
 use super::colour_image;
+use super::interval::{Interval, draw};
 use super::pixels::effects::{Blur, Effect};
 use crate::ops::arguments::{check_probability, one_or_more, require};
 use crate::ops::roles::{BuiltIn, Roles};

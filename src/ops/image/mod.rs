@@ -1,37 +1,50 @@
 //! Image ops. Most only describe their result, and `pixels` computes it when it is read.
 
-mod arguments;
 mod auto_augment;
 mod boxes;
-mod colour;
+mod color_jitter;
 mod crop;
 mod decode;
 mod flip;
 mod gaussian_blur;
+mod grayscale;
+mod interval;
 mod normalize;
 mod pad;
 pub(crate) mod pixels;
+mod random_affine;
+mod random_crop;
 mod random_erasing;
+mod random_resized_crop;
+mod random_rotation;
+mod random_solarize;
 mod resize;
+mod size;
 mod warp;
 
 pub use crate::codec::image::Mode;
-pub use arguments::{Fill, Interval, Padding, Size};
 pub use auto_augment::{RandAugment, TrivialAugmentWide};
 pub(crate) use boxes::{Boxes, GeometricOp};
-pub use colour::{ColorJitter, Grayscale, RandomGrayscale, RandomSolarize};
-pub use crop::{CenterCrop, Crop, RandomCrop, RandomResizedCrop};
+pub use color_jitter::ColorJitter;
+pub use crop::{CenterCrop, Crop};
 pub use decode::DecodeImage;
 pub(crate) use decode::size_of_file;
 pub use flip::{RandomHorizontalFlip, RandomVerticalFlip};
 pub use gaussian_blur::GaussianBlur;
+pub use grayscale::{Grayscale, RandomGrayscale};
+pub use interval::Interval;
 pub use normalize::{Normalize, ToFloat};
-pub use pad::Pad;
+pub use pad::{Fill, Pad, Padding};
 pub use pixels::border::PaddingMode;
 pub use pixels::geometry::Interpolation;
+pub use random_affine::{RandomAffine, Shear};
+pub use random_crop::RandomCrop;
 pub use random_erasing::{Erasure, RandomErasing};
+pub use random_resized_crop::RandomResizedCrop;
+pub use random_rotation::RandomRotation;
+pub use random_solarize::RandomSolarize;
 pub use resize::Resize;
-pub use warp::{RandomAffine, RandomRotation, Shear};
+pub use size::Size;
 
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 
@@ -61,4 +74,9 @@ fn colour_image(input: &ValueType) -> Result<ImageType> {
         return Err(Error::spec(cause).remedy("Decode with mode=\"rgb\", \"gray\" or \"rgba\"."));
     }
     Ok(image)
+}
+
+/// Whether `given` values are one for all of an image's channels, or one for each.
+fn suits_channels(given: usize, channels: Option<usize>) -> bool {
+    given == 1 || channels.map_or((1..=4).contains(&given), |count| count == given)
 }

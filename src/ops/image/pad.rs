@@ -1,14 +1,113 @@
-//! `pad`.
+//! `pad`, and its arguments.
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 
-use super::pixels::border::Window;
-use super::{Boxes, Fill, GeometricOp, Padding, PaddingMode, unscaled_image};
+use super::pixels::border::{Border, Window};
+use super::{Boxes, GeometricOp, PaddingMode, suits_channels, unscaled_image};
+use crate::codec::pixels::{LONGEST_SIDE, sample_value};
+use crate::ops::arguments::{one_or_more, require};
 use crate::ops::roles::BuiltIn;
 use crate::types::{Error, ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
+
+/// Pixels to add on each side: one number, `(left and right, top and bottom)`, or
+/// `(left, top, right, bottom)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Padding(pub(super) [i32; 4]);
+
+impl Padding {
+    /// The size of an image with this padding.
+    pub(super) fn around(self, (height, width): (u32, u32)) -> Result<(u32, u32)> {
+        let [left, top, right, bottom] = self.0.map(i64::from);
+        let side = |side: u32, before: i64, after: i64| {
+            let left_over = i64::from(side) + before.min(0) + after.min(0);
+            let padded = u32::try_from(i64::from(side) + before + after).ok();
+            padded.filter(|&padded| left_over > 0 && padded <= LONGEST_SIDE)
+        };
+        side(height, top, bottom).zip(side(width, left, right)).ok_or_else(|| {
+            Error::data(format!("an image of {width}x{height} cannot be padded by {:?}", self.0))
+        })
+    }
+}
+
+impl From<i32> for Padding {
+    fn from(all: i32) -> Self {
+        Self([all; 4])
+    }
+}
+
+impl From<(i32, i32)> for Padding {
+    fn from((across, down): (i32, i32)) -> Self {
+        Self([across, down, across, down])
+    }
+}
+
+impl From<(i32, i32, i32, i32)> for Padding {
+    fn from(sides: (i32, i32, i32, i32)) -> Self {
+        Self(sides.into())
+    }
+}
+
+impl<'de> Deserialize<'de> for Padding {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match one_or_more::<i32, D>(deserializer)?[..] {
+            [all] => Ok(all.into()),
+            [across, down] => Ok((across, down).into()),
+            [left, top, right, bottom] => Ok(Self([left, top, right, bottom])),
+            _ => Err(D::Error::custom("expected 1, 2 or 4 numbers")),
+        }
+    }
+}
+
+/// The colour of what lies outside an image: one level for all channels, or one for each.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Fill(#[serde(deserialize_with = "one_or_more")] Vec<u16>);
+
+impl Fill {
+    pub(super) fn check(&self, image: ImageType) -> Result<()> {
+        let given = self.0.len();
+        require(suits_channels(given, image.channels), || {
+            format!("fill has {given} levels, but the input is {}", ValueType::Image(image))
+        })?;
+        require(given <= 4, || {
+            format!("fill has {given} levels, but over 4 channels must share one")
+        })?;
+        let (_, most) = sample_value::range(image.dtype);
+        require(self.0.iter().all(|&level| f64::from(level) <= most), || {
+            format!("fill must be from 0 to {most}, not {:?}", self.0)
+        })
+    }
+
+    pub(super) fn border(&self, mode: PaddingMode) -> Border {
+        Border { mode, fill: self.levels().map(f64::from) }
+    }
+
+    /// The level of each channel.
+    pub(super) fn levels(&self) -> [u16; 4] {
+        std::array::from_fn(|channel| self.0[channel % self.0.len()])
+    }
+}
+
+impl Default for Fill {
+    fn default() -> Self {
+        0.into()
+    }
+}
+
+impl From<u16> for Fill {
+    fn from(level: u16) -> Self {
+        Self(vec![level])
+    }
+}
+
+impl<const N: usize> From<[u16; N]> for Fill {
+    fn from(levels: [u16; N]) -> Self {
+        Self(levels.into())
+    }
+}
 
 /// Pads an image on all sides. Negative padding crops.
 #[derive(Clone, Debug, Deserialize)]

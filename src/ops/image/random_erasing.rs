@@ -3,8 +3,8 @@
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::arguments::{Interval, suits_channels};
 use super::pixels::effects::{Paint, Patch};
+use super::{Interval, suits_channels};
 use crate::codec::pixels::sample_value;
 use crate::ops::arguments::{check_probability, one_or_more, require};
 use crate::ops::roles::{BuiltIn, Roles};

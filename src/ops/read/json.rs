@@ -4,7 +4,7 @@
 //! 128 levels of nesting.
 
 use super::json_index::{CHECKED, JsonIndex, memo_key};
-use super::text_of;
+use super::text::text_of;
 use crate::Value;
 use crate::sys::Scratch;
 use crate::types::json_scanner::{Stop, StrictScanner};

@@ -1,39 +1,21 @@
 //! Ops that read, parse or select from what a field holds.
 
+mod decode_npy;
+mod fill_missing;
 mod get;
 pub(super) mod infer_type;
 pub(super) mod json;
 mod json_index;
 pub(super) mod list;
-mod parse;
+mod parse_json;
+mod parse_list;
 mod read_file;
+pub(super) mod text;
 
+pub use decode_npy::DecodeNpy;
+pub use fill_missing::FillMissing;
 pub use get::Get;
 pub(crate) use get::Key;
-pub use parse::{DecodeNpy, ParseJson, ParseList};
+pub use parse_json::ParseJson;
+pub use parse_list::ParseList;
 pub use read_file::ReadFile;
-
-use crate::Value;
-use crate::types::{ByteSize, Error, Result};
-
-const MAX_BYTES: u64 = 1 << 30;
-
-/// The text in a value that is text or bytes, without a byte-order mark.
-pub(super) fn text_of(value: Value<'_>) -> Result<&str> {
-    let bytes = value.as_bytes()?;
-    if bytes.len() as u64 > MAX_BYTES {
-        let (size, limit) = (ByteSize(bytes.len() as u64), ByteSize(MAX_BYTES));
-        return Err(Error::data(format!("the text has {size}, over the limit of {limit}")));
-    }
-    let refused = |cause: &str| Error::data(cause).remedy("Save it as UTF-8.");
-    let text = match (value, bytes) {
-        (Value::Text(text), _) => text,
-        (_, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=127, ..] | [1..=127, 0, ..]) => {
-            return Err(refused("the text seems to be UTF-16"));
-        }
-        _ => str::from_utf8(bytes).map_err(|why| {
-            refused(&format!("the text is not UTF-8, at byte {}", why.valid_up_to()))
-        })?,
-    };
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
-}

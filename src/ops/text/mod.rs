@@ -1,16 +1,20 @@
 //! Text ops. They also take bytes that are UTF-8.
 
+mod encode_utf8;
 #[cfg(feature = "tokenizers")]
 mod encoder;
 mod lookup;
-mod strings;
+mod lower;
+mod replace;
 #[cfg(feature = "tokenizers")]
 mod tokenize;
 #[cfg(feature = "tokenizers")]
 mod tokenizer;
 
+pub use encode_utf8::EncodeUtf8;
 pub use lookup::Lookup;
-pub use strings::{EncodeUtf8, Lower, Replace};
+pub use lower::Lower;
+pub use replace::Replace;
 #[cfg(feature = "tokenizers")]
 pub use tokenize::{Side, TokenPadding, Tokenize};
 

@@ -1,5 +1,6 @@
 //! Running a plan: the steps of one sample, and the work that is done for many rows at once.
 
+mod batch;
 mod cache;
 #[cfg(feature = "cli")]
 mod examine;

@@ -1,10 +1,8 @@
-//! Writes values into columns: a sample's into its row, and plain copies and the parts of batch
-//! ops many rows at a time.
+//! Writes a sample's value into its row of a column.
 
-use crate::batch::{Arena, Rows};
-use crate::plan::{BatchStep, Column, Plan};
-use crate::sys::Scratch;
-use crate::types::{Error, ImageType, Result, Rng, Stage, ValueType, keyed};
+use crate::batch::Rows;
+use crate::plan::{Column, Plan};
+use crate::types::{Error, ImageType, Result, Stage, ValueType};
 use crate::{Sample, Value};
 
 impl Plan {
@@ -69,37 +67,5 @@ impl Plan {
             rows.place(column, view, row, shape, bytes.len())?.copy_from_slice(bytes);
         }
         Ok(())
-    }
-
-    /// Fills the columns that are plain copies of flat fields, a column at a time, for the rows
-    /// from `first` on. It overwrites `indices` with their records.
-    pub fn copy(&self, indices: &mut [u64], rows: &mut Rows<'_>, first: usize) -> Result<()> {
-        indices.iter_mut().for_each(|index| *index = self.data.record(*index));
-        let flats = || {
-            let columns = self.columns.iter().enumerate();
-            columns
-                .filter_map(|(column, out)| Some((column, self.data.source().flat(out.copied?)?)))
-        };
-        flats().for_each(|(_, flat)| flat.prefetch(indices));
-        for (column, flat) in flats() {
-            for (&record, row) in indices.iter().zip(first..) {
-                let bytes = flat.bytes(record);
-                rows.place(column, 0, row, flat.shape(record), bytes.len())?.copy_from_slice(bytes);
-            }
-        }
-        Ok(())
-    }
-
-    /// Runs the batch ops, once all rows are filled. `batch_key` is the batch's own RNG key.
-    pub fn finish(&self, arena: &mut Arena, batch_key: u64, scratch: &mut Scratch) -> Result<()> {
-        self.batch_steps.iter().try_for_each(|BatchStep { op, rng_key, columns }| {
-            let parts = op.apply(arena.rows(), &mut Rng::new(keyed(batch_key, *rng_key)), scratch);
-            let stored = parts.and_then(|parts| {
-                let mut columns = columns.iter();
-                Ok(columns.try_for_each(|&(column, part)| arena.set_whole(column, parts[part]))?)
-            });
-            scratch.reset();
-            stored
-        })
     }
 }

@@ -1,6 +1,7 @@
 //! The JSON spec that every language shares, read into expressions and settings.
 
 mod order;
+mod resources;
 mod settings;
 
 use std::collections::HashMap;

@@ -1,4 +1,4 @@
-//! `lower`, `encode_utf8` and `replace`: ops that work on a string's letters.
+//! `replace`.
 
 use std::collections::BTreeMap;
 
@@ -7,57 +7,8 @@ use serde::Deserialize;
 use super::{check_text, text_of};
 use crate::ops::arguments::require;
 use crate::ops::roles::BuiltIn;
-use crate::types::{Array, DType, Result, ValueType};
+use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
-
-/// Turns text to lower case, as Python's `str.lower` does.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Lower {}
-
-new_without_arguments!(Lower);
-
-impl Op for Lower {
-    fn output(&self, input: &ValueType) -> Result<ValueType> {
-        check_text(input).map(|()| ValueType::Text)
-    }
-
-    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let text = text_of(value)?;
-        if text.is_ascii() {
-            let bytes = sample.scratch.copy(text.as_bytes())?;
-            bytes.make_ascii_lowercase();
-            return text_of(Value::Bytes(bytes)).map(Value::Text);
-        }
-        // Only the whole string's method knows which sigma ends a word.
-        let _heap = sample.scratch.reserve(2 * text.len())?;
-        Ok(Value::Text(sample.scratch.text(&text.to_lowercase())?))
-    }
-}
-
-impl BuiltIn for Lower {}
-
-/// Gives a string's bytes as an array of uint8.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct EncodeUtf8 {}
-
-new_without_arguments!(EncodeUtf8);
-
-impl Op for EncodeUtf8 {
-    fn output(&self, input: &ValueType) -> Result<ValueType> {
-        check_text(input).map(|()| ValueType::ragged(DType::U8, 1))
-    }
-
-    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let bytes = value.as_bytes()?;
-        Ok(Array::new(sample.scratch.copy(&[bytes.len()])?, bytes)?.into())
-    }
-}
-
-impl BuiltIn for EncodeUtf8 {}
 
 /// Replaces substrings in one pass from the left. Of those that begin at one offset, the longest is
 /// taken, and what is put in is never looked at again.

@@ -1,112 +1,18 @@
-//! `fill_missing` and `random_replace`, which put a constant in place of a whole value.
+//! The constant that `fill_missing` and `random_replace` put in place of a whole value.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use super::arguments::check_probability;
 use super::constant::{Constant, Literal};
 use super::image::pixels::uniform::Uniform;
-use super::roles::{BuiltIn, Examples, Roles};
 use crate::types::{Array, DType, Error, ImageType, Number, Result, ValueType};
-use crate::{Op, Sample, Value};
-
-/// Gives a value where there is none: an empty cell, a member that a record lacks, or `null`.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FillMissing {
-    value: FillValue,
-}
-
-impl FillMissing {
-    /// One number fills a whole array or image, if its shape is known.
-    pub fn new(value: impl Into<Constant>) -> Self {
-        Self { value: value.into().into() }
-    }
-}
-
-impl Op for FillMissing {
-    fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let varies = input.tensor().is_some_and(|(_, shape)| shape.contains(&None));
-        if varies && self.value.is_one_number() {
-            let remedy = match input {
-                ValueType::Image(_) => "Put it after the op that fixes the image's size.",
-                _ => "Give an array, such as [], or put cast(dtype, shape=) before it.",
-            };
-            let cause = format!("one number cannot fill {input}, whose shape varies");
-            return Err(Error::spec(cause).remedy(remedy));
-        }
-        self.value.output(input)
-    }
-
-    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        match value {
-            Value::Missing(_) => self.value.replace(value, sample),
-            _ => self.value.keep(value, sample),
-        }
-    }
-}
-
-impl BuiltIn for FillMissing {
-    fn roles(&self) -> Roles<'_> {
-        Roles { takes_missing: true, takes_json: true, ..Roles::lazy() }
-    }
-
-    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
-        Ok(Some(Arc::new(Self { value: self.value.unprepared() })))
-    }
-}
-
-/// Replaces a whole value with a constant, at random, as when a caption is dropped.
-///
-/// One number fills the shape of the array or image that it replaces. An array in place of an
-/// image is `[C, H, W]`, and makes the result an array.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RandomReplace {
-    value: FillValue,
-    p: f64,
-}
-
-impl RandomReplace {
-    /// Gives `value` with the chance `p`.
-    pub fn new(value: impl Into<Constant>, p: f64) -> Self {
-        Self { value: value.into().into(), p }
-    }
-}
-
-impl Op for RandomReplace {
-    fn output(&self, input: &ValueType) -> Result<ValueType> {
-        check_probability(self.p)?;
-        self.value.output(input)
-    }
-
-    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        match sample.rng().chance(self.p) {
-            true => self.value.replace(value, sample),
-            false => self.value.keep(value, sample),
-        }
-    }
-
-    fn is_random(&self) -> bool {
-        true
-    }
-}
-
-impl BuiltIn for RandomReplace {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-
-    fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
-        Ok(Some(Arc::new(Self { value: self.value.unprepared(), p: self.p })))
-    }
-}
+use crate::{Sample, Value};
 
 #[derive(Clone, Deserialize)]
 #[serde(from = "Constant")]
-struct FillValue {
+pub(super) struct FillValue {
     constant: Constant,
     /// The constant in the type of the op's input, so each step of a plan needs its own copy.
     ready: OnceLock<Prepared>,
@@ -141,16 +47,16 @@ impl From<Constant> for FillValue {
 
 impl FillValue {
     /// A copy that has not been prepared for any type.
-    fn unprepared(&self) -> Self {
+    pub fn unprepared(&self) -> Self {
         self.constant.clone().into()
     }
 
-    fn is_one_number(&self) -> bool {
+    pub fn is_one_number(&self) -> bool {
         matches!(&*self.constant.0, Literal::Numbers { shape, .. } if shape.is_empty())
     }
 
     /// Checks that it can replace an `input`, and gives the type that holds both.
-    fn output(&self, input: &ValueType) -> Result<ValueType> {
+    pub fn output(&self, input: &ValueType) -> Result<ValueType> {
         Ok(match (self.prepare(input)?, input) {
             (Prepared::Text(json), ValueType::Json(_)) => ValueType::Json(Some(json)),
             (Prepared::Image(uniform), ValueType::Image(image)) => {
@@ -164,7 +70,7 @@ impl FillValue {
     }
 
     /// The constant, with the shape of `value` if it is one number.
-    fn replace<'a>(&'a self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
+    pub fn replace<'a>(&'a self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
         let ready = self.ready.get_or_init(|| {
             self.prepare(sample.input_type).expect("the plan has checked the input")
         });
@@ -192,7 +98,7 @@ impl FillValue {
     }
 
     /// A value that is not replaced, in the type that [`output`](Self::output) gave.
-    fn keep<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
+    pub fn keep<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Result<Value<'a>> {
         match value {
             Value::Image(image) if !self.is_one_number() => {
                 image.check_shape(sample.input_type.as_image()?)?;
