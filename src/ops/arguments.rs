@@ -17,6 +17,11 @@ pub(super) fn one_or_more<'de, T: DeserializeOwned, D: Deserializer<'de>>(
     .map_err(D::Error::custom)
 }
 
+/// A default for `p`.
+pub(super) fn always() -> f64 {
+    1.0
+}
+
 pub(super) fn check_probability(p: f64) -> Result<()> {
     require((0.0..=1.0).contains(&p), || format!("p must be from 0 to 1, not {p}"))
 }

@@ -37,6 +37,17 @@ macro_rules! new_without_arguments {
     };
 }
 
+/// Implements `BuiltIn` for ops whose only role is to be lazy.
+macro_rules! lazy_op {
+    ($op:ty) => {
+        impl crate::ops::roles::BuiltIn for $op {
+            fn roles(&self) -> crate::ops::roles::Roles<'_> {
+                crate::ops::roles::Roles::lazy()
+            }
+        }
+    };
+}
+
 mod arguments;
 mod array;
 mod audio;

@@ -3,7 +3,6 @@
 use serde::Deserialize;
 
 use crate::ops::arguments::wrong_input;
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, DType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -34,8 +33,4 @@ impl Op for Shape {
     }
 }
 
-impl BuiltIn for Shape {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(Shape);

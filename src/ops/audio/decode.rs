@@ -7,9 +7,9 @@ use serde::Deserialize;
 use super::lazy_clip::LazyClip;
 use super::resample::{RATES, Resamplers};
 use crate::codec::audio::{self as codec, MAX_CHANNELS};
-use crate::ops::arguments::require;
+use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::{BuiltIn, Content, Examples, Roles};
-use crate::types::{DType, Error, Result, ValueType};
+use crate::types::{DType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
 /// Decodes WAV, FLAC, MP3, Ogg, M4A, WebM, AIFF, AU, CAF and NIST SPHERE, told apart by content, to
@@ -49,7 +49,7 @@ impl Op for DecodeAudio {
                 ValueType::Text => "If it is a path, put read_file() before it.",
                 _ => "Start from a field that holds a file's bytes, such as \"audio\".",
             };
-            return Err(Error::spec(format!("it takes bytes, but gets {input}")).remedy(remedy));
+            return Err(wrong_input("bytes", input).remedy(remedy));
         }
         if let Some(rate) = self.sample_rate {
             let (min, max) = RATES.into_inner();

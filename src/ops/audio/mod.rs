@@ -17,12 +17,12 @@ pub use fix_length::{FixLength, Keep};
 pub use gain::RandomGain;
 pub use noise::GaussianNoise;
 
-use super::arguments::require;
-use crate::types::{DType, Error, Result, ValueType};
+use super::arguments::{require, wrong_input};
+use crate::types::{DType, Result, ValueType};
 
 /// The dtype and the shape of an op's input, which must be an array.
 fn array_type(input: &ValueType) -> Result<(DType, &[Option<usize>])> {
-    let error = || Error::spec(format!("it takes an array, but gets {input}"));
+    let error = || wrong_input("an array", input);
     match input {
         ValueType::Array { dtype, shape } => Ok((*dtype, shape)),
         ValueType::Bytes => Err(error().remedy("Put decode_audio() or decode_npy() before it.")),
@@ -33,8 +33,7 @@ fn array_type(input: &ValueType) -> Result<(DType, &[Option<usize>])> {
 /// The result of an op that changes float32 values and keeps their shape.
 fn same_floats(input: &ValueType) -> Result<ValueType> {
     if array_type(input)?.0 != DType::F32 {
-        return Err(Error::spec(format!("it takes float32, but gets {input}"))
-            .remedy("Put cast(\"float32\") before it."));
+        return Err(wrong_input("float32", input).remedy("Put cast(\"float32\") before it."));
     }
     Ok(input.clone())
 }
@@ -50,9 +49,4 @@ fn check_range(name: &str, given: &[f64], least: f64) -> Result<()> {
         let from = if least == 0.0 { "0 <= " } else { "" };
         format!("{name} must be 0 or more, or a pair with {from}low <= high, not {given:?}")
     })
-}
-
-/// The default of `p`.
-fn always() -> f64 {
-    1.0
 }

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{always, check_range, same_floats};
-use crate::ops::arguments::{check_probability, one_or_more};
+use super::{check_range, same_floats};
+use crate::ops::arguments::{always, check_probability, one_or_more};
 use crate::ops::roles::BuiltIn;
 use crate::types::{Array, Normals, Result, ValueType};
 use crate::{Op, Sample, Value};

@@ -6,7 +6,6 @@ use super::colour_image;
 use super::interval::{Interval, draw};
 use super::pixels::effects::Effect;
 use crate::ops::arguments::{check_probability, require};
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -95,8 +94,4 @@ impl Op for ColorJitter {
     }
 }
 
-impl BuiltIn for ColorJitter {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(ColorJitter);

@@ -5,8 +5,7 @@ use serde::Deserialize;
 use super::colour_image;
 use super::interval::{Interval, draw};
 use super::pixels::effects::{Blur, Effect};
-use crate::ops::arguments::{check_probability, one_or_more, require};
-use crate::ops::roles::{BuiltIn, Roles};
+use crate::ops::arguments::{always, check_probability, one_or_more, require};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -20,16 +19,12 @@ pub struct GaussianBlur {
     kernel_size: Vec<u32>,
     #[serde(default = "default_sigma")]
     sigma: Interval,
-    #[serde(default = "default_p")]
+    #[serde(default = "always")]
     p: f64,
 }
 
 fn default_sigma() -> Interval {
     Interval::Between(0.1, 2.0)
-}
-
-fn default_p() -> f64 {
-    1.0
 }
 
 impl GaussianBlur {
@@ -40,7 +35,7 @@ impl GaussianBlur {
 
     /// A kernel with two odd sides.
     pub fn oblong(width: u32, height: u32) -> Self {
-        Self { kernel_size: vec![width, height], sigma: default_sigma(), p: default_p() }
+        Self { kernel_size: vec![width, height], sigma: default_sigma(), p: always() }
     }
 
     setters! {
@@ -89,8 +84,4 @@ impl Op for GaussianBlur {
     }
 }
 
-impl BuiltIn for GaussianBlur {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(GaussianBlur);

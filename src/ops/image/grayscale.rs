@@ -5,7 +5,6 @@ use serde::Deserialize;
 use super::colour_image;
 use super::pixels::effects::Effect;
 use crate::ops::arguments::{check_probability, require};
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{ImageType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -45,11 +44,7 @@ impl Op for Grayscale {
     }
 }
 
-impl BuiltIn for Grayscale {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(Grayscale);
 
 /// Replaces each colour with its luma, at random. The number of channels stays.
 #[derive(Clone, Debug, Deserialize)]
@@ -91,8 +86,4 @@ impl Op for RandomGrayscale {
     }
 }
 
-impl BuiltIn for RandomGrayscale {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(RandomGrayscale);

@@ -110,14 +110,12 @@ impl Op for Normalize {
         if image.normalized {
             return Err(Error::spec("its input is normalised already").remedy("Normalise once."));
         }
-        match image.channels {
-            Some(channels) => require(self.fits(channels), || self.mismatch(channels)),
-            None => {
-                let most = self.mean.len().max(self.std.len()).max(1);
-                require(self.fits(most), || self.mismatch("any number of"))
-            }
+        let most = self.mean.len().max(self.std.len()).max(1);
+        if !self.fits(image.channels.unwrap_or(most)) {
+            let channels = image.channels.map_or("any number of".to_owned(), |n| n.to_string());
+            let remedy = "Give one number, or one for each channel.";
+            return Err(Error::spec(self.mismatch(channels)).remedy(remedy));
         }
-        .map_err(|error| error.remedy("Give one number, or one for each channel."))?;
         let finite = self.mean.iter().chain(&self.std).all(|number| number.is_finite());
         require(finite && !self.std.contains(&0.0), || {
             "mean and std must be finite, and std cannot be 0".to_owned()

@@ -7,7 +7,6 @@ use super::pixels::effects::{Paint, Patch};
 use super::{Interval, suits_channels};
 use crate::codec::pixels::sample_value;
 use crate::ops::arguments::{check_probability, one_or_more, require};
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -95,15 +94,13 @@ impl RandomErasing {
     /// Fails with a cause if the number of values does not suit so many channels.
     fn check_channels(&self, channels: Option<usize>) -> Result<(), String> {
         let Erasure::Values(values) = &self.value else { return Ok(()) };
-        match values.len() {
-            given @ 5.. => {
-                Err(format!("value has {given} numbers, but over 4 channels must share one"))
-            }
-            given if suits_channels(given, channels) => Ok(()),
-            given => {
-                Err(format!("value has {given} numbers, but needs one, or one for each channel"))
-            }
-        }
+        let given = values.len();
+        let why = match given {
+            5.. => "over 4 channels must share one",
+            _ if suits_channels(given, channels) => return Ok(()),
+            _ => "needs one, or one for each channel",
+        };
+        Err(format!("value has {given} numbers, but {why}"))
     }
 }
 
@@ -143,8 +140,4 @@ impl Op for RandomErasing {
     }
 }
 
-impl BuiltIn for RandomErasing {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(RandomErasing);

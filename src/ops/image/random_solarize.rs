@@ -5,7 +5,6 @@ use serde::Deserialize;
 use super::colour_image;
 use super::pixels::effects::Effect;
 use crate::ops::arguments::{check_probability, require};
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -56,8 +55,4 @@ impl Op for RandomSolarize {
     }
 }
 
-impl BuiltIn for RandomSolarize {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(RandomSolarize);

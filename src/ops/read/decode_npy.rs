@@ -3,7 +3,6 @@
 use serde::Deserialize;
 
 use crate::ops::arguments::wrong_input;
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, Stage, ValueType, npy};
 use crate::{Op, Sample, Value};
 
@@ -34,8 +33,4 @@ impl Op for DecodeNpy {
     }
 }
 
-impl BuiltIn for DecodeNpy {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(DecodeNpy);

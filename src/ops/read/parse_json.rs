@@ -4,7 +4,6 @@ use serde::Deserialize;
 
 use super::json::Json;
 use crate::ops::arguments::wrong_input;
-use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -31,8 +30,4 @@ impl Op for ParseJson {
     }
 }
 
-impl BuiltIn for ParseJson {
-    fn roles(&self) -> Roles<'_> {
-        Roles::lazy()
-    }
-}
+lazy_op!(ParseJson);

@@ -191,19 +191,19 @@ impl Reader<'_> {
                 return Err(Error::spec(format!("{location} has more than {MAX_OPS} ops")));
             }
             let location = format!("{location}, op {count} ({name})");
+            let located = |error: Error| error.at(&location);
             expr = match name.as_str() {
                 "views" => {
                     let given = json::typed("argument", &arguments.into());
-                    let ViewsArguments { n } = given.map_err(|error| error.at(&location))?;
+                    let ViewsArguments { n } = given.map_err(located)?;
                     expr.views(n)
                 }
                 "follow" => {
                     let given = json::typed("argument", &arguments.into());
-                    let FollowArguments { expr: leader, mask } =
-                        given.map_err(|e| e.at(&location))?;
+                    let FollowArguments { expr: leader, mask } = given.map_err(located)?;
                     expr.following(&self.chain(&location, &leader)?.0, mask)
                 }
-                _ => expr.then_shared(self.op(&name, arguments).map_err(|e| e.at(&location))?),
+                _ => expr.then_shared(self.op(&name, arguments).map_err(located)?),
             };
         }
         Ok((expr, count))

@@ -124,7 +124,7 @@ pub(super) struct EffectChain<'a> {
 impl<'a> Image<'a> {
     /// This image after `effect`. It must not have been converted to floats.
     pub(crate) fn with_effect(self, effect: Effect, sample: &Sample<'a>) -> Result<Self> {
-        let Extents { height, width, .. } = effect.extents(self.extents());
+        let extents @ Extents { height, width, .. } = effect.extents(self.extents());
         let changed = |number: usize, layer: Self| match effect {
             Effect::Patch(patch) if !self.layered => {
                 layer.with_effect(Effect::Patch(patch.for_band(number)), sample)
@@ -143,7 +143,7 @@ impl<'a> Image<'a> {
         let chain = &*sample.scratch.put(EffectChain { base, effects })?;
         let picture = sample.scratch.put(WithEffects {
             chain,
-            extents: effect.extents(self.extents()),
+            extents,
             sample: Sample { rng: sample.rng.clone(), ..*sample },
             planes: OnceCell::new(),
         })?;
