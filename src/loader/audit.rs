@@ -13,7 +13,7 @@ use crate::source::Grouping;
 use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, Stopwatch, lock};
 
-const LONGEST_RUN: u64 = 64;
+const MAX_RUN: u64 = 64;
 
 /// What a record must give, besides files that decode in full.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +37,7 @@ struct Audit {
     pool: Pool,
     shards: Grouping,
     demand: Demand,
-    /// Why each shard that cannot be had is lost, so that it is not fetched for every record.
+    /// The error of each shard that cannot be read, so that it is not fetched for every record.
     unreadable_shards: Mutex<HashMap<u64, String>>,
 }
 
@@ -55,7 +55,7 @@ pub(crate) fn audit(
     let shards = Grouping::new(spec.data.clone());
     let audit = &Audit { plan, pool, shards, demand, unreadable_shards: Mutex::default() };
     let (records, next) = (spec.data.len(), &AtomicU64::new(0));
-    let run = (records / (16 * threads as u64)).clamp(1, LONGEST_RUN);
+    let run = (records / (16 * threads as u64)).clamp(1, MAX_RUN);
 
     thread::scope(|scope| {
         let (sender, receiver) = mpsc::sync_channel(threads);
@@ -71,10 +71,10 @@ pub(crate) fn audit(
             let started = thread::Builder::new().spawn_scoped(scope, work);
             started.map_err(|why| Error::io(format!("cannot start {threads} threads"), &why))?;
         }
-        let (mut early, mut due) = (BTreeMap::new(), 0);
+        let (mut out_of_order, mut due) = (BTreeMap::new(), 0);
         for (first, faults) in receiver {
-            early.insert(first, faults);
-            while let Some(faults) = early.remove(&due) {
+            out_of_order.insert(first, faults);
+            while let Some(faults) = out_of_order.remove(&due) {
                 report(run.min(records - due), faults?)?;
                 due += run;
             }
@@ -88,18 +88,12 @@ impl Audit {
         let (data, mut faults) = (&self.plan.data, Vec::new());
         for index in indices {
             let record = data.record(index);
-            let unreadable_shards = lock(&self.unreadable_shards);
-            let known = (!unreadable_shards.is_empty())
-                .then(|| unreadable_shards.get(&self.shards.shard_of(index)).cloned());
-            drop(unreadable_shards);
-            let cause = match known.flatten() {
+            let cause = match self.known_shard_error(index) {
                 Some(cause) => cause,
                 None => match self.examine(index, scratch) {
                     Ok(()) => continue,
                     Err(error) if error.kind() == ErrorKind::MemoryLimit => return Err(error),
-                    Err(error) => {
-                        self.shard_error(index, &error).unwrap_or(error.cause().to_owned())
-                    }
+                    Err(error) => self.shard_error(index, &error).unwrap_or(error.cause().into()),
                 },
             };
             let name = data.describe(record);
@@ -120,16 +114,16 @@ impl Audit {
         Ok(())
     }
 
-    /// Why the record's whole shard cannot be had, if that is what `error` comes from.
+    fn known_shard_error(&self, index: u64) -> Option<String> {
+        let known = lock(&self.unreadable_shards);
+        if known.is_empty() { None } else { known.get(&self.shards.shard_of(index)).cloned() }
+    }
+
+    /// Why the record's whole shard cannot be read, if that is what `error` comes from.
     fn shard_error(&self, index: u64, error: &Error) -> Option<String> {
         let sharding = self.shards.sharding().filter(|_| error.kind() == ErrorKind::Io)?;
         let shard = self.shards.shard_of(index);
-        let shard_error = sharding.fetch(shard, false).err()?;
-        Some(
-            lock(&self.unreadable_shards)
-                .entry(shard)
-                .or_insert(shard_error.cause().to_owned())
-                .clone(),
-        )
+        let cause = sharding.fetch(shard, false).err()?.cause().to_owned();
+        Some(lock(&self.unreadable_shards).entry(shard).or_insert(cause).clone())
     }
 }

@@ -12,14 +12,14 @@ const SAMPLED: u64 = 1024;
 pub(super) fn shard_cache_budget(spec: &Spec, grouping: &Grouping, ranks: Ranks) -> Result<u64> {
     let sharding = grouping.sharding().expect("only shards are cached");
     let (limit, batch_size) = (sharding.cache_limit(), spec.settings.batch_size as u64);
-    let every = grouping.shard_count().div_ceil(SAMPLED).max(1);
+    let spacing = grouping.shard_count().div_ceil(SAMPLED).max(1);
     let used = (0..grouping.shard_count())
-        .step_by(every as usize)
+        .step_by(spacing as usize)
         .filter(|&shard| !grouping.range_of(shard).is_empty());
     let (count, bytes) = used.fold((0, 0u64), |(count, bytes), shard| {
         (count + 1, bytes.saturating_add(sharding.cached_bytes(shard)))
     });
-    let (shards, mean) = (count * every, bytes / count.max(1));
+    let (shards, mean) = (count * spacing, bytes / count.max(1));
 
     let stride = batch_size * ranks.world_size;
     let local_ranks = spec.settings.local_ranks().min(ranks.world_size);

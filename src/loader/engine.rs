@@ -1,6 +1,6 @@
 //! The consumer's side of prefetching: launching batches in order, and collecting them.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,6 @@ use super::queue::{Job, PendingBatch, Queue, RowErrors};
 use super::stats::{Clocks, Progress};
 use super::threads::Threads;
 use super::{Stats, siblings, worker};
-use crate::Dataset;
 use crate::batch::{Batch, Pool, Schema};
 use crate::batching::{Batcher, Position, Ranks};
 use crate::plan::{Plan, Settings, Spec};
@@ -37,7 +36,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    /// Waits until a batch has finished or the workers have gone idle, or for less.
+    /// Waits until a batch has finished or the workers have gone idle. It may also wake early.
     pub fn wait<'q>(
         &self,
         mut queue: MutexGuard<'q, Queue>,
@@ -62,12 +61,12 @@ pub(super) struct Finished {
 }
 
 pub(super) struct Engine {
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
+    pub ranks: Ranks,
     threads: Threads,
     fetcher: Option<Fetcher>,
-    ranks: Ranks,
     memory_planned: u64,
-    /// Whether a sample may depend on more than its place in the order, as Python code's may.
+    /// Whether a sample may depend on more than its position in the epoch, as Python code's may.
     is_impure: AtomicBool,
 }
 
@@ -112,7 +111,7 @@ impl Engine {
             clocks: Clocks::default(),
         });
         if shared.settings.memory_limit.is_none() {
-            siblings::join(&shared);
+            siblings::register(&shared);
         }
         let for_workers = Arc::clone(&shared);
         let threads = Threads::start(workers, hooks, move || worker::serve(&for_workers))?;
@@ -125,33 +124,16 @@ impl Engine {
         Ok(engine)
     }
 
-    pub fn batcher(&self) -> &Arc<dyn Batcher> {
-        &self.shared.batcher
-    }
-
-    pub fn ranks(&self) -> Ranks {
-        self.ranks
-    }
-
-    pub fn dataset(&self) -> &Dataset {
-        &self.shared.plan.data
-    }
-
-    pub fn plan(&self) -> &Plan {
-        &self.shared.plan
-    }
-
     pub fn pool(&self) -> &Pool {
         &self.shared.pool
     }
 
     pub fn check_open(&self) -> Result<()> {
-        match self.shared.closed.load(Relaxed) {
-            true => {
-                Err(Error::new(ErrorKind::Usage, "the loader is closed").remedy("Make a new one."))
-            }
-            false => Ok(()),
+        if self.shared.closed.load(Relaxed) {
+            let closed = Error::new(ErrorKind::Usage, "the loader is closed");
+            return Err(closed.remedy("Make a new one."));
         }
+        Ok(())
     }
 
     /// Keeps prefetching within the epoch, since what impure code reads may change at its end.
@@ -191,9 +173,7 @@ impl Engine {
                         return Err(self.out_of_memory(error));
                     }
                     drop(queue);
-                    siblings::of(&self.shared)
-                        .iter()
-                        .for_each(|other| siblings::release_memory(other));
+                    siblings::release_memory(&self.shared);
                     queue = lock(&self.shared.queue);
                 }
                 Some(outcome) => {
@@ -232,7 +212,7 @@ impl Engine {
             seconds_waited: progress.waited.as_secs_f64(),
             seconds_waited_for_storage: clocks.storage_seconds(),
             cpu_seconds: clocks.cpu_seconds(),
-            threads: self.threads.count(),
+            threads: self.threads.count,
             memory_planned: self.memory_planned,
             memory_in_use: budget.used(),
             memory_limit: budget.limit(),
@@ -286,10 +266,9 @@ impl Engine {
             return launched.err().map(|e| Err(e.into()));
         };
         let outcome = first.outcome.take()?;
-        let PendingBatch { errors: RowErrors { mut skipped, .. }, next, .. } =
-            queue.pending.pop_front()?;
-        skipped.sort_unstable_by_key(|(row, _)| *row);
-        let skipped = skipped.into_iter().map(|(_, error)| error).collect();
+        let PendingBatch { mut errors, next, .. } = queue.pending.pop_front()?;
+        errors.skipped.sort_unstable_by_key(|(row, _)| *row);
+        let skipped = errors.skipped.into_iter().map(|(_, error)| error).collect();
         Some(outcome.map(|batch| Finished { batch, skipped, next }))
     }
 
@@ -310,8 +289,8 @@ impl Engine {
             }
             let batch = batcher.plan(position);
             let (rows, next) = (batch.rows(), batch.next);
-            let job = Job { arena: pool.take(rows)?, batch, wanted: AtomicUsize::new(rows) };
-            let mut shared = queue.emptied.pop().unwrap_or_default();
+            let job = Job { arena: pool.take(rows)?, batch, rows_wanted: rows.into() };
+            let mut shared = queue.spare_jobs.pop().unwrap_or_default();
             *Arc::get_mut(&mut shared).expect("an emptied job has one owner") = Some(job);
             queue.launched += 1;
             queue.pending.push_back(PendingBatch {
@@ -323,7 +302,7 @@ impl Engine {
                 errors: RowErrors::default(),
                 outcome: None,
             });
-            if queue.asleep > 0 {
+            if queue.sleeping > 0 {
                 work.notify_one();
             }
         }
@@ -353,8 +332,9 @@ impl Drop for Engine {
     fn drop(&mut self) {
         self.close();
         if self.pool().forked() {
+            // The threads stayed in the parent, so they can be neither joined nor detached.
             self.threads.abandon();
-            self.fetcher.take().into_iter().for_each(Fetcher::abandon);
+            std::mem::forget(self.fetcher.take());
         }
     }
 }

@@ -19,7 +19,7 @@ const THREADS: usize = 4;
 /// Shards that are fetched beyond those of the next few steps.
 const AHEAD: usize = 8;
 /// The most shards that are fetched for, and so kept open by, one loader.
-const MOST_SHARDS: usize = 192;
+const MAX_SHARDS: usize = 192;
 /// How many of this rank's rows are planned in advance.
 const HORIZON: u64 = 1 << 18;
 
@@ -31,7 +31,7 @@ pub(super) struct Fetcher {
 struct Shared {
     loader: Arc<engine::Shared>,
     /// How many steps from the next on have their shards pinned.
-    near: u64,
+    pinned_steps: u64,
     /// The bytes of the cache that this rank may fill.
     budget: u64,
     window: Mutex<Window>,
@@ -45,11 +45,12 @@ struct Window {
     next: Option<Position>,
     /// The step after that one.
     after_next: Option<Position>,
-    taken: u64,
+    /// The number of the step `next`.
+    next_number: u64,
     /// The first step that has not been planned, and its number.
     unplanned: (Position, u64),
     planning: bool,
-    /// By their first use.
+    /// In the order of their first use.
     needed: VecDeque<NeededShard>,
     /// The fetches that are under way, which hold memory.
     fetching: usize,
@@ -77,9 +78,9 @@ enum State {
 }
 
 impl Fetcher {
-    pub fn start(loader: &Arc<engine::Shared>, near: u64, budget: u64) -> Result<Self> {
+    pub fn start(loader: &Arc<engine::Shared>, pinned_steps: u64, budget: u64) -> Result<Self> {
         let (loader, window, work) = (Arc::clone(loader), Mutex::default(), Condvar::new());
-        let shared = Arc::new(Shared { loader, near, budget, window, work });
+        let shared = Arc::new(Shared { loader, pinned_steps, budget, window, work });
         let fetcher = Self { shared, threads: Mutex::default() };
         for index in 0..THREADS {
             let shared = Arc::clone(&fetcher.shared);
@@ -98,17 +99,18 @@ impl Fetcher {
     /// Notes the step that is to be handed out next.
     pub fn follow(&self, position: Position) {
         let (shared, mut window) = (&*self.shared, lock(&self.shared.window));
-        let in_turn = match window.next.replace(position) {
+        let is_consecutive = match window.next.replace(position) {
             _ if window.closed => return,
             Some(before) if before == position => return,
             _ => window.after_next == Some(position),
         };
         window.after_next = Some(shared.loader.batcher.plan(position).next);
-        window.taken = if in_turn { window.taken + 1 } else { window.unplanned.1 + 1 };
-        if window.unplanned.1 <= window.taken {
-            window.unplanned = (position, window.taken);
+        window.next_number =
+            if is_consecutive { window.next_number + 1 } else { window.unplanned.1 + 1 };
+        if window.unplanned.1 <= window.next_number {
+            window.unplanned = (position, window.next_number);
         }
-        shared.release_spent(&mut window);
+        shared.release_unneeded(&mut window);
         shared.work.notify_one();
     }
 
@@ -126,18 +128,13 @@ impl Fetcher {
     /// Tells the threads to stop, and lets go of every shard.
     pub fn stop(&self) {
         let mut window = lock(&self.shared.window);
-        (window.closed, window.taken) = (true, u64::MAX);
-        self.shared.release_spent(&mut window);
+        (window.closed, window.next_number) = (true, u64::MAX);
+        self.shared.release_unneeded(&mut window);
         self.shared.work.notify_all();
     }
 
     pub fn join(&self) {
         lock(&self.threads).drain(..).for_each(|thread| drop(thread.join()));
-    }
-
-    /// Forgets threads that this process does not have, as after `fork`.
-    pub fn abandon(self) {
-        std::mem::forget(self);
     }
 }
 
@@ -159,20 +156,20 @@ impl Shared {
         }
     }
 
-    fn is_near(&self, need: &NeededShard, window: &Window) -> bool {
-        need.first < window.taken.saturating_add(self.near)
+    fn should_pin(&self, need: &NeededShard, window: &Window) -> bool {
+        need.first < window.next_number.saturating_add(self.pinned_steps)
     }
 
     /// The first shard that fits in the budget, and is not yet as ready as it should be.
     fn next_to_fetch(&self, window: &Window) -> Option<usize> {
         let mut budget = Some(self.budget);
-        let mut fitting = window.needed.iter().take(MOST_SHARDS).take_while(|need| {
+        let mut fitting = window.needed.iter().take(MAX_SHARDS).take_while(|need| {
             budget = budget.and_then(|left| left.checked_sub(need.bytes));
             budget.is_some()
         });
         fitting.position(|need| {
             need.state == State::Waiting
-                || (need.state == State::Fetched && self.is_near(need, window))
+                || (need.state == State::Fetched && self.should_pin(need, window))
         })
     }
 
@@ -181,7 +178,8 @@ impl Shared {
         mut window: MutexGuard<'s, Window>,
         need: usize,
     ) -> MutexGuard<'s, Window> {
-        let (pin, need) = (self.is_near(&window.needed[need], &window), &mut window.needed[need]);
+        let (pin, need) =
+            (self.should_pin(&window.needed[need], &window), &mut window.needed[need]);
         let (shard, first) = (need.shard, need.first);
         need.state = State::Fetching;
         window.fetching += 1;
@@ -189,7 +187,7 @@ impl Shared {
         drop(window);
         let before = thread_cpu_time();
         let fetched = catch_panic(|| self.sharding().fetch(shard, pin));
-        // Its time holds nothing back unless a worker waits for it, which counts that itself.
+        // Only CPU time is charged here. A worker that waits for the shard charges that wait itself.
         self.loader.clocks.charge(Stage::Read, thread_cpu_time() - before, Duration::ZERO);
         let state = match fetched {
             Ok(()) if pin => State::Pinned,
@@ -216,11 +214,12 @@ impl Shared {
     fn should_plan_ahead(&self, window: &Window) -> bool {
         let Some(next) = window.next.filter(|_| !window.planning) else { return false };
         let (unplanned, number) = window.unplanned;
-        let ahead = window.needed.iter().filter(|need| !self.is_near(need, window)).count();
-        let horizon = (HORIZON / self.loader.batcher.most_rows().max(1) as u64).max(self.near);
+        let ahead = window.needed.iter().filter(|need| !self.should_pin(need, window)).count();
+        let horizon =
+            (HORIZON / self.loader.batcher.most_rows().max(1) as u64).max(self.pinned_steps);
         ahead < AHEAD
-            && window.needed.len() < MOST_SHARDS
-            && number - window.taken < horizon
+            && window.needed.len() < MAX_SHARDS
+            && number - window.next_number < horizon
             && unplanned.epoch.wrapping_sub(next.epoch) <= 1
             && self.loader.batcher.steps_from(unplanned) > 0
     }
@@ -236,7 +235,7 @@ impl Shared {
             let draws = &mut chunk[..BatchPlan::CHUNK.min(batch.rows() - first)];
             batch.draw(first, draws);
             for shard in draws.iter().map(|draw| self.loader.shards.shard_of(draw.index)) {
-                if shards.last() != Some(&shard) && shards.len() < MOST_SHARDS {
+                if shards.last() != Some(&shard) && shards.len() < MAX_SHARDS {
                     shards.push(shard);
                 }
             }
@@ -246,19 +245,13 @@ impl Shared {
         if window.unplanned == (position, number) && !window.closed {
             window.unplanned = (batch.next, number + 1);
             for shard in shards {
-                match (
-                    window.needed.iter_mut().find(|need| need.shard == shard),
-                    self.sharding().cached_bytes(shard),
-                ) {
-                    (Some(need), _) => need.last = number,
-                    (None, 0) => {}
-                    (None, bytes) => window.needed.push_back(NeededShard {
-                        shard,
-                        bytes,
-                        first: number,
-                        last: number,
-                        state: State::Waiting,
-                    }),
+                let bytes = self.sharding().cached_bytes(shard);
+                if let Some(need) = window.needed.iter_mut().find(|need| need.shard == shard) {
+                    need.last = number;
+                } else if bytes > 0 {
+                    let state = State::Waiting;
+                    let need = NeededShard { shard, bytes, first: number, last: number, state };
+                    window.needed.push_back(need);
                 }
             }
         }
@@ -266,13 +259,13 @@ impl Shared {
     }
 
     /// Drops the shards that no coming step is known to use.
-    fn release_spent(&self, window: &mut Window) {
-        let (taken, before) = (window.taken, window.needed.len());
+    fn release_unneeded(&self, window: &mut Window) {
+        let (next_number, before) = (window.next_number, window.needed.len());
         window.needed.retain(|need| {
-            if need.last < taken && need.state == State::Pinned {
+            if need.last < next_number && need.state == State::Pinned {
                 self.sharding().release(need.shard);
             }
-            need.last >= taken
+            need.last >= next_number
         });
         let freed = window.needed.len() < before;
         for need in window.needed.iter_mut().filter(|need| freed && need.state == State::Failed) {

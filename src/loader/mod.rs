@@ -66,15 +66,6 @@ struct ConsumerState {
     cursor: Cursor,
     skips: Skips,
     progress: Progress,
-    first_call: Option<Instant>,
-}
-
-impl ConsumerState {
-    fn waited_since(&mut self, begun: Instant) {
-        let now = Instant::now();
-        self.progress.waited += now - begun;
-        self.progress.elapsed = now - *self.first_call.get_or_insert(begun);
-    }
 }
 
 /// The outcome of waiting for a batch.
@@ -99,13 +90,9 @@ impl Loader {
     pub(crate) fn new(spec: &Spec, hooks: Option<Arc<dyn Hooks>>) -> Result<Self> {
         spec.settings.check()?;
         let engine = Engine::new(spec, hooks)?;
+        let cursor = Cursor::new(Arc::clone(&engine.shared.batcher));
         let skips = Skips::new(spec.settings.max_error_rate);
-        let consumer = ConsumerState {
-            cursor: Cursor::new(Arc::clone(engine.batcher())),
-            skips,
-            progress: Progress::default(),
-            first_call: None,
-        };
+        let consumer = ConsumerState { cursor, skips, progress: Progress::default() };
         Ok(Self { engine, consumer: Mutex::new(consumer), fingerprint: spec.order_fingerprint() })
     }
 
@@ -129,12 +116,12 @@ impl Loader {
 
     /// The batches in an epoch, which is the same on every rank.
     pub fn steps(&self) -> u64 {
-        self.engine.batcher().steps_from(Position::default())
+        self.engine.shared.batcher.steps_from(Position::default())
     }
 
     /// The records that are loaded.
     pub fn dataset(&self) -> &Dataset {
-        self.engine.dataset()
+        &self.engine.shared.plan.data
     }
 
     /// Checks a [`batch_struct!`](crate::batch_struct) against the columns, once for all batches.
@@ -149,7 +136,7 @@ impl Loader {
 
     /// Makes the next pass go on from `state`, at any world size, batch size or thread count.
     pub fn load_state(&self, state: &State) -> Result<()> {
-        let position = state.position(self.fingerprint, self.engine.batcher().epoch_len())?;
+        let position = state.position(self.fingerprint, self.engine.shared.batcher.epoch_len())?;
         let mut consumer = self.consumer()?;
         self.engine.expire_prefetched();
         consumer.cursor.restore(position);
@@ -159,12 +146,12 @@ impl Loader {
     /// Counts, times and memory so far.
     pub fn stats(&self) -> Result<Stats> {
         let consumer = self.consumer()?;
-        Ok(self.engine.stats(consumer.progress, consumer.skips.count()))
+        Ok(self.engine.stats(consumer.progress, consumer.skips.count))
     }
 
     /// The latest records that were skipped, and why.
     pub fn errors(&self) -> Result<Vec<String>> {
-        Ok(self.consumer()?.skips.latest())
+        Ok(self.consumer()?.skips.latest.iter().cloned().collect())
     }
 
     /// Stops the threads, waits for them, and frees the memory. Batches that are held stay valid.
@@ -172,7 +159,7 @@ impl Loader {
         self.engine.close();
     }
 
-    /// Keeps a pass from using batches that were made before it was begun or chosen.
+    /// Notes that user code makes samples, so that no pass uses batches prefetched before it began.
     pub(crate) fn mark_impure(&self) {
         self.engine.mark_impure();
     }
@@ -196,7 +183,7 @@ impl Loader {
 
     /// The rank and the world size.
     pub(crate) fn ranks(&self) -> (u64, u64) {
-        let Ranks { rank, world_size } = self.engine.ranks();
+        let Ranks { rank, world_size } = self.engine.ranks;
         (rank, world_size)
     }
 
@@ -206,7 +193,7 @@ impl Loader {
 
     /// What each view of each column stands for.
     pub(crate) fn column_roles(&self) -> Vec<Vec<ColumnRole>> {
-        self.engine.plan().column_roles()
+        self.engine.shared.plan.column_roles()
     }
 
     pub(crate) fn start_epoch(&self) -> Result<()> {
@@ -224,7 +211,7 @@ impl Loader {
         let Some(position) = consumer.cursor.upcoming()? else { return Ok(Next::EndOfEpoch) };
         let begun = Instant::now();
         let fetched = self.engine.fetch(position, timeout.and_then(|wait| begun.checked_add(wait)));
-        consumer.waited_since(begun);
+        consumer.progress.add_wait_since(begun);
         let recorded = fetched.and_then(|fetched| {
             let Some(Finished { mut batch, skipped, next }) = fetched else {
                 return Ok(Next::Timeout);
@@ -244,7 +231,7 @@ impl Loader {
         let begun = Instant::now();
         if !self.pool().forked() {
             self.engine.wait(time);
-            lock(&self.consumer).waited_since(begun);
+            lock(&self.consumer).progress.add_wait_since(begun);
         }
     }
 
@@ -254,11 +241,9 @@ impl Loader {
 
     fn check_process(&self) -> Result<()> {
         if self.engine.pool().forked() {
-            return Err(Error::new(
-                ErrorKind::Usage,
-                "the loader was made before this process forked",
-            )
-            .remedy("Its threads stayed in the parent. Make a new loader in this process."));
+            let cause = "the loader was made before this process forked";
+            return Err(Error::new(ErrorKind::Usage, cause)
+                .remedy("Its threads stayed in the parent. Make a new loader in this process."));
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ pub(super) struct Job {
     pub arena: Arena,
     pub batch: BatchPlan,
     /// Rows from here on need not be made: an earlier one has failed, or the batch is unwanted.
-    pub wanted: AtomicUsize,
+    pub rows_wanted: AtomicUsize,
 }
 
 /// A job that workers can share. The `Arc` is emptied and used again, so that no batch allocates.
@@ -52,12 +52,14 @@ pub(super) struct PendingBatch {
 pub(super) struct Queue {
     /// In the order in which they are handed out.
     pub pending: VecDeque<PendingBatch>,
+    /// The id of the latest batch.
     pub launched: u64,
-    pub emptied: Vec<SharedJob>,
+    pub spare_jobs: Vec<SharedJob>,
     /// The working space of workers that are not busy.
     pub scratches: Vec<Scratch>,
+    /// The workers that are filling rows or packing a batch.
     pub busy: usize,
-    pub asleep: usize,
+    pub sleeping: usize,
     /// The threads that wait for progress.
     pub waiting: usize,
     pub throttle: Throttle,
@@ -68,10 +70,10 @@ impl Queue {
         Self {
             pending: VecDeque::with_capacity(depth + 1),
             launched: 0,
-            emptied: Vec::with_capacity(depth + 1),
+            spare_jobs: Vec::with_capacity(depth + 1),
             scratches: Vec::with_capacity(workers),
             busy: 0,
-            asleep: 0,
+            sleeping: 0,
             waiting: 0,
             throttle: Throttle::new(depth, workers),
         }
@@ -92,7 +94,7 @@ impl Queue {
     /// Drops every batch. An arena goes back to the pool when its last worker has let go.
     pub fn cancel(&mut self) {
         for job in self.pending.drain(..).filter_map(|entry| entry.job) {
-            job.iter().for_each(|job| job.wanted.store(0, Relaxed));
+            job.iter().for_each(|job| job.rows_wanted.store(0, Relaxed));
         }
     }
 }
@@ -102,7 +104,8 @@ pub(super) struct Throttle {
     /// Batches that are made ahead.
     pub depth: usize,
     pub workers: usize,
-    full: (usize, usize),
+    max_depth: usize,
+    max_workers: usize,
     /// Batches since the last change, or `None` right after the throttle was turned down.
     since_change: Option<u32>,
 }
@@ -111,7 +114,7 @@ impl Throttle {
     const BATCHES_BEFORE_RAISING: u32 = 8;
 
     fn new(depth: usize, workers: usize) -> Self {
-        Self { depth, workers, full: (depth, workers), since_change: Some(0) }
+        Self { depth, workers, max_depth: depth, max_workers: workers, since_change: Some(0) }
     }
 
     /// Gives up prefetch first, and then workers. False if there was nothing left to give up.
@@ -121,7 +124,7 @@ impl Throttle {
         } else if self.workers > 1 {
             self.workers /= 2;
         } else {
-            *self = Self::new(self.full.0, self.full.1);
+            *self = Self::new(self.max_depth, self.max_workers);
             return false;
         }
         true
@@ -139,13 +142,12 @@ impl Throttle {
 
     /// Notes a batch that had the memory that it needed.
     pub fn raise(&mut self) {
-        let since_change = self.since_change.map_or(1, |since_change| since_change + 1)
-            % Self::BATCHES_BEFORE_RAISING;
+        let since_change = (self.since_change.unwrap_or(0) + 1) % Self::BATCHES_BEFORE_RAISING;
         self.since_change = Some(since_change);
-        if since_change == 0 && self.workers < self.full.1 {
-            self.workers = (2 * self.workers).min(self.full.1);
+        if since_change == 0 && self.workers < self.max_workers {
+            self.workers = (2 * self.workers).min(self.max_workers);
         } else if since_change == 0 {
-            self.depth = (2 * self.depth).max(1).min(self.full.0);
+            self.depth = (2 * self.depth).max(1).min(self.max_depth);
         }
     }
 }

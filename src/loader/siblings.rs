@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use super::engine::Shared;
 use crate::types::lock;
 
-/// How long to wait for a sibling's workers to finish the samples that they are at.
+/// How long to wait for a sibling's workers to finish the samples that they have begun.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 static SIBLINGS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
-pub(super) fn join(shared: &Arc<Shared>) {
+pub(super) fn register(shared: &Arc<Shared>) {
     let mut siblings = lock(&SIBLINGS);
     siblings.retain(|sibling| sibling.strong_count() > 0);
     siblings.push(Arc::downgrade(shared));
@@ -26,16 +26,18 @@ pub(super) fn of(own: &Arc<Shared>) -> Vec<Arc<Shared>> {
     all.into_iter().filter(shares).collect()
 }
 
-/// Makes a loader that nobody is waiting on give up what it has made ahead, and its spare memory.
-/// The caller holds no queue's lock.
-pub(super) fn release_memory(sibling: &Shared) {
-    let (mut queue, deadline) = (lock(&sibling.queue), Instant::now() + LONGEST_WAIT);
-    if queue.waiting == 0 {
-        queue.cancel();
+/// Makes each sibling that nobody is waiting on give up its prefetched batches, and every sibling
+/// its spare memory. The caller holds no queue's lock.
+pub(super) fn release_memory(own: &Arc<Shared>) {
+    for sibling in &of(own) {
+        let (mut queue, deadline) = (lock(&sibling.queue), Instant::now() + LONGEST_WAIT);
+        if queue.waiting == 0 {
+            queue.cancel();
+        }
+        while queue.pending.is_empty() && queue.busy > 0 && Instant::now() < deadline {
+            queue = sibling.wait(queue, Some(deadline));
+        }
+        queue.scratches.clear();
+        sibling.pool.release_spares();
     }
-    while queue.pending.is_empty() && queue.busy > 0 && Instant::now() < deadline {
-        queue = sibling.wait(queue, Some(deadline));
-    }
-    queue.scratches.clear();
-    sibling.pool.release_spares();
 }

@@ -5,14 +5,14 @@ use std::io::Write;
 
 use crate::types::{Error, Result};
 
-/// So many are allowed whatever the rate, or one early bad record would stop a run.
+/// This many are allowed whatever the rate, or one early bad record would stop a run.
 const ALWAYS_ALLOWED: u64 = 10;
 const REMEMBERED: usize = 100;
 
 pub(super) struct Skips {
     max_rate: f64,
-    count: u64,
-    latest: VecDeque<String>,
+    pub count: u64,
+    pub latest: VecDeque<String>,
 }
 
 impl Skips {
@@ -36,17 +36,9 @@ impl Skips {
         }
         Ok(warnings)
     }
-
-    pub fn count(&self) -> u64 {
-        self.count
-    }
-
-    pub fn latest(&self) -> Vec<String> {
-        self.latest.iter().cloned().collect()
-    }
 }
 
-/// Tells of skipped records on standard error.
+/// Warns of skipped records on standard error.
 pub(crate) fn warn(warnings: &[String]) {
     for warning in warnings {
         writeln!(std::io::stderr(), "flatbatch: skipped a bad record: {warning}").ok();

@@ -1,14 +1,14 @@
 //! What a loader reports of itself.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use crate::types::Stage;
 
 /// The loader is the bottleneck once it has been waited for in over this share of the time.
-const MOST_WAITING: f64 = 0.1;
+const MAX_WAITING_SHARE: f64 = 0.1;
 
 /// Totals since the loader was made, and its memory now.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -80,6 +80,15 @@ pub(super) struct Progress {
     pub samples: u64,
     pub elapsed: Duration,
     pub waited: Duration,
+    first_call: Option<Instant>,
+}
+
+impl Progress {
+    pub fn add_wait_since(&mut self, begun: Instant) {
+        let now = Instant::now();
+        self.waited += now - begun;
+        self.elapsed = now - *self.first_call.get_or_insert(begun);
+    }
 }
 
 /// Where the threads' time has gone, in nanoseconds.
@@ -131,7 +140,7 @@ impl Clocks {
         let clocks = self.time.iter().chain([&self.storage]);
         let stages = clocks.zip([Read, Decode, Transform, Pack, Storage]);
         let longest = stages.max_by_key(|(nanos, _)| nanos.load(Relaxed));
-        let is_awaited = progress.waited > progress.elapsed.mul_f64(MOST_WAITING);
+        let is_awaited = progress.waited > progress.elapsed.mul_f64(MAX_WAITING_SHARE);
         longest.filter(|_| is_awaited).map_or(Model, |(_, stage)| stage)
     }
 }

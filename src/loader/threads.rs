@@ -15,7 +15,7 @@ thread_local! {
 
 pub(super) struct Threads {
     running: Mutex<Option<(ThreadPool, Vec<JoinHandle<()>>)>>,
-    count: usize,
+    pub count: usize,
 }
 
 impl Threads {
@@ -50,10 +50,6 @@ impl Threads {
     /// Whether this thread is one of any loader's.
     pub fn is_worker() -> bool {
         IS_WORKER.get()
-    }
-
-    pub fn count(&self) -> usize {
-        self.count
     }
 
     /// Waits for the threads, whose work must have been told to end, and says whether it did. A

@@ -14,7 +14,7 @@ use crate::storage::{retry_if_stale, take_delay};
 use crate::sys::{HeapReservation, Scratch, thread_cpu_time};
 use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, catch_panic, lock};
 
-/// The work that a run should hold: enough that taking the lock is nothing beside it.
+/// The CPU time that a run of rows should take: enough to make the cost of the lock negligible.
 const RUN_TIME: Duration = Duration::from_micros(200);
 /// Rows that are copied together, so that their cache misses overlap.
 const GROUP: usize = 32;
@@ -28,18 +28,18 @@ pub(super) fn serve(shared: &Shared) {
     shared.interrupt.heed();
     HeapReservation::serve(shared.pool.budget(), shared.settings.threads());
     let mut worker =
-        Worker { shared, stopwatch: Stopwatch::default(), run: 1, cpu: thread_cpu_time() };
+        Worker { shared, stopwatch: Stopwatch::default(), run_len: 1, cpu: thread_cpu_time() };
     let mut queue = lock(&shared.queue);
     while !shared.closed.load(Relaxed) {
         if let Some((id, job)) = queue.open_job().map(|(id, job)| (id, Arc::clone(job))) {
             queue = worker.take_run(queue, id, job);
             continue;
         }
-        queue.asleep += 1;
+        queue.sleeping += 1;
         let slept;
         (queue, slept) =
             shared.work.wait_timeout(queue, IDLE_CHECK).unwrap_or_else(PoisonError::into_inner);
-        queue.asleep -= 1;
+        queue.sleeping -= 1;
         if slept.timed_out() {
             queue.scratches.retain(|scratch| !scratch.is_outsized());
             shared.pool.release_idle();
@@ -52,7 +52,7 @@ struct Worker<'s> {
     shared: &'s Shared,
     stopwatch: Stopwatch,
     /// The rows to take next time.
-    run: usize,
+    run_len: usize,
     /// This thread's CPU time that has been accounted for.
     cpu: Duration,
 }
@@ -67,20 +67,19 @@ impl<'s> Worker<'s> {
     ) -> MutexGuard<'s, Queue> {
         let Shared { plan, pool, work, progress, .. } = self.shared;
         let job = Option::as_ref(&shared_job).expect("an open job is not emptied");
-        let mut rows = job.arena.claim(self.run);
+        let mut rows = job.arena.claim(self.run_len);
         let mut scratch = queue.scratches.pop().unwrap_or_else(|| Scratch::within(pool.budget()));
         queue.busy += 1;
-        if queue.asleep > 0 && queue.open_job().is_some() {
+        if queue.sleeping > 0 && queue.open_job().is_some() {
             work.notify_one();
         }
         drop(queue);
 
         let begun = Instant::now();
         let (first, count) = (rows.range().start, rows.range().len());
+        let failed = |error| RowErrors { failure: Some((first, error)), skipped: Vec::new() };
         let errors =
-            catch_panic(|| Ok(self.fill(job, &mut rows, &mut scratch))).unwrap_or_else(|error| {
-                RowErrors { failure: Some((first, error)), skipped: Vec::new() }
-            });
+            catch_panic(|| Ok(self.fill(job, &mut rows, &mut scratch))).unwrap_or_else(failed);
         self.account(count, begun.elapsed());
         // The queue must be the job's only owner by the time that its last row is reported.
         drop(shared_job);
@@ -105,10 +104,10 @@ impl<'s> Worker<'s> {
                     Ok(job.arena.pack()?)
                 }),
             };
-            let spent = self.spent();
+            let spent = self.cpu_since_last_call();
             self.shared.clocks.charge(Stage::Pack, spent, spent);
             queue = lock(&self.shared.queue);
-            queue.emptied.push(shared_job);
+            queue.spare_jobs.push(shared_job);
             if let Some(entry) = queue.find(id) {
                 entry.outcome = Some(outcome);
             }
@@ -164,16 +163,16 @@ impl<'s> Worker<'s> {
             return false;
         }
         for (&draw, row) in draws.iter().zip(first..).take_while(|_| plan.has_steps()) {
-            if row >= job.wanted.load(Relaxed) {
+            if row >= job.rows_wanted.load(Relaxed) {
                 return false;
             }
             let sample_key = job.batch.sample_key(row, draw);
-            let Err(error) = self.make(sample_key, rows, row, scratch) else { continue };
+            let Err(error) = self.make_sample(sample_key, rows, row, scratch) else { continue };
             match self.stand_in(error, sample_key, rows, row, scratch) {
                 // Padding repeats a record that is counted in its own row.
                 Ok(skipped) => errors.skipped.extend(sample_key.valid.then_some((row, skipped))),
                 Err(error) => {
-                    job.wanted.fetch_min(row, Relaxed);
+                    job.rows_wanted.fetch_min(row, Relaxed);
                     errors.failure = Some((row, error));
                 }
             }
@@ -182,7 +181,7 @@ impl<'s> Worker<'s> {
     }
 
     #[inline]
-    fn make(
+    fn make_sample(
         &self,
         sample_key: SampleKey,
         rows: &mut Rows<'_>,
@@ -212,7 +211,7 @@ impl<'s> Worker<'s> {
         let others = self.shared.shards.others_in_shard(bad.index).take(STAND_INS);
         let tries = others.len();
         for index in others {
-            match self.make(SampleKey { index, valid: false, ..bad }, rows, row, scratch) {
+            match self.make_sample(SampleKey { index, valid: false, ..bad }, rows, row, scratch) {
                 Ok(()) => return self.shared.plan.copy(&mut [index], rows, row).map(|()| error),
                 Err(other) if other.kind() == ErrorKind::Data => {}
                 Err(other) => return Err(other),
@@ -225,13 +224,13 @@ impl<'s> Worker<'s> {
 
     /// Charges a run's time to the stages, and sizes the next run.
     fn account(&mut self, rows: usize, time: Duration) {
-        let spent = self.spent();
+        let spent = self.cpu_since_last_call();
         self.shared.clocks.charge_run(self.stopwatch.take(), spent, time, take_delay());
         let fitting = (RUN_TIME.as_nanos() * rows as u128 / spent.as_nanos().max(1)) as usize;
-        self.run = fitting.clamp(1, 4 * self.run);
+        self.run_len = fitting.clamp(1, 4 * self.run_len);
     }
 
-    fn spent(&mut self) -> Duration {
+    fn cpu_since_last_call(&mut self) -> Duration {
         let now = thread_cpu_time();
         now - std::mem::replace(&mut self.cpu, now)
     }

@@ -11,7 +11,7 @@ use crate::source::Grouping;
 use crate::types::{Permutation, keyed, lock};
 
 /// The most running totals that an epoch keeps, however many shards there are.
-const MOST_TOTALS: u64 = 1 << 15;
+const MAX_TOTALS: u64 = 1 << 15;
 
 pub(crate) struct Lanes {
     grouping: Arc<Grouping>,
@@ -50,7 +50,7 @@ impl Lanes {
         slot.take_if(|order| order.key != key);
         Arc::clone(slot.get_or_insert_with(|| {
             let shards = Permutation::new(count, keyed(key, u64::MAX));
-            let spacing = count.div_ceil(MOST_TOTALS).max(1);
+            let spacing = count.div_ceil(MAX_TOTALS).max(1);
             Arc::new(ShardOrder { key, shards, totals: OnceLock::new(), spacing })
         }))
     }
