@@ -13,10 +13,9 @@ pub(super) fn memory(root: &Path) -> Option<u64> {
 /// The lowest quota of CPU time, in whole cores.
 pub(super) fn cores(root: &Path) -> Option<u64> {
     let quota = |group: &PathBuf| {
-        let second = || number(group, "cpu.max", 0).zip(number(group, "cpu.max", 1));
-        let first =
-            || number(group, "cpu.cfs_quota_us", 0).zip(number(group, "cpu.cfs_period_us", 0));
-        second().or_else(first).and_then(|(time, period)| time.checked_div(period))
+        let v2 = || number(group, "cpu.max", 0).zip(number(group, "cpu.max", 1));
+        let v1 = || number(group, "cpu.cfs_quota_us", 0).zip(number(group, "cpu.cfs_period_us", 0));
+        v2().or_else(v1).and_then(|(time, period)| time.checked_div(period))
     };
     groups(root, "cpu").iter().filter_map(quota).min()
 }
@@ -32,19 +31,19 @@ fn groups(root: &Path, controller: &str) -> Vec<PathBuf> {
         let bytes = fs::read(root.join("proc/self").join(file)).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned()
     });
-    let has_it = |list: &str| list.split(',').any(|name| name == controller);
+    let has_controller = |list: &str| list.split(',').any(|name| name == controller);
     let own_folder = |mount: &str| {
-        let (place, about) = mount.split_once(" - ")?;
-        let is_unified = match about.split(' ').collect::<Vec<_>>()[..] {
+        let (mount_fields, file_system) = mount.split_once(" - ")?;
+        let is_unified = match file_system.split(' ').collect::<Vec<_>>()[..] {
             ["cgroup2", ..] => true,
-            ["cgroup", _, controllers] if has_it(controllers) => false,
+            ["cgroup", _, controllers] if has_controller(controllers) => false,
             _ => return None,
         };
         let (_, group) = (memberships.lines())
             .filter_map(|line| line.split_once(':')?.1.split_once(':'))
-            .find(|(list, _)| if is_unified { list.is_empty() } else { has_it(list) })?;
+            .find(|(list, _)| if is_unified { list.is_empty() } else { has_controller(list) })?;
         // A container is often shown only its own part of the tree.
-        let mut words = place.split(' ').skip(3);
+        let mut words = mount_fields.split(' ').skip(3);
         let (shown, point) = (words.next()?, root.join(words.next()?.trim_start_matches('/')));
         Some((point, Path::new(group).strip_prefix(shown).unwrap_or(Path::new(""))))
     };

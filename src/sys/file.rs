@@ -57,17 +57,12 @@ impl<'a> ReadBuffer<'a> {
 
     /// Fills the buffer with the file's bytes from `offset` on. It can be tried again after an error.
     pub fn fill(&mut self, file: &File, offset: u64) -> io::Result<()> {
+        let descriptor = file.as_raw_fd();
         while self.filled < self.room.len() {
-            let (rest, at) = (&mut self.room[self.filled..], offset + self.filled as u64);
+            let rest = &mut self.room[self.filled..];
+            let at = (offset + self.filled as u64) as libc::off_t;
             // SAFETY: `rest` can be written for its whole length.
-            match unsafe {
-                libc::pread(
-                    file.as_raw_fd(),
-                    rest.as_mut_ptr().cast(),
-                    rest.len(),
-                    at as libc::off_t,
-                )
-            } {
+            match unsafe { libc::pread(descriptor, rest.as_mut_ptr().cast(), rest.len(), at) } {
                 -1 => return Err(io::Error::last_os_error()),
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
                 read => self.filled += read as usize,

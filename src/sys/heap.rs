@@ -3,17 +3,18 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
+use super::machine::sysconf;
 use super::{Budget, OutOfMemory, Reservation};
 
 /// The most that a thread leaves with the allocator once it has been freed.
-const MOST_RETAINED: usize = 4 << 20;
+const MAX_RETAINED: usize = 4 << 20;
 /// A loader's threads together leave no more than its limit divided by this.
 const RETAINED_SHARE: u64 = 32;
-const SMALLEST_PIECE: usize = 32 << 10;
+const MIN_PIECE: usize = 32 << 10;
 
 thread_local! {
     static BUDGET: RefCell<Option<Arc<Budget>>> = const { RefCell::new(None) };
-    static PURGED_FROM: Cell<usize> = const { Cell::new(MOST_RETAINED) };
+    static PURGE_THRESHOLD: Cell<usize> = const { Cell::new(MAX_RETAINED) };
 }
 
 /// A claim for what a library is about to allocate. It must outlive that memory.
@@ -25,11 +26,11 @@ pub(crate) struct HeapReservation {
 }
 
 impl HeapReservation {
-    /// Makes this thread's [claims](Self::claim) count against `budget` from now on. It is one of
-    /// so many `threads` that do.
+    /// Makes this thread's [claims](Self::claim) count against `budget` from now on. `threads` is
+    /// how many threads share that budget.
     pub fn serve(budget: &Arc<Budget>, threads: usize) {
         let share = budget.limit() / RETAINED_SHARE / threads as u64;
-        PURGED_FROM.set((share as usize).clamp(SMALLEST_PIECE, MOST_RETAINED));
+        PURGE_THRESHOLD.set((share as usize).clamp(MIN_PIECE, MAX_RETAINED));
         BUDGET.set(Some(Arc::clone(budget)));
     }
 
@@ -52,7 +53,7 @@ impl HeapReservation {
         let Some(reservation) = self.reservation.as_mut().filter(|_| kept < self.bytes) else {
             return;
         };
-        if self.bytes - kept >= PURGED_FROM.get() {
+        if self.bytes - kept >= PURGE_THRESHOLD.get() {
             purge(self.bytes - kept);
         }
         self.bytes = kept;
@@ -70,15 +71,14 @@ impl Drop for HeapReservation {
 ///
 /// glibc keeps up to 64 MiB at the end of each thread's heap, where `malloc_trim` does not reach,
 /// and its settings are the whole process's. So that memory is taken again, in pieces too small to
-/// be mapped apart, and their pages are given up.
+/// get mappings of their own, and their pages are given up.
 fn purge(bytes: usize) {
     const PIECES: usize = 128;
     if !cfg!(all(target_os = "linux", target_env = "gnu")) {
         return;
     }
-    // SAFETY: `sysconf` has no preconditions.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    let size = (bytes / PIECES).clamp(SMALLEST_PIECE, 1 << 20).next_multiple_of(page);
+    let page = sysconf(libc::_SC_PAGESIZE) as usize;
+    let size = (bytes / PIECES).clamp(MIN_PIECE, 1 << 20).next_multiple_of(page);
     let mut pieces = [const { Vec::<u8>::new() }; PIECES];
     for piece in pieces.iter_mut().take(bytes.div_ceil(size)) {
         if piece.try_reserve_exact(size).is_err() {

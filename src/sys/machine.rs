@@ -7,7 +7,7 @@ use super::{Launch, cgroup};
 
 /// This rank's share of the cores that affinity and the cgroups' quotas allow.
 pub(crate) fn cores(launch: &Launch) -> usize {
-    let machine = configured(libc::_SC_NPROCESSORS_ONLN);
+    let machine = sysconf(libc::_SC_NPROCESSORS_ONLN);
     let quota = cgroup::cores(Path::new("/"));
     let affinity = affinity_of(0).map_or(machine, |cores| cores.len());
     launch.share_of_cores(affinity, machine, quota) as usize
@@ -34,11 +34,11 @@ pub(super) fn affinity_of(process: u32) -> Option<CoreSet> {
 
 /// The bytes of memory in the machine, or in this process's cgroup if that is less.
 pub fn memory() -> u64 {
-    let machine = configured(libc::_SC_PHYS_PAGES).saturating_mul(configured(libc::_SC_PAGESIZE));
+    let machine = sysconf(libc::_SC_PHYS_PAGES).saturating_mul(sysconf(libc::_SC_PAGESIZE));
     cgroup::memory(Path::new("/")).map_or(machine, |limit| limit.min(machine))
 }
 
-fn configured(name: libc::c_int) -> u64 {
+pub(super) fn sysconf(name: libc::c_int) -> u64 {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(name) as u64 }
 }
@@ -46,20 +46,20 @@ fn configured(name: libc::c_int) -> u64 {
 /// The bytes of this process's resident memory that no file backs, or 0 where Linux does not say.
 #[cfg(any(feature = "cli", feature = "internals"))]
 pub fn anonymous_memory() -> u64 {
-    mapped("Anonymous:")
+    smaps_bytes("Anonymous:")
 }
 
 /// The bytes of all of this process's resident memory, or 0 where Linux does not say.
 #[cfg(feature = "cli")]
 pub(crate) fn resident_memory() -> u64 {
-    mapped("Rss:")
+    smaps_bytes("Rss:")
 }
 
 #[cfg(any(feature = "cli", feature = "internals"))]
-fn mapped(kind: &str) -> u64 {
+fn smaps_bytes(label: &str) -> u64 {
     // Unlike the counters in `status`, this is exact.
     let fields = std::fs::read_to_string("/proc/self/smaps_rollup").unwrap_or_default();
-    let field = fields.lines().find_map(|line| line.strip_prefix(kind));
+    let field = fields.lines().find_map(|line| line.strip_prefix(label));
     field.and_then(|kib| kib.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0) * 1024
 }
 

@@ -16,22 +16,16 @@ pub(super) struct MappedBump {
     mappings: Vec<Mapping>,
     /// The bytes taken from all mappings.
     taken: usize,
-    /// The most that has been out at once since the last reset.
+    /// The most that has been taken at once since the last reset.
     peak: usize,
     /// The size at which one mapping would have been enough so far.
-    enough: usize,
+    sufficient_size: usize,
 }
 
 #[derive(Debug)]
 struct Mapping {
     pages: Pages,
     filled: usize,
-}
-
-impl Mapping {
-    fn new(pages: Pages) -> Self {
-        Self { pages, filled: 0 }
-    }
 }
 
 impl MappedBump {
@@ -41,9 +35,10 @@ impl MappedBump {
         if self.mappings.last().is_none_or(|last| last.pages.size() - last.filled < len) {
             // One that is too small and holds nothing yet must not take up the limit.
             self.mappings.pop_if(|last| last.filled == 0);
-            let with_slack = len.max(self.enough.saturating_sub(self.taken)).max(self.taken / 4);
+            let with_slack =
+                len.max(self.sufficient_size.saturating_sub(self.taken)).max(self.taken / 4);
             let pages = Pages::new(with_slack, budget).or_else(|_| Pages::new(len, budget))?;
-            self.mappings.push(Mapping::new(pages));
+            self.mappings.push(Mapping { pages, filled: 0 });
         }
         let last = self.mappings.last_mut().expect("one has room");
         let start = last.pages.start().wrapping_add(last.filled);
@@ -72,12 +67,13 @@ impl MappedBump {
         self.peak
     }
 
-    /// Makes sure of one touched mapping of `len` bytes, if the limit allows. Nothing may be taken.
+    /// Makes sure of one touched mapping of `len` bytes, if the limit allows. None may be in use.
     pub fn keep_ready(&mut self, len: usize, budget: &Arc<Budget>) {
         assert_eq!(self.taken, 0);
         if self.size() < len {
             self.mappings.clear();
-            self.mappings.extend(Pages::touched(len, budget).map(Mapping::new));
+            let pages = Pages::touched(len, budget);
+            self.mappings.extend(pages.map(|pages| Mapping { pages, filled: 0 }));
         }
     }
 
@@ -85,7 +81,7 @@ impl MappedBump {
     pub fn reset(&mut self) {
         if self.mappings.len() > 1 {
             self.mappings.clear();
-            self.enough = self.peak + self.peak / 4;
+            self.sufficient_size = self.peak + self.peak / 4;
         }
         self.mappings.iter_mut().for_each(|mapping| mapping.filled = 0);
         (self.taken, self.peak) = (0, 0);

@@ -32,12 +32,12 @@ impl Memo {
 impl Scratch {
     /// A copy of `bytes`, aligned for any element, that [`recall`](Self::recall) gives again.
     pub(crate) fn remember(&self, key: Key, bytes: &[u8]) -> Result<&[u8], OutOfMemory> {
-        self.aligned(bytes).inspect(|copy| self.file_under(key, copy, false))
+        self.aligned(bytes).inspect(|copy| self.insert_copy(key, copy, false))
     }
 
     /// A copy of `text` that [`recall_text`](Self::recall_text) gives again.
     pub(crate) fn remember_text(&self, key: Key, text: &str) -> Result<&str, OutOfMemory> {
-        self.text(text).inspect(|copy| self.file_under(key, copy.as_bytes(), true))
+        self.text(text).inspect(|copy| self.insert_copy(key, copy.as_bytes(), true))
     }
 
     pub(crate) fn recall(&self, key: Key) -> Option<&[u8]> {
@@ -45,7 +45,7 @@ impl Scratch {
     }
 
     pub(crate) fn recall_text(&self, key: Key) -> Option<&str> {
-        // SAFETY: only the bytes of a `str` are filed as text.
+        // SAFETY: only the bytes of a `str` are stored as text.
         self.look_up(key, true).map(|bytes| unsafe { std::str::from_utf8_unchecked(bytes) })
     }
 
@@ -54,7 +54,7 @@ impl Scratch {
         *self.memo.borrow_mut().counts.entry(key).and_modify(|count| *count += 1).or_insert(1)
     }
 
-    fn file_under(&self, key: Key, copy: &[u8], is_text: bool) {
+    fn insert_copy(&self, key: Key, copy: &[u8], is_text: bool) {
         let (address, len) = (copy.as_ptr().expose_provenance(), copy.len());
         self.memo.borrow_mut().copies.insert(key, Copied { address, len, is_text });
     }

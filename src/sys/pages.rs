@@ -9,7 +9,7 @@ use super::{Budget, OutOfMemory, Reservation};
 const PAGE: usize = 4096;
 /// Mappings from this size up ask for huge pages.
 #[cfg(target_os = "linux")]
-const HUGE_FROM: usize = 4 << 20;
+const HUGE_PAGE_THRESHOLD: usize = 4 << 20;
 
 /// Page-aligned, zero-initialised memory that counts against a [`Budget`].
 #[derive(Debug)]
@@ -27,7 +27,7 @@ impl Pages {
         reservation.resize(len)?;
         let map = MmapOptions::new().len(len).map_anon().or(Err(refusal))?;
         #[cfg(target_os = "linux")]
-        if len >= HUGE_FROM {
+        if len >= HUGE_PAGE_THRESHOLD {
             map.advise(memmap2::Advice::HugePage).ok();
         }
         Ok(Self { map: map.into(), _reservation: reservation })

@@ -1,9 +1,9 @@
-//! State that a child of `fork` begins afresh, since threads that it lacks may hold its locks.
+//! State that is made anew in a child of `fork`, since the parent's threads may hold its locks.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
 
-/// How many forks lie between the first process and this one. Asking for its id would be a call.
+/// How many forks lie between the first process and this one. Reading it is cheaper than `getpid`.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 extern "C" fn count_fork() {

@@ -15,9 +15,9 @@ use super::{Budget, HeapReservation, OutOfMemory, Reservation};
 /// Buffers from this size up come from mappings, and not from the bump.
 const LARGE: usize = 32 << 10;
 /// Below this size, clearing a buffer costs next to nothing.
-const UNCLEARED_FROM: usize = 8 << 10;
+const MIN_UNCLEARED: usize = 8 << 10;
 /// The least size of a chunk.
-const CHUNK: usize = 64 << 10;
+const MIN_CHUNK: usize = 64 << 10;
 /// What bumpalo may add to a chunk when it rounds the size.
 const ROUNDING: usize = 8 << 10;
 /// Space up to this size is kept however little of it is used.
@@ -87,7 +87,7 @@ impl Scratch {
     /// `len` bytes of any value, for pixels that are all about to be written. They are aligned as
     /// those of [`zeroed`](Self::zeroed) are.
     pub(crate) fn uncleared(&self, len: usize) -> Result<&mut [u8], OutOfMemory> {
-        let bytes = if !(UNCLEARED_FROM..=isize::MAX as usize).contains(&len) || cfg!(fuzzing) {
+        let bytes = if !(MIN_UNCLEARED..=isize::MAX as usize).contains(&len) || cfg!(fuzzing) {
             self.zeroed(len)?
         } else {
             let start =
@@ -98,13 +98,13 @@ impl Scratch {
             unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), len) }
         };
         if cfg!(debug_assertions) {
-            // So that tests notice whoever counts on zeros.
+            // So that tests catch code that relies on zeros.
             bytes.fill(0xa5);
         }
         Ok(bytes)
     }
 
-    /// The same, but given back on drop, so that the next buffer can use them while they are in cache.
+    /// The same, but given back on drop, so that the next buffer can reuse them while in cache.
     pub(crate) fn lend(&self, len: usize) -> Result<Loan<'_>, OutOfMemory> {
         let bytes = NonNull::from(self.uncleared(len)?);
         Ok(Loan { bytes, from: &self.uncleared })
@@ -176,8 +176,8 @@ impl Scratch {
 
     /// Whether it holds more than is worth keeping while there is no work.
     pub(crate) fn is_outsized(&self) -> bool {
-        self.bump.allocated_bytes() + self.large.borrow().size() + self.uncleared.borrow().size()
-            > ALWAYS_KEPT
+        let mapped = self.large.borrow().size() + self.uncleared.borrow().size();
+        self.bump.allocated_bytes() + mapped > ALWAYS_KEPT
     }
 
     /// The bytes of the large buffers that [`zeroed`](Self::zeroed) has given since the last reset.
@@ -221,12 +221,8 @@ impl Scratch {
             .map_err(|_| OutOfMemory { wanted: u64::MAX })?;
         #[cfg(fuzzing)]
         if layout.size() > 0 {
-            return Ok(self
-                .separate
-                .borrow_mut()
-                .push_mut(SeparateAllocation::new(layout))
-                .0
-                .cast());
+            let allocation = SeparateAllocation::new(layout);
+            return Ok(self.separate.borrow_mut().push_mut(allocation).0.cast());
         }
         let start = if layout.size() >= LARGE && layout.align() == 64 {
             self.large.borrow_mut().take(layout.size(), self.reservation.borrow().budget())?
@@ -241,7 +237,7 @@ impl Scratch {
     #[cold]
     fn grow(&self, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
         let held = self.bump.allocated_bytes();
-        let least = layout.size().max(CHUNK);
+        let least = layout.size().max(MIN_CHUNK);
         let mut refusal = OutOfMemory { wanted: least as u64 };
         for chunk in [least.max(2 * held), least.saturating_mul(2), least] {
             let limit = held.saturating_add(chunk).saturating_add(ROUNDING);

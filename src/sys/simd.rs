@@ -1,4 +1,4 @@
-//! The choice between SIMD kernels and their plain twins.
+//! The choice between SIMD kernels and their portable versions.
 
 use std::sync::OnceLock;
 

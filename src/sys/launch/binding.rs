@@ -5,7 +5,7 @@
 
 use std::fs;
 
-use crate::sys::machine::{CoreSet, affinity_of};
+use crate::sys::machine::affinity_of;
 
 /// How the launcher has bound the ranks, where it has given this one fewer cores than its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,24 +23,20 @@ impl Binding {
         // A rank may have been started by way of a shell script.
         let mut ancestors = std::iter::successors(parent_of(std::process::id()), |&p| parent_of(p));
         let launcher = ancestors.find(|&process| !is_rank(process))?;
-        let (own, whole) = (affinity_of(0)?, affinity_of(launcher)?);
-        if own.len() >= whole.len() {
+        let (own, unbound) = (affinity_of(0)?, affinity_of(launcher)?);
+        if own.len() >= unbound.len() {
             return None;
         }
         let processes = fs::read_dir("/proc").ok()?.flatten();
         let children = processes
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
             .filter(|&process| parent_of(process) == Some(launcher));
-        Some(Self::among(&own, &whole, children.filter_map(affinity_of)))
-    }
-
-    fn among(own: &CoreSet, whole: &CoreSet, children: impl Iterator<Item = CoreSet>) -> Self {
-        let mut binding = Self { launcher_cores: whole.len(), bound_ranks: 0, sharing_ranks: 0 };
-        for cores in children {
-            binding.bound_ranks += u64::from(cores != *whole);
-            binding.sharing_ranks += u64::from(cores == *own);
+        let mut binding = Self { launcher_cores: unbound.len(), bound_ranks: 0, sharing_ranks: 0 };
+        for cores in children.filter_map(affinity_of) {
+            binding.bound_ranks += u64::from(cores != unbound);
+            binding.sharing_ranks += u64::from(cores == own);
         }
-        binding
+        Some(binding)
     }
 }
 

@@ -22,17 +22,17 @@ pub(crate) struct Launch {
 impl Launch {
     /// `world_size` is the loader's, if it was given one.
     pub fn new(world_size: Option<u64>) -> Self {
-        Self::told_by(|name| std::env::var(name).ok(), world_size)
+        Self::from_variables(|name| std::env::var(name).ok(), world_size)
     }
 
-    fn told_by(variable: impl Fn(&str) -> Option<String>, world_size: Option<u64>) -> Self {
+    fn from_variables(variable: impl Fn(&str) -> Option<String>, world_size: Option<u64>) -> Self {
         let number = |name: &str| variable(name)?.parse::<u64>().ok();
         // This is set only under srun, unlike the job's counts, which a lone script has too.
         let slurm = || tasks_on(number("SLURM_NODEID")?, &variable("SLURM_STEP_TASKS_PER_NODE")?);
         // A single task may be another launcher.
         let bound = MPI.into_iter().find_map(number).or_else(slurm).filter(|&ranks| ranks > 1);
-        // Lightning and torch.multiprocessing tell no count. Ranks that meet on the loopback are
-        // all here.
+        // Lightning and torch.multiprocessing set no local count. If the master is on the loopback
+        // address, every rank is on this machine.
         let is_local = variable("MASTER_ADDR")
             .is_some_and(|at| ["127.0.0.1", "localhost", "::1"].contains(&at.as_str()));
         let all = number("WORLD_SIZE").or(world_size).filter(|_| is_local);
@@ -101,7 +101,7 @@ mod tests {
                 let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
                 pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
             };
-            let cores = Launch::told_by(variable, None).share_of_cores(affinity, 96, quota);
+            let cores = Launch::from_variables(variable, None).share_of_cores(affinity, 96, quota);
             assert_eq!(cores, wanted, "{variables}");
         }
     }
