@@ -12,9 +12,9 @@ use super::terminal::{self, Terminal, counted};
 use crate::preview::memory_plot;
 use crate::sys::{anonymous_memory, resident_memory};
 use crate::types::{ByteSize, Error, Result};
-use crate::{CpuSeconds, Loader};
+use crate::{CpuSeconds, Expr, Loader};
 
-const SAMPLES: usize = 500;
+const IMAGES: usize = 500;
 const MIB: f64 = (1 << 20) as f64;
 /// How often memory is measured in a run, and how many lines its table has, at most.
 const READINGS: f64 = 100.0;
@@ -57,9 +57,9 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     let folder = generated.then(tempfile::tempdir).transpose();
     let folder = folder.map_err(|why| Error::io("cannot make a temporary folder", &why))?;
     if let Some(folder) = &folder {
-        terminal.line(format_args!("No dataset was named, so {SAMPLES} images are generated."))?;
+        terminal.line(format_args!("No dataset was named, so {IMAGES} images are generated."))?;
         let [images, cache] = ["images", "cache"].map(|name| folder.path().join(name));
-        samples::write(&images, SAMPLES)
+        samples::write(&images, IMAGES)
             .map_err(|why| Error::data(format!("cannot write {}: {why}", images.display())))?;
         (input.paths, input.cache_dir) =
             (vec![images.display().to_string()], Some(cache.display().to_string()));
@@ -71,9 +71,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
         (spec.data.len(), spec.settings.batch_size, loader.stats()?.threads);
     let (all, workers) = (counted(records, "record"), counted(threads as u64, "thread"));
     terminal.line(format_args!("{all}, in batches of {batch_size}, on {workers}"))?;
-    let columns =
-        spec.columns.iter().map(|(name, expr)| [format!("  {name}"), format!("{expr:?}")]);
-    terminal.table(&columns.collect::<Vec<_>>())?;
+    let row = |(name, expr): &(String, Expr)| [format!("  {name}"), format!("{expr:?}")];
+    terminal.table(spec.columns.iter().map(row))?;
     terminal.line("")?;
 
     let readings = measure(&loader, arguments.seconds, terminal)?;
@@ -121,7 +120,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     }))
 }
 
-/// Takes batches for so long, and at least one, printing a table as it goes.
+/// Takes batches for `seconds`, and at least one batch, printing a table as it goes.
 fn measure(loader: &Loader, seconds: f64, terminal: &Terminal) -> Result<Vec<Reading>> {
     let reading = |seconds| -> Result<Reading> {
         let stats = loader.stats()?;

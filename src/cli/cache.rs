@@ -41,7 +41,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     let row = |(kind, files, bytes): (&str, _, _)| {
         [kind.to_owned(), format!("{:>10}", ByteSize(bytes).to_string()), counted(files, "file")]
     };
-    terminal.table(&rows.map(row).collect::<Vec<_>>())?;
+    terminal.table(rows.map(row))?;
     if arguments.action == Action::Clear {
         let rest = if files > 0 { " The rest is in use." } else { "" };
         terminal.line(format_args!("Removed {}.{rest}", ByteSize(removed)))?;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::input::{Input, Job};
 use super::terminal::{self, Terminal, counted, with_commas};
-use super::{default_spec, fields};
+use super::{BAD_RECORDS, default_spec, fields};
 use crate::Dataset;
 use crate::loader::audit::{Demand, audit};
 use crate::source::pieces::files_of;
@@ -21,8 +21,8 @@ struct Findings<'t> {
     listed: Vec<Value>,
 }
 
-/// Returns `true` if nothing is bad.
-pub(super) fn run(input: &Input, terminal: &Terminal) -> Result<bool> {
+/// Gives the exit status.
+pub(super) fn run(input: &Input, terminal: &Terminal) -> Result<u8> {
     let mut job = input.job()?;
     let mut found =
         Findings { terminal, records: 0, bad_records: 0, bad_files: 0, listed: Vec::new() };
@@ -60,7 +60,7 @@ pub(super) fn run(input: &Input, terminal: &Terminal) -> Result<bool> {
             counted(files, "file")
         )),
     }
-    Ok(bad_records + bad_files == 0)
+    Ok(if bad_records + bad_files == 0 { 0 } else { BAD_RECORDS })
 }
 
 impl Findings<'_> {

@@ -16,6 +16,7 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
     let is_mask = |field: &Profile| MASK_WORDS.iter().any(|word| field.name.contains(word));
     let files = alternatives(fields);
     let images = || files.iter().filter(|group| group[0].media == Some(Media::Image));
+    // Boxes and masks follow the crops and flips of this image.
     let leader = images().find(|group| !is_mask(group[0])).or(images().next());
     let is_boxes_or_masks = |field: &Profile| match &field.value_type {
         ValueType::Array { dtype: DType::F32, shape } => {
@@ -60,11 +61,11 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
             values.insert("image".to_owned(), entry);
             entry = json!({"value": "image"});
         }
-        let has_it: u32 = group.iter().map(|field| field.present.count_ones()).sum();
+        let present_in: u32 = group.iter().map(|field| field.present.count_ones()).sum();
         let surveyed = fields.iter().fold(0, |all, field| all | field.present).count_ones();
         // A field that most records lack would make them all bad.
-        if is_leader || 2 * has_it > surveyed || files.len() == 1 {
-            has_bad_records |= has_it < surveyed || group.iter().any(|field| field.has_bad);
+        if is_leader || 2 * present_in > surveyed || files.len() == 1 {
+            has_bad_records |= present_in < surveyed || group.iter().any(|field| field.has_bad);
             columns.insert(field.name.clone(), entry);
         }
     }

@@ -35,23 +35,26 @@ pub(super) struct Profile {
     pub examples: Vec<String>,
 }
 
+fn is_streamed(data: &Dataset) -> bool {
+    data.source().sharding().is_some_and(|shards| shards.is_streamed())
+}
+
 /// At most `most` indices, spread evenly. Of shards that must be fetched, only the first are used.
 pub(super) fn spread_indices(data: &Dataset, most: u64) -> impl Iterator<Item = u64> + use<> {
-    let is_streamed = data.source().sharding().is_some_and(|shards| shards.is_streamed());
-    let len = if is_streamed { data.len().min(4 * SURVEYED_RECORDS) } else { data.len() };
+    let len = if is_streamed(data) { data.len().min(4 * SURVEYED_RECORDS) } else { data.len() };
     let count = len.min(most);
-    let span = if is_streamed { count } else { len };
+    let span = if is_streamed(data) { count } else { len };
     (0..count).map(move |at| (u128::from(at) * u128::from(span) / u128::from(count)) as u64)
 }
 
 pub(super) fn survey(data: &Dataset) -> Vec<Profile> {
     let audio = registry::make("decode_audio", &json!({ "sample_rate": SAMPLE_RATE }));
     let audio = audio.and_then(Result::ok);
-    let mut surveyor = Surveyor { data, audio, scratch: Scratch::default(), follows_names: false };
+    let mut surveyor = Surveyor { data, audio, scratch: Scratch::default(), reads_files: false };
     let mut profiles = Vec::from_iter((0..data.fields().len()).map(|at| surveyor.profile(at)));
-    // Names are followed only where the records hold no file themselves.
+    // Files that text fields name are read only where the records hold no file themselves.
     if profiles.iter().all(|profile| profile.media.is_none()) {
-        surveyor.follows_names = true;
+        surveyor.reads_files = true;
         let texts =
             profiles.iter_mut().enumerate().filter(|(_, p)| p.value_type == ValueType::Text);
         texts.for_each(|(field, profile)| *profile = surveyor.profile(field));
@@ -69,7 +72,7 @@ struct Surveyor<'d> {
     data: &'d Dataset,
     audio: Option<Arc<dyn BuiltIn>>,
     scratch: Scratch,
-    follows_names: bool,
+    reads_files: bool,
 }
 
 impl Surveyor<'_> {
@@ -85,7 +88,6 @@ impl Surveyor<'_> {
             sizes: Vec::new(),
             examples: Vec::new(),
         };
-        let is_streamed = self.data.source().sharding().is_some_and(|shards| shards.is_streamed());
         let (mut files, mut io_errors) = (Vec::new(), 0);
         for (bit, index) in spread_indices(self.data, SURVEYED_RECORDS).enumerate() {
             self.scratch.reset();
@@ -100,7 +102,7 @@ impl Surveyor<'_> {
                     profile.has_bad = true;
                     // Each attempt on an unreachable object store takes long.
                     io_errors += usize::from(error.kind() == crate::ErrorKind::Io);
-                    if io_errors > 1 && is_streamed {
+                    if io_errors > 1 && is_streamed(self.data) {
                         break;
                     }
                     continue;
@@ -115,17 +117,17 @@ impl Surveyor<'_> {
             files.push(file);
         }
         // Where the content does not say, as when the first files are all bad, the name may.
-        let named = || {
+        let from_name = || {
             let last = profile.name.rsplit('.').next().unwrap_or_default();
             let by_field = Media::ALL.into_iter().find(|media| media.field() == last);
             let by_name = by_field.or_else(|| Media::of(format!(".{last}").as_bytes()));
             by_name.filter(|_| profile.value_type == ValueType::Bytes)
         };
-        let of = |media| files.iter().flatten().filter(move |file| file.0 == media);
-        let usual = Media::ALL.into_iter().find(|&media| 4 * of(media).count() > files.len());
-        profile.media = usual.or_else(named);
+        let files_of = |media| files.iter().flatten().filter(move |file| file.0 == media);
+        let usual = Media::ALL.into_iter().find(|&media| 4 * files_of(media).count() > files.len());
+        profile.media = usual.or_else(from_name);
         if let Some(media) = profile.media {
-            profile.sizes = of(media).map(|file| file.1).collect();
+            profile.sizes = files_of(media).map(|file| file.1).collect();
             profile.has_bad |= profile.sizes.len() < files.len();
         }
         profile
@@ -135,7 +137,7 @@ impl Surveyor<'_> {
     fn file_in(&self, value: Value<'_>, record: u64) -> Option<(Media, (usize, usize))> {
         let file = match value {
             Value::Bytes(file) => file,
-            Value::Text(name) if self.follows_names && Media::of(name.as_bytes()).is_some() => {
+            Value::Text(name) if self.reads_files && Media::of(name.as_bytes()).is_some() => {
                 let root = self.data.source().root_of(record).unwrap_or("".as_ref());
                 read_named(root, name.as_bytes(), "", &self.scratch).ok()?
             }

@@ -31,7 +31,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     if let Some(spec) = (!arguments.no_checkpoints).then(spec).flatten() {
         let progress = Progress::records("decoding", data.len());
         audit(&job.parse_spec(&spec, &data)?, Demand::AnyFile, &mut |records, faults| {
-            (decoded, bad) = (decoded + records - faults.len() as u64, bad + faults.len() as u64);
+            decoded += records - faults.len() as u64;
+            bad += faults.len() as u64;
             progress.advance(records)
         })?;
         drop(progress);

@@ -11,7 +11,7 @@ use super::terminal::{Terminal, counted, with_commas};
 use crate::types::{Number, Result, ValueType};
 use crate::{Dataset, Field, Scratch};
 
-/// The records whose labels are counted, where each takes a read.
+/// The most records whose labels are counted in a sharded dataset, where each takes a read.
 const MAX_COUNTED: u64 = 200_000;
 /// With more values than this, a field is not one of labels.
 const MAX_CLASSES: usize = 1 << 20;
@@ -27,7 +27,7 @@ pub(super) struct Arguments {
     spec: bool,
 }
 
-/// How often each label comes.
+/// How often each label occurs.
 struct Classes {
     field: String,
     records: u64,
@@ -64,7 +64,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     let mut facts = Vec::from_iter(data.format().map(|format| ["format".into(), format.into()]));
     facts.push(["records".to_owned(), with_commas(data.len())]);
     facts.extend(shards.map(|shards| ["shards".to_owned(), with_commas(shards)]));
-    terminal.table(&facts)?;
+    terminal.table(facts)?;
     terminal.line("")?;
     let row = |field: &Profile| {
         let kind = match (holds(field), &field.value_type) {
@@ -76,7 +76,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
         [field.name.clone(), kind + gaps, field.examples.join("   ")]
     };
     let head = ["field", "type", "examples"].map(String::from);
-    terminal.table(&Vec::from_iter([head].into_iter().chain(fields.iter().map(row))))?;
+    terminal.table([head].into_iter().chain(fields.iter().map(row)))?;
     if let Some(classes) = classes {
         print_classes(classes, data.len(), terminal)?;
     }
@@ -90,11 +90,8 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
 
 fn classes(data: &Dataset) -> Option<Classes> {
     let is_labels = |field: &Field| {
-        Field::names_labels(&field.name)
-            && field
-                .value_type
-                .tensor()
-                .is_some_and(|(dtype, shape)| dtype.whole_range().is_some() && shape.len() <= 1)
+        let Some((dtype, shape)) = field.value_type.tensor() else { return false };
+        Field::names_labels(&field.name) && dtype.whole_range().is_some() && shape.len() <= 1
     };
     let (field, names) = (data.fields().iter().position(is_labels)?, data.classes());
     let named = (0..).zip(&names).filter(|(_, name)| !name.is_empty());
@@ -142,23 +139,22 @@ fn print_classes(classes: Classes, all: u64, terminal: &Terminal) -> Result<()> 
         let more = format!("{} more", with_commas(hidden as u64));
         rows.insert(CLASSES_SHOWN / 2, ["  ...".to_owned(), more, String::new()]);
     }
-    terminal.table(&rows)
+    terminal.table(rows)
 }
 
 /// JSON as a person would write it: whatever fits in a line stays in one. `taken` is how much of
 /// the first line is used already.
 fn pretty_json(value: &Value, indent: usize, taken: usize) -> String {
-    let (entries, ends): (Vec<_>, _) = match value {
-        Value::Object(all) => {
-            (all.iter().map(|(k, v)| (format!("{}: ", json!(k)), v)).collect(), "{}")
+    let inner = indent + 2;
+    let entry = |key: String, item| format!("{key}{}", pretty_json(item, inner, inner + key.len()));
+    let member = |(name, item)| entry(format!("{}: ", json!(name)), item);
+    let (open, entries, close): (_, Vec<_>, _) = match value {
+        Value::Object(all) => ('{', all.iter().map(member).collect(), '}'),
+        Value::Array(all) => {
+            ('[', all.iter().map(|item| entry(String::new(), item)).collect(), ']')
         }
-        Value::Array(all) => (all.iter().map(|item| (String::new(), item)).collect(), "[]"),
         _ => return value.to_string(),
     };
-    let (inner, (open, close)) = (indent + 2, ends.split_at(1));
-    let entry =
-        |(key, item): &(String, &Value)| key.clone() + &pretty_json(item, inner, inner + key.len());
-    let entries: Vec<_> = entries.iter().map(entry).collect();
     let line = format!("{open}{}{close}", entries.join(", "));
     if indent > 0 && taken + line.len() < WIDTH && !line.contains('\n') {
         return line;

@@ -60,15 +60,16 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     let terminal = &Terminal::new(json);
-    let work = || match subcommand {
-        Subcommands::Inspect(arguments) => inspect::run(&arguments, terminal).map(|()| 0),
-        Subcommands::Preview(arguments) => preview::run(&arguments, terminal).map(|()| 0),
-        Subcommands::Bench(arguments) => bench::run(&arguments, terminal).map(|()| 0),
-        Subcommands::Check(arguments) => {
-            check::run(&arguments, terminal).map(|is_clean| if is_clean { 0 } else { BAD_RECORDS })
+    let work = || {
+        match subcommand {
+            Subcommands::Inspect(arguments) => inspect::run(&arguments, terminal)?,
+            Subcommands::Preview(arguments) => preview::run(&arguments, terminal)?,
+            Subcommands::Bench(arguments) => bench::run(&arguments, terminal)?,
+            Subcommands::Check(input) => return check::run(&input, terminal),
+            Subcommands::Index(arguments) => index::run(&arguments, terminal)?,
+            Subcommands::Cache(arguments) => cache::run(&arguments, terminal)?,
         }
-        Subcommands::Index(arguments) => index::run(&arguments, terminal).map(|()| 0),
-        Subcommands::Cache(arguments) => cache::run(&arguments, terminal).map(|()| 0),
+        Ok(0)
     };
     match crate::types::catch_panic(work) {
         Ok(status) => status,

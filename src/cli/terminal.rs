@@ -26,8 +26,8 @@ impl Terminal {
     }
 
     /// Prints rows in columns that line up, unless JSON was asked for.
-    pub fn table<const N: usize>(&self, rows: &[[String; N]]) -> Result<()> {
-        let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|c| escaped(c))).collect();
+    pub fn table<const N: usize>(&self, rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+        let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| escaped(&cell))).collect();
         let widest = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
         let widths: [usize; N] = std::array::from_fn(|at| widest(at).min(40));
         rows.iter().try_for_each(|row| {

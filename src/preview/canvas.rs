@@ -59,8 +59,8 @@ impl Canvas {
         }
     }
 
-    pub fn fill(&mut self, across: Range<usize>, down: Range<usize>, colour: Colour) {
-        down.for_each(|y| across.clone().for_each(|x| self.set(x, y, colour)));
+    pub fn fill(&mut self, xs: Range<usize>, ys: Range<usize>, colour: Colour) {
+        ys.for_each(|y| xs.clone().for_each(|x| self.set(x, y, colour)));
     }
 
     pub fn paste(&mut self, left: usize, top: usize, other: &Self) {
@@ -92,7 +92,7 @@ impl Canvas {
     }
 }
 
-/// The pixels that `text` takes across.
+/// The width of `text` in pixels.
 pub(super) fn text_width(text: &str) -> usize {
     text.chars().count() * font::WIDTH
 }
@@ -107,17 +107,18 @@ pub(super) fn truncate_start(text: &str, width: usize) -> String {
 
 /// `text` in at most `most` lines of `width` pixels, with dots where it is cut.
 pub(super) fn wrapped(text: &str, width: usize, most: usize) -> Vec<String> {
-    let room = (width / font::WIDTH).max(4);
+    let per_line = (width / font::WIDTH).max(4);
     let spaced = text.chars().map(|letter| if letter.is_control() { ' ' } else { letter });
-    let letters: Vec<_> = spaced.take((room + 1) * most + 1).collect();
+    let letters: Vec<_> = spaced.take((per_line + 1) * most + 1).collect();
     let (mut rest, mut lines) = (&letters[..], Vec::new());
-    while rest.len() > room {
+    while rest.len() > per_line {
         if lines.len() + 1 == most {
-            lines.push(rest[..room - 3].iter().chain(&['.'; 3]).collect());
+            lines.push(rest[..per_line - 3].iter().chain(&['.'; 3]).collect());
             return lines;
         }
-        let space = rest[..=room].iter().rposition(|&letter| letter == ' ');
-        let (end, next) = space.filter(|&at| at > room / 2).map_or((room, room), |at| (at, at + 1));
+        let space = rest[..=per_line].iter().rposition(|&letter| letter == ' ');
+        let (end, next) =
+            space.filter(|&at| at > per_line / 2).map_or((per_line, per_line), |at| (at, at + 1));
         lines.push(rest[..end].iter().collect());
         rest = &rest[next..];
     }

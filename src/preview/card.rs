@@ -9,7 +9,7 @@ use crate::types::{Array, DType, Number, Result};
 use crate::{Batch, Field};
 
 const MAX_TILES: usize = 32;
-/// An array that nothing is known of is drawn if both sides have this many elements.
+/// An array of unknown content is drawn only if both sides have at least this many elements.
 const MIN_PICTURE_SIDE: usize = 8;
 const MAX_LISTED: usize = 24;
 
@@ -86,9 +86,7 @@ impl Card {
     /// Draws the item, if it can be drawn, and says whether it was.
     fn draw(&mut self, item: &Item<'_>, pictures: &mut Vec<Picture>) -> Result<bool> {
         let ColumnRole { content, geometry, .. } = *item.role;
-        if let (Content::Audio, [_] | [_, _], true) =
-            (content, &item.shape[..], item.dtype.is_float())
-        {
+        if content == Content::Audio && matches!(item.shape.len(), 1 | 2) && item.dtype.is_float() {
             let channels = item.shape.iter().rev().nth(1).copied().unwrap_or(1);
             self.tiles.push(tile::waveform(&item.numbers()?, channels));
             return Ok(true);
@@ -131,7 +129,7 @@ impl Card {
                 item.role.field == "labels" && item.shape == [corners.len() / 4]
             };
             if let Some(labels) = items.iter_mut().find(is_their_labels) {
-                (names, labels.is_drawn) = (labels.words(usize::MAX, classes)?, true);
+                (names, labels.is_drawn) = (labels.elements_as_text(usize::MAX, classes)?, true);
             }
             tile::boxes(&mut self.tiles[under.tile], under.size, &corners, &names);
             items[at].is_drawn = true;
@@ -195,7 +193,7 @@ impl Item<'_> {
     }
 
     /// Its first elements, with labels by their names.
-    fn words(&self, most: usize, classes: &[String]) -> Result<Vec<String>> {
+    fn elements_as_text(&self, most: usize, classes: &[String]) -> Result<Vec<String>> {
         let classes = if self.is_label() && self.role.is_as_stored { classes } else { &[] };
         let word = |number: Number| match number {
             Number::Whole(label) => match usize::try_from(label).map(|label| classes.get(label)) {
@@ -212,11 +210,11 @@ impl Item<'_> {
         let value = match self.layout {
             Layout::Strings { text: true } => String::from_utf8_lossy(self.bytes).into_owned(),
             Layout::Strings { .. } => format!("{} bytes", self.bytes.len()),
-            _ if self.shape.is_empty() => self.words(1, classes)?.concat(),
+            _ if self.shape.is_empty() => self.elements_as_text(1, classes)?.concat(),
             _ => {
-                let more =
-                    if self.bytes.len() > MAX_LISTED * self.dtype.size() { ", ..." } else { "" };
-                format!("[{}{more}]", self.words(MAX_LISTED, classes)?.join(", "))
+                let is_cut = self.bytes.len() > MAX_LISTED * self.dtype.size();
+                let more = if is_cut { ", ..." } else { "" };
+                format!("[{}{more}]", self.elements_as_text(MAX_LISTED, classes)?.join(", "))
             }
         };
         Ok(match self.is_file_name() {

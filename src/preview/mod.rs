@@ -40,35 +40,35 @@ pub(crate) fn contact_sheet(loader: &Loader, batch: &Batch) -> Result<Vec<u8>> {
     let cards = cards.collect::<Result<Vec<_>>>()?;
     let arranged: Vec<_> = cards.iter().map(|card| arrange(&card.tiles)).collect();
 
-    // `lines` is the most for each caption, and for the whole card.
-    let (width, lines) = match arranged.iter().map(|tiles| tiles.width).max().unwrap_or(0) {
-        0 => (TEXT_CARD_WIDTH, (4, 16)),
-        widest => (widest.max(MIN_CARD_WIDTH), (2, 4)),
+    let widest = arranged.iter().map(|tiles| tiles.width).max().unwrap_or(0);
+    let (width, lines_per_caption, lines_per_card) = match widest {
+        0 => (TEXT_CARD_WIDTH, 4, 16),
+        _ => (widest.max(MIN_CARD_WIDTH), 2, 4),
     };
     let pitch = width + CARD_GAP;
     let square = (1..).find(|side| side * side >= cards.len()).unwrap_or(1);
-    let across = square.min(SHEET_WIDTH / pitch).max(1);
-    let title = wrapped(&title(batch), across * pitch - CARD_GAP, 3);
+    let per_row = square.min(SHEET_WIDTH / pitch).max(1);
+    let title = wrapped(&title(batch), per_row * pitch - CARD_GAP, 3);
     let captions = |card: &Card| -> Vec<_> {
         let fitted = |caption: &Caption| match caption {
-            Caption::Text(text) => wrapped(text, width, lines.0),
+            Caption::Text(text) => wrapped(text, width, lines_per_caption),
             Caption::FileName(name) => vec![truncate_start(name, width)],
         };
-        card.captions.iter().flat_map(fitted).take(lines.1).collect()
+        card.captions.iter().flat_map(fitted).take(lines_per_card).collect()
     };
     let captions: Vec<_> = cards.iter().map(captions).collect();
 
     let heights = arranged.iter().zip(&captions).map(|(a, c)| a.height + 3 + LINE_HEIGHT * c.len());
     let mut tops = vec![2 * CARD_GAP + LINE_HEIGHT * title.len()];
-    for row in heights.collect::<Vec<_>>().chunks(across) {
+    for row in heights.collect::<Vec<_>>().chunks(per_row) {
         tops.push(tops[tops.len() - 1] + row.iter().max().unwrap_or(&0) + CARD_GAP);
     }
-    let mut sheet = Canvas::new(across * pitch + CARD_GAP, tops[tops.len() - 1], WHITE);
+    let mut sheet = Canvas::new(per_row * pitch + CARD_GAP, tops[tops.len() - 1], WHITE);
     for (line, text) in title.iter().enumerate() {
         sheet.write(CARD_GAP, CARD_GAP + line * LINE_HEIGHT, text, GREY);
     }
     for (at, (card, arranged)) in cards.iter().zip(&arranged).enumerate() {
-        let (left, top) = (CARD_GAP + at % across * pitch, tops[at / across]);
+        let (left, top) = (CARD_GAP + at % per_row * pitch, tops[at / per_row]);
         for (tile, (x, y)) in card.tiles.iter().zip(&arranged.corners) {
             sheet.paste(left + x, top + y, tile);
         }
@@ -95,14 +95,15 @@ fn arrange(tiles: &[Canvas]) -> Arrangement {
     // The top of this row of tiles, and the left, right and bottom of its last stack.
     let (mut top, mut left, mut right, mut bottom) = (0, 0, 0, 0);
     for tile in tiles {
-        let (x, y) = match () {
-            () if all.corners.is_empty() => (0, 0),
-            () if bottom + TILE_GAP + tile.height <= all.height => (left, bottom + TILE_GAP),
-            () if right + TILE_GAP + tile.width <= SHEET_WIDTH => (right + TILE_GAP, top),
-            () => {
-                (top, right) = (all.height + TILE_GAP, 0);
-                (0, top)
-            }
+        let (x, y) = if all.corners.is_empty() {
+            (0, 0)
+        } else if bottom + TILE_GAP + tile.height <= all.height {
+            (left, bottom + TILE_GAP)
+        } else if right + TILE_GAP + tile.width <= SHEET_WIDTH {
+            (right + TILE_GAP, top)
+        } else {
+            (top, right) = (all.height + TILE_GAP, 0);
+            (0, top)
         };
         (left, right, bottom) = (x, right.max(x + tile.width), y + tile.height);
         (all.width, all.height) = (all.width.max(right), all.height.max(bottom));

@@ -31,17 +31,12 @@ impl Grid {
         }
     }
 
-    /// The width and height at which it is shown.
-    fn shown(&self) -> (usize, usize) {
+    /// A dark tile of the size at which it is shown. Masks that have no image are drawn on it.
+    pub fn backdrop(&self) -> Canvas {
         let longest = self.width.max(self.height);
         let side = longest.min(MAX_SIDE) * MIN_SIDE.div_ceil(longest);
-        ((self.width * side / longest).max(1), (self.height * side / longest).max(1))
-    }
-
-    /// A dark tile of its size, for masks that have no image.
-    pub fn backdrop(&self) -> Canvas {
-        let (width, height) = self.shown();
-        Canvas::new(width, height, BLACK)
+        let scaled = |length: usize| (length * side / longest).max(1);
+        Canvas::new(scaled(self.width), scaled(self.height), BLACK)
     }
 
     /// `level` turns a channel's value into one from 0 to 255. Alpha is left out.
@@ -52,13 +47,13 @@ impl Grid {
         };
         let channels = if self.channels >= 3 { [0, 1, 2] } else { [0; 3] };
         for y in 0..tile.height {
-            let down = span(y, tile.height, self.height);
+            let ys = span(y, tile.height, self.height);
             for x in 0..tile.width {
-                let across = span(x, tile.width, self.width);
+                let xs = span(x, tile.width, self.width);
                 let mean = |channel: usize| {
-                    let row = |y| across.clone().map(|x| self.at(channel, y, x)).sum::<f32>();
-                    let sum: f32 = down.clone().map(row).sum();
-                    level(channel, sum / (across.len() * down.len()) as f32).round() as u8
+                    let row = |y| xs.clone().map(|x| self.at(channel, y, x)).sum::<f32>();
+                    let sum: f32 = ys.clone().map(row).sum();
+                    level(channel, sum / (xs.len() * ys.len()) as f32).round() as u8
                 };
                 tile.set(x, y, channels.map(mean));
             }
@@ -66,8 +61,8 @@ impl Grid {
         tile
     }
 
-    /// Tints and outlines each object. `layered` has a channel for each, and otherwise each id but
-    /// 0 is one.
+    /// Tints and outlines each object. If `layered`, each channel is one object's mask. Otherwise
+    /// the values are object ids, and 0 is the background.
     pub fn overlay(&self, tile: &mut Canvas, layered: bool) {
         let (width, height) = (tile.width, tile.height);
         let object = |at: usize| {
@@ -83,9 +78,8 @@ impl Grid {
         };
         let objects: Vec<_> = (0..width * height).map(object).collect();
         for (at, &own) in objects.iter().enumerate() {
-            let (Some(colour), x, y) = (own.map(colour_of), at % width, at / width) else {
-                continue;
-            };
+            let Some(colour) = own.map(colour_of) else { continue };
+            let (x, y) = (at % width, at / width);
             let beside = [(x > 0, -1), (x + 1 < width, 1)];
             let around = [(y > 0, -(width as isize)), (y + 1 < height, width as isize)];
             let differs = |(inside, step)| inside && objects[at.wrapping_add_signed(step)] != own;
@@ -113,12 +107,12 @@ pub(super) fn boxes(tile: &mut Canvas, size: (usize, usize), corners: &[f32], na
     }
     for (number, [left, top, ..]) in shown {
         if let Some(name) = names.get(number) {
-            tag(tile, left, top.saturating_sub(font::HEIGHT), name, colour_of(number));
+            draw_label(tile, left, top.saturating_sub(font::HEIGHT), name, colour_of(number));
         }
     }
 }
 
-fn tag(tile: &mut Canvas, left: usize, top: usize, text: &str, colour: Colour) {
+fn draw_label(tile: &mut Canvas, left: usize, top: usize, text: &str, colour: Colour) {
     let width = text_width(text) + 3;
     let left = left.min(tile.width.saturating_sub(width));
     tile.fill(left..left + width, top..top + font::HEIGHT, colour);
@@ -130,12 +124,12 @@ pub(super) fn waveform(values: &[f32], channels: usize) -> Canvas {
     let (width, tracks) = (WAVEFORM_SIZE.0, channels.clamp(1, MAX_TRACKS));
     let height = WAVEFORM_SIZE.1 / tracks.min(2);
     let mut tile = Canvas::new(width, font::HEIGHT + height * tracks, PALE_GREY);
-    let (length, finite) =
-        (values.len() / channels.max(1), values.iter().filter(|v| v.is_finite()));
+    let length = values.len() / channels.max(1);
+    let finite = values.iter().filter(|value| value.is_finite());
     let peak = finite.fold(0f32, |peak, value| peak.max(value.abs()));
     for (track, samples) in values.chunks_exact(length.max(1)).take(tracks).enumerate() {
-        let (middle, reach) =
-            (font::HEIGHT + track * height + height / 2, height as f32 / 2.0 - 2.0);
+        let middle = font::HEIGHT + track * height + height / 2;
+        let reach = height as f32 / 2.0 - 2.0;
         let y = |value: f32| {
             let share = (value / peak.max(MIN_PEAK)).clamp(-1.0, 1.0);
             (middle as f32 - share * reach).round() as usize
