@@ -13,7 +13,9 @@ from .._user.map_op import MapFunction
 from .ops.array import ArrayOps
 from .ops.audio import AudioOps
 from .ops.colour import ColourOps
+from .ops.floats import FloatOps
 from .ops.geometry import GeometryOps
+from .ops.masks import MaskOps
 from .ops.read import ReadOps
 from .ops.text import TextOps
 
@@ -88,7 +90,7 @@ def map(
     return Expr({"op": "map", "fn": function}, Expr({"inputs": inputs}))
 
 
-class Expr(ReadOps, GeometryOps, ColourOps, AudioOps, TextOps, ArrayOps):
+class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps, ArrayOps):
     """How a column's values are made. Each op gives a new expression.
 
     An expression that is used twice is computed once for each sample, random draws included; two

@@ -1,9 +1,9 @@
-"""Ops that change the colours of pixels, or turn them into floats."""
+"""Ops that change the colours of pixels."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from ..._errors import checks_arguments
 from .base import Ops
@@ -111,15 +111,3 @@ class ColourOps(Ops):
             interpolation=interpolation,
             fill=0 if fill is None else fill,
         )
-
-    @checks_arguments
-    def to_float(self, dtype: Any = "float32") -> Expr:
-        """Divides by 255, giving float32, float16 or bfloat16."""
-        return self._then("to_float", dtype=dtype)
-
-    @checks_arguments
-    def normalize(
-        self, mean: float | Sequence[float], std: float | Sequence[float], dtype: Any = "float32"
-    ) -> Expr:
-        """Divides by 255, unless ``to_float`` has, and gives ``(x - mean) / std``."""
-        return self._then("normalize", mean=mean, std=std, dtype=dtype)
