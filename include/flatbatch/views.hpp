@@ -28,16 +28,16 @@ constexpr DLDataType dtype_of() {
   using U = std::remove_cv_t<T>;
   constexpr bool is_half = std::is_same_v<U, Float16>, is_bfloat = std::is_same_v<U, BFloat16>;
   static_assert(std::is_arithmetic_v<U> || is_half || is_bfloat, "a column cannot hold this type");
-  constexpr uint8_t code = std::is_same_v<U, bool>                  ? 6
-                           : is_bfloat                              ? 4
-                           : is_half || std::is_floating_point_v<U> ? 2
-                           : std::is_signed_v<U>                    ? 0
-                                                                    : 1;
+  constexpr uint8_t code = std::is_same_v<U, bool>                  ? kDLBool
+                           : is_bfloat                              ? kDLBfloat
+                           : is_half || std::is_floating_point_v<U> ? kDLFloat
+                           : std::is_signed_v<U>                    ? kDLInt
+                                                                    : kDLUInt;
   return {code, 8 * sizeof(U), 1};
 }
 
 inline std::string dtype_name(DLDataType dtype) {
-  if (dtype.code == 6) return "bool";
+  if (dtype.code == kDLBool) return "bool";
   const char* family[] = {"int", "uint", "float", "", "bfloat"};
   return family[dtype.code] + std::to_string(dtype.bits);
 }
