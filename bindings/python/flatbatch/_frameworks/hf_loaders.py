@@ -65,18 +65,16 @@ class _Adapter:
 
 
 class TrainLoader(_Adapter):
-    def __init__(self, loader: Loader, collate: Collator, skipped: int = 0) -> None:
+    def __init__(self, loader: Loader, collate: Collator, epoch: int = 0, skipped: int = 0) -> None:
         super().__init__(loader, collate)
-        self._epoch, self._skipped = 0, skipped
+        self._epoch, self._skipped = epoch, skipped
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
 
     def skipping(self, batches: int) -> TrainLoader:
         """The rest of this epoch. Some versions set the epoch before they skip, and some after."""
-        rest = TrainLoader(self.loader, self.collate, batches)
-        rest.set_epoch(self._epoch)
-        return rest
+        return TrainLoader(self.loader, self.collate, self._epoch, batches)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         loader, epoch, pass_number = self.loader, self._epoch, None

@@ -67,15 +67,13 @@ def _named_group(
 
 def structure_of_spec(columns: Any) -> Group:
     """The structure of a checked spec's ``columns``: objects give dicts, and lists tuples."""
-    return structure_of(_skeleton(columns))
 
-
-def _skeleton(group: Any) -> Any:
-    def member(entry: Any) -> Any:
+    def member(entry: Any) -> Group | Expr:
         if isinstance(entry, dict) and "columns" in entry:
-            return _skeleton(entry["columns"])
-        return _skeleton(entry) if isinstance(entry, list) else ""
+            return structure_of_spec(entry["columns"])
+        return structure_of_spec(entry) if isinstance(entry, list) else field("")
 
-    if isinstance(group, list):
-        return tuple(map(member, group))
-    return {name: member(entry) for name, entry in group.items()}
+    if isinstance(columns, list):
+        return Group(None, [member(entry) for entry in columns], tuple)
+    names, members = list(columns), [member(entry) for entry in columns.values()]
+    return Group(names, members, lambda values: dict(zip(names, values, strict=True)))

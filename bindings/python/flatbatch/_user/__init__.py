@@ -1,3 +1,1 @@
-"""Users' Python code on the loader's threads: the op of ``map`` and the source of
-``from_dataset``.
-"""
+"""Users' Python code on the loader's threads, for ``map`` and ``from_dataset``."""

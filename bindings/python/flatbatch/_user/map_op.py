@@ -32,7 +32,7 @@ class MapFunction:
         self.fn, self.arity, self.rng = fn, arity, bool(rng)
         self.dtype = _parse_each(dtype, value_type.parse_dtype)
         self.shape = _parse_each(shape, value_type.parse_shape)
-        # By dataset.
+        # The type that was inferred on each dataset.
         self._inferred: weakref.WeakKeyDictionary[object, ResultType] = weakref.WeakKeyDictionary()
 
     def __repr__(self) -> str:
@@ -66,12 +66,12 @@ class MapFunction:
 
     def _declared_keys(self) -> list[str]:
         named = (given for given in (self.dtype, self.shape) if isinstance(given, dict))
-        return list({key: None for given in named for key in given})
+        return [key for given in named for key in given]
 
     def infer_type(self, results: list[Any], is_final: bool) -> ResultType | None:
         """The type that ``results`` show, if any. An empty list counts only if ``is_final``."""
         dicts = [_with_str_keys(result) for result in results if isinstance(result, Mapping)]
-        keys = list({**dict.fromkeys(self._declared_keys()), **(dicts[0] if dicts else {})})
+        keys = dict.fromkeys([*self._declared_keys(), *(dicts[0] if dicts else ())])
         if not keys:
             return _infer_part(self.dtype, self.shape, results, is_final)
         types = {}

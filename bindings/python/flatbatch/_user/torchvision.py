@@ -18,11 +18,12 @@ from .._errors import SpecError
 from .tracing import tracing_calls
 
 PACKAGE = "torchvision.transforms"
+TV_TENSORS = "torchvision.tv_tensors"
 # How many of a function's first calls are traced. Tracing slows a call severalfold.
 TRACED_CALLS = 16
 # Containers that may leave out any of their transforms in a given call.
 RANDOM_CONTAINERS = {"RandomApply", "RandomChoice"}
-# Transforms that handle an array, or only pass it on to other transforms.
+# Transforms that only pass an array on, and those that convert it.
 HARMLESS = {"Compose", "RandomOrder", "Lambda", "Identity", "ToPureTensor"}
 CONVERTERS = {"ToImage", "ToPILImage", "ToTensor"}
 
@@ -35,7 +36,7 @@ def is_transform(fn: Any) -> bool:
     """Whether ``fn`` is plainly one of torchvision's transforms."""
     while isinstance(fn, functools.partial):
         fn = fn.func
-    return _class_name(getattr(fn, "__self__", fn)) is not None
+    return _class_in(PACKAGE, getattr(fn, "__self__", fn)) is not None
 
 
 class TransformCheck:
@@ -75,7 +76,7 @@ class TransformCheck:
         # Transforms of boxes and keypoints are meant to leave an image alone.
         if tensors and ("BoundingBox" in name or "KeyPoints" in name):
             return
-        has_mask = any(_tv_tensor_class(each) == "Mask" for each in tensors)
+        has_mask = any(_class_in(TV_TENSORS, each) == "Mask" for each in tensors)
         images = [each for each in tensors if _is_image(each, arrays)]
         if not images and any(not (has_mask and _is_coordinates(array)) for array in arrays):
             self._offender = self._offender or _first_to_reject_arrays(transform)
@@ -100,15 +101,14 @@ class TransformCheck:
                 )
 
 
-def _class_name(transform: Any) -> str | None:
-    """The name of the class of torchvision's that ``transform`` is an instance of."""
-    classes = type(transform).__mro__
-    return next((c.__name__ for c in classes if c.__module__.startswith(PACKAGE)), None)
+def _class_in(package: str, value: Any) -> str | None:
+    """The name of the nearest class in ``package`` that ``value`` is an instance of."""
+    return next((c.__name__ for c in type(value).__mro__ if c.__module__.startswith(package)), None)
 
 
 def _first_to_reject_arrays(transform: Any) -> str | None:
     """The name of the transform that could not use an array which is given to ``transform``."""
-    name = _class_name(transform)
+    name = _class_in(PACKAGE, transform)
     if name in RANDOM_CONTAINERS:
         members = list(transform.transforms)
         first = members if name == "RandomChoice" else members[:1]
@@ -133,17 +133,11 @@ def _is_tensor(value: Any) -> bool:
     return isinstance(value, sys.modules["torch"].Tensor)
 
 
-def _tv_tensor_class(value: Any) -> str | None:
-    """The name of its class in ``tv_tensors``, if it has one."""
-    builtin = (c for c in type(value).__mro__ if c.__module__.startswith("torchvision.tv_tensors"))
-    return next((c.__name__ for c in builtin), None)
-
-
 def _is_image(value: Any, arrays: list[Any]) -> bool:
     """Whether a tensor or a Pillow image is the image, and not its label, boxes or mask."""
     if not _is_tensor(value):
         return True
-    if kind := _tv_tensor_class(value):
+    if kind := _class_in(TV_TENSORS, value):
         return kind in ("Image", "Video")
     if value.ndim == 2:
         return not _is_coordinates(value) and all(array.ndim == 2 for array in arrays)

@@ -122,7 +122,7 @@ def is_informative(value_type: ValueType | None) -> bool:
 def parse_dtype(dtype: Any, caller: str) -> str:
     """The name of a dtype, however it is spelt."""
     names = {str: "text", "str": "text", bytes: "bytes", int: "int64", float: "float64"}
-    known = isinstance(dtype, (str, type)) and {**names, bool: "bool"}.get(dtype)
+    known = isinstance(dtype, (str, type)) and names.get(dtype)
     name = known or as_json(dtype, f"{caller}: dtype")
     if not isinstance(name, str) or name not in {*DTYPES, *STRING_TAGS}:
         raise SpecError(f"{caller}: {unknown_name('dtype', name, [*DTYPES, *STRING_TAGS])}")
