@@ -24,7 +24,7 @@ MOVED: dict[str, dict[str, object]] = {
     "_ops": {},
     "_ops.text": {"_TokenizerJson": text._TokenizerJson},
     "_preview": {"Preview": preview.Preview},
-    "_record": {"Nested": record.NestedRecord},
+    "_record": {"Nested": record.Nested},
 }
 
 

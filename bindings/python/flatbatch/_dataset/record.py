@@ -8,7 +8,7 @@ from typing import Any
 from .._native import flattened, lib
 
 
-class NestedRecord(dict[str, Any]):
+class Nested(dict[str, Any]):
     """A record with dicts in it, which can also be indexed by its fields' dotted names."""
 
     def __missing__(self, name: Any) -> Any:
@@ -27,7 +27,7 @@ def read_record(data: lib.DatasetHandle, index: int, flat_names: Container[str])
     buffers = lib.Record.from_address(handle.value or 0)
     fields = json.loads(buffers.description)
     names = {field["name"] for field in fields}
-    record = NestedRecord()
+    record = Nested()
     for field in fields:
         name, inner = field["name"], record
         *outer, last = name.split(".") if field["nested"] and name not in flat_names else [name]
