@@ -8,9 +8,9 @@
 
 use std::fs;
 
-use flatbatch::internals::jpeg::{Error, Jpeg, Request};
 use flatbatch::Scratch;
 use flatbatch::internals::Simd;
+use flatbatch::internals::jpeg::{Error, Jpeg, Request};
 use flatbatch::internals::{Cache, CheckpointStore};
 
 /// Larger images only slow the search down.
