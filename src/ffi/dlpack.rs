@@ -160,5 +160,5 @@ pub(super) fn export<M: Managed>((tensor, guard): (Tensor, BufferGuard)) -> *mut
 /// `managed` is null or came from [`export`], and is not used again.
 pub(super) unsafe extern "C" fn delete<M>(managed: *mut M) {
     // SAFETY: guaranteed by the caller.
-    unsafe { release(managed.cast::<Export<M>>()) }
+    release((!managed.is_null()).then(|| unsafe { Box::from_raw(managed.cast::<Export<M>>()) }))
 }

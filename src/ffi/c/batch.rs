@@ -1,6 +1,7 @@
 //! Batches and their columns.
 
 use std::ffi::{CString, c_char};
+use std::mem::MaybeUninit;
 use std::sync::{Arc, OnceLock};
 
 use super::sized::{Extensible, write_sized};
@@ -116,9 +117,9 @@ impl flatbatch_batch {
 /// Fills `info`, whose `size` must be set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_batch_describe(
-    batch: *const flatbatch_batch,
+    batch: Option<&flatbatch_batch>,
     info: *mut flatbatch_batch_info,
-    error: *mut *mut flatbatch_error,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -136,10 +137,10 @@ pub unsafe extern "C" fn flatbatch_batch_describe(
 /// An unknown name is `FLATBATCH_ERROR_SPEC`, with the nearest match in its message.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_batch_find(
-    batch: *const flatbatch_batch,
+    batch: Option<&flatbatch_batch>,
     name: *const c_char,
-    index: *mut usize,
-    error: *mut *mut flatbatch_error,
+    index: Option<&mut MaybeUninit<usize>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -153,10 +154,10 @@ pub unsafe extern "C" fn flatbatch_batch_find(
 /// until the batch is released. An index past the last column is `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_batch_column(
-    batch: *const flatbatch_batch,
+    batch: Option<&flatbatch_batch>,
     index: usize,
     column: *mut flatbatch_column,
-    error: *mut *mut flatbatch_error,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let describe = |handle: &flatbatch_batch| {
         handle.check_column(index)?;
@@ -184,15 +185,14 @@ pub unsafe extern "C" fn flatbatch_batch_column(
 /// A part that the column's layout lacks is `FLATBATCH_ERROR_SPEC`.
 /// Release the tensor from any thread, with its own deleter or `flatbatch_tensor_release`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_batch_retain(
-    batch: *const flatbatch_batch,
+pub extern "C" fn flatbatch_batch_retain(
+    batch: Option<&flatbatch_batch>,
     index: usize,
     part: i32,
-    tensor: *mut *mut DLManagedTensorVersioned,
-    error: *mut *mut flatbatch_error,
+    tensor: Option<&mut MaybeUninit<*mut DLManagedTensorVersioned>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { return_value((tensor, "tensor"), error, || arg(batch, "batch")?.retain(index, part)) }
+    return_value((tensor, "tensor"), error, || arg(batch, "batch")?.retain(index, part))
 }
 
 /// Releases a tensor from `flatbatch_batch_retain`.
@@ -205,24 +205,20 @@ pub unsafe extern "C" fn flatbatch_tensor_release(tensor: *mut DLManagedTensorVe
 /// Says which record was skipped, and why. `index` is below the batch's `skipped`, and the message
 /// is valid until the batch is released.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_batch_warning(
-    batch: *const flatbatch_batch,
+pub extern "C" fn flatbatch_batch_warning(
+    batch: Option<&flatbatch_batch>,
     index: usize,
-    message: *mut *const c_char,
-    error: *mut *mut flatbatch_error,
+    message: Option<&mut MaybeUninit<*const c_char>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        return_value((message, "message"), error, || {
-            let warning = arg(batch, "batch")?.warnings.get(index).map(|text| text.as_ptr());
-            warning.ok_or_else(|| Error::spec(format!("there is no warning {index}")))
-        })
-    }
+    return_value((message, "message"), error, || {
+        let warning = arg(batch, "batch")?.warnings.get(index).map(|text| text.as_ptr());
+        warning.ok_or_else(|| Error::spec(format!("there is no warning {index}")))
+    })
 }
 
 /// Gives a batch's memory back to its loader, except for the buffers that are retained.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_batch_release(batch: *mut flatbatch_batch) {
-    // SAFETY: the caller hands over null or a live batch.
-    unsafe { release(batch) }
+pub extern "C" fn flatbatch_batch_release(batch: Option<Box<flatbatch_batch>>) {
+    release(batch)
 }

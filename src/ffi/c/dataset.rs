@@ -1,6 +1,7 @@
 //! Datasets.
 
 use std::ffi::c_char;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -20,17 +21,13 @@ use crate::{Columns, Dataset, Field};
 pub struct flatbatch_dataset(pub(in crate::ffi) Dataset);
 
 /// The body of a C function that returns a new dataset.
-///
-/// # Safety
-/// The header's rules hold for both pointers.
-pub(in crate::ffi) unsafe fn return_dataset(
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+pub(in crate::ffi) fn return_dataset(
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
     open: impl FnOnce() -> Result<Dataset>,
 ) -> i32 {
     let make = || Ok(into_handle(flatbatch_dataset(open()?)));
-    // SAFETY: guaranteed by the caller.
-    unsafe { return_value((dataset, "dataset"), error, make) }
+    return_value((dataset, "dataset"), error, make)
 }
 
 /// Opens what the `source` of a spec describes, such as `{"path": "imagenet/train"}`. The first
@@ -38,8 +35,8 @@ pub(in crate::ffi) unsafe fn return_dataset(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_open(
     source: *const c_char,
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -55,8 +52,8 @@ pub unsafe extern "C" fn flatbatch_dataset_open(
 pub unsafe extern "C" fn flatbatch_dataset_from_columns(
     columns: *const *const flatbatch_column,
     count: usize,
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -72,11 +69,11 @@ pub unsafe extern "C" fn flatbatch_dataset_from_columns(
 /// index past the last record is `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_select(
-    from: *const flatbatch_dataset,
+    from: Option<&flatbatch_dataset>,
     places: *const u64,
     count: usize,
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -90,28 +87,25 @@ pub unsafe extern "C" fn flatbatch_dataset_select(
 /// Makes a dataset of every `step`th record of `from`, from `start` up to but not including
 /// `stop`. `step` may be negative.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_dataset_select_range(
-    from: *const flatbatch_dataset,
+pub extern "C" fn flatbatch_dataset_select_range(
+    from: Option<&flatbatch_dataset>,
     start: i64,
     stop: i64,
     step: i64,
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        return_dataset(dataset, error, || {
-            arg(from, "from")?.0.narrowed(Selection::stepped(start, stop, step)?)
-        })
-    }
+    return_dataset(dataset, error, || {
+        arg(from, "from")?.0.narrowed(Selection::stepped(start, stop, step)?)
+    })
 }
 
 /// Gives an object with `records`, `fields` (a type for each name), `classes` and `warnings`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_dataset_describe(
-    dataset: *const flatbatch_dataset,
-    json: *mut *mut flatbatch_text,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_dataset_describe(
+    dataset: Option<&flatbatch_dataset>,
+    json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let describe = |flatbatch_dataset(data): &flatbatch_dataset| {
         let field = |field: &Field| (field.name.clone(), json!(field.value_type.to_string()));
@@ -122,24 +116,21 @@ pub unsafe extern "C" fn flatbatch_dataset_describe(
             "warnings": data.warnings(),
         }))
     };
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { return_json((dataset, "dataset"), json, error, describe) }
+    return_json((dataset, "dataset"), json, error, describe)
 }
 
 /// Gives the `source` of a spec that opens this dataset again, or `null` if it is in memory.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_dataset_source(
-    dataset: *const flatbatch_dataset,
-    json: *mut *mut flatbatch_text,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_dataset_source(
+    dataset: Option<&flatbatch_dataset>,
+    json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { return_json((dataset, "dataset"), json, error, |data| Ok(data.0.to_json().into())) }
+    return_json((dataset, "dataset"), json, error, |data| Ok(data.0.to_json().into()))
 }
 
 /// Frees a dataset.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_dataset_release(dataset: *mut flatbatch_dataset) {
-    // SAFETY: the caller hands over null or a live dataset.
-    unsafe { release(dataset) }
+pub extern "C" fn flatbatch_dataset_release(dataset: Option<Box<flatbatch_dataset>>) {
+    release(dataset)
 }

@@ -1,6 +1,7 @@
 //! Loaders.
 
 use std::ffi::{CString, c_char};
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -54,16 +55,12 @@ pub struct flatbatch_loader_options {
 unsafe impl Extensible for flatbatch_loader_options {}
 
 /// The body of a C function that acts on a loader and returns only a status.
-///
-/// # Safety
-/// The header's rules hold for both pointers.
-unsafe fn with_loader(
-    loader: *const flatbatch_loader,
-    error: *mut *mut flatbatch_error,
+fn with_loader(
+    loader: Option<&flatbatch_loader>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
     act: impl FnOnce(&Loader) -> Result<()>,
 ) -> i32 {
-    // SAFETY: guaranteed by the caller.
-    unsafe { guard(error, || act(&arg(loader, "loader")?.loader)) }
+    guard(error, || act(&arg(loader, "loader")?.loader))
 }
 
 /// Checks a JSON spec, opens its source and starts the threads. Any mistake in the spec is found
@@ -71,8 +68,8 @@ unsafe fn with_loader(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_new(
     spec: *const c_char,
-    loader: *mut *mut flatbatch_loader,
-    error: *mut *mut flatbatch_error,
+    loader: Option<&mut MaybeUninit<*mut flatbatch_loader>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let no_options = size_of::<usize>();
     // SAFETY: the caller follows the header's rules, and a lone size is valid as empty options.
@@ -84,8 +81,8 @@ pub unsafe extern "C" fn flatbatch_loader_new(
 pub unsafe extern "C" fn flatbatch_loader_new_with(
     spec: *const c_char,
     options: *const flatbatch_loader_options,
-    loader: *mut *mut flatbatch_loader,
-    error: *mut *mut flatbatch_error,
+    loader: Option<&mut MaybeUninit<*mut flatbatch_loader>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -98,7 +95,7 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
             };
             let (out, hooks) = (out?, hooks.map(|hooks| Arc::new(hooks) as Arc<dyn Hooks>));
             let ops = slice_arg(options.ops, options.op_count, "options->ops")?.iter();
-            let ops = ops.map(|&op| Ok(Arc::clone(&arg(op, "options->ops[i]")?.0)));
+            let ops = ops.map(|&op| Ok(Arc::clone(&arg(op.as_ref(), "options->ops[i]")?.0)));
             let ops = ops.collect::<Result<Vec<_>>>()?;
             let data = options.dataset.as_ref().map(|data| data.0.clone());
             let spec = Spec::from_json(text_arg(spec, "spec")?, data, &ops)?;
@@ -114,10 +111,10 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
 /// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last` and `shape`
 /// (a row's extents, with null for those that vary).
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_describe(
-    loader: *const flatbatch_loader,
-    json: *mut *mut flatbatch_text,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_describe(
+    loader: Option<&flatbatch_loader>,
+    json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let describe = |flatbatch_loader { loader, .. }: &flatbatch_loader| {
         let columns = loader.pool().schema().columns.iter().map(|column| {
@@ -130,43 +127,39 @@ pub unsafe extern "C" fn flatbatch_loader_describe(
             json!({"rank": rank, "world_size": world_size, "steps": loader.steps(), "columns": columns}),
         )
     };
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { return_json((loader, "loader"), json, error, describe) }
+    return_json((loader, "loader"), json, error, describe)
 }
 
 /// Gives the number of batches in an epoch, which is the same on every rank.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_steps(
-    loader: *const flatbatch_loader,
-    steps: *mut u64,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_steps(
+    loader: Option<&flatbatch_loader>,
+    steps: Option<&mut MaybeUninit<u64>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { return_value((steps, "steps"), error, || Ok(arg(loader, "loader")?.loader.steps())) }
+    return_value((steps, "steps"), error, || Ok(arg(loader, "loader")?.loader.steps()))
 }
 
 /// Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in
 /// keeps that state's position. A step past the epoch's end is `FLATBATCH_ERROR_SPEC`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_set_epoch(
-    loader: *const flatbatch_loader,
+pub extern "C" fn flatbatch_loader_set_epoch(
+    loader: Option<&flatbatch_loader>,
     epoch: u64,
     step: u64,
-    error: *mut *mut flatbatch_error,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { with_loader(loader, error, |loader| loader.set_epoch(epoch, step)) }
+    with_loader(loader, error, |loader| loader.set_epoch(epoch, step))
 }
 
 /// Begins the next pass, and ends the one before. That one counts as an epoch if it gave a batch
 /// or an error.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_start_epoch(
-    loader: *const flatbatch_loader,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_start_epoch(
+    loader: Option<&flatbatch_loader>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { with_loader(loader, error, Loader::start_epoch) }
+    with_loader(loader, error, Loader::start_epoch)
 }
 
 /// Waits up to `timeout_ms` for the pass's next batch; a negative time waits for ever.
@@ -176,29 +169,26 @@ pub unsafe extern "C" fn flatbatch_loader_start_epoch(
 /// Before `flatbatch_loader_start_epoch` it is `FLATBATCH_ERROR_USAGE`. While it waits, other calls
 /// that read or move the loader's position wait too; stopping and closing do not.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_next(
-    loader: *const flatbatch_loader,
+pub extern "C" fn flatbatch_loader_next(
+    loader: Option<&flatbatch_loader>,
     timeout_ms: i64,
-    batch: *mut *mut flatbatch_batch,
-    error: *mut *mut flatbatch_error,
+    batch: Option<&mut MaybeUninit<*mut flatbatch_batch>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let timeout = u64::try_from(timeout_ms).ok().map(Duration::from_millis);
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        guard_status(error, || {
-            let out = out_arg(batch, "batch")?;
-            let handle = arg(loader, "loader")?;
-            Ok(match handle.loader.next(timeout)? {
-                Next::EndOfEpoch => FLATBATCH_END_OF_EPOCH,
-                Next::Timeout => FLATBATCH_TIMEOUT,
-                Next::Batch(batch, warnings) => {
-                    skips::warn(if handle.quiet { &[] } else { &warnings });
-                    *out = into_handle(flatbatch_batch::new(batch, &handle.names, &warnings));
-                    FLATBATCH_OK
-                }
-            })
+    guard_status(error, || {
+        let out = out_arg(batch, "batch")?;
+        let handle = arg(loader, "loader")?;
+        Ok(match handle.loader.next(timeout)? {
+            Next::EndOfEpoch => FLATBATCH_END_OF_EPOCH,
+            Next::Timeout => FLATBATCH_TIMEOUT,
+            Next::Batch(batch, warnings) => {
+                skips::warn(if handle.quiet { &[] } else { &warnings });
+                *out = into_handle(flatbatch_batch::new(batch, &handle.names, &warnings));
+                FLATBATCH_OK
+            }
         })
-    }
+    })
 }
 
 /// Gives the batch that is likely to come next, without waiting and without handing it out: the
@@ -208,43 +198,37 @@ pub unsafe extern "C" fn flatbatch_loader_next(
 /// no warnings, and shares its memory and its `serial` with the one that `flatbatch_loader_next`
 /// gives, in this pass or the next, unless another position is chosen first. Release both.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_peek(
-    loader: *const flatbatch_loader,
-    batch: *mut *mut flatbatch_batch,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_peek(
+    loader: Option<&flatbatch_loader>,
+    batch: Option<&mut MaybeUninit<*mut flatbatch_batch>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        guard_status(error, || {
-            let out = out_arg(batch, "batch")?;
-            let handle = arg(loader, "loader")?;
-            let Some(upcoming) = handle.loader.peek()? else { return Ok(FLATBATCH_TIMEOUT) };
-            *out = into_handle(flatbatch_batch::new(upcoming, &handle.names, &[]));
-            Ok(FLATBATCH_OK)
-        })
-    }
+    guard_status(error, || {
+        let out = out_arg(batch, "batch")?;
+        let handle = arg(loader, "loader")?;
+        let Some(upcoming) = handle.loader.peek()? else { return Ok(FLATBATCH_TIMEOUT) };
+        *out = into_handle(flatbatch_batch::new(upcoming, &handle.names, &[]));
+        Ok(FLATBATCH_OK)
+    })
 }
 
 /// Gives the position after the last batch that was handed out: an object of a few numbers.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_state(
-    loader: *const flatbatch_loader,
-    json: *mut *mut flatbatch_text,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_state(
+    loader: Option<&flatbatch_loader>,
+    json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.state()?)))
-    }
+    return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.state()?)))
 }
 
 /// Makes the next pass go on from a saved state, at any world size, batch size or thread count.
 /// The state of another dataset or order is refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_loader_load_state(
-    loader: *const flatbatch_loader,
+    loader: Option<&flatbatch_loader>,
     state: *const c_char,
-    error: *mut *mut flatbatch_error,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -259,64 +243,55 @@ pub unsafe extern "C" fn flatbatch_loader_load_state(
 /// `seconds_waited_for_storage`, `cpu_seconds` by stage, `threads`, `memory_planned`,
 /// `memory_in_use`, `memory_limit` and `batches_held`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_stats(
-    loader: *const flatbatch_loader,
-    json: *mut *mut flatbatch_text,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_stats(
+    loader: Option<&flatbatch_loader>,
+    json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.stats()?)))
-    }
+    return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.stats()?)))
 }
 
 /// Gives a list of the latest skipped records, each with its cause.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_errors(
-    loader: *const flatbatch_loader,
-    json: *mut *mut flatbatch_text,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_errors(
+    loader: Option<&flatbatch_loader>,
+    json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.errors()?)))
-    }
+    return_json((loader, "loader"), json, error, |handle| Ok(json!(handle.loader.errors()?)))
 }
 
 /// As `flatbatch_loader_close`, but only tells the threads to stop, and does not wait for them. It
 /// is for a finalizer, or for a thread that holds a lock which a callback needs.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_stop(
-    loader: *const flatbatch_loader,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_stop(
+    loader: Option<&flatbatch_loader>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let stop = |loader: &Loader| {
         loader.stop();
         Ok(())
     };
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { with_loader(loader, error, stop) }
+    with_loader(loader, error, stop)
 }
 
 /// Stops the threads, waits for them, and frees the memory that nobody holds. A call that is
 /// waiting for a batch on another thread fails with `FLATBATCH_ERROR_USAGE`, as do later ones. It
 /// may be called again. On a loader's own thread, it does not wait.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_close(
-    loader: *const flatbatch_loader,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_loader_close(
+    loader: Option<&flatbatch_loader>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let close = |loader: &Loader| {
         loader.close();
         Ok(())
     };
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe { with_loader(loader, error, close) }
+    with_loader(loader, error, close)
 }
 
 /// Closes a loader and frees it. Its batches and retained tensors stay valid.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_loader_release(loader: *mut flatbatch_loader) {
-    // SAFETY: the caller hands over null or a live loader.
-    unsafe { release(loader) }
+pub extern "C" fn flatbatch_loader_release(loader: Option<Box<flatbatch_loader>>) {
+    release(loader)
 }

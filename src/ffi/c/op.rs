@@ -1,6 +1,7 @@
 //! A caller's own op.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::hooks::UserData;
@@ -124,8 +125,8 @@ fn as_tensor(array: Array<'_>) -> Tensor {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_op_new(
     callbacks: *const flatbatch_op_callbacks,
-    op: *mut *mut flatbatch_op,
-    error: *mut *mut flatbatch_error,
+    op: Option<&mut MaybeUninit<*mut flatbatch_op>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -140,7 +141,6 @@ pub unsafe extern "C" fn flatbatch_op_new(
 
 /// Frees an op.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_op_release(op: *mut flatbatch_op) {
-    // SAFETY: the caller hands over null or a live op.
-    unsafe { release(op) }
+pub extern "C" fn flatbatch_op_release(op: Option<Box<flatbatch_op>>) {
+    release(op)
 }

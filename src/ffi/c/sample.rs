@@ -1,6 +1,7 @@
 //! What a callback is given: a buffer for its result, random draws, and a way to say why it failed.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::mem::MaybeUninit;
 use std::slice;
 
 use super::status::{
@@ -9,7 +10,7 @@ use super::status::{
 };
 use crate::Value;
 use crate::ffi::dlpack::DLDataType;
-use crate::ffi::pointers::{arg_mut, slice_arg, usage_error};
+use crate::ffi::pointers::{arg, slice_arg, usage_error};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ErrorKind, Result, Rng, ValueType};
 
@@ -90,17 +91,17 @@ impl<'a> flatbatch_sample<'a> {
 /// memory runs out or the type does not fit, the sample fails for that reason: return the status.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_sample_allocate(
-    sample: *mut flatbatch_sample,
+    sample: Option<&mut flatbatch_sample>,
     dtype: DLDataType,
     shape: *const i64,
     axes: usize,
-    data: *mut *mut c_void,
-    error: *mut *mut flatbatch_error,
+    data: Option<&mut MaybeUninit<*mut c_void>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers, and for a sample's one thread.
     unsafe {
         return_value((data, "data"), error, || {
-            let sample = arg_mut(sample, "sample")?;
+            let sample = arg(sample, "sample")?;
             let buffer = sample.allocate(dtype, slice_arg(shape, axes, "shape")?);
             sample.alloc_error = buffer.as_ref().err().cloned();
             buffer
@@ -111,18 +112,15 @@ pub unsafe extern "C" fn flatbatch_sample_allocate(
 /// Gives the next 64 random bits of an op. They depend on the seed, the epoch, the record's index
 /// and the column, and on nothing else. In a source, this is `FLATBATCH_ERROR_USAGE`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_sample_random(
-    sample: *mut flatbatch_sample,
-    bits: *mut u64,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_sample_random(
+    sample: Option<&mut flatbatch_sample>,
+    bits: Option<&mut MaybeUninit<u64>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers, and for a sample's one thread.
-    unsafe {
-        return_value((bits, "bits"), error, || {
-            let no_draws = || usage_error("a source has no random draws").remedy("Draw in an op.");
-            Ok(arg_mut(sample, "sample")?.rng.as_mut().ok_or_else(no_draws)?.bits())
-        })
-    }
+    return_value((bits, "bits"), error, || {
+        let no_draws = || usage_error("a source has no random draws").remedy("Draw in an op.");
+        Ok(arg(sample, "sample")?.rng.as_mut().ok_or_else(no_draws)?.bits())
+    })
 }
 
 /// Says why a callback fails, and gives `status` back for it to return. `cause` is copied, and the

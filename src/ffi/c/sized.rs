@@ -18,7 +18,7 @@ pub(super) unsafe trait Extensible: Copy {}
 /// `pointer` is null or points to at least a `usize`.
 unsafe fn stated_size<T: Extensible>(pointer: *const T, name: &str) -> Result<usize> {
     // SAFETY: guaranteed by the caller.
-    match *unsafe { arg(pointer.cast::<usize>(), name) }? {
+    match *unsafe { arg(pointer.cast::<usize>().as_ref(), name) }? {
         size @ 8..=4096 if size.is_multiple_of(8) => Ok(size),
         size => Err(usage_error(format!("`{name}->size` is {size}"))
             .remedy("Set it to the struct's sizeof.")),

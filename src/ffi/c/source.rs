@@ -1,6 +1,7 @@
 //! A caller's own records.
 
 use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
 
 use super::dataset::{flatbatch_dataset, return_dataset};
 use super::hooks::UserData;
@@ -105,8 +106,8 @@ impl Source for CallerSource {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_dataset_from_source(
     source: *const flatbatch_source_callbacks,
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {

@@ -1,6 +1,7 @@
 //! Status codes, the error object, and the guard that turns errors and panics into them.
 
 use std::ffi::{CString, c_char};
+use std::mem::MaybeUninit;
 use std::ptr;
 
 use crate::ffi::pointers::{c_string, into_handle, out_arg, release};
@@ -55,65 +56,51 @@ pub struct flatbatch_error {
 }
 
 /// Runs the body of a C function, and turns its failure or its panic into a status.
-///
-/// # Safety
-/// `error` is null or can be written.
-pub(super) unsafe fn guard_status(
-    error: *mut *mut flatbatch_error,
+pub(super) fn guard_status(
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
     body: impl FnOnce() -> Result<i32>,
 ) -> i32 {
     let outcome = catch_panic(body);
-    if !error.is_null() {
-        let failure = outcome.as_ref().err().map(|source| flatbatch_error {
-            message: c_string(source.to_string()),
-            source: source.clone(),
-        });
-        // SAFETY: guaranteed by the caller.
-        unsafe { error.write(failure.map_or(ptr::null_mut(), into_handle)) };
+    if let Some(error) = error {
+        error.write(outcome.as_ref().err().map_or(ptr::null_mut(), |source| {
+            let (message, source) = (c_string(source.to_string()), source.clone());
+            into_handle(flatbatch_error { message, source })
+        }));
     }
     outcome.unwrap_or_else(|failure| status_of(&failure))
 }
 
 /// # Safety
 /// `error` is null or can be written.
-pub(super) unsafe fn guard(
-    error: *mut *mut flatbatch_error,
+pub(super) fn guard(
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
     body: impl FnOnce() -> Result<()>,
 ) -> i32 {
-    // SAFETY: guaranteed by the caller.
-    unsafe { guard_status(error, || body().map(|()| FLATBATCH_OK)) }
+    guard_status(error, || body().map(|()| FLATBATCH_OK))
 }
 
 /// The body of a C function with one output, which is null or zero unless `make` succeeds.
-///
-/// # Safety
-/// `out` and `error` are null or can be written.
-pub(in crate::ffi) unsafe fn return_value<T: Default>(
-    (out, name): (*mut T, &str),
-    error: *mut *mut flatbatch_error,
+pub(in crate::ffi) fn return_value<T: Default>(
+    (out, name): (Option<&mut MaybeUninit<T>>, &str),
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
     make: impl FnOnce() -> Result<T>,
 ) -> i32 {
-    // SAFETY: guaranteed by the caller.
-    unsafe {
-        guard(error, || {
-            let out = out_arg(out, name)?;
-            *out = make()?;
-            Ok(())
-        })
-    }
+    guard(error, || {
+        let out = out_arg(out, name)?;
+        *out = make()?;
+        Ok(())
+    })
 }
 
 /// The location, the cause and the remedy, in UTF-8. It is valid until the error is released.
 /// A null error gives a fixed message.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_error_message(error: *const flatbatch_error) -> *const c_char {
-    // SAFETY: the caller passes null or a live error.
-    unsafe { error.as_ref() }.map_or(c"the error is null", |error| &error.message).as_ptr()
+pub extern "C" fn flatbatch_error_message(error: Option<&flatbatch_error>) -> *const c_char {
+    error.map_or(c"the error is null", |error| &error.message).as_ptr()
 }
 
 /// Frees an error.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_error_release(error: *mut flatbatch_error) {
-    // SAFETY: the caller hands over null or a live error.
-    unsafe { release(error) }
+pub extern "C" fn flatbatch_error_release(error: Option<Box<flatbatch_error>>) {
+    release(error)
 }

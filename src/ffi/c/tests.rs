@@ -1,6 +1,6 @@
 //! Panics, which the tests in C cannot cause.
 
-use std::ffi::CStr;
+use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 
 use super::dataset::flatbatch_dataset;
@@ -37,35 +37,36 @@ fn a_panic_in_a_worker_arrives_as_an_error_and_is_never_skipped() {
         hooks: null(),
     };
     let spec = cr#"{"columns": ["x"], "batch_size": 2, "on_error": "skip", "threads": 2}"#;
-    let (mut loader, mut batch, mut error) = (null_mut(), null_mut(), null_mut());
-    // SAFETY: every pointer is to a live local, or is a handle that has not been released.
+    let (mut loader, mut batch, mut error) = (unset(), unset(), unset());
+    // SAFETY: each output is read after the call that set it, and each handle is released once.
     unsafe {
-        assert_eq!(flatbatch_loader_new_with(spec.as_ptr(), &options, &mut loader, null_mut()), 0);
+        assert_eq!(flatbatch_loader_new_with(spec.as_ptr(), &options, Some(&mut loader), None), 0);
+        let loader = Box::from_raw(loader.assume_init());
         for _epoch in 0..2 {
-            assert_eq!(flatbatch_loader_start_epoch(loader, null_mut()), FLATBATCH_OK);
-            assert_eq!(flatbatch_loader_next(loader, -1, &mut batch, &mut error), FLATBATCH_OK);
-            super::batch::flatbatch_batch_release(batch);
-            let status = flatbatch_loader_next(loader, -1, &mut batch, &mut error);
-            assert_eq!((status, batch), (FLATBATCH_ERROR_BUG, null_mut()));
-            let message = CStr::from_ptr(flatbatch_error_message(error)).to_str().unwrap();
+            assert_eq!(flatbatch_loader_start_epoch(Some(&loader), None), FLATBATCH_OK);
+            assert_eq!(
+                flatbatch_loader_next(Some(&loader), -1, Some(&mut batch), None),
+                FLATBATCH_OK
+            );
+            drop(Box::from_raw(batch.assume_init()));
+            let status =
+                flatbatch_loader_next(Some(&loader), -1, Some(&mut batch), Some(&mut error));
+            assert_eq!((status, batch.assume_init()), (FLATBATCH_ERROR_BUG, null_mut()));
+            let message = Box::from_raw(error.assume_init()).source.to_string();
             assert!(message.contains("record 2: it panicked: planted"), "{message}");
-            flatbatch_error_release(error);
         }
-        flatbatch_loader_release(loader);
     }
 }
 
 #[test]
 fn a_panic_in_a_call_does_not_cross_into_c() {
-    let mut error = null_mut();
-    // SAFETY: `error` is a live local, and then a live error.
-    unsafe {
-        assert_eq!(guard(&mut error, || panic!("planted")), FLATBATCH_ERROR_BUG);
-        let message = CStr::from_ptr(flatbatch_error_message(error)).to_str().unwrap();
-        assert!(
-            message.starts_with("it panicked: planted (src/ffi/c/tests.rs, line "),
-            "{message}"
-        );
-        flatbatch_error_release(error);
-    }
+    let mut error = unset();
+    assert_eq!(guard(Some(&mut error), || panic!("planted")), FLATBATCH_ERROR_BUG);
+    // SAFETY: the call has failed, and so has set `error`.
+    let message = unsafe { Box::from_raw(error.assume_init()) }.source.to_string();
+    assert!(message.starts_with("it panicked: planted (src/ffi/c/tests.rs, line "), "{message}");
+}
+
+fn unset<T>() -> MaybeUninit<*mut T> {
+    MaybeUninit::new(null_mut())
 }

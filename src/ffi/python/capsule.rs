@@ -33,14 +33,14 @@ pub extern "C" fn flatbatch_python_init(
 /// As `flatbatch_batch_retain`, but gives a new capsule, or null. The GIL must be held.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_capsule(
-    batch: *const flatbatch_batch,
+    batch: Option<&flatbatch_batch>,
     index: usize,
     part: i32,
     versioned: i32,
 ) -> PyObject {
-    // SAFETY: the caller passes null or a live batch, and holds the GIL.
+    // SAFETY: the caller holds the GIL.
     let capsule = unsafe {
-        batch.as_ref().and_then(|batch| match versioned {
+        batch.and_then(|batch| match versioned {
             0 => capsule::<DLManagedTensor>(batch, index, part),
             _ => capsule::<DLManagedTensorVersioned>(batch, index, part),
         })

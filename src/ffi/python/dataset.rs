@@ -2,6 +2,7 @@
 //! `concat`. The C ABI needs neither of the last two, since a spec's `source` can express both.
 
 use serde_json::json;
+use std::mem::MaybeUninit;
 
 use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
 use crate::ffi::c::status::{flatbatch_error, return_value};
@@ -28,9 +29,8 @@ extern "C" fn flatbatch_python_interrupt_raise(flag: Option<&Interrupt>) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn flatbatch_python_interrupt_release(flag: *mut Interrupt) {
-    // SAFETY: the caller hands over null or a live flag.
-    unsafe { release(flag) }
+extern "C" fn flatbatch_python_interrupt_release(flag: Option<Box<Interrupt>>) {
+    release(flag)
 }
 
 /// A record's flattened values, back to back. Python reads the first two fields.
@@ -44,25 +44,21 @@ pub struct Record {
 
 /// Reads every stored field of the record at `index`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_record(
-    dataset: *const flatbatch_dataset,
+pub extern "C" fn flatbatch_python_record(
+    dataset: Option<&flatbatch_dataset>,
     index: u64,
-    record: *mut *mut Record,
-    error: *mut *mut flatbatch_error,
+    record: Option<&mut MaybeUninit<*mut Record>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        return_value((record, "record"), error, || {
-            read_record(&arg(dataset, "dataset")?.0, index).map(into_handle)
-        })
-    }
+    return_value((record, "record"), error, || {
+        read_record(&arg(dataset, "dataset")?.0, index).map(into_handle)
+    })
 }
 
 /// Frees a record.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_record_release(record: *mut Record) {
-    // SAFETY: the caller hands over null or a live record.
-    unsafe { release(record) }
+pub extern "C" fn flatbatch_python_record_release(record: Option<Box<Record>>) {
+    release(record)
 }
 
 fn read_record(data: &Dataset, index: u64) -> Result<Record> {
@@ -86,14 +82,14 @@ fn read_record(data: &Dataset, index: u64) -> Result<Record> {
 /// One part of a split: the first, or else the `rest`. It is stratified unless `labels` is null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_split(
-    from: *const flatbatch_dataset,
+    from: Option<&flatbatch_dataset>,
     fraction: f64,
     seed: u64,
     labels: *const i64,
     count: usize,
     rest: i32,
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -114,14 +110,14 @@ pub unsafe extern "C" fn flatbatch_python_split(
 pub unsafe extern "C" fn flatbatch_python_concat(
     parts: *const *const flatbatch_dataset,
     count: usize,
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
         return_dataset(dataset, error, || {
             let parts = slice_arg(parts, count, "parts")?.iter();
-            let parts = parts.map(|&part| Ok(arg(part, "part")?.0.clone()));
+            let parts = parts.map(|&part| Ok(arg(part.as_ref(), "part")?.0.clone()));
             Dataset::concat(parts.collect::<Result<Vec<_>>>()?)
         })
     }

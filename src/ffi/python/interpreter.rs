@@ -155,8 +155,7 @@ pub extern "C" fn flatbatch_python_retired() -> u64 {
 
 /// The key of the exception that caused `error`, or 0.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_exception(error: *const flatbatch_error) -> u64 {
-    // SAFETY: the caller passes null or a live error.
-    let exception = unsafe { error.as_ref() }.and_then(|error| error.source.carried());
+pub extern "C" fn flatbatch_python_exception(error: Option<&flatbatch_error>) -> u64 {
+    let exception = error.and_then(|error| error.source.carried());
     exception.and_then(<dyn Any>::downcast_ref::<ObjectKey>).map_or(0, |key| key.0)
 }

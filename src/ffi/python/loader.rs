@@ -1,5 +1,6 @@
 //! Previewing, waiting for and stopping a loader that may be running Python code.
 
+use std::mem::MaybeUninit;
 use std::time::Duration;
 use std::{mem, thread};
 
@@ -21,44 +22,38 @@ pub struct Png {
 
 /// Draws the contact sheet of a batch, which must have come from this loader.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_preview(
-    loader: *const flatbatch_loader,
-    batch: *const flatbatch_batch,
-    png: *mut *mut Png,
-    error: *mut *mut flatbatch_error,
+pub extern "C" fn flatbatch_python_preview(
+    loader: Option<&flatbatch_loader>,
+    batch: Option<&flatbatch_batch>,
+    png: Option<&mut MaybeUninit<*mut Png>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        return_value((png, "png"), error, || {
-            let (loader, batch) = (arg(loader, "loader")?, arg(batch, "batch")?);
-            let owned = contact_sheet(&loader.loader, &batch.batch)?;
-            Ok(into_handle(Png { data: owned.as_ptr(), size: owned.len(), owned }))
-        })
-    }
+    return_value((png, "png"), error, || {
+        let (loader, batch) = (arg(loader, "loader")?, arg(batch, "batch")?);
+        let owned = contact_sheet(&loader.loader, &batch.batch)?;
+        Ok(into_handle(Png { data: owned.as_ptr(), size: owned.len(), owned }))
+    })
 }
 
 /// Frees a PNG.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_png_release(png: *mut Png) {
-    // SAFETY: the caller hands over null or a live PNG.
-    unsafe { release(png) }
+pub extern "C" fn flatbatch_python_png_release(png: Option<Box<Png>>) {
+    release(png)
 }
 
 /// Waits for a batch without taking it. Python raises `KeyboardInterrupt` as a call returns, and
 /// would lose a batch that the call had taken.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_wait(loader: *const flatbatch_loader, milliseconds: u32) {
-    // SAFETY: the caller passes null or a live loader.
-    if let Some(handle) = unsafe { loader.as_ref() } {
+pub extern "C" fn flatbatch_python_wait(loader: Option<&flatbatch_loader>, milliseconds: u32) {
+    if let Some(handle) = loader {
         handle.loader.wait(Duration::from_millis(milliseconds.into()));
     }
 }
 
 /// Tells a loader that it runs Python code, whose results may change from one pass to the next.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_mark_impure(loader: *const flatbatch_loader) {
-    // SAFETY: the caller passes null or a live loader.
-    if let Some(handle) = unsafe { loader.as_ref() } {
+pub extern "C" fn flatbatch_python_mark_impure(loader: Option<&flatbatch_loader>) {
+    if let Some(handle) = loader {
         handle.loader.mark_impure();
     }
 }
@@ -76,9 +71,8 @@ const CALLING: i32 = 2;
 
 /// Tells a loader's threads to stop, and returns `IDLE`, `WORKING` or `CALLING`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_stop(loader: *const flatbatch_loader) -> i32 {
-    // SAFETY: the caller passes null or a live loader.
-    let Some(flatbatch_loader { loader, .. }) = (unsafe { loader.as_ref() }) else { return IDLE };
+pub extern "C" fn flatbatch_python_stop(loader: Option<&flatbatch_loader>) -> i32 {
+    let Some(flatbatch_loader { loader, .. }) = loader else { return IDLE };
     loader.stop();
     match (loader.would_wait(), interpreter::threads_in_python()) {
         (false, _) => IDLE,
@@ -90,22 +84,20 @@ pub unsafe extern "C" fn flatbatch_python_stop(loader: *const flatbatch_loader) 
 /// As `flatbatch_loader_release`, but leaves any wait for Python code to another thread: a
 /// finalizer may run while holding a lock that a callback needs.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_loader_release(loader: *mut flatbatch_loader) {
-    // SAFETY: the caller hands over null or a live loader.
-    unsafe {
-        loop {
-            match flatbatch_python_stop(loader) {
-                IDLE => return release(loader),
-                WORKING => (*loader).loader.wait(Duration::from_millis(1)),
-                _ => break,
-            }
+pub extern "C" fn flatbatch_python_loader_release(loader: Option<Box<flatbatch_loader>>) {
+    let Some(handle) = loader else { return };
+    loop {
+        match flatbatch_python_stop(Some(&handle)) {
+            IDLE => return release(Some(handle)),
+            WORKING => handle.loader.wait(Duration::from_millis(1)),
+            _ => break,
         }
-        // If no thread can be spawned, the loader is leaked rather than waited for.
-        let loader = mem::ManuallyDrop::new(Box::from_raw(loader));
-        let closing = thread::Builder::new().name("flatbatch-close".into()).spawn(move || {
-            drop(mem::ManuallyDrop::into_inner(loader));
-            interpreter::sweep();
-        });
-        drop(closing);
     }
+    // If no thread can be spawned, the loader is leaked rather than waited for.
+    let handle = mem::ManuallyDrop::new(handle);
+    let closing = thread::Builder::new().name("flatbatch-close".into()).spawn(move || {
+        drop(mem::ManuallyDrop::into_inner(handle));
+        interpreter::sweep();
+    });
+    drop(closing);
 }

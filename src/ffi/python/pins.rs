@@ -97,5 +97,5 @@ unsafe extern "C" fn started(pins: *mut c_void, _index: usize) {
 
 unsafe extern "C" fn destroy(pins: *mut c_void) {
     // SAFETY: `pins` is the box made above, and this is the last call.
-    unsafe { release(pins.cast::<Pins>()) }
+    unsafe { release(Some(Box::from_raw(pins.cast::<Pins>()))) }
 }

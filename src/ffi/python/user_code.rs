@@ -1,6 +1,7 @@
 //! The op of `fb.map`, and the source of `fb.from_dataset`.
 
 use std::ffi::c_char;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::interpreter::{self, ObjectKey};
@@ -121,8 +122,8 @@ pub unsafe extern "C" fn flatbatch_python_map(
     name: *const c_char,
     result: *const c_char,
     is_random: i32,
-    op: *mut *mut flatbatch_op,
-    error: *mut *mut flatbatch_error,
+    op: Option<&mut MaybeUninit<*mut flatbatch_op>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
     unsafe {
@@ -142,8 +143,8 @@ pub unsafe extern "C" fn flatbatch_python_dataset(
     key: u64,
     records: u64,
     fields: *const c_char,
-    dataset: *mut *mut flatbatch_dataset,
-    error: *mut *mut flatbatch_error,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let object = ObjectKey(key);
     // SAFETY: the caller follows the header's rules for pointers.
