@@ -167,7 +167,7 @@ def test_normalizing_on_the_device_moves_a_quarter_of_the_bytes(gpu, data, chann
     }
     options = {"normalize_on": "device", "device": "cuda"}
     # The stand-in cannot defer torch's own kernels, so here the model's stream runs at once.
-    gpu.work.wait_event = lambda event: gpu.copies.run(event.place)
+    gpu.work.wait_event = lambda event: gpu.copies.run(event.position)
     loader = fb.Loader(data, columns, 40, channels_last=channels_last, **options)
     assert json.loads(loader.to_json()) == json.loads(
         fb.Loader(data, columns, 40, channels_last=channels_last).to_json()
@@ -196,7 +196,7 @@ def test_views_and_leaders_are_normalized_on_the_device(gpu, data, channels_last
         leader,
         image.follow(leader),
     )
-    gpu.work.wait_event = lambda event: gpu.copies.run(event.place)
+    gpu.work.wait_event = lambda event: gpu.copies.run(event.position)
     options = {"batch_size": 40, "channels_last": channels_last}
     [wanted] = fb.Loader(data, columns, **options)
     [batch] = fb.Loader(data, columns, normalize_on="device", device="cuda", **options)

@@ -78,7 +78,7 @@ def test_two_datasets_that_reseed_torch_keep_their_pairs_aligned_and_are_warned_
 
     with pytest.warns(UserWarning, match="calls torch.manual_seed") as warned:
         datasets = [fb.from_dataset(Items(60, pair)) for _ in range(2)]
-    assert warned[0].filename == __file__
+    assert warned.pop(UserWarning).filename == __file__
     loaders = [fb.Loader(data, ("0", "1"), 10, threads=3) for data in datasets]
     assert all(a.equal(b) for batches in zip(*loaders, strict=True) for a, b in batches)
 
