@@ -54,6 +54,28 @@ def test_warps_are_exact(mode, stored):
             np.testing.assert_array_equal(pixels, expected, f"{image.size} {arguments}")
 
 
+@pytest.mark.parametrize("interpolation", FILTERS[1:])
+def test_sums_that_lie_on_a_whole_number_are_rounded_as_pillow_rounds_them(interpolation):
+    rng, ramp = np.random.default_rng(0), np.add.outer(np.arange(90), 2 * np.arange(83))
+    planes = [ramp, 255 * (ramp // 40 % 2), 100 + (rng.random(ramp.shape) < 0.1)]
+    images = [Image.fromarray(np.dstack(planes).astype(np.uint8)), picture(300, 200)]
+    warps = [
+        {"degrees": (45, 45)},
+        {"degrees": (90, 90)},
+        {"degrees": (17, 17)},
+        {"degrees": 0, "scale": (2, 2)},
+        {"degrees": 0, "scale": (0.5, 0.5)},
+        {"degrees": 0, "shear": (45, 45)},
+        {"degrees": 0, "shear": (0, 0, 11, 11)},
+    ]
+    mode = InterpolationMode(interpolation)
+    columns = tuple(PHOTO.random_affine(**warp, interpolation=mode) for warp in warps)
+    for column, warp in zip(load(list(map(encoded, images)), columns), warps, strict=True):
+        for pixels, image in zip(column, images, strict=True):
+            expected = chw(v2.RandomAffine(**warp, interpolation=mode)(image))
+            np.testing.assert_array_equal(pixels, expected, f"{warp}")
+
+
 def test_geometry_may_come_before_and_after_a_warp():
     image = picture(90, 70)
     ours = PHOTO.resize(50).random_rotation((20, 20), "bilinear").random_horizontal_flip(1)

@@ -6,7 +6,9 @@
 mod blend;
 mod blur;
 mod hue;
+mod interpolate;
 mod levels;
+mod nearest;
 mod patch;
 mod warp;
 

@@ -2,17 +2,11 @@
 
 use super::super::geometry::Interpolation;
 use super::super::lazy::Image;
-use super::Effect;
+use super::{Effect, interpolate, nearest};
 use crate::Sample;
-use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
-use crate::codec::pixels::sample_value::{encode, prefix};
-use crate::codec::pixels::{LONGEST_SIDE, alpha, by_depth};
+use crate::codec::pixels::LONGEST_SIDE;
+use crate::codec::pixels::planes::PlanesMut;
 use crate::types::{DType, Error, Result};
-
-/// The offset of a pixel that shows the fill.
-const OUTSIDE: usize = usize::MAX;
-/// How far a filter's taps reach beyond the image.
-const MARGIN: usize = 2;
 
 /// Where each pixel of a result comes from.
 #[derive(Clone, Copy, Debug)]
@@ -97,12 +91,13 @@ impl Warp {
         image.with_effect(Effect::Warp(self), sample)
     }
 
-    fn new(matrix: [f64; 6], size: (u32, u32)) -> Self {
+    /// Takes the nearest pixel, and fills with black.
+    pub fn new(matrix: [f64; 6], size: (u32, u32)) -> Self {
         Self { matrix, size, interpolation: Interpolation::Nearest, fill: [0; 4] }
     }
 
     #[inline(always)]
-    fn source(&self, (x, y): (f64, f64)) -> (f64, f64) {
+    pub(super) fn source(&self, (x, y): (f64, f64)) -> (f64, f64) {
         let [a, b, c, d, e, f] = self.matrix;
         (a * x + b * y + c, d * x + e * y + f)
     }
@@ -116,136 +111,32 @@ impl Warp {
 
     pub(super) fn run<'a>(
         &self,
-        mut from: PlanesMut<'a>,
+        from: PlanesMut<'a>,
         dtype: DType,
         sample: &Sample<'a>,
     ) -> Result<PlanesMut<'a>> {
         let mut to =
             PlanesMut::uncleared(Effect::Warp(*self).extents(from.extents), sample.scratch)?;
-        if self.interpolation == Interpolation::Nearest {
-            self.nearest(from.view(), &mut to, dtype, sample)?;
-            return Ok(to);
+        // A filter leaves whole pixels as they are, but not their colours under an alpha.
+        let [a, b, c, d, e, f] = self.matrix;
+        let is_shift = [a, b, d, e] == [1.0, 0.0, 0.0, 1.0] && c.fract() == 0.0 && f.fract() == 0.0;
+        let only_copies = is_shift && from.extents.channels % 2 == 1;
+        match if only_copies { Interpolation::Nearest } else { self.interpolation } {
+            Interpolation::Nearest => sample.simd.vectorised(
+                #[inline(always)]
+                || nearest::warp(self, from.view(), &mut to, dtype, sample.scratch),
+            )?,
+            filter => interpolate::warp(
+                from,
+                &mut to,
+                #[inline(always)]
+                |point| self.source(point),
+                filter,
+                self.fill,
+                sample,
+            )?,
         }
-        alpha::premultiply(&mut from);
-        let from = with_margin(from.view(), sample)?;
-        sample.simd.vectorised(
-            #[inline(always)]
-            || match self.interpolation {
-                Interpolation::Bicubic => self.interpolate(from, &mut to, cubic, sample),
-                _ => self.interpolate(from, &mut to, linear, sample),
-            },
-        )?;
-        alpha::unpremultiply(&mut to);
         Ok(to)
-    }
-
-    /// Pillow finds the nearest pixel in one of three ways, which break ties differently.
-    fn nearest(
-        &self,
-        from: Planes<'_>,
-        to: &mut PlanesMut<'_>,
-        dtype: DType,
-        sample: &Sample<'_>,
-    ) -> Result<()> {
-        let ([a, b, c, d, e, f], Extents { channels, height, width, depth }) =
-            (self.matrix, to.extents);
-        let offset = |x: i32, y: i32| {
-            let (x, y) = (x as usize, y as usize);
-            let inside = (x < from.extents.width) & (y < from.extents.height);
-            if inside { y * from.extents.width + x } else { OUTSIDE }
-        };
-        let offset_at = |(x, y): (f64, f64)| match x >= 0.0 && y >= 0.0 {
-            true => offset(x as i32, y as i32),
-            false => OUTSIDE,
-        };
-        let (right, bottom) = (width as f64, height as f64);
-        let corners = [(0.0, 0.0), (right, 0.0), (right, bottom), (0.0, bottom)];
-        let small =
-            corners.map(|at| self.source(at)).iter().all(|(x, y)| x.abs().max(y.abs()) < 32768.0);
-        let fixed = |term: f64| (term * 65536.0 + 0.5).floor() as i32;
-
-        let offsets = sample.scratch.zeroed::<usize>(width)?;
-        let first = (c + a * 0.5 + b * 0.5, f + d * 0.5 + e * 0.5);
-        let (mut row_start, fills) = (first, self.fill.map(|fill| encode(fill.into(), dtype)));
-        for y in 0..height {
-            if dtype != DType::U16 && b == 0.0 && d == 0.0 {
-                let steps = std::iter::successors(Some(row_start), |&(x, y)| Some((x + a, y)));
-                offsets.iter_mut().zip(steps).for_each(|(to, at)| *to = offset_at(at));
-                row_start.1 += e;
-            } else if dtype != DType::U16 && small {
-                let start =
-                    |first, down| fixed(first).wrapping_add(fixed(down).wrapping_mul(y as i32));
-                let (mut at, step) = ((start(first.0, b), start(first.1, e)), (fixed(a), fixed(d)));
-                for to in offsets.iter_mut() {
-                    *to = offset(at.0 >> 16, at.1 >> 16);
-                    at = (at.0.wrapping_add(step.0), at.1.wrapping_add(step.1));
-                }
-            } else {
-                for (x, to) in offsets.iter_mut().enumerate() {
-                    *to = offset_at(self.source((x as f64 + 0.5, y as f64 + 0.5)));
-                }
-            }
-            for (channel, &fill) in fills.iter().enumerate().take(channels) {
-                let (from, to) = (from.data[channel], to.row(channel, y));
-                by_depth!(depth, gather(from, offsets, fill, to));
-            }
-        }
-        Ok(())
-    }
-
-    /// Filters `TAPS` by `TAPS` pixels. They are fetched a row at a time, so that the rest vectorises.
-    #[inline(always)]
-    fn interpolate<const TAPS: usize>(
-        &self,
-        from: Planes<'_>,
-        to: &mut PlanesMut<'_>,
-        filter: impl Fn([f64; TAPS], f64) -> f64,
-        sample: &Sample<'_>,
-    ) -> Result<()> {
-        let (Extents { channels, height, width, .. }, scratch) = (to.extents, sample.scratch);
-        let [right, bottom] =
-            [from.extents.width, from.extents.height].map(|side| (side - 2 * MARGIN) as f64);
-        let (across, down) = (scratch.zeroed::<f64>(width)?, scratch.zeroed::<f64>(width)?);
-        let offsets = scratch.zeroed::<usize>(width)?;
-        let fetched = scratch.zeroed::<u32>(width * TAPS)?;
-        let lead = (MARGIN + 1 - TAPS / 2) as f64;
-        for y in 0..height {
-            for x in 0..width {
-                let (u, v) = self.source((f64::from(x as i32) + 0.5, y as f64 + 0.5));
-                let inside = (u >= 0.0) & (u < right) & (v >= 0.0) & (v < bottom);
-                let (left, top) = ((u - 0.5).floor(), (v - 0.5).floor());
-                (across[x], down[x]) = (u - 0.5 - left, v - 0.5 - top);
-                let offset = to_index((top + lead) * from.stride as f64 + left + lead);
-                offsets[x] = if inside { offset } else { OUTSIDE };
-            }
-            for (channel, &fill) in self.fill.iter().enumerate().take(channels) {
-                // A filter leaves a uniform area as it is, so the fill needs no path of its own.
-                let flat = u32::from_ne_bytes([fill as u8; 4]);
-                for (tap, fetched) in fetched.chunks_exact_mut(width).enumerate() {
-                    let rows = &from.data[channel][tap * from.stride..];
-                    for (to, &offset) in fetched.iter_mut().zip(&*offsets) {
-                        let four = rows.get(offset..).and_then(<[u8]>::first_chunk);
-                        *to = four.map_or(flat, |&four| u32::from_le_bytes(four));
-                    }
-                }
-                let mut rows = [&fetched[..width]; TAPS];
-                for (tap, row) in rows.iter_mut().enumerate() {
-                    *row = &fetched[tap * width..][..width];
-                }
-                let to = &mut to.row(channel, y)[..width];
-                for x in 0..width {
-                    let (mut row, mut column) = ([0.0; TAPS], [0.0; TAPS]);
-                    for tap in 0..TAPS {
-                        for (byte, level) in row.iter_mut().enumerate() {
-                            *level = f64::from((rows[tap][x] >> (8 * byte) & 255) as i32);
-                        }
-                        column[tap] = filter(row, across[x]);
-                    }
-                    to[x] = to_index(filter(column, down[x]).clamp(0.0, 255.0).floor()) as u8;
-                }
-            }
-        }
-        Ok(())
     }
 }
 
@@ -263,46 +154,4 @@ fn to_15_decimals(number: f64) -> f64 {
 fn span(coordinates: [f64; 4]) -> u32 {
     let least = coordinates.into_iter().fold(f64::INFINITY, f64::min);
     (coordinates.into_iter().fold(least, f64::max).ceil() - least.floor()) as u32
-}
-
-fn gather<const DEPTH: usize>(from: &[u8], offsets: &[usize], fill: [u8; 8], to: &mut [u8]) {
-    let (from, fill) = (from.as_chunks::<DEPTH>().0, prefix(fill));
-    for (to, &offset) in to.as_chunks_mut().0.iter_mut().zip(offsets) {
-        *to = *from.get(offset).unwrap_or(&fill);
-    }
-}
-
-/// A copy with its edges repeated on all sides.
-fn with_margin<'a>(from: Planes<'_>, sample: &Sample<'a>) -> Result<Planes<'a>> {
-    let Extents { channels, height, width, .. } = from.extents;
-    let extents =
-        Extents { height: height + 2 * MARGIN, width: width + 2 * MARGIN, ..from.extents };
-    let mut planes = PlanesMut::uncleared(extents, sample.scratch)?;
-    for channel in 0..channels {
-        for y in 0..extents.height {
-            let row = from.row(channel, y.saturating_sub(MARGIN).min(height - 1));
-            let to = planes.row(channel, y);
-            to[..MARGIN].fill(row[0]);
-            to[MARGIN..][..width].copy_from_slice(row);
-            to[MARGIN + width..].fill(row[width - 1]);
-        }
-    }
-    Ok(planes.freeze())
-}
-
-/// A whole number that is not negative, as an integer. Unlike `as`, this vectorises.
-#[inline(always)]
-fn to_index(number: f64) -> usize {
-    ((number + (1u64 << 52) as f64).to_bits() & ((1 << 52) - 1)) as usize
-}
-
-#[inline(always)]
-fn linear([a, b]: [f64; 2], t: f64) -> f64 {
-    a + (b - a) * t
-}
-
-/// The cubic filter with a = -1, which is not the one that a resize uses.
-#[inline(always)]
-fn cubic([a, b, c, d]: [f64; 4], t: f64) -> f64 {
-    b + t * (c - a + t * (2.0 * (a - b) + c - d + t * (b - a - c + d)))
 }
