@@ -9,9 +9,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use flatbatch::ops::{
-    BlockMask, CenterCrop, ColorJitter, DecodeImage, Erasure, GaussianBlur, Get, Interpolation,
-    PadTo, RandAugment, RandomAffine, RandomErasing, RandomGrayscale, RandomResizedCrop, Resize,
-    ToFloat,
+    AutoAugment, AutoAugmentPolicy, BlockMask, CenterCrop, ColorJitter, DecodeImage, Erasure,
+    GaussianBlur, Get, Interpolation, PadTo, RandAugment, RandomAffine, RandomErasing,
+    RandomGrayscale, RandomPhotometricDistort, RandomResizedCrop, Resize, TimmRandAugment, ToFloat,
 };
 use flatbatch::{
     Array, Builder, Columns, Dataset, Error, Loader, Op, Sample, Value, ValueType, field,
@@ -95,6 +95,9 @@ fn a_warm_loader_makes_no_heap_allocation() {
         .then(RandomGrayscale::new())
         .then(GaussianBlur::new(9))
         .then(RandAugment::new().num_ops(8))
+        .then(RandomPhotometricDistort::new())
+        .then(AutoAugment::new().policy(AutoAugmentPolicy::Svhn))
+        .then(TimmRandAugment::new("rand-m9-n8-mstd0.5-t3aw"))
         .then(RandomAffine::new(9.0).interpolation(Interpolation::Bicubic))
         .then(ToFloat::new())
         .then(RandomErasing::new().value(Erasure::Random));

@@ -22,6 +22,11 @@ pub(super) fn always() -> f64 {
     1.0
 }
 
+/// Another default for `p`.
+pub(super) fn half() -> f64 {
+    0.5
+}
+
 pub(super) fn check_probability(p: f64) -> Result<()> {
     require((0.0..=1.0).contains(&p), || format!("p must be from 0 to 1, not {p}"))
 }

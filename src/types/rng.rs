@@ -53,6 +53,12 @@ impl Rng {
         scale_down(self.bits(), bound)
     }
 
+    /// A standard normal number, by Box and Muller's method.
+    pub(crate) fn normal(&mut self) -> f64 {
+        let radius = (-2.0 * libm::log(1.0 - self.uniform(0.0, 1.0))).sqrt();
+        radius * libm::cos(self.uniform(0.0, std::f64::consts::TAU))
+    }
+
     /// True with probability `p`.
     pub fn chance(&mut self, p: f64) -> bool {
         self.uniform(0.0, 1.0) < p

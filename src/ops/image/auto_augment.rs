@@ -1,120 +1,51 @@
-//! `rand_augment` and `trivial_augment_wide`: changes picked at random from one list of fourteen.
+//! `auto_augment`: the policies of Cubuk et al., "AutoAugment: Learning Augmentation Strategies
+//! from Data".
 
 use serde::Deserialize;
 
-use super::pixels::effects::{Effect, Warp};
+use super::augmentation::Change::{self, *};
+use super::augmentation::{Augmentation, Limits, check};
 use super::warp::nearest;
-use super::{Fill, Interpolation, colour_image};
-use crate::ops::arguments::require;
+use super::{Fill, Interpolation};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Result, ValueType};
-use crate::{Image, Op, Sample, Value};
+use crate::{Op, Sample, Value};
 
-const MAX_OPS: u32 = 100;
+const BINS: u32 = 10;
 
-/// How far the changes go at the highest magnitude.
-struct Limits {
-    shear: f32,
-    /// In pixels, across and down.
-    shift: [f32; 2],
-    degrees: f32,
-    /// How far a colour factor may be from 1.
-    factor: f32,
-    /// The bits that posterize drops.
-    lost_bits: f64,
+/// The dataset on which a policy of [`AutoAugment`] was learnt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum AutoAugmentPolicy {
+    /// ImageNet.
+    #[default]
+    ImageNet,
+    /// CIFAR-10.
+    Cifar10,
+    /// Street View House Numbers.
+    Svhn,
 }
 
-/// One randomly chosen change, at one of `bins` magnitudes.
-struct Augmentation<'c> {
-    magnitude: u32,
-    bins: u32,
-    interpolation: Interpolation,
-    fill: &'c Fill,
-}
-
-impl Augmentation<'_> {
-    /// This magnitude's element of `torch.linspace`, which works in float32 from the nearer end.
-    fn linspace(&self, start: f32, end: f32) -> f64 {
-        let step = (end - start) / (self.bins - 1) as f32;
-        f64::from(match self.magnitude < self.bins / 2 {
-            true => libm::fmaf(step, self.magnitude as f32, start),
-            false => libm::fmaf(-step, (self.bins - 1 - self.magnitude) as f32, end),
-        })
-    }
-
-    fn apply<'a>(
-        &self,
-        limits: &Limits,
-        image: Image<'a>,
-        sample: &mut Sample<'a>,
-    ) -> Result<Image<'a>> {
-        let (which, sign) =
-            (sample.rng().below(14), if sample.rng().chance(0.5) { -1.0 } else { 1.0 });
-        let (size, signed) = (image.size(), |most: f32| sign * self.linspace(0.0, most));
-        let filled = |warp: Warp| Effect::Warp(Warp { fill: self.fill.levels(), ..warp });
-        let affine = |center, shift, shear| {
-            let warp = Warp::affine(size, center, 0.0, shift, 1.0, shear);
-            filled(Warp { interpolation: self.interpolation, ..warp })
-        };
-        let shear = libm::atan(signed(limits.shear)).to_degrees();
-        let angle = signed(limits.degrees);
-        let [across, down] = limits.shift.map(|most| signed(most).trunc());
-        let factor = (1.0 + signed(limits.factor)) as f32;
-        let lost_bits =
-            self.magnitude as f32 / (f64::from(self.bins - 1) / limits.lost_bits) as f32;
-        const NONE: (f64, f64) = (0.0, 0.0);
-        let effect = match which {
-            0 => return Ok(image),
-            1 => affine(Some(NONE), NONE, (shear, 0.0)),
-            2 => affine(Some(NONE), NONE, (0.0, shear)),
-            3 => affine(None, (across, 0.0), NONE),
-            4 => affine(None, (0.0, down), NONE),
-            5 => filled(Warp::rotation(size, None, angle, false, self.interpolation)),
-            6 => Effect::Brightness(factor),
-            7 => Effect::Saturation(factor),
-            8 => Effect::Contrast(factor),
-            9 => Effect::Sharpness(factor),
-            10 => Effect::Posterize((8.0 - lost_bits).round_ties_even() as u8),
-            11 => Effect::Solarize((255.0 * self.linspace(1.0, 0.0)).ceil() as u8),
-            12 => Effect::Autocontrast,
-            _ => Effect::Equalize,
-        };
-        image.with_effect(effect, sample)
-    }
-}
-
-fn check(input: &ValueType, bins: u32, fill: &Fill) -> Result<ValueType> {
-    let image = colour_image(input)?;
-    require(bins >= 2, || format!("num_magnitude_bins must be 2 or more, not {bins}"))?;
-    fill.check(image)?;
-    Ok(ValueType::Image(image))
-}
-
-/// Makes several random changes of one magnitude.
+/// Picks one of a policy's 25 pairs of changes, and makes each by its own chance.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct RandAugment {
-    num_ops: u32,
-    magnitude: u32,
-    num_magnitude_bins: u32,
+pub struct AutoAugment {
+    policy: AutoAugmentPolicy,
     interpolation: Interpolation,
     fill: Fill,
 }
 
-impl RandAugment {
-    /// Two changes, of magnitude 9 in 31.
+impl AutoAugment {
+    /// Follows ImageNet's policy.
     pub fn new() -> Self {
-        let (interpolation, fill) = (nearest(), Fill::default());
-        Self { num_ops: 2, magnitude: 9, num_magnitude_bins: 31, interpolation, fill }
+        let policy = AutoAugmentPolicy::default();
+        Self { policy, interpolation: nearest(), fill: Fill::default() }
     }
 
     setters! {
-        /// How many changes are made.
-        num_ops: u32,
-        /// Their strength, counted from 0.
-        magnitude: u32,
-        /// How many strengths there are.
-        num_magnitude_bins: u32,
+        /// The pairs to pick from.
+        policy: AutoAugmentPolicy,
         /// The filter of the warps. Nearest by default.
         interpolation: Interpolation,
         /// The colour of what lay outside the image.
@@ -122,29 +53,28 @@ impl RandAugment {
     }
 }
 
-default_is_new!(RandAugment);
+default_is_new!(AutoAugment);
 
-impl Op for RandAugment {
+impl Op for AutoAugment {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let Self { num_ops, magnitude, num_magnitude_bins: bins, .. } = *self;
-        require(num_ops <= MAX_OPS, || {
-            format!("num_ops must be at most {MAX_OPS}, not {num_ops}")
-        })?;
-        require(magnitude < bins, || {
-            format!("magnitude must be below num_magnitude_bins, {bins}, not {magnitude}")
-        })?;
-        check(input, bins, &self.fill)
+        check(input, BINS, &self.fill)
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let Self { magnitude, num_magnitude_bins: bins, interpolation, ref fill, .. } = *self;
+        let Self { policy, interpolation, ref fill } = *self;
+        let pairs = match policy {
+            AutoAugmentPolicy::ImageNet => &IMAGENET,
+            AutoAugmentPolicy::Cifar10 => &CIFAR10,
+            AutoAugmentPolicy::Svhn => &SVHN,
+        };
         let mut image = value.into_image(sample)?;
-        let (height, width) = image.size();
-        let shift = [width, height].map(|side| (150.0 / 331.0 * f64::from(side)) as f32);
-        let limits = Limits { shear: 0.3, shift, degrees: 30.0, factor: 0.9, lost_bits: 4.0 };
-        let augmentation = Augmentation { magnitude, bins, interpolation, fill };
-        for _ in 0..self.num_ops {
-            image = augmentation.apply(&limits, image, sample)?;
+        let limits = Limits::usual(image.size());
+        for (change, p, magnitude) in pairs[sample.rng().below(pairs.len() as u64) as usize] {
+            if sample.rng().chance(p) {
+                let augmentation =
+                    Augmentation { limits, magnitude, bins: BINS, interpolation, fill };
+                image = augmentation.apply(change, image, sample)?;
+            }
         }
         Ok(image.into())
     }
@@ -154,61 +84,95 @@ impl Op for RandAugment {
     }
 }
 
-impl BuiltIn for RandAugment {
+impl BuiltIn for AutoAugment {
     fn roles(&self) -> Roles<'_> {
         Roles { unrepeatable: true, ..Roles::lazy() }
     }
 }
 
-/// Makes one random change, of a random magnitude.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct TrivialAugmentWide {
-    num_magnitude_bins: u32,
-    interpolation: Interpolation,
-    fill: Fill,
-}
+/// Pairs of a change, its chance, and its magnitude if it has one.
+type Policy = [[(Change, f64, u32); 2]; 25];
 
-impl TrivialAugmentWide {
-    /// Draws from 31 magnitudes.
-    pub fn new() -> Self {
-        Self { num_magnitude_bins: 31, interpolation: nearest(), fill: Fill::default() }
-    }
+const IMAGENET: Policy = [
+    [(Posterize, 0.4, 8), (Rotate, 0.6, 9)],
+    [(Solarize, 0.6, 5), (AutoContrast, 0.6, 0)],
+    [(Equalize, 0.8, 0), (Equalize, 0.6, 0)],
+    [(Posterize, 0.6, 7), (Posterize, 0.6, 6)],
+    [(Equalize, 0.4, 0), (Solarize, 0.2, 4)],
+    [(Equalize, 0.4, 0), (Rotate, 0.8, 8)],
+    [(Solarize, 0.6, 3), (Equalize, 0.6, 0)],
+    [(Posterize, 0.8, 5), (Equalize, 1.0, 0)],
+    [(Rotate, 0.2, 3), (Solarize, 0.6, 8)],
+    [(Equalize, 0.6, 0), (Posterize, 0.4, 6)],
+    [(Rotate, 0.8, 8), (Color, 0.4, 0)],
+    [(Rotate, 0.4, 9), (Equalize, 0.6, 0)],
+    [(Equalize, 0.0, 0), (Equalize, 0.8, 0)],
+    [(Invert, 0.6, 0), (Equalize, 1.0, 0)],
+    [(Color, 0.6, 4), (Contrast, 1.0, 8)],
+    [(Rotate, 0.8, 8), (Color, 1.0, 2)],
+    [(Color, 0.8, 8), (Solarize, 0.8, 7)],
+    [(Sharpness, 0.4, 7), (Invert, 0.6, 0)],
+    [(ShearX, 0.6, 5), (Equalize, 1.0, 0)],
+    [(Color, 0.4, 0), (Equalize, 0.6, 0)],
+    [(Equalize, 0.4, 0), (Solarize, 0.2, 4)],
+    [(Solarize, 0.6, 5), (AutoContrast, 0.6, 0)],
+    [(Invert, 0.6, 0), (Equalize, 1.0, 0)],
+    [(Color, 0.6, 4), (Contrast, 1.0, 8)],
+    [(Equalize, 0.8, 0), (Equalize, 0.6, 0)],
+];
 
-    setters! {
-        /// How many strengths there are.
-        num_magnitude_bins: u32,
-        /// The filter of the warps. Nearest by default.
-        interpolation: Interpolation,
-        /// The colour of what lay outside the image.
-        fill: impl Into<Fill>,
-    }
-}
+const CIFAR10: Policy = [
+    [(Invert, 0.1, 0), (Contrast, 0.2, 6)],
+    [(Rotate, 0.7, 2), (TranslateX, 0.3, 9)],
+    [(Sharpness, 0.8, 1), (Sharpness, 0.9, 3)],
+    [(ShearY, 0.5, 8), (TranslateY, 0.7, 9)],
+    [(AutoContrast, 0.5, 0), (Equalize, 0.9, 0)],
+    [(ShearY, 0.2, 7), (Posterize, 0.3, 7)],
+    [(Color, 0.4, 3), (Brightness, 0.6, 7)],
+    [(Sharpness, 0.3, 9), (Brightness, 0.7, 9)],
+    [(Equalize, 0.6, 0), (Equalize, 0.5, 0)],
+    [(Contrast, 0.6, 7), (Sharpness, 0.6, 5)],
+    [(Color, 0.7, 7), (TranslateX, 0.5, 8)],
+    [(Equalize, 0.3, 0), (AutoContrast, 0.4, 0)],
+    [(TranslateY, 0.4, 3), (Sharpness, 0.2, 6)],
+    [(Brightness, 0.9, 6), (Color, 0.2, 8)],
+    [(Solarize, 0.5, 2), (Invert, 0.0, 0)],
+    [(Equalize, 0.2, 0), (AutoContrast, 0.6, 0)],
+    [(Equalize, 0.2, 0), (Equalize, 0.6, 0)],
+    [(Color, 0.9, 9), (Equalize, 0.6, 0)],
+    [(AutoContrast, 0.8, 0), (Solarize, 0.2, 8)],
+    [(Brightness, 0.1, 3), (Color, 0.7, 0)],
+    [(Solarize, 0.4, 5), (AutoContrast, 0.9, 0)],
+    [(TranslateY, 0.9, 9), (TranslateY, 0.7, 9)],
+    [(AutoContrast, 0.9, 0), (Solarize, 0.8, 3)],
+    [(Equalize, 0.8, 0), (Invert, 0.1, 0)],
+    [(TranslateY, 0.7, 9), (AutoContrast, 0.9, 0)],
+];
 
-default_is_new!(TrivialAugmentWide);
-
-impl Op for TrivialAugmentWide {
-    fn output(&self, input: &ValueType) -> Result<ValueType> {
-        check(input, self.num_magnitude_bins, &self.fill)
-    }
-
-    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        const WIDE: Limits =
-            Limits { shear: 0.99, shift: [32.0; 2], degrees: 135.0, factor: 0.99, lost_bits: 6.0 };
-        let Self { num_magnitude_bins: bins, interpolation, ref fill } = *self;
-        let image = value.into_image(sample)?;
-        let magnitude = sample.rng().below(bins.into()) as u32;
-        let augmentation = Augmentation { magnitude, bins, interpolation, fill };
-        Ok(augmentation.apply(&WIDE, image, sample)?.into())
-    }
-
-    fn is_random(&self) -> bool {
-        true
-    }
-}
-
-impl BuiltIn for TrivialAugmentWide {
-    fn roles(&self) -> Roles<'_> {
-        Roles { unrepeatable: true, ..Roles::lazy() }
-    }
-}
+const SVHN: Policy = [
+    [(ShearX, 0.9, 4), (Invert, 0.2, 0)],
+    [(ShearY, 0.9, 8), (Invert, 0.7, 0)],
+    [(Equalize, 0.6, 0), (Solarize, 0.6, 6)],
+    [(Invert, 0.9, 0), (Equalize, 0.6, 0)],
+    [(Equalize, 0.6, 0), (Rotate, 0.9, 3)],
+    [(ShearX, 0.9, 4), (AutoContrast, 0.8, 0)],
+    [(ShearY, 0.9, 8), (Invert, 0.4, 0)],
+    [(ShearY, 0.9, 5), (Solarize, 0.2, 6)],
+    [(Invert, 0.9, 0), (AutoContrast, 0.8, 0)],
+    [(Equalize, 0.6, 0), (Rotate, 0.9, 3)],
+    [(ShearX, 0.9, 4), (Solarize, 0.3, 3)],
+    [(ShearY, 0.8, 8), (Invert, 0.7, 0)],
+    [(Equalize, 0.9, 0), (TranslateY, 0.6, 6)],
+    [(Invert, 0.9, 0), (Equalize, 0.6, 0)],
+    [(Contrast, 0.3, 3), (Rotate, 0.8, 4)],
+    [(Invert, 0.8, 0), (TranslateY, 0.0, 2)],
+    [(ShearY, 0.7, 6), (Solarize, 0.4, 8)],
+    [(Invert, 0.6, 0), (Rotate, 0.8, 4)],
+    [(ShearY, 0.3, 7), (TranslateX, 0.9, 3)],
+    [(ShearX, 0.1, 6), (Invert, 0.6, 0)],
+    [(Solarize, 0.7, 2), (TranslateY, 0.6, 7)],
+    [(ShearY, 0.8, 4), (Invert, 0.8, 0)],
+    [(ShearX, 0.7, 9), (TranslateY, 0.8, 3)],
+    [(ShearY, 0.8, 5), (AutoContrast, 0.7, 0)],
+    [(ShearX, 0.7, 2), (Invert, 0.1, 0)],
+];

@@ -43,25 +43,26 @@ impl ColorJitter {
 
 default_is_new!(ColorJitter);
 
+/// Checks the ranges of brightness, contrast and saturation, and that of the hue.
+pub(super) fn check_ranges(factors: [Interval; 3], hue: Interval) -> Result<()> {
+    for (name, range) in ["brightness", "contrast", "saturation"].into_iter().zip(factors) {
+        range.check(name)?;
+        if let Interval::Between(low, high) = range {
+            require(low >= 0.0, || format!("{name} cannot be negative, as in ({low}, {high})"))?;
+        }
+    }
+    hue.check("hue")?;
+    let (low, high) = hue.around(0.0);
+    require(-0.5 <= low && high <= 0.5, || {
+        format!("hue must stay from -0.5 to 0.5, not ({low}, {high})")
+    })
+}
+
 impl Op for ColorJitter {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let image = colour_image(input)?;
         let Self { brightness, contrast, saturation, hue, p } = *self;
-        for (name, range) in
-            [("brightness", brightness), ("contrast", contrast), ("saturation", saturation)]
-        {
-            range.check(name)?;
-            if let Interval::Between(low, high) = range {
-                require(low >= 0.0, || {
-                    format!("{name} cannot be negative, as in ({low}, {high})")
-                })?;
-            }
-        }
-        hue.check("hue")?;
-        let (low, high) = hue.around(0.0);
-        require(-0.5 <= low && high <= 0.5, || {
-            format!("hue must stay from -0.5 to 0.5, not ({low}, {high})")
-        })?;
+        check_ranges([brightness, contrast, saturation], hue)?;
         check_probability(p)?;
         Ok(ValueType::Image(image))
     }
@@ -80,7 +81,7 @@ impl Op for ColorJitter {
             factor(self.brightness).map(Effect::Brightness),
             factor(self.contrast).map(Effect::Contrast),
             factor(self.saturation).map(Effect::Saturation),
-            (hue != (0.0, 0.0)).then(|| Effect::Hue((draw(hue, rng) * 255.0) as i32 as u8)),
+            (hue != (0.0, 0.0)).then(|| Effect::hue(draw(hue, rng))),
         ];
         (1..4).for_each(|last| effects.swap(last, rng.below(last as u64 + 1) as usize));
         for effect in effects.into_iter().flatten() {

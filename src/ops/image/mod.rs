@@ -1,5 +1,6 @@
 //! Image ops. Most only describe their result, and `pixels` computes it when it is read.
 
+mod augmentation;
 mod auto_augment;
 mod boxes;
 mod color_jitter;
@@ -12,18 +13,23 @@ mod interval;
 mod normalize;
 mod pad;
 pub(crate) mod pixels;
+mod rand_augment;
+mod random_adjust_sharpness;
 mod random_affine;
 mod random_crop;
 mod random_erasing;
+mod random_levels;
+mod random_photometric_distort;
 mod random_resized_crop;
 mod random_rotation;
 mod random_solarize;
 mod resize;
 mod size;
+mod timm;
 mod warp;
 
 pub use crate::codec::image::Mode;
-pub use auto_augment::{RandAugment, TrivialAugmentWide};
+pub use auto_augment::{AutoAugment, AutoAugmentPolicy};
 pub(crate) use boxes::{Boxes, GeometricOp};
 pub use color_jitter::ColorJitter;
 pub use crop::{CenterCrop, Crop};
@@ -37,14 +43,19 @@ pub use normalize::{Normalize, ToFloat};
 pub use pad::{Fill, Pad, Padding};
 pub use pixels::border::PaddingMode;
 pub use pixels::geometry::Interpolation;
+pub use rand_augment::{RandAugment, TrivialAugmentWide};
+pub use random_adjust_sharpness::RandomAdjustSharpness;
 pub use random_affine::{RandomAffine, Shear};
 pub use random_crop::RandomCrop;
 pub use random_erasing::{Erasure, RandomErasing};
+pub use random_levels::{RandomAutocontrast, RandomEqualize, RandomInvert, RandomPosterize};
+pub use random_photometric_distort::RandomPhotometricDistort;
 pub use random_resized_crop::RandomResizedCrop;
 pub use random_rotation::RandomRotation;
 pub use random_solarize::RandomSolarize;
 pub use resize::Resize;
 pub use size::Size;
+pub use timm::TimmRandAugment;
 
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 

@@ -11,6 +11,7 @@ use crate::types::{Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
 const MAX_TRIES: usize = 10;
+const MAX_COUNT: u32 = 100;
 
 /// What an erased rectangle holds, in the units of the image at that point.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,12 +53,15 @@ pub struct RandomErasing {
     scale: (f64, f64),
     ratio: (f64, f64),
     value: Erasure,
+    max_count: u32,
+    per_pixel: bool,
 }
 
 impl RandomErasing {
     /// Puts zeros in half of the images.
     pub fn new() -> Self {
-        Self { p: 0.5, scale: (0.02, 0.33), ratio: (0.3, 3.3), value: 0.0.into() }
+        let (scale, ratio) = ((0.02, 0.33), (0.3, 3.3));
+        Self { p: 0.5, scale, ratio, value: 0.0.into(), max_count: 1, per_pixel: true }
     }
 
     setters! {
@@ -69,13 +73,19 @@ impl RandomErasing {
         ratio: (f64, f64),
         /// What the rectangle holds.
         value: impl Into<Erasure>,
+        /// As in timm, there are from 1 to this many rectangles, which share the area.
+        max_count: u32,
+        /// Whether [`Erasure::Random`] draws for each pixel, or one colour for the rectangle.
+        per_pixel: bool,
     }
 
-    fn draw(&self, (height, width): (u32, u32), rng: &mut Rng) -> Option<Patch> {
+    /// One of `count` rectangles.
+    fn draw(&self, (height, width): (u32, u32), count: u32, rng: &mut Rng) -> Option<Patch> {
         let round = |side: f64| side.round_ties_even() as u32;
         let mut sizes = (0..MAX_TRIES).map(|_| {
             let area =
                 f64::from(height) * f64::from(width) * rng.uniform(self.scale.0, self.scale.1);
+            let area = area / f64::from(count);
             let ratio = libm::exp(rng.uniform(libm::log(self.ratio.0), libm::log(self.ratio.1)));
             (round((area * ratio).sqrt()), round((area / ratio).sqrt()))
         });
@@ -86,7 +96,8 @@ impl RandomErasing {
             Erasure::Values(values) => {
                 Paint::Flat(std::array::from_fn(|channel| values[channel % values.len()]))
             }
-            Erasure::Random => Paint::Noise(rng.bits()),
+            Erasure::Random if self.per_pixel => Paint::Noise(rng.bits()),
+            Erasure::Random => Paint::RandomColour(rng.bits()),
         };
         (size.0 > 0 && size.1 > 0).then_some(Patch { top, left, size, paint })
     }
@@ -116,6 +127,12 @@ impl Op for RandomErasing {
         require(ratio.0 > 0.0, || format!("ratio must be above 0, not {ratio:?}"))?;
         Interval::from(*scale).check("scale")?;
         Interval::from(*ratio).check("ratio")?;
+        require((1..=MAX_COUNT).contains(&self.max_count), || {
+            format!("max_count must be from 1 to {MAX_COUNT}, not {}", self.max_count)
+        })?;
+        require(self.per_pixel || self.value == Erasure::Random, || {
+            "per_pixel can only be turned off with value=\"random\"".into()
+        })?;
         self.check_channels(image.channels).map_err(Error::spec)?;
         if let Erasure::Values(values) = &self.value {
             let (least, most) = sample_value::range(image.dtype);
@@ -127,12 +144,19 @@ impl Op for RandomErasing {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let (image, rng) = (value.into_image(sample)?, sample.rng());
+        let (mut image, rng) = (value.into_image(sample)?, sample.rng());
         self.check_channels(Some(image.channels())).map_err(Error::data)?;
-        match rng.chance(self.p).then(|| self.draw(image.size(), rng)).flatten() {
-            Some(patch) => Ok(patch.apply(image, sample)?.into()),
-            None => Ok(image.into()),
+        let count = match self.max_count {
+            _ if !rng.chance(self.p) => 0,
+            1 => 1,
+            most => 1 + rng.below(most.into()) as u32,
+        };
+        for _ in 0..count {
+            if let Some(patch) = self.draw(image.size(), count, sample.rng()) {
+                image = patch.apply(image, sample)?;
+            }
         }
+        Ok(image.into())
     }
 
     fn is_random(&self) -> bool {

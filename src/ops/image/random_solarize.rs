@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::colour_image;
 use super::pixels::effects::Effect;
-use crate::ops::arguments::{check_probability, require};
+use crate::ops::arguments::{check_probability, half, require};
 use crate::types::{Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -13,18 +13,14 @@ use crate::{Op, Sample, Value};
 #[serde(deny_unknown_fields)]
 pub struct RandomSolarize {
     threshold: f64,
-    #[serde(default = "default_p")]
+    #[serde(default = "half")]
     p: f64,
-}
-
-fn default_p() -> f64 {
-    0.5
 }
 
 impl RandomSolarize {
     /// The threshold is a level, from 0 to 256. Half of the images are changed.
     pub fn new(threshold: f64) -> Self {
-        Self { threshold, p: default_p() }
+        Self { threshold, p: half() }
     }
 
     setters! {

@@ -13,12 +13,13 @@ import pytest
 import torch
 from PIL import Image
 from scipy import stats
-from torchvision.transforms import InterpolationMode, v2
+from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
 import flatbatch as fb
+from support.draws import assert_drawn_from, murky, same_frequencies
 from support.images import chw, encoded, picture
-from support.loading import PHOTO, load
+from support.loading import PHOTO, draw, load
 
 MODES = [("rgb", "RGB"), ("gray", "L"), ("rgba", "RGBA")]
 SIZES = [(83, 51), (32, 8), (5, 6)]
@@ -32,13 +33,6 @@ ADJUST = {
 
 def one(image, column):
     return load([encoded(image)], column)[0]
-
-
-def same_frequencies(ours, theirs):
-    """Whether two lists could have been drawn from one distribution."""
-    counts = [collections.Counter(side) for side in (ours, theirs)]
-    table = [[side[key] for key in counts[0] | counts[1]] for side in counts]
-    return stats.chi2_contingency(table).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(("mode", "stored"), MODES)
@@ -95,6 +89,11 @@ def test_a_jitter_takes_every_order_equally_often():
         ("gaussian_blur", v2.GaussianBlur, {"kernel_size": 3}),
         ("random_grayscale", v2.RandomGrayscale, {}),
         ("random_solarize", v2.RandomSolarize, {"threshold": 60}),
+        ("random_invert", v2.RandomInvert, {}),
+        ("random_posterize", v2.RandomPosterize, {"bits": 3}),
+        ("random_autocontrast", v2.RandomAutocontrast, {}),
+        ("random_adjust_sharpness", v2.RandomAdjustSharpness, {"sharpness_factor": 2}),
+        ("random_photometric_distort", v2.RandomPhotometricDistort, {}),
     ],
 )
 def test_amounts_are_drawn_as_torchvision_draws_them(name, reference, arguments):
@@ -116,11 +115,16 @@ def test_amounts_are_drawn_as_torchvision_draws_them(name, reference, arguments)
         PHOTO.random_grayscale(0.3),
         PHOTO.random_solarize(0, 0.3),
         PHOTO.random_erasing(0.3),
+        PHOTO.random_invert(0.3),
+        PHOTO.random_posterize(2, 0.3),
+        PHOTO.random_autocontrast(0.3),
+        PHOTO.random_equalize(0.3),
+        PHOTO.random_adjust_sharpness(2, 0.3),
     ],
 )
 def test_p_is_the_share_of_images_that_change(column):
-    image = picture(12, 12)
-    changed = sum((row != chw(image)).any() for row in load([encoded(image)] * 1000, column))
+    image = murky()
+    changed = sum((row != chw(image)).any() for row in draw(column, image, 1000))
     assert stats.binomtest(changed, 1000, 0.3).pvalue > 1e-3
 
 
@@ -176,6 +180,61 @@ def test_solarize_is_exact(threshold, mode, stored):
     np.testing.assert_array_equal(ours, chw(F.solarize(image, threshold)))
 
 
+@pytest.mark.parametrize(("mode", "stored"), MODES[:2])
+@pytest.mark.parametrize(
+    ("name", "reference", "arguments"),
+    [
+        ("random_invert", v2.RandomInvert, [()]),
+        ("random_autocontrast", v2.RandomAutocontrast, [()]),
+        ("random_equalize", v2.RandomEqualize, [()]),
+        ("random_posterize", v2.RandomPosterize, [(bits,) for bits in range(1, 9)]),
+        ("random_adjust_sharpness", v2.RandomAdjustSharpness, [(0,), (0.3,), (1,), (2,), (300,)]),
+    ],
+)
+def test_a_change_of_levels_is_exact(name, reference, arguments, mode, stored):
+    images = [picture(*size, 4, stored) for size in [*SIZES, (1, 1), (2, 300)]]
+    images += [murky(stored), Image.new(stored, (30, 30), "teal")]
+    method = getattr(fb.field("image").decode_image(mode), name)
+    batch = load(list(map(encoded, images)), tuple(method(*given, p=1) for given in arguments))
+    for column, given in zip(batch, arguments, strict=True):
+        for pixels, image in zip(column, images, strict=True):
+            np.testing.assert_array_equal(pixels, chw(reference(*given, p=1)(image)), f"{given}")
+
+
+def test_posterizing_to_no_bits_gives_black_as_on_tensors():
+    expected = F.posterize(F.pil_to_tensor(murky()), 0)
+    np.testing.assert_array_equal(one(murky(), PHOTO.random_posterize(0, 1)), expected)
+
+
+@pytest.mark.parametrize(("mode", "stored"), MODES[:2])
+@pytest.mark.parametrize(("hue", "p"), [(-0.125, 0.5), (0, 0.75)])
+def test_a_photometric_distortion_is_exact_and_as_likely_in_every_outcome(hue, p, mode, stored):
+    amounts = dict(zip(ADJUST, (1.375, 0.625, 1.75, hue), strict=True))
+    ranges = {name: (amount, amount) for name, amount in amounts.items()}
+    reference, image = v2.RandomPhotometricDistort(**ranges), picture(20, 12, 0, stored)
+    orders, shares = list(itertools.permutations(range(len(stored)))), collections.Counter()
+    for *chosen, shuffled, early in itertools.product([False, True], repeat=6):
+        share = np.prod([p if each else 1 - p for each in (*chosen, shuffled)]) / 2
+        drawn = zip(amounts.items(), chosen, strict=True)
+        params = {f"{name}_factor": amount if on else None for (name, amount), on in drawn}
+        for order in orders:
+            order = list(order) if shuffled else None
+            params |= {"contrast_before": early, "channel_permutation": order}
+            shares[chw(reference.transform(image, params)).tobytes()] += share / len(orders)
+    column = fb.field("image").decode_image(mode).random_photometric_distort(**ranges, p=p)
+    assert_drawn_from(shares, draw(column, image, 5000))
+
+
+def test_a_photometric_distortion_leaves_alpha_in_its_place():
+    image, rgba = picture(40, 9, 0, "RGBA"), fb.field("image").decode_image("rgba")
+    ours, colours = (
+        np.stack(list(load([encoded(image)] * 20, x.random_photometric_distort())))
+        for x in (rgba, PHOTO)
+    )
+    np.testing.assert_array_equal(ours[:, :3], colours)
+    assert (ours[:, 3] == chw(image)[3]).all()
+
+
 def test_alpha_is_kept_where_torchvision_has_no_answer():
     image, rgba = picture(40, 9, 0, "RGBA"), fb.field("image").decode_image("rgba")
     ours = one(image, rgba.color_jitter(hue=(0.25, 0.25)).random_solarize(99, 1))
@@ -219,56 +278,26 @@ def test_colour_after_a_crop_still_decodes_only_the_crop():
         load([file], PHOTO.gaussian_blur(3).crop(8, 8, 40, 40), **limits)
 
 
-def candidates(reference, image, magnitudes):
-    """All that one of torchvision's changes can make of the image, with how likely each is."""
-    shares = collections.Counter()
-    for name, (scale, signed) in reference._AUGMENTATION_SPACE.items():
-        amounts = scale(reference.num_magnitude_bins, image.height, image.width)
-        for magnitude, sign in itertools.product(magnitudes, (1, -1 if signed else 1)):
-            amount = 0.0 if amounts is None else sign * float(amounts[magnitude])
-            result = reference._apply_image_or_video_transform(
-                image, name, amount, reference.interpolation, reference._fill
-            )
-            shares[chw(result).tobytes()] += 1 / (28 * len(magnitudes))
-    return shares
+def test_a_crop_after_changes_of_single_pixels_decodes_only_the_crop():
+    image, limits = picture(2000, 2000), {"memory_limit": "6MiB", "threads": 1}
+    file = encoded(image, "JPEG", quality=30)
+    changed = PHOTO.color_jitter(saturation=(1.5, 1.5)).random_invert(1)
+    expected = F.invert(F.adjust_saturation(Image.open(io.BytesIO(file)).crop((9, 8, 49, 48)), 1.5))
+    ours = load([file], changed.crop(8, 9, 40, 40), **limits)
+    np.testing.assert_array_equal(ours[0], chw(expected))
 
 
-def assert_drawn_from(shares, rows):
-    counts = collections.Counter(row.tobytes() for row in rows)
-    assert set(counts) == set(shares)
-    expected = [share * len(rows) for share in shares.values()]
-    assert stats.chisquare([counts[key] for key in shares], expected).pvalue > 1e-4
-
-
-def murky(mode="RGB"):
-    """A picture that autocontrast and equalising both change."""
-    return picture(31, 24, 3, mode).point(lambda level: 20 + level * 3 // 4)
-
-
-@pytest.mark.parametrize("magnitude", range(31))
-def test_rand_augment_is_exact_for_every_change_and_magnitude(magnitude):
-    interpolation = InterpolationMode(["nearest", "bilinear", "bicubic"][magnitude % 3])
-    arguments = (1, magnitude, 31, interpolation, [None, (9, 99, 200)][magnitude % 2])
-    shares = candidates(v2.RandAugment(*arguments), murky(), [magnitude])
-    assert_drawn_from(shares, load([encoded(murky())] * 300, PHOTO.rand_augment(*arguments)))
-
-
-@pytest.mark.parametrize(("mode", "stored", "bins"), [("gray", "L", 31), ("rgb", "RGB", 4)])
-def test_trivial_augment_is_exact_for_every_change_and_magnitude(mode, stored, bins):
-    image = murky(stored)
-    shares = candidates(v2.TrivialAugmentWide(bins), image, range(bins))
-    data = fb.from_columns({"image": [encoded(image)]}).select([0] * (400 * bins))
-    column = fb.field("image").decode_image(mode).trivial_augment_wide(bins)
-    assert_drawn_from(shares, load(data, column))
-
-
-def test_rand_augment_makes_two_changes_by_default():
-    reference, twice = v2.RandAugment(), set()
-    for once in candidates(reference, murky(), [9]):
-        pixels = np.frombuffer(once, np.uint8).reshape(3, 24, 31).transpose(1, 2, 0)
-        twice |= set(candidates(reference, Image.fromarray(pixels), [9]))
-    ours = {row.tobytes() for row in load([encoded(murky())] * 500, PHOTO.rand_augment())}
-    assert ours <= twice and len(ours) > 200
+@pytest.mark.parametrize("before", [PHOTO, PHOTO.resize(50), PHOTO.random_grayscale(1)], ids=repr)
+def test_parts_of_a_distorted_image_are_those_of_the_whole(before):
+    files, changed = [encoded(picture(70, 55), "JPEG")] * 64, before.random_photometric_distort()
+    whole = np.stack(list(load(files, changed)))
+    windows = [(3, 5, 20, 17), (30, 28, 9, 30)]
+    crops = tuple(changed.crop(*window) for window in windows)
+    # A second resize reads its input at once, before the others have said what they need.
+    eager = tuple(crop.resize(8).resize(9) for crop in crops)
+    for columns in (crops, (*crops, *eager)):
+        for ours, (top, left, height, width) in zip(load(files, columns), windows, strict=False):
+            np.testing.assert_array_equal(ours, whole[..., top : top + height, left : left + width])
 
 
 def rectangle(changed):
@@ -343,7 +372,8 @@ import hashlib, flatbatch as fb
 view = fb.field("image").decode_image().random_resized_crop((40, 70))
 view = view.color_jitter(0.4, 0.4, 0.2, 0.5).random_grayscale().gaussian_blur(9).random_solarize(99)
 view = view.rand_augment(3, interpolation="bicubic").random_rotation(9, "bilinear")
-view = view.normalize(0.5, 0.2).random_erasing(value="random")
+view = view.timm_rand_augment("rand-m7-n4-mstd2").timm_rand_augment("rand-mstd3-t3a")
+view = view.random_photometric_distort().normalize(0.5, 0.2).random_erasing(value="random")
 [batch] = fb.Loader(fb.open({str(photos)!r}), view, 40, tensors="numpy")
 print(hashlib.sha256(batch).hexdigest())
 """
@@ -380,6 +410,18 @@ RAW = fb.field("image").decode_image("raw")
         (PHOTO.random_erasing(value=(1, 2)), "one for each channel"),
         (PHOTO.random_erasing(value=-1), "uint8 cannot hold"),
         (PHOTO.random_erasing(scale=(0, 2)), "scale must stay"),
+        (PHOTO.random_erasing(max_count=0), "max_count must be from 1"),
+        (PHOTO.random_erasing(per_pixel=False), 'with value="random"'),
+        (RAW.random_equalize(), "raw image"),
+        (RAW.random_photometric_distort(), "raw image"),
+        (PHOTO.to_float().auto_augment(), "before to_float"),
+        (PHOTO.random_invert(2), "p must be"),
+        (PHOTO.random_posterize(9), "bits must be from 0 to 8"),
+        (PHOTO.random_adjust_sharpness(-1), "0 or more"),
+        (PHOTO.random_photometric_distort(contrast=(2, 1)), "from low to high"),
+        (PHOTO.random_photometric_distort(hue=(0, 0.6)), "hue must stay"),
+        (PHOTO.auto_augment("cifar100"), "cifar10"),
+        (PHOTO.auto_augment(fill=(1, 2)), "fill has 2 levels"),
         (PHOTO.rand_augment(magnitude=31), "below num_magnitude_bins"),
         (PHOTO.trivial_augment_wide(1), "2 or more"),
     ],

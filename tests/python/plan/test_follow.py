@@ -275,6 +275,8 @@ def test_another_size_is_a_bad_record_that_names_both():
         (MASK.to_float().follow(PHOTO), "before to_float"),
         (fb.field("_index").follow(PHOTO), "gets int64"),
         (MASK.follow(PHOTO.rand_augment()), "how rand_augment moves pixels"),
+        (MASK.follow(PHOTO.auto_augment()), "how auto_augment moves pixels"),
+        (BOXES.follow(PHOTO.timm_rand_augment()), "how timm_rand_augment moves pixels"),
         (MASK.follow("image"), "not bytes"),
         (MASK.views(2).follow(PHOTO.views(3)), "2 views with 3"),
         (BOXES.follow(PHOTO.views(2)), "need one shape"),

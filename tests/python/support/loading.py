@@ -1,5 +1,9 @@
 """The expressions that most tests start from, and a way to load one batch."""
 
+import io
+
+import numpy as np
+
 import flatbatch as fb
 
 PHOTO = fb.field("image").decode_image()
@@ -11,3 +15,11 @@ def load(data, columns, **options):
     data = fb.from_columns({"image": data}) if isinstance(data, list) else data
     with fb.Loader(data, columns, len(data), **{"tensors": "numpy", **options}) as loader:
         return next(iter(loader))
+
+
+def draw(column, image, times):
+    """So many samples of one Pillow image, as one array."""
+    file = io.BytesIO()
+    image.save(file, "PPM")
+    data = fb.from_columns({"image": [file.getvalue()]}).select([0] * times)
+    return np.stack(list(load(data, column)))

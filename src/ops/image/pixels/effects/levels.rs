@@ -8,17 +8,26 @@ pub(super) fn solarize(levels: &mut [u8], threshold: u8) {
     }
 }
 
+/// Adds `amount`, which is at most 128, to the levels under 128.
+#[inline(always)]
+pub(super) fn raise_dark(levels: &mut [u8], amount: u8) {
+    for level in levels {
+        *level += if *level < 128 { amount } else { 0 };
+    }
+}
+
 /// Keeps the upper `bits` of each level.
 #[inline(always)]
 pub(super) fn posterize(levels: &mut [u8], bits: u8) {
-    levels.iter_mut().for_each(|level| *level &= u8::MAX << (8 - bits));
+    let kept = (0xff00u16 >> bits) as u8;
+    levels.iter_mut().for_each(|level| *level &= kept);
 }
 
 /// Stretches a plane's levels from black to white.
 #[inline(always)]
 pub(super) fn autocontrast(plane: &mut [u8]) {
     let (min, max) = plane.iter().fold((255, 0), |(a, b), &level| (level.min(a), level.max(b)));
-    if min < max {
+    if min < max && (min, max) != (0, 255) {
         let scale = 255.0 / f64::from(max - min);
         let offset = -f64::from(min) * scale;
         look_up(plane, &std::array::from_fn(|level| (level as f64 * scale + offset) as u8));

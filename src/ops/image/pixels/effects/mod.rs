@@ -1,10 +1,11 @@
 //! Work on finished pixels: warps, colour and blur.
 //!
-//! Effects are lazy too. They collect in a chain. When its picture is first read, it renders the
-//! image before them, and runs them all in place while the pixels are in cache.
+//! Effects are lazy too: see [`chain`].
 
 mod blend;
 mod blur;
+mod box_blur;
+mod chain;
 mod hue;
 mod interpolate;
 mod levels;
@@ -12,19 +13,16 @@ mod nearest;
 mod patch;
 mod warp;
 
-use std::cell::OnceCell;
-
 use blend::Blend;
 pub(crate) use blur::Blur;
+pub(super) use chain::EffectChain;
 pub(super) use patch::FloatPatch;
 use patch::PatchTarget;
 pub(crate) use patch::{Paint, Patch};
 pub(crate) use warp::Warp;
 
-use super::lazy::Image;
 use crate::Sample;
-use crate::codec::pixels::picture::{Picture, Region, Sink};
-use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::types::{DType, Result};
 
 /// One effect, with its random parameters already drawn.
@@ -33,6 +31,8 @@ pub(crate) enum Effect {
     Warp(Warp),
     Patch(Patch),
     Blur(Blur),
+    /// Pillow's blur, with a sigma of 2 at most.
+    BoxBlur(f32),
     Brightness(f32),
     Contrast(f32),
     Saturation(f32),
@@ -45,13 +45,39 @@ pub(crate) enum Effect {
     },
     /// The first level that is inverted.
     Solarize(u8),
+    /// What is added to the levels under 128. It is at most 128.
+    SolarizeAdd(u8),
     /// The bits that are kept.
     Posterize(u8),
     Autocontrast,
     Equalize,
+    /// Red's plane is swapped with the first of these, and then green's with the second.
+    Permute([usize; 2]),
 }
 
 impl Effect {
+    pub const INVERT: Self = Self::Solarize(0);
+
+    /// `turn` is a share of the circle, either way.
+    pub fn hue(turn: f64) -> Self {
+        Self::Hue((turn * 255.0) as i32 as u8)
+    }
+
+    /// Whether each pixel's result depends on that pixel alone.
+    fn is_pointwise(&self) -> bool {
+        matches!(
+            self,
+            Self::Brightness(_)
+                | Self::Saturation(_)
+                | Self::Hue(_)
+                | Self::Grey { .. }
+                | Self::Solarize(_)
+                | Self::SolarizeAdd(_)
+                | Self::Posterize(_)
+                | Self::Permute(_)
+        )
+    }
+
     fn extents(&self, before: Extents) -> Extents {
         match *self {
             Self::Warp(Warp { size: (height, width), .. }) => {
@@ -84,6 +110,7 @@ impl Effect {
                 patch.paint(PatchTarget::new(planes.bytes, planes.extents, dtype), sample)?;
             }
             Self::Blur(blur) => blur.run(&mut planes, sample)?,
+            Self::BoxBlur(sigma) => box_blur::blur(&mut planes, sigma, sample)?,
             Self::Brightness(factor) => Blend::new(factor).with_level(&mut planes, 0),
             Self::Contrast(factor) => {
                 let mean = blend::mean(&mut planes);
@@ -104,6 +131,7 @@ impl Effect {
                 }
             }
             Self::Solarize(threshold) => levels::solarize(planes.colours(), threshold),
+            Self::SolarizeAdd(amount) => levels::raise_dark(planes.colours(), amount),
             Self::Posterize(bits) => levels::posterize(planes.colours(), bits),
             Self::Autocontrast => {
                 for plane in planes.colours().chunks_exact_mut(len) {
@@ -111,83 +139,15 @@ impl Effect {
                 }
             }
             Self::Equalize => planes.colours().chunks_exact_mut(len).for_each(levels::equalize),
+            Self::Permute(swaps) => {
+                let Some(mut rgb) = planes.rgb() else { return Ok(planes) };
+                for (one, other) in swaps.into_iter().enumerate() {
+                    if let Ok([one, other]) = rgb.get_disjoint_mut([one, other]) {
+                        one.swap_with_slice(other);
+                    }
+                }
+            }
         }
         Ok(planes)
-    }
-}
-
-/// An image, and the effects that follow it.
-#[derive(Clone, Copy)]
-pub(super) struct EffectChain<'a> {
-    base: Image<'a>,
-    effects: &'a [Effect],
-}
-
-impl<'a> Image<'a> {
-    /// This image after `effect`. It must not have been converted to floats.
-    pub(crate) fn with_effect(self, effect: Effect, sample: &Sample<'a>) -> Result<Self> {
-        let extents @ Extents { height, width, .. } = effect.extents(self.extents());
-        let changed = |number: usize, layer: Self| match effect {
-            Effect::Patch(patch) if !self.layered => {
-                layer.with_effect(Effect::Patch(patch.for_band(number)), sample)
-            }
-            _ => layer.with_effect(effect, sample),
-        };
-        if let Some(changed) = self.each_layer((height as u32, width as u32), sample, changed) {
-            return changed;
-        }
-        let EffectChain { base, effects: earlier } = match self.chain {
-            Some(chain) if self.is_whole() => *chain,
-            _ => EffectChain { base: self, effects: &[] },
-        };
-        let effects = sample.scratch.filled(earlier.len() + 1, effect)?;
-        effects[..earlier.len()].copy_from_slice(earlier);
-        let chain = &*sample.scratch.put(EffectChain { base, effects })?;
-        let picture = sample.scratch.put(WithEffects {
-            chain,
-            extents,
-            sample: Sample { rng: sample.rng.clone(), ..*sample },
-            planes: OnceCell::new(),
-        })?;
-        Ok(Self { chain: Some(chain), ..self.with_picture(picture) })
-    }
-}
-
-/// The picture that an [`EffectChain`] produces.
-struct WithEffects<'a> {
-    chain: &'a EffectChain<'a>,
-    extents: Extents,
-    sample: Sample<'a>,
-    planes: OnceCell<Planes<'a>>,
-}
-
-impl<'a> WithEffects<'a> {
-    fn compute(&self) -> Result<Planes<'a>> {
-        let (EffectChain { base, effects }, sample) = (self.chain, &self.sample);
-        let (mut planes, mut extents) = (base.to_planes(sample)?, base.extents());
-        for effect in *effects {
-            planes = sample.simd.vectorised(
-                #[inline(always)]
-                || effect.run(planes, extents.channels, base.stored, sample),
-            )?;
-            extents = effect.extents(extents);
-        }
-        let planes = planes.freeze();
-        Ok(if planes.extents == extents { planes } else { planes.select(&[0; 3]) })
-    }
-}
-
-impl Picture for WithEffects<'_> {
-    fn extents(&self) -> Extents {
-        self.extents
-    }
-
-    fn read(&self, region: Region, sink: &mut Sink<'_>) -> Result<()> {
-        let planes = self.planes.get().copied().map_or_else(|| self.compute(), Ok)?;
-        self.planes.get_or_init(|| planes).read(region, sink)
-    }
-
-    fn announce(&self, _: Region) {
-        self.chain.base.announce();
     }
 }

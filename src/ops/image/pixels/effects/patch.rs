@@ -21,6 +21,8 @@ pub(crate) enum Paint {
     Flat([f64; 4]),
     /// Standard normal noise, from this RNG key.
     Noise(u64),
+    /// A standard normal value for each channel, from this RNG key.
+    RandomColour(u64),
 }
 
 /// The pixels to paint on, and the ops that have run since the patch was chosen.
@@ -57,10 +59,12 @@ impl Patch {
 
     /// The patch for a band that is painted alone, and must not repeat the others' noise.
     pub(super) fn for_band(self, band: usize) -> Self {
-        match self.paint {
-            Paint::Noise(key) => Self { paint: Paint::Noise(keyed(key, band as u64)), ..self },
-            Paint::Flat(_) => self,
-        }
+        let paint = match self.paint {
+            Paint::Noise(key) => Paint::Noise(keyed(key, band as u64)),
+            Paint::RandomColour(key) => Paint::RandomColour(keyed(key, band as u64)),
+            flat @ Paint::Flat(_) => flat,
+        };
+        Self { paint, ..self }
     }
 
     pub(super) fn paint(&self, target: PatchTarget<'_>, sample: &Sample<'_>) -> Result<()> {
@@ -83,22 +87,25 @@ impl Patch {
                 }
                 _ => value as i64 as u64,
             };
+            match self.paint {
+                Paint::Flat(values) => encoded.fill(encode(values[channel % 4])),
+                Paint::RandomColour(key) => {
+                    encoded.fill(encode(Rng::new(keyed(key, channel as u64)).normal()));
+                }
+                Paint::Noise(_) => {}
+            }
             for y in top..top + rows {
-                match self.paint {
-                    Paint::Flat(values) => encoded.fill(encode(values[channel % 4])),
-                    Paint::Noise(key) => {
-                        let normals =
-                            normals.get_or_insert_with(|| Normals::new(&mut Rng::new(key)));
-                        values.fill(0.0);
-                        sample.simd.vectorised(
-                            #[inline(always)]
-                            || normals.add(1.0, values),
-                        );
-                        encoded
-                            .iter_mut()
-                            .zip(&*values)
-                            .for_each(|(to, &value)| *to = encode(value.into()));
-                    }
+                if let Paint::Noise(key) = self.paint {
+                    let normals = normals.get_or_insert_with(|| Normals::new(&mut Rng::new(key)));
+                    values.fill(0.0);
+                    sample.simd.vectorised(
+                        #[inline(always)]
+                        || normals.add(1.0, values),
+                    );
+                    encoded
+                        .iter_mut()
+                        .zip(&*values)
+                        .for_each(|(to, &value)| *to = encode(value.into()));
                 }
                 if flipped[1] {
                     encoded.reverse();
