@@ -8,15 +8,24 @@ use serde_json::Value as Json;
 
 use super::text_of;
 use crate::ops::arguments::{require, wrong_input};
+use crate::ops::image::pixels::remap::IdMap;
 use crate::ops::roles::BuiltIn;
-use crate::types::{Array, DType, Error, Result, ValueType};
+use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
-/// Gives the int64 that a vocabulary has for a string, or for each of an array's whole numbers.
+/// Gives the number that a vocabulary has for a string, or for each whole number of an array or a
+/// mask.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lookup {
     vocabulary: Vocabulary,
+    default: Option<i64>,
+    #[serde(default = "int64")]
+    dtype: DType,
+}
+
+fn int64() -> DType {
+    DType::I64
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,7 +52,25 @@ impl Lookup {
                 vocabulary.repeated = Some(word);
             }
         }
-        Self { vocabulary }
+        Self { vocabulary, default: None, dtype: int64() }
+    }
+
+    setters! {
+        /// The number for all that the vocabulary lacks, which otherwise makes the record bad.
+        default: i64,
+        /// The type of the numbers. Int64 by default.
+        dtype: DType,
+    }
+
+    fn check_dtype(&self) -> Result<()> {
+        let (dtype, ids) = (self.dtype, self.vocabulary.words.values().chain(&self.default));
+        let (least, most) = dtype
+            .whole_range()
+            .ok_or_else(|| Error::spec(format!("dtype must be for whole numbers, not {dtype}")))?;
+        match ids.filter(|&&id| !(least..=most).contains(&id.into())).min() {
+            Some(id) => Err(Error::spec(format!("{id} does not fit {dtype}"))),
+            None => Ok(()),
+        }
     }
 }
 
@@ -76,36 +103,65 @@ impl Op for Lookup {
                  For COCO's labels, list the category ids.",
             ));
         }
-        match input {
-            ValueType::Text | ValueType::Bytes => Ok(ValueType::scalar(DType::I64)),
-            ValueType::Array { dtype, shape } if !dtype.is_float() => {
-                require(numbers.len() == words.len(), || {
-                    format!("it gets {input}, but the vocabulary is not of whole numbers")
-                })?;
-                Ok(ValueType::Array { dtype: DType::I64, shape: shape.clone() })
+        self.check_dtype()?;
+        let output = match *input {
+            ValueType::Text | ValueType::Bytes => return Ok(ValueType::scalar(self.dtype)),
+            ValueType::Array { dtype, ref shape } if !dtype.is_float() => {
+                ValueType::Array { dtype: self.dtype, shape: shape.clone() }
             }
-            _ => Err(wrong_input("text or whole numbers", input)),
-        }
+            ValueType::Image(image) if !image.raw && image.channels != Some(1) => {
+                return Err(wrong_input("a mask", input).remedy("Decode it with mode=\"raw\"."));
+            }
+            ValueType::Image(image) if !image.dtype.is_float() => {
+                ValueType::Image(ImageType { dtype: self.dtype, raw: true, ..image })
+            }
+            _ => return Err(wrong_input("text or whole numbers", input)),
+        };
+        require(numbers.len() == words.len(), || {
+            format!("it gets {input}, but the vocabulary is not of whole numbers")
+        })?;
+        Ok(output)
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let Vocabulary { words, numbers, .. } = &self.vocabulary;
-        let Value::Array(array) = value else {
-            let word = text_of(value)?;
-            let absent = || unknown(format_args!("{:?}", &word[..word.floor_char_boundary(200)]));
-            return Ok(Array::scalar(words.get(word).ok_or_else(absent)?).into());
+        let scratch = sample.scratch;
+        let ids = match value {
+            Value::Image(mask) => return Ok(mask.remapped(self, self.dtype, sample)?.into()),
+            Value::Array(array) => {
+                let ids = scratch.copy(array.cast(DType::I64, scratch)?.values::<i64>()?)?;
+                for id in &mut *ids {
+                    *id = self.get(*id).ok_or_else(|| unknown(*id))?;
+                }
+                Array::new(array.shape(), ids)?
+            }
+            _ => {
+                let word = text_of(value)?;
+                let shown = &word[..word.floor_char_boundary(200)];
+                let id = self.vocabulary.words.get(word).or(self.default.as_ref());
+                Array::scalar(id.ok_or_else(|| unknown(format_args!("{shown:?}")))?)
+            }
         };
-        let ids = sample.scratch.copy(array.cast(DType::I64, sample.scratch)?.values::<i64>()?)?;
-        for id in &mut *ids {
-            *id = *numbers.get(id).ok_or_else(|| unknown(*id))?;
-        }
-        Ok(Array::new(array.shape(), ids)?.into())
+        Ok(ids.cast(self.dtype, scratch)?.into())
+    }
+}
+
+impl IdMap for Lookup {
+    fn get(&self, id: i64) -> Option<i64> {
+        self.vocabulary.numbers.get(&id).copied().or(self.default)
+    }
+
+    fn unknown(&self, id: i64) -> Error {
+        Error::data(format!("the mask's value {id} is not in the vocabulary")).remedy(
+            "Add it to the vocabulary, or give a default. Look up before follow() if it is the fill.",
+        )
     }
 }
 
 impl BuiltIn for Lookup {
     fn cache_key(&self) -> Option<String> {
-        Some(format!("lookup {:?}", self.vocabulary.words.iter().collect::<BTreeMap<_, _>>()))
+        let words: BTreeMap<_, _> = self.vocabulary.words.iter().collect();
+        let default = self.default.map(|id| format!(" {id}")).unwrap_or_default();
+        Some(format!("lookup {words:?}{default}"))
     }
 }
 

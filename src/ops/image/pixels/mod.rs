@@ -8,6 +8,7 @@ pub(super) mod floats;
 pub(crate) mod geometry;
 mod layers;
 pub(crate) mod lazy;
+pub(crate) mod remap;
 mod render;
 mod resample;
 pub(crate) mod uniform;

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..._errors import SpecError, checks_arguments
-from ..._json import as_json
+from ..._json import as_json, dtype_name
 from .base import Ops
 
 if TYPE_CHECKING:
@@ -33,16 +33,22 @@ class TextOps(Ops):
         return self._then("encode_utf8")
 
     @checks_arguments
-    def lookup(self, vocabulary: Sequence[str] | Sequence[int] | Mapping[Any, int]) -> Expr:
-        """A string's index in a list, or its value in a dict, as int64.
+    def lookup(
+        self,
+        vocabulary: Sequence[str] | Sequence[int] | Mapping[Any, int],
+        default: int | None = None,
+        dtype: Any = "int64",
+    ) -> Expr:
+        """A string's index in a list, or its value in a dict.
 
-        An array of whole numbers is looked up one by one. What is absent makes the record bad.
+        The whole numbers of an array or a mask are looked up one by one. What is absent becomes
+        ``default``, or without one makes the record bad.
         """
         if isinstance(vocabulary, (set, frozenset)):
             raise SpecError("lookup: a set's order differs from run to run.\nPass sorted() of it.")
         if isinstance(vocabulary, Mapping):
             vocabulary = {str(as_json(word, "lookup")): id for word, id in vocabulary.items()}
-        return self._then("lookup", vocabulary=vocabulary)
+        return self._then("lookup", vocabulary=vocabulary, default=default, dtype=dtype_name(dtype))
 
     @checks_arguments
     def tokenize(
