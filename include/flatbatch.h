@@ -330,8 +330,8 @@ int32_t flatbatch_loader_new_with(const char *spec,
                                   struct flatbatch_error **error);
 
 // Gives an object with `rank`, `world_size`, `steps` (an epoch's) and `columns`: objects with
-// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last` and `shape`
-// (a row's extents, with null for those that vary).
+// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last`, `views` (their
+// number, or null) and `shape` (a row's extents, with null for those that vary).
 int32_t flatbatch_loader_describe(const struct flatbatch_loader *loader,
                                   struct flatbatch_text **json,
                                   struct flatbatch_error **error);

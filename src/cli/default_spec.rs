@@ -20,7 +20,10 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
     let leader = images().find(|group| !is_mask(group[0])).or(images().next());
     let is_boxes_or_masks = |field: &Profile| match &field.value_type {
         ValueType::Array { dtype: DType::F32, shape } => {
-            field.name == "boxes" && shape[..] == [None, Some(4)]
+            matches!(
+                (&*field.name, &shape[..]),
+                ("boxes", [None, Some(4)]) | ("keypoints", [None, _, Some(3)])
+            )
         }
         other => matches!(other, ValueType::Image(_)),
     };

@@ -57,6 +57,7 @@ mod fill_value;
 pub(crate) mod flattened;
 mod image;
 mod masks;
+mod objects;
 pub(crate) mod op;
 mod read;
 pub(crate) mod registry;
@@ -72,6 +73,7 @@ pub use constant::Constant;
 pub(crate) use image::pixels::lazy;
 pub use image::*;
 pub use masks::*;
+pub use objects::*;
 #[cfg(doc)]
 use op::Op;
 pub(crate) use read::infer_type::infer_type;

@@ -30,6 +30,7 @@ const OPS: &[Entry] = &[
     entry::<super::RandomVerticalFlip>("random_vertical_flip"),
     entry::<super::RandomRotation>("random_rotation"),
     entry::<super::RandomAffine>("random_affine"),
+    entry::<super::RandomIouCrop>("random_iou_crop"),
     // Colour
     entry::<super::ColorJitter>("color_jitter"),
     entry::<super::RandomPhotometricDistort>("random_photometric_distort"),
@@ -54,6 +55,9 @@ const OPS: &[Entry] = &[
     entry::<super::InstanceMasks>("instance_masks"),
     entry::<super::PixelMask>("pixel_mask"),
     entry::<super::PadTo>("pad_to"),
+    // Objects
+    entry::<super::Sanitize>("sanitize"),
+    entry::<super::BoxFormat>("box_format"),
     // Audio
     #[cfg(feature = "audio")]
     entry::<super::DecodeAudio>("decode_audio"),

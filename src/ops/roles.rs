@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{AxisPadding, GeometricOp, Key};
+use super::{AxisPadding, BoxLayout, GeometricOp, Key};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -57,6 +57,16 @@ pub(crate) struct Roles<'o> {
     pub moves_pixels: Option<&'o dyn GeometricOp>,
     /// It crops one axis of an array, which `follow` repeats on other arrays.
     pub crops_axis: Option<&'o dyn AxisCrop>,
+    /// It takes objects. The plan gives it their boxes and the parts of these names, and it says
+    /// which rows every part keeps.
+    pub filters_objects: Option<&'o [String]>,
+    /// It takes boxes in the first layout, and gives them in the second. To normalise them, it is
+    /// given the parts boxes and image.
+    pub converts_boxes: Option<(BoxLayout, BoxLayout)>,
+    /// It gives keypoints, of which these change places in a flip.
+    pub flip_pairs: Option<&'o [(usize, usize)]>,
+    /// It may drop rows, but changes no value, so labels are still the dataset's classes.
+    pub keeps_values: bool,
     /// It may move pixels in a way that `follow` cannot repeat.
     pub unrepeatable: bool,
     /// It only pads an axis. The plan merges a run of such ops, and one that ends a column is done
@@ -93,6 +103,8 @@ pub(crate) enum Content {
     Unknown,
     /// Left, top, right and bottom, along the last axis.
     Boxes,
+    /// The x, y and visibility of each object's points: `[n, k, 3]`.
+    Keypoints,
     Audio,
     Image,
     /// An image of ids, or of other stored values, which are never blended.

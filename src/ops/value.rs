@@ -77,6 +77,14 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The height and width of a value that an image op has taken or given.
+    pub(crate) fn image_size(&self) -> Result<(u32, u32)> {
+        match self {
+            Self::Image(image) => Ok(image.size()),
+            _ => Image::size_of_array(self.as_array()?),
+        }
+    }
+
     /// Stored bytes as text. They make the record bad unless they are UTF-8.
     pub(crate) fn text(stored: &'a [u8]) -> Result<Self> {
         let invalid = |why| Error::data(format!("its text is not UTF-8: {why}"));

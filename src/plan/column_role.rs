@@ -1,6 +1,7 @@
 //! What each column shows, so that a preview can draw it.
 
 use super::Plan;
+use crate::ops::BoxLayout;
 use crate::ops::roles::Content;
 
 /// What the plan knows of one view of a column.
@@ -10,9 +11,11 @@ pub(crate) struct ColumnRole {
     pub geometry: Option<usize>,
     /// The mean and standard deviation with which its pixels were turned into floats.
     pub normalization: Option<(Vec<f64>, Vec<f64>)>,
+    /// How its numbers are written, if they are boxes.
+    pub box_layout: BoxLayout,
     /// The field that it comes from, if any.
     pub field: String,
-    /// No op has touched it.
+    /// No op has changed its values.
     pub is_as_stored: bool,
 }
 
@@ -30,8 +33,11 @@ impl Plan {
             content: self.steps[last].content.current,
             geometry: self.geometry(last).next(),
             normalization: normalization.map(|(mean, std)| (mean.to_vec(), std.to_vec())),
+            box_layout: self.box_layout(last).unwrap_or_default(),
             field: field.unwrap_or_default().to_owned(),
-            is_as_stored: self.chain_steps(last).all(|step| step.op().is_none()),
+            is_as_stored: self
+                .chain_steps(last)
+                .all(|step| step.op().is_none() || step.roles().keeps_values),
         }
     }
 }

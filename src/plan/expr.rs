@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::Objects;
 use crate::Op;
 use crate::ops::roles::{BatchOp, BuiltIn};
-use crate::ops::{AxisPadding, registry};
+use crate::ops::{AxisPadding, Fill, registry};
 
 /// How a column's values are made. A string stands for [`field`] of it.
 ///
@@ -40,9 +41,19 @@ pub(super) enum Node {
     Follow {
         follower: Expr,
         leader: Expr,
-        mask: bool,
+        how: Following,
     },
+    Objects(Objects),
     Batch(Arc<dyn BatchOp>),
+}
+
+/// The arguments of `follow`, besides the leader.
+#[derive(Default)]
+pub(super) struct Following {
+    /// Whether an image is treated as a mask even if it is not raw.
+    pub mask: bool,
+    /// What the follower is padded with. By default, 0 for a mask, and else the leader's fill.
+    pub fill: Option<Fill>,
 }
 
 /// Starts an expression from a field of the dataset.
@@ -93,18 +104,24 @@ impl Expr {
         Self(Arc::new(Node::Views { input: self.clone(), n }))
     }
 
-    /// Repeats the geometry that `leader` drew on this image, raw mask, float boxes or array.
+    /// Repeats the geometry that `leader` drew on this image, raw mask, float boxes, array or
+    /// [`Objects`].
     pub fn follow(&self, leader: &Self) -> Self {
-        self.following(leader, false)
+        self.following(leader, Following::default())
     }
 
     /// The same, for a mask that is not a raw image. It is never blended, and is padded with 0.
     pub fn follow_as_mask(&self, leader: &Self) -> Self {
-        self.following(leader, true)
+        self.following(leader, Following { mask: true, fill: None })
     }
 
-    pub(super) fn following(&self, leader: &Self, mask: bool) -> Self {
-        Self(Arc::new(Node::Follow { follower: self.clone(), leader: leader.clone(), mask }))
+    /// Either of those, where all padding shows `fill`, such as the class that a loss ignores.
+    pub fn follow_with_fill(&self, leader: &Self, mask: bool, fill: impl Into<Fill>) -> Self {
+        self.following(leader, Following { mask, fill: Some(fill.into()) })
+    }
+
+    pub(super) fn following(&self, leader: &Self, how: Following) -> Self {
+        Self(Arc::new(Node::Follow { follower: self.clone(), leader: leader.clone(), how }))
     }
 
     /// Splits the expression into what comes before its trailing padding ops, and those in order.
@@ -117,6 +134,11 @@ impl Expr {
             expr = input;
         }
         (expr, paddings)
+    }
+
+    /// Whether it is a part of a batch op, which has no row for each sample.
+    pub(super) fn is_for_a_batch(&self) -> bool {
+        matches!(&*self.0, Node::Apply { input, .. } if matches!(*input.0, Node::Batch(_)))
     }
 
     pub(super) fn then_shared(&self, op: Arc<dyn BuiltIn>) -> Self {
@@ -139,6 +161,7 @@ impl fmt::Debug for Expr {
             Node::Views { input, n } => write!(f, "{input:?}.views({n})"),
             Node::Stack(exprs) => write!(f, "stack({exprs:?})"),
             Node::Follow { follower, leader, .. } => write!(f, "{follower:?}.follow({leader:?})"),
+            Node::Objects(objects) => write!(f, "objects({:?})", objects.parts),
             Node::Batch(op) => write!(f, "{}()", op.name()),
         }
     }

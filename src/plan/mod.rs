@@ -7,6 +7,7 @@
 mod column_role;
 mod compile;
 mod expr;
+mod objects;
 mod run;
 mod spec;
 
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use column_role::ColumnRole;
 pub use expr::{Expr, field, first_field, inputs, stack};
+pub use objects::Objects;
 pub use spec::OnError;
 pub(crate) use spec::{Settings, Spec};
 
@@ -56,6 +58,10 @@ struct Step {
     counts: OpCounts,
     /// The leader's step, if this one repeats it for a follower.
     repeats: Option<usize>,
+    /// It gathers the parts of objects, whose steps are its inputs.
+    is_objects: bool,
+    /// For boxes that have just followed an image, a step that gives an image of its size.
+    canvas: Option<usize>,
 }
 
 /// The ops up to and including a step. Messages number ops by the first, and RNG keys by the second.

@@ -36,7 +36,7 @@ struct Item<'a> {
     is_drawn: bool,
 }
 
-/// A tile that masks and boxes can be drawn on.
+/// A tile that masks, boxes and keypoints can be drawn on.
 struct Picture {
     tile: usize,
     size: (usize, usize),
@@ -74,6 +74,7 @@ impl Card {
             }
         }
         card.draw_boxes(&mut items, &pictures, classes)?;
+        card.draw_keypoints(&mut items, &pictures)?;
 
         items.retain(|item| !item.is_drawn);
         items.dedup_by_key(|item| item.name);
@@ -124,7 +125,7 @@ impl Card {
             else {
                 continue;
             };
-            let (corners, mut names) = (items[at].numbers()?, Vec::new());
+            let (corners, mut names) = (items[at].corners(under.size)?, Vec::new());
             let is_their_labels = |item: &&mut Item<'_>| {
                 item.role.field == "labels" && item.shape == [corners.len() / 4]
             };
@@ -133,6 +134,19 @@ impl Card {
             }
             tile::boxes(&mut self.tiles[under.tile], under.size, &corners, &names);
             items[at].is_drawn = true;
+        }
+        Ok(())
+    }
+
+    fn draw_keypoints(&mut self, items: &mut [Item<'_>], pictures: &[Picture]) -> Result<()> {
+        for item in items {
+            let under = pictures.iter().find(|picture| picture.geometry == item.role.geometry);
+            if let (Content::Keypoints, &[_, each, 3], Some(under)) =
+                (item.role.content, &item.shape[..], under)
+            {
+                tile::keypoints(&mut self.tiles[under.tile], under.size, &item.numbers()?, each);
+                item.is_drawn = true;
+            }
         }
         Ok(())
     }
@@ -161,12 +175,24 @@ impl Item<'_> {
         Ok(numbers)
     }
 
+    /// Its boxes as left, top, right and bottom, in pixels of a picture of that size.
+    fn corners(&self, (height, width): (usize, usize)) -> Result<Vec<f32>> {
+        let (layout, mut numbers) = (self.role.box_layout, self.numbers()?);
+        let sides = if layout.normalized { [width as f64, height as f64] } else { [1.0; 2] };
+        for each in numbers.as_chunks_mut::<4>().0 {
+            let corners = layout.coordinates.to_corners(each.map(f64::from));
+            *each = std::array::from_fn(|at| (corners[at] * sides[at % 2]) as f32);
+        }
+        Ok(numbers)
+    }
+
     fn grid(&self) -> Result<Option<Grid>> {
         let content = self.role.content;
         let (channels, height, width, interleaved) = match self.shape[..] {
             [objects, height, width] if content == Content::InstanceMasks => {
                 (objects, height, width, false)
             }
+            [_, _, 3] if content == Content::Keypoints => return Ok(None),
             [channels @ 1..=4, height, width] => (channels, height, width, self.channels_last),
             [height, width, channels @ 1..=4] => (channels, height, width, true),
             [height, width] if content != Content::Boxes => (1, height, width, false),

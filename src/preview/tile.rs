@@ -1,4 +1,4 @@
-//! One value as a small picture: an image with its masks and boxes, or a waveform.
+//! One value as a small picture: an image with its masks, boxes and keypoints, or a waveform.
 
 use super::canvas::{
     BLACK, BLUE, Canvas, Colour, GREY, LIGHT_GREY, PALE_GREY, colour_of, text_width,
@@ -108,6 +108,22 @@ pub(super) fn boxes(tile: &mut Canvas, size: (usize, usize), corners: &[f32], na
     for (number, [left, top, ..]) in shown {
         if let Some(name) = names.get(number) {
             draw_label(tile, left, top.saturating_sub(font::HEIGHT), name, colour_of(number));
+        }
+    }
+}
+
+/// Draws the visible keypoints on a picture of `(height, width)`. An object has `each` of them,
+/// which are dots in the colour of its box.
+pub(super) fn keypoints(tile: &mut Canvas, size: (usize, usize), points: &[f32], each: usize) {
+    let (height, width) = (size.0 as f32, size.1 as f32);
+    for (at, &[x, y, visibility]) in points.as_chunks().0.iter().enumerate() {
+        if visibility > 0.0 && (0.0..width).contains(&x) && (0.0..height).contains(&y) {
+            let x = ((x + 0.5) * tile.width as f32 / width) as usize;
+            let y = ((y + 0.5) * tile.height as f32 / height) as usize;
+            for (reach, colour) in [(3, BLACK), (2, colour_of(at / each))] {
+                let around = |at: usize| at.saturating_sub(reach)..at + reach + 1;
+                tile.fill(around(x), around(y), colour);
+            }
         }
     }
 }

@@ -17,9 +17,10 @@ from ._columns import Ragged, Strings
 from ._dataset.constructors import concat, from_columns, from_dataset, open, range
 from ._dataset.dataset import Dataset
 from ._errors import DataError, Error, MemoryLimitError, SpecError
-from ._expr.expr import Expr, block_mask, field, map, stack
+from ._expr.expr import Expr, block_mask, field, map, objects, stack
 from ._loader.loader import Loader
 from ._native.lib import VERSION as __version__
+from ._pipeline.structure import per_sample
 
 _old_pickles.register()
 
@@ -46,7 +47,9 @@ __all__ = [
     "from_dataset",
     "hf",
     "map",
+    "objects",
     "open",
+    "per_sample",
     "range",
     "stack",
 ]

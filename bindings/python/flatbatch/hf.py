@@ -79,7 +79,7 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
     def _model_inputs(self, loader: Loader) -> Collator:
         self._set_signature_columns_if_needed()
         accepted = self._signature_columns if self.args.remove_unused_columns else None
-        return Collator(accepted, self.label_names, loader._runner.output.ragged == "list")
+        return Collator(accepted, self.label_names, loader)
 
 
 @contextmanager

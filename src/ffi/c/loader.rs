@@ -108,8 +108,8 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
 }
 
 /// Gives an object with `rank`, `world_size`, `steps` (an epoch's) and `columns`: objects with
-/// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last` and `shape`
-/// (a row's extents, with null for those that vary).
+/// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last`, `views` (their
+/// number, or null) and `shape` (a row's extents, with null for those that vary).
 #[unsafe(no_mangle)]
 pub extern "C" fn flatbatch_loader_describe(
     loader: Option<&flatbatch_loader>,
@@ -120,7 +120,7 @@ pub extern "C" fn flatbatch_loader_describe(
         let columns = loader.pool().schema().columns.iter().map(|column| {
             let (layout, dtype) = (layout_code(&column.layout), column.dtype());
             let shape = column.value_type.tensor().map(|(_, shape)| shape);
-            json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.form.channels_last})
+            json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.form.channels_last, "views": column.form.views})
         });
         let ((rank, world_size), columns) = (loader.ranks(), columns.collect::<Vec<_>>());
         Ok(

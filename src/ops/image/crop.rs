@@ -1,9 +1,13 @@
 //! `crop` and `center_crop`.
 
+use std::fmt::Debug;
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::pixels::border::{Border, Window};
-use super::{Boxes, GeometricOp, Size, unscaled_image};
+use super::{Boxes, Fill, GeometricOp, PaddingMode, Size, unscaled_image};
+use crate::ops::roles::BuiltIn;
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -80,6 +84,10 @@ impl GeometricOp for Crop {
         boxes.cut(self.window());
         Ok(())
     }
+
+    fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {
+        Some(Arc::new(Filled { op: self.clone(), window: |op, _| op.window(), fill: fill.clone() }))
+    }
 }
 
 impl GeometricOp for CenterCrop {
@@ -87,4 +95,30 @@ impl GeometricOp for CenterCrop {
         boxes.cut(self.window(boxes.size));
         Ok(())
     }
+
+    fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {
+        Some(Arc::new(Filled { op: self.clone(), window: Self::window, fill: fill.clone() }))
+    }
 }
+
+/// One of these crops for a follower, which pads with its own fill.
+#[derive(Debug)]
+struct Filled<T> {
+    op: T,
+    /// The op's window on an image of this height and width.
+    window: fn(&T, (u32, u32)) -> Window,
+    fill: Fill,
+}
+
+impl<T: Op> Op for Filled<T> {
+    fn output(&self, input: &ValueType) -> Result<ValueType> {
+        self.op.output(input)
+    }
+
+    fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
+        let (image, border) = (value.into_image(sample)?, self.fill.border(PaddingMode::Constant));
+        Ok((self.window)(&self.op, image.size()).cut(image, border, sample)?.into())
+    }
+}
+
+impl<T: Op + Debug> BuiltIn for Filled<T> {}

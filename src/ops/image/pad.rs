@@ -67,7 +67,7 @@ impl<'de> Deserialize<'de> for Padding {
 pub struct Fill(#[serde(deserialize_with = "one_or_more")] Vec<u16>);
 
 impl Fill {
-    pub(super) fn check(&self, image: ImageType) -> Result<()> {
+    pub(crate) fn check(&self, image: ImageType) -> Result<()> {
         let given = self.0.len();
         require(suits_channels(given, image.channels), || {
             format!("fill has {given} levels, but the input is {}", ValueType::Image(image))
@@ -166,7 +166,7 @@ impl GeometricOp for Pad {
         Ok(())
     }
 
-    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
-        Some(Arc::new(self.clone().fill(0)))
+    fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {
+        Some(Arc::new(self.clone().fill(fill.clone())))
     }
 }

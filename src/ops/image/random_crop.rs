@@ -103,7 +103,7 @@ impl GeometricOp for RandomCrop {
         Ok(())
     }
 
-    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
-        Some(Arc::new(self.clone().fill(0)))
+    fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {
+        Some(Arc::new(self.clone().fill(fill.clone())))
     }
 }

@@ -30,9 +30,9 @@ impl<T: RandomWarp> GeometricOp for T {
         Ok(())
     }
 
-    fn with_zero_fill(&self) -> Option<Arc<dyn BuiltIn>> {
+    fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {
         let mut op = self.clone();
-        *op.fill_mut() = 0.into();
+        op.fill_mut().clone_from(fill);
         Some(Arc::new(op))
     }
 }

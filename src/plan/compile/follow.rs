@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::{Compiler, content};
 use crate::ops::roles::Content;
-use crate::plan::run::{Repeat, SizeCheck};
+use crate::plan::expr::Following;
+use crate::plan::run::{ObjectPart, Repeat, SizeCheck};
 use crate::plan::{Action, OpCounts, Plan, Step};
 use crate::types::{Error, Result, ValueType};
 
@@ -15,14 +16,23 @@ impl Compiler<'_> {
         &mut self,
         follower: usize,
         leader: usize,
-        mask: bool,
+        how: &Following,
     ) -> Result<usize> {
-        let Step { counts, origin, ref value_type, .. } = self.plan.steps[follower];
+        if let Some(parts) = self.plan.parts_of(follower) {
+            return self.follow_objects(parts, leader, how);
+        }
+        let Step { counts, origin, .. } = self.plan.steps[follower];
         let counts = OpCounts { ops: counts.ops + 1, ..counts };
-        let is_boxes = content::of_follower(value_type, mask) == Content::Boxes;
+        let content = content::of_follower(&self.plan.steps[follower], how.mask);
         let location = self.location_after(follower, "follow");
+        if content == Content::Boxes {
+            self.plan.check_corners(follower).map_err(|error| error.at(&location))?;
+        }
+        let flip_pairs = self.plan.chain_steps(follower).find_map(|step| step.roles().flip_pairs);
+        let flip_pairs = flip_pairs.unwrap_or_default().to_vec();
+        let fill = how.fill.clone().unwrap_or_default();
         let pending = self.plan.to_repeat(follower, leader).map_err(|error| error.at(&location))?;
-        let first_input = pending.first().map_or(leader, |&(input, _)| input);
+        let first_input = pending.first().map_or(leader, |&(input, _)| self.plan.image_in(input));
         let exif = self.plan.chain_steps(leader).find_map(|step| step.roles().applies_exif);
         let (mut step, mut previous) = (follower, None);
         for (leader_input, repeated) in pending {
@@ -34,12 +44,14 @@ impl Compiler<'_> {
             // The size that a source states holds only until the field has been through geometry.
             let field = steps[origin].field().filter(|_| self.plan.geometry(step).next().is_none());
             let repeat = Repeat {
-                mask_op: op.as_ref().and_then(|op| op.roles().moves_pixels?.with_zero_fill()),
+                filled_op: op.as_ref().and_then(|op| op.roles().moves_pixels?.with_fill(&fill)),
                 op,
-                content: content::of_follower(&steps[step].value_type, mask),
+                content,
                 leader_type: steps[repeated.unwrap_or(leader_input)].value_type.clone(),
                 field: field.map(|field| (self.plan.data.clone(), field)),
-                mask,
+                mask: how.mask,
+                fill: how.fill.clone(),
+                flip_pairs: flip_pairs.clone(),
                 exif,
             };
             let inputs = [step, leader_input].into_iter().chain(previous).collect();
@@ -59,11 +71,27 @@ impl Compiler<'_> {
             .chain_steps(follower)
             .take_while(|step| !step.is_geometry())
             .any(|step| step.roles().user_code);
-        if previous.is_some() && !is_fitted && is_boxes {
+        if previous.is_some()
+            && !is_fitted
+            && matches!(content, Content::Boxes | Content::Keypoints)
+        {
             step = self.add_size_checks(step, first_input, false, &location)?;
         }
         if previous.is_some() || !is_fitted {
             step = self.add_size_checks(step, leader, true, &location)?;
+        }
+        if content != Content::Boxes {
+            return Ok(step);
+        }
+        let canvas = previous.or_else(|| self.plan.last_image(leader, is_fitted));
+        if step == follower && self.plan.canvas_of(step) != canvas {
+            // The follower's step may have other uses, which have not followed this image.
+            let (name, first) = (String::new(), String::new());
+            let same = ObjectPart { name, content: Content::Unknown, first, flip_pairs };
+            step = self.add_on_part(Arc::new(same), step, None, &location)?;
+        }
+        if step != follower {
+            self.plan.steps[step].canvas = canvas;
         }
         Ok(step)
     }
@@ -89,6 +117,24 @@ impl Compiler<'_> {
 }
 
 impl Plan {
+    /// The image in the input of a geometry op, which may have boxes beside it.
+    fn image_in(&self, input: usize) -> usize {
+        match &self.steps[input].action {
+            Action::Gather { inputs, .. } => inputs[0],
+            _ => input,
+        }
+    }
+
+    /// The latest step that gives the image of `leader`. An array that a user's code has made may
+    /// have any layout, so it counts only where the follower `is_fitted` to it, or is all there is.
+    fn last_image(&self, leader: usize, is_fitted: bool) -> Option<usize> {
+        let type_of = |step: &usize| &self.steps[*step].value_type;
+        let mut images =
+            self.chain(leader).filter(|step| type_of(step).as_image().is_ok()).peekable();
+        let latest = images.peek().copied();
+        images.find(|step| is_fitted || matches!(type_of(step), ValueType::Image(_))).or(latest)
+    }
+
     /// Each geometry step that `follower` has yet to repeat, after the step that was its input. A
     /// leader without any gives its image alone, so that the sizes are still compared.
     fn to_repeat(&self, follower: usize, leader: usize) -> Result<Vec<(usize, Option<usize>)>> {

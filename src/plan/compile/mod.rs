@@ -7,6 +7,7 @@ mod column;
 mod content;
 mod examples;
 mod follow;
+mod objects;
 mod schedule;
 
 use std::collections::HashMap;
@@ -75,7 +76,18 @@ impl Plan {
         };
         let content = input.map(|input| input.content).unwrap_or_default().then(gives, &value_type);
         let location = location.to_owned();
-        let step = Step { action, value_type, content, location, origin, counts, repeats: None };
+        let (repeats, is_objects, canvas) = (None, false, None);
+        let step = Step {
+            action,
+            value_type,
+            content,
+            location,
+            origin,
+            counts,
+            repeats,
+            is_objects,
+            canvas,
+        };
         self.steps.push(step);
         number
     }
@@ -143,10 +155,11 @@ impl Compiler<'_> {
             Node::Inputs(exprs) => {
                 self.add_each(exprs, |compiler, inputs| Ok(compiler.add_gather(inputs, false)))?
             }
-            Node::Follow { follower, leader, mask } => {
+            Node::Follow { follower, leader, how } => {
                 let pair = [follower.clone(), leader.without_padding().0.clone()];
-                self.add_each(&pair, |compiler, pair| compiler.add_follow(pair[0], pair[1], *mask))?
+                self.add_each(&pair, |compiler, pair| compiler.add_follow(pair[0], pair[1], how))?
             }
+            Node::Objects(objects) => self.add_objects(objects)?,
             Node::Views { input, n } => self.add_stack(std::iter::repeat_n(input, *n))?,
             Node::Stack(exprs) => self.add_stack(exprs.iter())?,
             Node::Batch(op) => return Err(self.refuse_ops_after(&**op)),
@@ -291,6 +304,11 @@ impl Compiler<'_> {
             // An op that draws without saying so still gets numbers that no other op has.
             let rng_key = if op.is_random() { key } else { keyed(key, ops as u64) };
             let counts = OpCounts { ops: ops + 1, random_ops: self.random_ops };
+            if let Some(step) = self.add_objects_op(&op, input, &location, counts)? {
+                steps.push(step);
+                continue;
+            }
+            let input = self.complete_input(&*op, input, &location)?;
             steps.push(self.plan.push_op(op, input, rng_key, &location, counts)?);
         }
         Ok(Views { steps, stacked })

@@ -1,9 +1,11 @@
-//! Repeats one of a leader's geometry ops on a follower: an image, a mask, boxes or an array.
+//! Repeats one of a leader's geometry ops on a follower: an image, a mask, boxes, keypoints or an
+//! array.
 
 use std::sync::Arc;
 
-use crate::ops::Boxes;
 use crate::ops::roles::{AxisCrop, BuiltIn, Content, Roles};
+use crate::ops::{Boxes, Fill, corners_of};
+use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Dataset, Image, Op, Sample, Value};
 
@@ -13,8 +15,8 @@ use crate::{Dataset, Image, Op, Sample, Value};
 pub(in crate::plan) struct Repeat {
     /// `None` if the leader has no geometry, so that only the sizes are compared.
     pub op: Option<Arc<dyn BuiltIn>>,
-    /// The same op with a fill of 0, for masks.
-    pub mask_op: Option<Arc<dyn BuiltIn>>,
+    /// The same op with `fill`, or else with a fill of 0 for masks.
+    pub filled_op: Option<Arc<dyn BuiltIn>>,
     /// What the follower is.
     pub content: Content,
     /// The type of the leader after the op.
@@ -23,6 +25,10 @@ pub(in crate::plan) struct Repeat {
     pub field: Option<(Dataset, usize)>,
     /// Whether an image is treated as a mask even if it is not raw.
     pub mask: bool,
+    /// The follower's own fill.
+    pub fill: Option<Fill>,
+    /// The keypoints that change places in a flip.
+    pub flip_pairs: Vec<(usize, usize)>,
     /// Whether the leader's decoder applies the EXIF orientation, if it has a decoder.
     pub exif: Option<bool>,
 }
@@ -36,14 +42,19 @@ pub(super) fn follower_type(input: &ValueType) -> &ValueType {
 impl Op for Repeat {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let follower = follower_type(input);
+        if self.fill.is_some() && (self.axis_crop().is_some() || self.moves_coordinates()) {
+            let cause = "a fill is for an image or a mask that follows an image";
+            return Err(Error::spec(cause).remedy("Leave it out."));
+        }
         if let Some(crop) = self.axis_crop() {
             return crop.output(follower);
         }
-        if self.content == Content::Boxes {
+        if self.moves_coordinates() {
             return Ok(follower.clone());
         }
         let remedy = match (follower, follower.as_image()) {
             (_, Ok(image)) if !image.is_scaled() => {
+                self.fill.iter().try_for_each(|fill| fill.check(image))?;
                 return Ok(ValueType::Image(ImageType {
                     size: self.leader_type.as_image()?.size,
                     raw: image.raw || self.mask,
@@ -55,7 +66,10 @@ impl Op for Repeat {
             (ValueType::Array { shape, .. }, _) if shape.len() < 2 => {
                 "Labels need no follow(): every box and mask keeps its row."
             }
-            _ => "Cast boxes to float32, and a mask to uint8.",
+            _ => {
+                "Cast boxes to float32, and a mask to uint8. Give keypoints, or a mask for each \
+                 object, to objects()."
+            }
         };
         let cause =
             format!("it moves whole-number pixels or float boxes [?, 4], but gets {follower}");
@@ -76,23 +90,24 @@ impl Op for Repeat {
             }
             return crop.apply(follower, sample);
         }
-        let size = size_of_image(leader)?;
-        if self.content == Content::Boxes {
-            let stated = || {
-                let (data, field) = self.field.as_ref()?;
-                data.source().picture_size(sample.record, *field)
-            };
-            let own = previous.first().copied().map(size_of_image).transpose()?.or_else(stated);
-            self.check_size("the boxes are for an image of", own.unwrap_or(size), size)?;
-            return self.move_boxes(follower.as_array()?, size, sample);
+        let (size, guide) = match leader {
+            Value::Parts(&[image, guide]) => (image.image_size()?, Some(guide)),
+            _ => (leader.image_size()?, None),
+        };
+        if !self.moves_coordinates() {
+            return self.move_image(follower, size, guide, sample);
         }
-        let image = follower.into_image(sample)?;
-        self.check_size("it is", image.size(), size)?;
-        let image = if self.mask { image.into_raw() } else { image };
-        match self.mask_op.as_ref().filter(|_| image.is_raw()).or(self.op.as_ref()) {
-            Some(op) => op.apply(image.into(), sample),
-            None => Ok(image.into()),
-        }
+        let stated = || {
+            let (data, field) = self.field.as_ref()?;
+            data.source().picture_size(sample.record, *field)
+        };
+        let own = previous.first().map(Value::image_size).transpose()?.or_else(stated);
+        let what = match self.content {
+            Content::Boxes => "the boxes are for an image of",
+            _ => "the keypoints are for an image of",
+        };
+        self.check_size(what, own.unwrap_or(size), size)?;
+        self.move_coordinates(follower, size, guide, sample)
     }
 
     fn name(&self) -> String {
@@ -113,11 +128,16 @@ impl BuiltIn for Repeat {
 
     fn cache_key(&self) -> Option<String> {
         let op = self.op.as_deref().map_or(Some(String::new()), |op| op.cache_key())?;
-        Some(format!("follow {op} {}", self.mask))
+        let fill = self.fill.as_ref().map(|fill| format!(" {fill:?}")).unwrap_or_default();
+        Some(format!("follow {op} {}{fill}", self.mask))
     }
 }
 
 impl Repeat {
+    fn moves_coordinates(&self) -> bool {
+        matches!(self.content, Content::Boxes | Content::Keypoints)
+    }
+
     fn axis_crop(&self) -> Option<&dyn AxisCrop> {
         self.op.as_ref()?.roles().crops_axis
     }
@@ -138,31 +158,78 @@ impl Repeat {
         Err(Error::data(cause).remedy(remedy))
     }
 
-    fn move_boxes<'a>(
+    /// Moves boxes or keypoints that lie on an image of `size`.
+    fn move_coordinates<'a>(
         &self,
-        given: Array<'a>,
+        follower: Value<'a>,
         size: (u32, u32),
+        guide: Option<Value<'a>>,
         sample: &mut Sample<'a>,
     ) -> Result<Value<'a>> {
-        if given.shape().last() != Some(&4) && !given.bytes().is_empty() {
-            let cause = format!("an array of shape {:?} is not boxes", given.shape());
-            return Err(Error::data(cause).remedy("Give [n, 4]: left, top, right and bottom."));
+        let (given, scratch) = (follower.as_array()?, sample.scratch);
+        let mut moved = Boxes { size, ..Boxes::default() };
+        if let Some(guide) = guide {
+            moved.guide = corners_of(guide, scratch)?;
         }
-        let scratch = sample.scratch;
-        let numbers = scratch.copy(given.cast(DType::F64, scratch)?.values::<f64>()?)?;
-        let mut boxes = Boxes { corners: numbers.as_chunks_mut().0, size };
+        match self.content {
+            Content::Boxes => moved.corners = corners_of(follower, scratch)?,
+            _ => moved.keypoints = self.keypoints_of(given, scratch)?,
+        }
         if let Some(op) = self.op.as_ref().and_then(|op| op.roles().moves_pixels) {
-            op.move_boxes(&mut boxes, sample.rng())?;
+            op.move_boxes(&mut moved, sample.rng())?;
         }
-        boxes.clamp();
+        moved.clamp();
+        let Boxes { corners, keypoints, is_mirrored, .. } = moved;
+        if is_mirrored && !keypoints.is_empty() {
+            for points in keypoints.chunks_exact_mut(given.shape()[1]) {
+                self.flip_pairs.iter().for_each(|&(one, other)| points.swap(one, other));
+            }
+        }
+        let numbers =
+            if corners.is_empty() { keypoints.as_flattened() } else { corners.as_flattened() };
         Ok(Array::new(given.shape(), numbers)?.cast(given.dtype(), scratch)?.into())
     }
-}
 
-/// The height and width of a value that an image op has taken or given.
-fn size_of_image(value: Value<'_>) -> Result<(u32, u32)> {
-    match value {
-        Value::Image(image) => Ok(image.size()),
-        _ => Image::size_of_array(value.as_array()?),
+    /// A copy of an array of keypoints.
+    fn keypoints_of<'a>(
+        &self,
+        given: Array<'a>,
+        scratch: &'a Scratch,
+    ) -> Result<&'a mut [[f64; 3]]> {
+        let has_pairs =
+            |points| self.flip_pairs.iter().all(|&(one, other)| one.max(other) < points);
+        if !matches!(*given.shape(), [_, points, 3] if has_pairs(points))
+            && !given.bytes().is_empty()
+        {
+            let cause = format!("an array of shape {:?} is not the keypoints", given.shape());
+            return Err(Error::data(cause).remedy("Give [n, k, 3]: x, y and visibility."));
+        }
+        Ok(scratch.copy(given.cast(DType::F64, scratch)?.values::<f64>()?)?.as_chunks_mut().0)
+    }
+
+    fn move_image<'a>(
+        &'a self,
+        follower: Value<'a>,
+        size: (u32, u32),
+        guide: Option<Value<'a>>,
+        sample: &mut Sample<'a>,
+    ) -> Result<Value<'a>> {
+        let mut image = follower.into_image(sample)?;
+        if image.channels() == 0 && image.size() == (0, 0) {
+            // An empty list of masks has no size of its own.
+            let shape = [0, size.0 as usize, size.1 as usize];
+            let none = Array::from_bytes(image.dtype(), &shape, &[])?;
+            image = Image::from_planar(none, true, true, sample.scratch)?;
+        }
+        self.check_size("it is", image.size(), size)?;
+        let image = if self.mask { image.into_raw() } else { image };
+        let filled = self.filled_op.as_ref().filter(|_| image.is_raw() || self.fill.is_some());
+        match (filled.or(self.op.as_ref()), guide) {
+            (Some(op), Some(guide)) => {
+                op.apply(Value::Parts(sample.scratch.copy(&[image.into(), guide])?), sample)
+            }
+            (Some(op), None) => op.apply(image.into(), sample),
+            (None, _) => Ok(image.into()),
+        }
     }
 }

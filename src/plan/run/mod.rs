@@ -5,10 +5,12 @@ mod cache;
 #[cfg(feature = "cli")]
 mod examine;
 mod follow;
+mod objects;
 mod sample;
 mod size_check;
 mod store;
 
 pub(super) use follow::Repeat;
+pub(super) use objects::{KeepRows, ObjectPart};
 pub(super) use sample::At;
 pub(super) use size_check::SizeCheck;

@@ -13,9 +13,10 @@ use serde_json::{Map, Value};
 pub use settings::OnError;
 pub(crate) use settings::Settings;
 
-use super::expr::{Expr, Node, field, inputs, stack};
-use crate::ops::registry;
+use super::Objects;
+use super::expr::{Expr, Following, Node, field, inputs, stack};
 use crate::ops::roles::BuiltIn;
+use crate::ops::{Fill, registry};
 use crate::types::{Error, Result, json, unknown};
 use crate::{Dataset, Op};
 
@@ -39,6 +40,7 @@ struct Entry {
     value: Option<String>,
     inputs: Option<Vec<Value>>,
     stack: Option<Vec<Value>>,
+    objects: Option<Map<String, Value>>,
     block_mask: Option<registry::BatchOpArguments>,
     #[serde(default)]
     ops: Vec<Map<String, Value>>,
@@ -59,6 +61,7 @@ struct FollowArguments {
     expr: Value,
     #[serde(default)]
     mask: bool,
+    fill: Option<Fill>,
 }
 
 impl Spec {
@@ -121,9 +124,20 @@ impl Reader<'_> {
         let mut flat = Vec::new();
         for (key, entry) in entries {
             let name = format!("{prefix}{key}");
-            let group =
-                entry.get("columns").filter(|_| entry.as_object().is_some_and(|e| e.len() == 1));
-            match group.or(entry.is_array().then_some(entry)) {
+            let only =
+                |key| entry.get(key).filter(|_| entry.as_object().is_some_and(|e| e.len() == 1));
+            // Only Python hands such columns out differently.
+            if let Some(group) = only("per_sample") {
+                let columns = self.columns(&format!("{name}."), group)?;
+                if let Some((name, _)) = columns.iter().find(|(_, expr)| expr.is_for_a_batch()) {
+                    let cause =
+                        format!("column {name:?} belongs to a whole batch, not to a sample");
+                    return Err(Error::spec(cause).remedy("Take it out of per_sample."));
+                }
+                flat.extend(columns);
+                continue;
+            }
+            match only("columns").or(entry.is_array().then_some(entry)) {
                 Some(group) => flat.extend(self.columns(&format!("{name}."), group)?),
                 None => {
                     let (expr, _) = self.chain(&format!("column {name:?}"), entry)?;
@@ -175,10 +189,13 @@ impl Reader<'_> {
             let (exprs, counts): (Vec<_>, Vec<_>) = chains.collect::<Result<_>>()?;
             starts.push((join(exprs), counts.into_iter().max().unwrap_or(0)));
         }
+        if let Some(parts) = entry.objects {
+            starts.push(self.objects(location, parts)?);
+        }
         starts.extend(entry.block_mask.map(|op| (Expr::from_batch_op(op), 0)));
         let Ok([(mut expr, mut count)]) = <[Chain; 1]>::try_from(starts) else {
             return Err(Error::spec("it must start from one \"field\" or one \"value\"")
-                .remedy("In their place, it can have \"inputs\", \"stack\" or \"block_mask\".")
+                .remedy("In their place, it can have \"inputs\", \"stack\", \"objects\" or \"block_mask\".")
                 .at(location));
         };
         for mut arguments in entry.ops {
@@ -200,13 +217,28 @@ impl Reader<'_> {
                 }
                 "follow" => {
                     let given = json::typed("argument", &arguments.into());
-                    let FollowArguments { expr: leader, mask } = given.map_err(located)?;
-                    expr.following(&self.chain(&location, &leader)?.0, mask)
+                    let FollowArguments { expr: leader, mask, fill } = given.map_err(located)?;
+                    expr.following(&self.chain(&location, &leader)?.0, Following { mask, fill })
                 }
                 _ => expr.then_shared(self.op(&name, arguments).map_err(located)?),
             };
         }
         Ok((expr, count))
+    }
+
+    fn objects(&mut self, location: &str, parts: Map<String, Value>) -> Result<Chain> {
+        let (mut objects, mut count) = (Objects::new(), 0);
+        for (name, entry) in parts {
+            if name == "flip_pairs" {
+                let pairs: Vec<_> = json::typed("pair", &entry)
+                    .map_err(|error| error.at(format_args!("{location}, flip_pairs")))?;
+                objects = objects.flip_pairs(pairs);
+            } else {
+                let (part, its_count) = self.chain(location, &entry)?;
+                (objects, count) = (objects.part(name, part), count.max(its_count));
+            }
+        }
+        Ok((objects.build(), count))
     }
 
     fn op(&self, name: &str, arguments: Map<String, Value>) -> Result<Arc<dyn BuiltIn>> {

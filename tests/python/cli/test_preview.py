@@ -79,6 +79,22 @@ def test_boxes_and_masks_are_drawn_on_the_image_that_they_follow():
     np.testing.assert_array_equal(changed, expected)
 
 
+@pytest.mark.parametrize("format", ["xyxy", "cxcywh"])
+def test_visible_keypoints_and_converted_boxes_are_drawn_where_they_lie(format):
+    points = np.float32([[[[20, 70, 2], [50, 80, 0]], [[60, 60, 2], [70, 70, 2]]]])
+    fields = {"image": GREY, "where": np.float32([[[5, 10, 35, 40], [9, 9, 9, 9]]]), "at": points}
+    flipped = IMAGE.random_horizontal_flip(1)
+    objects = fb.objects(boxes="where", keypoints="at").follow(flipped).sanitize()
+    target = {"boxes": objects["boxes"].box_format(format, True), "at": objects["keypoints"]}
+    drawn = sheet(fields, (IMAGE.random_vertical_flip(1), flipped, fb.per_sample(target)))
+    top, left = find(GREY[0], drawn)
+    changed = (drawn[top : top + 100, left + 104 : left + 204] != 77).any(-1)
+    expected = np.zeros((100, 100), bool)
+    expected[67:74, 76:83] = expected[10:40, 65:95] = True
+    expected[12:38, 67:93] = False
+    np.testing.assert_array_equal(changed, expected)
+
+
 def test_a_waveform_is_tall_where_the_clip_is_loud():
     clip = np.resize(np.float32([1, -1]), 8400) * np.float32([0, 0.5, 0.25]).repeat(2800)
     drawn = sheet({"clip": clip[None]}, fb.field("clip").fix_length(8400))
@@ -131,6 +147,8 @@ def test_bad_records_and_arguments_are_told_of():
         "field('a').decode_image(mode='raw').follow(field('b').resize([8, 9]), mask=True)",
         "stack([field('a').parse_json()['size'][0], field('b').views(2)]).cast('float32')",
         "block_mask(14, p=1)['masks']",
+        "field('a').random_iou_crop(objects(boxes=field('b'), area=field('c')), trials=9)",
+        "objects(masks=field('a')).follow(field('b'), fill=255).sanitize(min_size=2)['masks']",
         "field('a').map(len, field('b')).pad_to().cache()",
     ],
 )

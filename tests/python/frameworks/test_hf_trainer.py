@@ -97,6 +97,21 @@ def test_it_resumes_at_the_right_batch_without_making_the_others(
     assert loader.stats()["samples"] == sum(map(len, run.model.seen))
 
 
+def test_a_dict_for_each_sample_reaches_the_model_and_the_metrics(tmp_path):
+    seen = []
+
+    def metrics(results):
+        seen.extend(target for batch in results.label_ids for target in batch)
+        return {}
+
+    labels = fb.per_sample({"id": "_index", "masks": "mask_labels"})
+    train, evaluated = numbers(4, 4, {"label": labels}), numbers(7, 4, {"label": labels})
+    arguments = {"eval_strategy": "epoch", "eval_do_concat_batches": False, "max_steps": 1}
+    trainer(tmp_path, train, evaluated, metrics, **arguments).train()
+    assert [target["id"] for target in seen] == list(range(7))
+    assert all(np.array_equal(target["masks"], masks(n)) for n, target in enumerate(seen))
+
+
 @pytest.mark.parametrize("pad_last", [False, True])
 def test_each_of_many_evaluations_sees_each_record_once(tmp_path, pad_last):
     seen, threads = [], []

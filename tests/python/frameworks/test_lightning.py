@@ -25,6 +25,7 @@ class Echo(lightning.LightningModule):
         assert batch["name"] == [f"é{i}" for i in self.seen[-1]]
         assert batch["raw"] == [bytes(i) for i in self.seen[-1]]
         assert [len(row) for row in batch["tokens"]] == self.seen[-1]
+        assert [len(each["tokens"]) for each in batch["targets"]] == self.seen[-1]
         self.log("loss", 1.0, on_epoch=True)
         return self.weight.sum()
 
@@ -48,6 +49,7 @@ def numbers(records=14, **options):
         "tokens": [[1] * i for i in every],
     }
     columns = {"number": "_index", **{name: name for name in fields}}
+    columns["targets"] = fb.per_sample({"tokens": "tokens"})
     return fb.Loader(fb.from_columns(fields), columns, 4, threads=1, **options)
 
 

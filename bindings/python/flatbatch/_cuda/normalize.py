@@ -104,7 +104,7 @@ def _pop_floats(entry: Spec) -> list[Spec]:
 def _entries(group: Any) -> Iterator[Any]:
     """Each column of a checked spec, in the library's order."""
     for entry in group.values() if isinstance(group, dict) else group:
-        if isinstance(entry, dict) and "columns" in entry:
-            yield from _entries(entry["columns"])
+        if isinstance(entry, dict) and entry.keys() & {"columns", "per_sample"}:
+            yield from _entries(*entry.values())
         else:
             yield from _entries(entry) if isinstance(entry, list) else [entry]

@@ -16,6 +16,7 @@ from .ops.colour import ColourOps
 from .ops.floats import FloatOps
 from .ops.geometry import GeometryOps
 from .ops.masks import MaskOps
+from .ops.objects import ObjectOps
 from .ops.read import ReadOps
 from .ops.text import TextOps
 
@@ -42,6 +43,35 @@ def stack(exprs: Iterable[Expr | str]) -> Expr:
     if isinstance(exprs, str) or not isinstance(exprs, Iterable):
         raise SpecError(f"stack takes a list of expressions, not {exprs!r:.80}.")
     return Expr({"stack": [as_expr(each, "stack") for each in exprs]})
+
+
+def objects(
+    *,
+    boxes: Expr | str | None = None,
+    labels: Expr | str | None = None,
+    masks: Expr | str | None = None,
+    keypoints: Expr | str | None = None,
+    flip_pairs: Sequence[Sequence[int]] | None = None,
+    **others: Expr | str,
+) -> Expr:
+    """An image's objects: parts that each have a row for every object, and are taken by name.
+
+    They ``follow`` an image as one, and ``sanitize`` drops a row from all of them.
+
+    Args:
+        boxes: ``[n, 4]``: left, top, right and bottom, in pixels.
+        masks: ``[n, H, W]``.
+        keypoints: ``[n, k, 3]``: x, y and visibility, which becomes 0 outside the image.
+        flip_pairs: The keypoints that change places in a flip, such as ``[(1, 2), (3, 4)]``.
+        others: Any other arrays. Like ``labels``, they are not moved.
+    """
+    given = {"boxes": boxes, "labels": labels, "masks": masks, "keypoints": keypoints, **others}
+    parts: dict[str, Any] = {
+        name: as_expr(part, f"objects' {name}") for name, part in given.items() if part is not None
+    }
+    if flip_pairs is not None:
+        parts["flip_pairs"] = as_json(flip_pairs, "flip_pairs")
+    return Expr({"objects": parts})
 
 
 @checks_arguments
@@ -90,7 +120,9 @@ def map(
     return Expr({"op": "map", "fn": function}, Expr({"inputs": inputs}))
 
 
-class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps, ArrayOps):
+class Expr(
+    ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, ObjectOps, AudioOps, TextOps, ArrayOps
+):
     """How a column's values are made. Each op gives a new expression.
 
     An expression that is used twice is computed once for each sample, random draws included; two
@@ -109,6 +141,7 @@ class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps
     def _dependencies(self) -> Iterator[Expr]:
         """The expressions that this one is made from."""
         for given in (self._input, *self._op.values()):
+            given = list(given.values()) if isinstance(given, dict) else given
             listed = given if isinstance(given, list) else [given]
             yield from (each for each in listed if isinstance(each, Expr))
 
@@ -120,14 +153,44 @@ class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps
         return Expr({"op": op, **arguments}, self)
 
     @checks_arguments
-    def follow(self, expr: Expr, mask: bool = False) -> Expr:
+    def follow(
+        self, expr: Expr, mask: bool = False, fill: int | Sequence[int] | None = None
+    ) -> Expr:
         """Repeats the geometry that ``expr`` drew, and none of its other ops.
 
         It moves a second image with the same filter, a mask (``mode="raw"``, or any with
-        ``mask=True``) without blending, float ``[n, 4]`` boxes as xyxy, or a second clip or array.
+        ``mask=True``) without blending, float ``[n, 4]`` boxes as xyxy, ``fb.objects``, or a second
+        clip or array. Masks are padded with 0, which is usually a real class: pass ``fill=255`` to
+        ignore the padding. A second image has the leader's fill unless it is given one.
         """
-        leader = as_expr(expr, "follow")
-        return Expr({"op": "follow", "expr": leader, "mask": bool(mask)}, self)
+        op = {"op": "follow", "expr": as_expr(expr, "follow"), "mask": bool(mask)}
+        return Expr(op if fill is None else {**op, "fill": as_json(fill, "follow: fill")}, self)
+
+    @checks_arguments
+    def random_iou_crop(
+        self,
+        objects: Expr,
+        min_scale: float = 0.3,
+        max_scale: float = 1.0,
+        min_aspect_ratio: float = 0.5,
+        max_aspect_ratio: float = 2.0,
+        sampler_options: Sequence[float] | None = None,
+        trials: int = 40,
+    ) -> Expr:
+        """SSD's crop: a random window that overlaps one of the boxes of ``objects`` by enough.
+
+        Give it objects, or boxes, that have followed this image. When they follow the result, a
+        box whose centre is outside the window becomes zeros, for ``sanitize`` to drop.
+        """
+        return Expr({"inputs": [self, as_expr(objects, "random_iou_crop")]})._then(
+            "random_iou_crop",
+            min_scale=min_scale,
+            max_scale=max_scale,
+            min_aspect_ratio=min_aspect_ratio,
+            max_aspect_ratio=max_aspect_ratio,
+            sampler_options=sampler_options,
+            trials=trials,
+        )
 
     def cache(self) -> Expr:
         """Keeps this value in the cache folder, for later epochs and other ranks and runs.
@@ -155,6 +218,8 @@ class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps
             ((start, given),) = arguments.items()
             if start == "block_mask":
                 return call_text(start, block_mask, given)
+            if start == "objects":
+                return call_text(start, objects, given)
             return f"{start}({_reprs(given if isinstance(given, tuple) else [given])})"
         op = arguments.pop("op")
         if op == "get":
@@ -162,6 +227,9 @@ class Expr(ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, AudioOps, TextOps
         if op == "map":
             first, *others = before._op["inputs"]
             return f"{first!r}.map({_reprs([arguments['fn'], *others])})"
+        if op == "random_iou_crop":
+            before, guide = before._op["inputs"]
+            arguments = {"objects": guide, **arguments}
         return f"{before!r}.{call_text(op, getattr(Expr, op), arguments)}"
 
     if not TYPE_CHECKING:
@@ -181,6 +249,14 @@ def count_uses(columns: Iterable[Expr]) -> Counter[Expr]:
         if uses[expr] == 1:
             waiting += expr._dependencies()
     return uses
+
+
+def part_names(expr: Expr) -> list[str] | None:
+    """The names of the parts of ``expr``, if it is objects."""
+    while expr._input is not None and expr._op["op"] in ("follow", "sanitize", "cache", "views"):
+        expr = expr._input
+    parts = expr._op.get("objects") if expr._input is None else None
+    return parts and [name for name, part in parts.items() if isinstance(part, Expr)]
 
 
 def _reprs(values: Iterable[Any]) -> str:

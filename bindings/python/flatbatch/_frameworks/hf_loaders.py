@@ -10,6 +10,7 @@ from typing import Any
 from .._columns import Ragged
 from .._errors import SpecError
 from .._loader.loader import Loader
+from .._pipeline.structure import Group
 from .hf_gather import Gatherer, Rows
 
 
@@ -17,9 +18,9 @@ class Collator:
     """Does to a batch what the Trainer's default collator does to records."""
 
     def __init__(
-        self, accepted: Collection[str] | None, labels: Collection[str], as_list: bool
+        self, accepted: Collection[str] | None, labels: Collection[str], loader: Loader
     ) -> None:
-        self._accepted, self._labels, self._as_list = accepted, labels, as_list
+        self._accepted, self._labels, self._structure = accepted, labels, loader._structure
 
     def __call__(self, batch: Any, list_type: type[list[Any]]) -> dict[str, Any]:
         if not isinstance(batch, Mapping):
@@ -28,8 +29,8 @@ class Collator:
                 "Give the loader a dict of columns, named after the model's arguments."
             )
         inputs = {
-            name: self._with_lists(column, list_type)
-            for name, column in batch.items()
+            name: column
+            for name, column in self._with_lists(batch, self._structure, list_type).items()
             if self._accepted is None or name in self._accepted
         }
         for name in ("label", "label_ids"):
@@ -37,20 +38,21 @@ class Collator:
                 inputs["labels"] = inputs.pop(name)
         return inputs
 
-    def _with_lists(self, value: Any, list_type: type[list[Any]]) -> Any:
-        """``value`` with a list for each ragged column, since the Trainer moves no ``Ragged``."""
-        if isinstance(value, Mapping):
-            return {name: self._with_lists(member, list_type) for name, member in value.items()}
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            members = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-            return dataclasses.replace(value, **self._with_lists(members, list_type))
-        is_rows = self._as_list and isinstance(value, list)
-        if isinstance(value, Ragged) or (is_rows and all(hasattr(v, "shape") for v in value)):
+    def _with_lists(self, value: Any, group: object, list_type: type[list[Any]]) -> Any:
+        """``value`` with a list for each ragged column, since the Trainer moves no ``Ragged``.
+
+        ``group`` is the part of the loader's structure that it was made from.
+        """
+        if not isinstance(group, Group):
+            return list_type(value) if isinstance(value, (Ragged, list)) else value
+        if group.per_sample:
             return list_type(value)
-        if isinstance(value, (tuple, list)):
-            make = getattr(value, "_make", type(value))
-            return make(self._with_lists(member, list_type) for member in value)
-        return value
+        if dataclasses.is_dataclass(value):
+            members = [getattr(value, name) for name in group.names or ()]
+        else:
+            members = list(value.values() if isinstance(value, Mapping) else value)
+        pairs = zip(members, group.members, strict=True)
+        return group.make([self._with_lists(*pair, list_type) for pair in pairs])
 
 
 class _Adapter:

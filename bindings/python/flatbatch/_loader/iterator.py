@@ -51,7 +51,7 @@ class EpochIterator:
             message = c_char_p()
             lib.batch_warning(batch, index, byref(message))
             warnings.warn(f"skipped a bad record: {(message.value or b'').decode()}", stacklevel=2)
-        return loader._structure.rebuild(iter(columns))
+        return loader._structure.rebuild(iter(columns), iter(runner.columns))
 
     def _wait(self, handle: lib.LoaderHandle) -> lib.BatchHandle:
         if (batch := next_batch(handle)) is None:

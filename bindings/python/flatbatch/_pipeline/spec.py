@@ -24,6 +24,8 @@ class SpecWriter:
     def _entry(self, member: Group | Expr) -> Any:
         if isinstance(member, Group):
             entries = self._group(member)
+            if member.per_sample:
+                return {"per_sample": entries}
             return entries if member.names is None else {"columns": entries}
         if member._input is None and isinstance(member._op.get("field"), str):
             return member._op["field"]
@@ -47,6 +49,8 @@ class SpecWriter:
         """``op``, with entries for the expressions among its arguments."""
 
         def argument_json(given: Any) -> Any:
+            if isinstance(given, dict):
+                return {name: argument_json(each) for name, each in given.items()}
             if isinstance(given, list):
                 return [self._entry(each) if isinstance(each, Expr) else each for each in given]
             return self._entry(given) if isinstance(given, Expr) else given

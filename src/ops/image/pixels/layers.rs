@@ -36,6 +36,16 @@ impl<'a> Image<'a> {
         Some(stack(extents, sample.scratch, changed).map(|picture| self.with_picture(picture)))
     }
 
+    /// These masks, less those that are not `kept`.
+    pub(crate) fn keep_layers(self, kept: &[bool], scratch: &'a Scratch) -> Result<Self> {
+        let layers = self.picture.layers().expect("masks have layers");
+        let mut chosen =
+            layers.iter().zip(kept).filter_map(|(&layer, &kept)| kept.then_some(layer));
+        let extents = Extents { channels: chosen.clone().count(), ..self.picture.extents() };
+        let picture = stack(extents, scratch, |_| Ok(chosen.next().expect("they were counted")))?;
+        Ok(Self { picture, ..self })
+    }
+
     /// Ops hold a value for at most four channels, so more bands must share one.
     pub(super) fn check_fill<T: PartialEq>(&self, values: &[T; 4]) -> Result<()> {
         let bands = self.channels();
