@@ -18,6 +18,7 @@ const OPS: &[Entry] = &[
     entry::<super::ParseJson>("parse_json"),
     entry::<super::ParseList>("parse_list"),
     entry::<super::Get>("get"),
+    entry::<super::RandomChoice>("random_choice"),
     entry::<super::FillMissing>("fill_missing"),
     // Geometry
     entry::<super::Resize>("resize"),

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr};
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -77,10 +77,30 @@ pub(crate) fn stamp_named(
 /// Reads a whole file into `scratch`. It is not mapped: mapped data counts as resident memory,
 /// and a file that is cut short under a mapping kills the process.
 pub(crate) fn read_whole<'a>(path: &CStr, scratch: &'a Scratch) -> Result<&'a [u8]> {
-    let file = retried(|| open_for_reading(path))?;
-    let size = retried(|| file.metadata())?.len();
+    read_start(&retried(|| open_for_reading(path))?, u64::MAX, scratch)
+}
+
+/// As [`read_whole`], but `None` if there is no such file. A link that leads nowhere is an error.
+pub(crate) fn read_if_present<'a>(path: &CStr, scratch: &'a Scratch) -> Result<Option<&'a [u8]>> {
+    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    let file = retried(|| match open_for_reading(path) {
+        Err(why) if matches!(why.kind(), NotFound | NotADirectory | InvalidFilename) => Ok(None),
+        opened => opened.map(Some),
+    })?;
+    match file {
+        Some(file) => read_start(&file, u64::MAX, scratch).map(Some),
+        None if Path::new(OsStr::from_bytes(path.to_bytes())).is_symlink() => {
+            Err(Error::data("the link leads nowhere").remedy("Repair it, or remove it."))
+        }
+        None => Ok(None),
+    }
+}
+
+/// Reads a file, but no more than its first `most` bytes.
+fn read_start<'a>(file: &File, most: u64, scratch: &'a Scratch) -> Result<&'a [u8]> {
+    let size = retried(|| file.metadata())?.len().min(most);
     let mut buffer = ReadBuffer::new(usize::try_from(size).unwrap_or(usize::MAX), scratch)?;
-    retried(|| buffer.fill(&file, 0))?;
+    retried(|| buffer.fill(file, 0))?;
     Ok(buffer.into_bytes())
 }
 

@@ -25,8 +25,8 @@ pub use checkpoints::CheckpointStore;
 pub(crate) use compression::{Codec, unpacked};
 pub(crate) use index_file::{IndexFile, IndexWriter};
 pub(crate) use local::{
-    let_settle, path_below, read_named, read_whole, refuse_loop, retry_if_stale, stamp_named,
-    take_delay, timed,
+    let_settle, path_below, read_if_present, read_named, read_whole, refuse_loop, retry_if_stale,
+    stamp_named, take_delay, timed,
 };
 pub(crate) use location::{Location, Stat, is_litter};
 pub(crate) use progress::Progress;

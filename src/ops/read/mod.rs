@@ -9,6 +9,7 @@ mod json_index;
 pub(super) mod list;
 mod parse_json;
 mod parse_list;
+mod random_choice;
 mod read_file;
 pub(super) mod text;
 
@@ -18,4 +19,5 @@ pub use get::Get;
 pub(crate) use get::Key;
 pub use parse_json::ParseJson;
 pub use parse_list::ParseList;
+pub use random_choice::RandomChoice;
 pub use read_file::ReadFile;

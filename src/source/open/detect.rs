@@ -84,7 +84,7 @@ pub(super) fn detect(request: &Request) -> Result<&'static str> {
     if !is_file && let Some(format) = by_manifest(&path)? {
         return Ok(format);
     }
-    if path.find()?.is_some() { by_content(&path) } else { of_folder(&path) }
+    if path.find()?.is_some() { by_content(&path) } else { of_folder(&path, request) }
 }
 
 fn by_manifest(folder: &Location) -> Result<Option<&'static str>> {
@@ -120,7 +120,7 @@ fn by_content(file: &Location) -> Result<&'static str> {
     })
 }
 
-fn of_folder(folder: &Location) -> Result<&'static str> {
+fn of_folder(folder: &Location, request: &Request) -> Result<&'static str> {
     // For each format, the depth and path of the shallowest file that matches it.
     let mut found = BTreeMap::<&str, (usize, Vec<u8>)>::new();
     let mut unknown = BTreeSet::new();
@@ -162,6 +162,8 @@ fn of_folder(folder: &Location) -> Result<&'static str> {
     // Class folders often hold a stray table or archive, and shards are often sorted into folders.
     if found.contains_key("folder") {
         found.retain(|&format, (depth, _)| *depth == 0 || ["folder", "coco"].contains(&format));
+        // Sidecars may be named like tables.
+        found.retain(|&format, _| format == "folder" || !request.options.contains_key("sidecars"));
     }
     match found.first_key_value() {
         None => of_unknown_files(folder, unknown.into_iter().map(|(_, path)| path)),

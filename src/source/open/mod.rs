@@ -92,6 +92,19 @@ impl OpenOptions {
         self
     }
 
+    /// Gives each image or clip of a folder the field `name`, from a further file. `pattern` is that
+    /// file's ending, or a path from the folder in which `*` is the image's path less its ending.
+    ///
+    /// ```no_run
+    /// let options = flatbatch::OpenOptions::new().sidecar("caption", ".txt");
+    /// let data = options.sidecar("mask", "../masks/*.png").open("scenes/images")?;
+    /// # Ok::<(), flatbatch::Error>(())
+    /// ```
+    pub fn sidecar(mut self, name: &str, pattern: &str) -> Self {
+        self.options.entry("sidecars").or_insert(json!({}))[name] = json!(pattern);
+        self
+    }
+
     /// An option of one format, such as a table's `dtypes` or COCO's `images`, by its name in a spec.
     ///
     /// ```no_run

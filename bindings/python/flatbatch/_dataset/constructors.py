@@ -37,9 +37,9 @@ def open(
             XDG cache.
         cache_limit: The most bytes of fetched and unpacked shards there, over all processes. By
             default, half of the space that its disk has for them.
-        **options: ``retries`` and ``storage_options`` for object stores, ``allow_empty`` for
-            folders, ``dtypes`` for tables, ``images`` for COCO, and ``samples_per_shard`` and
-            ``fields`` for tars.
+        **options: ``retries`` and ``storage_options`` for object stores, ``sidecars`` and
+            ``allow_empty`` for folders, ``dtypes`` for tables, ``images`` for COCO, and
+            ``samples_per_shard`` and ``fields`` for tars.
     """
     if isinstance(path, Iterable) and not isinstance(path, (str, bytes)):
         path = list(path)

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::media::Media;
 use crate::Value;
+use crate::source::formats::shared::sidecars::NamedFiles;
 use crate::source::formats::table::{self, Table, names_files};
 use crate::source::open::{Files, Request};
 use crate::source::{Field, Flat, Source, SourceHooks};
@@ -202,6 +203,16 @@ impl Source for MetadataFolder {
 
     fn fingerprint(&self) -> u64 {
         self.table.fingerprint()
+    }
+}
+
+impl NamedFiles for MetadataFolder {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn file_name<'a>(&'a self, record: u64, scratch: &'a Scratch) -> Result<&'a [u8]> {
+        self.path(record, scratch).map(str::as_bytes)
     }
 }
 

@@ -16,6 +16,7 @@ use self::media::Media;
 pub(crate) use self::media::is_media;
 use self::metadata::MetadataFolder;
 use self::survey::Survey;
+use super::shared::sidecars::{NamedFiles, SidecarOption, Sidecars};
 use super::{Format, parquet, table};
 use crate::Value;
 use crate::source::dataset::Opened;
@@ -65,6 +66,7 @@ struct Options {
     allow_empty: bool,
     media: Option<Media>,
     metadata: Option<bool>,
+    sidecars: SidecarOption,
 }
 
 struct Folder {
@@ -96,11 +98,11 @@ fn open(request: &Request) -> Result<Opened> {
     let (table_options, own): (serde_json::Map<_, _>, _) =
         request.options.clone().into_iter().partition(is_for_table);
     let options: Options = json::typed("option", &own.into())?;
-    let root = common_folder(request)?;
+    let (root, sidecars) = (common_folder(request)?, Sidecars::new(&options.sidecars)?);
     let fresh =
         |index: &Index| watched(index).all(|(name, stamp)| walk::stamp(&root.join(name)) == stamp);
     let index = Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
-        walk::walk(&root, &request.locations, index)
+        walk::walk(&root, &request.locations, sidecars.claims(&root), index)
     })?;
     let survey: Survey = index.json(section::SURVEY)?;
     let mut folder = Folder { root, index, media: Media::Image };
@@ -128,7 +130,7 @@ fn open(request: &Request) -> Result<Opened> {
             warnings.extend(survey.sidecars(&folder.root));
         }
         warnings.extend(split_warnings::splits_as_classes(&folder.root, &with_metadata.classes()));
-        return Ok(Opened { warnings, ..Opened::new(with_metadata) });
+        return sidecars.attach(with_metadata, warnings);
     }
     if let Some(name) = table_options.keys().next() {
         let cause = format!("the option {name:?} is for a metadata file, and none is read");
@@ -141,7 +143,8 @@ fn open(request: &Request) -> Result<Opened> {
         warnings.extend(survey.annotations(&folder.root, folder.records()));
     }
     warnings.extend(survey.unsupported(&folder.root));
-    Ok(Opened { warnings, ..Opened::new(folder) })
+    warnings.extend(survey.strays(&folder.root));
+    sidecars.attach(folder, warnings)
 }
 
 /// The deepest folder that contains every named location, which may be the one named folder.
@@ -195,8 +198,8 @@ impl Folder {
         let cause = format!("the class folder {root}/{} has no {noun}s", classes[empty]);
         Err(Error::data(cause).remedy(format!(
             "Each subfolder is taken for a class. If this one holds labels or anything else, \
-             open the folder of the {noun}s, a list of the class folders, or an annotation \
-             file. If it is a class, pass allow_empty=True to keep its label."
+             open the folder of the {noun}s with sidecars=, a list of the class folders, or an \
+             annotation file. If it is a class, pass allow_empty=True to keep its label."
         )))
     }
 
@@ -275,6 +278,16 @@ impl Source for Folder {
 
     fn fingerprint(&self) -> u64 {
         self.words(section::SUMMARY)[0]
+    }
+}
+
+impl NamedFiles for Folder {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn file_name<'a>(&'a self, record: u64, _: &'a Scratch) -> Result<&'a [u8]> {
+        Ok(self.name(record))
     }
 }
 

@@ -53,6 +53,10 @@ impl Tally {
         self.count += 1;
     }
 
+    fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     fn any(&self) -> Option<&Self> {
         (self.count > 0).then_some(self)
     }
@@ -76,6 +80,9 @@ pub(super) struct Survey {
     class_lists: Tally,
     /// Whether the records lie in several folders at the top.
     has_classes: bool,
+    /// Images and clips that are named as sidecars, but belong to no record.
+    #[serde(skip_serializing_if = "Tally::is_empty")]
+    strays: Tally,
     #[serde(skip)]
     last_folder: Vec<u8>,
     #[serde(skip)]
@@ -105,6 +112,14 @@ impl Survey {
         tally.add(folder, name);
     }
 
+    /// Counts a file that is named as a sidecar, but belongs to no record.
+    pub fn stray(&mut self, folder: &[u8], name: &[u8]) {
+        match media::is_media(name) {
+            true => self.strays.add(folder, name),
+            false => self.other_file(folder, name, false),
+        }
+    }
+
     /// Notes an image. `has_media` says whether its folder has media with some stem.
     pub fn image(&mut self, folder: &[u8], name: &[u8], has_media: impl Fn(&[u8]) -> bool) {
         let stem = &name[..memchr::memrchr(b'.', name).unwrap_or(0)];
@@ -129,20 +144,32 @@ impl Survey {
 
     /// A warning, if some of the records seem to be the masks of the others.
     pub fn targets(&self, root: &Path) -> Option<String> {
-        const PAIR: &str = "To pair them, list them in a metadata.csv with the columns file_name and \
-                            mask_file_name.";
+        const OR_LIST: &str =
+            "or list them in a metadata.csv with the columns file_name and mask_file_name.";
         let root = root.display();
         if let Some((inputs, targets)) = &self.paired_folders {
             let read_as = if inputs.contains('/') { "separate records" } else { "two classes" };
+            let name = targets.rsplit('/').next().unwrap_or_default();
             return Some(format!(
                 "In {root}, {inputs}/ and {targets}/ look like inputs and their targets, but are \
-                 read as {read_as}. {PAIR}"
+                 read as {read_as}. To pair them, open {inputs}/ with an option such as \
+                 sidecars={{\"mask\": \"../{name}/*.png\"}}, {OR_LIST}"
             ));
         }
         let Tally { count, example } = self.masks.any()?;
         Some(format!(
             "{root} has {count} image(s) that look like the masks of others, such as {example}, but \
-             are read as separate records. {PAIR}"
+             are read as separate records. To pair them, pass an option such as \
+             sidecars={{\"mask\": \"_mask.png\"}}, {OR_LIST}"
+        ))
+    }
+
+    /// A warning, if images or clips are left out only for being named as sidecars.
+    pub fn strays(&self, root: &Path) -> Option<String> {
+        let (root, Tally { count, example }) = (root.display(), self.strays.any()?);
+        Some(format!(
+            "{root} has {count} file(s) that are named as sidecars but belong to no record, such as \
+             {example}, which are left out."
         ))
     }
 
@@ -151,8 +178,9 @@ impl Survey {
         let (root, Tally { count, example }) = (root.display(), self.sidecars.any()?);
         Some(format!(
             "{root} has {count} file(s) that look like captions, transcripts or labels, such as \
-             {example}, which are left out. Name them in a column of the metadata, such as \
-             caption_file_name. metadata=True reads the folder without this warning."
+             {example}, which are left out. Pass an option such as sidecars={{\"caption\": \".txt\"}}, \
+             or name them in a column of the metadata, such as caption_file_name. metadata=True \
+             reads the folder without this warning."
         ))
     }
 
@@ -166,9 +194,10 @@ impl Survey {
         let count: u64 = tallies().map(|tally| tally.count).sum();
         Some(format!(
             "{root} has {count} file(s) that look like captions, transcripts or labels, such as \
-             {example}, which are left out. Open a table or a COCO file itself, or put the values in \
-             a metadata.csv with a file_name column. metadata=False reads the folder without this \
-             warning."
+             {example}, which are left out. For a file beside each record, pass an option such as \
+             sidecars={{\"caption\": \".txt\"}}, or format=\"yolo\" or \"voc\" if they hold boxes. \
+             Otherwise open a table or a COCO file itself, or put the values in a metadata.csv with \
+             a file_name column. metadata=False reads the folder without this warning."
         ))
     }
 
@@ -194,6 +223,14 @@ impl Survey {
 
     /// The error for a folder with no image and no audio.
     pub fn refusal(&self, root: &Location) -> Error {
+        if let Some(Tally { example, .. }) = self.strays.any() {
+            let cause =
+                format!("every image or clip in {root} is named as a sidecar, as {example} is");
+            return Error::spec(cause).remedy(
+                "Give a pattern that the records themselves do not match, such as \"_mask.png\" or \
+                 \"../masks/*.png\".",
+            );
+        }
         let by_content = || {
             let head = head_of(&root.join(self.others.any()?.example.as_bytes())).ok()?;
             Some((Unsupported::by_content(&head)?, &self.others))

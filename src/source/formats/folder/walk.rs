@@ -15,6 +15,7 @@ use super::media::Media;
 use super::metadata::is_metadata;
 use super::section;
 use super::survey::Survey;
+use crate::source::formats::shared::sidecars::Claims;
 use crate::source::open::Files;
 use crate::storage::{IndexWriter, Progress, is_litter, let_settle, refuse_loop};
 use crate::types::{Error, Result, keyed};
@@ -25,9 +26,15 @@ pub(super) const MISSING: u64 = 0;
 type Writer = IndexWriter<{ section::COUNT }>;
 
 /// Writes the index of `locations`, which are files and folders inside `root`, or `root` itself.
-pub(super) fn walk(root: &Path, locations: &Files, index: &mut Writer) -> Result<()> {
+pub(super) fn walk(
+    root: &Path,
+    locations: &Files,
+    sidecars: Claims,
+    index: &mut Writer,
+) -> Result<()> {
     let mut walk = Walk {
         root,
+        sidecars,
         index,
         found: Default::default(),
         survey: Survey::default(),
@@ -36,7 +43,9 @@ pub(super) fn walk(root: &Path, locations: &Files, index: &mut Writer) -> Result
     for (location, stat) in locations.entries() {
         let relative = location.local().and_then(|location| location.strip_prefix(root).ok());
         let relative = relative.map_or(&[][..], |relative| relative.as_os_str().as_bytes());
-        if stat.is_none() {
+        if walk.sidecars.covers(relative) || stat.and(walk.sidecars.owner(relative)).is_some() {
+            continue;
+        } else if stat.is_none() {
             walk.folder(relative)?;
         } else if is_metadata(location.file_name()) {
             walk.index.push(section::METADATA, &[relative, b"\0"].concat());
@@ -133,6 +142,7 @@ impl Found {
 
 struct Walk<'w> {
     root: &'w Path,
+    sidecars: Claims,
     index: &'w mut Writer,
     found: [Found; 2],
     survey: Survey,
@@ -145,6 +155,7 @@ impl Walk<'_> {
         let top = self.list(relative)?;
         let before = self.found.each_ref().map(|found| (found.records, found.classes.len()));
         for class in &top.folders {
+            let earlier = self.found.each_ref().map(|found| (found.records, found.classes.len()));
             self.found.iter_mut().for_each(|found| found.enter(Some(class)));
             // A folder sorts after its parent, so the smallest queued path is the next overall.
             let mut waiting = BinaryHeap::from([Reverse(joined(relative, class))]);
@@ -152,6 +163,11 @@ impl Walk<'_> {
                 let listing = self.list(&folder)?;
                 Media::ALL.into_iter().for_each(|media| self.add_all(media, &folder, &listing));
                 waiting.extend(listing.folders.iter().map(|name| Reverse(joined(&folder, name))));
+            }
+            if self.sidecars.leads_to_folder(&joined(relative, class)) {
+                for (found, (records, classes)) in self.found.iter_mut().zip(earlier) {
+                    found.classes.retain(|_, class| *class < classes || found.records > records);
+                }
             }
         }
         for (media, (records, classes)) in Media::ALL.into_iter().zip(before) {
@@ -177,8 +193,9 @@ impl Walk<'_> {
         let_settle(&metadata);
         self.watch(relative, stamp_of(&metadata));
 
-        // The names of the files that are not media, each followed by a NUL.
-        let (mut listing, mut others) = (Listing::default(), Vec::new());
+        // The names of the files that are not media, and the paths of those that are named as
+        // sidecars, each followed by a NUL.
+        let (mut listing, mut others, mut claimed) = (Listing::default(), Vec::new(), Vec::new());
         for entry in fs::read_dir(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;
             self.progress.advance(1)?;
@@ -195,8 +212,16 @@ impl Walk<'_> {
                 kind = target.file_type();
             }
             let media = Media::of(name).filter(|_| kind.is_file() || kind.is_symlink());
+            let path = || joined(relative, name);
             if kind.is_dir() {
-                listing.folders.push(name.to_vec());
+                if !self.sidecars.covers(&path()) {
+                    listing.folders.push(name.to_vec());
+                }
+            } else if self.sidecars.has_files()
+                && !is_metadata(name)
+                && self.sidecars.owner(&path()).is_some()
+            {
+                claimed.extend(path().iter().chain(&[0]));
             } else if let Some(media) = media {
                 let start = listing.names.len();
                 listing.files[media as usize].push((start, start + name.len()));
@@ -212,6 +237,14 @@ impl Walk<'_> {
         listing.folders.sort_unstable();
         for files in &mut listing.files {
             files.sort_unstable_by_key(|&(start, end)| &listing.names[start..end]);
+        }
+        for path in super::names(&claimed) {
+            // A sidecar in another folder than its record's is taken on trust.
+            let (own, owner) = (joined(relative, b""), self.sidecars.owner(path));
+            let stem = owner.and_then(|owner| owner.strip_prefix(&own[..]));
+            if stem.is_some_and(|stem| !listing.has_media(stem)) {
+                self.survey.stray(relative, &path[own.len()..]);
+            }
         }
         for name in super::names(&others) {
             let stem = &name[..memchr::memrchr(b'.', name).unwrap_or(name.len())];

@@ -2,4 +2,5 @@
 
 pub(super) mod packed;
 pub(super) mod shard_table;
+pub(super) mod sidecars;
 pub(super) mod text;

@@ -83,6 +83,15 @@ class ReadOps(Ops):
         return self._then("get", key=key)
 
     @checks_arguments
+    def random_choice(self, separator: str | None = None) -> Expr:
+        """One item of a JSON list, such as of captions, or one row of an array.
+
+        With ``separator``, it is one of the pieces of a text, such as its lines. An empty list
+        gives a missing value.
+        """
+        return self._then("random_choice", separator=separator)
+
+    @checks_arguments
     def fill_missing(self, value: Any) -> Expr:
         """Gives ``value`` where there is none: a number, text, bytes or an array."""
         return self._then("fill_missing", value=constant(value, "fill_missing"))
