@@ -1,0 +1,1 @@
+"""Vision jobs on real photos: flatbatch beside a tuned DataLoader. Run scripts/vision."""
