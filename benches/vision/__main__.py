@@ -12,10 +12,9 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+import flatbatch as fb
 from jobs.job import epochs
 from jobs.memory import catches_planted_faults, trace
-
-import flatbatch as fb
 
 from .job import FILES, Job, Settings, first_column, load_jobs
 from .turns import take_turn

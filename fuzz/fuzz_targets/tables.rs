@@ -67,7 +67,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let parsed = |name: &&str| format == "table" || !["image", "masks"].contains(name);
     for name in data.fields().iter().take(64).map(|field| field.name.as_str()).filter(parsed) {
         for index in 0..data.len() {
-            data.read(index, name, &Scratch::default()).unwrap();
+            if let Err(error) = data.read(index, name, &Scratch::default()) {
+                let is_damage = (format, name, error.kind()) == ("coco", "keypoints", ErrorKind::Data);
+                assert!(is_damage, "{error}");
+            }
         }
     }
     if format == "coco" {
@@ -78,6 +81,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
         for error in (0..data.len()).filter_map(|index| data.read(index, "image", &scratch).err()) {
             assert_ne!(error.kind(), ErrorKind::Bug, "{error}");
+        }
+        if data.fields().iter().all(|field| field.name != "masks") {
+            return;
         }
         // A crop bounds the work, whatever size the file claims.
         let masks = field("masks").then(Crop::new(1, 1, 4, 6));

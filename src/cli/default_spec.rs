@@ -148,7 +148,10 @@ fn decoding(fields: &[&Profile]) -> Value {
     let read = (fields[0].value_type == ValueType::Text).then_some("read_file");
     let decode =
         if fields[0].media == Some(Media::Audio) { "decode_audio" } else { "decode_image" };
-    let ops: Vec<_> = read.into_iter().chain([decode]).map(|op| json!({ "op": op })).collect();
+    let mut ops: Vec<_> = read.into_iter().chain([decode]).map(|op| json!({ "op": op })).collect();
+    if fields[0].needs_exif {
+        ops[0]["exif"] = json!(true);
+    }
     json!({"field": names, "ops": ops})
 }
 

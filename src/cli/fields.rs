@@ -30,6 +30,8 @@ pub(super) struct Profile {
     pub present: u64,
     pub has_missing: bool,
     pub has_bad: bool,
+    /// Whether the dataset's annotations are for its images once they are upright.
+    pub needs_exif: bool,
     /// The height and width of each image, or 1 and the length of each clip at [`SAMPLE_RATE`].
     pub sizes: Vec<(usize, usize)>,
     pub examples: Vec<String>,
@@ -85,6 +87,7 @@ impl Surveyor<'_> {
             present: 0,
             has_missing: false,
             has_bad: false,
+            needs_exif: field == 0 && self.data.format() == Some("yolo"),
             sizes: Vec::new(),
             examples: Vec::new(),
         };

@@ -80,15 +80,20 @@ pub(crate) fn read_whole<'a>(path: &CStr, scratch: &'a Scratch) -> Result<&'a [u
     read_start(&retried(|| open_for_reading(path))?, u64::MAX, scratch)
 }
 
-/// As [`read_whole`], but `None` if there is no such file. A link that leads nowhere is an error.
-pub(crate) fn read_if_present<'a>(path: &CStr, scratch: &'a Scratch) -> Result<Option<&'a [u8]>> {
+/// The first `most` bytes of a file, or `None` if there is no such file. A link that leads nowhere is
+/// an error.
+pub(crate) fn read_if_present<'a>(
+    path: &CStr,
+    most: u64,
+    scratch: &'a Scratch,
+) -> Result<Option<&'a [u8]>> {
     use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
     let file = retried(|| match open_for_reading(path) {
         Err(why) if matches!(why.kind(), NotFound | NotADirectory | InvalidFilename) => Ok(None),
         opened => opened.map(Some),
     })?;
     match file {
-        Some(file) => read_start(&file, u64::MAX, scratch).map(Some),
+        Some(file) => read_start(&file, most, scratch).map(Some),
         None if Path::new(OsStr::from_bytes(path.to_bytes())).is_symlink() => {
             Err(Error::data("the link leads nowhere").remedy("Repair it, or remove it."))
         }

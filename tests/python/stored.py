@@ -47,6 +47,12 @@ def write(format, folder, first=0):
             "categories": [{"id": 1, "name": "cat"}],
         }
         write_files(folder, photos | {"a.json": json.dumps(content).encode()})
+    elif format in ("yolo", "voc"):
+        sides = "<xmin>0</xmin><ymin>0</ymin><xmax>2</xmax><ymax>1</ymax>"
+        xml = f"<annotation><object><name>cat</name><bndbox>{sides}</bndbox></object></annotation>"
+        end, text = ("txt", "0 0 0 1 0 1 0.5") if format == "yolo" else ("xml", xml)
+        labels = {f"labels/{n % 2}/{n}.{end}": text.encode() for n in numbers[::2]}
+        write_files(folder, labels | {f"images/{name}": photo for name, photo in photos.items()})
     elif format == "webdataset":
         samples = [{"__key__": str(n - first), "cls": n} for n in numbers]
         write_tars(folder, [samples[:3]])
@@ -61,7 +67,7 @@ def write(format, folder, first=0):
         pq.write_table(pa.Table.from_pylist(rows), folder / "a.parquet", row_group_size=3)
 
 
-FORMATS = ["folder", "metadata", "table", "coco", "webdataset", "mds", "parquet"]
+FORMATS = ["folder", "metadata", "table", "coco", "webdataset", "mds", "parquet", "yolo", "voc"]
 
 
 def open_dataset(format, folder, **options):
@@ -69,7 +75,7 @@ def open_dataset(format, folder, **options):
         return fb.open(f"{folder}/a.json", images=folder, **options)
     if format == "mds":
         return fb.open(f"{folder}/index.json", **options)
-    if format in ("folder", "metadata"):
+    if format in ("folder", "metadata", "yolo", "voc"):
         return fb.open(folder, **options)
     return fb.open([f"{folder}/{name}" for name in sorted(os.listdir(folder))], **options)
 

@@ -109,6 +109,30 @@ pub(crate) fn decode<'a>(
     Ok((picture, dtype))
 }
 
+/// The height and width of an upright picture, and whether it is so only with `exif`. For most JPEGs
+/// and PNGs, the start of the file is enough.
+pub(crate) fn upright_size<'a>(
+    file: &'a [u8],
+    context: &Context<'a>,
+) -> Result<((usize, usize), bool)> {
+    let (name, decoder) = signature::recognise(file)?;
+    let header = ["PNG", "WebP", "TIFF"].contains(&name).then(|| stored_size(file, context));
+    let ((height, width), is_transposed, needs_exif) = match header.flatten() {
+        // A TIFF is always turned.
+        Some((size, may_transpose)) if !may_transpose || name == "TIFF" => {
+            (size, may_transpose, false)
+        }
+        _ => {
+            let StoredImage { picture, orientation, .. } =
+                catch_panic(|| Ok(decoder(file, context)))
+                    .unwrap_or_else(|_| Err(undecodable(name, false)))?;
+            let size = (picture.extents().height, picture.extents().width);
+            (size, (5..=8).contains(&orientation), (2..=8).contains(&orientation))
+        }
+    };
+    Ok((if is_transposed { (width, height) } else { (height, width) }, needs_exif))
+}
+
 /// The height and width as stored, and whether the EXIF orientation may swap them. `None` if `file`
 /// cannot be read as an image. Where that is simple, only its header is read.
 pub(crate) fn stored_size<'a>(

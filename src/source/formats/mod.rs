@@ -7,7 +7,11 @@ mod mds;
 mod parquet;
 mod shared;
 mod table;
+mod voc;
 mod webdataset;
+mod yolo;
+
+use std::path::Path;
 
 use super::dataset::Opened;
 use super::open::{Evidence, Files, Head, Request};
@@ -20,6 +24,8 @@ pub(super) const FORMATS: &[Format] = &[
     parquet::FORMAT,
     table::FORMAT,
     coco::FORMAT,
+    yolo::FORMAT,
+    voc::FORMAT,
 ];
 
 /// How a format is opened and detected.
@@ -36,6 +42,8 @@ pub(crate) struct Format {
     pub matches_content: fn(&Head) -> Option<Evidence>,
     /// Whether a file's name marks its folder as this format, whatever the file's own format is.
     pub marks_folder: fn(&[u8]) -> bool,
+    /// Whether a local folder of images is laid out as this format, and is no `folder`.
+    pub matches_layout: fn(&Path, &Request) -> bool,
     /// The file that lists a folder's shards. Its content must match too.
     pub manifest: Option<&'static [u8]>,
     /// An option that implies this format.
@@ -52,6 +60,7 @@ impl Format {
             matches_name: |_| false,
             matches_content: |_| None,
             marks_folder: |_| false,
+            matches_layout: |_, _| false,
             manifest: None,
             implied_by: None,
         }

@@ -123,10 +123,11 @@ fn by_content(file: &Location) -> Result<&'static str> {
 fn of_folder(folder: &Location, request: &Request) -> Result<&'static str> {
     // For each format, the depth and path of the shallowest file that matches it.
     let mut found = BTreeMap::<&str, (usize, Vec<u8>)>::new();
-    let mut unknown = BTreeSet::new();
+    let (mut unknown, mut has_metadata) = (BTreeSet::new(), false);
     let mut note = |path: &[u8]| {
         let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         let marked = FORMATS.iter().find(|format| (format.marks_folder)(name));
+        has_metadata |= marked.is_some_and(|format| format.name == "folder");
         let format = match marked.map(|format| format.name).or_else(|| by_name(name)) {
             _ if path.starts_with(b"_delta_log/") => "parquet",
             _ if hive::is_in_work_folder(path) => return,
@@ -164,6 +165,15 @@ fn of_folder(folder: &Location, request: &Request) -> Result<&'static str> {
         found.retain(|&format, (depth, _)| *depth == 0 || ["folder", "coco"].contains(&format));
         // Sidecars may be named like tables.
         found.retain(|&format, _| format == "folder" || !request.options.contains_key("sidecars"));
+    }
+    let is_for_folder = |option: &&str| request.options.contains_key(*option);
+    let is_folder = has_metadata || ["allow_empty", "media", "metadata"].iter().any(is_for_folder);
+    let may_be_images = found.is_empty() || found.contains_key("folder");
+    if let Some(root) = folder.local().filter(|_| may_be_images && !is_folder) {
+        for format in FORMATS.iter().filter(|format| (format.matches_layout)(root, request)) {
+            found.remove("folder");
+            found.insert(format.name, (0, b"the labelled images".to_vec()));
+        }
     }
     match found.first_key_value() {
         None => of_unknown_files(folder, unknown.into_iter().map(|(_, path)| path)),

@@ -96,6 +96,8 @@ def test_inspect_tells_the_format_fields_and_class_counts(tmp_path):
         "parquet/*.parquet",
         "table",
         "webdataset/s-{0000..0001}.tar.gz",
+        "yolo",
+        "voc",
     ],
 )
 def test_the_starting_spec_runs_as_it_is_in_each_format(path, tmp_path):
@@ -103,6 +105,19 @@ def test_the_starting_spec_runs_as_it_is_in_each_format(path, tmp_path):
     assert run("preview", "spec.json", "-n", 2)[0] == "Drew 2 samples in preview.png.\n"
     assert Image.open("preview.png").format == "PNG"
     assert report("check", STORED / path) == {"records": len(fb.open(STORED / path)), "bad": []}
+
+
+def test_check_names_the_line_of_a_bad_label_and_inspect_counts_the_rest(tmp_path):
+    labels = {"a": b"1 .5 .5 .5 .5\n1 .2 .2 .1 .1", "b": b"0 .5 .5 .5 .5\n0 .5 .5", "c": b""}
+    write_files(tmp_path, {f"set/images/train/{name}.jpg": JPEG for name in "abcd"})
+    write_files(tmp_path, {f"set/labels/train/{name}.txt": text for name, text in labels.items()})
+    (tmp_path / "set/data.yaml").write_text("train: images/train\nnames: [cat, dog]")
+    [bad] = report("check", "set/data.yaml", "-O", "split=train", status=1)["bad"]
+    assert bad["record"] == 1 and "labels/train/b.txt: line 2: it has 3 number" in bad["cause"]
+    found = report("inspect", "set")
+    assert (found["format"], found["records"]) == ("yolo", 4)
+    assert [(c["name"], c["count"]) for c in found["classes"]["counts"]] == [("cat", 0), ("dog", 2)]
+    assert found["spec"]["values"]["image"]["ops"][0] == {"op": "decode_image", "exif": True}
 
 
 def test_the_recipe_follows_the_content_and_not_the_names(tmp_path):

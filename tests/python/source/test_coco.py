@@ -245,7 +245,7 @@ def test_what_an_annotation_lacks_is_never_made_up_in_silence(coco):
     ("content", "cause"),
     [
         (json.dumps(document([annotation()])).encode()[:-20], "line 1: .*ends"),
-        (document([{"image_id": 7, "caption": "A cat."}]), 'has no "category_id"'),
+        (document([{"image_id": 7, "segments_info": []}]), 'has no "category_id"'),
         (document([annotation(image_id="a")]), '"image_id" is "a"'),
         (document([], ids=(7, 7)), "two images have the id 7"),
         ([annotation()], "is a list"),
@@ -254,3 +254,41 @@ def test_what_an_annotation_lacks_is_never_made_up_in_silence(coco):
 def test_a_file_that_makes_no_sense_is_refused(coco, content, cause):
     with pytest.raises(fb.DataError, match=f"instances_val.json: .*{cause}"):
         coco(content, format="coco")
+
+
+def test_keypoints_are_those_of_pycocotools_and_invisible_where_there_are_none(coco, tmp_path):
+    lists = [[1, 2, 2, 3.5, 4, 1], [0, 0, 0, 7, 8, 2]]
+    others = [[[1, 2, 2], [None, None, 0]], [5, 6, 1], [], None]
+    objects = [annotation(id=n, keypoints=k) for n, k in enumerate(lists + others)]
+    data = coco(document(objects, ids=(7, 8)))
+    reference = COCO(tmp_path / "annotations/instances_val.json").imgToAnns[7]
+    wanted = [np.reshape(each["keypoints"], (2, 3)).tolist() for each in reference[:2]]
+    wanted += [[[1, 2, 2], [0, 0, 0]], [[5, 6, 1], [0, 0, 0]], *np.zeros((2, 2, 3)).tolist()]
+    keypoints, masks = load(data, ("keypoints", "masks"))
+    assert (keypoints[0].tolist(), keypoints[1].shape) == (wanted, (0, 2, 3))
+    np.testing.assert_array_equal(masks[0], drawn([[[2, 2, 9, 2, 9, 9]]] * 6))
+    assert "keypoints" not in coco(document([annotation(keypoints=[])])).fields
+
+
+@pytest.mark.parametrize("bad", [[1, 2], [[1, 2]] * 3, [10, 20, 30], [None, 1, 2], {"nose": 1}])
+def test_damaged_keypoints_are_bad_in_their_own_image_only(coco, bad):
+    objects = [annotation(keypoints=[1, 2, 2]), annotation(image_id=8, keypoints=bad)]
+    data = coco(document(objects, ids=(7, 8)))
+    assert data[0]["keypoints"].tolist() == [[[1, 2, 2]]] and len(load(data, "boxes")) == 2
+    with pytest.raises(fb.DataError, match=r"8\.jpg.*annotation 2 of the file: its keypoints"):
+        load(data, "keypoints")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_file_of_captions_gives_a_list_for_each_image(coco, tmp_path):
+    texts = [(8, 'A "cat".\n'), (7, "Un café\\"), (8, "")]
+    captions = [{"id": n, "image_id": i, "caption": text} for n, (i, text) in enumerate(texts)]
+    data = coco({"images": document([], (7, 8, 9))["images"], "annotations": captions})
+    assert list(data.fields) == ["image", "path", "image_id", "captions"]
+    reference = COCO(tmp_path / "annotations/instances_val.json").imgToAnns
+    wanted = [[each["caption"] for each in reference[i]] for i in (7, 8, 9)]
+    assert list(map(json.loads, data.column("captions"))) == wanted
+    assert load(data.select([0]), fb.field("captions").random_choice()) == ["Un café\\"]
+
+    both = coco(document([*captions, annotation(caption="Its own.")], (7, 8)))[0]
+    assert (both["labels"].tolist(), json.loads(both["captions"])) == ([3], wanted[0])

@@ -88,7 +88,7 @@ def test_images_that_only_look_like_sidecars_are_not_lost_in_silence(tmp_path):
     folder(tmp_path, "a.jpg a.png b.png")
     with pytest.warns(UserWarning, match="1 file.* belong to no record, such as b.png"):
         assert len(fb.open(tmp_path, sidecars={"mask": ".png"})) == 1
-    with pytest.raises(fb.SpecError, match="every image or clip .* is named as a sidecar"):
+    with pytest.raises(fb.SpecError, match=r"every image or clip .* is named as a sidecar"):
         fb.open(tmp_path, sidecars={"mask": ".png", "other": ".jpg"})
 
 

@@ -89,7 +89,7 @@ def test_the_remedies_for_masks_and_captions_work(tmp_path):
 
 def test_a_folder_of_labels_is_not_to_be_removed(tmp_path):
     with pytest.raises(fb.DataError, match=r"(?s)labels has no images.*If this one holds labels"):
-        fb.open(folder(tmp_path, "images/a.jpg labels/a.txt"))
+        fb.open(folder(tmp_path, "photos/a.jpg labels/a.txt"))
 
 
 def test_the_rarer_endings_of_media_are_listed(tmp_path):

@@ -67,6 +67,9 @@ def sections(format, file):
     if format == "folder":
         # The folders' stamps hold their time of change, which cannot be set.
         found[1] = len(found[1])
+    if format in ("yolo", "voc"):
+        # So do these, beside absolute paths.
+        found[7:] = [len(found[9])]
     return found
 
 

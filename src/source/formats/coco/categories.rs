@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::scalars::Id;
+use crate::source::formats::shared::objects::layout::Labels;
 use crate::types::{Error, Result};
 
 /// `classes` has an entry for every id up to the largest, unless that exceeds this.
 const MAX_CLASS_ID: i64 = 1 << 20;
-
-/// For the key of each id, its label.
-pub(super) type Labels = BTreeMap<i64, i64>;
 
 #[derive(Default)]
 pub(super) struct Categories {

@@ -11,12 +11,14 @@ use xxhash_rust::xxh3::Xxh3;
 use super::categories::Categories;
 use super::images::ending;
 use super::scalars::{self, Id, number};
-use super::{ImageEntry, Object, Summary, section, segmentation};
+use super::{keypoints, segmentation};
+use crate::source::formats::shared::objects::layout::{ImageEntry, Object, Summary, section};
 use crate::source::formats::shared::text::{Json, Parsed, Text};
 use crate::storage::IndexWriter;
 use crate::types::{Error, Result};
 
-const OTHER_KIND: &str = "Name a file of object instances, such as instances_val2017.json.";
+const OTHER_KIND: &str =
+    "Name a file of objects, keypoints or captions, such as instances_val2017.json.";
 
 type Writer = IndexWriter<{ section::COUNT }>;
 
@@ -33,6 +35,10 @@ struct Scan {
     has_inner_annotations: bool,
     segmentation: Vec<u32>,
     without_segmentation: usize,
+    keypoints: Vec<f32>,
+    /// The most that an annotation has, if any has some.
+    most_keypoints: Option<usize>,
+    captions: usize,
     paths: Xxh3,
 }
 
@@ -193,27 +199,36 @@ impl Scan {
         key: Option<&str>,
         index: &mut Writer,
     ) -> Result<()> {
-        let mut object = text.json(|json, _| {
-            let (mut owner, mut label, mut other_kind) = (None, None, false);
+        let (mut object, caption) = text.json(|json, _| {
+            let (mut owner, mut label, mut caption, mut other_kind) = (None, None, None, false);
             let mut object = Object { corners: [f32::NAN; 4], ..Object::zeroed() };
+            let (mut is_crowd, mut has_valid_keypoints) = (false, true);
             self.segmentation.clear();
+            self.keypoints.clear();
             members(json, |json, key| {
                 match key {
                     "image_id" => owner = Some(Id::read(json, key)?),
                     "category_id" => label = Some(Id::read(json, key)?),
-                    "iscrowd" => object.is_crowd = (number(json)?.abs() > 0.0).into(),
+                    "iscrowd" => is_crowd = number(json)?.abs() > 0.0,
                     "bbox" => object.corners = corners(json)?,
                     "segmentation" => segmentation::read(json, &mut self.segmentation)?,
+                    "keypoints" => {
+                        has_valid_keypoints = keypoints::read(json, &mut self.keypoints)?
+                    }
+                    "caption" if json.peek()? == b'"' => caption = Some(json.string()?),
                     _ => {
-                        other_kind |= matches!(key, "caption" | "segments_info" | "video_id");
+                        other_kind |= matches!(key, "segments_info" | "video_id");
                         return Ok(false);
                     }
                 }
                 Ok(true)
             })?;
-            let owner = owner.or_else(|| key.map(Id::of_key));
-            let lacking = if label.is_none() { "category_id" } else { "image_id" };
-            let Some(((owner, owner_text), (label, label_text))) = owner.zip(label) else {
+            // An annotation with a category is an object, even if it has a caption.
+            let caption = caption.filter(|_| label.is_none());
+            let (owner, has_kind) =
+                (owner.or_else(|| key.map(Id::of_key)), label.is_some() || caption.is_some());
+            let Some((owner, owner_text)) = owner.filter(|_| has_kind) else {
+                let lacking = if has_kind { "image_id" } else { "category_id" };
                 let error = Error::data(format!("an annotation has no {lacking:?}"));
                 let remedy = if other_kind { OTHER_KIND } else { "Give it one." };
                 return Err(json.stop(error.remedy(remedy)));
@@ -222,16 +237,31 @@ impl Scan {
                 self.named_image_id = Some(owner_text.into_owned());
             }
             // The whole annotation has been read, so this closure will not run again for it.
-            self.categories.note_use(label, &label_text);
+            if let Some((label, label_text)) = label {
+                self.categories.note_use(label, &label_text);
+                object.label = label.key;
+            }
             self.image_ids.push(owner);
-            Ok(Object { label: label.key, ..object })
+            object.flags = (Object::CROWD * u16::from(is_crowd))
+                | (Object::DAMAGED_KEYPOINTS * u16::from(!has_valid_keypoints));
+            Ok((object, caption.map(|caption| serde_json::Value::from(caption).to_string())))
         })?;
-        let segmentation: &[u8] = bytemuck::cast_slice(&self.segmentation);
-        object.segmentation = index.size(section::SEGMENTATIONS);
-        object.segmentation_bytes = segmentation.len() as u32;
-        index.push(section::SEGMENTATIONS, segmentation);
+        object.shapes = index.size(section::SHAPES);
+        if let Some(caption) = caption {
+            (object.flags, object.segmentation_bytes) = (Object::CAPTION, caption.len() as u32);
+            index.push(section::SHAPES, caption.as_bytes());
+            self.captions += 1;
+        } else {
+            object.segmentation_bytes = size_of_val(&self.segmentation[..]) as u32;
+            object.keypoints = (self.keypoints.len() / 3) as u16;
+            index.push(section::SHAPES, bytemuck::cast_slice(&self.segmentation));
+            index.push(section::SHAPES, bytemuck::cast_slice(&self.keypoints));
+            self.without_segmentation += usize::from(self.segmentation.is_empty());
+            if object.keypoints > 0 || object.has(Object::DAMAGED_KEYPOINTS) {
+                self.most_keypoints = self.most_keypoints.max(Some(object.keypoints.into()));
+            }
+        }
         index.push(section::OBJECTS, bytemuck::bytes_of(&object));
-        self.without_segmentation += usize::from(segmentation.is_empty());
         Ok(())
     }
 
@@ -266,7 +296,7 @@ impl Scan {
                 "Move them to one list called \"annotations\", each with an \"image_id\".",
             ));
         }
-        let (mut warnings, annotations) = (Vec::new(), self.image_ids.len());
+        let (mut warnings, objects) = (Vec::new(), self.image_ids.len() - self.captions);
         if !self.has_annotations {
             warnings
                 .push("it has no list called \"annotations\", so no image has objects".to_owned());
@@ -277,16 +307,26 @@ impl Scan {
                 "{orphans} annotation(s) belong to no listed image, and are left out"
             ));
         }
-        let has_masks = self.without_segmentation < annotations || annotations == 0;
+        let has_masks = self.without_segmentation < objects || objects == 0;
         if let (bare @ 1.., true) = (self.without_segmentation, has_masks) {
             warnings.push(format!(
                 "{bare} annotation(s) have no segmentation, so their masks are empty"
             ));
         }
         let (classes, labels) = self.categories.finish(&mut warnings)?;
-        let fingerprint = self.paths.digest();
-        let summary =
-            Summary { stamp, fingerprint, classes, labels, has_named_images, has_masks, warnings };
+        let summary = Summary {
+            stamp,
+            fingerprint: self.paths.digest(),
+            classes,
+            labels,
+            has_named_images,
+            has_objects: objects > 0 || self.captions == 0,
+            has_masks,
+            keypoints: self.most_keypoints,
+            has_difficult: false,
+            has_captions: self.captions > 0,
+            warnings,
+        };
         index.push_json(section::SUMMARY, &summary);
         Ok(())
     }

@@ -1,15 +1,8 @@
 //! An object's segmentation, converted from JSON to the `u32` words that the index stores.
-//!
-//! The first word is the kind. For polygons, each one's count of coordinates follows, and then
-//! those, in fifths of a pixel. For an RLE, the height, the width and the run lengths follow.
 
 use super::scalars::number;
+use crate::source::formats::shared::objects::layout::{DAMAGED, POLYGONS, RLE, fifths};
 use crate::source::formats::shared::text::{Json, Parsed};
-
-pub(super) const POLYGONS: u32 = 0;
-pub(super) const RLE: u32 = 1;
-/// An invalid segmentation. Only its own image's masks fail.
-const DAMAGED: u32 = 2;
 
 /// Reads a segmentation into `words`, which stay empty if there is none.
 pub(super) fn read(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
@@ -32,7 +25,7 @@ fn polygons(json: &mut Json<'_>, words: &mut Vec<u32>) -> Parsed<()> {
         let number = number(json)?;
         finite &= number.is_finite();
         words[part] += 1;
-        words.push((5.0 * number + 0.5) as i32 as u32);
+        words.push(fifths(number));
         Ok(())
     };
     words.extend([POLYGONS, 0]);

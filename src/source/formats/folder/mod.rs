@@ -16,6 +16,7 @@ use self::media::Media;
 pub(crate) use self::media::is_media;
 use self::metadata::MetadataFolder;
 use self::survey::Survey;
+pub(super) use self::walk::{MISSING, stamp, stamp_of};
 use super::shared::sidecars::{NamedFiles, SidecarOption, Sidecars};
 use super::{Format, parquet, table};
 use crate::Value;

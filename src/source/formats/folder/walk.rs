@@ -21,7 +21,7 @@ use crate::storage::{IndexWriter, Progress, is_litter, let_settle, refuse_loop};
 use crate::types::{Error, Result, keyed};
 
 /// The stamp of a link that leads nowhere, such as to a folder on a disk that is not mounted.
-pub(super) const MISSING: u64 = 0;
+pub(crate) const MISSING: u64 = 0;
 
 type Writer = IndexWriter<{ section::COUNT }>;
 
@@ -64,12 +64,12 @@ pub(super) fn walk(
     Ok(())
 }
 
-/// A number that changes when a folder gains, loses or renames an entry.
-pub(super) fn stamp(folder: &Path) -> u64 {
+/// A number that changes when a file does, or when a folder gains, loses or renames an entry.
+pub(crate) fn stamp(folder: &Path) -> u64 {
     fs::metadata(folder).as_ref().map_or(MISSING, stamp_of)
 }
 
-fn stamp_of(folder: &Metadata) -> u64 {
+pub(crate) fn stamp_of(folder: &Metadata) -> u64 {
     let times = [folder.mtime(), folder.mtime_nsec(), folder.ctime(), folder.ctime_nsec()];
     times.into_iter().fold(folder.size(), |stamp, time| keyed(stamp, time as u64))
 }

@@ -1,5 +1,7 @@
 //! Parts that several formats are built from.
 
+pub(super) mod label_files;
+pub(super) mod objects;
 pub(super) mod packed;
 pub(super) mod shard_table;
 pub(super) mod sidecars;

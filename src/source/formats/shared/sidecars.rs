@@ -222,7 +222,7 @@ impl<S: NamedFiles> Source for WithSidecars<S> {
         };
         let path = self.path(record, sidecar, scratch)?;
         let read = || {
-            Ok(match read_if_present(path, scratch)? {
+            Ok(match read_if_present(path, u64::MAX, scratch)? {
                 Some(file) if sidecar.is_text() => Value::Text(text_of(file, scratch)?),
                 Some(file) => Value::Bytes(file),
                 None => {

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::segmentation::{POLYGONS, RLE};
+use super::layout::{POLYGONS, RLE};
 use crate::codec::pixels::picture::{Picture, Region, Sink};
 use crate::codec::pixels::planes::{Extents, Planes, SLACK};
 use crate::sys::Scratch;
