@@ -55,7 +55,7 @@ def test_sidecars_add_a_field_and_neither_records_nor_classes(tmp_path, pattern,
     "content",
     [
         "é, a\nb".encode(),
-        "é, a\nb\n".encode(),
+        "é, a\nb \n".encode(),
         "é, a\nb\r\n\r\n".encode("utf-8-sig"),
         "é, a\nb\r\n".encode("utf-16"),
     ],

@@ -136,9 +136,10 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, content):
         (document(thing(), "<object></name>"), "line 4: it is not valid XML"),
         (document(thing())[:-14], "line 3: .* ends inside <annotation>"),
         ("<annotations></annotations>", "line 1: it is no <annotation>"),
+        ("", "line 1: it is no <annotation>"),
         ("<a>" * 10_000, "line 1: .* nests"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_file_makes_only_its_record_bad_and_its_line_is_named(tmp_path, content, cause):
     with pytest.warns(UserWarning, match="1 record.* are bad"):

@@ -211,7 +211,7 @@ def test_labels_lie_beside_a_link_to_the_images(tmp_path):
     [
         ({"data_yaml": "names:\n  1: dog # or wolf\n  0: 'cat: big'"}, ["cat: big", "dog"]),
         (
-            {"pets_yml": "\ufeffnc: 3\r\nnames: [7,\r\nno, é\r\n]", "hyp_yaml": "a: 1"},
+            {"pets_yml": "\ufeffnc: 3\r\nnames: [7,\r\nno, é\r\n]", "model_yaml": "nc: 80"},
             ["7", "no", "é"],
         ),
         ({"classes_txt": "big cat\r\ndog\r\n"}, ["big cat", "dog"]),

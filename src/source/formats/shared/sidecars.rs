@@ -195,10 +195,10 @@ impl<S: NamedFiles> WithSidecars<S> {
     }
 }
 
-/// A text file's content, without a byte-order mark or the line breaks at its end.
+/// A text file's content, without a byte-order mark or the white space at its end.
 fn text_of<'a>(file: &[u8], scratch: &'a Scratch) -> Result<&'a str> {
     match encoding_rs::UTF_8.decode(file) {
-        (text, _, false) => Ok(scratch.text(text.trim_end_matches(['\r', '\n']))?),
+        (text, _, false) => Ok(scratch.text(text.trim_end())?),
         _ => Err(Error::data("its text is not UTF-8").remedy("Save it as UTF-8.")),
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use yaml_serde::Value;
 
 use super::{lines, paths};
-use crate::source::formats::shared::label_files::files_in;
+use crate::source::formats::shared::label_files::{files_in, split_folders};
 use crate::source::open::ends_in;
 use crate::types::{ByteSize, Error, Result};
 
@@ -148,28 +148,38 @@ impl Config {
         if let Some(file) = usual.iter().find(|file| file.is_file()) {
             return Self::read(file).map(Some);
         }
+        // A model's own file has `nc` too, but neither of these.
+        let is_dataset = |file: &PathBuf| {
+            let text = read_text(file).unwrap_or_default();
+            let has = |key| text.lines().any(|line| line.starts_with(key));
+            has("names:") || (has("nc:") && has("train:"))
+        };
         let files = files_in(folder).filter(|entry| is_yaml(entry.file_name().as_bytes()));
-        let mut found: Vec<_> = files.filter_map(|entry| Self::read(&entry.path()).ok()).collect();
-        found.retain(|config| config.classes.is_some());
-        found.sort_by(|one, other| one.file.cmp(&other.file));
+        let mut found: Vec<_> = files.map(|entry| entry.path()).filter(is_dataset).collect();
+        found.sort_unstable();
         if let [one, other, ..] = &found[..] {
-            let (one, other) = (one.file.display(), other.file.display());
-            let cause = format!("both {one} and {other} describe a dataset");
+            let cause =
+                format!("both {} and {} describe a dataset", one.display(), other.display());
             return Err(Error::spec(cause).remedy("Name one."));
         }
-        Ok(found.pop())
+        found.first().map(|file| Self::read(file)).transpose()
     }
 
     /// The configuration, in a folder above, of the dataset that `place` is a part of.
-    pub fn above(place: &Path) -> Option<Self> {
+    pub fn above(place: &Path, warnings: &mut Vec<String>) -> Option<Self> {
         let covers = |config: &Self| {
             let written = config.splits.iter().flat_map(|(_, places)| places);
-            let mut own = written.filter_map(|written| paths::of_place(config, written));
-            config.splits.is_empty()
-                || own.any(|(own, _)| own.starts_with(place) || place.starts_with(own))
+            let listed = written.filter_map(|written| Some(paths::of_place(config, written)?.0));
+            let folders = split_folders(config.folder()).into_iter().map(|(_, folder)| folder);
+            let mut own = listed.chain(folders).chain([config.folder().join("images")]);
+            own.any(|own| own.starts_with(place) || place.starts_with(own))
         };
-        let folders = place.ancestors().skip(1).take(3);
-        folders.filter_map(|folder| Self::in_folder(folder).ok()?).find(covers)
+        let mut read = |folder| {
+            let unread =
+                |why: Error| warnings.push(format!("A YAML file above is not read: {why}"));
+            Self::in_folder(folder).map_err(unread).ok()?
+        };
+        place.ancestors().skip(1).take(3).filter_map(&mut read).find(covers)
     }
 }
 

@@ -70,7 +70,7 @@ fn open(request: &Request) -> Result<Opened> {
             choose_splits::<()>(Vec::new(), wanted, first, &mut warnings).map(|_| named.clone())?
         }
     };
-    let config = own_config.or_else(|| Config::above(first));
+    let config = own_config.or_else(|| Config::above(first, &mut warnings));
     let classes = match options.classes.or_else(|| config.as_ref()?.classes.clone()) {
         Some(classes) => classes,
         None => config::listed_classes(first)?,

@@ -147,7 +147,8 @@ impl<'i> Scan<'i> {
                 size = measured.clone().unwrap_or_default();
                 let text = self.text(&label).inspect_err(|_| self.has_labels = true)?;
                 self.has_labels |= text.is_some();
-                match text.filter(|text| !text.trim().is_empty()) {
+                // Without objects, the size is not needed.
+                match text.filter(|text| !are_relative || !text.trim().is_empty()) {
                     Some(text) => {
                         parse(&text, measured?).map_err(|error| error.at(label.display()))
                     }
