@@ -4,6 +4,7 @@
 #[cfg(feature = "avif")]
 mod avif;
 mod bmp;
+mod deferred;
 mod gif;
 mod ifd;
 mod jpeg;

@@ -8,7 +8,8 @@ use super::mode::{ColourModel, PixelFormat};
 use super::stored::StoredImage;
 use super::{Context, check_ratio, damaged, orientation, undecodable, unsupported};
 use crate::codec::bytes::from_be;
-use crate::types::Result;
+use crate::sys::{HeapReservation, Scratch};
+use crate::types::{Error, Result};
 
 /// Deflate's best compression ratio.
 const MAX_RATIO: usize = 1032;
@@ -16,32 +17,64 @@ const MAX_RATIO: usize = 1032;
 const ROWS: usize = 8;
 const BUFFERS: usize = 256 << 10;
 
+type Reader<'a> = png::Reader<Cursor<&'a [u8]>>;
+
 pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
-    let Context { ref options, scratch, .. } = *context;
-    let bad = |error| match error {
+    // EXIF may follow the pixels, and turn them.
+    if context.options.exif && memchr::memmem::find(file, b"eXIf").is_some() {
+        return decode_now(file, context);
+    }
+    let (reader, size, _working) = open(file, context)?;
+    let (format, owned) = (pixel_format(reader.info(), context.scratch)?, *context);
+    StoredImage::deferred("PNG", size, format, context, move || decode_now(file, &owned))
+}
+
+fn to_error(error: DecodingError) -> Error {
+    match error {
         DecodingError::LimitsExceeded => unsupported("a PNG with over 64 MiB in a row or a chunk"),
         _ => undecodable("PNG", matches!(error, DecodingError::IoError(_))),
-    };
+    }
+}
+
+/// Reads all that comes before the pixels. It also gives their size, and the library's memory.
+fn open<'a>(
+    file: &'a [u8],
+    context: &Context<'a>,
+) -> Result<(Reader<'a>, (usize, usize), HeapReservation)> {
     let mut decoder = png::Decoder::new(Cursor::new(file));
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
-    let header = decoder.read_header_info().map_err(bad)?;
-    let size = options.check_size(header.size())?;
+    let header = decoder.read_header_info().map_err(to_error)?;
+    let size = context.options.check_size(header.size())?;
     let row = header.raw_row_length();
     check_ratio("PNG", file, MAX_RATIO, row.saturating_mul(size.1))?;
-    let _working = scratch.reserve(BUFFERS + row * size.1.min(ROWS))?;
-    let mut reader = decoder.read_info().map_err(bad)?;
+    let working = context.scratch.reserve(BUFFERS + row * size.1.min(ROWS))?;
+    Ok((decoder.read_info().map_err(to_error)?, size, working))
+}
+
+fn decode_now<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
+    let Context { ref options, scratch, .. } = *context;
+    let (mut reader, size, _working) = open(file, context)?;
     let samples = scratch.zeroed(reader.output_buffer_size().unwrap_or(usize::MAX))?;
-    let frame = reader.next_frame(samples).map_err(bad)?;
+    let frame = reader.next_frame(samples).map_err(to_error)?;
     if (frame.width as usize, frame.height as usize) != size {
         return Err(damaged("PNG", "its first frame is not the size of the image"));
     }
     if options.exif {
-        // EXIF may follow the pixels. Like Pillow, this ignores any damage after them.
+        // Like Pillow, this ignores any damage after the pixels.
         reader.finish().ok();
     }
+    let format = pixel_format(reader.info(), scratch)?;
+    if format.bits == 16 {
+        // PNG is big-endian.
+        samples.chunks_exact_mut(2).for_each(|sample| sample.swap(0, 1));
+    }
+    let stored = StoredImage::unpack(samples, size, format, scratch)?;
+    let exif = reader.info().exif_metadata.as_deref().filter(|_| options.exif);
+    Ok(StoredImage { orientation: orientation::of(exif), ..stored })
+}
 
-    let info = reader.info();
+fn pixel_format<'a>(info: &png::Info<'_>, scratch: &'a Scratch) -> Result<PixelFormat<'a>> {
     let (bits, transparent) = (info.bit_depth as usize, info.trns.as_deref());
     let colour = match info.color_type {
         ColorType::Grayscale => ColourModel::Gray,
@@ -60,12 +93,5 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
         let mut samples = key.chunks(bits.div_ceil(8));
         [(); 3].map(|()| from_be(samples.next().unwrap_or_default()) as u16)
     });
-    if bits == 16 {
-        // PNG is big-endian.
-        samples.chunks_exact_mut(2).for_each(|sample| sample.swap(0, 1));
-    }
-    let stored =
-        StoredImage::unpack(samples, size, PixelFormat { colour, bits, colour_key }, scratch)?;
-    let exif = info.exif_metadata.as_deref().filter(|_| options.exif);
-    Ok(StoredImage { orientation: orientation::of(exif), ..stored })
+    Ok(PixelFormat { colour, bits, colour_key })
 }

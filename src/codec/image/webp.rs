@@ -33,14 +33,23 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
         let why = format!("it has {} of its {} bytes", file.len(), stated_len(file));
         return Err(damaged("WebP", why));
     }
-    let mut decoder = WebPDecoder::new(Cursor::new(file)).map_err(to_error)?;
-    decoder.set_memory_limit(file.len());
+    let mut decoder = open(file)?;
     let size = options.check_size(decoder.dimensions())?;
-    let _working = scratch.reserve(size.0 * size.1 * HEAP_PER_PIXEL)?;
-    let samples = scratch.zeroed(decoder.output_buffer_size().unwrap_or(usize::MAX))?;
-    decoder.read_image(samples).map_err(to_error)?;
     let colour = if decoder.has_alpha() { ColourModel::Rgba } else { ColourModel::Rgb };
-    let stored = StoredImage::unpack(samples, size, PixelFormat::new(colour, 8), scratch)?;
+    let format = PixelFormat::new(colour, 8);
+    let stored = StoredImage::deferred("WebP", size, format, context, move || {
+        let mut decoder = open(file)?;
+        let _working = scratch.reserve(size.0 * size.1 * HEAP_PER_PIXEL)?;
+        let samples = scratch.zeroed(decoder.output_buffer_size().unwrap_or(usize::MAX))?;
+        decoder.read_image(samples).map_err(to_error)?;
+        StoredImage::unpack(samples, size, format, scratch)
+    })?;
     let exif = options.exif.then(|| decoder.exif_metadata().ok().flatten()).flatten();
     Ok(StoredImage { orientation: orientation::of(exif.as_deref()), ..stored })
+}
+
+fn open(file: &[u8]) -> Result<WebPDecoder<Cursor<&[u8]>>> {
+    let mut decoder = WebPDecoder::new(Cursor::new(file)).map_err(to_error)?;
+    decoder.set_memory_limit(file.len());
+    Ok(decoder)
 }

@@ -8,7 +8,7 @@ use crate::{Op, Sample, Value};
 
 /// The extents of an array, or an image's channels, height and width, as int64.
 ///
-/// No pixel of a JPEG is decoded for it.
+/// No pixel of a JPEG, a PNG or a WebP is decoded for it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Shape {}
