@@ -55,6 +55,8 @@ pub(crate) struct Roles<'o> {
     pub gives: Content,
     /// It moves an image's pixels, which `follow` repeats on images, masks and boxes.
     pub moves_pixels: Option<&'o dyn GeometricOp>,
+    /// It reads where an image lies in the one that was decoded, which stored pixels do not say.
+    pub reads_placement: bool,
     /// It crops one axis of an array, which `follow` repeats on other arrays.
     pub crops_axis: Option<&'o dyn AxisCrop>,
     /// It takes objects. The plan gives it their boxes and the parts of these names, and it says

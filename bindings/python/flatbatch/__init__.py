@@ -18,6 +18,7 @@ from ._dataset.constructors import concat, from_columns, from_dataset, open, ran
 from ._dataset.dataset import Dataset
 from ._errors import DataError, Error, MemoryLimitError, SpecError
 from ._expr.expr import Expr, block_mask, field, map, objects, stack
+from ._expr.ops.scales import aspect_buckets
 from ._loader.loader import Loader
 from ._native.lib import VERSION as __version__
 from ._pipeline.structure import per_sample
@@ -40,6 +41,7 @@ __all__ = [
     "SpecError",
     "Strings",
     "__version__",
+    "aspect_buckets",
     "block_mask",
     "concat",
     "field",

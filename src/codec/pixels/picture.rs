@@ -1,5 +1,7 @@
 //! Pixels that are produced on demand, such as by a decoder.
 
+use std::ops::Range;
+
 use super::planes::{Extents, Planes, PlanesMut};
 use crate::sys::Scratch;
 use crate::types::Result;
@@ -15,6 +17,12 @@ pub(crate) struct Region {
 }
 
 impl Region {
+    /// These rows and columns, at full size.
+    pub fn of(rows: Range<usize>, columns: Range<usize>) -> Self {
+        let (y, height, x, width) = (rows.start, rows.len(), columns.start, columns.len());
+        Self { x, y, width, height, reduction: 1 }
+    }
+
     pub fn area(self) -> usize {
         self.width * self.height
     }
@@ -35,7 +43,8 @@ pub(crate) type Sink<'s> = dyn FnMut(usize, Planes<'_>) + 's;
 pub(crate) trait Picture {
     fn extents(&self) -> Extents;
 
-    /// Passes the region to `sink` in strips, from the top down.
+    /// Passes the region to `sink` in strips. A decoder's come from the top down, but those of a
+    /// flipped or padded image come in any order.
     fn read(&self, region: Region, sink: &mut Sink<'_>) -> Result<()>;
 
     /// Announces a later read, so that overlapping reads can share their work.

@@ -57,6 +57,7 @@ default_is_new!(AutoAugment);
 
 impl Op for AutoAugment {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
+        self.interpolation.check_for_warp()?;
         check(input, BINS, &self.fill)
     }
 

@@ -39,6 +39,11 @@ pub(super) fn draw((low, high): (f64, f64), rng: &mut Rng) -> f64 {
     f64::from(rng.uniform(low, high) as f32)
 }
 
+/// Draws as `low + torch.rand(1) * (high - low)` does, in float32 throughout and never `high`.
+pub(super) fn draw_f32((low, high): (f64, f64), rng: &mut Rng) -> f32 {
+    low as f32 + rng.below(1 << 24) as f32 / (1 << 24) as f32 * (high - low) as f32
+}
+
 impl From<f64> for Interval {
     fn from(radius: f64) -> Self {
         Self::One(radius)

@@ -48,6 +48,7 @@ default_is_new!(RandAugment);
 
 impl Op for RandAugment {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
+        self.interpolation.check_for_warp()?;
         let Self { num_ops, magnitude, num_magnitude_bins: bins, .. } = *self;
         require(num_ops <= MAX_OPS, || {
             format!("num_ops must be at most {MAX_OPS}, not {num_ops}")
@@ -109,6 +110,7 @@ default_is_new!(TrivialAugmentWide);
 
 impl Op for TrivialAugmentWide {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
+        self.interpolation.check_for_warp()?;
         check(input, self.num_magnitude_bins, &self.fill)
     }
 

@@ -121,7 +121,7 @@ impl Op for RandomAffine {
             Interval::Between(low, high).check("scale")?;
         }
         self.shear.iter().flat_map(|shear| shear.0).try_for_each(|range| range.check("shear"))?;
-        check_warp(self.center, &self.fill, image)?;
+        check_warp(self.center, self.interpolation, &self.fill, image)?;
         Ok(ValueType::Image(image))
     }
 

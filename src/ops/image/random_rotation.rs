@@ -58,7 +58,7 @@ impl Op for RandomRotation {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let image = unscaled_image(input)?;
         self.degrees.check("degrees")?;
-        check_warp(self.center, &self.fill, image)?;
+        check_warp(self.center, self.interpolation, &self.fill, image)?;
         Ok(ValueType::Image(ImageType { size: image.size.filter(|_| !self.expand), ..image }))
     }
 

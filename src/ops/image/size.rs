@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::codec::pixels::LONGEST_SIDE;
 use crate::ops::arguments::{one_or_more, require};
-use crate::types::Result;
+use crate::types::{Error, Result};
 
 /// One number, or `(height, width)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,16 @@ impl Size {
         }
         Ok((height, width))
     }
+}
+
+/// A size that an op has worked out for an image of the size `from`. A side of 0 becomes 1.
+pub(super) fn scaled_size(from: (u32, u32), (height, width): (f64, f64)) -> Result<(u32, u32)> {
+    if height.max(width) > f64::from(LONGEST_SIDE) {
+        let cause =
+            format!("an image of {}x{} would become {width:.0}x{height:.0}", from.1, from.0);
+        return Err(Error::data(cause));
+    }
+    Ok(((height as u32).max(1), (width as u32).max(1)))
 }
 
 impl From<u32> for Size {

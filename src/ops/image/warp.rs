@@ -42,7 +42,13 @@ pub(super) fn nearest() -> Interpolation {
     Interpolation::Nearest
 }
 
-pub(super) fn check_warp(center: Option<(f64, f64)>, fill: &Fill, image: ImageType) -> Result<()> {
+pub(super) fn check_warp(
+    center: Option<(f64, f64)>,
+    interpolation: Interpolation,
+    fill: &Fill,
+    image: ImageType,
+) -> Result<()> {
+    interpolation.check_for_warp()?;
     let ((x, y), most) = (center.unwrap_or_default(), f64::from(LONGEST_SIDE));
     require(x.abs() <= most && y.abs() <= most, || {
         format!("center must lie within {most} pixels of the corner, not at ({x}, {y})")

@@ -8,6 +8,7 @@ mod content;
 mod examples;
 mod follow;
 mod objects;
+mod placement;
 mod schedule;
 
 use std::collections::HashMap;
@@ -105,6 +106,10 @@ impl Plan {
         if caches {
             return self.push_cached(input, location, counts);
         }
+        let input = match op.roles().reads_placement {
+            true => self.with_placement(input).map_err(|error| error.at(location))?,
+            false => input,
+        };
         let Step { origin, value_type: ref input_type, .. } = self.steps[input];
         let output = |op: &dyn BuiltIn| op.output(input_type).map_err(|error| error.at(location));
         output(&*op)?;

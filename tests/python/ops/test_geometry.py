@@ -16,7 +16,7 @@ from support.files import SHARED, needs_shared_data
 from support.images import chw, encoded, picture
 from support.loading import PHOTO, load
 
-FILTERS = ("bilinear", "bicubic", "nearest")
+FILTERS = ("bilinear", "bicubic", "nearest", "lanczos", "box")
 
 
 @needs_shared_data
@@ -171,7 +171,8 @@ def test_the_layout_follows_from_the_plan_and_not_from_the_batch():
     np.testing.assert_array_equal(np.stack(short.tolist()), fixed)
 
 
-def test_pillows_constants_name_filters_as_in_torchvision():
+@pytest.mark.parametrize("filter", [Image.BICUBIC, Image.LANCZOS, Image.Resampling.BOX])
+def test_pillows_constants_name_filters_as_in_torchvision(filter):
     image = picture(30, 20)
-    pixels = load([encoded(image)], PHOTO.resize((7, 9), Image.BICUBIC))[0]
-    np.testing.assert_array_equal(pixels, chw(image.resize((9, 7), Image.BICUBIC)))
+    pixels = load([encoded(image)], PHOTO.resize((7, 9), filter))[0]
+    np.testing.assert_array_equal(pixels, chw(image.resize((9, 7), filter)))

@@ -18,9 +18,10 @@ from .ops.geometry import GeometryOps
 from .ops.masks import MaskOps
 from .ops.objects import ObjectOps
 from .ops.read import ReadOps
+from .ops.scales import ScaleOps
 from .ops.text import TextOps
 
-PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
 
 
 def field(name: str, *alternatives: str) -> Expr:
@@ -121,7 +122,16 @@ def map(
 
 
 class Expr(
-    ReadOps, GeometryOps, ColourOps, FloatOps, MaskOps, ObjectOps, AudioOps, TextOps, ArrayOps
+    ReadOps,
+    GeometryOps,
+    ScaleOps,
+    ColourOps,
+    FloatOps,
+    MaskOps,
+    ObjectOps,
+    AudioOps,
+    TextOps,
+    ArrayOps,
 ):
     """How a column's values are made. Each op gives a new expression.
 

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
-/// How a resize makes a pixel from its neighbours. All three give Pillow's exact pixels.
+use crate::types::{Error, Result};
+
+/// How a resize makes a pixel from its neighbours. All give Pillow's exact pixels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -15,6 +17,22 @@ pub enum Interpolation {
     /// The pixel under the centre.
     #[serde(alias = "nearest-exact")]
     Nearest,
+    /// A sinc filter of three lobes. It is for resizes only.
+    Lanczos,
+    /// The mean of the pixels that an output covers. It is for resizes only.
+    Box,
+}
+
+impl Interpolation {
+    /// Refuses the filters that Pillow has only for resizes.
+    pub(crate) fn check_for_warp(self) -> Result<()> {
+        if !matches!(self, Self::Lanczos | Self::Box) {
+            return Ok(());
+        }
+        let name = format!("{self:?}").to_lowercase();
+        Err(Error::spec(format!("{name:?} is a filter for resizes, and cannot warp an image"))
+            .remedy("Pass interpolation=\"bicubic\", \"bilinear\" or \"nearest\"."))
+    }
 }
 
 /// A range of a row or column of pixels, read forwards or backwards.

@@ -5,17 +5,20 @@ use std::fmt;
 use super::effects::{EffectChain, FloatPatch};
 use super::floats::Floats;
 use super::geometry::{Geometry, Interpolation};
-use super::render;
+use super::placement::Placement;
+use super::render::{self, Rendered};
 use super::writer::RowWriter;
 use crate::Sample;
 use crate::codec::pixels::picture::Picture;
-use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 
 /// A decoded image. Its pixels are computed only when they are asked for.
 #[derive(Clone, Copy)]
 pub struct Image<'a> {
     pub(super) picture: &'a dyn Picture,
+    /// Where the whole picture lies in the image that was decoded.
+    pub(super) picture_placement: Placement,
     pub(crate) geometry: Geometry,
     pub(super) floats: Option<&'a Floats>,
     /// The values are indices or measurements, which a resize must not blend.
@@ -43,6 +46,7 @@ impl<'a> Image<'a> {
         let geometry = Geometry::whole(height as u32, width as u32);
         Self {
             picture,
+            picture_placement: Placement::whole((height as u32, width as u32)),
             geometry,
             floats: None,
             raw,
@@ -107,8 +111,9 @@ impl<'a> Image<'a> {
             return Ok(self);
         }
         if self.geometry.is_resized() {
-            let finished =
-                |image: Self| image.with_planes(image.to_planes(sample)?.freeze(), sample);
+            let finished = |image: Self| {
+                Ok(image.with_picture(sample.scratch.put(Rendered::new(image, sample))?))
+            };
             let layers = self.each_layer(self.size(), sample, |_, layer| finished(layer));
             self = layers.unwrap_or_else(|| finished(self))?;
         }
@@ -150,7 +155,7 @@ impl<'a> Image<'a> {
             Some(layers) => self.write_layers(layers, bytes, channels_last, sample)?,
             None => {
                 let mut writer = RowWriter::new(bytes, self, channels_last, sample)?;
-                render::render(self, &mut writer, sample)?;
+                render::render(self, &mut |y, strip| writer.put(y, strip), sample)?;
             }
         }
         self.patch.map_or(Ok(()), |patch| patch.paint(self, bytes, channels_last, sample))
@@ -163,19 +168,16 @@ impl<'a> Image<'a> {
         Ok(planes)
     }
 
-    /// An image with the same dtype and flags, but other pixels.
-    pub(super) fn with_planes(self, planes: Planes<'a>, sample: &Sample<'a>) -> Result<Self> {
-        Ok(self.with_picture(sample.scratch.put(planes)?))
-    }
-
-    /// An image with the same dtype and flags that shows all of `picture`.
+    /// An image with the same dtype, flags and placement that shows all of `picture`.
     pub(super) fn with_picture(self, picture: &'a dyn Picture) -> Self {
-        Self { layered: self.layered, ..Self::new(picture, self.stored, self.raw) }
+        let (layered, picture_placement) = (self.layered, self.placement());
+        Self { layered, picture_placement, ..Self::new(picture, self.stored, self.raw) }
     }
 
     /// Whether the image shows all of its picture, as it is.
     pub(super) fn is_whole(&self) -> bool {
-        self.geometry == self.with_picture(self.picture).geometry
+        let Extents { height, width, .. } = self.picture.extents();
+        self.geometry == Geometry::whole(height as u32, width as u32)
     }
 
     pub(super) fn extents(&self) -> Extents {

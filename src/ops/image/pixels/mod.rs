@@ -3,11 +3,14 @@
 
 mod arrays;
 pub(crate) mod border;
+mod copy;
 pub(super) mod effects;
 pub(super) mod floats;
+mod gather;
 pub(crate) mod geometry;
 mod layers;
 pub(crate) mod lazy;
+mod placement;
 pub(crate) mod remap;
 mod render;
 mod resample;

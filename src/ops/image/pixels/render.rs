@@ -1,13 +1,12 @@
 //! Computes a lazy image's pixels.
 
-use super::geometry::{Axis, Geometry, Interpolation};
+use super::copy::{copy_pixels, reach};
+use super::geometry::{Axis, Geometry};
 use super::lazy::Image;
 use super::resample::{Horizontal, Scaling, Taps, Vertical};
-use super::writer::RowWriter;
 use crate::Sample;
 use crate::codec::pixels::alpha;
-use crate::codec::pixels::by_depth;
-use crate::codec::pixels::picture::{Region, Sink, read_planes};
+use crate::codec::pixels::picture::{Picture, Region, Sink, read_planes};
 use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
 use crate::types::{Result, Stage};
 
@@ -16,33 +15,21 @@ const STRIP: usize = 8;
 
 /// The part of its picture that an image needs.
 pub(super) fn region(image: &Image<'_>) -> Region {
-    let Geometry { y, x, interpolation } = image.geometry;
-    let (ys, xs, reduction) = match scalings(image) {
-        Some((y, x)) => (y.reach(), x.reach(), x.reduction()),
-        None => {
-            debug_assert_eq!(interpolation, Interpolation::Nearest);
-            let whole = |axis: Axis| {
-                let start = axis.source.start as usize;
-                start..start + axis.source.len as usize
-            };
-            (whole(y), whole(x), 1)
-        }
-    };
-    Region { x: xs.start, y: ys.start, width: xs.len(), height: ys.len(), reduction }
+    match scalings(image) {
+        Some((y, x)) => Region { reduction: x.reduction(), ..Region::of(y.reach(), x.reach()) },
+        None => Region::of(reach(image.geometry.y), reach(image.geometry.x)),
+    }
 }
 
-pub(super) fn render(
-    image: &Image<'_>,
-    writer: &mut RowWriter<'_>,
-    sample: &Sample<'_>,
-) -> Result<()> {
+/// Passes the image's pixels to `sink`, as they are stored. It must have no layers.
+pub(super) fn render(image: &Image<'_>, sink: &mut Sink<'_>, sample: &Sample<'_>) -> Result<()> {
     sample.stopwatch.enter(Stage::Transform);
     let read = |region: Region, sink: &mut Sink<'_>| image.picture.read(region, sink);
-    let Some((y, x)) = scalings(image) else { return copy_pixels(image, writer, sample) };
+    let Some((y, x)) = scalings(image) else { return copy_pixels(image, sink, sample) };
     let (region, extents) = (region(image), image.extents());
     let resampler = Resampler { y, x, region, extents, sample };
     if extents.channels % 2 == 1 {
-        return resampler.run(read, |y, block| writer.put(y, block));
+        return resampler.run(read, sink);
     }
     let mut source = read_planes(extents, region, sample.scratch, read)?;
     alpha::premultiply(&mut source);
@@ -54,7 +41,7 @@ pub(super) fn render(
     resampler.run(premultiplied, |y, block| {
         straight.paste(0, block);
         alpha::unpremultiply(&mut straight);
-        writer.put(y, straight.view().window(0, 0, extents.width, block.extents.height));
+        sink(y, straight.view().window(0, 0, extents.width, block.extents.height));
     })
 }
 
@@ -120,53 +107,33 @@ impl Resampler<'_> {
     }
 }
 
-/// Crops, flips and nearest resizes, in which each pixel is a copy of one in the picture.
-fn copy_pixels(image: &Image<'_>, writer: &mut RowWriter<'_>, sample: &Sample<'_>) -> Result<()> {
-    let (Geometry { y, x, .. }, extents) = (image.geometry, image.extents());
-    if !image.geometry.is_resized() && image.geometry.flips() == [false; 2] {
-        return image.picture.read(region(image), &mut |y, strip| writer.put(y, strip));
-    }
-    let (ys, xs) = (nearest(y, sample)?, nearest(x, sample)?);
-    let mut copied = PlanesMut::new(Extents { height: 1, ..extents }, sample.scratch)?;
-    image.picture.read(region(image), &mut |first, strip| {
-        for (y, &source) in ys.iter().enumerate() {
-            let row = (source as usize).wrapping_sub(first);
-            if row >= strip.extents.height {
-                continue;
-            }
-            if x.resized.is_none() && !x.source.reversed {
-                writer.put(y, strip.window(0, row, extents.width, 1));
-                continue;
-            }
-            for channel in 0..extents.channels {
-                let (from, to) = (strip.row(channel, row), copied.row(channel, 0));
-                by_depth!(extents.depth, copy_samples(from, xs, to));
-            }
-            writer.put(y, copied.view());
-        }
-    })
+/// An image as the picture of another, which pads it or resizes it again.
+/// Only what is read is computed.
+pub(super) struct Rendered<'a> {
+    image: Image<'a>,
+    pub sample: Sample<'a>,
 }
 
-fn copy_samples<const DEPTH: usize>(from: &[u8], xs: &[u32], to: &mut [u8]) {
-    let from = from.as_chunks::<DEPTH>().0;
-    to.as_chunks_mut().0.iter_mut().zip(xs).for_each(|(to, &x)| *to = from[x as usize]);
+impl<'a> Rendered<'a> {
+    pub fn new(image: Image<'a>, sample: &Sample<'a>) -> Self {
+        Self { image, sample: Sample { rng: sample.rng.clone(), ..*sample } }
+    }
+
+    fn under(&self, Region { x, y, width, height, .. }: Region) -> Image<'a> {
+        self.image.crop(y as u32, x as u32, (height as u32, width as u32))
+    }
 }
 
-/// The pixel that each output shows, counted from the start of the source span.
-fn nearest<'a>(axis: Axis, sample: &Sample<'a>) -> Result<&'a [u32]> {
-    let (source, picks) = (axis.source, sample.scratch.zeroed::<u32>(axis.len() as usize)?);
-    let Some((size, visible)) = axis.resized else {
-        picks.iter_mut().zip(0..).for_each(|(pick, index)| *pick = source.at(index) - source.start);
-        return Ok(picks);
-    };
-    // Pillow adds the step repeatedly. Multiplying would break ties differently.
-    let step = f64::from(source.len) / f64::from(size);
-    let centres = std::iter::successors(Some(step / 2.0), |centre| Some(centre + step));
-    for (pick, centre) in picks.iter_mut().zip(centres.skip(visible.start as usize)) {
-        *pick = source.at((centre as u32).min(source.len - 1)) - source.start;
+impl Picture for Rendered<'_> {
+    fn extents(&self) -> Extents {
+        self.image.extents()
     }
-    if visible.reversed {
-        picks.reverse();
+
+    fn read(&self, region: Region, sink: &mut Sink<'_>) -> Result<()> {
+        render(&self.under(region), sink, &self.sample)
     }
-    Ok(picks)
+
+    fn announce(&self, region: Region) {
+        self.under(region).announce();
+    }
 }

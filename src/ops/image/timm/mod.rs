@@ -75,6 +75,7 @@ impl Default for TimmRandAugment {
 
 impl Op for TimmRandAugment {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
+        self.interpolation.map_or(Ok(()), Interpolation::check_for_warp)?;
         let image = colour_image(input)?;
         self.config()?;
         self.fill.check(image)?;

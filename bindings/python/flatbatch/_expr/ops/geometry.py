@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Size = int | Sequence[int]
 Interval = float | Sequence[float]
 Interpolation = Literal["bilinear", "bicubic", "nearest"]
+ResizeFilter = Interpolation | Literal["lanczos", "box"]
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
 
@@ -23,14 +24,15 @@ class GeometryOps(Ops):
     @checks_arguments
     def resize(
         self,
-        size: Size,
-        interpolation: Interpolation = "bilinear",
+        size: Size | None,
+        interpolation: ResizeFilter = "bilinear",
         max_size: int | None = None,
         antialias: bool | None = True,
     ) -> Expr:
         """Resizes to ``(height, width)``, or so that the shorter side is ``size``.
 
-        ``max_size`` limits the longer side. As on Pillow images, ``antialias`` is always on.
+        ``max_size`` limits the longer side, or sets it if ``size`` is ``None``. As on Pillow
+        images, ``antialias`` is always on.
         """
         return self._then("resize", size=size, interpolation=interpolation, max_size=max_size)
 
@@ -74,7 +76,7 @@ class GeometryOps(Ops):
         size: Size,
         scale: tuple[float, float] = (0.08, 1.0),
         ratio: tuple[float, float] = (3 / 4, 4 / 3),
-        interpolation: Interpolation = "bilinear",
+        interpolation: ResizeFilter = "bilinear",
         antialias: bool | None = True,
     ) -> Expr:
         """Cuts a window with a random share of the area and aspect ratio, and resizes it.
@@ -143,3 +145,36 @@ class GeometryOps(Ops):
             fill=0 if fill is None else fill,
             center=center,
         )
+
+    @checks_arguments
+    def random_perspective(
+        self,
+        distortion_scale: float = 0.5,
+        p: float = 0.5,
+        interpolation: Interpolation = "bilinear",
+        fill: Size | None = 0,
+    ) -> Expr:
+        """Moves each corner up to ``distortion_scale`` of the way to the middle. The size stays."""
+        return self._then(
+            "random_perspective",
+            distortion_scale=distortion_scale,
+            p=p,
+            interpolation=interpolation,
+            fill=0 if fill is None else fill,
+        )
+
+    @checks_arguments
+    def random_zoom_out(
+        self, fill: Size | None = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5
+    ) -> Expr:
+        """Puts the image at a random place on a canvas that is ``side_range`` times as large."""
+        fill = 0 if fill is None else fill
+        return self._then("random_zoom_out", fill=fill, side_range=side_range, p=p)
+
+    def geometry(self) -> Expr:
+        """Where the image was cut from, as SDXL is conditioned on. No pixel is computed for it.
+
+        ``["original_size"]`` is the height and width as decoded. ``["crop_top_left"]`` is how much
+        has been cut off the top and the left, in this image's pixels. Both are int64 ``[2]``.
+        """
+        return self._then("geometry")

@@ -11,6 +11,7 @@ mod interpolate;
 mod levels;
 mod nearest;
 mod patch;
+mod perspective;
 mod warp;
 
 use blend::Blend;
@@ -19,6 +20,7 @@ pub(super) use chain::EffectChain;
 pub(super) use patch::FloatPatch;
 use patch::PatchTarget;
 pub(crate) use patch::{Paint, Patch};
+pub(crate) use perspective::Perspective;
 pub(crate) use warp::Warp;
 
 use crate::Sample;
@@ -29,6 +31,7 @@ use crate::types::{DType, Result};
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Effect {
     Warp(Warp),
+    Perspective(Perspective),
     Patch(Patch),
     Blur(Blur),
     /// Pillow's blur, with a sigma of 2 at most.
@@ -99,13 +102,16 @@ impl Effect {
         sample: &Sample<'a>,
     ) -> Result<PlanesMut<'a>> {
         let len = planes.extents.height * planes.stride;
-        if planes.extents.channels < channels && matches!(self, Self::Warp(_) | Self::Patch(_)) {
+        if planes.extents.channels < channels
+            && matches!(self, Self::Warp(_) | Self::Perspective(_) | Self::Patch(_))
+        {
             let grey = planes.freeze().select(&[0; 3]);
             planes = PlanesMut::uncleared(grey.extents, sample.scratch)?;
             planes.paste(0, grey);
         }
         match *self {
             Self::Warp(warp) => return warp.run(planes, dtype, sample),
+            Self::Perspective(warp) => return warp.run(planes, dtype, sample),
             Self::Patch(patch) => {
                 patch.paint(PatchTarget::new(planes.bytes, planes.extents, dtype), sample)?;
             }

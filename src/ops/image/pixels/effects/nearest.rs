@@ -9,7 +9,7 @@ use crate::sys::Scratch;
 use crate::types::{DType, Result};
 
 /// The offset of a pixel that shows the fill.
-const OUTSIDE: usize = usize::MAX;
+pub(super) const OUTSIDE: usize = usize::MAX;
 
 #[inline(always)]
 pub(super) fn warp(
@@ -64,7 +64,7 @@ pub(super) fn warp(
 
 /// Fills row `y` with the pixels at `offsets`.
 #[inline(always)]
-fn copy_row(
+pub(super) fn copy_row(
     from: Planes<'_>,
     offsets: &[usize],
     fills: [[u8; 8]; 4],

@@ -123,7 +123,8 @@ mod tests {
             let (len, size, other) = (side([9, 90, 900][case % 3]), side(70), side(70) as usize);
             let mut geometry = Geometry::whole(len, len);
             geometry.x.source.reversed = rng.chance(0.5);
-            let filter = [Interpolation::Bilinear, Interpolation::Bicubic][case % 2];
+            use Interpolation::{Bicubic, Bilinear, Box, Lanczos};
+            let filter = [Bilinear, Bicubic, Lanczos, Box][case % 4];
             geometry.resize((size, size), filter);
             if rng.chance(0.5) {
                 geometry.x.flip();

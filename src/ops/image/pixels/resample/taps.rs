@@ -14,7 +14,7 @@ pub(crate) struct Scaling {
     source: Span,
     size: u32,
     visible: Span,
-    cubic: bool,
+    filter: Interpolation,
     reduction: u32,
     /// Where the crop begins inside the first pixel of `source`.
     origin: f64,
@@ -32,7 +32,7 @@ impl Scaling {
             source: Span { start: first, len: end - first, reversed },
             size,
             visible,
-            cubic: interpolation == Interpolation::Bicubic,
+            filter: interpolation,
             reduction,
             origin: f64::from(margin) / f64::from(reduction),
             scale: f64::from(len) / f64::from(reduction) / f64::from(size),
@@ -64,7 +64,13 @@ impl Scaling {
     /// The first tap and the one after the last, counted along the source span.
     #[inline(always)]
     fn bounds(&self, centre: f64) -> (f64, f64) {
-        let support = self.scale.max(1.0) * if self.cubic { 2.0 } else { 1.0 };
+        let radius = match self.filter {
+            Interpolation::Box | Interpolation::Nearest => 0.5,
+            Interpolation::Bilinear => 1.0,
+            Interpolation::Bicubic => 2.0,
+            Interpolation::Lanczos => 3.0,
+        };
+        let support = self.scale.max(1.0) * radius;
         let (first, end) = ((centre - support + 0.5).trunc(), (centre + support + 0.5).trunc());
         let len = f64::from(self.source.len);
         (if first > 0.0 { first } else { 0.0 }, if end < len { end } else { len })
@@ -86,7 +92,14 @@ impl<'a> Taps<'a> {
     pub fn new(scaling: &Scaling, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         simd.vectorised(
             #[inline(always)]
-            || Self::compute(scaling, scratch),
+            || match scaling.filter {
+                Interpolation::Box | Interpolation::Nearest => {
+                    Self::compute(scaling, rectangle, scratch)
+                }
+                Interpolation::Bilinear => Self::compute(scaling, triangle, scratch),
+                Interpolation::Bicubic => Self::compute(scaling, keys_cubic, scratch),
+                Interpolation::Lanczos => Self::compute(scaling, lanczos, scratch),
+            },
         )
     }
 
@@ -98,7 +111,11 @@ impl<'a> Taps<'a> {
 
     /// Each loop runs over the outputs, so that it vectorises.
     #[inline(always)]
-    fn compute(scaling: &Scaling, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
+    fn compute(
+        scaling: &Scaling,
+        filter: impl Fn(f64) -> f64,
+        scratch: &'a Scratch,
+    ) -> Result<Self, OutOfMemory> {
         let (visible, source) = (scaling.visible, scaling.source);
         let n = (visible.len as usize).next_multiple_of(8);
         let floats = || scratch.zeroed::<f64>(n);
@@ -115,12 +132,13 @@ impl<'a> Taps<'a> {
         for (tap, weights) in exact.chunks_exact_mut(n).enumerate() {
             for i in 0..n {
                 let at = firsts[i] + tap as f64;
-                let distance = ((at - centres[i] + 0.5) * step).abs();
-                let weight = if scaling.cubic { keys_cubic(distance) } else { triangle(distance) };
+                let weight = filter((at - centres[i] + 0.5) * step);
                 weights[i] = if at < ends[i] { weight } else { 0.0 };
                 sums[i] += weights[i];
             }
         }
+        // Rounding can leave an output of the box filter without any weight.
+        sums.iter_mut().for_each(|sum| *sum = if *sum == 0.0 { 1.0 } else { *sum });
         let weights = scratch.zeroed::<i32>(most.next_multiple_of(2) * n)?;
         for (weights, exact) in weights.chunks_exact_mut(n).zip(exact.chunks_exact(n)) {
             for i in 0..n {
@@ -149,12 +167,19 @@ fn to_int(number: f64) -> i32 {
 }
 
 #[inline(always)]
+fn rectangle(x: f64) -> f64 {
+    if x > -0.5 && x <= 0.5 { 1.0 } else { 0.0 }
+}
+
+#[inline(always)]
 fn triangle(x: f64) -> f64 {
+    let x = x.abs();
     if x < 1.0 { 1.0 - x } else { 0.0 }
 }
 
 #[inline(always)]
 fn keys_cubic(x: f64) -> f64 {
+    let x = x.abs();
     let (near, far) = ((1.5 * x - 2.5) * x * x + 1.0, (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5);
     if x < 1.0 {
         near
@@ -163,4 +188,25 @@ fn keys_cubic(x: f64) -> f64 {
     } else {
         0.0
     }
+}
+
+/// `sinc(x) sinc(x / 3)`. The sine of the whole angle follows from that of its third, and that from
+/// its series. This vectorises, and is within 1e-14 of the C library's, in weights of 22 bits.
+#[inline(always)]
+fn lanczos(x: f64) -> f64 {
+    const TERMS: [f64; 14] = {
+        let (mut terms, mut n) = ([1.0; 14], 1);
+        while n < terms.len() {
+            terms[n] = -terms[n - 1] / (2 * n * (2 * n + 1)) as f64;
+            n += 1;
+        }
+        terms
+    };
+    let third = x * std::f64::consts::FRAC_PI_3;
+    let (square, mut sinc) = (third * third, 0.0);
+    for n in (0..TERMS.len()).rev() {
+        sinc = sinc * square + TERMS[n];
+    }
+    let weight = sinc * sinc * (1.0 - sinc * sinc * square * (4.0 / 3.0));
+    if x.abs() < 3.0 { weight } else { 0.0 }
 }

@@ -161,6 +161,6 @@ fn filter<const TAPS: usize>(levels: [f64; TAPS], t: f64) -> f64 {
 
 /// A whole number that is not negative, as an integer. Unlike `as`, this vectorises.
 #[inline(always)]
-fn to_index(number: f64) -> usize {
+pub(super) fn to_index(number: f64) -> usize {
     ((number + (1u64 << 52) as f64).to_bits() & ((1 << 52) - 1)) as usize
 }
