@@ -260,15 +260,14 @@ impl<'a> Rows<'a> {
         Ok(bytes)
     }
 
-    /// Staging space, aligned for any element.
+    /// Staging space, aligned for any element. It is not cleared.
     #[inline]
     fn stage(&mut self, row: usize, len: usize) -> Result<&'a mut [u8], OutOfMemory> {
         let words = len.div_ceil(8);
         if self.block.len() / 8 < words {
             let staging = lock(&self.arena.staging);
             let staging = staging.as_ref().expect("only drop takes the staging space");
-            let fresh =
-                staging.zeroed::<u64>(words.max((self.range.end - row) * STAGING_PER_ROW / 8))?;
+            let fresh = staging.words(words.max((self.range.end - row) * STAGING_PER_ROW / 8))?;
             // SAFETY: bump space never moves, and is not reset while the arena is borrowed.
             self.block =
                 unsafe { slice::from_raw_parts_mut(fresh.as_mut_ptr().cast(), fresh.len() * 8) };

@@ -110,6 +110,14 @@ impl Scratch {
         Ok(Loan { bytes, from: &self.uncleared })
     }
 
+    /// `len` words of any value. Clearing a large buffer would cost as much as filling it.
+    pub(crate) fn words(&self, len: usize) -> Result<&mut [u64], OutOfMemory> {
+        match len.checked_mul(8) {
+            Some(bytes @ LARGE..) => self.uncleared(bytes).map(bytemuck::cast_slice_mut),
+            _ => self.zeroed(len),
+        }
+    }
+
     /// A copy of `values`.
     pub fn copy<T: Copy>(&self, values: &[T]) -> Result<&mut [T], OutOfMemory> {
         let start = self.array::<T>(values.len())?;
@@ -180,14 +188,14 @@ impl Scratch {
         self.bump.allocated_bytes() + mapped > ALWAYS_KEPT
     }
 
-    /// The bytes of the large buffers that [`zeroed`](Self::zeroed) has given since the last reset.
+    /// The bytes of the large buffers that [`words`](Self::words) has given since the last reset.
     pub(crate) fn mapped_in_use(&mut self) -> usize {
-        self.large.get_mut().peak()
+        self.uncleared.get_mut().peak()
     }
 
     /// Makes `bytes` ready for such buffers, if the limit allows.
     pub(crate) fn keep_ready(&mut self, bytes: usize) {
-        self.large.get_mut().keep_ready(bytes, self.reservation.get_mut().budget());
+        self.uncleared.get_mut().keep_ready(bytes, self.reservation.get_mut().budget());
     }
 
     /// Forgets all that was put in. Space that an outsized sample needed is given back in time.
