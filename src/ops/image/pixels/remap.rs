@@ -41,7 +41,8 @@ impl<'a> Image<'a> {
         let picture = map_layers(picture, scratch, |source| {
             Ok(scratch.put(Remapped { source, map, levels, stored, dtype, scratch })?)
         })?;
-        Ok(Self { layered: self.layered, ..Self::new(picture, dtype, true) })
+        let (layered, picture_placement) = (self.layered, self.placement());
+        Ok(Self { layered, picture_placement, ..Self::new(picture, dtype, true) })
     }
 }
 
