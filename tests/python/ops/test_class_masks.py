@@ -38,6 +38,20 @@ def test_all_padding_shows_the_followers_own_fill(image, reference):
     assert np.array_equal(other[0], chw(reference(picture(45, 37))))
 
 
+@pytest.mark.parametrize(
+    "pad",
+    [
+        lambda image, fill: image.letterbox(60, fill, "nearest"),
+        lambda image, fill: image.random_zoom_out(fill, p=1),
+        lambda image, fill: image.random_perspective(0.5, 1, "nearest", fill),
+    ],
+)
+def test_the_fill_is_as_if_the_leaders_op_had_been_given_it(pad):
+    [expected] = load(pair(), pad(MASK, 255))
+    [followed] = load(pair(), MASK.follow(pad(PHOTO, (1, 2, 3)), fill=255))
+    assert np.array_equal(followed, expected) and followed.max() == 255
+
+
 def test_the_fill_and_the_default_are_part_of_what_is_cached(tmp_path):
     (tmp_path / "a.png").write_bytes(encoded(Image.fromarray(IDS)))
     data, mask = fb.open(tmp_path), fb.field("image").decode_image("raw")

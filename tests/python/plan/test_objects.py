@@ -53,6 +53,9 @@ FIXED = [
     [("random_vertical_flip", "RandomVerticalFlip", (1,))],
     [("random_crop", "RandomCrop", ((51, 65), 2))],
     [("random_resized_crop", "RandomResizedCrop", (24, (2, 2), (0.5, 0.5)))],
+    [("random_resize", "RandomResize", (30, 31))],
+    [("random_shortest_size", "RandomShortestSize", (80, 90))],
+    [("scale_jitter", "ScaleJitter", ((64, 40), (1.5, 1.5)))],
     [("random_rotation", "RandomRotation", ((25, 25),))],
     [("random_affine", "RandomAffine", ((10, 10), None, (1.3, 1.3), (5, 5, 9, 9)))],
 ]
@@ -79,6 +82,20 @@ def test_objects_match_torchvision(ops):
         assert np.array_equal(ours["keypoints"][..., 2], visibility[rows])
         assert np.array_equal(ours["masks"], np.stack(masks)[rows])
         assert np.array_equal(ours["labels"], PARTS["labels"][rows])
+
+
+def test_keypoints_match_torchvision_with_the_corners_that_a_perspective_drew():
+    corners = [[0, 0], [WIDTH - 1, 0], [WIDTH - 1, HEIGHT - 1], [0, HEIGHT - 1]]
+    data = records([4] * 8, corners=np.float32([[[[*corner, 1] for corner in corners]]] * 8))
+    image = PHOTO.random_perspective(p=1, interpolation="nearest")
+    columns = [
+        fb.objects(keypoints=name).follow(image)["keypoints"] for name in ("corners", "keypoints")
+    ]
+    for [drawn], ours in zip(*load(data, columns), strict=True):
+        ends = drawn[:, :2].round().astype(int).tolist()
+        theirs = v2.functional.perspective(as_tensors()["keypoints"], corners, ends)
+        np.testing.assert_allclose(ours[..., :2], theirs, atol=1e-3)
+        assert ends != corners
 
 
 @pytest.mark.parametrize(("across", "down"), [(0, 0), (1, 0), (0, 1), (1, 1)])
@@ -191,6 +208,20 @@ def test_cocos_objects_are_pycocotools_and_must_fit_their_image(tmp_path):
     assert np.array_equal(ours["masks"][0], np.pad(masks[26:, 26:56, 1], ((0, 9), (0, 0))))
     with pytest.raises(fb.DataError, match=r"boxes are for an image of 99x47"):
         load(coco(tmp_path / "wrong", width=99)[0], objects["boxes"])
+
+
+def test_masks_that_are_dropped_are_never_drawn():
+    """Three hundred masks of 256 KiB would not fit in the limit, at any step."""
+    boxes, masks = np.zeros((1, 300, 4), np.float32), np.ones((1, 300, 8, 8), np.uint8)
+    boxes[0, 0, 2:] = 8
+    data = fb.from_columns(
+        {"image": np.zeros((1, 8, 8, 3), np.uint8), "boxes": boxes, "masks": masks}
+    )
+    image = fb.field("image").resize(500).pad(12).random_rotation(9).resize(512)
+    objects = fb.objects(boxes="boxes", masks="masks").follow(image)
+    assert load(data, objects.sanitize()["masks"], memory_limit="32MiB")[0].shape == (1, 512, 512)
+    with pytest.raises(fb.MemoryLimitError):
+        load(data, objects["masks"], memory_limit="32MiB")
 
 
 @pytest.mark.parametrize("format", ["xyxy", "xywh", "cxcywh"])
