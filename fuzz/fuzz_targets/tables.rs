@@ -68,7 +68,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     for name in data.fields().iter().take(64).map(|field| field.name.as_str()).filter(parsed) {
         for index in 0..data.len() {
             if let Err(error) = data.read(index, name, &Scratch::default()) {
-                let is_damage = (format, name, error.kind()) == ("coco", "keypoints", ErrorKind::Data);
+                let is_damage =
+                    (format, name, error.kind()) == ("coco", "keypoints", ErrorKind::Data);
                 assert!(is_damage, "{error}");
             }
         }

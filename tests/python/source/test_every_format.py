@@ -32,6 +32,11 @@ def written(format, files, folder):
     elif format == "table":
         (folder / "list.csv").write_text("\n".join(["file", *map(str, files)]))
         return folder, fb.field("file").read_file()
+    elif format in ("yolo", "voc"):
+        (folder / "images").symlink_to(files[0].parents[1])
+        (folder / "labels/class0").mkdir(parents=True)
+        end, text = ("txt", "") if format == "yolo" else ("xml", "<annotation/>")
+        (folder / f"labels/class0/00.{end}").write_text(text)
     else:
         (folder / "photos").symlink_to(files[0].parents[1])
         sizes = [dict(zip(("width", "height"), Image.open(f).size, strict=True)) for f in files]
@@ -50,7 +55,19 @@ def epochs(data, stored):
 
 
 @pytest.mark.parametrize(
-    "format", ["tar", "tar.gz", "mds", "mds.zstd", "parquet", "parquet.snappy", "table", "coco"]
+    "format",
+    [
+        "tar",
+        "tar.gz",
+        "mds",
+        "mds.zstd",
+        "parquet",
+        "parquet.snappy",
+        "table",
+        "coco",
+        "yolo",
+        "voc",
+    ],
 )
 def test_the_same_photos_give_the_same_bytes_through_checkpoints(format, photos, tmp_path, cache):
     path, stored = written(format, sorted(photos.rglob("*.jpg")), tmp_path)
