@@ -83,6 +83,8 @@ struct Options {
   std::shared_ptr<Hooks> hooks;
   // Do not print skipped records to standard error. See Batch::warnings.
   bool quiet = false;
+  // Further datasets, which the spec refers to by number, as in {"dataset": 0}.
+  std::vector<Dataset> datasets = {};
 };
 
 namespace detail {
@@ -138,6 +140,10 @@ class Loader {
     c_options.quiet = options.quiet;
     c_options.ops = ops.data();
     c_options.op_count = ops.size();
+    std::vector<const flatbatch_dataset*> datasets;
+    for (const Dataset& dataset : options.datasets) datasets.push_back(dataset.get());
+    c_options.datasets = datasets.data();
+    c_options.dataset_count = datasets.size();
     const auto hooks = options.hooks ? detail::c_hooks(options.hooks) : flatbatch_hooks{};
     c_options.hooks = options.hooks ? &hooks : nullptr;
     handle_ = detail::make<flatbatch_loader>(flatbatch_loader_new_with, spec.c_str(), &c_options);
@@ -146,11 +152,25 @@ class Loader {
   detail::Pass<Loader, Batch> begin() { return detail::Pass<Loader, Batch>(*this); }
   detail::Pass<Loader, Batch> end() { return {}; }
 
-  // The batches in an epoch, which is the same on every rank.
+  // The batches in an epoch, which is the same on every rank. With a batcher, in the first epoch.
   uint64_t steps() const {
     uint64_t count = 0;
     detail::call(flatbatch_loader_steps, get(), &count);
     return count;
+  }
+
+  // The batches that the next pass will have, which are fewer if it resumes an epoch.
+  uint64_t next_steps() const {
+    uint64_t count = 0;
+    detail::call(flatbatch_loader_next_steps, get(), &count);
+    return count;
+  }
+
+  // The epoch of the pass that is under way, or else of the next one.
+  uint64_t epoch() const {
+    uint64_t number = 0;
+    detail::call(flatbatch_loader_epoch, get(), &number);
+    return number;
   }
 
   // Makes the next pass begin at `step` of `epoch`.

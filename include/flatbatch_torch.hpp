@@ -172,6 +172,8 @@ class DeviceLoader : private Loader {
   using Loader::errors;
   using Loader::load_state;
   using Loader::set_epoch;
+  using Loader::epoch;
+  using Loader::next_steps;
   using Loader::start_epoch;
   using Loader::state;
   using Loader::stats;

@@ -90,7 +90,10 @@ pub use ops::lazy::Image;
 pub use ops::op::Op;
 pub use ops::sample::Sample;
 pub use ops::value::Value;
-pub use plan::{Expr, Objects, OnError, field, first_field, inputs, stack};
+pub use plan::{
+    Batcher, Expr, Objects, OnError, RandomRecord, RecordKey, Sampler, field, first_field, inputs,
+    stack,
+};
 pub use source::{Columns, Dataset, Field, OpenOptions, Source};
 pub use sys::{OutOfMemory, Scratch};
 pub use types::{Array, DType, Element, Error, ErrorKind, ImageType, Result, Rng, ValueType};

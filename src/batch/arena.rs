@@ -52,6 +52,8 @@ pub struct Arena {
     claimed: AtomicUsize,
     columns: Vec<Buffers>,
     staging: Mutex<Option<Scratch>>,
+    /// The [`Layout::Uniform`] columns, by number, until the batch is packed.
+    uniform: Mutex<Vec<(usize, Buffers)>>,
 }
 
 impl Arena {
@@ -62,7 +64,7 @@ impl Arena {
         staging: Scratch,
     ) -> Result<Self, OutOfMemory> {
         let (claimed, staging) = (AtomicUsize::new(0), Mutex::new(Some(staging)));
-        let mut arena = Self { pool, rows, claimed, columns, staging };
+        let mut arena = Self { pool, rows, claimed, columns, staging, uniform: Mutex::default() };
         let schema = arena.pool.schema();
         assert!(rows <= schema.rows);
         for (index, column) in schema.columns.iter().enumerate() {
@@ -80,7 +82,12 @@ impl Arena {
                 }
                 buffers.slabs[part as usize] = Some(slab);
             }
-            if !matches!(column.layout, Layout::Dense { .. }) {
+            if let Layout::Uniform { .. } = column.layout {
+                let mut own = Buffers::default();
+                own.slabs[Part::Values as usize] =
+                    arena.pool.free_lists().lease_largest(index, None).ok();
+                lock(&arena.uniform).push((index, own));
+            } else if !matches!(column.layout, Layout::Dense { .. }) {
                 buffers.slabs[Part::Values as usize] = arena.pool.free_lists().lease_ahead(index);
             }
             arena.columns.push(buffers);
@@ -125,6 +132,7 @@ impl Arena {
     }
 
     pub(crate) fn pack(mut self) -> Result<Batch, OutOfMemory> {
+        lock(&self.uniform).drain(..).for_each(|(index, buffers)| self.columns[index] = buffers);
         let columns = self.pool.schema().columns.iter().zip(&mut self.columns);
         for (index, (column, buffers)) in columns.enumerate() {
             let lease = |len: usize| self.pool.free_lists().lease(index, Part::Values, len, true);
@@ -164,6 +172,29 @@ impl Arena {
 
     pub(crate) fn unclaimed(&self) -> usize {
         self.rows - self.claimed.load(Relaxed)
+    }
+
+    /// The values of a uniform column, if a row of that `shape` and `len` belongs there.
+    fn uniform_values(&self, index: usize, shape: &[usize], len: usize) -> Result<*mut u8> {
+        let (column, mut all) = (&self.pool.schema().columns[index], lock(&self.uniform));
+        let (_, buffers) =
+            all.iter_mut().find(|own| own.0 == index).expect("the column is uniform");
+        // A batch's only row may be replaced by any other.
+        if buffers.shape().is_empty() || column.slots(self.rows) == 1 {
+            *buffers =
+                Buffers { used: len.saturating_mul(column.slots(self.rows)), ..Buffers::default() };
+            let slab = self.pool.free_lists().lease_largest(index, Some(buffers.used))?;
+            buffers.slabs[Part::Values as usize] = Some(slab);
+            buffers.set_shape(column.leading(self.rows).chain(shape.iter().copied()));
+        }
+        let others = &buffers.shape()[column.leading(self.rows).count()..];
+        if others != shape {
+            let cause = format!("its shape is {shape:?}, but another in its batch has {others:?}");
+            return Err(Error::spec(cause).remedy(
+                "The ShapeBatcher's expression must decide this column's shape. If a record has changed, make a new loader.",
+            ));
+        }
+        Ok(buffers.start(Part::Values))
     }
 
     pub(super) fn clear(&mut self) {
@@ -230,9 +261,9 @@ impl<'a> Rows<'a> {
         row: usize,
         shape: &[usize],
         len: usize,
-    ) -> Result<&mut [u8], OutOfMemory> {
-        let (buffers, column) =
-            (&self.arena.columns[column], &self.arena.pool.schema().columns[column]);
+    ) -> Result<&mut [u8]> {
+        let (index, buffers, column) =
+            (column, &self.arena.columns[column], &self.arena.pool.schema().columns[column]);
         assert!(self.range.contains(&row) && view < column.form.views.unwrap_or(1));
         let slot = view * self.arena.rows + row;
         match column.layout {
@@ -241,6 +272,13 @@ impl<'a> Rows<'a> {
                 let values = buffers.start::<u8>(Part::Values);
                 // SAFETY: the slab holds every row, this row is ours alone, and the batch is not
                 // published while a `Rows` borrows the arena.
+                return Ok(unsafe { slice::from_raw_parts_mut(values.add(slot * len), len) });
+            }
+            Layout::Uniform { dtype } => {
+                assert_eq!(Some(len), Array::bytes_for(dtype, shape));
+                let values = self.arena.uniform_values(index, shape, len)?;
+                // SAFETY: as above. The slab has `len` bytes for every row, since all have this shape,
+                // and it is replaced only where this row is the only one.
                 return Ok(unsafe { slice::from_raw_parts_mut(values.add(slot * len), len) });
             }
             Layout::Ragged { axes, .. } | Layout::Padded { axes, .. } => {

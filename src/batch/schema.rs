@@ -16,6 +16,8 @@ pub(crate) enum Layout {
     Dense { dtype: DType, shape: Vec<usize>, row_bytes: usize },
     /// The same, but the shape is only known once a batch's rows have been padded to the longest.
     Padded { dtype: DType, axes: usize },
+    /// Rows of one shape, back to back. Each batch has its own shape, which its first row sets.
+    Uniform { dtype: DType },
     /// One array for the whole batch, of any shape.
     Whole { dtype: DType },
     /// Rows of any shape, back to back, with their offsets and shapes.
@@ -58,6 +60,8 @@ pub(crate) struct LayoutOptions {
     pub channels_last: bool,
     /// The type is that of the whole column, not of a row.
     pub whole: bool,
+    /// The rows of each batch are known to agree in shape.
+    pub uniform: bool,
 }
 
 /// A named column.
@@ -88,6 +92,7 @@ impl Column {
                         Layout::Dense { dtype, shape, row_bytes }
                     }
                     varying if varying == padded => Layout::Padded { dtype, axes },
+                    _ if form.uniform && padded == 0 => Layout::Uniform { dtype },
                     _ => Layout::Ragged { dtype, axes },
                 }
             }
@@ -118,7 +123,8 @@ impl Column {
         let rows = self.slots(rows);
         match (&self.layout, part) {
             (Layout::Dense { row_bytes, .. }, Part::Values) => Some(row_bytes.saturating_mul(rows)),
-            (Layout::Dense { .. } | Layout::Whole { .. }, _) | (_, Part::Values) => None,
+            (Layout::Dense { .. } | Layout::Uniform { .. } | Layout::Whole { .. }, _)
+            | (_, Part::Values) => None,
             (Layout::Padded { .. }, Part::Offsets) | (Layout::Strings { .. }, Part::Shapes) => None,
             (_, Part::Offsets) => Some(rows.saturating_add(1).saturating_mul(8)),
             (_, Part::Staged) => Some(rows.saturating_mul(size_of::<super::packing::Staged>())),
@@ -146,6 +152,7 @@ impl Column {
         match self.layout {
             Layout::Dense { dtype, .. }
             | Layout::Padded { dtype, .. }
+            | Layout::Uniform { dtype }
             | Layout::Whole { dtype }
             | Layout::Ragged { dtype, .. } => dtype,
             Layout::Strings { .. } => DType::U8,

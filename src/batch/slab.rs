@@ -143,6 +143,33 @@ impl FreeLists {
         Some(self.hand_out(list_index, spare.or_else(fresh)?))
     }
 
+    /// A slab for a uniform column's `len` bytes, or ahead of their being known. It is as large as
+    /// the largest recent batch's, so that any slab serves any shape.
+    pub fn lease_largest(
+        self: &Arc<Self>,
+        column: usize,
+        len: Option<usize>,
+    ) -> Result<Slab, OutOfMemory> {
+        let list_index = list_index(column, Part::Values);
+        let (spare, largest) = {
+            let own = &mut lock(&self.state).free_lists[list_index];
+            len.into_iter().for_each(|len| own.headroom.note(len));
+            let is_kept = own.leased >= self.expected_in_use;
+            let largest =
+                if is_kept { len.unwrap_or(0) } else { own.headroom.most().max(len.unwrap_or(0)) };
+            (own.take(largest), largest)
+        };
+        let fresh = || {
+            let pages = Pages::touched(largest, &self.budget).or_else(|refusal| {
+                let len = len.ok_or(refusal)?;
+                self.clear();
+                Pages::new(len, &self.budget)
+            });
+            pages.map(|pages| self.mapped(pages))
+        };
+        Ok(self.hand_out(list_index, spare.map_or_else(fresh, Ok)?))
+    }
+
     fn mapped(&self, pages: Pages) -> Arc<Mapping> {
         self.hooks.iter().for_each(|hooks| hooks.slab_mapped(pages.start(), pages.size()));
         let hooks = self.hooks.clone().map(|hooks| (hooks, std::process::id()));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BatchPlan, Batcher, Position, RankSlice, Ranks};
+use super::{BatchPlan, Batcher, Position, RankSlice, Ranks, RowPositions};
 use crate::sampling::Sampler;
 
 /// What becomes of a last step that is not full.
@@ -35,10 +35,30 @@ impl Batcher for FixedBatcher {
         let end = position.offset.saturating_add(self.stride()).min(len);
         // A rank without a position of its own repeats one, so that it takes the step too.
         let least_rows = if self.tail == Tail::Pad { self.batch_size } else { 1 };
-        let rows =
-            RankSlice::new(position.offset..end, self.ranks, least_rows, len, sampler.lanes());
+        let rows = match sampler.run_len() {
+            None => RankSlice::new(
+                position.offset..end,
+                self.ranks,
+                least_rows,
+                &*sampler,
+                position.epoch,
+            ),
+            // Spreading a last step evenly would cut the runs.
+            Some(run_len) => {
+                let edge =
+                    |rank: u64| position.offset.saturating_add(rank * self.batch_size).min(end);
+                let own = edge(self.ranks.rank)..edge(self.ranks.rank + 1);
+                RankSlice::whole(own, least_rows.max(run_len), &*sampler)
+            }
+        };
         let next = self.normalised(Position { offset: end, ..position });
-        BatchPlan::new([position, next], self.seed, self.ranks.rank, sampler, rows)
+        BatchPlan::new(
+            [position, next],
+            self.seed,
+            self.ranks.rank,
+            sampler,
+            RowPositions::Slice(rows),
+        )
     }
 
     fn steps_from(&self, position: Position) -> u64 {
@@ -46,8 +66,10 @@ impl Batcher for FixedBatcher {
         if self.tail == Tail::Drop { left / self.stride() } else { left.div_ceil(self.stride()) }
     }
 
-    fn start_of(&self, epoch: u64, step: u64) -> Position {
-        Position { epoch, offset: step.saturating_mul(self.stride()).min(self.epoch_len()) }
+    fn start_of(&self, epoch: u64, step: u64) -> Option<Position> {
+        let offset = step.saturating_mul(self.stride()).min(self.epoch_len());
+        (step <= self.steps_from(Position { epoch, offset: 0 }))
+            .then_some(Position { epoch, offset })
     }
 
     fn most_rows(&self) -> usize {

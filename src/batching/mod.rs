@@ -1,22 +1,30 @@
 //! How the positions of an epoch are cut into steps, and each step among the ranks.
 
 mod fixed;
+mod listed;
 mod rank_slice;
+mod window;
+mod windowed;
 
 use std::sync::Arc;
 
 pub(crate) use fixed::{FixedBatcher, Tail};
+pub(crate) use listed::{ListedBatcher, ListedBatches};
 use rank_slice::RankSlice;
 pub(crate) use rank_slice::lanes_drawn;
+pub(crate) use window::Cut;
+use window::WindowRows;
+pub(crate) use windowed::{WindowRule, WindowedBatcher};
 
-use crate::sampling::{Draw, Sampler, Stream};
+use crate::sampling::{self, Draw, Sampler, Stream};
 use crate::types::keyed;
 
 /// A point in the run. It counts records, not steps, so it holds at any batch size or world size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Position {
     pub epoch: u64,
-    /// How many of the epoch's positions all the ranks together have taken.
+    /// How many of the epoch's positions all the ranks together have taken. A batcher that sorts
+    /// positions counts batches instead, from the start of a window.
     pub offset: u64,
 }
 
@@ -33,6 +41,10 @@ pub(crate) struct Ranks {
     pub world_size: u64,
 }
 
+impl Ranks {
+    pub const ALONE: Self = Self { rank: 0, world_size: 1 };
+}
+
 /// Groups a [`Sampler`]'s positions into batches. Like a sampler, it is a pure function, and all
 /// but the rows of a plan are the same on every rank.
 pub(crate) trait Batcher: Send + Sync {
@@ -42,8 +54,13 @@ pub(crate) trait Batcher: Send + Sync {
     /// The steps from `position` to the end of its epoch.
     fn steps_from(&self, position: Position) -> u64;
 
-    /// Where `step` of `epoch` begins, or the epoch ends.
-    fn start_of(&self, epoch: u64, step: u64) -> Position;
+    /// Whether a step begins at `position`. Override it where counting them all is slow.
+    fn has_step(&self, position: Position) -> bool {
+        self.steps_from(position) > 0
+    }
+
+    /// Where `step` of `epoch` begins, or the epoch ends. `None` if it has fewer steps.
+    fn start_of(&self, epoch: u64, step: u64) -> Option<Position>;
 
     /// The most rows in any batch.
     fn most_rows(&self) -> usize;
@@ -53,7 +70,7 @@ pub(crate) trait Batcher: Send + Sync {
 
     /// `position` itself, or the next epoch's start if no step is left there.
     fn normalised(&self, position: Position) -> Position {
-        let is_spent = position.offset > 0 && self.steps_from(position) == 0;
+        let is_spent = position.offset > 0 && !self.has_step(position);
         if is_spent { position.next_epoch() } else { position }
     }
 }
@@ -79,19 +96,25 @@ pub(crate) struct BatchPlan {
     pub batch_rng_key: u64,
     epoch_rng_key: u64,
     sampler: Arc<dyn Sampler>,
-    rows: RankSlice,
+    rows: RowPositions,
+}
+
+/// The position in each row of a batch.
+enum RowPositions {
+    Slice(RankSlice),
+    Sorted(WindowRows),
 }
 
 impl BatchPlan {
     /// The most rows that [`draw`](Self::draw) takes at once.
-    pub const CHUNK: usize = 128;
+    pub const CHUNK: usize = sampling::CHUNK;
 
     fn new(
         steps: [Position; 2],
         seed: u64,
         rank: u64,
         sampler: Arc<dyn Sampler>,
-        rows: RankSlice,
+        rows: RowPositions,
     ) -> Self {
         let [position @ Position { epoch, offset }, next] = steps;
         let batch_rng_key = keyed(keyed(Stream::BatchOps.key(seed, epoch), offset), rank);
@@ -100,14 +123,38 @@ impl BatchPlan {
     }
 
     pub fn rows(&self) -> usize {
-        self.rows.len
+        match &self.rows {
+            RowPositions::Slice(slice) => slice.len,
+            RowPositions::Sorted(sorted) => sorted.len,
+        }
+    }
+
+    /// The rows before the padding.
+    #[inline]
+    pub fn own_rows(&self) -> usize {
+        match &self.rows {
+            RowPositions::Slice(slice) => slice.own_rows(),
+            RowPositions::Sorted(sorted) => sorted.own_rows,
+        }
+    }
+
+    /// The indices to try in place of a bad record in `row`, if a batch's rows must be alike.
+    pub fn stand_ins(&self, row: usize, most: usize) -> Option<Vec<u64>> {
+        let RowPositions::Sorted(sorted) = &self.rows else { return None };
+        let positions = sorted.stand_ins(row, most.min(Self::CHUNK / 2));
+        let mut draws = vec![Draw::default(); positions.len()];
+        self.sampler.draw(self.position.epoch, &positions, &mut draws);
+        Some(draws.iter().map(|draw| draw.index).collect())
     }
 
     /// Fills `draws` with the records of the rows from `first` on.
     #[inline]
     pub fn draw(&self, first: usize, draws: &mut [Draw]) {
         let positions = &mut [0; Self::CHUNK][..draws.len()];
-        self.rows.positions(first, positions);
+        match &self.rows {
+            RowPositions::Slice(slice) => slice.positions(first, positions),
+            RowPositions::Sorted(sorted) => sorted.positions(first, positions),
+        }
         self.sampler.draw(self.position.epoch, positions, draws);
     }
 
@@ -118,6 +165,6 @@ impl BatchPlan {
             0 => self.epoch_rng_key,
             _ => keyed(self.epoch_rng_key, occurrence),
         };
-        SampleKey { index, rng_key, valid: !self.rows.is_padding(row) }
+        SampleKey { index, rng_key, valid: row < self.own_rows() }
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Ranks;
+use crate::sampling::Sampler;
 
 pub(super) struct RankSlice {
     /// The positions of all the ranks.
@@ -17,6 +18,8 @@ pub(super) struct RankSlice {
     /// If there are lanes, the step is sorted by lane before it is sliced, so that each rank keeps
     /// to its own shards.
     lanes: Option<u64>,
+    /// What is added to a position so that its remainder is its lane.
+    lane_shift: u64,
 }
 
 impl RankSlice {
@@ -25,16 +28,25 @@ impl RankSlice {
         step: Range<u64>,
         ranks: Ranks,
         least_rows: u64,
-        epoch_len: u64,
-        lanes: Option<u64>,
+        sampler: &dyn Sampler,
+        epoch: u64,
     ) -> Self {
         let (Ranks { rank, world_size }, count) = (ranks, step.end - step.start);
         let (each, extra) = (count / world_size, count % world_size);
         let (start, own) =
             (step.start + rank * each + rank.min(extra), each + u64::from(rank < extra));
-        let len = own.max(least_rows);
-        let first_repeat = rank * (len - own) % epoch_len;
-        Self { step, own: start..start + own, len: len as usize, first_repeat, epoch_len, lanes }
+        let (len, epoch_len, lanes) = (own.max(least_rows), sampler.epoch_len(), sampler.lanes());
+        let first_repeat = (rank * (len - own)).checked_rem(epoch_len).unwrap_or(0);
+        let shift = |lanes| {
+            (sampler.lane_of(epoch, step.start) % lanes + lanes - step.start % lanes) % lanes
+        };
+        let (own, lane_shift) = (start..start + own, lanes.map_or(0, shift));
+        Self { step, own, len: len as usize, first_repeat, epoch_len, lanes, lane_shift }
+    }
+
+    /// Just these positions, padded to `least_rows`.
+    pub fn whole(own: Range<u64>, least_rows: u64, sampler: &dyn Sampler) -> Self {
+        Self::new(own, Ranks::ALONE, least_rows, sampler, 0)
     }
 
     /// Fills `positions` with those of the rows from `first` on.
@@ -53,14 +65,15 @@ impl RankSlice {
                 let at = row
                     .checked_rem(own.end - own.start)
                     .map_or(step.end - 1, |row| own.start + row);
-                *position = sorted_by_lane(lanes, step, at - step.start);
+                let shifted = step.start + self.lane_shift..step.end + self.lane_shift;
+                *position = sorted_by_lane(lanes, &shifted, at - step.start) - self.lane_shift;
             }),
         }
     }
 
     #[inline]
-    pub fn is_padding(&self, row: usize) -> bool {
-        self.own.start + row as u64 >= self.own.end
+    pub fn own_rows(&self) -> usize {
+        (self.own.end - self.own.start) as usize
     }
 }
 

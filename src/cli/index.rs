@@ -1,5 +1,6 @@
 //! `flatbatch index`.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
@@ -7,7 +8,10 @@ use serde_json::json;
 use super::input::Input;
 use super::terminal::{Terminal, counted};
 use super::{default_spec, fields};
+use crate::batching::Ranks;
+use crate::loader::Order;
 use crate::loader::audit::{Demand, audit};
+use crate::source::Grouping;
 use crate::storage::Progress;
 use crate::types::Result;
 
@@ -15,7 +19,7 @@ use crate::types::Result;
 pub(super) struct Arguments {
     #[command(flatten)]
     input: Input,
-    /// Build only the index, and decode nothing
+    /// Build only the index and a spec's keys, and no JPEG checkpoints
     #[arg(long)]
     no_checkpoints: bool,
 }
@@ -26,6 +30,17 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     let (records, seconds) = (counted(data.len(), "record"), begun.elapsed().as_secs_f64());
     terminal.line(format_args!("Indexed {records} in {seconds:.1} s."))?;
 
+    let given = job.spec.as_ref().map(|spec| job.parse_spec(spec, &data)).transpose()?;
+    if let Some(spec) = given.filter(|spec| spec.draws_singly() || spec.batcher.is_some()) {
+        spec.settings.check()?;
+        let shards = Arc::new(Grouping::new(data.clone()));
+        Order::new(&spec, &shards, Ranks::ALONE, &spec.settings.budget())?;
+        let more = begun.elapsed().as_secs_f64() - seconds;
+        terminal
+            .line(format_args!("Computed the keys for sampling and batching in {more:.1} s."))?;
+    }
+
+    let seconds = begun.elapsed().as_secs_f64();
     let (mut decoded, mut bad) = (0, 0);
     let spec = || job.spec.clone().or_else(|| default_spec::images(&fields::survey(&data)));
     if let Some(spec) = (!arguments.no_checkpoints).then(spec).flatten() {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{default_spec, fields, terminal};
 use crate::loader::Next;
-use crate::plan::Spec;
+use crate::plan::{Given, Spec};
 use crate::types::{Error, Result, json};
 use crate::{Batch, Dataset, Loader};
 
@@ -93,7 +93,8 @@ impl Job {
 
     /// Reads `spec` as one of `data`, for a single rank.
     pub fn parse_spec(&self, spec: &Value, data: &Dataset) -> Result<Spec> {
-        let mut spec = Spec::from_json(&spec.to_string(), Some(data.clone()), &[])?;
+        let given = Given { data: Some(data.clone()), ..Given::default() };
+        let mut spec = Spec::from_json(&spec.to_string(), &given)?;
         (spec.settings.rank, spec.settings.world_size) = (Some(0), Some(1));
         spec.settings.threads = self.threads.or(spec.settings.threads);
         Ok(spec)

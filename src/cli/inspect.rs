@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::default_spec;
 use super::fields::{self, Profile};
 use super::input::Input;
 use super::terminal::{Terminal, counted, with_commas};
+use super::{default_spec, mix};
 use crate::types::{Number, Result, ValueType};
 use crate::{Dataset, Field, Scratch};
 
@@ -40,7 +40,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     let data = job.open()?;
     let fields = fields::survey(&data);
     let spec = job.spec.clone().unwrap_or_else(|| default_spec::training(&job.source, &fields));
-    job.parse_spec(&spec, &data)?;
+    let parts = mix::parts(&job.parse_spec(&spec, &data)?, &job.source)?;
     if arguments.spec {
         return terminal.print_json(&pretty_json(&spec, 0, 0));
     }
@@ -58,13 +58,14 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
             json!({"field": field, "records": records, "counts": counts})
         });
         return terminal.report(&json!({"format": data.format(), "records": data.len(),
-            "shards": shards, "fields": fields.collect::<Vec<_>>(), "classes": classes, "spec": spec}));
+            "shards": shards, "fields": fields.collect::<Vec<_>>(), "classes": classes, "mix": parts, "spec": spec}));
     }
 
     let mut facts = Vec::from_iter(data.format().map(|format| ["format".into(), format.into()]));
     facts.push(["records".to_owned(), with_commas(data.len())]);
     facts.extend(shards.map(|shards| ["shards".to_owned(), with_commas(shards)]));
     terminal.table(facts)?;
+    parts.iter().try_for_each(|parts| mix::print(parts, terminal))?;
     terminal.line("")?;
     let row = |field: &Profile| {
         let kind = match (holds(field), &field.value_type) {

@@ -8,6 +8,7 @@ mod fields;
 mod index;
 mod input;
 mod inspect;
+mod mix;
 mod preview;
 mod samples;
 mod terminal;

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::input::{Input, next_batch};
 use super::terminal::{self, Terminal, counted};
 use crate::Loader;
+use crate::plan::SamplerKind;
 use crate::preview::contact_sheet;
 use crate::types::{Error, Result};
 
@@ -33,8 +34,12 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     }
     let job = input.job()?;
     let mut spec = job.spec_to_run()?;
-    let settings = &mut spec.settings;
-    (settings.batch_size, settings.prefetch) = (usize::from(*samples), 0);
+    let is_grouped = matches!(spec.sampler_kind(), Some(SamplerKind::Group { .. }));
+    let (settings, samples) = (&mut spec.settings, usize::from(*samples));
+    if spec.batcher.is_none() && !is_grouped {
+        settings.batch_size = samples;
+    }
+    settings.prefetch = 0;
     (settings.drop_last, settings.pad_last) = (false, false);
     settings.seed = seed.unwrap_or(settings.seed);
     if job.spec.is_none() && spec.lanes() != Some(0) {
@@ -45,9 +50,9 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     loader.start_epoch()?;
     let (batch, skipped) = next_batch(&loader)?;
     skipped.iter().for_each(|why| terminal::note(format_args!("skipped a bad record: {why}")));
-    terminal::save(output, &contact_sheet(&loader, &batch)?)?;
+    terminal::save(output, &contact_sheet(&loader, &batch, samples)?)?;
 
-    let (rows, output) = (batch.rows() as u64, output.to_string_lossy());
+    let (rows, output) = (batch.rows().min(samples) as u64, output.to_string_lossy());
     terminal.line(format_args!("Drew {} in {output}.", counted(rows, "sample")))?;
     terminal.report(&json!({"output": output, "samples": rows, "skipped": skipped}))
 }

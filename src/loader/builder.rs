@@ -1,9 +1,9 @@
 //! The typed way to write a spec.
 
 use super::Loader;
-use crate::plan::{Settings, Spec};
+use crate::plan::{Given, Spec};
 use crate::types::{ByteSize, Result};
-use crate::{Dataset, Expr, OnError};
+use crate::{Batcher, Dataset, Expr, OnError, Sampler};
 
 /// Describes a [`Loader`]. Nothing is checked until [`build`](Self::build).
 #[derive(Clone, Debug)]
@@ -22,12 +22,12 @@ macro_rules! settings {
 
 impl Builder {
     pub(super) fn new(data: Dataset) -> Self {
-        Self(Spec { data, columns: Vec::new(), settings: Settings::default() })
+        Self(Spec::new(data))
     }
 
     /// Starts from a JSON spec, whose dataset is opened at once.
     pub fn from_json(spec: &str) -> Result<Self> {
-        Spec::from_json(spec, None, &[]).map(Self)
+        Spec::from_json(spec, &Given::default()).map(Self)
     }
 
     /// Adds a column. Its name is part of the key of its random draws.
@@ -46,6 +46,8 @@ impl Builder {
         /// How many runs of shards a shuffle draws from at once, or 0 for a full shuffle. By
         /// default, 64 for shards that must be fetched or unpacked, and 0 otherwise.
         lanes: u64,
+        /// The rows of an epoch, over all ranks. The order carries on where the last epoch stopped.
+        epoch_size: u64,
         /// Leaves out a last step that is not full.
         drop_last: bool,
         /// Fills a last step that is not full with repeats, whose `_valid` is false.
@@ -65,6 +67,18 @@ impl Builder {
         max_error_rate: f64,
         /// Stores images as `[H, W, C]`. Their shape stays `[C, H, W]`.
         channels_last: bool,
+    }
+
+    /// Chooses which records an epoch draws. By default, each comes once.
+    pub fn sampler(mut self, sampler: Sampler) -> Self {
+        self.0.sampler = Some(sampler);
+        self
+    }
+
+    /// Chooses which records share a batch. `batch_size` is then the most rows of one.
+    pub fn batcher(mut self, batcher: Batcher) -> Self {
+        self.0.batcher = Some(batcher);
+        self
     }
 
     /// The most bytes that the loader and its held batches may take. By default, all the loaders

@@ -29,6 +29,8 @@ struct Pass {
     upcoming: Option<Position>,
     /// Whether `next_pass` is up to date. A pass counts as an epoch only once it gives something.
     is_counted: bool,
+    /// `None` once its end has been reported, or another position has been chosen.
+    epoch: Option<u64>,
 }
 
 impl Cursor {
@@ -38,8 +40,8 @@ impl Cursor {
     }
 
     pub fn start(&mut self) {
-        let upcoming = Some(self.next_pass).filter(|&at| self.batcher.steps_from(at) > 0);
-        self.pass = Some(Pass { upcoming, is_counted: false });
+        let upcoming = Some(self.next_pass).filter(|&at| self.batcher.has_step(at));
+        self.pass = Some(Pass { upcoming, is_counted: false, epoch: Some(self.next_pass.epoch) });
         if upcoming.is_none() {
             self.next_pass = self.next_pass.next_epoch();
             (self.saved, self.chosen_by) = (self.next_pass, ChosenBy::Default);
@@ -47,9 +49,20 @@ impl Cursor {
     }
 
     /// The step that this pass takes next, unless it has ended.
-    pub fn upcoming(&self) -> Result<Option<Position>> {
+    pub fn upcoming(&mut self) -> Result<Option<Position>> {
         let unstarted = || Error::new(ErrorKind::Usage, "no epoch has been started");
-        self.pass.as_ref().map(|pass| pass.upcoming).ok_or_else(unstarted)
+        let pass = self.pass.as_mut().ok_or_else(unstarted)?;
+        pass.epoch = pass.upcoming.and(pass.epoch);
+        Ok(pass.upcoming)
+    }
+
+    /// The epoch of the pass that is under way, or else of the next.
+    pub fn epoch(&self) -> u64 {
+        self.pass.as_ref().and_then(|pass| pass.epoch).unwrap_or(self.next_pass.epoch)
+    }
+
+    pub fn next_pass(&self) -> Position {
+        self.next_pass
     }
 
     /// Notes that the upcoming batch has been handed out, and that the step after it is at `next`.
@@ -66,6 +79,7 @@ impl Cursor {
     /// Ends the pass, which still counts.
     pub fn fail(&mut self) {
         self.take();
+        self.pass.iter_mut().for_each(|pass| pass.epoch = None);
     }
 
     pub fn saved(&self) -> Position {
@@ -73,12 +87,12 @@ impl Cursor {
     }
 
     pub fn set_epoch(&mut self, epoch: u64, step: u64) -> Result<()> {
-        let steps = self.batcher.steps_from(Position { epoch, offset: 0 });
-        if step > steps {
-            return Err(Error::spec(format!("there is no step {step} in an epoch of {steps}")));
-        }
+        let start = self.batcher.start_of(epoch, step).ok_or_else(|| {
+            let steps = self.batcher.steps_from(Position { epoch, offset: 0 });
+            Error::spec(format!("there is no step {step} in an epoch of {steps}"))
+        })?;
         if !(self.chosen_by == ChosenBy::LoadState && (epoch, step) == (self.next_pass.epoch, 0)) {
-            self.choose(self.batcher.start_of(epoch, step), ChosenBy::SetEpoch);
+            self.choose(start, ChosenBy::SetEpoch);
         }
         Ok(())
     }
@@ -90,7 +104,7 @@ impl Cursor {
     fn choose(&mut self, position: Position, chosen_by: ChosenBy) {
         (self.next_pass, self.chosen_by) = (position, chosen_by);
         self.saved = self.batcher.normalised(position);
-        self.pass.iter_mut().for_each(|pass| pass.is_counted = true);
+        self.pass.iter_mut().for_each(|pass| (pass.is_counted, pass.epoch) = (true, None));
     }
 
     fn take(&mut self) -> Option<Position> {

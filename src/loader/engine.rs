@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::cache_budget::shard_cache_budget;
 use super::fetcher::Fetcher;
+use super::order::Order;
 use super::queue::{Job, PendingBatch, Queue, RowErrors};
 use super::stats::{Clocks, Progress};
 use super::threads::Threads;
@@ -58,11 +59,14 @@ pub(super) struct Finished {
     pub skipped: Vec<Error>,
     /// Where the step after it begins.
     pub next: Position,
+    /// Its rows before any padding.
+    pub own_rows: usize,
 }
 
 pub(super) struct Engine {
     pub shared: Arc<Shared>,
     pub ranks: Ranks,
+    pub order: Order,
     threads: Threads,
     fetcher: Option<Fetcher>,
     memory_planned: u64,
@@ -73,9 +77,10 @@ pub(super) struct Engine {
 impl Engine {
     pub fn new(spec: &Spec, hooks: Option<Arc<dyn Hooks>>) -> Result<Self> {
         let (ranks, shards) = (spec.settings.ranks()?, Arc::new(Grouping::new(spec.data.clone())));
-        let batcher = spec.batcher(&shards, ranks)?;
         let (settings, budget) = (spec.settings.clone(), spec.settings.budget());
-        let (plan, rows) = (Plan::new(spec, &budget)?, batcher.most_rows());
+        let plan = Plan::new(spec, &budget)?;
+        let order = Order::new(spec, &shards, ranks, &budget)?;
+        let (batcher, rows) = (Arc::clone(&order.batcher), order.batcher.most_rows());
         let schema = Schema::new(plan.columns(), rows)?;
         let (batch, limit) = (schema.fixed_bytes(), budget.limit());
         if batch > limit {
@@ -96,7 +101,7 @@ impl Engine {
         let memory_planned = batch * (arenas as u64).min(limit / batch.max(1));
         let streamed = shards.sharding().filter(|all| all.is_streamed() && plan.reads_records());
         let cache_budget =
-            streamed.map(|_| shard_cache_budget(spec, &shards, ranks)).transpose()?;
+            streamed.map(|_| shard_cache_budget(spec, &order, &shards, ranks)).transpose()?;
         let shared = Arc::new(Shared {
             plan,
             pool: Pool::within(schema, arenas, budget, hooks.clone()),
@@ -115,8 +120,15 @@ impl Engine {
         }
         let for_workers = Arc::clone(&shared);
         let threads = Threads::start(workers, hooks, move || worker::serve(&for_workers))?;
-        let mut engine =
-            Self { shared, threads, fetcher: None, ranks, memory_planned, is_impure: false.into() };
+        let mut engine = Self {
+            shared,
+            threads,
+            fetcher: None,
+            ranks,
+            order,
+            memory_planned,
+            is_impure: false.into(),
+        };
         // The steps in flight need their shards, and so does one round of the lanes.
         let round = spec.lanes().unwrap_or(0) / ranks.world_size / spec.settings.batch_size as u64;
         let start = |bytes| Fetcher::start(&engine.shared, depth as u64 + 1 + round, bytes);
@@ -266,10 +278,10 @@ impl Engine {
             return launched.err().map(|e| Err(e.into()));
         };
         let outcome = first.outcome.take()?;
-        let PendingBatch { mut errors, next, .. } = queue.pending.pop_front()?;
+        let PendingBatch { mut errors, next, own_rows, .. } = queue.pending.pop_front()?;
         errors.skipped.sort_unstable_by_key(|(row, _)| *row);
         let skipped = errors.skipped.into_iter().map(|(_, error)| error).collect();
-        Some(outcome.map(|batch| Finished { batch, skipped, next }))
+        Some(outcome.map(|batch| Finished { batch, skipped, next, own_rows }))
     }
 
     /// Launches batches until `depth` are in flight. In an empty queue they begin at `first`.
@@ -287,8 +299,12 @@ impl Engine {
             if position.epoch != epoch && self.is_impure.load(Relaxed) {
                 break;
             }
+            // With drop_last, a batcher's next epoch may have no step.
+            if position.offset == 0 && !batcher.has_step(position) {
+                break;
+            }
             let batch = batcher.plan(position);
-            let (rows, next) = (batch.rows(), batch.next);
+            let (rows, own_rows, next) = (batch.rows(), batch.own_rows(), batch.next);
             let job = Job { arena: pool.take(rows)?, batch, rows_wanted: rows.into() };
             let mut shared = queue.spare_jobs.pop().unwrap_or_default();
             *Arc::get_mut(&mut shared).expect("an emptied job has one owner") = Some(job);
@@ -297,6 +313,7 @@ impl Engine {
                 id: queue.launched,
                 position,
                 next,
+                own_rows,
                 job: Some(shared),
                 rows_left: rows,
                 errors: RowErrors::default(),

@@ -221,7 +221,7 @@ impl Shared {
             && window.needed.len() < MAX_SHARDS
             && number - window.next_number < horizon
             && unplanned.epoch.wrapping_sub(next.epoch) <= 1
-            && self.loader.batcher.steps_from(unplanned) > 0
+            && self.loader.batcher.has_step(unplanned)
     }
 
     /// Adds the shards of one more step.

@@ -8,6 +8,8 @@ mod column;
 mod cursor;
 mod engine;
 mod fetcher;
+mod keys;
+mod order;
 mod queue;
 mod siblings;
 pub(crate) mod skips;
@@ -23,6 +25,8 @@ use std::time::{Duration, Instant};
 pub use builder::Builder;
 use cursor::Cursor;
 use engine::{Engine, Finished};
+#[cfg(feature = "cli")]
+pub(crate) use order::Order;
 use skips::Skips;
 pub use state::State;
 use stats::Progress;
@@ -32,7 +36,7 @@ use crate::Dataset;
 use crate::batch::{Batch, BatchStruct, Reader};
 use crate::batching::{Position, Ranks};
 use crate::plan::{ColumnRole, Spec};
-use crate::sys::Hooks;
+use crate::sys::{Hooks, MappedFile};
 use crate::types::{Error, ErrorKind, Result, lock};
 
 /// Makes batches on its own threads, ahead of their use.
@@ -57,8 +61,6 @@ use crate::types::{Error, ErrorKind, Result, lock};
 pub struct Loader {
     engine: Engine,
     consumer: Mutex<ConsumerState>,
-    /// Ties a saved state to the dataset and the order.
-    fingerprint: u64,
 }
 
 /// What changes as batches are handed out.
@@ -66,6 +68,8 @@ struct ConsumerState {
     cursor: Cursor,
     skips: Skips,
     progress: Progress,
+    /// The rows of the latest batch before any padding.
+    own_rows: usize,
 }
 
 /// The outcome of waiting for a batch.
@@ -91,9 +95,12 @@ impl Loader {
         spec.settings.check()?;
         let engine = Engine::new(spec, hooks)?;
         let cursor = Cursor::new(Arc::clone(&engine.shared.batcher));
-        let skips = Skips::new(spec.settings.max_error_rate);
-        let consumer = ConsumerState { cursor, skips, progress: Progress::default() };
-        Ok(Self { engine, consumer: Mutex::new(consumer), fingerprint: spec.order_fingerprint() })
+        let skips = Skips::new(spec.settings.max_error_rate, engine.order.never_drawn.clone());
+        let consumer = ConsumerState { cursor, skips, progress: Progress::default(), own_rows: 0 };
+        if spec.is_listed() {
+            engine.mark_impure();
+        }
+        Ok(Self { engine, consumer: Mutex::new(consumer) })
     }
 
     /// The batches of the next epoch.
@@ -114,9 +121,45 @@ impl Loader {
         consumer.cursor.set_epoch(epoch, step)
     }
 
-    /// The batches in an epoch, which is the same on every rank.
+    /// The batches in an epoch, which is the same on every rank. With a [`Batcher`](crate::Batcher),
+    /// epochs may differ, and this is the first one's.
     pub fn steps(&self) -> u64 {
-        self.engine.shared.batcher.steps_from(Position::default())
+        self.steps_in(0)
+    }
+
+    /// The batches that the next pass will give, which are fewer if it resumes an epoch.
+    pub fn next_steps(&self) -> Result<u64> {
+        Ok(self.engine.shared.batcher.steps_from(self.next_pass()?))
+    }
+
+    /// The epoch of the pass that is under way, or else of the next one.
+    pub fn current_epoch(&self) -> Result<u64> {
+        Ok(self.consumer()?.cursor.epoch())
+    }
+
+    pub(crate) fn steps_in(&self, epoch: u64) -> u64 {
+        self.engine.shared.batcher.steps_from(Position { epoch, offset: 0 })
+    }
+
+    pub(crate) fn next_pass(&self) -> Result<Position> {
+        Ok(self.consumer()?.cursor.next_pass())
+    }
+
+    /// The rows of the latest batch before any padding.
+    pub(crate) fn own_rows(&self) -> Result<usize> {
+        Ok(self.consumer()?.own_rows)
+    }
+
+    /// Gives an epoch its order, where the caller lists it.
+    pub(crate) fn list_epoch(
+        &self,
+        epoch: u64,
+        indices: MappedFile,
+        ends: Option<MappedFile>,
+    ) -> Result<()> {
+        let unlisted = || Error::new(ErrorKind::Usage, "the loader makes its own order");
+        self.check_process()?;
+        self.engine.order.listed.as_ref().ok_or_else(unlisted)?.set(epoch, indices, ends)
     }
 
     /// The records that are loaded.
@@ -131,12 +174,13 @@ impl Loader {
 
     /// The position after the last batch that was handed out. Prefetched batches do not count.
     pub fn state(&self) -> Result<State> {
-        Ok(State::new(self.fingerprint, self.consumer()?.cursor.saved()))
+        Ok(State::new(self.engine.order.fingerprint, self.consumer()?.cursor.saved()))
     }
 
     /// Makes the next pass go on from `state`, at any world size, batch size or thread count.
     pub fn load_state(&self, state: &State) -> Result<()> {
-        let position = state.position(self.fingerprint, self.engine.shared.batcher.epoch_len())?;
+        let position = state
+            .position(self.engine.order.fingerprint, self.engine.shared.batcher.epoch_len())?;
         let mut consumer = self.consumer()?;
         self.engine.expire_prefetched();
         consumer.cursor.restore(position);
@@ -213,12 +257,12 @@ impl Loader {
         let fetched = self.engine.fetch(position, timeout.and_then(|wait| begun.checked_add(wait)));
         consumer.progress.add_wait_since(begun);
         let recorded = fetched.and_then(|fetched| {
-            let Some(Finished { mut batch, skipped, next }) = fetched else {
+            let Some(Finished { mut batch, skipped, next, own_rows }) = fetched else {
                 return Ok(Next::Timeout);
             };
             let samples = consumer.progress.samples + batch.rows() as u64;
             let warnings = consumer.skips.record(skipped, samples)?;
-            consumer.progress.samples = samples;
+            (consumer.progress.samples, consumer.own_rows) = (samples, own_rows);
             consumer.cursor.advance(next);
             batch.hand_out();
             Ok(Next::Batch(batch, warnings))

@@ -42,6 +42,7 @@ pub(super) struct PendingBatch {
     pub position: Position,
     /// Where the step after it begins.
     pub next: Position,
+    pub own_rows: usize,
     /// `None` once every row is done.
     pub job: Option<SharedJob>,
     pub rows_left: usize,

@@ -14,7 +14,7 @@ pub struct State {
     version: u64,
     fingerprint: u64,
     epoch: u64,
-    /// How many of the epoch's records all the ranks together have taken.
+    /// How far all the ranks together have got in the epoch, as [`Position::offset`] counts it.
     offset: u64,
 }
 
@@ -35,7 +35,8 @@ impl State {
         }
         if self.fingerprint != fingerprint || self.offset > epoch_len {
             return Err(Error::spec(
-                "the state was saved with another dataset, selection, shuffle, seed or lanes",
+                "the state was saved with another dataset, selection, shuffle, seed or lanes, or with \
+                 other weights, epoch_size, sampler or batcher",
             )
             .remedy("Use the same ones, or call set_epoch() to start an epoch afresh."));
         }

@@ -168,7 +168,7 @@ impl<'s> Worker<'s> {
             }
             let sample_key = job.batch.sample_key(row, draw);
             let Err(error) = self.make_sample(sample_key, rows, row, scratch) else { continue };
-            match self.stand_in(error, sample_key, rows, row, scratch) {
+            match self.stand_in(error, (&job.batch, sample_key), rows, row, scratch) {
                 // Padding repeats a record that is counted in its own row.
                 Ok(skipped) => errors.skipped.extend(sample_key.valid.then_some((row, skipped))),
                 Err(error) => {
@@ -200,7 +200,7 @@ impl<'s> Worker<'s> {
     fn stand_in(
         &self,
         error: Error,
-        bad: SampleKey,
+        (batch, bad): (&BatchPlan, SampleKey),
         rows: &mut Rows<'_>,
         row: usize,
         scratch: &mut Scratch,
@@ -208,7 +208,13 @@ impl<'s> Worker<'s> {
         if error.kind() != ErrorKind::Data || self.shared.settings.on_error != OnError::Skip {
             return Err(error);
         }
-        let others = self.shared.shards.others_in_shard(bad.index).take(STAND_INS);
+        let (others, near) = match batch.stand_ins(row, STAND_INS) {
+            Some(alike) => (alike, "that are most like it"),
+            None => (
+                self.shared.shards.others_in_shard(bad.index).take(STAND_INS).collect(),
+                "after it in its shard",
+            ),
+        };
         let tries = others.len();
         for index in others {
             match self.make_sample(SampleKey { index, valid: false, ..bad }, rows, row, scratch) {
@@ -218,7 +224,7 @@ impl<'s> Worker<'s> {
             }
         }
         Err(error.remedy(format!(
-            "None of the {tries} records after it in its shard can stand in. Fix them, or leave them out with select()."
+            "None of the {tries} records {near} can stand in. Fix them, or leave them out with select()."
         )))
     }
 

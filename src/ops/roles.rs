@@ -69,6 +69,8 @@ pub(crate) struct Roles<'o> {
     pub flip_pairs: Option<&'o [(usize, usize)]>,
     /// It may drop rows, but changes no value, so labels are still the dataset's classes.
     pub keeps_values: bool,
+    /// The shape of its result depends on its draws, and not only on its input's shape.
+    pub draws_size: bool,
     /// It may move pixels in a way that `follow` cannot repeat.
     pub unrepeatable: bool,
     /// It only pads an axis. The plan merges a run of such ops, and one that ends a column is done

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Objects;
-use crate::Op;
 use crate::ops::roles::{BatchOp, BuiltIn};
 use crate::ops::{AxisPadding, Fill, registry};
+use crate::{Dataset, Op};
 
 /// How a column's values are made. A string stands for [`field`] of it.
 ///
@@ -45,6 +45,11 @@ pub(super) enum Node {
     },
     Objects(Objects),
     Batch(Arc<dyn BatchOp>),
+    /// A record of `data`, or else of the loader's dataset. An op that takes a part reads a field.
+    RandomRecord {
+        data: Option<Dataset>,
+        lanes: Option<u64>,
+    },
 }
 
 /// The arguments of `follow`, besides the leader.
@@ -141,6 +146,11 @@ impl Expr {
         matches!(&*self.0, Node::Apply { input, .. } if matches!(*input.0, Node::Batch(_)))
     }
 
+    /// The field that it is, if it has no ops.
+    pub(crate) fn field_name(&self) -> Option<&str> {
+        if let Node::Field(names) = &*self.0 { names.first().map(String::as_str) } else { None }
+    }
+
     pub(super) fn then_shared(&self, op: Arc<dyn BuiltIn>) -> Self {
         Self(Arc::new(Node::Apply { input: self.clone(), op }))
     }
@@ -162,6 +172,7 @@ impl fmt::Debug for Expr {
             Node::Stack(exprs) => write!(f, "stack({exprs:?})"),
             Node::Follow { follower, leader, .. } => write!(f, "{follower:?}.follow({leader:?})"),
             Node::Objects(objects) => write!(f, "objects({:?})", objects.parts),
+            Node::RandomRecord { .. } => write!(f, "random_record()"),
             Node::Batch(op) => write!(f, "{}()", op.name()),
         }
     }

@@ -7,7 +7,9 @@
 mod column_role;
 mod compile;
 mod expr;
+mod key;
 mod objects;
+mod random_record;
 mod run;
 mod spec;
 
@@ -15,15 +17,18 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use column_role::ColumnRole;
 pub use expr::{Expr, field, first_field, inputs, stack};
+pub(crate) use key::KeyPlan;
 pub use objects::Objects;
-pub use spec::OnError;
-pub(crate) use spec::{Settings, Spec};
+pub use random_record::RandomRecord;
+pub use spec::{Batcher, OnError, RecordKey, Sampler};
+pub(crate) use spec::{BatcherKind, Given, KeySource, SamplerKind, Settings, Spec};
 
 use self::compile::Tracked;
 use crate::Dataset;
 use crate::batch::LayoutOptions;
 use crate::ops::Pads;
 use crate::ops::roles::{BatchOp, BuiltIn, FileReader, Roles};
+use crate::sampling::Mixed;
 use crate::storage::{CheckpointStore, ValueStore};
 use crate::sys::{Budget, Scratch, Simd};
 use crate::types::ValueType;
@@ -79,6 +84,15 @@ enum Action {
     },
     Index,
     Valid,
+    /// The number of the record's part in a mix.
+    Source,
+    /// Gives the number of a random record.
+    Draw(Box<RecordDraw>),
+    /// Reads a field of the record that the step `input` drew.
+    ReadDrawn {
+        input: usize,
+        field: DrawnField,
+    },
     Apply {
         op: Arc<dyn BuiltIn>,
         input: usize,
@@ -93,6 +107,19 @@ enum Action {
         lazy: bool,
     },
     Cached(Box<Cached>),
+}
+
+struct RecordDraw {
+    data: Dataset,
+    /// The order of `data`, if it is a mix.
+    mixed: Option<Mixed>,
+    rng_key: u64,
+}
+
+enum DrawnField {
+    Stored { field: usize, checkpoints: Box<CheckpointStore> },
+    Index,
+    Source,
 }
 
 /// `cache()`: a value that is read from disk, or on a miss computed and stored.
@@ -143,8 +170,10 @@ impl Action {
     /// The steps whose values it takes.
     fn inputs(&self) -> &[usize] {
         match self {
-            Self::Read { .. } | Self::Index | Self::Valid => &[],
-            Self::Apply { input, .. } => std::slice::from_ref(input),
+            Self::Read { .. } | Self::Index | Self::Valid | Self::Source | Self::Draw(_) => &[],
+            Self::Apply { input, .. } | Self::ReadDrawn { input, .. } => {
+                std::slice::from_ref(input)
+            }
             Self::Gather { inputs, .. } => inputs,
             Self::Cached(cached) => std::slice::from_ref(&cached.input),
         }

@@ -12,10 +12,9 @@ use card::{Caption, Card};
 #[cfg(feature = "cli")]
 pub(crate) use plot::memory_plot;
 
-use crate::types::{Error, Result};
+use crate::types::Result;
 use crate::{Batch, Loader};
 
-const MAX_SAMPLES: usize = 256;
 const SHEET_WIDTH: usize = 1800;
 const TILE_GAP: usize = 4;
 const CARD_GAP: usize = 14;
@@ -30,13 +29,10 @@ struct Arrangement {
     height: usize,
 }
 
-/// The PNG of a contact sheet, with a card for each sample of one of `loader`'s batches.
-pub(crate) fn contact_sheet(loader: &Loader, batch: &Batch) -> Result<Vec<u8>> {
-    if batch.rows() > MAX_SAMPLES {
-        return Err(Error::spec(format!("a preview shows {MAX_SAMPLES} samples at most")));
-    }
+/// The PNG of a contact sheet, with a card for each of the first `samples` of one of `loader`'s batches.
+pub(crate) fn contact_sheet(loader: &Loader, batch: &Batch, samples: usize) -> Result<Vec<u8>> {
     let (roles, classes) = (loader.column_roles(), loader.dataset().classes());
-    let cards = (0..batch.rows()).map(|row| Card::new(batch, row, &roles, &classes));
+    let cards = (0..batch.rows().min(samples)).map(|row| Card::new(batch, row, &roles, &classes));
     let cards = cards.collect::<Result<Vec<_>>>()?;
     let arranged: Vec<_> = cards.iter().map(|card| arrange(&card.tiles)).collect();
 

@@ -11,6 +11,7 @@ mod formats;
 mod hooks;
 mod open;
 
+pub(crate) use dataset::concat::{MixPart, Mixture};
 pub use dataset::{Columns, Dataset};
 pub(crate) use dataset::{Grouping, Selection};
 #[cfg(feature = "cli")]

@@ -87,6 +87,11 @@ impl<const N: usize> IndexFile<N> {
         bytemuck::cast_slice(&bytes[..bytes.len() / 8 * 8])
     }
 
+    /// A hash of the whole file.
+    pub fn checksum(&self) -> u64 {
+        u64::from_le_bytes(*self.map.bytes().last_chunk().expect("the file has been checked"))
+    }
+
     /// What [`IndexWriter::push_json`] wrote as all of a section.
     pub fn json<T: DeserializeOwned>(&self, section: usize) -> Result<T> {
         serde_json::from_slice(self.bytes(section)).map_err(Error::data)

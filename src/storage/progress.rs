@@ -34,7 +34,6 @@ impl Progress {
     }
 
     /// Any other work on records, such as "checking".
-    #[cfg(feature = "cli")]
     pub fn records(doing: &str, total: u64) -> Self {
         let rest = "{wide_bar} {human_pos}/{human_len}, {eta} left";
         Self::new(Some(total), &format!("flatbatch: {doing} {rest}"))

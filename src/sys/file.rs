@@ -90,4 +90,19 @@ impl MappedFile {
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }
+
+    /// Its whole `u64`s.
+    pub fn words(&self) -> &[u64] {
+        bytemuck::try_cast_slice(&self.0[..self.0.len() / 8 * 8]).unwrap_or_default()
+    }
+}
+
+/// Lets `change` work on the bytes of a temporary file, which must have no name and no holes. They
+/// are paged to its disk, and so take no anonymous memory.
+pub(crate) fn edit_mapped<T>(
+    file: &mut File,
+    change: impl FnOnce(&mut [u8]) -> T,
+) -> io::Result<T> {
+    // SAFETY: the file has no name, and `&mut` shuts out every other use of this handle.
+    unsafe { memmap2::MmapMut::map_mut(&*file) }.map(|mut map| change(&mut map))
 }

@@ -14,12 +14,21 @@
 
 from . import _old_pickles, hf
 from ._columns import Ragged, Strings
-from ._dataset.constructors import concat, from_columns, from_dataset, open, range
+from ._dataset.constructors import concat, from_columns, from_dataset, mix, open, range
 from ._dataset.dataset import Dataset
+from ._dataset.random_record import random_record
 from ._errors import DataError, Error, MemoryLimitError, SpecError
 from ._expr.expr import Expr, block_mask, field, map, objects, stack
 from ._expr.ops.scales import aspect_buckets
 from ._loader.loader import Loader
+from ._loader.order import (
+    BalancedSampler,
+    GroupSampler,
+    LengthBatcher,
+    RepeatSampler,
+    ShapeBatcher,
+    WeightedSampler,
+)
 from ._native.lib import VERSION as __version__
 from ._pipeline.structure import per_sample
 
@@ -31,6 +40,14 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
+    "BalancedSampler",
+    "GroupSampler",
+    "LengthBatcher",
+    "RepeatSampler",
+    "ShapeBatcher",
+    "WeightedSampler",
+    "mix",
+    "random_record",
     "DataError",
     "Dataset",
     "Error",

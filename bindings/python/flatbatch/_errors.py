@@ -18,7 +18,7 @@ ALTERNATIVES = {
     ("argument", "num_workers"): "Leave it out, or use threads.",
     ("argument", "pin_memory"): 'Leave it out, or use device="cuda".',
     ("argument", "collate_fn"): 'Use pad_to() on a column, or ragged="list".',
-    ("argument", "sampler"): "Use shuffle=True or data.select(). Each rank gets its own records.",
+    ("argument", "batch_sampler"): "Pass it as batcher.",
 }
 
 

@@ -41,6 +41,7 @@ class TrainerMixin(_Trainer):  # type: ignore[misc]
         if not isinstance(loader, Loader):
             return super().get_train_dataloader()
         hf_arguments.warn_of_ignored(self, loader, is_training=True)
+        loader = hf_arguments.grouped_by_length(self, loader)
         hf_arguments.follow_parallelism(self, loader)
         # The Trainer's logs, its checkpoints and DeepSpeed go by these.
         hf_arguments.set_batch_size(self, "per_device_train_batch_size", loader)

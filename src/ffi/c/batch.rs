@@ -84,7 +84,10 @@ unsafe impl Extensible for flatbatch_column {}
 
 pub(super) fn layout_code(layout: &Layout) -> i32 {
     match layout {
-        Layout::Dense { .. } | Layout::Padded { .. } | Layout::Whole { .. } => FLATBATCH_DENSE,
+        Layout::Dense { .. }
+        | Layout::Padded { .. }
+        | Layout::Uniform { .. }
+        | Layout::Whole { .. } => FLATBATCH_DENSE,
         Layout::Ragged { .. } => FLATBATCH_RAGGED,
         Layout::Strings { text: true } => FLATBATCH_TEXT,
         Layout::Strings { text: false } => FLATBATCH_BYTES,

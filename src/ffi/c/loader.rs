@@ -20,7 +20,7 @@ use super::status::{
 use super::text::{flatbatch_text, return_json};
 use crate::ffi::pointers::{arg, c_string, into_handle, out_arg, release, slice_arg, text_arg};
 use crate::loader::{Loader, Next, skips};
-use crate::plan::Spec;
+use crate::plan::{Given, Spec};
 use crate::sys::Hooks;
 use crate::types::{Result, json};
 
@@ -49,6 +49,10 @@ pub struct flatbatch_loader_options {
     pub op_count: usize,
     /// The loader takes their `user_data` over, even if it cannot be made.
     pub hooks: *const flatbatch_hooks,
+    /// Further datasets, which the spec refers to by number, as in `{"dataset": 0}`.
+    pub datasets: *const *const flatbatch_dataset,
+    /// The number of `datasets`.
+    pub dataset_count: usize,
 }
 
 // SAFETY: it is `repr(C)`, begins with its size, and holds only integers and raw pointers.
@@ -85,26 +89,46 @@ pub unsafe extern "C" fn flatbatch_loader_new_with(
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        guard(error, || {
-            let out = out_arg(loader, "loader");
-            let options = read_sized(options, "options")?;
-            let hooks = match options.hooks.is_null() {
-                true => None,
-                false => Some(CallerHooks::new(read_sized(options.hooks, "options->hooks")?)),
-            };
-            let (out, hooks) = (out?, hooks.map(|hooks| Arc::new(hooks) as Arc<dyn Hooks>));
-            let ops = slice_arg(options.ops, options.op_count, "options->ops")?.iter();
-            let ops = ops.map(|&op| Ok(Arc::clone(&arg(op.as_ref(), "options->ops[i]")?.0)));
-            let ops = ops.collect::<Result<Vec<_>>>()?;
-            let data = options.dataset.as_ref().map(|data| data.0.clone());
-            let spec = Spec::from_json(text_arg(spec, "spec")?, data, &ops)?;
-            let names = spec.columns.iter().map(|(name, _)| c_string(name)).collect();
-            let loader = Loader::new(&spec, hooks)?;
-            *out = into_handle(flatbatch_loader { loader, names, quiet: options.quiet != 0 });
-            Ok(())
-        })
-    }
+    guard(error, || unsafe { new_loader(spec, options, loader, |_| ()) })
+}
+
+/// The body of `flatbatch_loader_new_with`. `adjust` may change the spec once it has been read.
+///
+/// # Safety
+/// The header's rules hold for `spec` and `options`.
+pub(in crate::ffi) unsafe fn new_loader(
+    spec: *const c_char,
+    options: *const flatbatch_loader_options,
+    loader: Option<&mut MaybeUninit<*mut flatbatch_loader>>,
+    adjust: impl FnOnce(&mut Spec),
+) -> Result<()> {
+    let out = out_arg(loader, "loader");
+    // SAFETY: guaranteed by the caller.
+    let (out, quiet, hooks, mut spec) = unsafe {
+        let options = read_sized(options, "options")?;
+        let hooks = match options.hooks.is_null() {
+            true => None,
+            false => Some(CallerHooks::new(read_sized(options.hooks, "options->hooks")?)),
+        };
+        let (out, hooks) = (out?, hooks.map(|hooks| Arc::new(hooks) as Arc<dyn Hooks>));
+        let ops = slice_arg(options.ops, options.op_count, "options->ops")?.iter();
+        let ops = ops.map(|&op| Ok(Arc::clone(&arg(op.as_ref(), "options->ops[i]")?.0)));
+        let datasets =
+            slice_arg(options.datasets, options.dataset_count, "options->datasets")?.iter();
+        let datasets =
+            datasets.map(|&data| Ok(arg(data.as_ref(), "options->datasets[i]")?.0.clone()));
+        let data = options.dataset.as_ref().map(|data| data.0.clone());
+        let given = Given {
+            data,
+            ops: ops.collect::<Result<_>>()?,
+            datasets: datasets.collect::<Result<_>>()?,
+        };
+        (out, options.quiet != 0, hooks, Spec::from_json(text_arg(spec, "spec")?, &given)?)
+    };
+    adjust(&mut spec);
+    let names = spec.columns.iter().map(|(name, _)| c_string(name)).collect();
+    *out = into_handle(flatbatch_loader { loader: Loader::new(&spec, hooks)?, names, quiet });
+    Ok(())
 }
 
 /// Gives an object with `rank`, `world_size`, `steps` (an epoch's) and `columns`: objects with
@@ -116,21 +140,23 @@ pub extern "C" fn flatbatch_loader_describe(
     json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    let describe = |flatbatch_loader { loader, .. }: &flatbatch_loader| {
-        let columns = loader.pool().schema().columns.iter().map(|column| {
-            let (layout, dtype) = (layout_code(&column.layout), column.dtype());
-            let shape = column.value_type.tensor().map(|(_, shape)| shape);
-            json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.form.channels_last, "views": column.form.views})
-        });
-        let ((rank, world_size), columns) = (loader.ranks(), columns.collect::<Vec<_>>());
-        Ok(
-            json!({"rank": rank, "world_size": world_size, "steps": loader.steps(), "columns": columns}),
-        )
-    };
-    return_json((loader, "loader"), json, error, describe)
+    return_json((loader, "loader"), json, error, |handle| {
+        Ok(describe(&handle.loader, Some(handle.loader.steps())))
+    })
 }
 
-/// Gives the number of batches in an epoch, which is the same on every rank.
+pub(in crate::ffi) fn describe(loader: &Loader, steps: Option<u64>) -> serde_json::Value {
+    let columns = loader.pool().schema().columns.iter().map(|column| {
+        let (layout, dtype) = (layout_code(&column.layout), column.dtype());
+        let shape = column.value_type.tensor().map(|(_, shape)| shape);
+        json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.form.channels_last, "views": column.form.views})
+    });
+    let ((rank, world_size), columns) = (loader.ranks(), columns.collect::<Vec<_>>());
+    json!({"rank": rank, "world_size": world_size, "steps": steps, "columns": columns})
+}
+
+/// Gives the number of batches in an epoch, which is the same on every rank. With a `batcher`, epochs
+/// may differ, and this is the first one's.
 #[unsafe(no_mangle)]
 pub extern "C" fn flatbatch_loader_steps(
     loader: Option<&flatbatch_loader>,
@@ -138,6 +164,27 @@ pub extern "C" fn flatbatch_loader_steps(
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     return_value((steps, "steps"), error, || Ok(arg(loader, "loader")?.loader.steps()))
+}
+
+/// Gives the number of batches that the next pass will have, which is fewer if it resumes an epoch.
+#[unsafe(no_mangle)]
+pub extern "C" fn flatbatch_loader_next_steps(
+    loader: Option<&flatbatch_loader>,
+    steps: Option<&mut MaybeUninit<u64>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
+) -> i32 {
+    return_value((steps, "steps"), error, || arg(loader, "loader")?.loader.next_steps())
+}
+
+/// Gives the epoch of the pass that is under way, or else of the next one. A pass is under way until
+/// its end or an error has been returned, or another position is chosen.
+#[unsafe(no_mangle)]
+pub extern "C" fn flatbatch_loader_epoch(
+    loader: Option<&flatbatch_loader>,
+    epoch: Option<&mut MaybeUninit<u64>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
+) -> i32 {
+    return_value((epoch, "epoch"), error, || arg(loader, "loader")?.loader.current_epoch())
 }
 
 /// Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in

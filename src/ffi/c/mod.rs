@@ -14,12 +14,12 @@ pub(super) mod status;
 /// cbindgen:ignore
 #[cfg(test)]
 mod tests;
-mod text;
+pub(super) mod text;
 
 use std::ffi::c_char;
 
 /// The version of the ABI that this header describes. It grows when functions or fields are added.
-pub const FLATBATCH_ABI_VERSION: u32 = 1;
+pub const FLATBATCH_ABI_VERSION: u32 = 2;
 
 /// The library's ABI version. It serves every program whose `FLATBATCH_ABI_VERSION` is no higher.
 #[unsafe(no_mangle)]

@@ -72,7 +72,7 @@ pub(super) fn guard_status(
 
 /// # Safety
 /// `error` is null or can be written.
-pub(super) fn guard(
+pub(in crate::ffi) fn guard(
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
     body: impl FnOnce() -> Result<()>,
 ) -> i32 {

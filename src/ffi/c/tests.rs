@@ -35,6 +35,8 @@ fn a_panic_in_a_worker_arrives_as_an_error_and_is_never_skipped() {
         ops: null(),
         op_count: 0,
         hooks: null(),
+        datasets: null(),
+        dataset_count: 0,
     };
     let spec = cr#"{"columns": ["x"], "batch_size": 2, "on_error": "skip", "threads": 2}"#;
     let (mut loader, mut batch, mut error) = (unset(), unset(), unset());

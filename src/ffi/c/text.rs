@@ -12,7 +12,7 @@ use crate::types::Result;
 pub struct flatbatch_text(CString);
 
 /// The body of a C function that describes `handle` in JSON.
-pub(super) fn return_json<T>(
+pub(in crate::ffi) fn return_json<T>(
     (handle, name): (Option<&T>, &str),
     json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,

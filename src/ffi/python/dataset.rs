@@ -1,5 +1,5 @@
-//! What only Python does with a dataset: stopping its opening at Ctrl-C, `data[i]`, `split` and
-//! `concat`. The C ABI needs neither of the last two, since a spec's `source` can express both.
+//! What only Python does with a dataset: stopping its opening at Ctrl-C, `data[i]`, `split`,
+//! `concat` and `mix`. The C ABI needs none of the last three, since a spec's `source` can express them.
 
 use serde_json::json;
 use std::mem::MaybeUninit;
@@ -105,20 +105,30 @@ pub unsafe extern "C" fn flatbatch_python_split(
     }
 }
 
-/// The records of `count` datasets in turn.
+/// The records of `count` datasets in turn. If they are `mixed`, `weights` may be null.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flatbatch_python_concat(
-    parts: *const *const flatbatch_dataset,
+pub unsafe extern "C" fn flatbatch_python_join(
+    parts: *const Option<&flatbatch_dataset>,
     count: usize,
+    mixed: bool,
+    weights: *const f64,
+    weight_count: usize,
     dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
-    // SAFETY: the caller follows the header's rules for pointers.
-    unsafe {
-        return_dataset(dataset, error, || {
-            let parts = slice_arg(parts, count, "parts")?.iter();
-            let parts = parts.map(|&part| Ok(arg(part.as_ref(), "part")?.0.clone()));
-            Dataset::concat(parts.collect::<Result<Vec<_>>>()?)
-        })
-    }
+    return_dataset(dataset, error, || {
+        // SAFETY: the caller passes that many of each.
+        let (parts, given) = unsafe {
+            (slice_arg(parts, count, "parts")?, slice_arg(weights, weight_count, "weights")?)
+        };
+        let parts = parts
+            .iter()
+            .map(|&part| Ok(arg(part, "part")?.0.clone()))
+            .collect::<Result<Vec<_>>>()?;
+        if mixed {
+            Dataset::mix(parts, (!weights.is_null()).then_some(given))
+        } else {
+            Dataset::concat(parts)
+        }
+    })
 }

@@ -25,12 +25,13 @@ pub struct Png {
 pub extern "C" fn flatbatch_python_preview(
     loader: Option<&flatbatch_loader>,
     batch: Option<&flatbatch_batch>,
+    samples: usize,
     png: Option<&mut MaybeUninit<*mut Png>>,
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     return_value((png, "png"), error, || {
         let (loader, batch) = (arg(loader, "loader")?, arg(batch, "batch")?);
-        let owned = contact_sheet(&loader.loader, &batch.batch)?;
+        let owned = contact_sheet(&loader.loader, &batch.batch, samples)?;
         Ok(into_handle(Png { data: owned.as_ptr(), size: owned.len(), owned }))
     })
 }

@@ -7,5 +7,6 @@ mod command;
 mod dataset;
 mod interpreter;
 mod loader;
+mod order;
 mod pins;
 mod user_code;

@@ -10,6 +10,9 @@ pub trait Clip: Debug {
     /// The samples in each channel.
     fn length(&self) -> usize;
 
+    /// The number of channels.
+    fn channels(&self) -> usize;
+
     /// All of it. It is decoded once, however often this is called.
     fn whole(&self) -> Result<Array<'_>>;
 

@@ -93,6 +93,10 @@ impl Clip for LazyClip<'_> {
         self.blocks.map_or(length, |blocks| blocks.length(length))
     }
 
+    fn channels(&self) -> usize {
+        self.channels
+    }
+
     fn whole(&self) -> Result<Array<'_>> {
         let whole = self.whole.get().map_or_else(|| self.decoded(0, self.length()), Ok)?;
         self.whole.set(Some(whole));

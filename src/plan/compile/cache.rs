@@ -28,26 +28,47 @@ impl Plan {
             self.steps[step].repeats = repeats;
             return Ok(step);
         }
-        let dependencies = before.iter().filter_map(|&step| {
+        let (store, steps) =
+            (self.data.values(cache_key), self.ancestors(input, Action::computed_inputs));
+        let cached = Cached { input, store, steps, dependencies: self.dependencies(&before) };
+        Ok(self.push(Action::Cached(Box::new(cached)), value_type.clone(), location, counts))
+    }
+
+    /// Those of `steps` that read something from outside the plan.
+    pub(in crate::plan) fn dependencies(&self, steps: &[usize]) -> Vec<Dependency> {
+        let dependency = |&step: &usize| {
             let name_steps = match self.file_reader(step) {
                 Some((_, name)) => self.ancestors(name, Action::computed_inputs),
                 None if self.steps[step].action.inputs().is_empty() => Vec::new(),
                 None => return None,
             };
             Some(Dependency { step, name_steps })
-        });
-        let (store, steps) =
-            (self.data.values(cache_key), self.ancestors(input, Action::computed_inputs));
-        let cached = Cached { input, store, steps, dependencies: dependencies.collect() };
-        Ok(self.push(Action::Cached(Box::new(cached)), value_type.clone(), location, counts))
+        };
+        steps.iter().filter_map(dependency).collect()
     }
 
     /// A hash of these steps, which does not depend on what else the plan has.
     fn cache_key(&self, steps: &[usize]) -> Result<u64> {
-        let refuse = |op: &dyn BuiltIn, why: &str| {
-            Error::spec(format!("{} comes before it, and {why}", op.name()))
+        let refuse = |name: &str, why: &str| {
+            Error::spec(format!("{name} comes before it, and {why}"))
                 .remedy("Move cache() before every random op, map() and op of your own.")
         };
+        if steps.iter().any(|&step| matches!(self.steps[step].action, Action::Draw(_))) {
+            return Err(refuse("random_record", "is random"));
+        }
+        let hashes = self.hashes(steps, &|op| match op.is_random() {
+            true => Err(refuse(&op.name(), "is random")),
+            false => op.cache_key().ok_or_else(|| refuse(&op.name(), "may give another value")),
+        })?;
+        Ok(steps.last().map_or(0, |&last| hashes[last]))
+    }
+
+    /// For each of `steps`, by its number, a hash of it and all before it. `describe` identifies an op.
+    pub(in crate::plan) fn hashes(
+        &self,
+        steps: &[usize],
+        describe: &dyn Fn(&dyn BuiltIn) -> Result<String>,
+    ) -> Result<Vec<u64>> {
         let mut keys = vec![0; self.steps.len()];
         for &at in steps {
             let Step { action, value_type, .. } = &self.steps[at];
@@ -56,12 +77,9 @@ impl Plan {
                     let fields = fields.iter().map(|&field| &self.data.fields()[field].name);
                     format!("{:?}", fields.collect::<Vec<_>>())
                 }
-                Action::Apply { op, .. } if op.is_random() => {
-                    return Err(refuse(&**op, "is random"));
-                }
-                Action::Apply { op, .. } => {
-                    op.cache_key().ok_or_else(|| refuse(&**op, "may give another value"))?
-                }
+                Action::Apply { op, .. } => describe(&**op)?,
+                Action::Source => "the part's number".to_owned(),
+                Action::Draw(_) | Action::ReadDrawn { .. } => format!("drawn in step {at}"),
                 // Their types tell these apart.
                 Action::Index | Action::Valid | Action::Gather { .. } | Action::Cached(_) => {
                     String::new()
@@ -70,6 +88,6 @@ impl Plan {
             let own = hash_text(&format!("{} {own} {value_type:?}", env!("CARGO_PKG_VERSION")));
             keys[at] = action.inputs().iter().map(|&input| keys[input]).fold(own, keyed);
         }
-        Ok(steps.last().map_or(0, |&last| keys[last]))
+        Ok(keys)
     }
 }

@@ -47,9 +47,9 @@ impl Compiler<'_> {
             value_type = ValueType::Array { dtype: longest.dtype, shape: shape.clone() };
             options.longest = Some(longest.clone()).filter(|longest| !longest.margins.is_empty());
         }
-        let copied = plan.steps[first].field().filter(|&field| {
-            !views.stacked && pads.is_none() && plan.data.source().flat(field).is_some()
-        });
+        let copied = plan.steps[first]
+            .field()
+            .filter(|&field| !views.stacked && pads.is_none() && plan.data.is_flat(field));
         let name = self.column.to_owned();
         Ok(Column { name, value_type, options, steps: views.steps, copied, pads })
     }

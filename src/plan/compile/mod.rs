@@ -9,7 +9,9 @@ mod examples;
 mod follow;
 mod objects;
 mod placement;
+mod random_record;
 mod schedule;
+mod uniform;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -17,7 +19,7 @@ use std::sync::{Arc, Mutex};
 pub(super) use content::Tracked;
 
 use super::expr::{Expr, Node};
-use super::{Action, OpCounts, Plan, Spec, Step};
+use super::{Action, BatcherKind, OpCounts, Plan, Spec, Step};
 use crate::ops::roles::{BuiltIn, Content, Roles};
 use crate::ops::{Pads, infer_type};
 use crate::sys::{Budget, Simd};
@@ -46,11 +48,14 @@ impl Plan {
             budget: Arc::clone(budget),
             example_scratch: Mutex::default(),
         };
-        let mut compiler =
-            Compiler { plan: &mut plan, compiled: HashMap::new(), column: "", random_ops: 0 };
+        let (compiled, lanes) = (HashMap::new(), spec.settings.lanes);
+        let mut compiler = Compiler { plan: &mut plan, compiled, column: "", random_ops: 0, lanes };
         for (name, expr) in &spec.columns {
             (compiler.column, compiler.random_ops) = (name, 0);
             compiler.add_column(expr, spec.settings.channels_last)?;
+        }
+        if let Some(BatcherKind::Shape(expr)) = spec.batcher_kind() {
+            compiler.mark_uniform_columns(expr).map_err(|error| error.at("ShapeBatcher"))?;
         }
         (plan.tasks, plan.example_scratch) = (plan.schedule(), Mutex::default());
         Ok(plan)
@@ -67,7 +72,7 @@ impl Plan {
         let number = self.steps.len();
         let input = action.inputs().first().map(|&input| &self.steps[input]);
         let origin = match (&action, input) {
-            (Action::Gather { .. }, _) | (_, None) => number,
+            (Action::Gather { .. } | Action::ReadDrawn { .. }, _) | (_, None) => number,
             (_, Some(input)) => input.origin,
         };
         let gives = match &action {
@@ -146,6 +151,8 @@ struct Compiler<'p> {
     column: &'p str,
     /// The column's random ops so far. Counting across its inputs makes their draws independent.
     random_ops: u64,
+    /// The loader's own `lanes`.
+    lanes: Option<u64>,
 }
 
 impl Compiler<'_> {
@@ -156,6 +163,11 @@ impl Compiler<'_> {
         }
         let views = match &*expr.0 {
             Node::Field(names) => Views { steps: vec![self.add_field(names)?], stacked: false },
+            Node::Apply { input, op } if let Node::RandomRecord { data, lanes } = &*input.0 => {
+                let step = self.add_drawn_field(input, data.as_ref(), *lanes, &**op)?;
+                Views { steps: vec![step], stacked: false }
+            }
+            Node::RandomRecord { .. } => return Err(self.refuse_whole_record()),
             Node::Apply { input, op } => self.add_op(expr, input, op)?,
             Node::Inputs(exprs) => {
                 self.add_each(exprs, |compiler, inputs| Ok(compiler.add_gather(inputs, false)))?
@@ -238,14 +250,15 @@ impl Compiler<'_> {
 
     fn add_field(&mut self, names: &[String]) -> Result<usize> {
         let (location, stored) = (self.location(), self.plan.data.fields());
-        let known =
-            || stored.iter().map(|f| f.name.as_str()).chain([Dataset::INDEX, Dataset::VALID]);
+        let source = self.plan.data.is_mix().then_some(Dataset::SOURCE);
+        let own = [Dataset::INDEX, Dataset::VALID].into_iter().chain(source);
+        let known = || stored.iter().map(|f| f.name.as_str()).chain(own.clone());
         let find = |name: &String| known().position(|known| known == name);
         let mut fields: Vec<_> = names.iter().filter_map(find).collect();
         let wanted = names.first().map_or("", String::as_str);
         let field =
             *fields.first().ok_or_else(|| unknown("field", wanted, known()).at(&location))?;
-        // `_index` and `_valid` are never missing, and are never a fallback for another field.
+        // `_index`, `_valid` and `_source` are never missing, and are never a fallback for another field.
         fields.retain(|&field| field < stored.len());
         let reads_it =
             |step: &Step| matches!(&step.action, Action::Read { fields: f, .. } if *f == fields);
@@ -265,7 +278,8 @@ impl Compiler<'_> {
                 (Action::Read { fields, checkpoints }, value_type.clone())
             }
             Some(0) => (Action::Index, ValueType::scalar(DType::I64)),
-            Some(_) => (Action::Valid, ValueType::scalar(DType::Bool)),
+            Some(1) => (Action::Valid, ValueType::scalar(DType::Bool)),
+            Some(_) => (Action::Source, ValueType::scalar(DType::I64)),
         };
         Ok(self.plan.push(action, value_type, &location, OpCounts::default()))
     }

@@ -48,7 +48,8 @@ impl Action {
         match self {
             Self::Apply { op, .. } => op.roles().lazy,
             Self::Gather { lazy, .. } => *lazy,
-            Self::Read { .. } | Self::Index | Self::Valid | Self::Cached(_) => true,
+            Self::Read { .. } | Self::Index | Self::Valid | Self::Source | Self::Cached(_) => true,
+            Self::Draw(_) | Self::ReadDrawn { .. } => true,
         }
     }
 }

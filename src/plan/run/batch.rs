@@ -10,6 +10,22 @@ impl Plan {
     /// from `first` on. It overwrites `indices` with their records.
     pub fn copy(&self, indices: &mut [u64], rows: &mut Rows<'_>, first: usize) -> Result<()> {
         indices.iter_mut().for_each(|index| *index = self.data.record(*index));
+        if self.columns.iter().all(|column| column.copied.is_none()) {
+            return Ok(());
+        }
+        if let Some(located) = self.data.locate(indices) {
+            let copied = self
+                .columns
+                .iter()
+                .enumerate()
+                .filter_map(|(column, out)| Some((column, out.copied?)));
+            for (column, field) in copied {
+                for ((shape, bytes), row) in located.values(field).zip(first..) {
+                    rows.place(column, 0, row, shape, bytes.len())?.copy_from_slice(bytes);
+                }
+            }
+            return Ok(());
+        }
         let flats = || {
             let columns = self.columns.iter().enumerate();
             columns

@@ -36,7 +36,7 @@ impl Plan {
         restore(entry, value_type, scratch)
     }
 
-    fn stamp<'a>(
+    pub(in crate::plan) fn stamp<'a>(
         &'a self,
         Dependency { step, name_steps }: &Dependency,
         values: &mut [Value<'a>],

@@ -6,6 +6,7 @@ mod cache;
 mod examine;
 mod follow;
 mod objects;
+mod random_record;
 mod sample;
 mod size_check;
 mod store;

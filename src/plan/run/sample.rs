@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::random_record::number;
 use crate::batch::Rows;
 use crate::batching::SampleKey;
 use crate::plan::{Action, Plan, Step, Task};
@@ -85,7 +86,7 @@ impl Plan {
         Ok(())
     }
 
-    /// Names the file in an error about what `read_file` has read.
+    /// Names the file in an error about what `read_file` has read, or the record that was drawn.
     #[cold]
     fn name_file<'a>(
         &self,
@@ -98,6 +99,9 @@ impl Plan {
             At::Step(step) => step,
             At::Column(column) => self.columns[column].steps[0],
         };
+        if let Action::ReadDrawn { .. } = self.steps[self.steps[failed].origin].action {
+            return self.name_drawn(error, failed, values);
+        }
         let before =
             self.ancestors(failed, Action::inputs).into_iter().rev().filter(|&step| step != failed);
         let mut readers = before.filter_map(|step| self.file_reader(step));
@@ -142,6 +146,7 @@ impl Plan {
         sample: &mut Sample<'a>,
     ) -> Result<Value<'a>> {
         let Step { action, origin, .. } = &self.steps[step];
+        let rng = |key| Rng::new(keyed(keyed(sample_key.rng_key, sample_key.index), key));
         match action {
             Action::Read { fields, .. } => {
                 sample.stopwatch.enter(Stage::Read);
@@ -154,7 +159,10 @@ impl Plan {
                 fields[1..].iter().map(read).find(|value| !missing(value)).unwrap_or(first)
             }
             Action::Cached(cached) => self.load_or_compute(cached, sample_key, sample),
-            Action::Index => Ok(Array::scalar(&*sample.scratch.put(sample.record as i64)?).into()),
+            Action::Index => number(sample.record, sample),
+            Action::Source => number(self.data.part_of(sample.record).unwrap_or(0) as u64, sample),
+            Action::Draw(draw) => number(draw.record(rng(draw.rng_key)), sample),
+            Action::ReadDrawn { input, field } => self.read_drawn(*input, field, values, sample),
             Action::Valid => {
                 Ok(Array::scalar(if sample_key.valid { &true } else { &false }).into())
             }
@@ -171,16 +179,26 @@ impl Plan {
             }
             Action::Apply { op, input, rng_key, takes_clips, .. } => {
                 sample.stopwatch.enter(Stage::Transform);
-                sample.rng = Rng::new(keyed(keyed(sample_key.rng_key, sample_key.index), *rng_key));
+                sample.rng = rng(*rng_key);
                 (sample.step, sample.input_type) = (step, &self.steps[*input].value_type);
+                let value =
+                    if *takes_clips { values[*input] } else { values[*input].decoded(sample)? };
                 let file = self.file_checkpoints.iter().find(|(step, _)| step == input);
                 sample.checkpoints = match (file, &self.steps[*origin].action) {
+                    (_, Action::ReadDrawn { .. }) => {
+                        return self.apply_to_drawn(
+                            &**op,
+                            (value, input == origin),
+                            *origin,
+                            values,
+                            sample,
+                        );
+                    }
                     (Some((_, checkpoints)), _) => Some(checkpoints),
                     (_, Action::Read { checkpoints, .. }) => Some(checkpoints),
                     _ => None,
                 };
-                let value = values[*input];
-                op.apply(if *takes_clips { value } else { value.decoded(sample)? }, sample)
+                op.apply(value, sample)
             }
         }
     }

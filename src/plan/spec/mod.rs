@@ -10,6 +10,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+pub use order::{Batcher, RecordKey, Sampler};
+pub(crate) use order::{BatcherKind, KeySource, SamplerKind};
 pub use settings::OnError;
 pub(crate) use settings::Settings;
 
@@ -29,7 +31,30 @@ const MAX_OPS: usize = 1000;
 pub(crate) struct Spec {
     pub data: Dataset,
     pub columns: Vec<(String, Expr)>,
+    pub sampler: Option<Sampler>,
+    pub batcher: Option<Batcher>,
     pub settings: Settings,
+}
+
+/// What is passed beside a spec, since JSON cannot hold it.
+#[derive(Default)]
+pub(crate) struct Given {
+    /// It replaces the spec's `source`.
+    pub data: Option<Dataset>,
+    /// The spec can name these besides the built-in ops.
+    pub ops: Vec<Arc<dyn Op>>,
+    /// The spec can refer to these by number.
+    pub datasets: Vec<Dataset>,
+}
+
+impl Given {
+    fn dataset(&self, number: usize) -> Result<Dataset> {
+        let count = self.datasets.len();
+        let lacking = || {
+            Error::spec(format!("there is no dataset {number} among the {count} beside the spec"))
+        };
+        self.datasets.get(number).cloned().ok_or_else(lacking)
+    }
 }
 
 /// A column or a named value in JSON: where it starts, and its ops.
@@ -42,6 +67,7 @@ struct Entry {
     stack: Option<Vec<Value>>,
     objects: Option<Map<String, Value>>,
     block_mask: Option<registry::BatchOpArguments>,
+    random_record: Option<RandomRecordArguments>,
     #[serde(default)]
     ops: Vec<Map<String, Value>>,
 }
@@ -64,9 +90,28 @@ struct FollowArguments {
     fill: Option<Fill>,
 }
 
+/// With neither `source` nor `dataset`, it draws from the loader's own dataset.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RandomRecordArguments {
+    source: Option<Value>,
+    dataset: Option<usize>,
+    lanes: Option<u64>,
+}
+
 impl Spec {
-    /// Reads a spec. `data` replaces its `source`, and it can name `user_ops` besides the built-in ones.
-    pub fn from_json(text: &str, data: Option<Dataset>, user_ops: &[Arc<dyn Op>]) -> Result<Self> {
+    /// A spec with no column yet, and the default settings.
+    pub fn new(data: Dataset) -> Self {
+        Self {
+            data,
+            columns: Vec::new(),
+            sampler: None,
+            batcher: None,
+            settings: Settings::default(),
+        }
+    }
+
+    pub fn from_json(text: &str, given: &Given) -> Result<Self> {
         let spec = json::parse("spec", text)?;
         if !spec.is_object() {
             return Err(Error::spec("a spec is a JSON object, with a \"source\" and \"columns\""));
@@ -79,15 +124,21 @@ impl Spec {
         let empty = Map::new();
         let values = spec.get("values").map_or(Some(&empty), Value::as_object);
         let values = values.ok_or_else(|| Error::spec("\"values\" must be an object"))?;
-        let mut reader = Reader { values, known: HashMap::new(), user_ops };
+        let mut reader = Reader { values, known: HashMap::new(), given };
         for name in values.keys() {
             reader.value(name).map(drop)?;
         }
         let listed =
             spec.get("columns").ok_or_else(|| Error::spec("the spec has no \"columns\""))?;
         let columns = reader.columns("", listed)?;
+        let entry = |key| spec.get(key).filter(|entry| !entry.is_null());
+        let sampler =
+            entry("sampler").map(|entry| reader.sampler(entry).map_err(|e| e.at("sampler")));
+        let batcher =
+            entry("batcher").map(|entry| reader.batcher(entry).map_err(|e| e.at("batcher")));
+        let (sampler, batcher) = (sampler.transpose()?, batcher.transpose()?);
 
-        let data = match (data, spec.get("source")) {
+        let data = match (given.data.clone(), spec.get("source")) {
             (Some(data), _) => data,
             (None, Some(source)) => Dataset::from_json(source)?,
             (None, None) => {
@@ -96,7 +147,7 @@ impl Spec {
                 ));
             }
         };
-        Ok(Self { data, columns, settings })
+        Ok(Self { data, columns, sampler, batcher, settings })
     }
 }
 
@@ -107,7 +158,7 @@ struct Reader<'r> {
     values: &'r Map<String, Value>,
     /// `None` while the value is being read.
     known: HashMap<String, Option<Chain>>,
-    user_ops: &'r [Arc<dyn Op>],
+    given: &'r Given,
 }
 
 impl Reader<'_> {
@@ -193,9 +244,13 @@ impl Reader<'_> {
             starts.push(self.objects(location, parts)?);
         }
         starts.extend(entry.block_mask.map(|op| (Expr::from_batch_op(op), 0)));
+        if let Some(arguments) = entry.random_record {
+            let record = self.random_record(arguments);
+            starts.push((record.map_err(|error| error.at("random_record").at(location))?, 0));
+        }
         let Ok([(mut expr, mut count)]) = <[Chain; 1]>::try_from(starts) else {
             return Err(Error::spec("it must start from one \"field\" or one \"value\"")
-                .remedy("In their place, it can have \"inputs\", \"stack\", \"objects\" or \"block_mask\".")
+                .remedy("In their place, it can have \"inputs\", \"stack\", \"objects\", \"random_record\" or \"block_mask\".")
                 .at(location));
         };
         for mut arguments in entry.ops {
@@ -241,13 +296,22 @@ impl Reader<'_> {
         Ok((objects.build(), count))
     }
 
+    fn random_record(&self, arguments: RandomRecordArguments) -> Result<Expr> {
+        let data = match (arguments.source, arguments.dataset) {
+            (Some(_), Some(_)) => return Err(Error::spec("it has a \"source\" and a \"dataset\"")),
+            (Some(source), _) => Some(Dataset::from_json(&source)?),
+            (_, number) => number.map(|number| self.given.dataset(number)).transpose()?,
+        };
+        Ok(Expr(Arc::new(Node::RandomRecord { data, lanes: arguments.lanes })))
+    }
+
     fn op(&self, name: &str, arguments: Map<String, Value>) -> Result<Arc<dyn BuiltIn>> {
         // The user's ops come first, so that a new built-in op never changes their meaning.
-        let names: Vec<_> = self.user_ops.iter().map(|op| op.name()).collect();
+        let names: Vec<_> = self.given.ops.iter().map(|op| op.name()).collect();
         if let Some(found) = names.iter().position(|known| known == name) {
             return match arguments.keys().next() {
                 Some(argument) => Err(unknown("argument", argument, [])),
-                None => Ok(registry::adopt(Arc::clone(&self.user_ops[found]))),
+                None => Ok(registry::adopt(Arc::clone(&self.given.ops[found]))),
             };
         }
         let known = registry::names().chain(names.iter().map(String::as_str)).chain(PLAN_OPS);

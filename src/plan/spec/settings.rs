@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     pub shuffle: bool,
     pub seed: u64,
     pub lanes: Option<u64>,
+    pub epoch_size: Option<u64>,
     pub drop_last: bool,
     pub pad_last: bool,
     pub rank: Option<u64>,
@@ -47,6 +48,10 @@ pub(crate) struct Settings {
     _values: IgnoredAny,
     #[serde(rename = "columns")]
     _columns: IgnoredAny,
+    #[serde(rename = "sampler")]
+    _sampler: IgnoredAny,
+    #[serde(rename = "batcher")]
+    _batcher: IgnoredAny,
 }
 
 impl Default for Settings {
@@ -56,6 +61,7 @@ impl Default for Settings {
             shuffle: false,
             seed: 0,
             lanes: None,
+            epoch_size: None,
             drop_last: false,
             pad_last: false,
             rank: None,
@@ -70,6 +76,8 @@ impl Default for Settings {
             _source: IgnoredAny,
             _values: IgnoredAny,
             _columns: IgnoredAny,
+            _sampler: IgnoredAny,
+            _batcher: IgnoredAny,
         }
     }
 }
@@ -78,6 +86,8 @@ impl Settings {
     pub fn check(&self) -> Result<()> {
         let cause = if self.batch_size == 0 {
             "batch_size must be at least 1".to_owned()
+        } else if self.epoch_size.is_some_and(|rows| !(1..1 << 62).contains(&rows)) {
+            "epoch_size must be at least 1, and below 2^62".to_owned()
         } else if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
             format!("threads must be from 1 to {MAX_THREADS}")
         } else if self.prefetch > MAX_PREFETCH {

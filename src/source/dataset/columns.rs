@@ -180,6 +180,10 @@ impl Source for InMemory {
 }
 
 impl SourceHooks for InMemory {
+    fn field_stamp(&self, _: usize) -> Option<u64> {
+        Some(0)
+    }
+
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
         Some(self.columns[field].flat())
     }

@@ -46,6 +46,11 @@ impl Grouping {
         }
     }
 
+    /// The offsets of a run of shards, which must not be empty.
+    pub fn range_of_all(&self, shards: &Range<u64>) -> Range<u64> {
+        self.range_of(shards.start).start..self.range_of(shards.end - 1).end
+    }
+
     /// The index at an offset.
     pub fn index_at(&self, offset: u64) -> u64 {
         self.sorted().map_or(offset, |sorted| sorted[offset as usize])
@@ -68,7 +73,8 @@ impl Grouping {
             .map(move |later| self.index_at(range.start + (at - range.start + later as u64) % len))
     }
 
-    fn sorted(&self) -> Option<&[u64]> {
+    /// The index at each offset, unless the two are the same.
+    pub fn sorted(&self) -> Option<&[u64]> {
         self.selected()?.sorted.as_deref()
     }
 

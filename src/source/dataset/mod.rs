@@ -245,6 +245,17 @@ impl Dataset {
         ValueStore::new(&self.opened.cache, key, fingerprint, self.source().records())
     }
 
+    /// The cache folder, and the name in it of something that is made from these very records.
+    pub(crate) fn cache_entry(&self, what: u64) -> (&Cache, u64) {
+        let source = self.opened.cache_key.unwrap_or_else(|| self.source_fingerprint());
+        (&self.opened.cache, keyed(keyed(source, self.selection.fingerprint()), what))
+    }
+
+    /// Whether any of its shards may have to be fetched or unpacked.
+    pub(crate) fn is_streamed(&self) -> bool {
+        self.source().sharding().is_some_and(|shards| shards.is_streamed())
+    }
+
     fn source_fingerprint(&self) -> u64 {
         keyed(self.source().records(), self.source().fingerprint())
     }

@@ -52,6 +52,8 @@ pub(crate) struct Flat<'a> {
 }
 
 impl<'a> Flat<'a> {
+    pub const EMPTY: Self = Self { values: &[], offsets: &[], row_bytes: 0, shapes: &[], axes: 0 };
+
     #[inline]
     pub fn new(
         kind: &FlatKind,
@@ -81,11 +83,14 @@ impl<'a> Flat<'a> {
     #[inline]
     pub fn prefetch(&self, records: &[u64]) {
         records.iter().filter_map(|&record| self.offsets.get(record as usize)).for_each(prefetch);
-        for &record in records {
-            if let [first, .., last] | [first @ last] = self.bytes(record) {
-                prefetch(first);
-                prefetch(last);
-            }
+        records.iter().for_each(|&record| Self::prefetch_bytes(self.bytes(record)));
+    }
+
+    #[inline]
+    pub fn prefetch_bytes(value: &[u8]) {
+        if let [first, .., last] | [first @ last] = value {
+            prefetch(first);
+            prefetch(last);
         }
     }
 

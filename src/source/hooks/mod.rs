@@ -55,6 +55,12 @@ pub(crate) trait SourceHooks: Source {
     fn stamp(&self, _record: u64, _field: usize, _: &Scratch) -> Option<u64> {
         None
     }
+
+    /// A number that changes, or else the fingerprint does, when any record's value of a field may
+    /// have. Without one, a sampler's stored keys are checked against each record's stamp.
+    fn field_stamp(&self, _field: usize) -> Option<u64> {
+        None
+    }
 }
 
 /// Gives any source the default hooks.

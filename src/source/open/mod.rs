@@ -29,8 +29,7 @@ use crate::storage::{Cache, Remotes};
 use crate::types::{ByteSize, Error, Result, json, unknown};
 
 const RETRIES: u32 = 8;
-const SOURCE_KINDS: &str =
-    r#"a source has either a "path" and its options, a "range" or a "concat""#;
+const SOURCE_KINDS: &str = r#"a source has either a "path" and its options, a "range", a "concat", or a "mix" and its "weights""#;
 
 /// How a dataset is opened.
 ///
@@ -196,7 +195,17 @@ impl Dataset {
         let mut options: Map<_, _> = json::typed("option", source)?;
         let mut take = |key| options.shift_remove(key).filter(|value| !value.is_null());
         let (path, range, select) = (take("path"), take("range"), take("select"));
-        let data = match (path, range, take("concat")) {
+        let (concat, mix) = (take("concat"), take("mix"));
+        let weights = mix.as_ref().and_then(|_| take("weights"));
+        let data = match (path, range, concat) {
+            (None, None, None)
+                if options.is_empty()
+                    && let Some(parts) = &mix =>
+            {
+                Self::mix_from_json(parts, weights)?
+            }
+            _ if mix.is_some() && options.is_empty() => return Err(Error::spec(SOURCE_KINDS)),
+            (Some(_), ..) if mix.is_some() => return Err(Error::spec(SOURCE_KINDS)),
             (None, None, Some(parts)) if options.is_empty() => concat::from_json(&parts)?,
             (Some(Value::String(path)), None, None) => OpenOptions { options }.open(path)?,
             (Some(paths), None, None) => {
@@ -209,8 +218,9 @@ impl Dataset {
             }
             _ => {
                 let stray = options.keys().find(|name| !GENERAL_OPTIONS.contains(&name.as_str()));
-                let known =
-                    ["path", "range", "concat", "select"].into_iter().chain(GENERAL_OPTIONS);
+                let known = ["path", "range", "concat", "mix", "weights", "select"]
+                    .into_iter()
+                    .chain(GENERAL_OPTIONS);
                 return Err(match stray {
                     Some(name) => unknown("option", name, known),
                     None => Error::spec(SOURCE_KINDS),

@@ -25,6 +25,11 @@ impl Launch {
         Self::from_variables(|name| std::env::var(name).ok(), world_size)
     }
 
+    /// One process that has the machine to itself.
+    pub fn alone() -> Self {
+        Self::from_variables(|_| None, None)
+    }
+
     fn from_variables(variable: impl Fn(&str) -> Option<String>, world_size: Option<u64>) -> Self {
         let number = |name: &str| variable(name)?.parse::<u64>().ok();
         // This is set only under srun, unlike the job's counts, which a lone script has too.

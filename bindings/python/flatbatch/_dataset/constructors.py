@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._errors import SpecError, checks_arguments, unknown_name
 from .._json import as_json, encode
 from .._native import lib
-from .._native.packing import pack
+from .._native.packing import as_array, pack
 from .._user.dataset_lock import DatasetLock
 from .._user.items import ItemSource, infer_fields
 from .._user.value_type import STRING_TAGS, ValueType, parse_dtype, parse_shape
@@ -74,15 +75,41 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     where that loses nothing. If the datasets have different classes, ``label`` is renumbered to a
     joint list, with a warning.
     """
+    return _joined("concat", datasets, None)
+
+
+@checks_arguments
+def mix(datasets: Iterable[Dataset], weights: Any = None) -> Dataset:
+    """As ``concat``, but a loader takes each part's share of its rows from that part.
+
+    Each part goes through shuffled passes of its own, which carry on from one epoch to the next, so
+    none of its records comes twice before all have come once. The field ``_source`` is the number
+    of a row's part. A selection or a split of a mix keeps its weights.
+
+    Args:
+        datasets: The parts. One may be a mix itself.
+        weights: A number for each part. They need not add up to 1. By default, the parts' sizes.
+    """
+    try:
+        shares = None if weights is None else np.array(as_array(weights), np.float64)
+    except (TypeError, ValueError):
+        shares = np.zeros(())
+    if shares is not None and shares.ndim != 1:
+        raise SpecError(f"mix takes a list of numbers as its weights, not {weights!r:.60}.")
+    return _joined("mix", datasets, shares)
+
+
+def _joined(name: str, datasets: Iterable[Dataset], weights: NDArray[np.float64] | None) -> Dataset:
     parts = list(datasets) if isinstance(datasets, Iterable) else []
     if not parts or not all(isinstance(part, Dataset) for part in parts):
-        raise SpecError(f"concat takes a list of one or more datasets, not {datasets!r:.80}.")
+        raise SpecError(f"{name} takes a list of one or more datasets, not {datasets!r:.80}.")
     handles = np.array([part._handle.value for part in parts], np.uintp)
-    data = Dataset(lib.dataset_concat, handles.ctypes.data, len(parts))
+    shares = (None, 0) if weights is None else (weights.ctypes.data, len(weights))
+    data = Dataset(lib.dataset_join, handles.ctypes.data, len(parts), name == "mix", *shares)
     data._opened_in = [part._opened_in for part in parts]
     data._flat_names = frozenset().union(*(part._flat_names for part in parts))
     for warning in data._warnings:
-        warnings.warn(warning, stacklevel=2)
+        warnings.warn(warning, stacklevel=4 if name == "mix" else 3)
     return data
 
 

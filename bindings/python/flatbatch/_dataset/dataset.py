@@ -45,6 +45,8 @@ class Dataset:
         self._opened_in: list[Any] = []
         # The fields whose names have dots that do not stand for nesting.
         self._flat_names: frozenset[str] = frozenset()
+        # The array that it stands for, if it is a sampler's or a batcher's key.
+        self._key: NDArray[Any] | None = None
         self.fields: dict[str, str] = described["fields"]
         self.classes: list[str] = described["classes"]
 
@@ -198,8 +200,8 @@ def open_source(source: Any) -> Dataset:
 
 def _leaf_sources(source: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The sources in a spec's ``source`` that are not joins, in order."""
-    if source.get("concat") is not None:
-        for part in source["concat"]:
+    if parts := source.get("concat") or source.get("mix"):
+        for part in parts:
             yield from _leaf_sources(part)
     elif "join" not in source:
         yield source

@@ -18,9 +18,9 @@ UNUSED: dict[str, tuple[Any, str]] = {
     "dataloader_multiprocessing_context": (None, "Leave it out: the loader has no processes."),
     "dataloader_in_order": (True, "Leave it out: batches always come in order."),
 }
+BY_LENGTH = "Give the loader batcher=fb.LengthBatcher(...)."
 UNUSED_IN_TRAINING: dict[str, tuple[Any, str]] = {
-    "group_by_length": (False, "Leave it out: a batch's rows are not chosen by their length."),
-    "sortish_sampler": (False, "Leave it out: a batch's rows are not chosen by their length."),
+    "sortish_sampler": (False, BY_LENGTH),
     "auto_find_batch_size": (False, "Leave it out, and choose the loader's batch_size."),
 }
 UNUSED_IN_ACCELERATOR = {
@@ -69,27 +69,61 @@ def _ignored_always(trainer: Any, loader: Loader) -> Ignored:
     args, collator = trainer.args, trainer.data_collator
     yield from _changed(args, UNUSED)
     yield from _changed(args.accelerator_config, UNUSED_IN_ACCELERATOR)
+    listed = loader._runner.listed
+    if listed and args.world_size > 1 and not _is_divided(listed.source):
+        given = f"The Trainer's division of a {listed.name} among the ranks"
+        yield given, "Give each rank its own, as DistributedSampler does, or use flatbatch's."
     if args.dataloader_drop_last and not loader._runner.spec.get("drop_last"):
         yield "dataloader_drop_last=True", "Give the loader drop_last=True."
     if (name := getattr(collator, "__name__", type(collator).__name__)) not in PLAIN_COLLATORS:
         yield f"data_collator={name}", "Do its work with ops such as pad_to(), or in compute_loss."
 
 
+def _is_divided(sampler: Any) -> bool:
+    """Whether a user's sampler, or the one inside it, knows of ranks."""
+    return any(hasattr(each, "rank") for each in (sampler, getattr(sampler, "sampler", None)))
+
+
 def _ignored_in_training(trainer: Any, loader: Loader) -> Ignored:
-    args, is_shuffled = trainer.args, loader._runner.spec.get("shuffle")
+    args, is_shuffled = trainer.args, any(map(loader._runner.spec.get, ("shuffle", "sampler")))
     yield from _changed(args, UNUSED_IN_TRAINING)
     strategy = getattr(args, "train_sampling_strategy", "random")
     if strategy == "sequential" and is_shuffled:
         yield "train_sampling_strategy='sequential'", "Give the loader shuffle=False."
-    elif strategy not in ("random", "sequential"):
-        yield f"train_sampling_strategy={strategy!r}", UNUSED_IN_TRAINING["group_by_length"][1]
+    elif strategy not in ("random", "sequential", "group_by_length"):
+        yield f"train_sampling_strategy={strategy!r}", BY_LENGTH
     seed = loader._runner.spec.get("seed", 0)
     if args.data_seed not in (None, seed):
         yield f"data_seed={args.data_seed}", f"Give the loader seed={args.data_seed}."
     elif args.data_seed is None and is_shuffled and not seed and args.seed not in (0, DEFAULT_SEED):
         yield f"seed={args.seed}", f"Give the loader seed={args.seed} too, for another order."
     if not type(trainer)._get_train_sampler.__module__.startswith("transformers."):
-        yield "_get_train_sampler", "Choose the records with select(), and the order with shuffle=."
+        yield "_get_train_sampler", "Give the loader that sampler, as sampler=."
+
+
+def grouped_by_length(trainer: Any, loader: Loader) -> Loader:
+    """``loader``, or one like it with a ``LengthBatcher`` if the Trainer is to group by length."""
+    args, spec = trainer.args, loader._runner.spec
+    is_asked = getattr(args, "train_sampling_strategy", None) == "group_by_length"
+    if not (is_asked or getattr(args, "group_by_length", False)):
+        return loader
+    if (spec.get("batcher") or {}).get("kind") == "length":
+        return loader
+    inputs = (getattr(trainer.processing_class, "model_input_names", None) or ["input_ids"])[0]
+    columns = spec["columns"] if isinstance(spec["columns"], dict) else {}
+    stored = args.length_column_name if args.length_column_name in loader.dataset.fields else None
+    key, listed = columns.get(args.length_column_name) or stored or columns.get(inputs), loader._runner.listed
+    try:
+        if spec.get("batcher") or (listed and listed.has_batches):
+            raise SpecError("it has another batcher.")
+        if key is None:
+            raise SpecError(f'it has no field "{args.length_column_name}" or column "{inputs}".')
+        return loader._with(batcher={"kind": "length", "key": key}, shuffle=not listed)
+    except SpecError as error:
+        reason = str(error).partition("\n")[0]
+        message = f"group_by_length has no effect on this flatbatch loader: {reason}\n{BY_LENGTH}"
+        warnings.warn(message, stacklevel=3)
+        return loader
 
 
 def check_evaluation(trainer: Any) -> None:

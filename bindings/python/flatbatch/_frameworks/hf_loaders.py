@@ -11,6 +11,7 @@ from .._columns import Ragged
 from .._errors import SpecError
 from .._loader.loader import Loader
 from .._pipeline.structure import Group
+from .._native import lib
 from .hf_gather import Gatherer, Rows
 
 
@@ -61,15 +62,21 @@ class _Adapter:
     def __init__(self, loader: Loader, collate: Collator) -> None:
         self.loader, self.collate = loader, collate
         self.dataset, self.batch_size = loader.dataset, loader.batch_size
+        self._steps: int | None = None
 
     def __len__(self) -> int:
-        return len(self.loader)
+        if self._steps is None:
+            self.loader._runner.follow_ranks()
+            self._steps = self.loader._runner.steps_in(0)
+        return self._steps
 
 
 class TrainLoader(_Adapter):
     def __init__(self, loader: Loader, collate: Collator, epoch: int = 0, skipped: int = 0) -> None:
         super().__init__(loader, collate)
         self._epoch, self._skipped = epoch, skipped
+        # The batches in each of the loader's epochs, as far as they have been counted.
+        self._lengths: dict[int, int] = {}
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
@@ -79,17 +86,34 @@ class TrainLoader(_Adapter):
         return TrainLoader(self.loader, self.collate, self._epoch, batches)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        loader, epoch, pass_number = self.loader, self._epoch, None
+        loader, positions, expected = self.loader, self._positions(self._epoch), None
         self._epoch += 1
-        for step in range(self._skipped, len(loader)):
+        for epoch, step in positions:
             # An evaluation on this same loader may have come between two steps.
-            if pass_number != loader._runner.pass_number:
+            if expected != (loader._runner.pass_number, epoch):
                 loader.set_epoch(epoch, step)
                 batches = iter(loader)
             if (batch := next(batches, None)) is None:
                 return
-            pass_number = loader._runner.pass_number
+            expected = loader._runner.pass_number, epoch
             yield self.collate(batch, list)
+
+    def _positions(self, epoch: int) -> Iterator[tuple[int, int]]:
+        """The loader's epoch and step for each step that is left of the Trainer's ``epoch``.
+
+        The Trainer needs epochs of one length. A batcher's may differ, so they are laid end to end.
+        """
+        runner, steps = self.loader._runner, len(self)
+        if runner.listed or not runner.has_batcher:
+            yield from ((epoch, step) for step in range(self._skipped, steps))
+            return
+        lengths = self._lengths
+        own, step = 0, epoch * steps + self._skipped
+        for _ in range(self._skipped, steps):
+            while step >= (lengths.get(own) or lengths.setdefault(own, runner.steps_in(own))):
+                own, step = own + 1, step - lengths[own]
+            yield own, step
+            step += 1
 
 
 class EvalLoader(_Adapter):
@@ -105,9 +129,8 @@ class EvalLoader(_Adapter):
                 loader = stack.enter_context(loader._with(pad_last=False))
             # Every evaluation has the same draws, so that its metrics can be compared.
             loader.set_epoch(0)
-            rank, ranks = loader._runner.ranks
+            runner, steps = loader._runner, len(loader)
             for step, batch in enumerate(loader):
-                stride = loader.batch_size * ranks
-                each, extra = divmod(min(len(loader.dataset) - step * stride, stride), ranks)
-                self.gatherer.expect(rank, each + (rank < extra), step + 1 == len(loader))
+                records = lib.loader_position(runner.handle)["own_rows"]
+                self.gatherer.expect(runner.ranks[0], records, step + 1 == steps)
                 yield self.collate(batch, Rows)

@@ -47,6 +47,7 @@ class EpochIterator:
                 batch = self._pending = self._pending or self._wait(runner.handle)
                 columns = runner.upload.receive(batch, self._info.serial)
                 self._pending = None
+        runner.steps_taken += 1
         for index in range(self._info.skipped):
             message = c_char_p()
             lib.batch_warning(batch, index, byref(message))

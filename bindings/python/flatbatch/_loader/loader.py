@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from .._dataset.dataset import Dataset, open_source
@@ -17,6 +17,8 @@ from .._pipeline.spec import SpecWriter
 from .._pipeline.structure import structure_of, structure_of_spec
 from .._repr import join_abridged
 from .iterator import EpochIterator
+from .listed import ListedOrder
+from .order import Native, NativeBatcher, NativeSampler
 from .preview import Preview, make_preview
 from .runner import Output, Runner
 from .sampler import Sampler, SamplerState
@@ -38,6 +40,13 @@ class Loader:
         batch_size: The rows of a batch on each rank.
         shuffle: Give each epoch an order of its own.
         seed: The seed of the order and of every random draw.
+        sampler: Which records an epoch draws: a ``WeightedSampler``, ``BalancedSampler``,
+            ``GroupSampler`` or ``RepeatSampler``. Or any iterable of indices, such as a torch
+            sampler, which is read once an epoch and is this rank's own.
+        batcher: Which records share a batch: a ``LengthBatcher`` or ``ShapeBatcher``, for which
+            ``batch_size`` is the most rows. Or any iterable of lists of indices.
+        epoch_size: The rows of an epoch, over all ranks. The order carries on where the last
+            epoch stopped.
         lanes: How many runs of shards a shuffle draws from at once, or 0 for a full shuffle. By
             default, 64 for shards that must be fetched or unpacked, and 0 otherwise.
         drop_last: Leave out a last step that is not full.
@@ -74,6 +83,9 @@ class Loader:
         *,
         shuffle: bool = False,
         seed: int = 0,
+        sampler: NativeSampler | Iterable[int] | None = None,
+        batcher: NativeBatcher | Iterable[Iterable[int]] | None = None,
+        epoch_size: int | None = None,
         lanes: int | None = None,
         drop_last: bool = False,
         pad_last: bool = False,
@@ -94,6 +106,7 @@ class Loader:
             "batch_size": batch_size,
             "shuffle": shuffle,
             "seed": seed,
+            "epoch_size": epoch_size,
             "lanes": lanes,
             "drop_last": drop_last,
             "pad_last": pad_last,
@@ -108,12 +121,15 @@ class Loader:
         }
         structure = structure_of(columns)
         given = {name: value for name, value in options.items() if value is not None}
-        spec = {**SpecWriter(structure).spec, **as_json(given, "Loader")}
-        pipeline = Pipeline(_checked(data), structure.leaves())
+        order, listed = _read_order(sampler, batcher, len(_checked(data)), batch_size)
+        written = SpecWriter(structure, order)
+        spec = {**written.spec, **as_json(given, "Loader")}
+        flags = {"sampler": lib.LISTED_INDICES, "batcher": lib.LISTED_BATCHES}
+        pipeline = Pipeline(data, written.exprs, flags[listed.name] if listed else 0)
         output = Output(tensors, ragged, normalize_on, device)
         self._structure = structure
         try:
-            self._runner = Runner(pipeline, pipeline.with_op_names(spec), output)
+            self._runner = Runner(pipeline, pipeline.resolved(spec), output, listed)
         except SpecError:
             pipeline.raise_probe_errors()
             raise
@@ -149,7 +165,8 @@ class Loader:
     def _with(self, **options: Any) -> Loader:
         """A new loader that differs from this one in ``options``."""
         other, runner = copy.copy(self), self._runner
-        other._runner = Runner(runner.pipeline, {**runner.spec, **options}, runner.output)
+        spec = {**runner.spec, **options}
+        other._runner = Runner(runner.pipeline, spec, runner.output, runner.listed)
         return other
 
     @property
@@ -173,9 +190,11 @@ class Loader:
         return list(lib.loader_errors(self._runner.handle))
 
     def __len__(self) -> int:
-        """The batches in an epoch, which is the same on every rank."""
-        self._runner.follow_ranks()
-        return self._runner.steps
+        """The batches in an epoch, which is the same on every rank.
+
+        With a batcher, epochs may differ, and it is the batches of the next pass.
+        """
+        return self._runner.length()
 
     def __iter__(self) -> Iterator[Any]:
         """The next epoch. A pass that is left early counts; one that took no batch does not."""
@@ -190,10 +209,14 @@ class Loader:
 
     def __repr__(self) -> str:
         runner = self._runner
-        order = ", shuffled" if runner.spec.get("shuffle") else ""
+        order = ", shuffled" if runner.spec.get("shuffle") or runner.spec.get("sampler") else ""
         rank = ", rank {} of {}".format(*runner.ranks) if runner.ranks[1] > 1 else ""
         columns = join_abridged(map(_column_type, runner.columns), len(runner.columns), most=24)
-        steps = f"{runner.steps:,} batches of {self.batch_size:,}"
+        # Counting the batches of a batcher takes time, and would use a user's sampler up.
+        if runner.listed or runner.has_batcher:
+            steps = f"batches of up to {self.batch_size:,}"
+        else:
+            steps = f"{runner.steps_in(0):,} batches of {self.batch_size:,}"
         return f"Loader({steps} from {len(runner.pipeline.data):,} records{order}{rank}; {columns})"
 
     def preview(self, samples: int = 16) -> Preview:
@@ -214,15 +237,20 @@ class Loader:
         if not all(0 <= operator.index(number) < 2**63 for number in (n, step)):
             raise SpecError(f"the epoch and the step must be 0 or more, not {n} and {step}.")
         self._runner.follow_ranks()
+        if self._runner.listed:
+            self._runner.listed.take_epochs_over()
         self._runner.seek(n, step)
         self._runner.sampler_state = SamplerState()
 
     def state_dict(self) -> dict[str, int]:
         """The position after the last batch that was handed out, as a few numbers."""
-        return self._runner.sampler_state.saved(dict(lib.loader_state(self._runner.handle)))
+        return self._runner.sampler_state.saved(self._runner.state())
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
-        """Makes the next pass go on from ``state``, at any world size, batch size or threads."""
+        """Makes the next pass go on from ``state``, at any world size, batch size or threads.
+
+        With a batcher, ``batch_size`` must be the same.
+        """
         state = as_json(state, "the state")
         self._runner.load_state(state)
         self._runner.sampler_state.load(state)
@@ -237,7 +265,13 @@ class Loader:
                 f"this loader has no JSON: {op.name} calls a Python function, which a spec cannot"
                 " hold.\nUse native ops in its place, or make the loader in Python."
             )
-        source, spec = lib.dataset_source(self._runner.pipeline.data._handle), self._runner.spec
+        if listed := self._runner.listed:
+            raise SpecError(
+                f"this loader has no JSON: its {listed.name} is a Python object, which a spec cannot"
+                " hold.\nUse one of flatbatch's in its place, or make the loader in Python."
+            )
+        source = lib.dataset_source(self._runner.pipeline.data._handle)
+        spec = self._runner.pipeline.self_contained(self._runner.spec)
         return json.dumps({"version": 1, **({"source": source} if source else {}), **spec})
 
     def stats(self) -> dict[str, Any]:
@@ -255,6 +289,24 @@ class Loader:
         It waits for a ``map`` or a Python dataset to return, but for 5 seconds at most.
         """
         self._runner.close()
+
+
+def _read_order(
+    sampler: Any, batcher: Any, records: int, batch_size: int
+) -> tuple[dict[str, dict[str, Any]], ListedOrder | None]:
+    """The spec's entries for the library's own sampler and batcher, and any other's reader."""
+    entries, listed = {}, []
+    for name, given, kind in ("sampler", sampler, NativeSampler), ("batcher", batcher, NativeBatcher):
+        if isinstance(given, kind):
+            entries[name] = given._entry()
+        elif isinstance(given, Native):
+            other = "batcher" if name == "sampler" else "sampler"
+            raise SpecError(f"{type(given).__name__} is not a {name}.\nPass it as {other}=.")
+        elif given is not None:
+            listed.append(ListedOrder(given, name == "batcher", records, batch_size))
+    if len(listed) > 1:
+        raise SpecError("the batcher lists each batch, so a sampler has no effect.\nLeave it out.")
+    return entries, listed[0] if listed else None
 
 
 def _checked(data: object) -> Dataset:

@@ -20,9 +20,9 @@ MAX_SAMPLES = 256
 class Preview:
     """A picture of a batch. A notebook shows it, and ``save`` writes it as a PNG file."""
 
-    def __init__(self, loader: lib.LoaderHandle, batch: lib.BatchHandle) -> None:
+    def __init__(self, loader: lib.LoaderHandle, batch: lib.BatchHandle, samples: int) -> None:
         handle = lib.PngHandle()
-        lib.loader_preview(loader, batch, byref(handle))
+        lib.loader_preview(loader, batch, samples, byref(handle))
         png = lib.Png.from_address(handle.value or 0)
         self._png = bytes(lib.copy_bytes(png.data, png.size))
 
@@ -44,15 +44,24 @@ def make_preview(runner: Runner, samples: int) -> Preview:
     """Draws the next samples with a native loader of its own, so that ``runner`` does not move."""
     if not 1 <= operator.index(samples) <= MAX_SAMPLES:
         raise SpecError(f"a preview shows 1 to {MAX_SAMPLES} samples, not {samples}.")
-    options = {"drop_last": False, "pad_last": False, "batch_size": operator.index(samples)}
+    samples, state, listed = operator.index(samples), lib.loader_state(runner.handle), runner.listed
+    order = listed.of_epoch(state["epoch"], state["offset"] > 0) if listed else None
+    options = {"drop_last": False, "pad_last": False, "batch_size": samples}
+    if listed and order and listed.has_batches:
+        options = {"batch_size": max(order.longest, 1)}
+    elif runner.has_batcher or (runner.spec.get("sampler") or {}).get("kind") == "group":
+        # These orders depend on the batch size.
+        options = {}
     handle = runner.pipeline.new_loader(with_ranks({**runner.spec, **UNDISTRIBUTED, **options}))
     try:
-        lib.loader_load_state(handle, encode(lib.loader_state(runner.handle)))
+        if listed and order:
+            order.send(handle, listed.has_batches)
+        lib.loader_load_state(handle, encode(state))
         lib.loader_start_epoch(handle)
         if (batch := next_batch(handle)) is None:
             raise SpecError("the dataset has no record to show.")
         for skipped in lib.loader_errors(handle):
             warnings.warn(f"skipped a bad record: {skipped}", stacklevel=3)
-        return Preview(handle, batch)
+        return Preview(handle, batch, samples)
     finally:
         callbacks.close(handle, callbacks.CLOSE_TIMEOUT)

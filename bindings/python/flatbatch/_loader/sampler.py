@@ -49,6 +49,13 @@ class Sampler:
         """As ``Loader.set_epoch``, but setting the epoch that a state was saved in resumes it."""
         loader, runner = self._loader, self._loader._runner
         state, n = runner.sampler_state.loaded, operator.index(n)
+        if runner.steps_taken == runner.first_length and not state and runner.state()["offset"]:
+            warnings.warn(
+                f"the last epoch was stopped after {runner.steps_taken} batches, as many as the "
+                "first one had, but it had more, whose records were left out.\nTake len(loader) "
+                "for each epoch: in Lightning, pass reload_dataloaders_every_n_epochs=1.",
+                stacklevel=2,
+            )
         if state is None or not runner.sampler_state.has_iterator or step:
             loader.set_epoch(n, step)
         elif not _was_saved_in(state, n):
@@ -57,7 +64,7 @@ class Sampler:
             runner.load_state(state)
         else:
             # Resume at the end of its pass. Lightning then cycles it again, or gives None for it.
-            runner.seek(state["epoch"] - 1, len(loader))
+            runner.seek(state["epoch"] - 1, runner.steps_in(state["epoch"] - 1))
         runner.sampler_state.epoch = n
 
 

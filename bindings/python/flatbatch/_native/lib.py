@@ -13,6 +13,7 @@ from .._errors import DataError, Error, MemoryLimitError, SpecError
 OK, END_OF_EPOCH, TIMEOUT = range(3)
 DENSE, RAGGED, TEXT, BYTES = range(4)
 VALUES, OFFSETS, SHAPES = range(3)
+STORED_ORDER, LISTED_INDICES, LISTED_BATCHES = 1, 2, 4
 IDLE, WORKING, CALLING = range(3)
 EXCEPTIONS = {-1: SpecError, -2: DataError, -3: DataError, -4: MemoryLimitError}
 
@@ -202,6 +203,8 @@ class LoaderOptions(ctypes.Structure):
         ("ops", c_void_p),
         ("op_count", c_size_t),
         ("hooks", c_void_p),
+        ("datasets", c_void_p),
+        ("dataset_count", c_size_t),
     )
 
 
@@ -218,11 +221,16 @@ dataset_record = _fallible(_without_gil, "python_record", _p, c_uint64, _p)
 dataset_split = _fallible(
     _without_gil, "python_split", _p, ctypes.c_double, c_uint64, _p, c_size_t, c_int32, _p
 )
-dataset_concat = _fallible(_without_gil, "python_concat", _p, c_size_t, _p)
+dataset_join = _fallible(_without_gil, "python_join", _p, c_size_t, ctypes.c_bool, _p, c_size_t, _p)
+dataset_borrow = _fallible(_without_gil, "python_borrow", _p, _p)
 dataset_describe = _json_getter("dataset_describe")
 dataset_source = _json_getter("dataset_source")
-loader_new_with = _fallible(_without_gil, "loader_new_with", c_char_p, _p, _p)
-loader_describe = _json_getter("loader_describe")
+loader_new = _fallible(_without_gil, "python_loader_new", c_char_p, _p, ctypes.c_uint32, _p)
+loader_describe = _json_getter("python_describe")
+loader_position = _json_getter("python_position")
+loader_steps = _fallible(_without_gil, "python_steps", _p, c_uint64, _p)
+loader_next_steps = _fallible(_without_gil, "loader_next_steps", _p, _p)
+loader_list_epoch = _fallible(_without_gil, "python_list_epoch", _p, c_uint64, c_int32, c_int32)
 loader_set_epoch = _fallible(_without_gil, "loader_set_epoch", _p, c_uint64, c_uint64)
 loader_start_epoch = _fallible(_without_gil, "loader_start_epoch", _p)
 loader_next = _fallible(_without_gil, "loader_next", _p, c_int64, _p)
@@ -232,7 +240,7 @@ loader_load_state = _fallible(_without_gil, "loader_load_state", _p, c_char_p)
 loader_stats = _json_getter("loader_stats")
 loader_errors = _json_getter("loader_errors")
 loader_close = _fallible(_without_gil, "loader_close", _p)
-loader_preview = _fallible(_without_gil, "python_preview", _p, _p, _p)
+loader_preview = _fallible(_without_gil, "python_preview", _p, _p, c_size_t, _p)
 batch_describe = _fallible(_with_gil, "batch_describe", _p, _p)
 batch_warning = _fallible(_with_gil, "batch_warning", _p, c_size_t, _p)
 interrupt_new = _declare(_with_gil, "python_interrupt_new", None, _p)

@@ -14,11 +14,12 @@ from .._expr.expr import Expr, count_uses
 from .._json import encode
 from .._native import lib
 from .._native.export import exporter, to_numpy
+from .._native.interrupt import interruptibly
 from .._user import callbacks, dataset_lock
 from .._user.items import may_call_python
 from .._user.map_op import MapFunction, MapOp
 from .._user.torchvision import TransformError
-from .spec import SpecWriter
+from .spec import Beside, SpecWriter
 from .structure import structure_of
 
 if TYPE_CHECKING:
@@ -33,9 +34,13 @@ UNDISTRIBUTED = {"rank": 0, "world_size": 1, "prefetch": 0}
 
 
 class Pipeline:
-    """What a native loader needs that its JSON cannot hold: the dataset and the ops of ``map``."""
+    """What a native loader needs that its JSON cannot hold: datasets, and the ops of ``map``."""
 
-    def __init__(self, data: Dataset, columns: Iterable[Expr] = ()) -> None:
+    def __init__(self, data: Dataset, columns: Iterable[Expr] = (), order: int = 0) -> None:
+        """``order`` has the flags of ``lib`` for orders that a spec cannot state."""
+        self.order = order
+        # The other datasets that the spec refers to, by number.
+        self.beside: list[Dataset] = []
         self.map_ops: dict[MapFunction, MapOp] = {}
         self.data = data
         self._guessed: list[tuple[MapFunction, Expr]] = []
@@ -43,13 +48,37 @@ class Pipeline:
             if isinstance(function := expr._op.get("fn"), MapFunction) and expr._input:
                 self._add_map(function, expr._input)
 
-    def with_op_names(self, spec: Any) -> Any:
-        """``spec``, with each function replaced by the name of its op."""
-        if isinstance(spec, dict) and self.map_ops:
+    def resolved(self, spec: Any) -> Any:
+        """``spec``, with the name of each function's op, and the number of each other dataset."""
+        if isinstance(spec, Beside):
+            if spec.data is self.data:
+                return spec.arguments
+            self.beside += [] if spec.data in self.beside else [spec.data]
+            return {"dataset": self.beside.index(spec.data), **spec.arguments}
+        if isinstance(spec, dict):
             if isinstance(function := spec.get("fn"), MapFunction):
                 return {"op": self.map_ops[function].name}
-            return {key: self.with_op_names(item) for key, item in spec.items()}
-        return [self.with_op_names(item) for item in spec] if isinstance(spec, list) else spec
+            return {key: self.resolved(item) for key, item in spec.items()}
+        return [self.resolved(item) for item in spec] if isinstance(spec, list) else spec
+
+    def self_contained(self, spec: Any, under: str = "") -> Any:
+        """A ``resolved`` spec, with each other dataset written out in place of its number."""
+        if isinstance(spec, list):
+            return [self.self_contained(item) for item in spec]
+        if not isinstance(spec, dict):
+            return spec
+        if not (under in ("random_record", "key", "weights") and type(spec.get("dataset")) is int):
+            return {key: self.self_contained(item, key) for key, item in spec.items()}
+        arguments = dict(spec)
+        data = self.beside[arguments.pop("dataset")]
+        if data._key is not None:
+            return data.column("value").astype(float).tolist()
+        if (source := lib.dataset_source(data._handle)) is None:
+            raise SpecError(
+                "this loader has no JSON: random_record draws from a dataset in memory.\n"
+                "Save its records to a file, and open that."
+            )
+        return {"source": source, **arguments}
 
     def new_loader(self, spec: dict[str, Any], hooks: lib.Hooks | None = None) -> lib.LoaderHandle:
         handle, data = lib.LoaderHandle(), self.data._handle
@@ -57,8 +86,16 @@ class Pipeline:
         options = lib.LoaderOptions(sizeof(lib.LoaderOptions), data.value, quiet=True)
         options.ops, options.op_count = ops.ctypes.data, len(ops)
         options.hooks = addressof(hooks) if hooks else None
-        lib.loader_new_with(encode(spec), byref(options), byref(handle))
-        if self.map_ops or may_call_python(data):
+        beside = np.array([other._handle.value for other in self.beside], np.uintp)
+        options.datasets, options.dataset_count = beside.ctypes.data, len(beside)
+
+        def make(keep: object = (self, ops, beside, hooks)) -> None:
+            lib.loader_new(encode(spec), byref(options), self.order, byref(handle))
+
+        # Computing keys may take long.
+        interruptibly(make) if spec.get("sampler") or spec.get("batcher") else make()
+        drawn_from = (other._handle for other in self.beside if other._key is None)
+        if self.map_ops or any(map(may_call_python, (data, *drawn_from))):
             lib.mark_impure(handle)
         return handle
 
@@ -109,9 +146,9 @@ class ColumnReader:
     ) -> None:
         structure = structure_of({name: expr})
         spec = {**SpecWriter(structure).spec, **UNDISTRIBUTED, "batch_size": batch_size, **options}
-        self._pipeline = pipeline = Pipeline(data, structure.leaves())
+        self._pipeline = pipeline = Pipeline(data, structure.leaves(), lib.STORED_ORDER)
         try:
-            self._handle = pipeline.new_loader(pipeline.with_op_names(spec))
+            self._handle = pipeline.new_loader(pipeline.resolved(spec))
             self.column: dict[str, Any] = lib.loader_describe(self._handle)["columns"][0]
             self._export = exporter(0, self.column, to_numpy, as_list=False)
         except SpecError:

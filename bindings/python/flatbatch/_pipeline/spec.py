@@ -1,21 +1,36 @@
 """Writes a user's columns as the ``columns`` and ``values`` of a JSON spec."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .._expr.expr import Expr, count_uses
 from .structure import Group
 
 
+class Beside:
+    """A dataset that is passed beside the spec. It is written as its number, and ``arguments``."""
+
+    def __init__(self, data: Any, **arguments: Any) -> None:
+        self.data, self.arguments = data, arguments
+
+    def __repr__(self) -> str:
+        return ", ".join([repr(self.data), *(f"{k}={v!r}" for k, v in self.arguments.items())])
+
+
 class SpecWriter:
     """Writes ``columns`` and ``values``. An expression with several uses becomes a value."""
 
-    def __init__(self, structure: Group) -> None:
-        self._uses = count_uses(structure.leaves())
+    def __init__(self, structure: Group, order: Mapping[str, dict[str, Any]] = {}) -> None:
+        """``order`` has the spec's ``sampler`` and ``batcher``, whose keys may be expressions."""
+        keys = [key for entry in order.values() for key in entry.values() if isinstance(key, Expr)]
+        self.exprs = [*structure.leaves(), *keys]
+        self._uses = count_uses(self.exprs)
         self._names: dict[Expr, str] = {}
         self._values: dict[str, Any] = {}
         columns = self._group(structure)
-        self.spec = {"values": self._values} if self._values else {}
-        self.spec["columns"] = columns
+        entries = {name: self._op_json(entry) for name, entry in order.items()}
+        self.spec: dict[str, Any] = {"values": self._values} if self._values else {}
+        self.spec |= {"columns": columns, **entries}
 
     def _group(self, group: Group) -> Any:
         entries = [self._entry(member) for member in group.members]

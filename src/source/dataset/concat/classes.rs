@@ -83,6 +83,11 @@ impl Renumbering {
         })
     }
 
+    /// Whether it changes the values of the field `name`.
+    pub fn changes(&self, name: &str) -> bool {
+        self.0.is_some() && name == LABEL
+    }
+
     /// The value of the field `name`, with any labels in their joint numbers. Negative ones stay.
     pub fn apply<'a>(
         &self,

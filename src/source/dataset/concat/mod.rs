@@ -5,7 +5,9 @@
 
 mod classes;
 mod fields;
+mod flat;
 mod leaves;
+mod mix;
 mod shards;
 mod spec;
 
@@ -22,6 +24,8 @@ use crate::sys::Scratch;
 use crate::types::{Error, Result, ValueType, keyed};
 use classes::Classes;
 use leaves::{Leaf, Leaves};
+use mix::Mix;
+pub(crate) use mix::{MixPart, Mixture};
 pub(crate) use spec::from_json;
 
 pub(crate) struct Concat {
@@ -40,6 +44,8 @@ pub(crate) struct Concat {
     /// How deeply joins are nested in it, counting its own.
     depth: usize,
     leaves: OnceLock<Leaves>,
+    /// `Some` if it is the result of `mix`.
+    mix: Option<Mix>,
 }
 
 impl Dataset {
@@ -61,6 +67,16 @@ impl Dataset {
         if parts.is_empty() {
             return Err(Error::spec("concat needs at least one dataset"));
         }
+        if let Some(part) = parts.iter().position(|part| part.mix_of().is_some()) {
+            return Err(Error::spec(format!(
+                "concat: dataset {part} is a mix, whose weights would be lost"
+            ))
+            .remedy("Join them with mix(), which takes a mix as a part."));
+        }
+        Self::join(parts, None)
+    }
+
+    fn join(parts: Vec<Self>, mix: Option<Mix>) -> Result<Self> {
         let cache = parts.iter().find_map(Self::cache).cloned();
         let records = running_totals(parts.iter().map(Self::len))?[parts.len()];
         let fields = fields::join(&parts)?;
@@ -72,7 +88,9 @@ impl Dataset {
         };
         let missing_reason = |field: &Field| format!("its dataset has no field {:?}", field.name);
         let classes = Classes::join(&parts, &fields)?;
-        let warnings = classes.warning().into_iter().chain(shards::warning(&parts)).collect();
+        let hidden = mix.as_ref().and_then(|_| mix::warning(&fields));
+        let warnings =
+            [classes.warning(), shards::warning(&parts), hidden].into_iter().flatten().collect();
         let inner_depth = parts.iter().filter_map(Self::joined).map(|inner| inner.depth).max();
         let concat = Arc::new(Concat {
             records,
@@ -83,6 +101,7 @@ impl Dataset {
             fingerprint: parts.iter().map(Self::fingerprint).fold(0, keyed),
             depth: inner_depth.unwrap_or(0) + 1,
             leaves: OnceLock::new(),
+            mix,
             parts,
             fields,
             classes,
@@ -186,6 +205,13 @@ impl Source for Joined {
 }
 
 impl SourceHooks for Joined {
+    fn field_stamp(&self, field: usize) -> Option<u64> {
+        let own = |leaf: &Leaf| {
+            leaf.fields[field].map_or(Some(0), |own| leaf.data.source().field_stamp(own))
+        };
+        self.0.leaves().list.iter().try_fold(0, |all, leaf| Some(keyed(all, own(leaf)?)))
+    }
+
     fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
         let (leaf, record) = self.find(record);
         leaf.data.source().misfit(record, leaf.fields[field]?, scratch)

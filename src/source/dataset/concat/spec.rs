@@ -12,7 +12,7 @@ use crate::source::{Dataset, Selection};
 use crate::types::{Error, Result, json};
 
 /// The most levels that are written one inside the other.
-const MAX_NESTED_JOINS: usize = 16;
+pub(super) const MAX_NESTED_JOINS: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +24,13 @@ struct Join {
 impl Concat {
     /// `None` if a part is in memory.
     pub fn to_json(&self) -> Option<Value> {
+        if let Some(mix) = &self.mix {
+            let parts = self.parts.iter().map(Dataset::to_json).collect::<Option<Vec<_>>>()?;
+            return Some(match &mix.weights {
+                Some(weights) => json!({ "mix": parts, "weights": **weights }),
+                None => json!({ "mix": parts }),
+            });
+        }
         let mut entries = Vec::new();
         // Taken from the end, a join's entry comes before those of its parts.
         let mut pending: Vec<_> = self.parts.iter().collect();

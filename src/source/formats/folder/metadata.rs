@@ -217,6 +217,10 @@ impl NamedFiles for MetadataFolder {
 }
 
 impl SourceHooks for MetadataFolder {
+    fn field_stamp(&self, field: usize) -> Option<u64> {
+        matches!(self.fields[field].1, FieldSource::Column(_)).then_some(0)
+    }
+
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
         let FieldSource::Column(column) = self.fields[field].1 else { return None };
         self.table.flat(column)

@@ -293,6 +293,10 @@ impl NamedFiles for Folder {
 }
 
 impl SourceHooks for Folder {
+    fn field_stamp(&self, field: usize) -> Option<u64> {
+        (field > 0).then(|| self.index.checksum())
+    }
+
     fn root_of(&self, _: u64) -> Option<&Path> {
         Some(&self.root)
     }

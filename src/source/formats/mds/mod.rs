@@ -185,6 +185,10 @@ impl Source for Mds {
 }
 
 impl SourceHooks for Mds {
+    fn field_stamp(&self, _: usize) -> Option<u64> {
+        Some(self.table.index.checksum())
+    }
+
     fn sharding(&self) -> Option<&dyn Sharding> {
         Some(self)
     }

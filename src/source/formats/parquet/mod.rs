@@ -130,6 +130,13 @@ impl Source for Parquet {
 }
 
 impl SourceHooks for Parquet {
+    fn field_stamp(&self, field: usize) -> Option<u64> {
+        let names_files =
+            matches!(self.outputs[field].source, OutputSource::Column(_, Fallback::Path(_)));
+        let is_on_disk = self.records() > 0 && self.root_of(0).is_some();
+        (!(names_files && is_on_disk)).then(|| self.catalog.table.index.checksum())
+    }
+
     fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
         let OutputSource::Column(column, _) = self.outputs[field].source else { return None };
         let stored = Record { parquet: self, record, scratch }.stored(column);

@@ -169,6 +169,10 @@ impl Source for Table {
 }
 
 impl SourceHooks for Table {
+    fn field_stamp(&self, _: usize) -> Option<u64> {
+        Some(0)
+    }
+
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
         self.columns.flat(field)
     }

@@ -186,6 +186,10 @@ impl Source for WebDataset {
 }
 
 impl SourceHooks for WebDataset {
+    fn field_stamp(&self, _: usize) -> Option<u64> {
+        Some(self.table.index.checksum())
+    }
+
     fn sharding(&self) -> Option<&dyn Sharding> {
         Some(self)
     }

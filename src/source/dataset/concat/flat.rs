@@ -1,0 +1,63 @@
+//! Fields that every part of a join has flat in memory, and that are copied many rows at a time.
+
+use super::leaves::Leaves;
+use crate::source::hooks::locate;
+use crate::source::{Dataset, Flat};
+
+/// The most records that are looked up together.
+const MOST: usize = 32;
+/// How many parts' buffers are remembered meanwhile.
+const REMEMBERED: usize = 8;
+
+/// Some records of a join: the part that has each, and its number there.
+pub(crate) struct Located<'a> {
+    leaves: &'a Leaves,
+    found: [(usize, u64); MOST],
+    len: usize,
+}
+
+impl Dataset {
+    /// Whether a field's values can be copied as they are: with the source's
+    /// [`flat`](crate::source::SourceHooks::flat), or else with [`Located`].
+    pub(crate) fn is_flat(&self, field: usize) -> bool {
+        let Some(joined) = self.joined() else { return self.source().flat(field).is_some() };
+        let joint = &self.fields()[field];
+        joined.leaves().list.iter().all(|leaf| {
+            leaf.fields[field].is_some_and(|own| {
+                leaf.data.fields()[own] == *joint
+                    && !leaf.labels.changes(&joint.name)
+                    && leaf.data.source().flat(own).is_some()
+            })
+        })
+    }
+
+    /// Finds up to 32 `records`, if this is a join.
+    pub(crate) fn locate(&self, records: &[u64]) -> Option<Located<'_>> {
+        let (leaves, mut found) = (self.joined()?.leaves(), [(0, 0); MOST]);
+        for (found, &record) in found[..records.len()].iter_mut().zip(records) {
+            let (leaf, index) = locate(&leaves.starts, record);
+            *found = (leaf, leaves.list[leaf].data.record(index));
+        }
+        Some(Located { leaves, found, len: records.len() })
+    }
+}
+
+impl<'a> Located<'a> {
+    /// The shape and the bytes of each record's value of a field that [is flat](Dataset::is_flat).
+    /// All are on their way into the processor's cache.
+    pub fn values(&self, field: usize) -> impl Iterator<Item = (&'a [usize], &'a [u8])> + use<'a> {
+        let mut remembered = [(usize::MAX, Flat::EMPTY); REMEMBERED];
+        let mut values = [(&[][..], &[][..]); MOST];
+        for (value, &(number, record)) in values.iter_mut().zip(&self.found[..self.len]) {
+            let (known, flat) = &mut remembered[number % REMEMBERED];
+            if *known != number {
+                let leaf = &self.leaves.list[number];
+                let own = leaf.fields[field].and_then(|own| leaf.data.source().flat(own));
+                (*known, *flat) = (number, own.expect("the field is flat"));
+            }
+            *value = (flat.shape(record), flat.bytes(record));
+            Flat::prefetch_bytes(value.1);
+        }
+        values.into_iter().take(self.len)
+    }
+}
