@@ -30,7 +30,7 @@
 #include "flatbatch_dlpack.h"
 
 // The version of the ABI that this header describes. It grows when functions or fields are added.
-#define FLATBATCH_ABI_VERSION 1
+#define FLATBATCH_ABI_VERSION 2
 
 // Rows of one shape: `values` is `[rows, ...]`.
 #define FLATBATCH_DENSE 0
@@ -174,6 +174,10 @@ typedef struct flatbatch_loader_options {
   size_t op_count;
   // The loader takes their `user_data` over, even if it cannot be made.
   const struct flatbatch_hooks *hooks;
+  // Further datasets, which the spec refers to by number, as in `{"dataset": 0}`.
+  const struct flatbatch_dataset *const *datasets;
+  // The number of `datasets`.
+  size_t dataset_count;
 } flatbatch_loader_options;
 
 // A function from one value to another, which is run on several of a loader's threads at once.
@@ -336,9 +340,21 @@ int32_t flatbatch_loader_describe(const struct flatbatch_loader *loader,
                                   struct flatbatch_text **json,
                                   struct flatbatch_error **error);
 
-// Gives the number of batches in an epoch, which is the same on every rank.
+// Gives the number of batches in an epoch, which is the same on every rank. With a `batcher`, epochs
+// may differ, and this is the first one's.
 int32_t flatbatch_loader_steps(const struct flatbatch_loader *loader,
                                uint64_t *steps,
+                               struct flatbatch_error **error);
+
+// Gives the number of batches that the next pass will have, which is fewer if it resumes an epoch.
+int32_t flatbatch_loader_next_steps(const struct flatbatch_loader *loader,
+                                    uint64_t *steps,
+                                    struct flatbatch_error **error);
+
+// Gives the epoch of the pass that is under way, or else of the next one. A pass is under way until
+// its end or an error has been returned, or another position is chosen.
+int32_t flatbatch_loader_epoch(const struct flatbatch_loader *loader,
+                               uint64_t *epoch,
                                struct flatbatch_error **error);
 
 // Makes the next pass begin at `step` of `epoch`. Step 0 of the epoch that a loaded state is in

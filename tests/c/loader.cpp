@@ -49,11 +49,20 @@ static void each_range_for_is_the_next_epoch_of_every_record() {
   CHECK(first.size() == 10 && std::set<int64_t>(first.begin(), first.end()).size() == 10);
   for (auto& batch : loader) check_batch(batch);
 
+  CHECK(loader.epoch() == 3 && loader.next_steps() == 3);
+
   loader.set_epoch(1);
-  CHECK(loader.begin()->rows() == 4);
+  CHECK(loader.begin()->rows() == 4 && loader.epoch() == 1);
   Loader resumed(kSpec, records(10));
   resumed.load_state(loader.state());
-  CHECK(epoch(resumed) == Numbers(second.begin() + 4, second.end()));
+  CHECK(resumed.epoch() == 1 && resumed.steps() == 3 && resumed.next_steps() == 2);
+  CHECK(epoch(resumed) == Numbers(second.begin() + 4, second.end()) && resumed.epoch() == 2);
+
+  flatbatch::Options beside;
+  beside.datasets.push_back(*records(2).dataset);
+  Loader weighted(R"({"source": {"range": 2}, "columns": {"n": "_index"}, "epoch_size": 9,
+      "sampler": {"kind": "weighted", "weights": {"dataset": 0, "field": "_index"}}})", beside);
+  CHECK(epoch(weighted) == Numbers(9, 1));
 
   auto options = records(10);
   options.dataset = options.dataset->select_range(9, 0, -2).select({4, 0, 0});

@@ -20,6 +20,11 @@ pub(crate) trait GeometricOp {
         None
     }
 
+    /// Whether the size of its result depends on its draws.
+    fn draws_size(&self) -> bool {
+        false
+    }
+
     /// Whether its draw depends on boxes. Then it takes the parts image and boxes, and
     /// `move_boxes` finds the latter in [`Boxes::guide`].
     fn is_guided(&self) -> bool {
@@ -29,7 +34,7 @@ pub(crate) trait GeometricOp {
 
 impl<T: GeometricOp + Op + Debug> BuiltIn for T {
     fn roles(&self) -> Roles<'_> {
-        Roles { moves_pixels: Some(self), ..Roles::lazy() }
+        Roles { moves_pixels: Some(self), draws_size: self.draws_size(), ..Roles::lazy() }
     }
 }
 

@@ -165,6 +165,10 @@ impl Op for RandomIouCrop {
 }
 
 impl GeometricOp for RandomIouCrop {
+    fn draws_size(&self) -> bool {
+        true
+    }
+
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
         if let Some(window) = self.draw(boxes.size, boxes.guide, rng) {
             // The cut clamps these zeros, so they stay.

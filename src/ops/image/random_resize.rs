@@ -151,6 +151,10 @@ macro_rules! resize_to_drawn_size {
         }
 
         impl GeometricOp for $op {
+            fn draws_size(&self) -> bool {
+                true
+            }
+
             fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
                 boxes.resize(self.draw(boxes.size, rng)?);
                 Ok(())

@@ -47,6 +47,10 @@ impl RandomWarp for RandomRotation {
         &mut self.fill
     }
 
+    fn expands(&self) -> bool {
+        self.expand
+    }
+
     fn draw(&self, size: (u32, u32), rng: &mut Rng) -> Warp {
         let angle = draw(self.degrees.around(0.0), rng);
         let warp = Warp::rotation(size, self.center, angle, self.expand, self.interpolation);

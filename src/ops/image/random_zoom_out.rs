@@ -75,6 +75,10 @@ impl Op for RandomZoomOut {
 }
 
 impl GeometricOp for RandomZoomOut {
+    fn draws_size(&self) -> bool {
+        true
+    }
+
     fn move_boxes(&self, boxes: &mut Boxes<'_>, rng: &mut Rng) -> Result<()> {
         boxes.cut(self.draw(boxes.size, rng)?);
         Ok(())

@@ -17,6 +17,11 @@ pub(super) trait RandomWarp: Op + Clone + Debug {
 
     fn fill_mut(&mut self) -> &mut Fill;
 
+    /// Whether the result grows to hold the whole image.
+    fn expands(&self) -> bool {
+        false
+    }
+
     fn warp<'a>(&self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let image = value.into_image(sample)?;
         Ok(self.draw(image.size(), sample.rng()).apply(image, sample)?.into())
@@ -28,6 +33,10 @@ impl<T: RandomWarp> GeometricOp for T {
         let warp = self.draw(boxes.size, rng);
         boxes.map(warp.size, |corner| warp.destination(corner));
         Ok(())
+    }
+
+    fn draws_size(&self) -> bool {
+        self.expands()
     }
 
     fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {

@@ -52,7 +52,8 @@ impl Plan {
             // A follower has its leader's height and width, but channels of its own.
             (Action::Gather { inputs, .. }, ValueType::Image(image)) => {
                 image.channels?;
-                own.repeats.unwrap_or(inputs[0])
+                // Without geometry to repeat, its inputs are itself and its leader.
+                own.repeats.unwrap_or(if let [_, leader] = inputs[..] { leader } else { inputs[0] })
             }
             (Action::Draw(_), _) => return None,
             _ => input,

@@ -320,3 +320,18 @@ def test_the_manuals_commands_run(tmp_path):
     subprocess.run(["bash", "-ec", function + script, sys.executable], check=True)
     assert "1.jpg" in (tmp_path / "bad.txt").read_text()
     assert (tmp_path / "grid.png").exists() and (tmp_path / "rss.png").exists()
+
+
+def test_inspect_shows_a_mixs_shares_and_repeats_and_preview_follows_its_batcher(tmp_path):
+    source = {"mix": [{"range": 900}, {"path": str(STORED / "table/a.jsonl")}], "weights": [3, 1]}
+    order = {"epoch_size": 56, "batch_size": 5, "batcher": {"kind": "length", "key": "_index"}}
+    (tmp_path / "mix.json").write_text(
+        json.dumps({"source": source, "columns": ["_source"], **order})
+    )
+    parts = report("inspect", "mix.json")["mix"]
+    assert [(part["records"], part["share"], part["repeats"]) for part in parts] == [
+        (900, 0.75, 42 / 900),
+        (7, 0.25, 2),
+    ]
+    assert re.search(r"1 +7 +25.00% +2.000 +/", run("inspect", "mix.json")[0])
+    assert report("preview", "mix.json", "-n", 1)["samples"] == 1

@@ -318,3 +318,19 @@ def test_the_gpu_kit_runs_from_its_own_files_without_cargo(device, tmp_path):
     output = run(sys.executable, kit / "gpu_check.py", "--device", device, PATH="", PYTHONPATH="")
     print(output)
     assert "ok     C++" in output and "FAILED" not in output
+
+
+@pytest.mark.parametrize("normalize_on", ["host", "device"])
+def test_batches_whose_shape_and_size_vary_reach_the_device(gpu, normalize_on):
+    gpu.work.wait_event = lambda event: gpu.copies.run(event.position)
+    images = [image[: 60 + 10 * (n % 3)] for n, image in enumerate(IMAGES)]
+    parts = [fb.from_columns({"image": part}) for part in (images[:30], images[30:])]
+    columns = fb.field("image").to_float(), "_index"
+    options = {"shuffle": True, "batcher": fb.ShapeBatcher("image"), "normalize_on": normalize_on}
+    loader, rows = fb.Loader(fb.mix(parts, [1, 1]), columns, 8, device="cuda", **options), 0
+    for image, index in itertools.chain(loader, loader):
+        gpu.work.run()
+        wanted = torch.tensor(np.stack([images[n] for n in index])).permute(0, 3, 1, 2) / 255
+        torch.testing.assert_close(image, wanted)
+        rows += len(index)
+    assert rows == 80

@@ -179,6 +179,52 @@ def test_nested_ragged_columns_reach_the_model_as_lists(tmp_path, ragged):
     assert run.model.seen == [[0, 1, 2]]
 
 
+def uneven():
+    """Its epochs differ in length."""
+    order = {"sampler": fb.WeightedSampler(np.ones(20)), "batcher": fb.LengthBatcher("_index", 30)}
+    return numbers(20, 8, **order)
+
+
+def test_a_batchers_epochs_are_laid_end_to_end_and_resume(tmp_path):
+    whole = trainer(tmp_path, uneven(), num_train_epochs=4, save_strategy="steps", save_steps=5)
+    whole.train()
+    loader = uneven()
+    assert len({(len(loader), len(list(loader))) for _ in range(4)}) > 1
+    assert whole.model.seen == epochs(uneven(), 6)[: 4 * len(uneven())]
+    resumed = trainer(tmp_path / "again", uneven(), num_train_epochs=4)
+    resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-20"))
+    assert resumed.model.seen == whole.model.seen[20:] != []
+
+
+def test_an_evaluation_in_a_batchers_batches_sees_each_record_once(tmp_path):
+    evaluated = numbers(11, 4, batcher=fb.LengthBatcher("_index", 14))
+    run = trainer(tmp_path, evaluated=evaluated)
+    assert run.evaluate()["eval_loss"] == pytest.approx(5)
+    assert sorted(run.predict(evaluated).predictions[:, 0]) == list(range(11))
+
+
+def test_a_torch_sampler_is_told_each_epoch(tmp_path):
+    theirs, own = (torch.utils.data.DistributedSampler(range(9), 1, 0) for _ in range(2))
+    run = trainer(tmp_path, numbers(9, 9, sampler=own), num_train_epochs=3)
+    run.train()
+    assert run.model.seen == [theirs.set_epoch(epoch) or list(theirs) for epoch in range(3)]
+
+
+@pytest.mark.parametrize("name", ["input_ids", "length"])
+def test_group_by_length_puts_rows_of_like_length_together(tmp_path, name):
+    lengths = [2 ** (n % 4) for n in range(16)]
+    data = fb.from_columns({name: lengths if name == "length" else [[0] * n for n in lengths]})
+    inputs = {} if name == "length" else {name: fb.field(name).pad_to()}
+    loader = fb.Loader(data, {"number": "_index", **inputs}, 4)
+    given = next(one for one in IGNORED[:2] if min(one) in ARGUMENTS)
+    run = trainer(tmp_path, loader, num_train_epochs=3, **given)
+    run.train()
+    assert sorted(map(sorted, run.model.seen)) == sorted(
+        [list(range(n, 16, 4)) for n in range(4)] * 3
+    )
+    assert run.model.seen[:4] != run.model.seen[4:8]
+
+
 IGNORED = [
     {"group_by_length": True},
     {"train_sampling_strategy": "group_by_length"},

@@ -97,6 +97,37 @@ def test_it_resumes_at_the_right_batch(tmp_path, saving, options, steps):
         assert model.seen == whole.seen[step:]
 
 
+def uneven():
+    """Its second epoch is longer than its first."""
+    order = {"sampler": fb.WeightedSampler([1] * 14), "batcher": fb.LengthBatcher("tokens", 20)}
+    loaders = (numbers(**order, seed=seed) for seed in range(99))
+    seed = next(n for n, loader in enumerate(loaders) if len(list(loader)) < len(loader))
+    return numbers(**order, seed=seed)
+
+
+def test_a_batchers_epochs_resume_and_are_whole_where_lightning_counts_each(tmp_path):
+    whole, saver = Echo(), ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1)
+    trainer(saver, reload_dataloaders_every_n_epochs=1).fit(whole, uneven())
+    assert whole.seen == epochs(uneven())
+    resumed = Echo()
+    trainer(reload_dataloaders_every_n_epochs=1).fit(
+        resumed, uneven(), ckpt_path=tmp_path / "step=3.ckpt"
+    )
+    assert resumed.seen == whole.seen[3:]
+    with pytest.warns(UserWarning, match="reload_dataloaders_every_n_epochs=1"):
+        trainer().fit(Echo(), uneven())
+
+
+def test_a_torch_sampler_and_a_short_epoch_follow_lightnings_epochs():
+    def loaders():
+        yield numbers(sampler=torch.utils.data.DistributedSampler(range(14), 1, 0))
+        yield numbers(shuffle=True, epoch_size=9, batcher=fb.LengthBatcher("tokens"))
+
+    for loader, reference in zip(loaders(), loaders(), strict=True):
+        trainer().fit(model := Echo(), loader)
+        assert model.seen == epochs(reference)
+
+
 class Pair(lightning.LightningModule):
     def __init__(self):
         super().__init__()

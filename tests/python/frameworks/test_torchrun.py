@@ -1,5 +1,6 @@
 """Checkpoints of real PyTorch jobs."""
 
+import json
 import runpy
 import subprocess
 import sys
@@ -25,6 +26,13 @@ runpy.run_path({str(EXAMPLE)!r}, run_name="__main__")
 """
 
 
+def torchrun(rendezvous, ranks, *script):
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={rendezvous['MASTER_PORT']}", *script]
+    environment = {**rendezvous, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
+
+
 def test_a_killed_job_resumes_on_other_ranks_and_ends_with_the_same_weights(
     tmp_path, two_ranks, monkeypatch
 ):
@@ -39,16 +47,9 @@ def test_a_killed_job_resumes_on_other_ranks_and_ends_with_the_same_weights(
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     (tmp_path / "killed.py").write_text(KILLED)
 
-    def torchrun(ranks, script):
-        command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-        command += ["--master-addr=127.0.0.1", f"--master-port={two_ranks['MASTER_PORT']}"]
-        environment = {**two_ranks, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
-        command += [script, data, saved, *flags]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
-
-    killed = torchrun(2, tmp_path / "killed.py")
+    killed = torchrun(two_ranks, 2, tmp_path / "killed.py", data, saved, *flags)
     assert "SIGKILL" in killed.stderr and not (saved / "final.pt").exists(), killed.stderr
-    resumed = torchrun(3, EXAMPLE)
+    resumed = torchrun(two_ranks, 3, EXAMPLE, data, saved, *flags)
     assert resumed.returncode == 0, resumed.stderr
     assert "starting in epoch 1, after 18 records" in resumed.stdout
 
@@ -60,6 +61,50 @@ def test_a_killed_job_resumes_on_other_ranks_and_ends_with_the_same_weights(
     finally:
         dist.destroy_process_group()
     torch.testing.assert_close(torch.load(saved / "final.pt"), unbroken, rtol=0, atol=1e-5)
+
+
+MIXED = """
+import json, os, signal, sys
+import numpy as np, torch, torch.distributed as dist
+import flatbatch as fb
+
+def make_loader():
+    data = fb.mix([fb.range(70), fb.range(9)], [2, 1])
+    batcher = fb.LengthBatcher(np.random.default_rng(0).lognormal(2, 1, 79), max_total=60)
+    noisy = fb.field("_index").random_replace(-1, 0.5)
+    return fb.Loader(data, ("_index", noisy, "_valid"), 8, shuffle=True, batcher=batcher, threads=1)
+
+if __name__ == "__main__":
+    os.chdir(sys.argv[1])
+    dist.init_process_group("gloo")
+    loader, seen = make_loader(), []
+    if is_resumed := os.path.exists("saved.pt"):
+        state, seen = torch.load("saved.pt")
+        loader.load_state_dict(state)
+    for epoch in range(loader.state_dict()["epoch"], 3):
+        for step, (index, noisy, valid) in enumerate(loader):
+            batches = [None] * dist.get_world_size()
+            dist.all_gather_object(batches, [index[valid].tolist(), noisy[valid].tolist()])
+            seen += [batch for batch in batches if batch[0]]
+            if step == 2 and dist.get_rank() == 0:
+                torch.save((loader.state_dict(), seen), "saved.pt")
+            if (epoch, step) == (1, 4) and not is_resumed:
+                os.kill(os.getpid(), signal.SIGKILL)
+    if dist.get_rank() == 0:
+        print(json.dumps(seen))
+    dist.destroy_process_group()
+"""
+
+
+def test_a_killed_job_with_a_mix_and_a_batcher_loses_and_repeats_nothing(tmp_path, two_ranks):
+    (script := tmp_path / "mixed.py").write_text(MIXED)
+    killed = torchrun(two_ranks, 2, script, tmp_path)
+    assert "SIGKILL" in killed.stderr and torch.load(tmp_path / "saved.pt")[0]["epoch"] == 1
+    resumed = torchrun(two_ranks, 3, script, tmp_path)
+    assert resumed.returncode == 0, resumed.stderr
+    loader = runpy.run_path(script)["make_loader"]()
+    unbroken = [[index.tolist(), noisy.tolist()] for _ in range(3) for index, noisy, _ in loader]
+    assert json.loads(resumed.stdout.splitlines()[-1]) == unbroken
 
 
 def test_a_state_passes_through_torch_save_as_weights_only(tmp_path):

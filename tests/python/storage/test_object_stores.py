@@ -117,6 +117,28 @@ def test_four_ranks_on_their_own_caches_each_fetch_about_their_share(format, s3,
     assert min(shares) > 0.9 and max(shares) <= 1.3
 
 
+@pytest.mark.parametrize("epoch_size", [None, 700])
+def test_four_ranks_of_a_mix_each_fetch_about_their_share(epoch_size, s3, proxy, tmp_path):
+    parts = [write_numbered("mds", tmp_path / f"part{n}", [8] * n, RECORD) for n in (256, 130, 126)]
+    urls, seen, fetches = [s3.upload(part, f"mix-{part.name}") for part in parts], [], []
+    for rank in range(4):
+        data = fb.mix([fb.open(url, cache_dir=tmp_path / str(rank)) for url in urls], [5, 3, 2])
+        options = {
+            "rank": rank,
+            "world_size": 4,
+            "lanes": 12,
+            "batch_size": 6,
+            "epoch_size": epoch_size,
+        }
+        proxy.log.clear()
+        with loader(data, **options) as batches:
+            seen += [n for _ in range(6 if epoch_size else 1) for n in numbers_of(batches)]
+        fetches.append(len([path for method, path, _ in proxy.log if method == "GET"]))
+    shares = [count / (len(seen) / 8 / 4) for count in fetches]
+    print("a mix fetched, as a multiple of the share:", shares)
+    assert min(shares) > 0.9 and max(shares) <= 1.3
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_dropped_connections_503s_and_short_bodies_lose_nothing(format, uploaded, proxy):
     url, rng, faults = uploaded(format), random.Random(0), []

@@ -112,7 +112,10 @@ def grouped_by_length(trainer: Any, loader: Loader) -> Loader:
     inputs = (getattr(trainer.processing_class, "model_input_names", None) or ["input_ids"])[0]
     columns = spec["columns"] if isinstance(spec["columns"], dict) else {}
     stored = args.length_column_name if args.length_column_name in loader.dataset.fields else None
-    key, listed = columns.get(args.length_column_name) or stored or columns.get(inputs), loader._runner.listed
+    key, listed = (
+        columns.get(args.length_column_name) or stored or columns.get(inputs),
+        loader._runner.listed,
+    )
     try:
         if spec.get("batcher") or (listed and listed.has_batches):
             raise SpecError("it has another batcher.")
@@ -121,7 +124,8 @@ def grouped_by_length(trainer: Any, loader: Loader) -> Loader:
         return loader._with(batcher={"kind": "length", "key": key}, shuffle=not listed)
     except SpecError as error:
         reason = str(error).partition("\n")[0]
-        message = f"group_by_length has no effect on this flatbatch loader: {reason}\n{BY_LENGTH}"
+        given = "train_sampling_strategy='group_by_length'" if is_asked else "group_by_length=True"
+        message = f"{given} has no effect on this flatbatch loader: {reason}\n{BY_LENGTH}"
         warnings.warn(message, stacklevel=3)
         return loader
 

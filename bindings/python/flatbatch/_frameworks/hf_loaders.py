@@ -10,8 +10,8 @@ from typing import Any
 from .._columns import Ragged
 from .._errors import SpecError
 from .._loader.loader import Loader
-from .._pipeline.structure import Group
 from .._native import lib
+from .._pipeline.structure import Group
 from .hf_gather import Gatherer, Rows
 
 

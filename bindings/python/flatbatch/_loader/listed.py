@@ -51,7 +51,6 @@ class EpochList:
         lib.loader_list_epoch(loader, self.epoch, indices, ends if has_batches else -1)
 
 
-
 class ListedOrder:
     """A user's ``sampler``, or with ``has_batches`` a ``batcher``, and its latest epoch."""
 
@@ -101,7 +100,12 @@ class ListedOrder:
     def begin(self, epoch: int, world_size: int, resumes: bool) -> None:
         """Notes that a pass has begun with the latest order."""
         loaded, self.loaded, self._is_unused = self.loaded, None, False
-        if resumes and loaded and loaded[0] == epoch and loaded != (epoch, self.digest(epoch, world_size)):
+        if (
+            resumes
+            and loaded
+            and loaded[0] == epoch
+            and loaded != (epoch, self.digest(epoch, world_size))
+        ):
             warnings.warn(
                 f"the {self.name} gives another order than the one that the state was saved in, so "
                 "the rest of this epoch repeats some records and leaves others out.\n"

@@ -296,7 +296,10 @@ def _read_order(
 ) -> tuple[dict[str, dict[str, Any]], ListedOrder | None]:
     """The spec's entries for the library's own sampler and batcher, and any other's reader."""
     entries, listed = {}, []
-    for name, given, kind in ("sampler", sampler, NativeSampler), ("batcher", batcher, NativeBatcher):
+    for name, given, kind in (
+        ("sampler", sampler, NativeSampler),
+        ("batcher", batcher, NativeBatcher),
+    ):
         if isinstance(given, kind):
             entries[name] = given._entry()
         elif isinstance(given, Native):

@@ -201,7 +201,10 @@ class Runner:
         if self.listed and isinstance(state, dict) and isinstance(state.get("fingerprint"), int):
             own = lib.loader_state(self.handle)["fingerprint"]
             if 0 < (digest := own ^ state["fingerprint"]) <= DIGEST_MASK:
-                self.listed.loaded, state = (state.get("epoch", 0), digest), {**state, "fingerprint": own}
+                self.listed.loaded, state = (
+                    (state.get("epoch", 0), digest),
+                    {**state, "fingerprint": own},
+                )
         if isinstance(state, dict) and isinstance(state.get(EPOCH_KEY), int):
             state = {key: number for key, number in state.items() if key != EPOCH_KEY}
         lib.loader_load_state(self.handle, encode(state))
