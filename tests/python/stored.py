@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -84,6 +85,23 @@ def open_stored(format):
     return open_dataset(format, STORED / "data" / format)
 
 
+def mixed():
+    inner = fb.mix([fb.range(11), fb.range(2)], [1, 1])
+    return fb.mix([fb.range(300), inner, fb.range(70_000).select(range(9, 0, -2))], [0.5, 0.3, 0.2])
+
+
+def keyed(records=200):
+    numbers = np.arange(records)
+    return fb.from_columns(
+        {
+            "class": numbers * numbers % 19,
+            "name": [f"class {n % 5}" for n in numbers],
+            "length": 1 + numbers * 37 % 101,
+            "x": [np.zeros((n % 3, 1 + n % 2)) for n in numbers],
+        }
+    )
+
+
 # Each gives a dataset, and the options that choose its order.
 RUNS = {
     **{format: lambda format=format: (open_stored(format), {}) for format in FORMATS},
@@ -99,14 +117,39 @@ RUNS = {
     "listed": lambda: (open_stored("mds").select([6, 0, 3, 3, 1, 5]), {"lanes": 2}),
     "split": lambda: (fb.range(1000).split(0.3, 5)[1].split(0.5)[0], {}),
     "stratified": lambda: (fb.range(40).split(0.5, 1, np.arange(40) % 3)[0], {}),
+    "mix": lambda: (mixed(), {}),
+    "unshuffled mix": lambda: (mixed(), {"shuffle": False}),
+    "mix in lanes": lambda: (
+        fb.mix([open_stored("mds"), fb.range(300), open_stored("webdataset")], [2, 1, 2]),
+        {},
+    ),
+    "epoch size": lambda: (fb.range(9), {"epoch_size": 23}),
+    "weighted": lambda: (keyed(), {"sampler": fb.WeightedSampler("length")}),
+    "balanced": lambda: (keyed(), {"sampler": fb.BalancedSampler("class")}),
+    "balanced by a power": lambda: (keyed(), {"sampler": fb.BalancedSampler("class", 0.5)}),
+    "text classes": lambda: (keyed(), {"sampler": fb.BalancedSampler("name")}),
+    "groups": lambda: (keyed(), {"sampler": fb.GroupSampler("class", 2), "batch_size": 6}),
+    "groups of all": lambda: (keyed(), {"sampler": fb.GroupSampler("name", 2), "batch_size": 10}),
+    "repeated": lambda: (fb.range(50), {"sampler": fb.RepeatSampler(3)}),
+    "by length": lambda: (fb.range(70_000), {"batcher": fb.LengthBatcher("_index")}),
+    "by total": lambda: (keyed(), {"batcher": fb.LengthBatcher("length", 150), "batch_size": 5}),
+    "by length in lanes": lambda: (
+        fb.concat([open_stored("mds")] * 200),
+        {"batcher": fb.LengthBatcher("_index")},
+    ),
+    "by shape": lambda: (keyed(), {"batcher": fb.ShapeBatcher("x")}),
+    "random record": lambda: (fb.range(9), {"drawn": fb.random_record(fb.range(99))}),
+    "random record of a mix": lambda: (fb.range(9), {"drawn": fb.random_record(mixed())}),
 }
 
 
 def make_loader(name):
     data, options = RUNS[name]()
     columns = "_index", fb.field("_index").random_replace(-1, 0.5)
-    options = {"shuffle": True, "seed": 7, "rank": 1, "world_size": 2, **options}
-    return fb.Loader(data, columns, 2, tensors="numpy", **options)
+    if drawn := options.pop("drawn", None):
+        columns += (drawn.field("_index"),)
+    options = {"batch_size": 2, "shuffle": True, "seed": 7, "rank": 1, "world_size": 2, **options}
+    return fb.Loader(data, columns, tensors="numpy", **options)
 
 
 def next_batches(loader):
@@ -140,6 +183,18 @@ def index_files(format, cache):
 INDEXED = [format for format in FORMATS if format != "metadata"]
 
 
+# The runs whose keys are stored too, one for each kind of key.
+KEYED = ["weighted", "text classes", "by total", "by shape"]
+
+
+def key_table(name):
+    """The name and the bytes of the file that a run's keys are kept in."""
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, FLATBATCH_CACHE=cache):
+        make_loader(name).close()
+        [(stored_name, file)] = index_files(f"keys-{name.replace(' ', '-')}", cache).items()
+        return stored_name, file.read_bytes()
+
+
 # Those whose shards go through the cache.
 UNPACKED = ["webdataset", "mds", "large_parquet"]
 
@@ -165,6 +220,10 @@ def add_what_is_new():
             for name, index in index_files(format, "cache").items():
                 if not (STORED / "indexes" / name).exists():
                     shutil.copy(index, STORED / "indexes" / name)
+
+    for name, content in map(key_table, KEYED):
+        if not (STORED / "indexes" / name).exists():
+            (STORED / "indexes" / name).write_bytes(content)
 
     for format in UNPACKED:
         with reproducible_copy(format) as folder:

@@ -1,4 +1,4 @@
-//! The samplers and batchers that a spec can ask for. `loader/order.rs` makes them.
+//! The samplers and batchers that a spec can ask for. `loader/order` makes them.
 
 use std::sync::Arc;
 

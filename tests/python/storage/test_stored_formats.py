@@ -84,6 +84,12 @@ def test_an_index_changes_only_with_its_version(format, cache):
         assert sections(format, file) == sections(format, earlier), "raise the index's VERSION"
 
 
+@pytest.mark.parametrize("run", stored.KEYED)
+def test_a_table_of_keys_changes_only_with_its_version(run):
+    name, content = stored.key_table(run)
+    assert content == (STORED / "indexes" / name).read_bytes()
+
+
 @pytest.mark.parametrize("change", [-1, 0, 1])
 @pytest.mark.parametrize("format", INDEXED)
 def test_an_index_of_another_version_is_built_again(format, change, cache):

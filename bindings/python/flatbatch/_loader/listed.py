@@ -80,7 +80,7 @@ class ListedOrder:
         self._seen_epoch = getattr(self._epoch_owner, "epoch", 0)
 
     def of_epoch(self, epoch: int, resumes: bool) -> EpochList:
-        """The order of a pass that has yet to begin. One that ``resumes`` keeps the order so far."""
+        """The order of the coming pass. One that ``resumes`` keeps the order so far."""
         owner, latest = self._epoch_owner, self._latest
         is_set_by_user = getattr(owner, "epoch", self._seen_epoch) != self._seen_epoch
         if latest and latest.epoch == epoch and (resumes or self._is_unused) and not is_set_by_user:
