@@ -1,6 +1,7 @@
 //! Ops: each turns one value of a sample into another.
 //!
-//! The built-in ones have torchvision's names, arguments and defaults. Write your own with [`Op`].
+//! Those that torchvision has too have its names, arguments and defaults. Write your own with
+//! [`Op`].
 
 /// Declares a chained setter for each optional argument of an op.
 macro_rules! setters {
