@@ -11,6 +11,7 @@ import venv
 import pytest
 
 import flatbatch as fb
+import scenes
 from support.files import ROOT, SHARED, write_files
 from support.images import encoded, picture
 from support.toolchain import PROFILE
@@ -62,8 +63,10 @@ def write_coco(folder):
 
 @pytest.fixture
 def workplace(tmp_path, photos, monkeypatch):
-    """A folder outside the checkout that has ``coco`` and ``imagenet/train``, real if at hand."""
+    """A folder outside the checkout with the manual's datasets. ImageNet is real if at hand."""
     write_coco(tmp_path / "coco")
+    scenes.write_masks(tmp_path / "streets", scenes.drawn(2), ids=(7, 11, 21, 26))
+    scenes.write_captions(tmp_path / "portraits", scenes.drawn(2))
     (tmp_path / "imagenet").mkdir()
     (tmp_path / "imagenet/train").symlink_to(SHARED / "imagenet" if SHARED.is_dir() else photos)
     monkeypatch.chdir(tmp_path)
