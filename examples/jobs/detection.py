@@ -104,7 +104,7 @@ def train(model: Any, loader: fb.Loader, epochs: int) -> Iterator[float]:
             terms = model([image / 255 for image in images], targets)
             loss = torch.stack(list(terms.values())).sum()
             optimizer.zero_grad()
-            loss.backward()
+            torch.autograd.backward(loss)
             optimizer.step()
             losses.append(loss.detach())
         yield torch.stack(losses).mean().item()
