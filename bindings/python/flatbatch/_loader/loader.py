@@ -267,8 +267,8 @@ class Loader:
             )
         if listed := self._runner.listed:
             raise SpecError(
-                f"this loader has no JSON: its {listed.name} is a Python object, which a spec cannot"
-                " hold.\nUse one of flatbatch's in its place, or make the loader in Python."
+                f"this loader has no JSON: its {listed.name} is a Python object, which a spec "
+                "cannot hold.\nUse one of flatbatch's in its place, or make the loader in Python."
             )
         source = lib.dataset_source(self._runner.pipeline.data._handle)
         spec = self._runner.pipeline.self_contained(self._runner.spec)

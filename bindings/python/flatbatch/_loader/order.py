@@ -151,7 +151,7 @@ def _key(given: Any, name: str) -> Any:
             "number for each record."
         )
     # A plain array is not copied.
-    array = np.require(array, array.dtype.newbyteorder("="), "CA")
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     packed = Packed(name, lib.DENSE, array)
     data = Dataset(lib.dataset_borrow, byref(packed.column.values))
     data._key = array
