@@ -17,7 +17,7 @@ from ._columns import Ragged, Strings
 from ._dataset.constructors import concat, from_columns, from_dataset, mix, open, range
 from ._dataset.dataset import Dataset
 from ._dataset.random_record import random_record
-from ._errors import DataError, Error, MemoryLimitError, SpecError
+from ._errors import DataError, Error, MemoryLimitError, SpecError, WorkerError
 from ._expr.expr import Expr, block_mask, field, map, objects, stack
 from ._expr.ops.scales import aspect_buckets
 from ._loader.loader import Loader
@@ -55,6 +55,7 @@ __all__ = [
     "SpecError",
     "Strings",
     "WeightedSampler",
+    "WorkerError",
     "__version__",
     "aspect_buckets",
     "block_mask",

@@ -46,6 +46,12 @@ class MemoryLimitError(Error):
     __module__ = "flatbatch"
 
 
+class WorkerError(Error, RuntimeError):
+    """A worker process died or hung in a user's code, or could not send its exception back."""
+
+    __module__ = "flatbatch"
+
+
 class ArgumentError(SpecError, TypeError):
     """An argument does not exist."""
 

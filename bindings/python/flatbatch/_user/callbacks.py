@@ -9,8 +9,11 @@ import atexit
 import ctypes
 import itertools
 import os
+import threading
 import time
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import c_size_t, c_uint64, c_void_p
 
 from .._native import lib
@@ -18,6 +21,8 @@ from . import dataset_lock
 
 # The seconds for which closing and exiting wait for a user's code to return.
 CLOSE_TIMEOUT, EXIT_TIMEOUT = 5.0, 3.0
+# The seconds for which forking workers waits for it.
+PAUSE_TIMEOUT = 2.0
 WAIT_MS = 10
 
 _keys = itertools.count(1)
@@ -36,13 +41,50 @@ class Callback:
         raise NotImplementedError
 
 
+class _Gate:
+    """Knows which threads are in a user's code, and keeps others out while it is shut."""
+
+    def __init__(self) -> None:
+        # A thread is listed once for each call that it is in.
+        self.inside: list[int] = []
+        self.shut_by: list[int] = []
+
+    def __enter__(self) -> None:
+        thread = threading.get_ident()
+        self.inside.append(thread)
+        while self.shut_by and self.inside.count(thread) == 1:
+            self.inside.remove(thread)
+            time.sleep(0.001)
+            self.inside.append(thread)
+
+    def __exit__(self, *exception: object) -> None:
+        self.inside.remove(threading.get_ident())
+
+
+_gate = _Gate()
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Waits a while for the library's threads to leave users' code, and keeps them out of it."""
+    thread, deadline = threading.get_ident(), time.monotonic() + PAUSE_TIMEOUT
+    _gate.shut_by.append(thread)
+    try:
+        while set(_gate.inside) - {*_gate.shut_by} and time.monotonic() < deadline:
+            time.sleep(0.001)
+        yield
+    finally:
+        _gate.shut_by.remove(thread)
+
+
 def _call(key: int, number: int, start: int, size: int, reply: int) -> int:
     try:
         if (callback := _callbacks.get(key)) is None:
             # The library also sends an unknown key just to have this done.
             lib.free_retired()
         else:
-            answer = callback.answer(number, lib.copy_bytes(start, size))
+            with _gate:
+                answer = callback.answer(number, lib.copy_bytes(start, size))
             lib.reply(reply, answer, len(answer))
         return 0
     except BaseException as exception:
@@ -82,5 +124,11 @@ def _on_exit() -> None:
         time.sleep(WAIT_MS / 1000)
 
 
+def _after_fork() -> None:
+    global _gate
+    _gate = _Gate()
+    _register_api()
+
+
 _register_api()
-os.register_at_fork(after_in_child=_register_api)
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,1 @@
+"""Processes that run users' code. ``pool.py`` is the place to start."""

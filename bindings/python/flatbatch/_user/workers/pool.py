@@ -1,0 +1,200 @@
+"""The parent's side of a pool of workers: forking its template, and ending it.
+
+``calls.py`` sends it single samples from the library's threads, and ``tasks.py`` whole batches.
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import numbers
+import os
+import re
+import signal
+import socket
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy.random  # noqa: F401 - NumPy would import it anew in each worker.
+
+from ..._errors import SpecError
+from .. import callbacks
+from . import inherited
+from .protocol import PoolState, shared_page
+from .template import GRACE, Template, run_and_exit
+from .worker import Answer, Setup
+
+DEFAULT_GROWTH = 128 << 20
+MAX_WORKERS = 1024
+TEMPLATE_GONE = (
+    "the process that starts the workers has ended.\n"
+    "The system may be out of memory. The next pass starts another."
+)
+
+_running: weakref.WeakSet[Processes] = weakref.WeakSet()
+
+
+class Options(NamedTuple):
+    workers: int
+    growth: int
+    timeout: float | None
+
+
+def check_options(workers: Any, growth: Any, timeout: Any) -> Options:
+    if not isinstance(workers, numbers.Integral) or not 0 <= int(workers) <= MAX_WORKERS:
+        raise SpecError(f"workers must be from 0 to {MAX_WORKERS}, not {workers!r}.")
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
+        raise SpecError(f"timeout must be a positive number of seconds or None, not {timeout!r}.")
+    bound = DEFAULT_GROWTH if growth is None else parse_size(growth, "worker_growth")
+    return Options(int(workers), bound, None if timeout is None else float(timeout))
+
+
+def parse_size(size: Any, name: str) -> int:
+    found = re.fullmatch(r"([\d.e+]+) *([kmgtp]?)(i?)b?", str(size).strip().lower())
+    if not found:
+        raise SpecError(f'{name}: {size!r} is not a size such as 1000000, "500MB" or "2GiB".')
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgtp".index(found[2] or " "))
+
+
+class Processes:
+    """One template and its workers, and the parent's ends of their sockets."""
+
+    def __init__(self) -> None:
+        self._parent, self._template = os.getpid(), 0
+        self.state = PoolState.from_buffer(shared_page(ctypes.sizeof(PoolState)))
+        self.channels: list[socket.socket] = []
+        self.requests, self._workers_end = _socket_pair()
+        _running.add(self)
+
+    def fork(
+        self, answer: Answer, init: Callable[[int], object] | None, options: Options, channels: int
+    ) -> None:
+        pairs = [_socket_pair() for _ in range(channels)]
+        self.channels, theirs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        requests = self._workers_end
+        inherited.flush_output()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            # A thread that is in a user's code may hold a lock, which no worker could ever take.
+            with callbacks.paused(), _no_fork_warning():
+                files = inherited.files_being_read()
+                setup = Setup(answer, init, *options, self.state, requests, theirs, files)
+                signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+                self._template = os.fork()
+                if self._template == 0:
+                    run_and_exit(lambda: Template(setup, self._parent).serve())
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            for end in (requests, *theirs):
+                end.close()
+
+    @property
+    def is_running(self) -> bool:
+        return self._parent == os.getpid() and not self._has_ended()
+
+    def cancel(self, serial: int) -> None:
+        """Has the workers skip the requests before ``serial``."""
+        if self._parent == os.getpid():
+            self.state.first_wanted = serial
+
+    def stop(self) -> None:
+        """Ends the processes, and waits for them."""
+        if self._parent == os.getpid():
+            self.state.is_stopping = True
+            with suppress(OSError):
+                self.requests.shutdown(socket.SHUT_RDWR)
+            deadline = time.monotonic() + GRACE + 5
+            while not self._has_ended():
+                if time.monotonic() > deadline:
+                    # It is stopped, or is waiting for a worker that is stuck in the kernel.
+                    os.kill(self._template, signal.SIGKILL)
+                time.sleep(0.001)
+        self.close_sockets()
+
+    def close_sockets(self) -> None:
+        for end in (self.requests, *self.channels):
+            end.close()
+
+    def _has_ended(self) -> bool:
+        try:
+            if self._template and os.waitpid(self._template, os.WNOHANG)[0]:
+                self._template = 0
+        except ChildProcessError:
+            self._template = 0
+        return not self._template
+
+    def __del__(self) -> None:
+        with suppress(Exception):
+            self.stop()
+
+
+class Pool:
+    """Workers that can be forked again and again, and their counts over all those times."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.processes: Processes | None = None
+        self._replaced = self._died = 0
+
+    def start(
+        self, answer: Answer, init: Callable[[int], object] | None, channels: int
+    ) -> Processes:
+        """Forks workers from this process as it is now, in place of any others."""
+        self.stop()
+        self.processes = Processes()
+        self.processes.fork(answer, init, self.options, channels)
+        return self.processes
+
+    def stop(self) -> None:
+        if processes := self.processes:
+            processes.stop()
+            self.processes = None
+            self._replaced += processes.state.replaced
+            self._died += processes.state.died
+
+    def stats(self) -> dict[str, int]:
+        now = self.processes.state if self.processes else PoolState()
+        return {
+            "workers": self.options.workers,
+            "workers_replaced": self._replaced + now.replaced,
+            "workers_died": self._died + now.died,
+        }
+
+
+@contextmanager
+def _no_fork_warning() -> Iterator[None]:
+    """Unlike ``catch_warnings``, it does not make Python repeat the warnings that it has shown."""
+    filters: Any = warnings.filters
+    ignore = "ignore", re.compile(".*use of fork"), DeprecationWarning, None, 0
+    filters.insert(0, ignore)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(ignore)
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    for end in pair:
+        # Whatever `socket.setdefaulttimeout` says.
+        end.setblocking(True)
+    return pair
+
+
+@atexit.register
+def _stop_all() -> None:
+    for processes in list(_running):
+        processes.stop()
+
+
+def _after_fork() -> None:
+    for processes in _running:
+        processes.close_sockets()
+
+
+os.register_at_fork(after_in_child=_after_fork)
