@@ -70,6 +70,8 @@ pub(super) struct Augmentation<'c> {
     pub bins: u32,
     pub interpolation: Interpolation,
     pub fill: &'c Fill,
+    /// torchvision's first interface rounds the threshold of solarize differently.
+    pub v1: bool,
 }
 
 impl Augmentation<'_> {
@@ -115,6 +117,7 @@ impl Augmentation<'_> {
             Change::Contrast => Effect::Contrast(factor),
             Change::Sharpness => Effect::Sharpness(factor),
             Change::Posterize => Effect::Posterize((8.0 - lost_bits).round_ties_even() as u8),
+            Change::Solarize if self.v1 => Effect::Solarize(self.linspace(255.0, 0.0).ceil() as u8),
             Change::Solarize => Effect::Solarize((255.0 * self.linspace(1.0, 0.0)).ceil() as u8),
             Change::AutoContrast => Effect::Autocontrast,
             Change::Equalize => Effect::Equalize,

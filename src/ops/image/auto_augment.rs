@@ -34,13 +34,14 @@ pub struct AutoAugment {
     policy: AutoAugmentPolicy,
     interpolation: Interpolation,
     fill: Fill,
+    v1: bool,
 }
 
 impl AutoAugment {
     /// Follows ImageNet's policy.
     pub fn new() -> Self {
         let policy = AutoAugmentPolicy::default();
-        Self { policy, interpolation: nearest(), fill: Fill::default() }
+        Self { policy, interpolation: nearest(), fill: Fill::default(), v1: false }
     }
 
     setters! {
@@ -50,6 +51,8 @@ impl AutoAugment {
         interpolation: Interpolation,
         /// The colour of what lay outside the image.
         fill: impl Into<Fill>,
+        /// Solarizes as torchvision's first interface does, at some magnitudes from one level lower.
+        v1: bool,
     }
 }
 
@@ -62,7 +65,7 @@ impl Op for AutoAugment {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let Self { policy, interpolation, ref fill } = *self;
+        let Self { policy, interpolation, ref fill, v1 } = *self;
         let pairs = match policy {
             AutoAugmentPolicy::ImageNet => &IMAGENET,
             AutoAugmentPolicy::Cifar10 => &CIFAR10,
@@ -73,7 +76,7 @@ impl Op for AutoAugment {
         for (change, p, magnitude) in pairs[sample.rng().below(pairs.len() as u64) as usize] {
             if sample.rng().chance(p) {
                 let augmentation =
-                    Augmentation { limits, magnitude, bins: BINS, interpolation, fill };
+                    Augmentation { limits, magnitude, bins: BINS, interpolation, fill, v1 };
                 image = augmentation.apply(change, image, sample)?;
             }
         }

@@ -21,13 +21,14 @@ pub struct RandAugment {
     num_magnitude_bins: u32,
     interpolation: Interpolation,
     fill: Fill,
+    v1: bool,
 }
 
 impl RandAugment {
     /// Two changes, of magnitude 9 in 31.
     pub fn new() -> Self {
         let (interpolation, fill) = (nearest(), Fill::default());
-        Self { num_ops: 2, magnitude: 9, num_magnitude_bins: 31, interpolation, fill }
+        Self { num_ops: 2, magnitude: 9, num_magnitude_bins: 31, interpolation, fill, v1: false }
     }
 
     setters! {
@@ -41,6 +42,8 @@ impl RandAugment {
         interpolation: Interpolation,
         /// The colour of what lay outside the image.
         fill: impl Into<Fill>,
+        /// Solarizes as torchvision's first interface does, at some magnitudes from one level lower.
+        v1: bool,
     }
 }
 
@@ -60,10 +63,10 @@ impl Op for RandAugment {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let Self { magnitude, num_magnitude_bins: bins, interpolation, ref fill, .. } = *self;
+        let Self { magnitude, num_magnitude_bins: bins, interpolation, ref fill, v1, .. } = *self;
         let mut image = value.into_image(sample)?;
         let limits = Limits::usual(image.size());
-        let augmentation = Augmentation { limits, magnitude, bins, interpolation, fill };
+        let augmentation = Augmentation { limits, magnitude, bins, interpolation, fill, v1 };
         for _ in 0..self.num_ops {
             image = augmentation.apply(Change::draw(sample.rng()), image, sample)?;
         }
@@ -88,12 +91,13 @@ pub struct TrivialAugmentWide {
     num_magnitude_bins: u32,
     interpolation: Interpolation,
     fill: Fill,
+    v1: bool,
 }
 
 impl TrivialAugmentWide {
     /// Draws from 31 magnitudes.
     pub fn new() -> Self {
-        Self { num_magnitude_bins: 31, interpolation: nearest(), fill: Fill::default() }
+        Self { num_magnitude_bins: 31, interpolation: nearest(), fill: Fill::default(), v1: false }
     }
 
     setters! {
@@ -103,6 +107,8 @@ impl TrivialAugmentWide {
         interpolation: Interpolation,
         /// The colour of what lay outside the image.
         fill: impl Into<Fill>,
+        /// Solarizes as torchvision's first interface does, at some magnitudes from one level lower.
+        v1: bool,
     }
 }
 
@@ -115,11 +121,11 @@ impl Op for TrivialAugmentWide {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let Self { num_magnitude_bins: bins, interpolation, ref fill } = *self;
+        let Self { num_magnitude_bins: bins, interpolation, ref fill, v1 } = *self;
         let image = value.into_image(sample)?;
         let magnitude = sample.rng().below(bins.into()) as u32;
         let augmentation =
-            Augmentation { limits: Limits::WIDE, magnitude, bins, interpolation, fill };
+            Augmentation { limits: Limits::WIDE, magnitude, bins, interpolation, fill, v1 };
         Ok(augmentation.apply(Change::draw(sample.rng()), image, sample)?.into())
     }
 

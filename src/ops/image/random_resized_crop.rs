@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::pixels::border::Window;
-use super::{Boxes, GeometricOp, Interpolation, Size, unscaled_image};
+use super::{Boxes, FilterChoice, GeometricOp, Size, unscaled_image};
 use crate::ops::arguments::require;
 use crate::types::{ImageType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -20,7 +20,7 @@ pub struct RandomResizedCrop {
     #[serde(default = "default_ratio")]
     ratio: (f64, f64),
     #[serde(default)]
-    interpolation: Interpolation,
+    interpolation: FilterChoice,
 }
 
 fn default_scale() -> (f64, f64) {
@@ -35,7 +35,7 @@ impl RandomResizedCrop {
     /// One number gives a square.
     pub fn new(size: impl Into<Size>) -> Self {
         let (scale, ratio) = (default_scale(), default_ratio());
-        Self { size: size.into(), scale, ratio, interpolation: Interpolation::default() }
+        Self { size: size.into(), scale, ratio, interpolation: FilterChoice::default() }
     }
 
     setters! {
@@ -44,7 +44,7 @@ impl RandomResizedCrop {
         /// The least and the most of width over height. 3/4 to 4/3 by default.
         ratio: (f64, f64),
         /// The filter. Bilinear by default.
-        interpolation: Interpolation,
+        interpolation: impl Into<FilterChoice>,
     }
 
     /// The window's top, left and size.
@@ -88,7 +88,8 @@ impl Op for RandomResizedCrop {
         let image = value.into_image(sample)?;
         let (top, left, size) = self.draw(image.size(), sample.rng());
         let window = image.crop(top, left, size);
-        Ok(window.resize(self.size.height_and_width(), self.interpolation, sample)?.into())
+        let filter = self.interpolation.draw(sample.rng());
+        Ok(window.resize(self.size.height_and_width(), filter, sample)?.into())
     }
 
     fn is_random(&self) -> bool {

@@ -33,11 +33,11 @@ def test_the_manual_names_arguments_that_exist_in_their_order():
 def test_every_registered_op_has_a_method():
     registry = (ROOT / "src/ops/registry.rs").read_text()
     registered = set(re.findall(r'entry::<super::\w+>\("(\w+)"\)', registry))
-    # The plan itself does two, Python alone has `map`, and `get` is written with brackets.
-    assert registered | {"views", "follow", "map"} == METHODS | {"get"}
+    # The plan itself does two, Python alone has two, and `get` is written with brackets.
+    assert registered | {"views", "follow", "map", "transform"} == METHODS | {"get"}
 
 
-@pytest.mark.parametrize("name", sorted(METHODS - {"map"}))
+@pytest.mark.parametrize("name", sorted(METHODS - {"map", "transform"}))
 def test_a_spec_can_name_every_method(name):
     column = {"field": "_index", "ops": [{"op": name, "nonsense": 0}]}
     with pytest.raises(fb.SpecError, match='there is no argument "nonsense"'):

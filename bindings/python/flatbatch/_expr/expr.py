@@ -10,6 +10,7 @@ from .._errors import SpecError, UnknownOpError, checks_arguments, unknown_name
 from .._json import as_json
 from .._repr import call_text
 from .._user.map_op import MapFunction
+from .._user.pillow import OnPillow, TransformFunction
 from .ops.array import ArrayOps
 from .ops.audio import AudioOps
 from .ops.colour import ColourOps
@@ -20,8 +21,8 @@ from .ops.objects import ObjectOps
 from .ops.read import ReadOps
 from .ops.scales import ScaleOps
 from .ops.text import TextOps
-
-PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
+from .transforms.chain import InPython, translate
+from .transforms.step import PILLOW_FILTERS
 
 
 def field(name: str, *alternatives: str) -> Expr:
@@ -99,6 +100,7 @@ def map(
     dtype: Any = None,
     shape: Any = None,
     rng: bool = False,
+    pil: bool = False,
 ) -> Expr:
     """Calls ``fn`` for each sample, on the loader's threads. It competes for the GIL.
 
@@ -107,16 +109,17 @@ def map(
             ``[H, W, C]``), numbers or strings. It returns one such value, a tensor or a Pillow
             image, or a dict of them, whose parts are taken with ``["key"]``. Its exception is
             raised as it is, and never skipped. torchvision's transforms do not take arrays, so
-            they must begin with ``ToPILImage()`` or ``v2.ToImage()``.
+            give them ``pil=True``, or use ``transform``.
         dtype: What the result is cast to, or ``str`` or ``bytes``; for a dict, by key. By default,
             that of the first record's result, which is made when the loader is.
         shape: It makes the column dense. ``None`` in it is an extent that varies, and ``()`` is a
             number. By default every extent may vary, so an array gives a ragged column.
         rng: Pass a ``numpy.random.Generator`` last, which is seeded as any op's draws are.
+        pil: Pass images as Pillow's.
     """
     if not callable(fn):
         raise SpecError(f"map takes a function first, not {fn!r:.60}.")
-    function = MapFunction(fn, len(exprs), dtype, shape, rng)
+    function = MapFunction(OnPillow(fn) if pil else fn, len(exprs), dtype, shape, rng)
     inputs = [as_expr(each, "map") for each in exprs or ["_index"]]
     return Expr({"op": "map", "fn": function}, Expr({"inputs": inputs}))
 
@@ -174,6 +177,12 @@ class Expr(
         ignore the padding. A second image has the leader's fill unless it is given one.
         """
         op = {"op": "follow", "expr": as_expr(expr, "follow"), "mask": bool(mask)}
+        for step in count_uses([as_expr(expr, "follow")]).keys() - count_uses([self]).keys():
+            if isinstance(fn := step._op.get("fn"), TransformFunction) and fn.moves_pixels:
+                raise SpecError(
+                    f"follow cannot repeat {fn}, which moves pixels in Python.\n"
+                    "Move them with native ops, or with one map of the image and its follower."
+                )
         return Expr(op if fill is None else {**op, "fill": as_json(fill, "follow: fill")}, self)
 
     @checks_arguments
@@ -217,9 +226,38 @@ class Expr(
         dtype: Any = None,
         shape: Any = None,
         rng: bool = False,
+        pil: bool = False,
     ) -> Expr:
         """Calls ``fn`` with this value, and then those of ``exprs``. See ``flatbatch.map``."""
-        return map(fn, self, *exprs, dtype=dtype, shape=shape, rng=rng)
+        return map(fn, self, *exprs, dtype=dtype, shape=shape, rng=rng, pil=pil)
+
+    @checks_arguments
+    def transform(self, transform: Callable[[Any], Any], shape: Any = None) -> Expr:
+        """Does what a torchvision (v1 or v2) or timm transform does to this image as Pillow's.
+
+        Each step that has a native twin becomes that op, with the arguments that it has now. Any
+        other runs as ``map``. Print the result to see which is which.
+
+        Args:
+            transform: A ``Compose``, one transform, or any function of a Pillow image.
+            shape: That of the result, if the last step runs in Python, as for ``map``. By default,
+                an extent is fixed if it is the same for the first 16 records.
+        """
+        if not callable(transform) or isinstance(transform, type):
+            raise SpecError(
+                f"transform takes a transform, such as a Compose, not {transform!r:.60}."
+            )
+        expr, stages = self, translate(transform, _channels(self))
+        if shape is not None and not (stages and isinstance(stages[-1], InPython)):
+            raise SpecError("transform: shape is for a last step in Python.\nLeave it out.")
+        for stage in stages:
+            if isinstance(stage, InPython):
+                declared = shape if stage is stages[-1] else None
+                function = TransformFunction(stage, declared, stage.finds_size, stage.moves_pixels)
+                expr = Expr({"op": "map", "fn": function}, Expr({"inputs": [expr]}))
+            else:
+                expr = stage.after(expr)
+        return expr
 
     def __repr__(self) -> str:
         """The Python that makes this expression, with long arguments abridged."""
@@ -267,6 +305,17 @@ def part_names(expr: Expr) -> list[str] | None:
         expr = expr._input
     parts = expr._op.get("objects") if expr._input is None else None
     return parts and [name for name, part in parts.items() if isinstance(part, Expr)]
+
+
+def _channels(image: Expr) -> int | None:
+    """The channels of an image, where its ops show them."""
+    while image._input is not None:
+        if image._op["op"] == "grayscale":
+            return int(image._op["num_output_channels"])
+        if image._op["op"] == "decode_image":
+            return {"gray": 1, "rgb": 3}.get(image._op["mode"])
+        image = image._input
+    return None
 
 
 def _reprs(values: Iterable[Any]) -> str:

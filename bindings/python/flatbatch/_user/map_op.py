@@ -28,6 +28,8 @@ def _parse_each(given: Any, parse: Callable[[Any, str], Any]) -> Any:
 class MapFunction:
     """The arguments of ``map``, as an expression holds them."""
 
+    remedy = REMEDY
+
     def __init__(self, fn: Callable[..., Any], arity: int, dtype: Any, shape: Any, rng: bool):
         self.fn, self.arity, self.rng = fn, arity, bool(rng)
         self.dtype = _parse_each(dtype, value_type.parse_dtype)
@@ -127,11 +129,11 @@ class MapOp(Callback):
             arguments.append(np.random.default_rng(number))
         result = self._check.call(function.fn, arguments)
         if not isinstance(types, dict):
-            return b"".join(types.flatten(result, REMEDY))
+            return b"".join(types.flatten(result, function.remedy))
         result = _with_str_keys(result) if isinstance(result, Mapping) else result
         if not isinstance(result, dict) or not result.keys() >= types.keys():
             got = f"the keys {list(result)}" if isinstance(result, dict) else type(result).__name__
             why = f"your code gave {got}, not a dict of {list(types)}\nReturn every key each time."
             return b"".join(flattened.string(flattened.REFUSED, why))
-        parts = {key: part.flatten(result[key], REMEDY) for key, part in types.items()}
+        parts = {key: part.flatten(result[key], function.remedy) for key, part in types.items()}
         return b"".join(flattened.parts(parts))

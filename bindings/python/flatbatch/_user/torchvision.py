@@ -29,7 +29,7 @@ CONVERTERS = {"ToImage", "ToPILImage", "ToTensor"}
 
 
 class TransformError(SpecError):
-    """A transform was given an array, which it cannot transform."""
+    """A transform was given an array, or something else that it cannot transform."""
 
 
 def is_transform(fn: Any) -> bool:
@@ -58,8 +58,8 @@ class TransformCheck:
             if self._offender:
                 raise TransformError(
                     f"{self._name} gives a NumPy array to torchvision's {self._offender}, which "
-                    "transforms only tensors and Pillow images.\nUse flatbatch's op of that name "
-                    "if there is one, or begin the transforms with ToPILImage() or v2.ToImage()."
+                    "transforms only tensors and Pillow images.\nUse .transform() in place of "
+                    ".map(), or pass pil=True, or begin with ToPILImage() or v2.ToImage()."
                 )
 
     def _inspect(self, frame: FrameType) -> None:

@@ -4,12 +4,11 @@
 mod changes;
 mod config;
 
-use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::{Fill, Interpolation, colour_image};
+use super::{Fill, FilterChoice, colour_image};
 use crate::ops::roles::{BuiltIn, Roles};
-use crate::types::{Error, Result, Rng, ValueType};
+use crate::types::{Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 use changes::{Picker, Warps};
 use config::Config;
@@ -21,9 +20,7 @@ pub struct TimmRandAugment {
     /// The settings, or what is wrong with their string.
     #[serde(rename = "config_str", deserialize_with = "parsed")]
     config: Result<Config, String>,
-    /// `None` picks bilinear or bicubic for each warp.
-    #[serde(deserialize_with = "filter_or_random")]
-    interpolation: Option<Interpolation>,
+    interpolation: FilterChoice,
     fill: Fill,
 }
 
@@ -31,38 +28,25 @@ fn parsed<'de, D: Deserializer<'de>>(from: D) -> Result<Result<Config, String>, 
     Ok(Config::parse(&String::deserialize(from)?))
 }
 
-fn filter_or_random<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Interpolation>, D::Error> {
-    match serde_json::Value::deserialize(from)? {
-        word if word == "random" => Ok(None),
-        filter => Interpolation::deserialize(&filter).map(Some).map_err(|_| {
-            let filters = r#""random", "bicubic", "bilinear" or "nearest""#;
-            D::Error::custom(format!("expected {filters}, not {filter}"))
-        }),
-    }
-}
-
 impl TimmRandAugment {
     /// Takes the string of timm's `--aa`, such as `"rand-m9-mstd0.5-inc1"`.
     pub fn new(config_str: &str) -> Self {
-        Self { config: Config::parse(config_str), interpolation: None, fill: 128.into() }
+        Self {
+            config: Config::parse(config_str),
+            interpolation: FilterChoice::Random,
+            fill: 128.into(),
+        }
     }
 
     setters! {
         /// The filter of the warps. By default, each is bilinear or bicubic at random.
-        interpolation: Interpolation,
+        interpolation: impl Into<FilterChoice>,
         /// The colour of what lay outside the image. 128 by default.
         fill: impl Into<Fill>,
     }
 
     fn config(&self) -> Result<&Config> {
         self.config.as_ref().map_err(|cause| Error::spec(cause).remedy(config::SYNTAX))
-    }
-
-    fn filter(&self, rng: &mut Rng) -> Interpolation {
-        self.interpolation.unwrap_or_else(|| match rng.chance(0.5) {
-            true => Interpolation::Bilinear,
-            false => Interpolation::Bicubic,
-        })
     }
 }
 
@@ -75,7 +59,7 @@ impl Default for TimmRandAugment {
 
 impl Op for TimmRandAugment {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        self.interpolation.map_or(Ok(()), Interpolation::check_for_warp)?;
+        self.interpolation.check_for_warp()?;
         let image = colour_image(input)?;
         self.config()?;
         self.fill.check(image)?;
@@ -92,7 +76,7 @@ impl Op for TimmRandAugment {
                 continue;
             }
             let (level, sign) = (config.level(rng), if rng.chance(0.5) { -1.0 } else { 1.0 });
-            let (interpolation, fill) = (self.filter(rng), self.fill.levels());
+            let (interpolation, fill) = (self.interpolation.draw(rng), self.fill.levels());
             let warps = Warps { size: image.size(), interpolation, fill };
             if let Some(effect) = change.effect(level, sign, config.set.increasing, warps) {
                 image = image.with_effect(effect, sample)?;

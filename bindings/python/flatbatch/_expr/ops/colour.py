@@ -143,8 +143,13 @@ class ColourOps(Ops):
         num_magnitude_bins: int = 31,
         interpolation: Interpolation = "nearest",
         fill: Size | None = None,
+        *,
+        v1: bool = False,
     ) -> Expr:
-        """Makes ``num_ops`` changes of one magnitude, each picked from RandAugment's fourteen."""
+        """Makes ``num_ops`` changes of one magnitude, each picked from RandAugment's fourteen.
+
+        ``v1`` solarizes as torchvision's first interface does: at some magnitudes, a level lower.
+        """
         return self._then(
             "rand_augment",
             num_ops=num_ops,
@@ -152,6 +157,7 @@ class ColourOps(Ops):
             num_magnitude_bins=num_magnitude_bins,
             interpolation=interpolation,
             fill=0 if fill is None else fill,
+            **_version(v1),
         )
 
     @checks_arguments
@@ -160,6 +166,8 @@ class ColourOps(Ops):
         num_magnitude_bins: int = 31,
         interpolation: Interpolation = "nearest",
         fill: Size | None = None,
+        *,
+        v1: bool = False,
     ) -> Expr:
         """Makes one of RandAugment's changes, with a random magnitude from a wider range."""
         return self._then(
@@ -167,6 +175,7 @@ class ColourOps(Ops):
             num_magnitude_bins=num_magnitude_bins,
             interpolation=interpolation,
             fill=0 if fill is None else fill,
+            **_version(v1),
         )
 
     @checks_arguments
@@ -175,6 +184,8 @@ class ColourOps(Ops):
         policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet",
         interpolation: Interpolation = "nearest",
         fill: Size | None = None,
+        *,
+        v1: bool = False,
     ) -> Expr:
         """Picks one of the policy's 25 pairs of changes, and makes each by its own chance."""
         return self._then(
@@ -182,6 +193,7 @@ class ColourOps(Ops):
             policy=policy,
             interpolation=interpolation,
             fill=0 if fill is None else fill,
+            **_version(v1),
         )
 
     @checks_arguments
@@ -199,3 +211,8 @@ class ColourOps(Ops):
         return self._then(
             "timm_rand_augment", config_str=config_str, interpolation=interpolation, fill=fill
         )
+
+
+def _version(v1: bool) -> dict[str, bool]:
+    """The default is left out, so that the spec is one that earlier versions read."""
+    return {} if v1 is False else {"v1": v1}

@@ -76,12 +76,13 @@ class GeometryOps(Ops):
         size: Size,
         scale: tuple[float, float] = (0.08, 1.0),
         ratio: tuple[float, float] = (3 / 4, 4 / 3),
-        interpolation: ResizeFilter = "bilinear",
+        interpolation: ResizeFilter | Literal["random"] = "bilinear",
         antialias: bool | None = True,
     ) -> Expr:
         """Cuts a window with a random share of the area and aspect ratio, and resizes it.
 
-        As on Pillow images, ``antialias`` is always on.
+        As on Pillow images, ``antialias`` is always on. As in timm, ``interpolation="random"`` is
+        bilinear or bicubic.
         """
         return self._then(
             "random_resized_crop", size=size, scale=scale, ratio=ratio, interpolation=interpolation

@@ -1,0 +1,1 @@
+"""Translates the transforms of torchvision and timm into ops. Neither library is imported here."""
