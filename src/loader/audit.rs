@@ -109,7 +109,13 @@ impl Audit {
         if self.demand == Demand::Columns {
             scratch.reset();
             let arena = self.pool.take(1)?;
-            self.plan.run(sample_key, &mut arena.claim(1), 0, scratch, &Stopwatch::default())?;
+            self.plan.run(
+                (sample_key, None),
+                &mut arena.claim(1),
+                0,
+                scratch,
+                &Stopwatch::default(),
+            )?;
         }
         Ok(())
     }

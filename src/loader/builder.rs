@@ -58,6 +58,9 @@ impl Builder {
         world_size: u64,
         /// By default, this rank's share of the cores that the process may use.
         threads: usize,
+        /// The threads that read ahead of the workers, or 0 for none. By default, their number
+        /// follows the storage's latency.
+        io_threads: usize,
         /// How many batches are made ahead. 2 by default.
         prefetch: usize,
         /// What to do about a bad record.

@@ -8,12 +8,13 @@ use super::cache_budget::shard_cache_budget;
 use super::fetcher::Fetcher;
 use super::order::Order;
 use super::queue::{Job, PendingBatch, Queue, RowErrors};
+use super::read_ahead::ReadAhead;
 use super::stats::{Clocks, Progress};
 use super::threads::Threads;
 use super::{Stats, siblings, worker};
 use crate::batch::{Batch, Pool, Schema};
 use crate::batching::{Batcher, Position, Ranks};
-use crate::plan::{Plan, Settings, Spec};
+use crate::plan::{Plan, Settings, Spec, StepsAhead};
 use crate::source::Grouping;
 use crate::sys::{self, Hooks, OutOfMemory};
 use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result, lock};
@@ -21,6 +22,7 @@ use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result, lock};
 /// All that the consumer and the workers share.
 pub(super) struct Shared {
     pub plan: Plan,
+    pub steps_ahead: Option<StepsAhead>,
     pub pool: Pool,
     pub batcher: Arc<dyn Batcher>,
     pub shards: Arc<Grouping>,
@@ -28,6 +30,8 @@ pub(super) struct Shared {
     pub queue: Mutex<Queue>,
     /// Wakes a worker.
     pub work: Condvar,
+    /// Wakes a reader.
+    pub reading: Condvar,
     /// Wakes the consumer.
     pub progress: Condvar,
     pub closed: AtomicBool,
@@ -102,14 +106,17 @@ impl Engine {
         let streamed = shards.sharding().filter(|all| all.is_streamed() && plan.reads_records());
         let cache_budget =
             streamed.map(|_| shard_cache_budget(spec, &order, &shards, ranks)).transpose()?;
+        let ahead = ReadAhead::new(&settings, workers, limit);
         let shared = Arc::new(Shared {
+            steps_ahead: plan.steps_ahead(),
             plan,
             pool: Pool::within(schema, arenas, budget, hooks.clone()),
             batcher,
             shards,
             settings,
-            queue: Mutex::new(Queue::new(depth, workers)),
+            queue: Mutex::new(Queue::new(depth, workers, ahead)),
             work: Condvar::new(),
+            reading: Condvar::new(),
             progress: Condvar::new(),
             closed: AtomicBool::new(false),
             interrupt: Interrupt::new(),
@@ -151,6 +158,7 @@ impl Engine {
     /// Keeps prefetching within the epoch, since what impure code reads may change at its end.
     pub fn mark_impure(&self) {
         self.is_impure.store(true, Relaxed);
+        lock(&self.shared.queue).ahead.keep_within_epoch();
     }
 
     /// Drops the batches that impure code has made ahead.
@@ -225,11 +233,17 @@ impl Engine {
             seconds_waited_for_storage: clocks.storage_seconds(),
             cpu_seconds: clocks.cpu_seconds(),
             threads: self.threads.count,
+            io_threads: self.readers(),
             memory_planned: self.memory_planned,
             memory_in_use: budget.used(),
             memory_limit: budget.limit(),
             batches_held: self.pool().held(),
         }
+    }
+
+    fn readers(&self) -> usize {
+        let reads = self.shared.steps_ahead.is_some() && !self.pool().forked();
+        if reads { lock(&self.shared.queue).ahead.readers() } else { 0 }
     }
 
     /// Tells the workers to stop, without waiting for them.
@@ -245,16 +259,20 @@ impl Engine {
         queue.cancel();
         queue.scratches.clear();
         self.shared.work.notify_all();
+        self.shared.reading.notify_all();
         self.shared.progress.notify_all();
     }
 
     pub fn would_wait(&self) -> bool {
-        !self.pool().forked() && !Threads::is_worker() && lock(&self.shared.queue).busy > 0
+        let is_busy = |queue: &Queue| queue.busy + queue.ahead.reading > 0;
+        !self.pool().forked() && !Threads::is_worker() && is_busy(&lock(&self.shared.queue))
     }
 
     pub fn close(&self) {
         self.stop();
         if !self.pool().forked() && self.threads.join() {
+            let readers = std::mem::take(&mut lock(&self.shared.queue).ahead.threads);
+            readers.into_iter().for_each(|reader| drop(reader.join()));
             self.fetcher.iter().for_each(Fetcher::join);
             sys::trim_heap();
         }
@@ -263,7 +281,7 @@ impl Engine {
     /// Whether cancelled work has yet to let go of its memory, which it must before more is asked
     /// for. Fetches may take long, and so only a batch's last try waits for them.
     fn is_draining(&self, queue: &Queue) -> bool {
-        let fetching = || self.fetcher.iter().any(Fetcher::is_fetching);
+        let fetching = || queue.ahead.reading > 0 || self.fetcher.iter().any(Fetcher::is_fetching);
         queue.pending.is_empty() && (queue.busy > 0 || (queue.throttle.is_last_try() && fetching()))
     }
 

@@ -11,6 +11,7 @@ mod fetcher;
 mod keys;
 mod order;
 mod queue;
+mod read_ahead;
 mod siblings;
 pub(crate) mod skips;
 mod state;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::read_ahead::ReadAhead;
 use crate::batch::{Arena, Batch};
 use crate::batching::{BatchPlan, Position};
 use crate::sys::Scratch;
@@ -64,10 +65,11 @@ pub(super) struct Queue {
     /// The threads that wait for progress.
     pub waiting: usize,
     pub throttle: Throttle,
+    pub ahead: ReadAhead,
 }
 
 impl Queue {
-    pub fn new(depth: usize, workers: usize) -> Self {
+    pub fn new(depth: usize, workers: usize, ahead: ReadAhead) -> Self {
         Self {
             pending: VecDeque::with_capacity(depth + 1),
             launched: 0,
@@ -77,6 +79,7 @@ impl Queue {
             sleeping: 0,
             waiting: 0,
             throttle: Throttle::new(depth, workers),
+            ahead,
         }
     }
 
@@ -94,6 +97,7 @@ impl Queue {
 
     /// Drops every batch. An arena goes back to the pool when its last worker has let go.
     pub fn cancel(&mut self) {
+        self.ahead.clear();
         for job in self.pending.drain(..).filter_map(|entry| entry.job) {
             job.iter().for_each(|job| job.rows_wanted.store(0, Relaxed));
         }
@@ -134,6 +138,11 @@ impl Throttle {
     /// Whether the batch that found no memory is being made again.
     pub fn is_retrying(&self) -> bool {
         self.since_change.is_none()
+    }
+
+    /// Whether memory has been short of late.
+    pub fn is_lowered(&self) -> bool {
+        self.is_retrying() || self.depth < self.max_depth || self.workers < self.max_workers
     }
 
     /// Whether there is nothing left to give up, should the batch fail again.

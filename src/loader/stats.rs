@@ -31,6 +31,8 @@ pub struct Stats {
     pub cpu_seconds: CpuSeconds,
     /// The number of workers.
     pub threads: usize,
+    /// The threads that read records ahead of them now. It is 0 where storage is fast.
+    pub io_threads: usize,
     /// Bytes of dense columns in the batches that are prefetched, in use and just finished with.
     pub memory_planned: u64,
     /// Bytes in arenas, working space and I/O buffers, held batches included.
@@ -104,6 +106,11 @@ impl Clocks {
     pub fn charge(&self, stage: Stage, cpu: Duration, time: Duration) {
         add(&self.cpu[stage as usize], cpu);
         add(&self.time[stage as usize], time);
+    }
+
+    /// Notes that a worker has waited for records that were being read ahead.
+    pub fn charge_storage(&self, time: Duration) {
+        add(&self.storage, time);
     }
 
     /// Shares out a run of rows that took `time`, of which `in_storage` was in calls to storage.

@@ -5,13 +5,14 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::engine::Shared;
-use super::queue::{Job, Queue, RowErrors};
+use super::queue::{Job, Queue, RowErrors, SharedJob};
+use super::read_ahead::wake_reader;
 use crate::OnError;
 use crate::batch::Rows;
 use crate::batching::{BatchPlan, SampleKey};
 use crate::sampling::Draw;
-use crate::storage::{retry_if_stale, take_delay};
-use crate::sys::{HeapReservation, Scratch, thread_cpu_time};
+use crate::storage::{Reads, retry_if_stale, take_delay};
+use crate::sys::{HeapReservation, Scratch, thread_cpu_time, thread_sleeps};
 use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, catch_panic, lock};
 
 /// The CPU time that a run of rows should take: enough to make the cost of the lock negligible.
@@ -24,22 +25,32 @@ const STAND_INS: usize = 16;
 const IDLE_CHECK: Duration = Duration::from_secs(5);
 
 /// Works until the loader is closed.
-pub(super) fn serve(shared: &Shared) {
+pub(super) fn serve(shared: &Arc<Shared>) {
     shared.interrupt.heed();
     HeapReservation::serve(shared.pool.budget(), shared.settings.threads());
-    let mut worker =
-        Worker { shared, stopwatch: Stopwatch::default(), run_len: 1, cpu: thread_cpu_time() };
+    let mut worker = Worker {
+        shared,
+        stopwatch: Stopwatch::default(),
+        run_len: 1,
+        cpu: thread_cpu_time(),
+        reads: Vec::new(),
+    };
     let mut queue = lock(&shared.queue);
     while !shared.closed.load(Relaxed) {
+        let mut waits_for_reader = None;
         if let Some((id, job)) = queue.open_job().map(|(id, job)| (id, Arc::clone(job))) {
-            queue = worker.take_run(queue, id, job);
-            continue;
+            if let rows @ 1.. = worker.rows_ready(&mut queue, &job) {
+                queue = worker.take_run(queue, (id, job), rows);
+                continue;
+            }
+            waits_for_reader = Some(Instant::now());
         }
         queue.sleeping += 1;
         let slept;
         (queue, slept) =
             shared.work.wait_timeout(queue, IDLE_CHECK).unwrap_or_else(PoisonError::into_inner);
         queue.sleeping -= 1;
+        waits_for_reader.inspect(|since| shared.clocks.charge_storage(since.elapsed()));
         if slept.timed_out() {
             queue.scratches.retain(|scratch| !scratch.is_outsized());
             shared.pool.release_idle();
@@ -49,42 +60,60 @@ pub(super) fn serve(shared: &Shared) {
 }
 
 struct Worker<'s> {
-    shared: &'s Shared,
+    shared: &'s Arc<Shared>,
     stopwatch: Stopwatch,
     /// The rows to take next time.
     run_len: usize,
     /// This thread's CPU time that has been accounted for.
     cpu: Duration,
+    /// What has been read ahead for each row of its run, if anything has.
+    reads: Vec<Reads>,
 }
 
 impl<'s> Worker<'s> {
+    /// How many of a job's rows to take now. Where rows are read ahead, it takes what was read.
+    fn rows_ready(&mut self, queue: &mut Queue, job: &SharedJob) -> usize {
+        let is_on = |queue: &Queue| queue.ahead.readers() > 0 && !queue.throttle.is_lowered();
+        if self.shared.steps_ahead.is_some() && is_on(queue) {
+            let job = Option::as_ref(job).expect("an open job is not emptied");
+            queue.ahead.take(job, &*self.shared.batcher, self.run_len, &mut self.reads);
+            wake_reader(self.shared, queue);
+            // It is off now if no thread could be started.
+            if is_on(queue) {
+                return self.reads.len();
+            }
+        }
+        self.run_len
+    }
+
     /// Fills one run of batch `id` with the lock released, and packs the batch if it was the last.
     fn take_run(
         &mut self,
         mut queue: MutexGuard<'s, Queue>,
-        id: u64,
-        shared_job: Arc<Option<Job>>,
+        (id, shared_job): (u64, SharedJob),
+        run_len: usize,
     ) -> MutexGuard<'s, Queue> {
-        let Shared { plan, pool, work, progress, .. } = self.shared;
+        let Shared { plan, pool, work, progress, steps_ahead, .. } = &**self.shared;
         let job = Option::as_ref(&shared_job).expect("an open job is not emptied");
-        let mut rows = job.arena.claim(self.run_len);
+        let mut rows = job.arena.claim(run_len);
         let mut scratch = queue.scratches.pop().unwrap_or_else(|| Scratch::within(pool.budget()));
         queue.busy += 1;
-        if queue.sleeping > 0 && queue.open_job().is_some() {
+        if queue.sleeping > 0 && queue.open_job().is_some() && !queue.ahead.holds_workers_up() {
             work.notify_one();
         }
         drop(queue);
 
-        let begun = Instant::now();
+        let (begun, sleeps) = (Instant::now(), steps_ahead.as_ref().map(|_| thread_sleeps()));
         let (first, count) = (rows.range().start, rows.range().len());
         let failed = |error| RowErrors { failure: Some((first, error)), skipped: Vec::new() };
         let errors =
             catch_panic(|| Ok(self.fill(job, &mut rows, &mut scratch))).unwrap_or_else(failed);
-        self.account(count, begun.elapsed());
+        let times = self.account(count, begun.elapsed(), sleeps);
         // The queue must be the job's only owner by the time that its last row is reported.
         drop(shared_job);
 
         let mut queue = lock(&self.shared.queue);
+        queue.ahead.note_run(count, times, &mut self.reads);
         let last = queue.find(id).and_then(|entry| {
             entry.errors.merge(errors);
             entry.rows_left -= count;
@@ -188,8 +217,10 @@ impl<'s> Worker<'s> {
         row: usize,
         scratch: &mut Scratch,
     ) -> Result<()> {
+        let reads = self.reads.get(row - rows.range().start);
         retry_if_stale(|| {
-            let made = self.shared.plan.run(sample_key, rows, row, scratch, &self.stopwatch);
+            let made =
+                self.shared.plan.run((sample_key, reads), rows, row, scratch, &self.stopwatch);
             scratch.reset();
             made
         })
@@ -228,12 +259,16 @@ impl<'s> Worker<'s> {
         )))
     }
 
-    /// Charges a run's time to the stages, and sizes the next run.
-    fn account(&mut self, rows: usize, time: Duration) {
-        let spent = self.cpu_since_last_call();
-        self.shared.clocks.charge_run(self.stopwatch.take(), spent, time, take_delay());
+    /// Charges a run's time to the stages, and sizes the next run. Gives its CPU time, and how long
+    /// it slept in reads. `sleeps` is the thread's count of them before the run.
+    fn account(&mut self, rows: usize, time: Duration, sleeps: Option<u64>) -> [Duration; 2] {
+        let (spent, delay) = (self.cpu_since_last_call(), take_delay());
+        self.shared.clocks.charge_run(self.stopwatch.take(), spent, time, delay.all);
         let fitting = (RUN_TIME.as_nanos() * rows as u128 / spent.as_nanos().max(1)) as usize;
         self.run_len = fitting.clamp(1, 4 * self.run_len);
+        let stalled = delay.reading.min(time.saturating_sub(spent));
+        let has_slept = stalled > spent / 8 && sleeps.is_some_and(|count| count != thread_sleeps());
+        [spent, if has_slept { stalled } else { Duration::ZERO }]
     }
 
     fn cpu_since_last_call(&mut self) -> Duration {

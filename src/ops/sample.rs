@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::storage::CheckpointStore;
+use crate::storage::{CheckpointStore, Reads};
 use crate::sys::{Scratch, Simd};
 use crate::types::{Rng, Stopwatch, ValueType};
 
@@ -22,6 +22,8 @@ pub struct Sample<'a> {
     pub(crate) step: usize,
     /// Where the checkpoints of the field that this value comes from are kept.
     pub(crate) checkpoints: Option<&'a CheckpointStore>,
+    /// What has been read ahead for it.
+    pub(crate) reads: Option<&'a Reads>,
 }
 
 impl<'a> Sample<'a> {
@@ -39,6 +41,7 @@ impl<'a> Sample<'a> {
             input_type,
             step: 0,
             checkpoints: None,
+            reads: None,
         }
     }
 

@@ -20,6 +20,7 @@ pub use expr::{Expr, field, first_field, inputs, stack};
 pub(crate) use key::KeyPlan;
 pub use objects::Objects;
 pub use random_record::RandomRecord;
+pub(crate) use run::StepsAhead;
 pub use spec::{Batcher, OnError, RecordKey, Sampler};
 pub(crate) use spec::{BatcherKind, Given, KeySource, SamplerKind, Settings, Spec};
 

@@ -1,6 +1,5 @@
-//! A dataset's files on a local or mounted disk, and the time that a thread spends in storage.
+//! A dataset's files on a local or mounted disk.
 
-use std::cell::Cell;
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -8,11 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread::sleep;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Stat, open_files};
+use super::{Stat, open_files, timed};
 use crate::sys::{ReadBuffer, Scratch, is_out_of_files, open_for_reading};
 use crate::types::{Error, ErrorKind, Result};
 
@@ -70,7 +69,7 @@ pub(crate) fn stamp_named(
     scratch: &Scratch,
 ) -> Result<u64> {
     let path = path_below(root, name, suffix, scratch)?.to_bytes();
-    let found = Path::new(OsStr::from_bytes(path)).metadata();
+    let found = timed(|| Path::new(OsStr::from_bytes(path)).metadata());
     Ok(found.map_or(0, |found| xxh3_64_with_seed(path, Stat::of(&found).stamp)))
 }
 
@@ -171,21 +170,4 @@ pub(super) fn retried<T>(mut call: impl FnMut() -> io::Result<T>) -> Result<T> {
         };
         return Err(Error::io("the file cannot be read", &error).or_remedy(remedy));
     }
-}
-
-thread_local! {
-    static DELAY: Cell<Duration> = const { Cell::new(Duration::ZERO) };
-}
-
-/// Counts `call` as time in storage. Calls within it are not counted again.
-pub(crate) fn timed<T>(call: impl FnOnce() -> T) -> T {
-    let (before, begun) = (DELAY.get(), Instant::now());
-    let outcome = call();
-    DELAY.set(before + begun.elapsed());
-    outcome
-}
-
-/// This thread's time in storage since this was last called.
-pub(crate) fn take_delay() -> Duration {
-    DELAY.take()
 }

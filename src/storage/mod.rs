@@ -4,6 +4,7 @@ mod cache;
 mod checkpoints;
 mod claim;
 mod compression;
+mod delay;
 mod index_file;
 #[cfg(feature = "cli")]
 mod inventory;
@@ -11,7 +12,9 @@ mod ledger;
 mod local;
 mod location;
 mod open_files;
+mod parallel;
 mod progress;
+mod reads;
 mod remote;
 mod shard_cache;
 mod shard_file;
@@ -23,15 +26,18 @@ mod values;
 pub use cache::Cache;
 pub use checkpoints::CheckpointStore;
 pub(crate) use compression::{Codec, unpacked};
+pub(crate) use delay::{take_delay, timed};
 pub(crate) use index_file::{IndexFile, IndexWriter};
 pub(crate) use local::{
     let_settle, path_below, read_if_present, read_named, read_whole, refuse_loop, retry_if_stale,
-    stamp_named, take_delay, timed,
+    stamp_named,
 };
 pub(crate) use location::{Location, Stat, is_litter};
+pub(crate) use parallel::in_parallel;
 pub(crate) use progress::Progress;
+pub(crate) use reads::{Found, Reads};
 pub(crate) use remote::Remotes;
 pub(crate) use shard_cache::Draft;
 pub(crate) use shard_file::ShardFile;
-pub(crate) use shard_files::{Migration, Origin, ShardFiles, Unpack};
+pub(crate) use shard_files::{Migration, Origin, ShardFiles, Unpack, never_fetch};
 pub(crate) use values::ValueStore;

@@ -1,10 +1,12 @@
 //! A dataset's shards, opened through a bounded set of files and the shard cache.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::delay::timed_fetch;
 use super::open_files::{OpenShards, PINNED_SHARDS, Permit};
 use super::shard_cache::{ShardCache, Unpin};
 use super::{Cache, Draft, Location, ShardFile, Stat, retry_if_stale, timed};
@@ -13,6 +15,15 @@ use crate::types::{Error, ErrorKind, Result, keyed, lock};
 
 /// How many objects' ETags are remembered, so that a cached shard is not looked up for each read.
 const KNOWN_STATS: usize = 16_384;
+
+thread_local! {
+    static MAY_FETCH: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Keeps this thread to the shards that are in the cache, or that another is bringing there.
+pub(crate) fn never_fetch() {
+    MAY_FETCH.set(false);
+}
 
 /// Where a shard comes from, and what the index knows of that file.
 pub(crate) struct Origin {
@@ -149,6 +160,9 @@ impl ShardFiles {
         let stat = origin.check(self.stat(shard, &origin)?).inspect_err(|_| self.forget(shard))?;
         let key = keyed(origin.identity(stat), product);
         let fill = |draft: &mut Draft<'_>| {
+            if !MAY_FETCH.get() {
+                return Err(Error::new(ErrorKind::Usage, "the shard is not in the cache"));
+            }
             if let Some(Migration { product, convert }) = format.migration()
                 && let Some(earlier) = self.cache.take(keyed(origin.identity(stat), product))
             {
@@ -156,11 +170,13 @@ impl ShardFiles {
             }
             format.unpack(shard, location, stat, draft)
         };
-        retry_if_stale(|| self.cache.open_or_fill(key, room, fill)).map_err(|error| {
-            self.forget(shard);
-            // All of the shard is lost, so no record of it could stand in for another.
-            error.never_skipped().naming(location)
-        })
+        timed_fetch(|| retry_if_stale(|| self.cache.open_or_fill(key, room, fill))).map_err(
+            |error| {
+                self.forget(shard);
+                // All of the shard is lost, so no record of it could stand in for another.
+                error.never_skipped().naming(location)
+            },
+        )
     }
 
     fn stat(&self, shard: u64, origin: &Origin) -> Result<Stat> {

@@ -48,11 +48,12 @@ pub fn free_space(path: &Path) -> Option<u64> {
 pub struct ReadBuffer<'a> {
     room: &'a mut [MaybeUninit<u8>],
     filled: usize,
+    scratch: &'a Scratch,
 }
 
 impl<'a> ReadBuffer<'a> {
     pub fn new(len: usize, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
-        Ok(Self { room: scratch.unwritten(len)?, filled: 0 })
+        Ok(Self { room: scratch.unwritten(len)?, filled: 0, scratch })
     }
 
     /// Fills the buffer with the file's bytes from `offset` on. It can be tried again after an error.
@@ -74,6 +75,13 @@ impl<'a> ReadBuffer<'a> {
     pub fn into_bytes(self) -> &'a [u8] {
         // SAFETY: `fill` has written the first `filled` bytes.
         unsafe { std::slice::from_raw_parts(self.room.as_ptr().cast(), self.filled) }
+    }
+
+    /// The same bytes, which [`Scratch::recall`] then gives again.
+    pub(crate) fn into_remembered(self, key: [u64; 2]) -> &'a [u8] {
+        let (scratch, bytes) = (self.scratch, self.into_bytes());
+        scratch.insert_copy(key, bytes, false);
+        bytes
     }
 }
 

@@ -71,6 +71,17 @@ pub fn thread_cpu_time() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+/// How often the calling thread has gone to sleep, as for a disk. Waiting for a core does not count.
+pub(crate) fn thread_sleeps() -> u64 {
+    // SAFETY: a `rusage` is all integers, and is a valid place to write to.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage
+    };
+    usage.ru_nvcsw as u64
+}
+
 /// Makes the C allocator return what has been freed, which glibc otherwise keeps for each thread.
 pub fn trim_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -54,7 +54,8 @@ impl Scratch {
         *self.memo.borrow_mut().counts.entry(key).and_modify(|count| *count += 1).or_insert(1)
     }
 
-    fn insert_copy(&self, key: Key, copy: &[u8], is_text: bool) {
+    /// `copy` lies in this space, and is only ever shared.
+    pub(super) fn insert_copy(&self, key: Key, copy: &[u8], is_text: bool) {
         let (address, len) = (copy.as_ptr().expose_provenance(), copy.len());
         self.memo.borrow_mut().copies.insert(key, Copied { address, len, is_text });
     }

@@ -24,9 +24,9 @@ pub(crate) use hooks::Hooks;
 pub(crate) use launch::Launch;
 #[cfg(any(feature = "cli", feature = "internals"))]
 pub use machine::anonymous_memory;
-pub(crate) use machine::cores;
 #[cfg(feature = "cli")]
 pub(crate) use machine::resident_memory;
+pub(crate) use machine::{cores, thread_sleeps};
 pub use machine::{memory, prefetch, thread_cpu_time, trim_heap};
 pub use pages::Pages;
 pub(crate) use per_process::PerProcess;

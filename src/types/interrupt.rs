@@ -28,7 +28,7 @@ impl Interrupt {
 
     /// Does `work` for each number on a thread of its own, which heeds what this one does.
     pub fn share<T: Send>(numbers: Range<usize>, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-        let heeded = HEEDED.with_borrow(Self::clone);
+        let heeded = Self::current();
         let work = &|number| {
             heeded.heed();
             work(number)
@@ -38,6 +38,11 @@ impl Interrupt {
             let joined = threads.into_iter().map(|thread| thread.join());
             joined.map(|done| done.unwrap_or_else(|panic| resume_unwind(panic))).collect()
         })
+    }
+
+    /// The one that this thread heeds.
+    pub fn current() -> Self {
+        HEEDED.with_borrow(Self::clone)
     }
 
     /// Makes this thread heed it from now on.

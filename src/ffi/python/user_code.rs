@@ -69,6 +69,10 @@ struct PythonDataset {
 }
 
 impl SourceHooks for PythonDataset {
+    fn is_user_code(&self, _: u64) -> bool {
+        true
+    }
+
     fn is_nested(&self, _field: usize) -> bool {
         true
     }

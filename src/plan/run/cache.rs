@@ -44,6 +44,9 @@ impl Plan {
         sample: &mut Sample<'a>,
     ) -> Result<u64> {
         sample.stopwatch.enter(Stage::Read);
+        if let Some(stamp) = sample.reads.and_then(|reads| reads.stamp(*step)) {
+            return Ok(stamp);
+        }
         if let Some((reader, name)) = self.file_reader(*step) {
             self.compute_all(name_steps, values, sample_key, sample)?;
             return reader.stamp(values[name], sample);

@@ -1,5 +1,6 @@
 //! Running a plan: the steps of one sample, and the work that is done for many rows at once.
 
+mod ahead;
 mod batch;
 mod cache;
 #[cfg(feature = "cli")]
@@ -11,6 +12,7 @@ mod sample;
 mod size_check;
 mod store;
 
+pub(crate) use ahead::StepsAhead;
 pub(super) use follow::Repeat;
 pub(super) use objects::{KeepRows, ObjectPart};
 pub(super) use sample::At;

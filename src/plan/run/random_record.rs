@@ -19,7 +19,7 @@ pub(super) fn number<'a>(number: u64, sample: &Sample<'a>) -> Result<Value<'a>> 
 
 impl Plan {
     /// The dataset and the record that `step` has drawn.
-    fn drawn(&self, step: usize, values: &[Value<'_>]) -> Result<(&Dataset, u64)> {
+    pub(super) fn drawn(&self, step: usize, values: &[Value<'_>]) -> Result<(&Dataset, u64)> {
         let Action::Draw(draw) = &self.steps[step].action else {
             unreachable!("the step draws a record")
         };

@@ -5,7 +5,9 @@ use std::cell::Cell;
 use super::random_record::number;
 use crate::batch::Rows;
 use crate::batching::SampleKey;
+use crate::ops::flattened::restore;
 use crate::plan::{Action, Plan, Step, Task};
+use crate::storage::Reads;
 use crate::sys::Scratch;
 use crate::types::{Array, Error, ErrorKind, Result, Rng, Stage, Stopwatch, catch_panic, keyed};
 use crate::{Sample, Value};
@@ -26,7 +28,7 @@ impl Plan {
     /// Fills the other columns of one sample, in `row`.
     pub fn run(
         &self,
-        sample_key: SampleKey,
+        (sample_key, reads): (SampleKey, Option<&Reads>),
         rows: &mut Rows<'_>,
         row: usize,
         scratch: &Scratch,
@@ -35,6 +37,8 @@ impl Plan {
         let at = Cell::new(At::Step(0));
         let work = || {
             let mut sample = self.sample(sample_key, scratch, stopwatch);
+            sample.reads =
+                reads.filter(|reads| reads.sample == (sample_key.index, sample_key.rng_key));
             let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
             self.run_tasks(values, sample_key, &mut sample, &at)
                 .and_then(|()| self.store_all(values, rows, row, &sample, &at))
@@ -138,14 +142,17 @@ impl Plan {
         })
     }
 
-    fn compute<'a>(
+    pub(super) fn compute<'a>(
         &'a self,
         step: usize,
         values: &[Value<'a>],
         sample_key: SampleKey,
         sample: &mut Sample<'a>,
     ) -> Result<Value<'a>> {
-        let Step { action, origin, .. } = &self.steps[step];
+        let Step { action, origin, value_type, .. } = &self.steps[step];
+        if let Some(read) = sample.reads.and_then(|reads| reads.value(step)) {
+            return restore(read.map_err(Error::clone)?, value_type, sample.scratch);
+        }
         let rng = |key| Rng::new(keyed(keyed(sample_key.rng_key, sample_key.index), key));
         match action {
             Action::Read { fields, .. } => {

@@ -34,6 +34,7 @@ pub(crate) struct Settings {
     pub rank: Option<u64>,
     pub world_size: Option<u64>,
     pub threads: Option<usize>,
+    pub io_threads: Option<usize>,
     pub prefetch: usize,
     pub memory_limit: Option<ByteSize>,
     pub on_error: OnError,
@@ -67,6 +68,7 @@ impl Default for Settings {
             rank: None,
             world_size: None,
             threads: None,
+            io_threads: None,
             prefetch: 2,
             memory_limit: None,
             on_error: OnError::Raise,
@@ -90,6 +92,8 @@ impl Settings {
             "epoch_size must be at least 1, and below 2^62".to_owned()
         } else if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
             format!("threads must be from 1 to {MAX_THREADS}")
+        } else if self.io_threads.is_some_and(|threads| threads > MAX_THREADS) {
+            format!("io_threads must be at most {MAX_THREADS}")
         } else if self.prefetch > MAX_PREFETCH {
             format!("prefetch must be at most {MAX_PREFETCH}")
         } else if self.drop_last && self.pad_last {

@@ -39,6 +39,11 @@ pub(crate) trait SourceHooks: Source {
         None
     }
 
+    /// Whether reading the record runs a user's code, which is called only on workers.
+    fn is_user_code(&self, _record: u64) -> bool {
+        false
+    }
+
     /// The shards, if the records are stored in shards.
     fn sharding(&self) -> Option<&dyn Sharding> {
         None
@@ -66,7 +71,11 @@ pub(crate) trait SourceHooks: Source {
 /// Gives any source the default hooks.
 pub(super) struct DefaultHooks<S>(pub S);
 
-impl<S: Source> SourceHooks for DefaultHooks<S> {}
+impl<S: Source> SourceHooks for DefaultHooks<S> {
+    fn is_user_code(&self, _: u64) -> bool {
+        true
+    }
+}
 
 impl<S: Source> Source for DefaultHooks<S> {
     fn records(&self) -> u64 {

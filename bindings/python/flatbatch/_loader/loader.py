@@ -54,6 +54,8 @@ class Loader:
         rank: By default from ``torch.distributed`` once it is running, else from ``RANK``.
         world_size: Likewise, or from ``WORLD_SIZE``.
         threads: By default, this rank's share of the cores that the process may use.
+        io_threads: The threads that read ahead of those, or 0 for none. By default, their number
+            follows the storage's latency.
         prefetch: How many batches are made ahead.
         memory_limit: Bytes, or text such as ``"2GiB"``. By default, all the loaders and ranks of
             a machine share half of its memory.
@@ -92,6 +94,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
+        io_threads: int | None = None,
         prefetch: int = 2,
         memory_limit: int | str | None = None,
         on_error: Literal["raise", "skip"] = "raise",
@@ -113,6 +116,7 @@ class Loader:
             "rank": rank,
             "world_size": world_size,
             "threads": threads,
+            "io_threads": io_threads,
             "prefetch": prefetch,
             "memory_limit": memory_limit,
             "on_error": on_error,

@@ -226,6 +226,11 @@ impl SourceHooks for Joined {
         leaf.data.source().root_of(record)
     }
 
+    fn is_user_code(&self, record: u64) -> bool {
+        let (leaf, record) = self.find(record);
+        leaf.data.source().is_user_code(record)
+    }
+
     fn sharding(&self) -> Option<&dyn Sharding> {
         Some(&*self.0)
     }

@@ -1,5 +1,6 @@
 //! Folders of images or audio, with a subfolder for each class or none.
 
+mod entries;
 pub(crate) mod media;
 mod metadata;
 mod pairs;
@@ -23,7 +24,7 @@ use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::open::{Request, split_warnings};
 use crate::source::{Field, Source, SourceHooks};
-use crate::storage::{IndexFile, path_below, read_whole, stamp_named};
+use crate::storage::{IndexFile, in_parallel, path_below, read_whole, stamp_named};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, json};
 
@@ -85,6 +86,17 @@ fn watched(index: &Index) -> impl Iterator<Item = (&OsStr, u64)> {
     names.zip(index.words(section::STAMPS).iter().copied())
 }
 
+/// Whether no folder has changed since it was listed.
+fn is_fresh(index: &Index, root: &Path) -> bool {
+    let mut watched = watched(index);
+    let mut runs = std::iter::repeat_with(|| watched.by_ref().take(4096).collect::<Vec<_>>());
+    runs.by_ref().take_while(|run| !run.is_empty()).all(|run| {
+        let is_same = |folder: usize| walk::stamp(&root.join(run[folder].0)) == run[folder].1;
+        let check = |_, is_same: bool| is_same.then_some(()).ok_or_else(|| Error::data("changed"));
+        in_parallel(run.len(), entries::AT_ONCE, is_same, check).is_ok()
+    })
+}
+
 pub(super) const FORMAT: Format = Format {
     matches_name: is_media,
     marks_folder: |name| {
@@ -100,8 +112,7 @@ fn open(request: &Request) -> Result<Opened> {
         request.options.clone().into_iter().partition(is_for_table);
     let options: Options = json::typed("option", &own.into())?;
     let (root, sidecars) = (common_folder(request)?, Sidecars::new(&options.sidecars)?);
-    let fresh =
-        |index: &Index| watched(index).all(|(name, stamp)| walk::stamp(&root.join(name)) == stamp);
+    let fresh = |index: &Index| is_fresh(index, &root);
     let index = Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
         walk::walk(&root, &request.locations, sidecars.claims(&root), index)
     })?;

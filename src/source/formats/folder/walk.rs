@@ -1,24 +1,22 @@
 //! Listing folders into their index, in the order of torchvision's `ImageFolder`.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::entries::Lister;
 use super::media::Media;
 use super::metadata::is_metadata;
 use super::section;
 use super::survey::Survey;
 use crate::source::formats::shared::sidecars::Claims;
 use crate::source::open::Files;
-use crate::storage::{IndexWriter, Progress, is_litter, let_settle, refuse_loop};
-use crate::types::{Error, Result, keyed};
+use crate::storage::IndexWriter;
+use crate::types::{Result, keyed};
 
 /// The stamp of a link that leads nowhere, such as to a folder on a disk that is not mounted.
 pub(crate) const MISSING: u64 = 0;
@@ -33,12 +31,11 @@ pub(super) fn walk(
     index: &mut Writer,
 ) -> Result<()> {
     let mut walk = Walk {
-        root,
+        lister: Lister::new(root),
         sidecars,
         index,
         found: Default::default(),
         survey: Survey::default(),
-        progress: Progress::files(None),
     };
     for (location, stat) in locations.entries() {
         let relative = location.local().and_then(|location| location.strip_prefix(root).ok());
@@ -141,28 +138,28 @@ impl Found {
 }
 
 struct Walk<'w> {
-    root: &'w Path,
+    lister: Lister<'w>,
     sidecars: Claims,
     index: &'w mut Writer,
     found: [Found; 2],
     survey: Survey,
-    progress: Progress,
 }
 
 impl Walk<'_> {
     /// Adds a folder that was named. If its subfolders hold nothing, its own files are the records.
     fn folder(&mut self, relative: &[u8]) -> Result<()> {
-        let top = self.list(relative)?;
+        let top = self.list(relative, std::iter::empty())?;
         let before = self.found.each_ref().map(|found| (found.records, found.classes.len()));
-        for class in &top.folders {
+        for (number, class) in top.folders.iter().enumerate() {
             let earlier = self.found.each_ref().map(|found| (found.records, found.classes.len()));
             self.found.iter_mut().for_each(|found| found.enter(Some(class)));
             // A folder sorts after its parent, so the smallest queued path is the next overall.
-            let mut waiting = BinaryHeap::from([Reverse(joined(relative, class))]);
-            while let Some(Reverse(folder)) = waiting.pop() {
-                let listing = self.list(&folder)?;
+            let mut waiting = BTreeSet::from([joined(relative, class)]);
+            while let Some(folder) = waiting.pop_first() {
+                let classes = top.folders[number + 1..].iter().map(|class| joined(relative, class));
+                let listing = self.list(&folder, waiting.iter().cloned().chain(classes))?;
                 Media::ALL.into_iter().for_each(|media| self.add_all(media, &folder, &listing));
-                waiting.extend(listing.folders.iter().map(|name| Reverse(joined(&folder, name))));
+                waiting.extend(listing.folders.iter().map(|name| joined(&folder, name)));
             }
             if self.sidecars.leads_to_folder(&joined(relative, class)) {
                 for (found, (records, classes)) in self.found.iter_mut().zip(earlier) {
@@ -186,31 +183,15 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn list(&mut self, relative: &[u8]) -> Result<Listing> {
-        let folder = self.root.join(OsStr::from_bytes(relative));
-        let failed = |why: io::Error| Error::io(format!("cannot list {}", folder.display()), &why);
-        let metadata = fs::metadata(&folder).map_err(failed)?;
-        let_settle(&metadata);
-        self.watch(relative, stamp_of(&metadata));
+    fn list(&mut self, relative: &[u8], coming: impl Iterator<Item = Vec<u8>>) -> Result<Listing> {
+        let entries = self.lister.read(relative, coming)?;
+        self.watch(relative, entries.stamp);
 
         // The names of the files that are not media, and the paths of those that are named as
         // sidecars, each followed by a NUL.
         let (mut listing, mut others, mut claimed) = (Listing::default(), Vec::new(), Vec::new());
-        for entry in fs::read_dir(&folder).map_err(failed)? {
-            let entry = entry.map_err(failed)?;
-            self.progress.advance(1)?;
-            let (name, mut kind) = (entry.file_name(), entry.file_type().map_err(failed)?);
-            let name = name.as_bytes();
-            if is_litter(name) {
-                continue;
-            }
+        for (name, kind) in entries.iter() {
             // A broken link stays a link, and if it names an image, reading it gives an error.
-            if kind.is_symlink()
-                && let Ok(target) = fs::metadata(entry.path())
-            {
-                refuse_loop(&entry.path(), &target)?;
-                kind = target.file_type();
-            }
             let media = Media::of(name).filter(|_| kind.is_file() || kind.is_symlink());
             let path = || joined(relative, name);
             if kind.is_dir() {

@@ -5,12 +5,14 @@ mod index;
 mod manifest;
 
 use std::io::Read;
+use std::ops::Range;
 
 use encoding::{ArrayType, Encoding};
 use index::{Layout, ShardEntry, Summary};
 
 use super::Format;
 use super::shared::shard_table::{SECTIONS, ShardTable};
+use super::shared::whole_records::{Whole, WholeRecords};
 use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::hooks::Sharded;
@@ -24,8 +26,6 @@ const ENDINGS: [&str; 3] = [".mds", ".mds.br", ".mds.snappy"];
 const VERSION: u64 = 1;
 /// Identifies the layout of a shard in the cache, which is that of the raw file.
 const PRODUCT: u64 = u64::from_le_bytes(*b"mds 1\0\0\0");
-/// A sample up to this size is read whole, which saves a system call.
-const SMALL_SAMPLE_BYTES: u64 = 4096;
 /// How many records are probed for the type of an array, or the length of a list.
 const PROBED_RECORDS: u64 = 32;
 const MAX_ITEMS: usize = 1024;
@@ -37,6 +37,7 @@ struct Mds {
     table: ShardTable<SECTIONS>,
     summary: Summary,
     files: ShardFiles,
+    whole: WholeRecords,
     /// One for each column, and then one for each item of a list.
     field_sources: Vec<FieldSource>,
 }
@@ -59,8 +60,13 @@ fn open(request: &Request) -> Result<Opened> {
     let manifests = index::manifests(request)?;
     let ((index, root), first) = (index::open(request, &manifests)?, request.locations.location(0));
     let (table, summary) = ShardTable::new(index, root.clone().unwrap_or(first), root.is_some());
-    let mut mds =
-        Mds { table, summary, files: ShardFiles::new(&request.cache), field_sources: Vec::new() };
+    let mut mds = Mds {
+        table,
+        summary,
+        files: ShardFiles::new(&request.cache),
+        whole: WholeRecords::default(),
+        field_sources: Vec::new(),
+    };
     mds.field_sources = mds.field_sources()?;
     let warnings = Vec::from_iter(split_warnings::mixed_splits(request, &manifests));
     Ok(Opened { warnings, ..Opened::new(mds) })
@@ -115,33 +121,57 @@ impl Mds {
         scratch: &'a Scratch,
     ) -> Result<Option<&'a [u8]>> {
         let (shard, within) = self.find(record);
-        let (file, columns) = (self.files.open(shard, self)?, &self.row(shard).1.columns);
+        let columns = &self.row(shard).1.columns;
+        let head = 4 * columns.iter().filter(|(_, size)| size.is_none()).count() as u64;
+        let in_memory = |whole: Whole<'a>| {
+            let found = locate(columns, column, (whole.bytes, head), &whole.place())?;
+            Ok(found.map(|(at, size)| whole.part(at, size)))
+        };
+        if let Some(whole) = self.whole.recall(record, scratch) {
+            return in_memory(whole);
+        }
+        let file = self.files.open(shard, self)?;
         let [start, end]: [u32; 2] =
             bytemuck::pod_read_unaligned(file.read(4 + 4 * within, 8, scratch)?);
-        let head = 4 * columns.iter().filter(|(_, size)| size.is_none()).count() as u64;
-        let damaged = || {
-            Error::data(format!(
-                "the sample at bytes {start} to {end} is damaged: its sizes do not add up"
-            ))
+        let place = u64::from(start)..u64::from(end);
+        if start > end {
+            return Err(damaged(&place));
+        }
+        // A sample that the shard cannot hold is found out from its sizes.
+        if place.end <= file.len
+            && let Some(whole) = self.whole.read(record, (&file, &place), scratch)?
+        {
+            return in_memory(whole);
+        }
+        let sizes = file.read(place.start, head, scratch)?;
+        let Some((at, size)) = locate(columns, column, (sizes, head), &place)? else {
+            return Ok(None);
         };
-        let (start, len) =
-            (u64::from(start), u64::from(end.checked_sub(start).ok_or_else(damaged)?));
-        let is_small = len <= SMALL_SAMPLE_BYTES;
-        let read = file.read(start, if is_small { len.max(head) } else { head }, scratch)?;
-        let mut sizes = read.as_chunks().0.iter().map(|&size| u32::from_le_bytes(size));
-        let (mut at, mut found) = (head, None);
-        for &(own, size) in columns {
-            let size = u64::from(size.or_else(|| sizes.next()).ok_or_else(damaged)?);
-            found = found.or((own == column).then_some((at, size)));
-            at += size;
-        }
-        match found {
-            _ if at != len => Err(damaged()),
-            Some((at, size)) if is_small => Ok(Some(&read[at as usize..][..size as usize])),
-            Some((at, size)) => file.read(start + at, size, scratch).map(Some),
-            None => Ok(None),
-        }
+        self.whole.note_field(size, &place);
+        file.read(at, size, scratch).map(Some)
     }
+}
+
+/// The offset and the size of a `column` of the sample at `place`, whose first `head` bytes are the
+/// `sizes` that vary.
+fn locate(
+    columns: &[(usize, Option<u32>)],
+    column: usize,
+    (sizes, head): (&[u8], u64),
+    place: &Range<u64>,
+) -> Result<Option<(u64, u64)>> {
+    let mut sizes = sizes.as_chunks().0.iter().map(|&size| u32::from_le_bytes(size));
+    let (mut at, mut found) = (place.start + head, None);
+    for &(own, size) in columns {
+        let size = u64::from(size.or_else(|| sizes.next()).ok_or_else(|| damaged(place))?);
+        found = found.or((own == column).then_some((at, size)));
+        at += size;
+    }
+    if at == place.end { Ok(found) } else { Err(damaged(place)) }
+}
+
+fn damaged(Range { start, end }: &Range<u64>) -> Error {
+    Error::data(format!("the sample at bytes {start} to {end} is damaged: its sizes do not add up"))
 }
 
 impl Source for Mds {

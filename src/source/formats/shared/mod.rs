@@ -6,3 +6,4 @@ pub(super) mod packed;
 pub(super) mod shard_table;
 pub(super) mod sidecars;
 pub(super) mod text;
+pub(crate) mod whole_records;

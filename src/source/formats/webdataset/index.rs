@@ -13,11 +13,14 @@ use crate::source::formats::shared::shard_table::{self, TableWriter};
 use crate::source::open::{Files, Request};
 use crate::storage::{
     Codec, Draft, IndexWriter, Location, Migration, Origin, Progress, ShardFiles, Stat, Unpack,
+    in_parallel,
 };
 use crate::sys::Scratch;
-use crate::types::{ByteSize, Error, Interrupt, Result, keyed};
+use crate::types::{ByteSize, Error, Result, keyed};
 
-const PARALLEL_SCANS: usize = 4;
+/// The most tars that are scanned at once: in place, and where each is fetched or unpacked for it.
+const PARALLEL_SCANS: usize = 64;
+const PARALLEL_FETCHES: usize = 4;
 const MAX_SIZES_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
@@ -170,8 +173,15 @@ impl Tars<'_> {
         let mut summary = Summary { digest, ..Summary::default() };
         let progress = Progress::files(Some(self.files.len() as u64));
         let (mut census, mut warnings) = (Census::default(), [None, None, None]);
-        for first in (0..self.files.len()).step_by(PARALLEL_SCANS) {
-            for (file, inspection) in (first..).zip(self.inspect_in_parallel(first)) {
+        let is_plain =
+            |(tar, _): (Location, _)| tar.local().is_some() && tar.file_name().ends_with(b".tar");
+        let most =
+            if self.files.entries().all(is_plain) { PARALLEL_SCANS } else { PARALLEL_FETCHES };
+        in_parallel(
+            self.files.len(),
+            most,
+            |file| self.inspect(file),
+            |file, inspection| {
                 let (location, (cached, scanned)) = (self.files.location(file), inspection?);
                 let Stat { size, stamp } =
                     self.files.known_stat(file).unwrap_or(Stat { size: 0, stamp: 0 });
@@ -203,9 +213,9 @@ impl Tars<'_> {
                 }
                 summary.streamed |= cached;
                 table.push(index, location.as_bytes(), records, bytemuck::cast(row))?;
-                progress.advance(1)?;
-            }
-        }
+                progress.advance(1)
+            },
+        )?;
         let scratch = Scratch::default();
         for name in &options.fields {
             fields.add(name.as_bytes(), |name| Kind::of(name, || Ok(&[]), &scratch))?;
@@ -225,15 +235,6 @@ impl Tars<'_> {
                 "To start without that, pass samples_per_shard, or put a sizes.json beside them.";
             writeln!(io::stderr(), "flatbatch: to count their records, {tars} tars ({bytes}) are downloaded once. {advice}").ok();
         }
-    }
-
-    /// Inspects the tars from `first` on, each on a thread of its own if any needs a scan.
-    fn inspect_in_parallel(&self, first: usize) -> Vec<Result<Inspection>> {
-        let files = first..self.files.len().min(first + PARALLEL_SCANS);
-        if files.clone().all(|file| self.counts[file].is_some()) {
-            return files.map(|file| self.inspect(file)).collect();
-        }
-        Interrupt::share(files, |file| self.inspect(file))
     }
 
     fn inspect(&self, file: usize) -> Result<Inspection> {

@@ -9,13 +9,16 @@ mod records;
 mod scan;
 mod tar;
 
+use std::ops::Range;
+
 use index::{ShardEntry, Summary};
 use members::FIRST_DOT;
 use records::{Extent, Run};
-use tar::Members;
+use tar::{Member, Members};
 
 use super::Format;
 use super::shared::shard_table::{self, ShardTable};
+use super::shared::whole_records::{Whole, WholeRecords};
 use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::hooks::Sharded;
@@ -42,6 +45,7 @@ struct WebDataset {
     table: ShardTable<SECTIONS>,
     summary: Summary,
     files: ShardFiles,
+    whole: WholeRecords,
 }
 
 pub(super) const FORMAT: Format = Format {
@@ -65,7 +69,7 @@ fn open(request: &Request) -> Result<Opened> {
             .remedy("A record is made of members with names like key.jpg and key.cls."));
     }
     warnings.extend_from_slice(&summary.warnings);
-    let opened = Opened::new(WebDataset { table, summary, files });
+    let opened = Opened::new(WebDataset { table, summary, files, whole: WholeRecords::default() });
     warnings.extend(keys.warning(&opened.fields));
     Ok(Opened { warnings, ..opened })
 }
@@ -81,14 +85,14 @@ impl WebDataset {
         bytemuck::cast(self.table.words(shard))
     }
 
-    /// The members of record `within` of an open shard.
-    fn members<'f>(
+    /// Where record `within` of an open shard lies.
+    fn place<'f>(
         &'f self,
-        file: &'f ShardFile,
+        file: &ShardFile,
         shard: u64,
         within: u64,
         scratch: &'f Scratch,
-    ) -> Result<Members<'f>> {
+    ) -> Result<Place<'f>> {
         let records = self.records_in(shard);
         if let Some(found) = file.note.filter(|&found| found != records) {
             return Err(miscounted(&self.table.location(shard), found, records));
@@ -107,12 +111,59 @@ impl WebDataset {
         };
         let own = words(within as i64, 2)?;
         Ok(match Extent::new([own[0], own[1]]) {
-            Extent::Bytes(part) => Members::new(&file.file, part),
+            Extent::Bytes(part) => Place::Bytes(part),
             Extent::Runs { back, count } => {
-                let runs: &[Run] = words(-2 * back as i64, 2 * count)?.as_chunks().0;
-                Members::of_runs(&file.file, runs)
+                Place::Runs(words(-2 * back as i64, 2 * count)?.as_chunks().0)
             }
         })
+    }
+
+    /// A field of the record that has these `members`. `read` gives a member's bytes.
+    fn field_of<'a, 'f>(
+        &'a self,
+        field: usize,
+        members: impl Fn() -> Members<'f>,
+        read: impl FnOnce(Member) -> Result<&'a [u8]>,
+        scratch: &'a Scratch,
+    ) -> Result<Value<'a>> {
+        let (mut walk, wanted, mut found) = (members(), self.summary.fields.get(field), None);
+        while let Some(member) = walk.next()? {
+            match (members::split(walk.name()), wanted) {
+                (Some((key, _)), None) => {
+                    return Ok(Value::Text(scratch.text(&String::from_utf8_lossy(key))?));
+                }
+                (Some((_, own)), Some((name, _)))
+                    if own.eq_ignore_ascii_case(name.as_bytes())
+                        && found.replace(member).is_some() =>
+                {
+                    return Err(Error::data(format!("it has two members for the field {name:?}")));
+                }
+                _ => {}
+            }
+        }
+        if let Some((member, (name, kind))) = found.zip(wanted) {
+            return kind.decode(name, read(member)?, scratch);
+        }
+        let (key, has) = key_and_fields(members())?;
+        let name = wanted.map_or("__key__", |(name, _)| name);
+        Ok(Value::Missing(scratch.text(&format!(
+            "the key {key:?} has the fields {has:?}, but no {name:?} ({FIRST_DOT})"
+        ))?))
+    }
+}
+
+/// The parts of a tar that a record takes.
+enum Place<'p> {
+    Bytes(Range<u64>),
+    Runs(&'p [Run]),
+}
+
+impl Place<'_> {
+    fn members<'f>(&'f self, file: &'f ShardFile) -> Members<'f> {
+        match self {
+            Self::Bytes(part) => Members::new(&file.file, part.clone()),
+            Self::Runs(runs) => Members::of_runs(&file.file, runs),
+        }
     }
 }
 
@@ -141,40 +192,38 @@ impl Source for WebDataset {
     }
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
+        let in_memory = |whole: Whole<'a>| {
+            let read = |member: Member| Ok(whole.part(member.data, member.size));
+            self.field_of(field, || Members::in_memory(whole), read, scratch)
+        };
+        if let Some(whole) = self.whole.recall(record, scratch) {
+            return in_memory(whole);
+        }
         let (shard, within) = self.find(record);
-        let (file, wanted) = (self.files.open(shard, self)?, self.summary.fields.get(field));
-        let (mut members, mut found) = (self.members(&file, shard, within, scratch)?, None);
-        while let Some(member) = members.next()? {
-            match (members::split(members.name()), wanted) {
-                (Some((key, _)), None) => {
-                    return Ok(Value::Text(scratch.text(&String::from_utf8_lossy(key))?));
-                }
-                (Some((_, own)), Some((name, _)))
-                    if own.eq_ignore_ascii_case(name.as_bytes())
-                        && found.replace(member).is_some() =>
-                {
-                    return Err(Error::data(format!("it has two members for the field {name:?}")));
-                }
-                _ => {}
+        let file = self.files.open(shard, self)?;
+        let place = self.place(&file, shard, within, scratch)?;
+        if let Place::Bytes(part) = &place
+            && let Some(whole) = self.whole.read(record, (&file, part), scratch)?
+        {
+            return in_memory(whole);
+        }
+        let read = |member: Member| {
+            if let Place::Bytes(part) = &place {
+                self.whole.note_field(member.size, part);
             }
-        }
-        if let Some((member, (name, kind))) = found.zip(wanted) {
-            return kind.decode(name, file.read(member.data, member.size, scratch)?, scratch);
-        }
-        let (key, has) = key_and_fields(self.members(&file, shard, within, scratch)?)?;
-        let name = wanted.map_or("__key__", |(name, _)| name);
-        Ok(Value::Missing(scratch.text(&format!(
-            "the key {key:?} has the fields {has:?}, but no {name:?} ({FIRST_DOT})"
-        ))?))
+            file.read(member.data, member.size, scratch)
+        };
+        self.field_of(field, || place.members(&file), read, scratch)
     }
 
     fn describe(&self, record: u64) -> Option<String> {
         let (shard, within) = self.find(record);
         let (tar, file) = (self.table.location(shard), self.files.if_open(shard));
         let scratch = Scratch::default();
-        let members =
-            file.as_ref().and_then(|file| self.members(file, shard, within, &scratch).ok());
-        Some(match members.map(key_and_fields) {
+        let of = |file: &ShardFile| {
+            key_and_fields(self.place(file, shard, within, &scratch)?.members(file))
+        };
+        Some(match file.as_deref().map(of) {
             Some(Ok((key, _))) => format!("{tar}, key {key:?}"),
             _ => format!("{tar}, sample {within}"),
         })

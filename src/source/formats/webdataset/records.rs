@@ -80,7 +80,7 @@ fn walk(
     len: u64,
     mut visit: impl FnMut(SeenMember<'_>) -> Result<()>,
 ) -> Result<Members<'_>> {
-    let (mut members, mut last_key) = (Members::new(file, 0..len), Vec::new());
+    let (mut members, mut last_key) = (Members::scanning(file, len), Vec::new());
     while let Some(member) = members.next()? {
         Interrupt::check()?;
         let Some((key, field)) = members::split(members.name()) else { continue };

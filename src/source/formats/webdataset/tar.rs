@@ -1,15 +1,18 @@
-//! The regular files of a tar, walked by reading only their headers, without the heap.
+//! The regular files of a tar, walked by reading only their headers.
 
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use crate::source::formats::shared::whole_records::Whole;
 use crate::storage::timed;
 use crate::types::{Error, Result};
 
 const BLOCK: u64 = 512;
-/// Room for a PAX header, its records and the header after them, in one read.
-const WINDOW: usize = 2048;
+/// Room for a small member with its PAX records, and the next one's headers, in one read.
+const WINDOW: usize = 4096;
+/// A scan's reads grow to this size while members are small.
+const WIDEST_WINDOW: u64 = 256 << 10;
 const MAX_NAME_BYTES: usize = 4096;
 
 /// Where a member lies.
@@ -21,8 +24,15 @@ pub(super) struct Member {
     pub size: u64,
 }
 
+enum Input<'f> {
+    File(&'f File),
+    /// The same, with a window on the heap that may grow.
+    Scanned(&'f File, Vec<u8>),
+    Memory(Whole<'f>),
+}
+
 pub(super) struct Members<'f> {
-    file: &'f File,
+    input: Input<'f>,
     /// What has not been walked yet.
     left: Range<u64>,
     /// The starts and ends of the parts that are walked after that.
@@ -44,9 +54,23 @@ fn damaged(at: u64, why: impl std::fmt::Display) -> Error {
 }
 
 impl<'f> Members<'f> {
+    /// Walks a part of a tar, without the heap.
     pub fn new(file: &'f File, part: Range<u64>) -> Self {
+        Self::of(Input::File(file), part)
+    }
+
+    /// Walks a whole tar, in few reads.
+    pub fn scanning(file: &'f File, len: u64) -> Self {
+        Self::of(Input::Scanned(file, Vec::new()), 0..len)
+    }
+
+    pub fn in_memory(record: Whole<'f>) -> Self {
+        Self::of(Input::Memory(record), record.place())
+    }
+
+    fn of(input: Input<'f>, part: Range<u64>) -> Self {
         Self {
-            file,
+            input,
             left: part,
             later: &[],
             window: [0; WINDOW],
@@ -176,8 +200,10 @@ impl<'f> Members<'f> {
         if len > MAX_NAME_BYTES as u64 {
             return Err(damaged(range.start, format!("has a name of over {MAX_NAME_BYTES} bytes")));
         }
-        self.name_len = len as usize;
-        self.file.read_exact_at(&mut self.name[..self.name_len], range.start).map_err(unreadable)
+        let mut name = [0; MAX_NAME_BYTES];
+        name[..len as usize].copy_from_slice(self.bytes(range.start, len)?);
+        (self.name, self.name_len) = (name, len as usize);
+        Ok(())
     }
 
     /// Reads `len` bytes, which must fit in the window.
@@ -185,12 +211,27 @@ impl<'f> Members<'f> {
         if at + len > self.left.end {
             return Err(damaged(self.left.end, "is cut short in a header"));
         }
-        if at < self.window_range.start || at + len > self.window_range.end {
-            self.window_range = at..self.left.end.min(at + WINDOW as u64);
-            let window = &mut self.window[..(self.window_range.end - at) as usize];
-            timed(|| self.file.read_exact_at(window, at)).map_err(unreadable)?;
+        let Range { start, end } = self.window_range;
+        let is_outside = at < start || at + len > end;
+        let (file, window) = match &mut self.input {
+            Input::Memory(record) => return Ok(record.part(at, len)),
+            Input::File(file) => (*file, &mut self.window[..]),
+            Input::Scanned(file, window) => {
+                if is_outside {
+                    // Where little was skipped, the members are small, and reading them costs less.
+                    let is_near = at < end + 4 * WINDOW as u64;
+                    let size = if is_near { 4 * (end - start) } else { 0 };
+                    window.resize(size.clamp(WINDOW as u64, WIDEST_WINDOW) as usize, 0);
+                }
+                (*file, &mut window[..])
+            }
+        };
+        if is_outside {
+            self.window_range = at..self.left.end.min(at + window.len() as u64);
+            let window = &mut window[..(self.window_range.end - at) as usize];
+            timed(|| file.read_exact_at(window, at)).map_err(unreadable)?;
         }
-        Ok(&self.window[(at - self.window_range.start) as usize..][..len as usize])
+        Ok(&window[(at - self.window_range.start) as usize..][..len as usize])
     }
 }
 

@@ -1,0 +1,153 @@
+//! The steps of a sample that wait for storage, run ahead of the others on an I/O thread.
+//!
+//! Whatever is left out here, the worker computes as usual. So none of this changes a result.
+
+use crate::batching::SampleKey;
+use crate::ops::flattened::{Images, flatten_into, flattened_len, materialize};
+use crate::plan::{Action, Cached, Plan, Task};
+use crate::storage::{Found, Reads};
+use crate::sys::Scratch;
+use crate::types::{Error, ErrorKind, Result, Stopwatch, keyed};
+use crate::{Sample, Value};
+
+/// Which of a plan's steps are run ahead: those that read, and those that say what to read.
+pub(crate) struct StepsAhead(Vec<bool>);
+
+/// One sample's steps so far.
+struct Run<'a, 'r> {
+    plan: &'a Plan,
+    wanted: &'r StepsAhead,
+    key: SampleKey,
+    sample: Sample<'a>,
+    values: &'a mut [Value<'a>],
+    is_known: &'a mut [bool],
+    found: &'r mut Vec<(usize, Found)>,
+}
+
+impl Plan {
+    /// `None` if no step reads anything.
+    pub fn steps_ahead(&self) -> Option<StepsAhead> {
+        let mut wanted = vec![false; self.steps.len()];
+        for (number, step) in self.steps.iter().enumerate().rev() {
+            wanted[number] |= self.reads(number) || matches!(step.action, Action::Cached(_));
+            wanted[number] &= !step.roles().user_code;
+            if wanted[number] {
+                step.action.computed_inputs().iter().for_each(|&input| wanted[input] = true);
+            }
+        }
+        let is_wanted = |task: &Task| matches!(*task, Task::Compute(step) if wanted[step]);
+        self.tasks.iter().any(is_wanted).then_some(StepsAhead(wanted))
+    }
+
+    fn reads(&self, step: usize) -> bool {
+        matches!(self.steps[step].action, Action::Read { .. } | Action::ReadDrawn { .. })
+            || self.file_reader(step).is_some()
+    }
+
+    /// Fills `reads`, which is empty, and gives the bytes that its values take. After an error it
+    /// is not to be used.
+    pub fn read_ahead(
+        &self,
+        wanted: &StepsAhead,
+        key: SampleKey,
+        (reads, usual_len): (&mut Reads, usize),
+        scratch: &Scratch,
+    ) -> Result<usize> {
+        let (stopwatch, count) = (Stopwatch::default(), self.steps.len());
+        let mut run = Run {
+            plan: self,
+            wanted,
+            key,
+            sample: self.sample(key, scratch, &stopwatch),
+            values: scratch.filled(count, Value::Bytes(&[]))?,
+            is_known: scratch.filled(count, false)?,
+            found: &mut reads.found,
+        };
+        for &task in &self.tasks {
+            if let Task::Compute(step) = task
+                && run.step(step).is_err()
+            {
+                break;
+            }
+        }
+
+        let (Run { sample, values, is_known, .. }, mut len) = (run, 0);
+        let kept = scratch.filled(count, false)?;
+        for step in (0..count).filter(|&step| is_known[step] && self.reads(step)) {
+            // Masks are drawn from the index, and only where they are needed.
+            kept[step] = match values[step] {
+                Value::Image(image) => !image.is_layered(),
+                value => !matches!(value, Value::Parts(_) | Value::Clip(_)),
+            };
+            if kept[step] {
+                values[step] = materialize(values[step], Images::Planar, &sample)?;
+                let start = len;
+                len += flattened_len(values[step], &self.steps[step].value_type);
+                reads.found.push((step, Found::Value(start..len)));
+            }
+        }
+        let mut room = reads.room(len, usual_len, &self.budget)?;
+        for step in (0..count).filter(|&step| kept[step]) {
+            let (value, value_type) = (values[step], &self.steps[step].value_type);
+            let (own, rest) = room.split_at_mut(flattened_len(value, value_type));
+            flatten_into(value, value_type, own);
+            room = rest;
+        }
+        reads.sample = (key.index, key.rng_key);
+        Ok(len)
+    }
+}
+
+impl Run<'_, '_> {
+    /// Computes a step if it can be done ahead. After an error, no later step is worth it.
+    fn step(&mut self, step: usize) -> Result<()> {
+        let plan = self.plan;
+        let action = &plan.steps[step].action;
+        let has_inputs = action.computed_inputs().iter().all(|&input| self.is_known[input]);
+        if !self.wanted.0[step] || self.is_known[step] || !has_inputs {
+            return Ok(());
+        }
+        let source = match *action {
+            Action::Cached(ref cached) => return self.cached(cached),
+            Action::Read { .. } => Some((&plan.data, self.sample.record)),
+            Action::ReadDrawn { input, .. } => Some(plan.drawn(input, self.values)?),
+            _ => None,
+        };
+        if source.is_some_and(|(data, record)| data.source().is_user_code(record)) {
+            return Ok(());
+        }
+        let value = plan.compute(step, self.values, self.key, &mut self.sample);
+        self.values[step] = value.inspect_err(|error| {
+            // A worker would wait as long for the same error.
+            if plan.reads(step) && is_lasting(error) {
+                self.found.push((step, Found::Failure(error.clone())));
+            }
+        })?;
+        self.values[step].check(&plan.steps[step].value_type)?;
+        self.is_known[step] = true;
+        Ok(())
+    }
+
+    /// Gets the stamps of a `cache()`, and on a miss reads what its value is made from.
+    fn cached(&mut self, Cached { store, steps, dependencies, .. }: &Cached) -> Result<()> {
+        let (plan, record, mut stamp) = (self.plan, self.sample.record, 0);
+        for dependency in dependencies {
+            dependency.name_steps.iter().try_for_each(|&step| self.step(step))?;
+            let has_name = dependency.name_steps.iter().all(|&step| self.is_known[step]);
+            if !has_name || plan.data.source().is_user_code(record) {
+                return Ok(());
+            }
+            let own = plan.stamp(dependency, self.values, self.key, &mut self.sample)?;
+            self.found.push((dependency.step, Found::Stamp(own)));
+            stamp = keyed(stamp, own);
+        }
+        match store.load(record, stamp, self.sample.scratch) {
+            Some(_) => Ok(()),
+            None => steps.iter().try_for_each(|&step| self.step(step)),
+        }
+    }
+}
+
+fn is_lasting(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Data | ErrorKind::Io) && !error.is_stale()
+}
