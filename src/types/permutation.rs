@@ -47,6 +47,25 @@ impl Permutation {
         rest.iter().zip(4 * fours.len()..).for_each(|(&position, at)| visit(at, self.at(position)));
     }
 
+    /// Where each position goes in a permutation of its own. Their rounds overlap, as in
+    /// [`each`](Self::each).
+    #[inline]
+    pub fn at_each<const N: usize>(all: [(&Self, u64); N]) -> [u64; N] {
+        let mut cells = all.map(|(own, cell)| (cell / own.columns, cell % own.columns));
+        let rounds = all.iter().map(|(own, _)| own.rounds).max().unwrap_or(0);
+        for round in (0..rounds.min(MOST_ROUNDS)).step_by(2) {
+            for ((own, _), cell) in all.iter().zip(&mut cells) {
+                let row = shift(cell.0, cell.1, own.keys[round], own.rows);
+                let column = shift(cell.1, row, own.keys[round + 1], own.columns);
+                *cell = std::hint::select_unpredictable(round < own.rounds, (row, column), *cell);
+            }
+        }
+        std::array::from_fn(|at| {
+            let (own, (row, column)) = (all[at].0, cells[at]);
+            own.walk_into_range(row * own.columns + column)
+        })
+    }
+
     #[inline]
     fn walk_into_range(&self, mut cell: u64) -> u64 {
         while cell >= self.len {
@@ -57,10 +76,6 @@ impl Permutation {
 
     #[inline]
     fn scramble<const N: usize>(&self, cells: [u64; N]) -> [u64; N] {
-        let shift = |value: u64, other: u64, key: u64, bound: u64| {
-            let sum = value + scale_down(mix(other ^ key), bound);
-            sum.min(sum.wrapping_sub(bound))
-        };
         let mut cells = cells.map(|cell| (cell / self.columns, cell % self.columns));
         for keys in self.keys[..self.rounds].chunks_exact(2) {
             for (row, column) in &mut cells {
@@ -72,6 +87,13 @@ impl Permutation {
         }
         cells.map(|(row, column)| row * self.columns + column)
     }
+}
+
+/// One round: moves `value` round below `bound`, by a hash of `other`.
+#[inline]
+fn shift(value: u64, other: u64, key: u64, bound: u64) -> u64 {
+    let sum = value + scale_down(mix(other ^ key), bound);
+    sum.min(sum.wrapping_sub(bound))
 }
 
 #[cfg(test)]

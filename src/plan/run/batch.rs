@@ -19,10 +19,17 @@ impl Plan {
                 .iter()
                 .enumerate()
                 .filter_map(|(column, out)| Some((column, out.copied?)));
-            for (column, field) in copied {
-                for ((shape, bytes), row) in located.values(field).zip(first..) {
-                    rows.place(column, 0, row, shape, bytes.len())?.copy_from_slice(bytes);
+            // Each column is copied while the next one's values are on their way.
+            let (mut buffers, mut waiting) = ([located.no_values(), located.no_values()], None);
+            let [mut coming, mut here] = buffers.each_mut();
+            for next in copied.map(Some).chain([None]) {
+                next.inspect(|&(_, field)| located.values(field, coming));
+                if let Some((column, _)) = std::mem::replace(&mut waiting, next) {
+                    for (&(shape, bytes), row) in here[..indices.len()].iter().zip(first..) {
+                        rows.place(column, 0, row, shape, bytes.len())?.copy_from_slice(bytes);
+                    }
                 }
+                std::mem::swap(&mut coming, &mut here);
             }
             return Ok(());
         }

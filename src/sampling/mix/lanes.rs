@@ -61,9 +61,8 @@ impl MixLanes {
             let number = self.wheel.part_at(position);
             let (part, Some(recent)) = (&parts[number], &self.recent[number]) else {
                 let count = self.wheel.count(number, ALL, position);
-                parts[number].draw(&mut [count], |_, offset, occurrence| {
-                    *draw = Draw { index: grouping.index_at(offset), occurrence };
-                });
+                let (offset, occurrence) = parts[number].draw(count);
+                *draw = Draw { index: grouping.index_at(offset), occurrence };
                 continue;
             };
             let slot = &mut open[number % 4];

@@ -6,6 +6,7 @@
 //! where there are no lanes, and [`wheel`] where there are.
 
 mod lanes;
+mod lookups;
 mod tree;
 mod wheel;
 
@@ -13,6 +14,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use lanes::MixLanes;
+use lookups::Lookups;
 use tree::Tree;
 
 use super::{CHUNK, Draw, Sampler, Stream};
@@ -46,24 +48,16 @@ impl Part {
         self.offsets.end - self.offsets.start
     }
 
-    /// Shows `visit` the number of each of `counts`, and what the part gives after so many draws:
-    /// an offset in the grouping, and the pass.
+    /// The shuffle of one of its passes, unless it is in the stored order.
     #[inline]
-    fn draw(&self, mut counts: &mut [u64], mut visit: impl FnMut(usize, u64, u64)) {
-        let (len, mut done) = (self.len(), 0);
-        while let Some(&first) = counts.first() {
-            let (pass, start) = (first / len, first - first % len);
-            let in_pass = counts.iter().take_while(|count| count.wrapping_sub(start) < len).count();
-            let (own, later) = counts.split_at_mut(in_pass);
-            own.iter_mut().for_each(|count| *count -= start);
-            let mut found =
-                |at: usize, within: u64| visit(done + at, self.offsets.start + within, pass);
-            match self.key {
-                Some(key) => Permutation::new(len, keyed(key, pass)).each(own, found),
-                None => own.iter().enumerate().for_each(|(at, &within)| found(at, within)),
-            }
-            (counts, done) = (later, done + in_pass);
-        }
+    fn shuffle(&self, pass: u64) -> Option<Permutation> {
+        self.key.map(|key| Permutation::new(self.len(), keyed(key, pass)))
+    }
+
+    /// What it gives after `count` draws: an offset in the grouping, and the pass.
+    fn draw(&self, count: u64) -> (u64, u64) {
+        let (pass, within) = (count / self.len(), count % self.len());
+        (self.offsets.start + self.shuffle(pass).map_or(within, |shuffle| shuffle.at(within)), pass)
     }
 }
 
@@ -179,13 +173,14 @@ impl Sampler for Mixed {
         if let Some(lanes) = &self.lanes {
             return lanes.draw(&self.grouping, &self.parts, overall, draws);
         }
-        let sorted = self.grouping.sorted();
+        let mut lookups = Lookups::new(draws);
         self.tree.divide(overall, &mut |part, counts, rows| {
-            self.parts[part].draw(counts, |at, offset, occurrence| {
-                let index = sorted.map_or(offset, |sorted| sorted[offset as usize]);
-                draws[usize::from(rows[at])] = Draw { index, occurrence };
-            });
+            lookups.add(&self.parts[part], counts, rows)
         });
+        lookups.finish();
+        if let Some(sorted) = self.grouping.sorted() {
+            draws.iter_mut().for_each(|draw| draw.index = sorted[draw.index as usize]);
+        }
     }
 
     fn lanes(&self) -> Option<u64> {

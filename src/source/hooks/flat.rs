@@ -52,8 +52,6 @@ pub(crate) struct Flat<'a> {
 }
 
 impl<'a> Flat<'a> {
-    pub const EMPTY: Self = Self { values: &[], offsets: &[], row_bytes: 0, shapes: &[], axes: 0 };
-
     #[inline]
     pub fn new(
         kind: &FlatKind,

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numbers
 import operator
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from ctypes import byref
+from functools import partial
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -23,6 +25,8 @@ from .._native.interrupt import interruptibly
 from .._pipeline.pipeline import ColumnReader
 from .._repr import join_abridged
 from .record import read_record
+
+NO_NAMES = frozenset[str]()
 
 
 class Dataset:
@@ -44,7 +48,7 @@ class Dataset:
         # The working folder in which each of its sources was opened, in nested lists.
         self._opened_in: list[Any] = []
         # The fields whose names have dots that do not stand for nesting.
-        self._flat_names: frozenset[str] = frozenset()
+        self._flat_names: frozenset[str] = NO_NAMES
         # The array that it stands for, if it is a sampler's or a batcher's key.
         self._key: NDArray[Any] | None = None
         self.fields: dict[str, str] = described["fields"]
@@ -191,8 +195,10 @@ def _empty_column(column: dict[str, Any]) -> Any:
 
 def open_source(source: Any) -> Dataset:
     """Opens the ``source`` of a spec."""
-    data = interruptibly(lambda: Dataset(lib.dataset_open, encode(source)))
-    data._opened_in = [os.getcwd() for _ in _leaf_sources(source)]
+    opened = partial(Dataset, lib.dataset_open, encode(source))
+    # A range takes no time, and so needs no thread to wait for.
+    data = opened() if "range" in source else interruptibly(opened)
+    data._opened_in = [sys.intern(os.getcwd()) for _ in _leaf_sources(source)]
     for warning in data._warnings:
         warnings.warn(warning, stacklevel=3)
     return data

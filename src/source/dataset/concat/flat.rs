@@ -6,8 +6,8 @@ use crate::source::{Dataset, Flat};
 
 /// The most records that are looked up together.
 const MOST: usize = 32;
-/// How many parts' buffers are remembered meanwhile.
-const REMEMBERED: usize = 8;
+
+type Values<'a> = [(&'a [usize], &'a [u8]); MOST];
 
 /// Some records of a join: the part that has each, and its number there.
 pub(crate) struct Located<'a> {
@@ -43,21 +43,21 @@ impl Dataset {
 }
 
 impl<'a> Located<'a> {
+    pub fn no_values(&self) -> Values<'a> {
+        [(&[], &[]); MOST]
+    }
+
     /// The shape and the bytes of each record's value of a field that [is flat](Dataset::is_flat).
     /// All are on their way into the processor's cache.
-    pub fn values(&self, field: usize) -> impl Iterator<Item = (&'a [usize], &'a [u8])> + use<'a> {
-        let mut remembered = [(usize::MAX, Flat::EMPTY); REMEMBERED];
-        let mut values = [(&[][..], &[][..]); MOST];
+    #[inline]
+    pub fn values(&self, field: usize, values: &mut Values<'a>) {
         for (value, &(number, record)) in values.iter_mut().zip(&self.found[..self.len]) {
-            let (known, flat) = &mut remembered[number % REMEMBERED];
-            if *known != number {
-                let leaf = &self.leaves.list[number];
-                let own = leaf.fields[field].and_then(|own| leaf.data.source().flat(own));
-                (*known, *flat) = (number, own.expect("the field is flat"));
-            }
+            let leaf = &self.leaves.list[number];
+            let own = leaf.fields[field].and_then(|own| leaf.data.source().flat(own));
+            let flat = own.as_ref().expect("the field is flat");
             *value = (flat.shape(record), flat.bytes(record));
-            Flat::prefetch_bytes(value.1);
         }
-        values.into_iter().take(self.len)
+        // In a loop of their own, the misses overlap.
+        values[..self.len].iter().for_each(|(_, bytes)| Flat::prefetch_bytes(bytes));
     }
 }

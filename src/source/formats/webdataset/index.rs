@@ -20,7 +20,7 @@ use crate::types::{ByteSize, Error, Result, keyed};
 
 /// The most tars that are scanned at once: in place, and where each is fetched or unpacked for it.
 const PARALLEL_SCANS: usize = 64;
-const PARALLEL_FETCHES: usize = 4;
+const PARALLEL_FETCHES: usize = 8;
 const MAX_SIZES_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
