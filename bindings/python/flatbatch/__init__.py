@@ -14,6 +14,7 @@
 
 from . import _old_pickles, hf
 from ._columns import Ragged, Strings
+from ._dataloader.dataloader import DataLoader
 from ._dataset.constructors import concat, from_columns, from_dataset, mix, open, range
 from ._dataset.dataset import Dataset
 from ._dataset.random_record import random_record
@@ -42,6 +43,7 @@ __all__ = [
     "IMAGENET_STD",
     "BalancedSampler",
     "DataError",
+    "DataLoader",
     "Dataset",
     "Error",
     "Expr",

@@ -1,6 +1,8 @@
-"""Loaders as the datasets of a Hugging Face ``Trainer``.
+"""Loaders under accelerate, and as the datasets of a Hugging Face ``Trainer``.
 
 ::
+
+    loader = flatbatch.hf.prepare(accelerator, loader)
 
     class Trainer(flatbatch.hf.TrainerMixin, transformers.Trainer):
         pass
@@ -10,18 +12,50 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ._frameworks import hf_arguments
+from ._dataloader.dataloader import DataLoader
+from ._errors import SpecError
+from ._frameworks import accelerate_methods, hf_arguments
+from ._frameworks.accelerate_loaders import Prepared, PreparedDataLoader, PreparedLoader
 from ._frameworks.hf_loaders import Collator, EvalLoader, TrainLoader
 from ._loader.loader import Loader
 
 # To a type checker, the mixin has whatever attributes a Trainer has.
 _Trainer: Any = object
 
-__all__ = ["TrainerMixin"]
+__all__ = ["TrainerMixin", "prepare"]
+
+
+def prepare(accelerator: Any, loader: Any) -> Any:
+    """Does for a ``Loader`` or ``fb.DataLoader`` what ``accelerator.prepare`` does for torch's.
+
+    The result gives this rank's batches, on the accelerator's device. ``gather_for_metrics`` then
+    sees each record once, accumulation syncs at an epoch's end, and ``save_state`` and
+    ``load_state`` keep its position. Every rank must prepare the same loaders, in one order.
+    """
+    if isinstance(loader, Prepared):
+        return loader
+    if not hasattr(accelerator, "gradient_state") or not isinstance(loader, (Loader, DataLoader)):
+        raise SpecError(
+            "prepare takes an Accelerator and then a flatbatch loader, not "
+            f"{type(accelerator).__name__} and {type(loader).__name__}.\n"
+            "Give all else to accelerator.prepare."
+        )
+    if accelerator.dispatch_batches:
+        message = "dispatch_batches=True has no effect: each rank reads its own records."
+        warnings.warn(message, stacklevel=2)
+    prepared: Prepared
+    if isinstance(loader, Loader):
+        prepared = PreparedLoader(accelerator, loader)
+    else:
+        prepared = PreparedDataLoader(accelerator, loader)
+    accelerator.register_for_checkpointing(prepared)
+    accelerate_methods.install(accelerator)
+    return prepared
 
 
 class TrainerMixin(_Trainer):  # type: ignore[misc]

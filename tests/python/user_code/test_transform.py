@@ -293,3 +293,8 @@ def test_map_passes_pillow_images_and_leaves_other_values():
     assert set(load(data, PHOTO.map(describe, *others, rng=True, pil=True))) == {"RGB L I;16 999"}
     resized = load(FILES, PHOTO.map(v2.Resize((9, 8)), pil=True).center_crop((9, 8)))
     assert (resized[0] == chw(v2.Resize((9, 8))(IMAGES[0]))).all()
+
+
+def test_an_array_counts_as_an_image_even_if_no_step_needs_an_op():
+    data = fb.from_columns({"image": [np.asarray(IMAGES[0])]})
+    assert np.array_equal(load(data, fb.field("image").transform(v2.ToImage()))[0], chw(IMAGES[0]))

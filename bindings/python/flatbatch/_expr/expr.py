@@ -257,7 +257,8 @@ class Expr(
                 expr = Expr({"op": "map", "fn": function}, Expr({"inputs": [expr]}))
             else:
                 expr = stage.after(expr)
-        return expr
+        # An array takes an image's axes only from an op.
+        return expr if stages or _channels(self) else expr.pad(0)
 
     def __repr__(self) -> str:
         """The Python that makes this expression, with long arguments abridged."""

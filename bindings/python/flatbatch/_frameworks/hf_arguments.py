@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from .._dataloader.generators import is_divided
 from .._errors import SpecError
 from .._loader.loader import Loader
 
@@ -70,18 +71,13 @@ def _ignored_always(trainer: Any, loader: Loader) -> Ignored:
     yield from _changed(args, UNUSED)
     yield from _changed(args.accelerator_config, UNUSED_IN_ACCELERATOR)
     listed = loader._runner.listed
-    if listed and args.world_size > 1 and not _is_divided(listed.source):
+    if listed and args.world_size > 1 and not is_divided(listed.source):
         given = f"The Trainer's division of a {listed.name} among the ranks"
         yield given, "Give each rank its own, as DistributedSampler does, or use flatbatch's."
     if args.dataloader_drop_last and not loader._runner.spec.get("drop_last"):
         yield "dataloader_drop_last=True", "Give the loader drop_last=True."
     if (name := getattr(collator, "__name__", type(collator).__name__)) not in PLAIN_COLLATORS:
         yield f"data_collator={name}", "Do its work with ops such as pad_to(), or in compute_loss."
-
-
-def _is_divided(sampler: Any) -> bool:
-    """Whether a user's sampler, or the one inside it, knows of ranks."""
-    return any(hasattr(each, "rank") for each in (sampler, getattr(sampler, "sampler", None)))
 
 
 def _ignored_in_training(trainer: Any, loader: Loader) -> Ignored:

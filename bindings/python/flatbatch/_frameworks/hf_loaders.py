@@ -60,7 +60,7 @@ class _Adapter:
     """Acts as a ``DataLoader`` for the Trainer. accelerate would shard a real one again."""
 
     def __init__(self, loader: Loader, collate: Collator) -> None:
-        self.loader, self.collate = loader, collate
+        self.loader, self.collate, loader._is_prepared = loader, collate, True
         self.dataset, self.batch_size = loader.dataset, loader.batch_size
         self._steps: int | None = None
 

@@ -22,6 +22,7 @@ from .order import Native, NativeBatcher, NativeSampler
 from .preview import Preview, make_preview
 from .runner import Output, Runner
 from .sampler import Sampler, SamplerState
+from .unprepared import warn_if_unprepared
 
 if TYPE_CHECKING:
     import torch
@@ -75,6 +76,8 @@ class Loader:
     __module__ = "flatbatch"
     # Lightning reads this of anything that has a ``sampler``.
     batch_sampler = None
+    # Whether a framework is looking after this loader, or it has been checked that none should.
+    _is_prepared = False
 
     @checks_arguments
     def __init__(
@@ -202,6 +205,9 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """The next epoch. A pass that is left early counts; one that took no batch does not."""
+        if not self._is_prepared:
+            self._is_prepared = True
+            warn_if_unprepared()
         self._runner.sampler_state.has_iterator = True
         return EpochIterator(self)
 

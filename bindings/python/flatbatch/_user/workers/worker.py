@@ -61,10 +61,15 @@ _current: Worker | None = None
 
 def begin_sample(index: int | None, seed: int) -> None:
     """Seeds the generators for one sample of a task, and notes its record for error messages."""
+    note_record(index)
+    seed_generators(seed)
+
+
+def note_record(index: object) -> None:
+    """Notes the record that a task is at, for error messages."""
     if _current:
         _current.check_wanted()
         _current.state.record = index if type(index) is int else NO_RECORD
-    seed_generators(seed)
 
 
 class Worker:

@@ -1,0 +1,1 @@
+"""``DataLoader``: torch's interface, over native loaders and worker processes."""
