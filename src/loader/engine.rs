@@ -16,7 +16,7 @@ use crate::batch::{Batch, Pool, Schema};
 use crate::batching::{Batcher, Position, Ranks};
 use crate::plan::{Plan, Settings, Spec, StepsAhead};
 use crate::source::Grouping;
-use crate::sys::{self, Hooks, OutOfMemory};
+use crate::sys::{self, Hooks, Interpreter, OutOfMemory};
 use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result, lock};
 
 /// All that the consumer and the workers share.
@@ -38,6 +38,7 @@ pub(super) struct Shared {
     /// Stops downloads when the loader is closed.
     pub interrupt: Interrupt,
     pub clocks: Clocks,
+    pub interpreter: Option<Arc<dyn Interpreter>>,
 }
 
 impl Shared {
@@ -95,7 +96,8 @@ impl Engine {
         }
 
         // However small the batches, each worker has one sample to do and one waiting.
-        let workers = settings.threads();
+        let waiting = spec.interpreter.as_ref().map_or(0, |python| python.waiting_threads());
+        let workers = settings.threads() + waiting;
         let depth = match settings.prefetch {
             0 => 0,
             asked => asked.max((2 * workers).div_ceil(settings.batch_size)),
@@ -121,6 +123,7 @@ impl Engine {
             closed: AtomicBool::new(false),
             interrupt: Interrupt::new(),
             clocks: Clocks::default(),
+            interpreter: spec.interpreter.clone(),
         });
         if shared.settings.memory_limit.is_none() {
             siblings::register(&shared);

@@ -8,7 +8,7 @@ use super::skips::Skips;
 use crate::plan::{KeyPlan, KeySource, Spec};
 use crate::sampling::{BadKeys, KeyKind, KeyTable, UNKNOWN};
 use crate::storage::{Progress, retry_if_stale};
-use crate::sys::{self, Budget, HeapReservation, Launch, Scratch};
+use crate::sys::{self, Budget, HeapReservation, Interpreter, Launch, Scratch};
 use crate::types::{Array, Error, ErrorKind, Interrupt, Result, Stopwatch, keyed, lock};
 use crate::{Columns, Dataset, OnError};
 
@@ -45,7 +45,9 @@ pub(super) fn key_table(
     let plan = KeyPlan::new(data, (name, &expr), kind, budget)?;
     // The other ranks of this machine wait meanwhile.
     let threads = spec.settings.threads.unwrap_or_else(|| sys::cores(&Launch::alone()));
-    let pass = Pass { records, threads, budget };
+    let interpreter = spec.interpreter.as_ref();
+    let threads = threads + interpreter.map_or(0, |python| python.waiting_threads());
+    let pass = Pass { records, threads, budget, interpreter };
 
     let stamp = AtomicU64::new(plan.stamp);
     if plan.has_record_stamps() {
@@ -99,6 +101,7 @@ struct Pass<'p> {
     records: u64,
     threads: usize,
     budget: &'p Arc<Budget>,
+    interpreter: Option<&'p Arc<dyn Interpreter>>,
 }
 
 impl Pass<'_> {
@@ -110,11 +113,14 @@ impl Pass<'_> {
         word: impl Fn(u64, &Scratch, &Stopwatch) -> Result<u64> + Sync,
         store: impl Fn(u64, &[u64]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let Self { records, threads, budget } = *self;
+        let Self { records, threads, budget, interpreter } = *self;
         let (next, progress) = (AtomicU64::new(0), Progress::records(doing, records));
         let run_len = (records / (64 * threads as u64)).clamp(1, MAX_RUN);
         let failures = Interrupt::share(0..threads.min(records as usize), |_| {
             HeapReservation::serve(budget, threads);
+            if let Some(interpreter) = interpreter.cloned() {
+                interpreter.adopt_thread(budget);
+            }
             let (mut scratch, stopwatch, mut words) =
                 (Scratch::within(budget), Stopwatch::default(), Vec::new());
             let mut one_run = |run: Range<u64>| {

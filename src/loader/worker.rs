@@ -28,6 +28,9 @@ const IDLE_CHECK: Duration = Duration::from_secs(5);
 pub(super) fn serve(shared: &Arc<Shared>) {
     shared.interrupt.heed();
     HeapReservation::serve(shared.pool.budget(), shared.settings.threads());
+    if let Some(interpreter) = shared.interpreter.clone() {
+        interpreter.adopt_thread(shared.pool.budget());
+    }
     let mut worker = Worker {
         shared,
         stopwatch: Stopwatch::default(),
@@ -264,7 +267,9 @@ impl<'s> Worker<'s> {
     fn account(&mut self, rows: usize, time: Duration, sleeps: Option<u64>) -> [Duration; 2] {
         let (spent, delay) = (self.cpu_since_last_call(), take_delay());
         self.shared.clocks.charge_run(self.stopwatch.take(), spent, time, delay.all);
-        let fitting = (RUN_TIME.as_nanos() * rows as u128 / spent.as_nanos().max(1)) as usize;
+        let work =
+            spent + self.shared.interpreter.as_ref().map_or(Duration::ZERO, |it| it.take_time());
+        let fitting = (RUN_TIME.as_nanos() * rows as u128 / work.as_nanos().max(1)) as usize;
         self.run_len = fitting.clamp(1, 4 * self.run_len);
         let stalled = delay.reading.min(time.saturating_sub(spent));
         let has_slept = stalled > spent / 8 && sleeps.is_some_and(|count| count != thread_sleeps());

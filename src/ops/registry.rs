@@ -138,7 +138,10 @@ pub(super) fn name_of(wanted: TypeId) -> Option<&'static str> {
 pub(crate) fn adopt(op: Arc<dyn Op>) -> Arc<dyn BuiltIn> {
     match find((&*op as &dyn Any).type_id()) {
         Some((_, downcast)) => downcast(op),
-        None => Arc::new(UserOp(op)),
+        None => match (Arc::clone(&op) as Arc<dyn Any + Send + Sync>).downcast::<UserOp>() {
+            Ok(wrapped) => wrapped,
+            Err(_) => Arc::new(UserOp { op, version: None }),
+        },
     }
 }
 
@@ -149,23 +152,27 @@ fn find(wanted: TypeId) -> Option<(&'static str, Downcast)> {
     })
 }
 
-struct UserOp(Arc<dyn Op>);
+pub(crate) struct UserOp {
+    pub op: Arc<dyn Op>,
+    /// All that its result depends on besides the input, if the user has promised that.
+    pub version: Option<String>,
+}
 
 impl Op for UserOp {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        self.0.output(input)
+        self.op.output(input)
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        self.0.apply(value, sample)
+        self.op.apply(value, sample)
     }
 
     fn is_random(&self) -> bool {
-        self.0.is_random()
+        self.op.is_random()
     }
 
     fn name(&self) -> String {
-        self.0.name()
+        self.op.name()
     }
 }
 
@@ -175,7 +182,7 @@ impl BuiltIn for UserOp {
     }
 
     fn cache_key(&self) -> Option<String> {
-        None
+        self.version.clone()
     }
 }
 

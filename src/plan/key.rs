@@ -70,7 +70,7 @@ impl KeyPlan {
                     "its {name} runs {}, which may give another value each time",
                     op.name()
                 ))
-                .remedy("Compute it once, as with data.column(), and pass that array.")
+                .remedy("Compute it once, as with data.column(), and pass that array. Or promise that a map() is pure, with key=\"v1\".")
             })
         })?;
 

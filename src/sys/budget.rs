@@ -37,6 +37,11 @@ impl Budget {
         self.used.load(Relaxed)
     }
 
+    /// What could still be claimed.
+    pub(crate) fn room(&self) -> u64 {
+        self.limit.saturating_sub(self.parent.as_deref().unwrap_or(self).used())
+    }
+
     fn claim(&self, wanted: u64) -> Result<(), OutOfMemory> {
         if let Some(parent) = &self.parent {
             parent.claim(wanted)?;

@@ -35,6 +35,17 @@ impl Scratch {
         self.aligned(bytes).inspect(|copy| self.insert_copy(key, copy, false))
     }
 
+    /// The bytes under `key`, which `make` puts in this space if there are none yet.
+    pub(crate) fn recall_or<E>(
+        &self,
+        key: Key,
+        make: impl for<'s> FnOnce(&'s Scratch) -> Result<&'s [u8], E>,
+    ) -> Result<&[u8], E> {
+        // Whatever `make` gives lives for as long as the space can be borrowed, so until its reset.
+        let made = || make(self).inspect(|bytes| self.insert_copy(key, bytes, false));
+        self.recall(key).map_or_else(made, Ok)
+    }
+
     /// A copy of `text` that [`recall_text`](Self::recall_text) gives again.
     pub(crate) fn remember_text(&self, key: Key, text: &str) -> Result<&str, OutOfMemory> {
         self.text(text).inspect(|copy| self.insert_copy(key, copy.as_bytes(), true))

@@ -6,6 +6,7 @@ mod file;
 mod frozen;
 mod heap;
 mod hooks;
+mod interpreter;
 mod launch;
 mod machine;
 mod mapped_bump;
@@ -21,6 +22,7 @@ pub(crate) use file::{edit_mapped, is_out_of_files, open_file_limit};
 pub use frozen::Frozen;
 pub(crate) use heap::HeapReservation;
 pub(crate) use hooks::Hooks;
+pub(crate) use interpreter::Interpreter;
 pub(crate) use launch::Launch;
 #[cfg(any(feature = "cli", feature = "internals"))]
 pub use machine::anonymous_memory;

@@ -42,6 +42,8 @@ pub struct Scratch {
     used: Cell<usize>,
     underused_resets: u32,
     pub(super) memo: RefCell<Memo>,
+    /// The RNG key and the index of the sample that it holds, for a source that draws.
+    pub(crate) sample_key: Cell<[u64; 2]>,
 }
 
 impl Default for Scratch {
@@ -68,6 +70,7 @@ impl Scratch {
             used: Cell::new(0),
             underused_resets: 0,
             memo: RefCell::default(),
+            sample_key: Cell::default(),
         }
     }
 

@@ -15,7 +15,7 @@ ALTERNATIVES = {
     ("op", "resample"): "Use decode_audio(sample_rate).",
     ("op", "fillna"): "Use fill_missing().",
     ("op", "astype"): "Use cast().",
-    ("argument", "num_workers"): "Leave it out, or use threads.",
+    ("argument", "num_workers"): "Use workers for your own Python code. Native ops need none.",
     ("argument", "pin_memory"): 'Leave it out, or use device="cuda".',
     ("argument", "collate_fn"): 'Use pad_to() on a column, or ragged="list".',
     ("argument", "batch_sampler"): "Pass it as batcher.",

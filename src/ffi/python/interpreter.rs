@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{mem, slice, thread};
 
+use super::calls;
+use super::workers::WorkerFailure;
 use crate::ffi::c::status::flatbatch_error;
 use crate::types::{Error, ErrorKind, Result, lock};
 
@@ -130,6 +132,7 @@ pub unsafe extern "C" fn flatbatch_python_begin(api: *const PythonApi) {
     // SAFETY: the caller passes all the functions.
     API.get_or_init(|| unsafe { *api });
     THREADS_IN_PYTHON.store(0, SeqCst);
+    calls::leave_loader();
 }
 
 /// Lets no more threads into Python, and returns how many are still there.
@@ -153,9 +156,12 @@ pub extern "C" fn flatbatch_python_retired() -> u64 {
     RETIRED_KEYS.try_lock().ok().and_then(|mut retired| retired.pop()).unwrap_or(0)
 }
 
-/// The key of the exception that caused `error`, or 0.
+/// The key of the exception that caused `error`, all ones if a worker has failed, or 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn flatbatch_python_exception(error: Option<&flatbatch_error>) -> u64 {
     let exception = error.and_then(|error| error.source.carried());
+    if exception.is_some_and(<dyn Any>::is::<WorkerFailure>) {
+        return u64::MAX;
+    }
     exception.and_then(<dyn Any>::downcast_ref::<ObjectKey>).map_or(0, |key| key.0)
 }

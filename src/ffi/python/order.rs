@@ -4,10 +4,12 @@ use std::ffi::{c_char, c_int};
 use std::fs::File;
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::calls::CallsHandle;
 use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
 use crate::ffi::c::loader::{describe, flatbatch_loader, flatbatch_loader_options, new_loader};
 use crate::ffi::c::status::{flatbatch_error, guard, return_value};
@@ -26,16 +28,18 @@ const STORED: u32 = 1;
 const LISTED_INDICES: u32 = 2;
 const LISTED_BATCHES: u32 = 4;
 
-/// As `flatbatch_loader_new_with`. `order` has some of the flags above.
+/// As `flatbatch_loader_new_with`. `order` has some of the flags above, and `calls` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_loader_new(
     spec: *const c_char,
     options: *const flatbatch_loader_options,
     order: u32,
+    calls: Option<&CallsHandle>,
     loader: Option<&mut MaybeUninit<*mut flatbatch_loader>>,
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
     let adjust = |spec: &mut Spec| {
+        spec.interpreter = calls.map(|calls| Arc::clone(&calls.0) as _);
         for (flag, kind) in [(STORED, SamplerKind::Stored), (LISTED_INDICES, SamplerKind::Listed)] {
             if order & flag != 0 {
                 spec.sampler = Some(Sampler(kind));

@@ -4,34 +4,20 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::interpreter::{self, ObjectKey};
+use super::calls::call;
+use super::interpreter::ObjectKey;
+use super::workers::Call;
 use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
 use crate::ffi::c::op::flatbatch_op;
 use crate::ffi::c::status::{flatbatch_error, return_value};
 use crate::ffi::pointers::{into_handle, text_arg, usage_error};
 use crate::ffi::type_names;
 use crate::ops::flattened::{Images, flatten, restore};
+use crate::ops::registry::UserOp;
 use crate::source::SourceHooks;
 use crate::sys::Scratch;
-use crate::types::{Result, ValueType, hash_text, json};
+use crate::types::{Result, ValueType, hash_text, json, keyed};
 use crate::{Dataset, Field, Op, Sample, Source, Value};
-
-/// Calls Python, and counts its copies of the values against `memory_limit`: one of the input, and
-/// two of the answer. Until the answer arrives, its size is assumed to be half the input's.
-fn call<T>(
-    key: u64,
-    number: u64,
-    input: &[u8],
-    scratch: &Scratch,
-    decode: impl Fn(&[u8]) -> Result<T>,
-) -> Result<T> {
-    let _for_input = scratch.reserve(2 * input.len())?;
-    let counted = |answer: &[u8]| {
-        Ok((scratch.reserve((2 * answer.len()).saturating_sub(input.len()))?, decode(answer)?))
-    };
-    // Python has freed its copies by the time that both reservations are dropped.
-    interpreter::call(key, number, input, counted).map(|(_for_answer, decoded)| decoded)
-}
 
 struct PythonMap {
     /// The Python loader keeps the function, where the cycle collector can see it.
@@ -49,7 +35,7 @@ impl Op for PythonMap {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (seed, scratch) = (sample.rng().bits(), sample.scratch());
         let input = flatten(value, sample.input_type, Images::Arrays, sample)?;
-        let result = call(self.key, seed, input, scratch, |bytes| Ok(scratch.aligned(bytes)?));
+        let result = call(Call { key: self.key, number: seed, seed }, input, scratch);
         restore(result?, &self.output, scratch)
     }
 
@@ -66,6 +52,8 @@ struct PythonDataset {
     dataset: ObjectKey,
     records: u64,
     fields: Vec<Field>,
+    /// Mixed into each seed, so that it draws differently from ops and from other datasets.
+    rng_key: u64,
 }
 
 impl SourceHooks for PythonDataset {
@@ -90,13 +78,11 @@ impl Source for PythonDataset {
     /// Python answers with all the fields: where each begins, and then their flattened values.
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
         let ObjectKey(key) = self.dataset;
-        let item = match scratch.recall([key, record]) {
-            Some(item) => item,
-            None => {
-                let remember = |bytes: &[u8]| Ok(scratch.remember([key, record], bytes)?);
-                call(key, record, &[], scratch, remember)?
-            }
-        };
+        let item = scratch.recall_or([key, record], |scratch| {
+            let [rng_key, index] = scratch.sample_key.get();
+            let seed = keyed(keyed(keyed(rng_key, index), self.rng_key), record);
+            call(Call { key, number: record, seed }, &[], scratch)
+        })?;
         let start = usize::from_ne_bytes(item.as_chunks().0[field]);
         restore(&item[start..], &self.fields[field].value_type, scratch)
     }
@@ -120,12 +106,14 @@ fn parse(described: &serde_json::Value) -> Result<ValueType> {
 }
 
 /// Makes the op that calls the object of `key`, whose result has the type that JSON describes.
+/// `version` is null unless the function is pure.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_map(
     key: u64,
     name: *const c_char,
     result: *const c_char,
     is_random: i32,
+    version: *const c_char,
     op: Option<&mut MaybeUninit<*mut flatbatch_op>>,
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
 ) -> i32 {
@@ -136,7 +124,9 @@ pub unsafe extern "C" fn flatbatch_python_map(
             let described = json::parse("type", text_arg(result, "result")?)?;
             let output = parse(&described).map_err(|error| error.at(&name))?;
             let map = PythonMap { key, name, output, is_random: is_random != 0 };
-            Ok(into_handle(flatbatch_op(Arc::new(map))))
+            let version = (!version.is_null()).then(|| text_arg(version, "version")).transpose()?;
+            let op = UserOp { op: Arc::new(map), version: version.map(str::to_owned) };
+            Ok(into_handle(flatbatch_op(Arc::new(op))))
         })
     }
 }
@@ -158,8 +148,10 @@ pub unsafe extern "C" fn flatbatch_python_dataset(
             let ValueType::Parts(parts) = parse(&described)? else {
                 return Err(usage_error("the fields are an object"));
             };
+            let rng_key = parts.iter().fold(0, |all, (name, _)| keyed(all, hash_text(name)));
             let fields = parts.into_iter().map(|(name, value_type)| Field::new(name, value_type));
-            let source = PythonDataset { dataset: object, records, fields: fields.collect() };
+            let source =
+                PythonDataset { dataset: object, records, fields: fields.collect(), rng_key };
             Dataset::with_hooks(source)
         })
     }

@@ -51,7 +51,7 @@ impl Plan {
     fn cache_key(&self, steps: &[usize]) -> Result<u64> {
         let refuse = |name: &str, why: &str| {
             Error::spec(format!("{name} comes before it, and {why}"))
-                .remedy("Move cache() before every random op, map() and op of your own.")
+                .remedy("Move cache() before every random op and op of your own. A map() may stay before it if it is pure: promise that with key=\"v1\".")
         };
         if steps.iter().any(|&step| matches!(self.steps[step].action, Action::Draw(_))) {
             return Err(refuse("random_record", "is random"));

@@ -122,6 +122,7 @@ impl Plan {
         scratch: &'a Scratch,
         stopwatch: &'a Stopwatch,
     ) -> Sample<'a> {
+        scratch.sample_key.set([sample_key.rng_key, sample_key.index]);
         let record = self.data.record(sample_key.index);
         let root = self.data.source().root_of(record);
         Sample { record, root, ..Sample::new(scratch, stopwatch, self.simd) }

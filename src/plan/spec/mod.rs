@@ -19,6 +19,7 @@ use super::Objects;
 use super::expr::{Expr, Following, Node, field, inputs, stack};
 use crate::ops::roles::BuiltIn;
 use crate::ops::{Fill, registry};
+use crate::sys::Interpreter;
 use crate::types::{Error, Result, json, unknown};
 use crate::{Dataset, Op};
 
@@ -34,6 +35,8 @@ pub(crate) struct Spec {
     pub sampler: Option<Sampler>,
     pub batcher: Option<Batcher>,
     pub settings: Settings,
+    /// What runs the Python code among its ops and sources.
+    pub interpreter: Option<Arc<dyn Interpreter>>,
 }
 
 /// What is passed beside a spec, since JSON cannot hold it.
@@ -108,6 +111,7 @@ impl Spec {
             sampler: None,
             batcher: None,
             settings: Settings::default(),
+            interpreter: None,
         }
     }
 
@@ -147,7 +151,7 @@ impl Spec {
                 ));
             }
         };
-        Ok(Self { data, columns, sampler, batcher, settings })
+        Ok(Self { data, columns, sampler, batcher, settings, interpreter: None })
     }
 }
 

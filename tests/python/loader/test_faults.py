@@ -291,7 +291,7 @@ def test_stats_name_the_stage_that_is_waited_for(photos):
 
     assert stats(PHOTO.resize((1, 1), "nearest"))["bottleneck"] == "decode"
     asleep = stats(fb.field("label").map(lambda label: time.sleep(0.01) or label, dtype="int64"))
-    assert asleep["bottleneck"] == "transform"
+    assert asleep["bottleneck"] == "python"
 
 
 def test_stats_tell_a_wait_for_storage_from_work(tmp_path, cache):

@@ -121,7 +121,7 @@ def from_dataset(
     shape: Mapping[str, Any] | None = None,
     thread_safe: bool = False,
 ) -> Dataset:
-    """Wraps a map-style Python dataset. ``ds[i]`` runs on the loader's threads, once a sample.
+    """Wraps a map-style Python dataset. A loader calls ``ds[i]`` once for each sample.
 
     An item is a dict, tuple or dataclass, nested at will, of tensors, arrays, Pillow images,
     numbers and strings. A tuple's fields are ``"0"``, ``"1"`` and so on. The fields are inferred
@@ -133,6 +133,7 @@ def from_dataset(
         shape: By field, its shape, with ``None`` for an extent that varies.
         thread_safe: Call ``ds[i]`` from several threads at once. By default calls come one at a
             time, over all such datasets, since they may share an open file or a random generator.
+            A loader's ``workers`` do not need it: each has its own copy of ``ds``.
     """
     is_stream = any(cls.__name__ == "IterableDataset" for cls in type(ds).__mro__)
     if is_stream or not (hasattr(ds, "__len__") and hasattr(ds, "__getitem__")):

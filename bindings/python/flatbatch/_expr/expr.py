@@ -101,8 +101,9 @@ def map(
     shape: Any = None,
     rng: bool = False,
     pil: bool = False,
+    key: str | None = None,
 ) -> Expr:
-    """Calls ``fn`` for each sample, on the loader's threads. It competes for the GIL.
+    """Calls ``fn`` for each sample, in the loader's ``workers``, or else on its threads.
 
     Args:
         fn: It gets its own copies of the values of ``exprs``: NumPy arrays (images are
@@ -116,10 +117,13 @@ def map(
             number. By default every extent may vary, so an array gives a ragged column.
         rng: Pass a ``numpy.random.Generator`` last, which is seeded as any op's draws are.
         pil: Pass images as Pillow's.
+        key: A promise that the result depends only on the arguments, and a name for this version
+            of ``fn``. Then ``cache()``, samplers and batchers may store its results. Change it
+            whenever they would change.
     """
     if not callable(fn):
         raise SpecError(f"map takes a function first, not {fn!r:.60}.")
-    function = MapFunction(OnPillow(fn) if pil else fn, len(exprs), dtype, shape, rng)
+    function = MapFunction(OnPillow(fn) if pil else fn, len(exprs), dtype, shape, rng, key)
     inputs = [as_expr(each, "map") for each in exprs or ["_index"]]
     return Expr({"op": "map", "fn": function}, Expr({"inputs": inputs}))
 
@@ -214,7 +218,8 @@ class Expr(
     def cache(self) -> Expr:
         """Keeps this value in the cache folder, for later epochs and other ranks and runs.
 
-        No random op or ``map`` may come before it. A record that changes is made afresh.
+        No random op may come before it, nor a ``map`` without a ``key``. A record that changes is
+        made afresh.
         """
         return self._then("cache")
 
@@ -227,9 +232,10 @@ class Expr(
         shape: Any = None,
         rng: bool = False,
         pil: bool = False,
+        key: str | None = None,
     ) -> Expr:
         """Calls ``fn`` with this value, and then those of ``exprs``. See ``flatbatch.map``."""
-        return map(fn, self, *exprs, dtype=dtype, shape=shape, rng=rng, pil=pil)
+        return map(fn, self, *exprs, dtype=dtype, shape=shape, rng=rng, pil=pil, key=key)
 
     @checks_arguments
     def transform(self, transform: Callable[[Any], Any], shape: Any = None) -> Expr:

@@ -38,6 +38,8 @@ class EpochIterator:
                 "a later pass over this loader has begun, which ended this one.\n"
                 "Make a loader for each pass that is to run at the same time."
             )
+        if runner.calls:
+            runner.calls.end_step()
         if runner.upload is None:
             batch = self._wait(runner.handle)
             columns = [export(batch) for export in runner.exporters]
@@ -52,11 +54,15 @@ class EpochIterator:
             message = c_char_p()
             lib.batch_warning(batch, index, byref(message))
             warnings.warn(f"skipped a bad record: {(message.value or b'').decode()}", stacklevel=2)
+        if runner.calls:
+            runner.calls.begin_step()
         return loader._structure.rebuild(iter(columns), iter(runner.columns))
 
     def _wait(self, handle: lib.LoaderHandle) -> lib.BatchHandle:
         if (batch := next_batch(handle)) is None:
-            self._loader = None
+            loader, self._loader = self._loader, None
+            if loader is not None and loader._runner.calls:
+                loader._runner.calls.stop_workers()
             raise StopIteration
         lib.batch_describe(batch, byref(self._info))
         return batch

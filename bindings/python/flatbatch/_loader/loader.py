@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import operator
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,12 +17,14 @@ from .._pipeline.pipeline import Pipeline
 from .._pipeline.spec import SpecWriter
 from .._pipeline.structure import structure_of, structure_of_spec
 from .._repr import join_abridged
+from .._user.workers.pool import Options, check_options
 from .iterator import EpochIterator
 from .listed import ListedOrder
 from .order import Native, NativeBatcher, NativeSampler
 from .preview import Preview, make_preview
 from .runner import Output, Runner
 from .sampler import Sampler, SamplerState
+from .stats import loader_stats
 from .unprepared import warn_if_unprepared
 
 if TYPE_CHECKING:
@@ -57,6 +60,11 @@ class Loader:
         threads: By default, this rank's share of the cores that the process may use.
         io_threads: The threads that read ahead of those, or 0 for none. By default, their number
             follows the storage's latency.
+        workers: Run ``map`` and ``from_dataset`` in this many processes, which are forked for each
+            pass. Each call first seeds ``random``, NumPy's and torch's generators for its sample.
+        worker_growth: A worker whose own memory has grown by this much, 128 MiB by default, is
+            replaced by a fresh one.
+        timeout: The seconds that one call in a worker may take. By default there is no limit.
         prefetch: How many batches are made ahead.
         memory_limit: Bytes, or text such as ``"2GiB"``. By default, all the loaders and ranks of
             a machine share half of its memory.
@@ -98,6 +106,9 @@ class Loader:
         world_size: int | None = None,
         threads: int | None = None,
         io_threads: int | None = None,
+        workers: int = 0,
+        worker_growth: int | str | None = None,
+        timeout: float | None = None,
         prefetch: int = 2,
         memory_limit: int | str | None = None,
         on_error: Literal["raise", "skip"] = "raise",
@@ -134,9 +145,10 @@ class Loader:
         flags = {"sampler": lib.LISTED_INDICES, "batcher": lib.LISTED_BATCHES}
         pipeline = Pipeline(data, written.exprs, flags[listed.name] if listed else 0)
         output = Output(tensors, ragged, normalize_on, device)
-        self._structure = structure
+        self._structure, spec = structure, pipeline.resolved(spec)
+        pipeline.workers = _read_workers(workers, worker_growth, timeout, pipeline.calls_python)
         try:
-            self._runner = Runner(pipeline, pipeline.resolved(spec), output, listed)
+            self._runner = Runner(pipeline, spec, output, listed)
         except SpecError:
             pipeline.raise_probe_errors()
             raise
@@ -287,14 +299,16 @@ class Loader:
     def stats(self) -> dict[str, Any]:
         """Totals so far, and the memory now.
 
-        The keys are ``samples``, ``skipped``, ``bottleneck`` (``"model"`` or a stage),
-        ``seconds_elapsed``, ``seconds_waited``, ``seconds_waited_for_storage``, ``cpu_seconds``,
-        ``threads``, ``memory_planned``, ``memory_in_use``, ``memory_limit`` and ``batches_held``.
+        The keys are ``samples``, ``skipped``, ``bottleneck`` (``"model"``, ``"python"``, ``"gil"``
+        or a stage), ``advice``, ``seconds_elapsed``, ``seconds_waited``,
+        ``seconds_waited_for_storage``, ``seconds_in_python``, ``cpu_seconds``, ``threads``,
+        ``workers``, ``workers_replaced``, ``workers_died``, ``memory_planned``, ``memory_in_use``,
+        ``memory_limit`` and ``batches_held``.
         """
-        return dict(lib.loader_stats(self._runner.handle))
+        return loader_stats(self._runner.handle, self._runner.calls)
 
     def close(self) -> None:
-        """Stops the threads, and frees the memory that nobody holds.
+        """Stops the threads and the workers, and frees the memory that nobody holds.
 
         It waits for a ``map`` or a Python dataset to return, but for 5 seconds at most.
         """
@@ -320,6 +334,20 @@ def _read_order(
     if len(listed) > 1:
         raise SpecError("the batcher lists each batch, so a sampler has no effect.\nLeave it out.")
     return entries, listed[0] if listed else None
+
+
+def _read_workers(workers: Any, growth: Any, timeout: Any, calls_python: bool) -> Options:
+    options = check_options(workers, growth, timeout)
+    given = {"worker_growth": growth, "timeout": timeout}
+    if options.workers and not calls_python:
+        warnings.warn(
+            "workers has no effect: this loader has no map and no Python dataset.\n"
+            "Leave it out. Native ops run on threads.",
+            stacklevel=4,
+        )
+    elif not options.workers and (names := [name for name in given if given[name] is not None]):
+        warnings.warn(f"without workers, there is no use for {' or '.join(names)}.", stacklevel=4)
+    return options
 
 
 def _checked(data: object) -> Dataset:

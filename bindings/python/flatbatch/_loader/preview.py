@@ -4,6 +4,7 @@ import operator
 import os
 import struct
 import warnings
+from contextlib import nullcontext
 from ctypes import byref
 from pathlib import Path
 
@@ -52,13 +53,19 @@ def make_preview(runner: Runner, samples: int) -> Preview:
     elif runner.has_batcher or (runner.spec.get("sampler") or {}).get("kind") == "group":
         # These orders depend on the batch size.
         options = {}
-    handle = runner.pipeline.new_loader(with_ranks({**runner.spec, **UNDISTRIBUTED, **options}))
+    spec, calls = (
+        with_ranks({**runner.spec, **UNDISTRIBUTED, **options}),
+        runner.pipeline.new_calls(),
+    )
+    handle = runner.pipeline.new_loader(spec, calls=calls)
     try:
         if listed and order:
             order.send(handle, listed.has_batches)
         lib.loader_load_state(handle, encode(state))
         lib.loader_start_epoch(handle)
-        if (batch := next_batch(handle)) is None:
+        with calls.running() if calls else nullcontext():
+            batch = next_batch(handle)
+        if batch is None:
             raise SpecError("the dataset has no record to show.")
         for skipped in lib.loader_errors(handle):
             warnings.warn(f"skipped a bad record: {skipped}", stacklevel=3)

@@ -74,7 +74,11 @@ class Runner:
         if gpu and self.output.normalize_on == "device":
             spec, self._normalizers = defer_normalize(spec, self._describe)
         hooks = gpu.hooks() if gpu else None
-        self.handle = self.pipeline.new_loader(with_ranks(spec), hooks)
+        self.calls = self.pipeline.new_calls()
+        self.handle = self.pipeline.new_loader(with_ranks(spec), hooks, self.calls)
+        if self.calls:
+            # The time that keys took is no part of any pass.
+            self.calls.restart_clocks()
         described = lib.loader_describe(self.handle)
         to_tensor = tensor_converter(self.output.tensors)
         self.ranks: tuple[int, int] = described["rank"], described["world_size"]
@@ -85,7 +89,10 @@ class Runner:
         self.upload: Upload | None = None
 
     def _describe(self, spec: dict[str, Any]) -> Any:
-        return lib.loader_describe(self.pipeline.new_loader(with_ranks(spec)))
+        pipeline = self.pipeline
+        return lib.loader_describe(
+            pipeline.new_loader(with_ranks(spec), calls=pipeline.new_calls())
+        )
 
     def begin_pass(self) -> int:
         """Starts the next epoch, with the current ranks and GPU, and returns the pass's number."""
@@ -106,6 +113,8 @@ class Runner:
             self.listed.of_epoch(epoch, resumes).send(self.handle, self.listed.has_batches)
             self.listed.begin(epoch, self.ranks[1], resumes)
         lib.loader_start_epoch(self.handle)
+        if self.calls:
+            self.calls.start_workers()
         self.steps_taken = 0
         self._is_start_set, self.sampler_state.loaded = False, None
         self.pass_number += 1
@@ -216,6 +225,8 @@ class Runner:
             self.upload.close(callbacks.CLOSE_TIMEOUT)
         else:
             callbacks.close(self.handle, callbacks.CLOSE_TIMEOUT)
+        if self.calls:
+            self.calls.stop_workers()
 
 
 def is_distributed() -> bool:

@@ -8,13 +8,15 @@ from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint8, c_uint6
 from pathlib import Path
 from typing import Any, ClassVar
 
-from .._errors import DataError, Error, MemoryLimitError, SpecError
+from .._errors import DataError, Error, MemoryLimitError, SpecError, WorkerError
 
 OK, END_OF_EPOCH, TIMEOUT = range(3)
 DENSE, RAGGED, TEXT, BYTES = range(4)
 VALUES, OFFSETS, SHAPES = range(3)
 STORED_ORDER, LISTED_INDICES, LISTED_BATCHES = 1, 2, 4
 IDLE, WORKING, CALLING = range(3)
+# In place of the key of an exception.
+WORKER_FAILED = 2**64 - 1
 EXCEPTIONS = {-1: SpecError, -2: DataError, -3: DataError, -4: MemoryLimitError}
 
 _path = str(Path(__file__).parent.with_name("libflatbatch.so"))
@@ -93,6 +95,18 @@ class InterruptHandle(Handle):
     release = _declare(_with_gil, "python_interrupt_release", None, c_void_p)
 
 
+class CallsHandle(Handle):
+    release = _declare(_with_gil, "python_calls_release", None, c_void_p)
+
+
+class BudgetHandle(Handle):
+    release = _declare(_with_gil, "python_budget_release", None, c_void_p)
+
+
+class ReservationHandle(Handle):
+    release = _declare(_with_gil, "python_reservation_release", None, c_void_p)
+
+
 class PngHandle(Handle):
     release = _declare(_with_gil, "python_png_release", None, c_void_p)
 
@@ -106,7 +120,8 @@ def _to_exception(status: int, error: ErrorHandle) -> BaseException:
     message = _error_message(error).decode()
     exception: BaseException | None = objects.pop(_exception(error), None)
     if exception is None:
-        return EXCEPTIONS.get(status, Error)(message)
+        has_failed = _exception(error) == WORKER_FAILED
+        return (WorkerError if has_failed else EXCEPTIONS.get(status, Error))(message)
     if isinstance(exception, StopIteration):
         # Raised as it is, it would silently end the epoch.
         cause, exception = exception, RuntimeError("your code raised StopIteration")
@@ -225,7 +240,7 @@ dataset_join = _fallible(_without_gil, "python_join", _p, c_size_t, ctypes.c_boo
 dataset_borrow = _fallible(_without_gil, "python_borrow", _p, _p)
 dataset_describe = _json_getter("dataset_describe")
 dataset_source = _json_getter("dataset_source")
-loader_new = _fallible(_without_gil, "python_loader_new", c_char_p, _p, ctypes.c_uint32, _p)
+loader_new = _fallible(_without_gil, "python_loader_new", c_char_p, _p, ctypes.c_uint32, _p, _p)
 loader_describe = _json_getter("python_describe")
 loader_position = _json_getter("python_position")
 loader_steps = _fallible(_without_gil, "python_steps", _p, c_uint64, _p)
@@ -253,8 +268,16 @@ begin_exit = _declare(_with_gil, "python_end", c_size_t)
 is_stopping = _declare(_with_gil, "python_is_stopping", ctypes.c_bool)
 mark_impure = _declare(_with_gil, "python_mark_impure", None, _p)
 reply = _declare(_with_gil, "python_reply", None, _p, c_char_p, c_size_t)
-map_op = _fallible(_with_gil, "python_map", c_uint64, c_char_p, c_char_p, c_int32, _p)
+map_op = _fallible(_with_gil, "python_map", c_uint64, c_char_p, c_char_p, c_int32, c_char_p, _p)
 python_dataset = _fallible(_with_gil, "python_dataset", c_uint64, c_uint64, c_char_p, _p)
+calls_new = _declare(_with_gil, "python_calls_new", None, c_size_t, c_uint64, _p)
+calls_connect = _fallible(_with_gil, "python_calls_connect", _p, _p, c_size_t)
+calls_seconds = _json_getter("python_calls_seconds")
+parse_size = _fallible(_with_gil, "python_parse_size", c_char_p, _p)
+budget_new = _declare(_with_gil, "python_budget_new", None, _p, _p)
+budget_bytes = _declare(_with_gil, "python_budget_bytes", None, _p, _p)
+reservation_new = _declare(_with_gil, "python_reservation_new", None, _p, _p)
+reservation_resize = _declare(_with_gil, "python_reservation_resize", ctypes.c_bool, _p, c_size_t)
 # A bytearray of the bytes at an address. Unlike ``memmove``, it keeps the GIL.
 copy_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, _p, ctypes.c_ssize_t)(
     ("PyByteArray_FromStringAndSize", ctypes.pythonapi)

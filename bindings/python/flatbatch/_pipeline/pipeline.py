@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from ctypes import addressof, byref, sizeof
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +16,11 @@ from .._native import lib
 from .._native.export import exporter, to_numpy
 from .._native.interrupt import interruptibly
 from .._user import callbacks, dataset_lock
+from .._user.calls import Calls
 from .._user.items import may_call_python
 from .._user.map_op import MapFunction, MapOp
 from .._user.torchvision import TransformError
+from .._user.workers.pool import Options
 from .spec import Beside, SpecWriter
 from .structure import structure_of
 
@@ -39,6 +41,7 @@ class Pipeline:
     def __init__(self, data: Dataset, columns: Iterable[Expr] = (), order: int = 0) -> None:
         """``order`` has the flags of ``lib`` for orders that a spec cannot state."""
         self.order = order
+        self.workers = Options()
         # The other datasets that the spec refers to, by number.
         self.beside: list[Dataset] = []
         self.map_ops: dict[MapFunction, MapOp] = {}
@@ -80,7 +83,18 @@ class Pipeline:
             )
         return {"source": source, **arguments}
 
-    def new_loader(self, spec: dict[str, Any], hooks: lib.Hooks | None = None) -> lib.LoaderHandle:
+    @property
+    def calls_python(self) -> bool:
+        """Whether a sample may need a user's code. It is known once the spec is ``resolved``."""
+        drawn_from = (other._handle for other in self.beside if other._key is None)
+        return bool(self.map_ops) or any(map(may_call_python, (self.data._handle, *drawn_from)))
+
+    def new_calls(self) -> Calls | None:
+        return Calls(self.workers) if self.calls_python else None
+
+    def new_loader(
+        self, spec: dict[str, Any], hooks: lib.Hooks | None = None, calls: Calls | None = None
+    ) -> lib.LoaderHandle:
         handle, data = lib.LoaderHandle(), self.data._handle
         ops = np.array([op.handle.value for op in self.map_ops.values()], np.uintp)
         options = lib.LoaderOptions(sizeof(lib.LoaderOptions), data.value, quiet=True)
@@ -90,12 +104,20 @@ class Pipeline:
         options.datasets, options.dataset_count = beside.ctypes.data, len(beside)
 
         def make(keep: object = (self, ops, beside, hooks)) -> None:
-            lib.loader_new(encode(spec), byref(options), self.order, byref(handle))
+            lib.loader_new(
+                encode(spec), byref(options), self.order, calls and calls.handle, byref(handle)
+            )
 
-        # Computing keys may take long.
-        interruptibly(make) if spec.get("sampler") or spec.get("batcher") else make()
-        drawn_from = (other._handle for other in self.beside if other._key is None)
-        if self.map_ops or any(map(may_call_python, (data, *drawn_from))):
+        if not (spec.get("sampler") or spec.get("batcher")):
+            make()
+        else:
+            # Computing keys may take long, and may call Python.
+            is_keyed = any(function.key is not None for function in self.map_ops)
+            with (
+                calls.running() if calls and (is_keyed or may_call_python(data)) else nullcontext()
+            ):
+                interruptibly(make)
+        if self.calls_python:
             lib.mark_impure(handle)
         return handle
 

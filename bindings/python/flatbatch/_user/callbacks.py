@@ -41,6 +41,10 @@ class Callback:
         raise NotImplementedError
 
 
+def find(key: int) -> Callback:
+    return _callbacks[key]
+
+
 class _Gate:
     """Knows which threads are in a user's code, and keeps others out while it is shut."""
 

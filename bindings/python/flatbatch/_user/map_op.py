@@ -14,6 +14,7 @@ from . import value_type
 from .callbacks import Callback
 from .torchvision import TransformCheck, is_transform
 from .value_type import STRING_TAGS, ValueType, common_type, is_informative, type_of
+from .version import version_of
 
 REMEDY = "Give map a dtype and a shape that fit every record, with None where an extent varies."
 ResultType = ValueType | dict[str, ValueType]
@@ -30,8 +31,19 @@ class MapFunction:
 
     remedy = REMEDY
 
-    def __init__(self, fn: Callable[..., Any], arity: int, dtype: Any, shape: Any, rng: bool):
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        arity: int,
+        dtype: Any,
+        shape: Any,
+        rng: bool,
+        key: str | None = None,
+    ):
         self.fn, self.arity, self.rng = fn, arity, bool(rng)
+        if not (key is None or isinstance(key, str)):
+            raise SpecError(f'map: key is {key!r:.60}, not text such as "v1".')
+        self.key, self.version = key, None if key is None else version_of(fn, key)
         self.dtype = _parse_each(dtype, value_type.parse_dtype)
         self.shape = _parse_each(shape, value_type.parse_shape)
         # The type that was inferred on each dataset.
@@ -41,7 +53,7 @@ class MapFunction:
         return str(getattr(self.fn, "__name__", type(self.fn).__name__))
 
     def __reduce__(self) -> Any:
-        return MapFunction, (self.fn, self.arity, self.dtype, self.shape, self.rng)
+        return MapFunction, (self.fn, self.arity, self.dtype, self.shape, self.rng, self.key)
 
     def result_type(self, data: object, probe: Callable[[], list[Any]]) -> ResultType | None:
         """The declared type, completed from the results of ``probe``. None if that has none."""
@@ -120,7 +132,9 @@ class MapOp(Callback):
         self.name, self._function, self._result = name, function, result
         self._check, self.handle = TransformCheck(name), lib.OpHandle()
         names = {k: str(v) for k, v in result.items()} if isinstance(result, dict) else str(result)
-        lib.map_op(self.key, name.encode(), encode(names), function.rng, byref(self.handle))
+        version = function.version.encode() if function.version else None
+        described = name.encode(), encode(names), function.rng, version
+        lib.map_op(self.key, *described, byref(self.handle))
 
     def answer(self, number: int, given: bytearray) -> bytes:
         function, types = self._function, self._result

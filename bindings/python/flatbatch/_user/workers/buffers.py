@@ -10,13 +10,14 @@ import ctypes
 import mmap
 import os
 import weakref
-from ctypes import c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._errors import MemoryLimitError
+from ..._native import lib
 
 # A buffer is given up once this many results in a row have used under a quarter of it.
 MAX_UNDERUSED = 64
@@ -58,19 +59,34 @@ class Mapping:
 
 
 class Budget:
+    """A ``memory_limit``. Without one, it shares the default limit of the process's loaders."""
+
     def __init__(self, limit: int | None) -> None:
-        self.limit, self.used = limit or 1 << 62, 0
+        self.handle = lib.BudgetHandle()
+        lib.budget_new(None if limit is None else byref(c_uint64(limit)), byref(self.handle))
+        self._bytes = np.zeros(3, np.uint64)
+        self._address = self._bytes.ctypes.data
+        self.limit = self._read(0)
+
+    @property
+    def used(self) -> int:
+        return self._read(1)
 
     @property
     def room(self) -> int:
-        return self.limit - self.used
+        return self._read(2)
+
+    def _read(self, which: int) -> int:
+        lib.budget_bytes(self.handle, self._address)
+        return int(self._bytes[which])
 
 
 class Buffer:
     descriptor = -1
 
     def __init__(self, budget: Budget) -> None:
-        self._budget, self.size = budget, 0
+        self._reservation, self.size = lib.ReservationHandle(), 0
+        lib.reservation_new(budget.handle, byref(self._reservation))
         self.descriptor = os.memfd_create("flatbatch")
         self.mapping: Mapping | None = None
         self.underused = 0
@@ -78,9 +94,8 @@ class Buffer:
 
     def reserve(self, size: int) -> bool:
         """Counts at least ``size`` bytes against the limit, and says whether they fit."""
-        if size - self.size > self._budget.room:
+        if size > self.size and not lib.reservation_resize(self._reservation, size):
             return False
-        self._budget.used += max(size - self.size, 0)
         self.size = max(size, self.size)
         return True
 
@@ -92,7 +107,6 @@ class Buffer:
 
     def __del__(self) -> None:
         self.close()
-        self._budget.used -= self.size
 
 
 class Lease:

@@ -1,12 +1,13 @@
 """The parent's side of a pool of workers: forking its template, and ending it.
 
-``calls.py`` sends it single samples from the library's threads, and ``tasks.py`` whole batches.
+``../calls.py`` sends it single samples from the library's threads, and ``tasks.py`` whole batches.
 """
 
 from __future__ import annotations
 
 import atexit
 import ctypes
+import importlib
 import numbers
 import os
 import re
@@ -19,9 +20,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-import numpy.random  # noqa: F401 - NumPy would import it anew in each worker.
-
 from ..._errors import SpecError
+from ..._json import as_json, encode
+from ..._native import lib
 from .. import callbacks
 from . import inherited
 from .protocol import PoolState, shared_page
@@ -39,9 +40,9 @@ _running: weakref.WeakSet[Processes] = weakref.WeakSet()
 
 
 class Options(NamedTuple):
-    workers: int
-    growth: int
-    timeout: float | None
+    workers: int = 0
+    growth: int = DEFAULT_GROWTH
+    timeout: float | None = None
 
 
 def check_options(workers: Any, growth: Any, timeout: Any) -> Options:
@@ -54,10 +55,12 @@ def check_options(workers: Any, growth: Any, timeout: Any) -> Options:
 
 
 def parse_size(size: Any, name: str) -> int:
-    found = re.fullmatch(r"([\d.e+]+) *([kmgtp]?)(i?)b?", str(size).strip().lower())
-    if not found:
-        raise SpecError(f'{name}: {size!r} is not a size such as 1000000, "500MB" or "2GiB".')
-    return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgtp".index(found[2] or " "))
+    parsed = ctypes.c_uint64()
+    try:
+        lib.parse_size(encode(as_json(size, name)), ctypes.byref(parsed))
+    except SpecError as error:
+        raise SpecError(f"{name}: {error}") from None
+    return parsed.value
 
 
 class Processes:
@@ -76,6 +79,8 @@ class Processes:
         pairs = [_socket_pair() for _ in range(channels)]
         self.channels, theirs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         requests = self._workers_end
+        # NumPy would import it anew in each worker.
+        importlib.import_module("numpy.random")
         inherited.flush_output()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         try:
@@ -93,17 +98,22 @@ class Processes:
                 end.close()
 
     @property
+    def is_ours(self) -> bool:
+        """False in a process that has been forked since."""
+        return self._parent == os.getpid()
+
+    @property
     def is_running(self) -> bool:
-        return self._parent == os.getpid() and not self._has_ended()
+        return self.is_ours and not self._has_ended()
 
     def cancel(self, serial: int) -> None:
         """Has the workers skip the requests before ``serial``."""
-        if self._parent == os.getpid():
+        if self.is_ours:
             self.state.first_wanted = serial
 
     def stop(self) -> None:
         """Ends the processes, and waits for them."""
-        if self._parent == os.getpid():
+        if self.is_ours:
             self.state.is_stopping = True
             with suppress(OSError):
                 self.requests.shutdown(socket.SHUT_RDWR)

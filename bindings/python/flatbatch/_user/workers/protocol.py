@@ -53,8 +53,8 @@ class WorkerState(ctypes.Structure):
         ("record", c_int64),
         ("is_starting", c_int64),
         ("has_outgrown", c_int64),
-        # Keeps each worker's writes on cache lines of its own.
-        ("padding", c_int64 * 6),
+        # Whether it, or one that it replaces, has taken a request.
+        ("has_begun", c_int64),
     )
 
 

@@ -114,7 +114,7 @@ class Template:
             faulthandler.enable(slot.stack, all_threads=False)
             faulthandler.register(DUMP_SIGNAL, slot.stack, all_threads=False, chain=True)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            Worker(self._setup, slot.number, state).serve()
+            Worker(self._setup, slot.number, [each.state for each in self._slots]).serve()
 
         slot.pid = os.fork()
         if slot.pid == 0:

@@ -27,6 +27,8 @@ from .seeding import seed_generators
 
 # The nanoseconds of work between two looks at the worker's memory.
 CHECK_INTERVAL = 1_000_000
+# The seconds for which a worker that has done its first task waits for the others to take one.
+MAX_HEAD_START = 1.0
 _ONE_DESCRIPTOR = socket.CMSG_SPACE(4)
 
 # Answers a request in its buffer, and gives the status, the offset and the size of the reply.
@@ -66,16 +68,17 @@ def begin_sample(index: int | None, seed: int) -> None:
 
 
 def note_record(index: object) -> None:
-    """Notes the record that a task is at, for error messages."""
+    """Notes which record an error about this worker's death would name. A cancelled task ends."""
     if _current:
         _current.check_wanted()
         _current.state.record = index if type(index) is int else NO_RECORD
 
 
 class Worker:
-    def __init__(self, setup: Setup, number: int, state: WorkerState) -> None:
-        self._setup, self._number, self.state = setup, number, state
-        self._request, self._init = state.request, setup.init
+    def __init__(self, setup: Setup, number: int, states: list[WorkerState]) -> None:
+        self._setup, self._number, self._states = setup, number, states
+        self.state = states[number]
+        self._request, self._init = self.state.request, setup.init
         self._init_error: BaseException | None = None
 
     def serve(self) -> None:
@@ -96,6 +99,7 @@ class Worker:
             if not received:
                 return
             buffer = int.from_bytes(attached[0][2], sys.byteorder)
+            is_first, self.state.has_begun = not self.state.has_begun, True
             begun = time.perf_counter_ns()
             status, offset, size = self._answer(buffer)
             spent = time.perf_counter_ns() - begun
@@ -106,6 +110,8 @@ class Worker:
             except ConnectionError:
                 return
             request.serial, self.state.record = 0, NO_RECORD
+            if is_first and setup.init:
+                self._let_others_begin()
             if status == CANCELLED and growth is None:
                 continue
             growth, unchecked = growth or Growth(setup.growth), unchecked + spent
@@ -120,6 +126,14 @@ class Worker:
         state = self._setup.state
         if state.is_stopping or 0 < self._request.serial < state.first_wanted:
             raise _Cancelled
+
+    def _let_others_begin(self) -> None:
+        """Code that has an ``init`` knows of its workers, and expects each to get a task."""
+        deadline = time.monotonic() + MAX_HEAD_START
+        while not all(state.has_begun for state in self._states):
+            if self._setup.state.is_stopping or time.monotonic() > deadline:
+                return
+            time.sleep(0.001)
 
     def _start(self) -> None:
         init, self._init = self._init, None
