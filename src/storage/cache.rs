@@ -1,11 +1,14 @@
 //! The cache folder: where it is, and how a file in it is made once and replaced whole.
 
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use tempfile::NamedTempFile;
+
+use super::inventory::evict_unused;
+use crate::sys::{is_on_network, user_id};
 
 /// The folder for what flatbatch derives from datasets. All of it can be made again.
 #[derive(Clone, Debug)]
@@ -25,6 +28,16 @@ impl Cache {
             base.unwrap_or_else(env::temp_dir).join("flatbatch")
         });
         Self { folder: std::path::absolute(&folder).unwrap_or(folder), shard_limit: None }
+    }
+
+    /// This user's folder among the machine's temporary files, if no other machine or user can
+    /// reach it.
+    pub(super) fn of_this_machine() -> Option<Self> {
+        let folder = env::temp_dir().join(format!("flatbatch-{}", user_id()));
+        fs::DirBuilder::new().mode(0o700).create(&folder).ok();
+        let found = fs::symlink_metadata(&folder).ok()?;
+        let is_own = found.is_dir() && found.uid() == user_id() && found.mode() & 0o022 == 0;
+        (is_own && !is_on_network(&File::open(&folder).ok()?)).then(|| Self::new(Some(&folder)))
     }
 
     /// The subfolder for one kind of file.
@@ -52,8 +65,10 @@ impl Entry {
         OpenOptions::new().create(true).append(true).open(path).map(Lock::wait)
     }
 
-    /// An empty file beside this one, to be filled and then published.
+    /// An empty file beside this one, to be filled and then published. Since the cache is about to
+    /// grow, what has long gone unused is evicted first.
     pub fn draft(&self) -> io::Result<NamedTempFile> {
+        self.folder().parent().inspect(|root| evict_unused(root));
         let as_the_umask_allows = Permissions::from_mode(0o666);
         tempfile::Builder::new().permissions(as_the_umask_allows).tempfile_in(self.folder())
     }

@@ -13,9 +13,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::inventory::mark_used;
 use super::open_files::{INDEXES, Permit};
 use super::{Cache, retry_if_stale};
-use crate::sys::{MappedFile, Scratch};
+use crate::sys::{MappedFile, Scratch, is_on_network};
 use crate::types::{Error, Result};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"FBINDEX\0");
@@ -42,7 +43,7 @@ impl<const N: usize> IndexFile<N> {
     ) -> Result<Self> {
         let entry = cache.entry("index", key);
         let stored = || {
-            let index = Self::open(&mut File::open(&entry.path).ok()?, version).ok()?;
+            let index = Self::open(&mut File::open(&entry.path).ok()?, key, version).ok()?;
             fresh(&index).then_some(index)
         };
         let built_in = |folder: &Path, file: &mut File| -> io::Result<Result<Self>> {
@@ -51,7 +52,7 @@ impl<const N: usize> IndexFile<N> {
                 return Ok(Err(error));
             }
             writer.finish(version, file)?;
-            Self::open(file, version).map(Ok)
+            Self::open(file, key, version).map(Ok)
         };
         let cached = || -> io::Result<Result<Self>> {
             let _lock = entry.lock()?;
@@ -116,7 +117,35 @@ impl<const N: usize> IndexFile<N> {
         Ok(bytes)
     }
 
-    fn open(file: &mut File, version: u64) -> io::Result<Self> {
+    /// Another machine can remove a file from a network file system, and touching its mapping then
+    /// kills the process. So a copy is mapped: one for the machine's ranks, or else a private one.
+    fn open(file: &mut File, key: u64, version: u64) -> io::Result<Self> {
+        if !is_on_network(file) {
+            return Self::map(file, version);
+        }
+        mark_used(file);
+        let mut checksum = [0; 8];
+        file.read_exact_at(&mut checksum, file.metadata()?.len().saturating_sub(8))?;
+        let mut copy_to = |copy: &mut File| {
+            file.rewind()?;
+            io::copy(file, copy).and_then(|_| Self::map(copy, version))
+        };
+        let for_the_machine = Cache::of_this_machine().and_then(|cache| {
+            let entry = cache.entry("index", key);
+            let _lock = entry.lock().ok()?;
+            let earlier =
+                File::open(&entry.path).and_then(|mut copy| Self::map(&mut copy, version));
+            earlier.ok().filter(|copy| copy.checksum().to_le_bytes() == checksum).or_else(|| {
+                let mut draft = entry.draft().ok()?;
+                let copy = copy_to(draft.as_file_mut()).ok()?;
+                draft.persist(&entry.path).ok().and(Some(copy))
+            })
+        });
+        let private = || copy_to(&mut tempfile::tempfile()?);
+        for_the_machine.map_or_else(private, Ok).or_else(|_| Self::map(file, version))
+    }
+
+    fn map(file: &mut File, version: u64) -> io::Result<Self> {
         let damaged = || io::Error::from(io::ErrorKind::InvalidData);
         let size = file.metadata()?.len();
         if size % 8 != 0 || size < 8 * (4 + N as u64) {
@@ -141,6 +170,7 @@ impl<const N: usize> IndexFile<N> {
         if end.next_multiple_of(8) as u64 + 8 != size {
             return Err(damaged());
         }
+        mark_used(file);
         let file = INDEXES.permit().and_then(|permit| Some((file.try_clone().ok()?, permit)));
         Ok(Self { file, map, sections })
     }

@@ -6,7 +6,6 @@ mod claim;
 mod compression;
 mod delay;
 mod index_file;
-#[cfg(feature = "cli")]
 mod inventory;
 mod ledger;
 mod local;

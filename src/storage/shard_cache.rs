@@ -94,7 +94,8 @@ impl ShardCache {
         Ok(Draft { cache: self, unpin, path, file, len: 0, reserved: 0, dated })
     }
 
-    fn open(&self, key: u64) -> Option<ShardFile> {
+    /// The shard called `key`, if the cache has it whole.
+    pub fn open(&self, key: u64) -> Option<ShardFile> {
         let file = File::open(self.0.path(key, FINISHED)).ok()?;
         // Whoever has the exclusive lock is about to remove the file, or has just renamed it.
         while file.lock_shared().is_err_and(|why| why.kind() == io::ErrorKind::Interrupted) {}

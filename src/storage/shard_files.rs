@@ -20,7 +20,7 @@ thread_local! {
     static MAY_FETCH: Cell<bool> = const { Cell::new(true) };
 }
 
-/// Keeps this thread to the shards that are in the cache, or that another is bringing there.
+/// Keeps this thread to the shards that are in the cache already.
 pub(crate) fn never_fetch() {
     MAY_FETCH.set(false);
 }
@@ -159,10 +159,13 @@ impl ShardFiles {
         };
         let stat = origin.check(self.stat(shard, &origin)?).inspect_err(|_| self.forget(shard))?;
         let key = keyed(origin.identity(stat), product);
+        if !MAY_FETCH.get() {
+            return self
+                .cache
+                .open(key)
+                .ok_or_else(|| Error::new(ErrorKind::Usage, "it is not cached"));
+        }
         let fill = |draft: &mut Draft<'_>| {
-            if !MAY_FETCH.get() {
-                return Err(Error::new(ErrorKind::Usage, "the shard is not in the cache"));
-            }
             if let Some(Migration { product, convert }) = format.migration()
                 && let Some(earlier) = self.cache.take(keyed(origin.identity(stat), product))
             {

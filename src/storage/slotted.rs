@@ -11,6 +11,7 @@ use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
 use super::cache::Entry;
+use super::inventory::mark_used;
 use crate::types::lock;
 
 const HEADER: u64 = 32;
@@ -81,6 +82,7 @@ impl SlottedFile {
         if header != self.header || metadata.len() < table_end {
             return Err(io::ErrorKind::InvalidData.into());
         }
+        mark_used(&random_access);
         let same_file = |end: &File| end.metadata().is_ok_and(|end| end.ino() == metadata.ino());
         let end = OpenOptions::new().append(true).open(path).ok().filter(same_file);
         Ok(Files { random_access, end: Mutex::new(end), table_end })

@@ -18,7 +18,7 @@ mod simd;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
 pub use file::{MappedFile, ReadBuffer, free_space, open_for_reading};
-pub(crate) use file::{edit_mapped, is_out_of_files, open_file_limit};
+pub(crate) use file::{edit_mapped, is_on_network, is_out_of_files, open_file_limit, user_id};
 pub use frozen::Frozen;
 pub(crate) use heap::HeapReservation;
 pub(crate) use hooks::Hooks;

@@ -1,7 +1,8 @@
 // Under LD_PRELOAD, makes each process behave as a machine of its own on a network file system.
 //
 // With LOCKS=local every lock is granted, and with LOCKS=absent none is. A file of the shard cache
-// that has been removed while it was open is stale, as on NFS.
+// that has been removed while it was open is stale, as on NFS. Files below FLATBATCH_CACHE are said
+// to lie on NFS.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 int flock(int file, int operation) {
@@ -18,11 +20,20 @@ int flock(int file, int operation) {
   return -1;
 }
 
-static int is_stale(int file) {
+static int has_in_name(int file, const char *part) {
   char link[64], name[4096] = {0};
   snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-  if (readlink(link, name, sizeof name - 1) < 0) return 0;
-  if (!strstr(name, ".fbshard (deleted)") && !strstr(name, ".fbpart (deleted)")) return 0;
+  return readlink(link, name, sizeof name - 1) >= 0 && strstr(name, part);
+}
+
+int fstatfs(int file, struct statfs *found) {
+  int status = (int)syscall(SYS_fstatfs, file, found);
+  if (has_in_name(file, getenv("FLATBATCH_CACHE"))) found->f_type = 0x6969;
+  return status;
+}
+
+static int is_stale(int file) {
+  if (!has_in_name(file, ".fbshard (deleted)") && !has_in_name(file, ".fbpart (deleted)")) return 0;
   errno = ESTALE;
   return 1;
 }

@@ -11,8 +11,6 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde_json::json;
-
 pub use self::columns::Columns;
 use self::concat::Concat;
 pub(crate) use self::grouping::Grouping;
@@ -91,8 +89,10 @@ impl Dataset {
 
     /// Records that have no field but `_index`.
     pub fn range(records: u64) -> Result<Self> {
-        let spec = Some(json!({ "range": records }));
-        Opened { spec, ..Opened::new(Numbers(records)) }.into_dataset()
+        // A mix may have thousands, and `json!` leaves room for more keys.
+        let mut spec = serde_json::Map::with_capacity(1);
+        spec.insert("range".into(), records.into());
+        Opened { spec: Some(spec.into()), ..Opened::new(Numbers(records)) }.into_dataset()
     }
 
     /// Records that are held in memory.

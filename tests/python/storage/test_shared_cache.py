@@ -12,11 +12,12 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler
 
 import pytest
+from streaming.base.hashing import get_hashes
 
 import flatbatch as fb
 from support.files import ROOT
 from support.servers import serving
-from support.shards import blob, cached_bytes, tar_of, write_numbered
+from support.shards import blob, cached_bytes, tar_of, write_mds, write_numbered
 
 RECORD = 20_000
 LOCKS = ["local", "absent"]
@@ -73,9 +74,10 @@ def machine(tmp_path_factory):
     source = ROOT / "tests/c/network_mount.c"
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
 
-    def start(locks, url, options, seed=0):
+    def start(locks, url, options, seed=0, program=READER):
         env = {**os.environ, "LD_PRELOAD": str(library), "LOCKS": locks}
-        command = [sys.executable, "-c", READER, url, json.dumps(options), str(seed)]
+        env["TMPDIR"] = str(library.parent)
+        command = [sys.executable, "-c", program, url, json.dumps(options), str(seed)]
         return subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
 
     return start
@@ -187,3 +189,67 @@ def test_a_ledger_that_has_lost_count_is_corrected(web, tmp_path, cache):
         # As if another machine had written an older total over this one's.
         (cache / "shards/ledger").write_bytes(bytes(8) + b"\xff" * 8)
     assert cached_bytes(cache) <= 1.2 * limit
+
+
+# Cutting a mapped file does what its removal by another machine does: the next touch kills.
+INDEX_IS_TAKEN_AWAY = """
+import glob, os, sys, flatbatch as fb
+if sys.argv[3] == "1":
+    os.chmod(f"{os.environ['TMPDIR']}/flatbatch-{os.getuid()}", 0o777)
+data = fb.open(sys.argv[1])
+[index] = glob.glob(os.environ["FLATBATCH_CACHE"] + "/index/" + "?" * 16)
+os.truncate(index, 0)
+assert data.column("cls").tolist() == list(range(len(os.listdir(sys.argv[1])) * 3))
+"""
+
+
+def test_an_index_that_another_machine_takes_away_does_no_harm(machine, tmp_path):
+    folder = write_numbered("webdataset", tmp_path / "tars", [3] * 4)
+    # The machine's own copy is first made, then out of date, and last not to be trusted.
+    for tars, is_open_to_all in (3, 0), (2, 0), (1, 1):
+        (folder / f"s-{tars:04}.tar").unlink()
+        assert_right(machine("local", folder, {}, is_open_to_all, INDEX_IS_TAKEN_AWAY))
+
+
+def test_what_has_long_gone_unused_is_evicted_when_the_cache_grows(photos, cache, tmp_path):
+    def use(folder, size):
+        column = fb.field("image").decode_image().resize((size, size)).cache()
+        assert list(fb.Loader(fb.open(folder), column, 40, tensors="numpy"))
+
+    def files():
+        return {file for file in cache.glob("*/*") if not file.suffix}
+
+    use(photos / "class0", 8)
+    unused = files()
+    use(photos / "class1", 8)
+    used_again = files() - unused
+    use(photos / "class2", 8)
+    assert {file.parent.name for file in unused} == {"index", "checkpoints", "values"}
+    (foreign := cache / "index" / ("0" * 16)).write_text("not one of flatbatch's")
+    for file in (before := files()):
+        days = 31 if file in {*unused, *used_again, foreign} else 29
+        os.utime(file, (time.time() - days * 86_400,) * 2)
+    use(photos / "class1", 8)
+    for file in used_again:
+        os.utime(file, (0, file.stat().st_mtime))
+
+    program = "import sys, flatbatch; flatbatch.open(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", program, photos / "class3"], check=True)
+    assert before - files() == unused
+
+
+@pytest.mark.parametrize("algorithm", sorted(get_hashes()))
+def test_a_downloaded_mds_shard_is_checked_against_its_hash(algorithm, web, tmp_path):
+    codec = "gz" if len(algorithm) % 2 else None
+    samples = [{"text": "abc"}, {"text": "xyz"}]
+    write_mds(tmp_path / "own", {"text": "str"}, samples, hashes=[algorithm], compression=codec)
+    web.files = {f"/{file.name}": file.read_bytes() for file in (tmp_path / "own").iterdir()}
+    assert list(fb.open(f"{web.url}/index.json")) == samples
+
+    [shard] = [name for name in web.files if "shard" in name]
+    # Neither the size nor gzip's own checksum shows this: its header has a byte for the system.
+    at = 9 if codec else -1
+    web.files[shard] = bytearray(web.files[shard])
+    web.files[shard][at] ^= 1
+    with pytest.raises(fb.DataError, match=f"{shard} does not have the hash"):
+        list(fb.open(f"{web.url}/index.json", cache_dir=tmp_path / "other"))

@@ -40,7 +40,7 @@ impl Leaves {
             let parts = concat.parts.iter().enumerate().rev();
             parts.map(|(part, data)| (part, data, concat.classes.numbers[part].then(outer)))
         }
-        let mut list = Vec::new();
+        let mut list = Vec::with_capacity(root.parts.len());
         let mut pending: Vec<_> = last_first(root, &Renumbering::default()).collect();
         while let Some((part, data, labels)) = pending.pop() {
             match data.joined().filter(|_| data.is_whole()) {

@@ -1,6 +1,6 @@
 //! From manifests to the index: a row for each shard, and the few layouts that they share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::encoding::Encoding;
+use super::hashes::{Algorithm, leading_bits};
 use super::manifest::{self, Entry};
 use super::{ENDINGS, Index, VERSION};
 use crate::source::formats::shared::shard_table::{self, SECTIONS, TableWriter};
@@ -53,6 +54,8 @@ pub(super) struct Layout {
     /// The codec, and what it adds to a shard's name.
     #[serde(rename = "packing")]
     pub compression: Option<(Codec, String)>,
+    /// That of each shard's `hash`, if the manifest has any.
+    pub algorithm: Option<Algorithm>,
 }
 
 /// What the index keeps of each shard.
@@ -62,7 +65,8 @@ pub(super) struct ShardEntry {
     pub bytes: u64,
     pub compressed_bytes: u64,
     pub layout: u64,
-    unused: u64,
+    /// The leading bits of the hash of its file, which is the compressed one if there is one.
+    pub hash: u64,
 }
 
 /// The index, and the folder that its names start from if there is just one.
@@ -153,7 +157,11 @@ impl Builder {
             Some(ending) => Ok((&**codec, ending)),
             None => Err(Error::data(format!("{:?} is not named after {name:?}", file.basename))),
         });
-        let layout = self.layout(entry, compression.transpose()?)?;
+        let hashes = &packed.map_or(&entry.raw_data, |(_, file)| file).hashes;
+        let (algorithm, digest) = hashes.as_ref().and_then(BTreeMap::first_key_value).unzip();
+        let not_hex = || Error::data("its hash is not in hexadecimal");
+        let hash = digest.map_or(Ok(0), |digest| leading_bits(digest).ok_or_else(not_hex))?;
+        let layout = self.layout(entry, compression.transpose()?, algorithm.copied())?;
         for &(column, _) in self.summary.layouts[layout].columns.iter().filter(|_| *samples > 0) {
             self.summary.columns[column].first_shard.get_or_insert(self.shards);
         }
@@ -161,7 +169,7 @@ impl Builder {
             return Err(Error::data(format!("{bytes} bytes cannot hold {samples} samples")));
         }
         let compressed_bytes = packed.map_or(0, |(_, file)| file.bytes);
-        let row = ShardEntry { bytes, compressed_bytes, layout: layout as u64, unused: 0 };
+        let row = ShardEntry { bytes, compressed_bytes, layout: layout as u64, hash };
         let full = folder.map(|folder| folder.join(name.as_bytes()));
         let name = full.as_ref().map_or(name.as_bytes(), Location::as_bytes);
         self.summary.streamed |= packed.is_some();
@@ -169,11 +177,17 @@ impl Builder {
         self.table.push(index, name, entry.samples.into(), bytemuck::cast(row))
     }
 
-    fn layout(&mut self, entry: &Entry<'_>, compression: Option<(&str, &str)>) -> Result<usize> {
+    fn layout(
+        &mut self,
+        entry: &Entry<'_>,
+        compression: Option<(&str, &str)>,
+        algorithm: Option<Algorithm>,
+    ) -> Result<usize> {
         let (codec, ending) = compression.unwrap_or_default();
         let Entry { column_names, column_encodings, column_sizes, .. } = entry;
         let texts = [column_names.get(), column_encodings.get(), column_sizes.get(), codec, ending];
-        let key = texts.into_iter().map(hash_text).fold(0, keyed);
+        let key =
+            texts.into_iter().map(hash_text).fold(algorithm.map_or(0, |own| own as u64 + 1), keyed);
         if let Some(&known) = self.known.get(&key) {
             return Ok(known);
         }
@@ -194,7 +208,7 @@ impl Builder {
         let codec = compression.map(|_| codec_named(codec)).transpose()?;
         let compression = codec.map(|codec| (codec, ending.to_owned()));
         self.known.insert(key, self.summary.layouts.len());
-        self.summary.layouts.push(Layout { columns, compression });
+        self.summary.layouts.push(Layout { columns, compression, algorithm });
         Ok(self.summary.layouts.len() - 1)
     }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -9,6 +10,7 @@ use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::hashes::Algorithm;
 use crate::types::{ByteSize, Error, Result};
 
 const MAX_ENTRY_BYTES: u64 = 16 << 20;
@@ -35,6 +37,8 @@ pub(super) struct Stored<'e> {
     #[serde(borrow)]
     pub basename: Cow<'e, str>,
     pub bytes: u64,
+    #[serde(borrow)]
+    pub hashes: Option<BTreeMap<Algorithm, Cow<'e, str>>>,
 }
 
 /// Calls `each` with every shard of the manifest in `input`.

@@ -1,6 +1,7 @@
 //! MosaicML's MDS: shards of samples with their offsets, listed in an `index.json`.
 
 mod encoding;
+mod hashes;
 mod index;
 mod manifest;
 
@@ -8,6 +9,7 @@ use std::io::Read;
 use std::ops::Range;
 
 use encoding::{ArrayType, Encoding};
+use hashes::{Algorithm, Hashed};
 use index::{Layout, ShardEntry, Summary};
 
 use super::Format;
@@ -23,7 +25,7 @@ use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, ValueType, keyed};
 
 const ENDINGS: [&str; 3] = [".mds", ".mds.br", ".mds.snappy"];
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 /// Identifies the layout of a shard in the cache, which is that of the raw file.
 const PRODUCT: u64 = u64::from_le_bytes(*b"mds 1\0\0\0");
 /// How many records are probed for the type of an array, or the length of a list.
@@ -68,7 +70,13 @@ fn open(request: &Request) -> Result<Opened> {
         field_sources: Vec::new(),
     };
     mds.field_sources = mds.field_sources()?;
-    let warnings = Vec::from_iter(split_warnings::mixed_splits(request, &manifests));
+    let mut warnings = Vec::from_iter(split_warnings::mixed_splits(request, &manifests));
+    let is_unknown = |layout: &Layout| layout.algorithm == Some(Algorithm::Unknown);
+    if mds.summary.streamed && mds.summary.layouts.iter().any(is_unknown) {
+        let first = request.locations.location(0);
+        warnings
+            .push(format!("The hashes of {first} are of an unknown kind, and are not checked."));
+    }
     Ok(Opened { warnings, ..Opened::new(mds) })
 }
 
@@ -256,7 +264,8 @@ impl Unpack for Mds {
         let (row, layout) = self.row(shard);
         let failed = |why| Error::io(format!("cannot unpack {file}"), &why).or_remedy(REWRITE);
         draft.reserve(row.bytes)?;
-        let mut input = file.read(stat)?;
+        let mut stored = Hashed::new(file.read(stat)?, layout.algorithm);
+        let mut input: Box<dyn Read> = Box::new(&mut stored);
         if let Some((codec, _)) = layout.compression {
             input = codec.stream(input).map_err(failed)?;
         }
@@ -265,6 +274,11 @@ impl Unpack for Mds {
         if len != row.bytes || input.read(&mut [0]).map_err(failed)? > 0 {
             let cause =
                 format!("{file} does not unpack to the {} bytes that its index states", row.bytes);
+            return Err(Error::data(cause).remedy(REWRITE));
+        }
+        drop(input);
+        if stored.finish().map_err(failed)?.is_some_and(|found| found != row.hash) {
+            let cause = format!("{file} does not have the hash that its index states");
             return Err(Error::data(cause).remedy(REWRITE));
         }
         Ok(0)
