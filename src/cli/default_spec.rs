@@ -11,14 +11,19 @@ const BATCH_SIZE: usize = 64;
 /// Fields that hold an image of ids have one of these in their name.
 const MASK_WORDS: [&str; 4] = ["mask", "seg", "annotation", "label"];
 
-/// A spec that a model could be trained with: the usual ops for each kind of field.
-pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
-    let is_mask = |field: &Profile| MASK_WORDS.iter().any(|word| field.name.contains(word));
-    let files = alternatives(fields);
-    let images = || files.iter().filter(|group| group[0].media == Some(Media::Image));
-    // Boxes and masks follow the crops and flips of this image.
-    let leader = images().find(|group| !is_mask(group[0])).or(images().next());
-    let is_boxes_or_masks = |field: &Profile| match &field.value_type {
+fn is_mask(field: &Profile) -> bool {
+    MASK_WORDS.iter().any(|word| field.name.contains(word))
+}
+
+/// The image whose crops and flips the boxes and masks follow.
+fn leader<'p>(files: &[Vec<&'p Profile>]) -> Option<&'p Profile> {
+    let images = || files.iter().map(|group| group[0]).filter(|f| f.media == Some(Media::Image));
+    images().find(|field| !is_mask(field)).or(images().next())
+}
+
+/// Whether `field` lies on `leader`. A mask does if it has that size in most records.
+fn follows(field: &Profile, leader: &Profile) -> bool {
+    let is_boxes_or_masks = match &field.value_type {
         ValueType::Array { dtype: DType::F32, shape } => {
             matches!(
                 (&*field.name, &shape[..]),
@@ -27,20 +32,26 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
         }
         other => matches!(other, ValueType::Image(_)),
     };
-    let is_follower = |field: &Profile| {
-        let fits = |leader: &Vec<&Profile>| {
-            let has_its_size = field.media == Some(Media::Image) && field.sizes == leader[0].sizes;
-            is_boxes_or_masks(field)
-                || (is_mask(field) && has_its_size && field.name != leader[0].name)
-        };
-        leader.is_some_and(fits) && field.present != 0
-    };
+    let (alike, unlike) = field.compare_sizes(leader);
+    let has_its_size = field.media == Some(Media::Image) && alike > unlike;
+    field.present != 0
+        && (is_boxes_or_masks || (is_mask(field) && has_its_size && field.name != leader.name))
+}
+
+fn follow_op() -> Value {
+    json!({"op": "follow", "expr": {"value": "image"}})
+}
+
+/// A spec that a model could be trained with: the usual ops for each kind of field.
+pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
+    let files = alternatives(fields);
+    let leader = leader(&files);
+    let is_follower = |field: &Profile| leader.is_some_and(|leader| follows(field, leader));
     let has_followers = fields.iter().any(is_follower);
-    let follow = json!({"op": "follow", "expr": {"value": "image"}});
 
     let (mut values, mut columns, mut has_bad_records) = (Map::new(), Map::new(), false);
     for group in &files {
-        let (field, is_leader) = (group[0], leader.is_some_and(|own| own[0].name == group[0].name));
+        let (field, is_leader) = (group[0], leader.is_some_and(|own| own.name == group[0].name));
         let mut entry = decoding(group);
         let ops = entry["ops"].as_array_mut().expect("it has ops");
         if field.media == Some(Media::Audio) {
@@ -49,7 +60,8 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
             ops.push(json!({"op": "fix_length", "samples": median_length(field)}));
         } else if is_follower(field) {
             ops.last_mut().expect("it decodes")["mode"] = json!("raw");
-            ops.push(follow.clone());
+            ops.push(follow_op());
+            has_bad_records |= leader.is_some_and(|leader| field.compare_sizes(leader).1 > 0);
         } else {
             ops.extend([
                 match has_followers {
@@ -83,7 +95,7 @@ pub(super) fn training(source: &Value, fields: &[Profile]) -> Value {
             (ValueType::Array { shape, .. }, true) if shape.is_empty() => filled(json!(0)),
             (_, true) => continue,
             (ValueType::Bytes, _) if !files.is_empty() => continue,
-            _ if is_follower(field) => json!({"field": field.name, "ops": [follow]}),
+            _ if is_follower(field) => json!({"field": field.name, "ops": [follow_op()]}),
             _ => json!(field.name),
         };
         has_bad_records |= field.has_bad;
@@ -107,14 +119,30 @@ pub(super) fn skip_bad_records(spec: &mut Value) {
     (spec["on_error"], spec["max_error_rate"]) = (json!("skip"), json!(1));
 }
 
-/// A spec that reads every field, and decodes those that are files.
+/// A spec that reads every field, and decodes those that are files. Boxes and files of masks follow
+/// their image, which compares their sizes.
 pub(super) fn every_field(fields: &[Profile]) -> Value {
+    let leader = leader(&alternatives(fields));
+    let is_follower = |field: &Profile| leader.is_some_and(|leader| follows(field, leader));
     let entry = |field: &Profile| match field.media {
-        Some(_) => decoding(&[field]),
+        _ if leader.is_some_and(|leader| leader.name == field.name) => json!({"value": "image"}),
+        Some(_) => {
+            let mut entry = decoding(&[field]);
+            let ops = entry["ops"].as_array_mut().expect("it has ops");
+            ops.extend(is_follower(field).then(follow_op));
+            entry
+        }
+        None if field.name == "boxes" && is_follower(field) => {
+            json!({"field": field.name, "ops": [follow_op()]})
+        }
         None => json!(field.name),
     };
     let columns = fields.iter().map(|field| (field.name.clone(), entry(field)));
-    json!({ "columns": or_index(columns.collect()) })
+    let mut spec = json!({ "columns": or_index(columns.collect()) });
+    if let Some(leader) = leader {
+        spec["values"] = json!({ "image": decoding(&[leader]) });
+    }
+    spec
 }
 
 /// A spec that decodes the images as [`training`] names them, unless there are none.
@@ -157,7 +185,7 @@ fn decoding(fields: &[&Profile]) -> Value {
 
 /// The median length of the clips, in whole seconds up to 10.
 fn median_length(field: &Profile) -> usize {
-    let mut lengths: Vec<_> = field.sizes.iter().map(|size| size.1).collect();
+    let mut lengths: Vec<_> = field.sizes.values().map(|size| size.1).collect();
     lengths.sort_unstable();
     let median = lengths.get(lengths.len() / 2).copied().unwrap_or(0);
     median.div_ceil(SAMPLE_RATE).clamp(1, 10) * SAMPLE_RATE

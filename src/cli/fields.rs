@@ -1,5 +1,6 @@
 //! What a dataset's fields hold, from a look at some of its records.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -32,9 +33,19 @@ pub(super) struct Profile {
     pub has_bad: bool,
     /// Whether the dataset's annotations are for its images once they are upright.
     pub needs_exif: bool,
-    /// The height and width of each image, or 1 and the length of each clip at [`SAMPLE_RATE`].
-    pub sizes: Vec<(usize, usize)>,
+    /// By surveyed record: the height and width of its image, or 1 and the length of its clip at
+    /// [`SAMPLE_RATE`].
+    pub sizes: BTreeMap<usize, (usize, usize)>,
     pub examples: Vec<String>,
+}
+
+impl Profile {
+    /// How many of the records that have both files have them in one size, and how many do not.
+    pub fn compare_sizes(&self, other: &Self) -> (usize, usize) {
+        let pairs = self.sizes.iter().filter_map(|(at, own)| Some((own, other.sizes.get(at)?)));
+        let alike = pairs.clone().filter(|(own, other)| own == other).count();
+        (alike, pairs.count() - alike)
+    }
 }
 
 fn is_streamed(data: &Dataset) -> bool {
@@ -88,7 +99,7 @@ impl Surveyor<'_> {
             has_missing: false,
             has_bad: false,
             needs_exif: field == 0 && self.data.format() == Some("yolo"),
-            sizes: Vec::new(),
+            sizes: BTreeMap::new(),
             examples: Vec::new(),
         };
         let (mut files, mut io_errors) = (Vec::new(), 0);
@@ -117,7 +128,7 @@ impl Surveyor<'_> {
             if profile.examples.len() < EXAMPLES && !profile.examples.contains(&example) {
                 profile.examples.push(example);
             }
-            files.push(file);
+            files.push(file.map(|(media, size)| (media, (bit, size))));
         }
         // Where the content does not say, as when the first files are all bad, the name may.
         let from_name = || {

@@ -64,7 +64,19 @@ impl<'de> Deserialize<'de> for Padding {
 
 /// The colour of what lies outside an image: one level for all channels, or one for each.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct Fill(#[serde(deserialize_with = "one_or_more")] Vec<u16>);
+pub struct Fill(#[serde(deserialize_with = "whole_levels")] Vec<u16>);
+
+/// torchvision's recipes write levels as floats, such as 123.0. A fraction is refused, since it may
+/// be meant as a share of white.
+fn whole_levels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u16>, D::Error> {
+    let whole = |level: f64| match f64::from(level as u16) == level {
+        true => Ok(level as u16),
+        false => Err(D::Error::custom(format!(
+            "expected a whole level from 0 to 255, or to 65535 for 16 bits, not {level}"
+        ))),
+    };
+    one_or_more(deserializer)?.into_iter().map(whole).collect()
+}
 
 impl Fill {
     pub(crate) fn check(&self, image: ImageType) -> Result<()> {

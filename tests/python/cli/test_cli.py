@@ -120,6 +120,28 @@ def test_check_names_the_line_of_a_bad_label_and_inspect_counts_the_rest(tmp_pat
     assert found["spec"]["values"]["image"]["ops"][0] == {"op": "decode_image", "exif": True}
 
 
+def test_check_lists_boxes_that_are_for_an_image_of_another_size(tmp_path):
+    box = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>9</xmax><ymax>9</ymax></bndbox>"
+    for name, width in {"a": 48, "b": 96, "c": 0}.items():
+        size = f"<size><width>{width}</width><height>{64 if width else 0}</height></size>"
+        xml = f"<annotation>{size}<object><name>cat</name>{box}</object></annotation>".encode()
+        write_files(tmp_path, {f"v/JPEGImages/{name}.jpg": JPEG, f"v/Annotations/{name}.xml": xml})
+    [bad] = report("check", "v", status=1)["bad"]
+    assert bad["record"] == 1 and "for an image of 96x64" in bad["cause"]
+
+
+def test_masks_follow_their_images_though_one_is_absent_and_one_has_another_size(tmp_path):
+    sizes = {"b": (48, 64), "c": (24, 32), "d": (48, 64), "e": (48, 64)}
+    masks = {f"masks/{name}.png": encoded(Image.new("L", size, 7)) for name, size in sizes.items()}
+    write_files(tmp_path, {**{f"images/{name}.jpg": JPEG for name in "abcde"}, **masks})
+    dataset = "images", "-O", 'sidecars={"mask": "../masks/*.png"}'
+    [bad] = report("check", *dataset, status=1)["bad"]
+    assert bad["record"] == 2 and "24x32" in bad["cause"]
+    with pytest.warns(UserWarning, match="skipped"):
+        masks = first_batch(report("inspect", *dataset)["spec"])["mask"]
+    assert [mask.shape for mask in masks] == [(1, 384, 384)] * 2 and (masks[0] == 7).all()
+
+
 def test_the_recipe_follows_the_content_and_not_the_names(tmp_path):
     members = {"a.jpg": JPEG, "a.blob": clip(20000), "a.txt": b"one"}
     members |= {"b.png": encoded(picture(9, 9)), "b.blob": clip(30000)}

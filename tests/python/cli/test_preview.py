@@ -84,7 +84,8 @@ def test_visible_keypoints_and_converted_boxes_are_drawn_where_they_lie(format):
     points = np.float32([[[[20, 70, 2], [50, 80, 0]], [[60, 60, 2], [70, 70, 2]]]])
     fields = {"image": GREY, "where": np.float32([[[5, 10, 35, 40], [9, 9, 9, 9]]]), "at": points}
     flipped = IMAGE.random_horizontal_flip(1)
-    objects = fb.objects(boxes="where", keypoints="at").follow(flipped).sanitize()
+    objects = fb.objects(boxes="where", keypoints="at", flip_pairs=[])
+    objects = objects.follow(flipped).sanitize()
     target = {"boxes": objects["boxes"].box_format(format, True), "at": objects["keypoints"]}
     drawn = sheet(fields, (IMAGE.random_vertical_flip(1), flipped, fb.per_sample(target)))
     top, left = find(GREY[0], drawn)

@@ -119,7 +119,8 @@ def test_sizes_have_torchvisions_distribution(image, reference):
 
 
 def test_a_zoom_out_is_torchvisions_padding():
-    fill = (123, 117, 104)
+    # torchvision's own preset writes these levels as floats.
+    fill = (123.0, 117.0, 104.0)
     for size, *got, _, (top, left) in ours(PHOTO.random_zoom_out(fill, (2.3, 2.3), p=1)):
         reference = v2.RandomZoomOut(fill, (2.3, 2.3), p=1)
         height, width = chw(reference(picture(*size))).shape[1:]
@@ -326,6 +327,8 @@ def test_a_shape_needs_only_the_header(format):
         (PHOTO.auto_augment(interpolation="lanczos"), "cannot warp"),
         (PHOTO.timm_rand_augment("rand-m9", interpolation="lanczos"), "cannot warp"),
         (PHOTO.letterbox(9, fill=(1, 2)), "fill has 2 levels"),
+        (PHOTO.letterbox(9, fill=0.5), "a whole level .* not 0.5"),
+        (PHOTO.letterbox(9, fill=-1), "a whole level .* not -1"),
         (PHOTO.resize_to_bucket([]), "sizes is empty"),
         (PHOTO.resize_to_bucket([(0, 8)]), "a size must be"),
         (PHOTO.resize(9).map(np.copy).geometry()["crop_top_left"], "before the map"),

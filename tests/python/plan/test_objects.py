@@ -22,7 +22,7 @@ POINTS = np.float32(np.dstack([POINTS[..., :2], POINTS[..., 2].round()]))
 POINTS[0, 0, 2] = 0
 MASKS = np.random.default_rng(1).integers(0, 2, (4, HEIGHT, WIDTH), np.uint8)
 PARTS = {"boxes": BOXES, "labels": np.arange(4) + 10, "masks": MASKS, "keypoints": POINTS}
-OBJECTS = fb.objects(**{name: name for name in PARTS})
+OBJECTS = fb.objects(**{name: name for name in PARTS}, flip_pairs=[])
 
 
 def records(counts=(4,), **changed):
@@ -103,9 +103,24 @@ def test_one_flip_swaps_the_pairs_and_two_do_not(across, down):
     image = PHOTO.random_horizontal_flip(across).random_vertical_flip(down)
     paired = fb.objects(keypoints="keypoints", flip_pairs=[(0, 3), (4, 1)])
     columns = paired.follow(image)["keypoints"], paired["keypoints"].follow(image)
-    plain = load(records(), fb.field("keypoints").follow(image))[0]
+    plain = load(records(), OBJECTS.follow(image)["keypoints"])[0]
     for [swapped] in load(records(), columns):
         assert np.array_equal(swapped, plain[:, [3, 4, 2, 0, 1]] if across != down else plain)
+
+
+@pytest.mark.filterwarnings("error")
+def test_keypoints_that_follow_a_flip_without_pairs_get_a_warning():
+    flipped, unpaired = (
+        PHOTO.random_horizontal_flip().resize(9),
+        fb.objects(**{n: n for n in PARTS}),
+    )
+    for keypoints in (unpaired, unpaired.sanitize()["keypoints"], fb.field("keypoints")):
+        with pytest.warns(UserWarning, match="flip_pairs") as caught:
+            keypoints.follow(flipped)
+        assert caught[0].filename == __file__
+        keypoints.follow(PHOTO.random_horizontal_flip(0).resize(9))
+    for others in (OBJECTS, unpaired["boxes"], fb.objects(boxes="boxes")):
+        others.follow(flipped)
 
 
 @pytest.mark.parametrize(("min_size", "min_area"), [(1, 1), (5, 1), (5.5, 1), (1, 30), (1, 55)])

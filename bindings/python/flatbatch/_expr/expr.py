@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -65,6 +66,7 @@ def objects(
         masks: ``[n, H, W]``.
         keypoints: ``[n, k, 3]``: x, y and visibility, which becomes 0 outside the image.
         flip_pairs: The keypoints that change places in a flip, such as ``[(1, 2), (3, 4)]``.
+            Without it, following a flip gives a warning. Pass ``[]`` if there are none.
         others: Any other arrays. Like ``labels``, they are not moved.
     """
     given = {"boxes": boxes, "labels": labels, "masks": masks, "keypoints": keypoints, **others}
@@ -180,13 +182,22 @@ class Expr(
         clip or array. Masks are padded with 0, which is usually a real class: pass ``fill=255`` to
         ignore the padding. A second image has the leader's fill unless it is given one.
         """
-        op = {"op": "follow", "expr": as_expr(expr, "follow"), "mask": bool(mask)}
-        for step in count_uses([as_expr(expr, "follow")]).keys() - count_uses([self]).keys():
+        leader = as_expr(expr, "follow")
+        for step in count_uses([leader]).keys() - count_uses([self]).keys():
             if isinstance(fn := step._op.get("fn"), TransformFunction) and fn.moves_pixels:
                 raise SpecError(
                     f"follow cannot repeat {fn}, which moves pixels in Python.\n"
                     "Move them with native ops, or with one map of the image and its follower."
                 )
+        if _has_unpaired_keypoints(self) and _may_flip(leader):
+            warnings.warn(
+                "These keypoints follow a flip, but have no flip_pairs, so a mirrored left eye "
+                "would still be called the left.\nName the pairs that change places, as in "
+                "fb.objects(keypoints=..., flip_pairs=[(1, 2), (3, 4)]), or pass flip_pairs=[] "
+                "if there are none.",
+                stacklevel=3,
+            )
+        op = {"op": "follow", "expr": leader, "mask": bool(mask)}
         return Expr(op if fill is None else {**op, "fill": as_json(fill, "follow: fill")}, self)
 
     @checks_arguments
@@ -323,6 +334,22 @@ def _channels(image: Expr) -> int | None:
             return {"gray": 1, "rgb": 3}.get(image._op["mode"])
         image = image._input
     return None
+
+
+def _has_unpaired_keypoints(expr: Expr) -> bool:
+    while expr._input is not None:
+        if expr._op["op"] == "get" and expr._op["key"] != "keypoints":
+            return False
+        expr = expr._input
+    parts = expr._op.get("objects", ())
+    return expr._op.get("field") == "keypoints" or (
+        "keypoints" in parts and "flip_pairs" not in parts
+    )
+
+
+def _may_flip(expr: Expr) -> bool:
+    flips = "random_horizontal_flip", "random_vertical_flip"
+    return any(each._op.get("op") in flips and each._op["p"] for each in count_uses([expr]))
 
 
 def _reprs(values: Iterable[Any]) -> str:
