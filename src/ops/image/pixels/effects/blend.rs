@@ -93,13 +93,8 @@ impl Blend {
         let len = (height - 2) * width - 2;
         let base = sample.scratch.zeroed::<u8>(len)?;
         for plane in planes.colours().chunks_exact_mut(height * width) {
-            let near = [0, 1, 2].map(|y| [0, 1, 2].map(|x| &plane[y * width + x..][..len]));
-            for (at, base) in base.iter_mut().enumerate() {
-                let mut sum = 4 * u16::from(near[1][1][at]) + 6;
-                for [left, middle, right] in near {
-                    sum += u16::from(left[at]) + u16::from(middle[at]) + u16::from(right[at]);
-                }
-                *base = (sum / 13) as u8;
+            for (run, base) in base.chunks_mut(RUN).enumerate() {
+                smooth(&plane[run * RUN..], width, base);
             }
             let inner = &mut plane[width + 1..][..len];
             for edge in (width - 2..len).step_by(width) {
@@ -108,6 +103,21 @@ impl Blend {
             self.run(inner, base.iter().copied());
         }
         Ok(())
+    }
+}
+
+/// The smoothed levels from `plane[width + 1]` on, for up to [`RUN`] pixels. The loops index
+/// nothing, since a bounds check would keep them from being vectorised.
+#[inline(always)]
+fn smooth(plane: &[u8], width: usize, to: &mut [u8]) {
+    let columns = &mut [0u16; RUN + 2][..to.len() + 2];
+    let rows = plane.iter().zip(&plane[width..]).zip(&plane[2 * width..]);
+    for (sum, ((&above, &middle), &below)) in columns.iter_mut().zip(rows) {
+        *sum = u16::from(above) + u16::from(middle) + u16::from(below);
+    }
+    let sums = columns.iter().zip(&columns[1..]).zip(&columns[2..]);
+    for ((to, &own), ((left, middle), right)) in to.iter_mut().zip(&plane[width + 1..]).zip(sums) {
+        *to = ((left + middle + right + 4 * u16::from(own) + 6) / 13) as u8;
     }
 }
 

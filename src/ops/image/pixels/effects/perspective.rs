@@ -91,7 +91,7 @@ impl Perspective {
                 from,
                 &mut to,
                 #[inline(always)]
-                |point| source(&matrix, point),
+                move |point| source(&matrix, point),
                 interpolation,
                 fill,
                 sample,

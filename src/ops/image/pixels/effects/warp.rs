@@ -120,7 +120,7 @@ impl Warp {
         // A filter leaves whole pixels as they are, but not their colours under an alpha.
         let [a, b, c, d, e, f] = self.matrix;
         let is_shift = [a, b, d, e] == [1.0, 0.0, 0.0, 1.0] && c.fract() == 0.0 && f.fract() == 0.0;
-        let only_copies = is_shift && from.extents.channels % 2 == 1;
+        let (only_copies, warp) = (is_shift && from.extents.channels % 2 == 1, *self);
         match if only_copies { Interpolation::Nearest } else { self.interpolation } {
             Interpolation::Nearest => sample.simd.vectorised(
                 #[inline(always)]
@@ -130,7 +130,7 @@ impl Warp {
                 from,
                 &mut to,
                 #[inline(always)]
-                |point| self.source(point),
+                move |point| warp.source(point),
                 filter,
                 self.fill,
                 sample,

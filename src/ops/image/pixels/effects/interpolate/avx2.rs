@@ -41,13 +41,21 @@ pub(super) fn filter<const COLUMNS: usize, const ROWS: usize>(
         }
         let offsets = &row.offsets[x..][..LANES];
         let offsets: [_; LANES] = std::array::from_fn(|lane| (offsets[lane] - lead).min(last));
+        let gaps = (1..LANES).fold(0, |gaps, lane| gaps | (offsets[lane] ^ (offsets[0] + lane)));
+        let are_neighbours = gaps == 0 && offsets[0] + 12 <= last;
         let weights = (weights::<COLUMNS>(across), weights::<ROWS>(down));
         for channel in 0..channels {
             let mut taps = [_mm256_setzero_si256(); ROWS];
             for (number, taps) in taps.iter_mut().enumerate() {
-                // SAFETY: no offset is over `last`, which leaves four bytes in the last row.
-                *taps =
-                    unsafe { fetch(row.from.data[channel].as_ptr().add(number * stride), offsets) };
+                // SAFETY: no offset is over `last`, which leaves four bytes in the last row. The
+                // first of neighbours leaves twelve more.
+                *taps = unsafe {
+                    let from = row.from.data[channel].as_ptr().add(number * stride);
+                    match are_neighbours {
+                        true => fetch_neighbours(from.add(offsets[0])),
+                        false => fetch(from, offsets),
+                    }
+                };
             }
             let (levels, doubtful) = levels(taps, weights);
             let fill = _mm256_castsi256_ps(_mm256_set1_epi32(row.fill[channel].into()));
@@ -137,6 +145,27 @@ unsafe fn fetch(from: *const u8, offsets: [usize; LANES]) -> __m256i {
     };
     let half = |lane| _mm256_blend_epi32::<0xcc>(pair(lane), pair(lane + 2));
     _mm256_blend_epi32::<0xf0>(half(0), half(4))
+}
+
+/// Four bytes from each of eight offsets in a row, as a shift or a shear across has them.
+///
+/// # Safety
+///
+/// Sixteen bytes must be readable.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn fetch_neighbours(from: *const u8) -> __m256i {
+    const BYTES: [u8; 32] = {
+        let (mut bytes, mut at) = ([0; 32], 0);
+        while at < 32 {
+            bytes[at] = (at / 4 + at % 4) as u8;
+            at += 1;
+        }
+        bytes
+    };
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { _mm_loadu_si128(from.cast()) };
+    _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes), cast(BYTES))
 }
 
 #[inline]

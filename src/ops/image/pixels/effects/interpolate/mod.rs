@@ -19,11 +19,12 @@ const MARGIN: usize = 2;
 const OUTSIDE: f64 = -1.0;
 
 /// Fills `to` from `from`, which has 8 bits a sample. `source` gives the point of `from` that a
-/// point of `to` shows, and must be `#[inline(always)]`.
+/// point of `to` shows, and must be `#[inline(always)]`. It must also own its terms: behind a
+/// reference they are read again for each point, and the loop is not vectorised.
 pub(super) fn warp(
     mut from: PlanesMut<'_>,
     to: &mut PlanesMut<'_>,
-    source: impl Fn((f64, f64)) -> (f64, f64),
+    source: impl Fn((f64, f64)) -> (f64, f64) + Copy,
     interpolation: Interpolation,
     fill: [u16; 4],
     sample: &Sample<'_>,
@@ -42,7 +43,7 @@ pub(super) fn warp(
     for y in 0..to.extents.height {
         let between = simd.vectorised(
             #[inline(always)]
-            || find_points(from, &source, y, offsets, across, down),
+            || find_points(from, source, y, offsets, across, down),
         );
         let row = Row { from, fill, y, offsets, across, down };
         match (interpolation == Interpolation::Bicubic, between) {
@@ -86,15 +87,17 @@ fn find_points(
     let [right, bottom] =
         [from.extents.width, from.extents.height].map(|side| (side - 2 * MARGIN) as f64);
     let (stride, first) = (from.stride as f64, (MARGIN * from.stride + MARGIN) as f64);
-    let (across, down) = (&mut across[..offsets.len()], &mut down[..offsets.len()]);
+    for (x, (across, down)) in across.iter_mut().zip(down.iter_mut()).enumerate() {
+        (*across, *down) = source((f64::from(x as i32) + 0.5, y as f64 + 0.5));
+    }
     let (mut bits_across, mut bits_down) = (0, 0);
-    for x in 0..offsets.len() {
-        let (u, v) = source((f64::from(x as i32) + 0.5, y as f64 + 0.5));
+    for ((offset, across), down) in offsets.iter_mut().zip(across).zip(down) {
+        let (u, v) = (*across, *down);
         let inside = (u >= 0.0) & (u < right) & (v >= 0.0) & (v < bottom);
         let (u, v) = if inside { (u - 0.5, v - 0.5) } else { (0.0, 0.0) };
         let (left, top) = (u.floor(), v.floor());
-        offsets[x] = to_index(top * stride + left + first);
-        (across[x], down[x]) = (if inside { u - left } else { OUTSIDE }, v - top);
+        *offset = to_index(top * stride + left + first);
+        (*across, *down) = (if inside { u - left } else { OUTSIDE }, v - top);
         bits_across |= (u - left).to_bits();
         bits_down |= (v - top).to_bits();
     }
