@@ -26,8 +26,13 @@ def repeating_batches(records: int) -> Iterator[list[int]]:
 
 def reference(settings: Settings) -> Any:
     """It stops at uint8, as for timm's prefetcher, which normalises and erases on the GPU."""
-    recipe = {"auto_augment": example.AUGMENTATION, "interpolation": "bicubic"}
-    transform = create_transform(SIZE, is_training=True, use_prefetcher=True, **recipe)
+    transform = create_transform(
+        SIZE,
+        is_training=True,
+        use_prefetcher=True,
+        auto_augment=example.AUGMENTATION,
+        interpolation="bicubic",
+    )
     photos = ImageFolder(settings.folder, transform)
     return tuned_data_loader(photos, repeating_batches(len(photos)), settings)
 
