@@ -87,6 +87,7 @@ class Worker:
         _current, setup, request = self, self._setup, self._request
         inherited.reopen(setup.files)
         inherited.reset_libraries()
+        inherited.give_way(setup.count)
         if self.state.is_starting:
             self._start()
             self.state.is_starting = False

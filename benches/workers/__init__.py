@@ -1,0 +1,1 @@
+"""Users' own Python in workers, beside torch's DataLoader."""
