@@ -1,11 +1,13 @@
 """A leaky dataset under one loader, in a process of its own with the cycle collector off."""
 
 import gc
+import itertools
 import json
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,10 @@ from typing import Any
 import psutil
 import torch
 
-from compare.runner import Runner, race, serve, tree
+from compare.runner import Turn, tree
 
 from .cases import CASES, OURS, TORCH, UNBOUNDED, WORKERS, make_loader
+from .speed import tree_cpu
 
 GROWTH_MIB, CAP_MIB = 128, 4096
 READING_SECONDS = 0.2
@@ -26,16 +29,13 @@ COLOURS = {TORCH: "#868e96", OURS: "#d9480f"}
 Curve = list[tuple[int, float]]
 
 
-def _loader(name: str, variant: str, folder: Path, records: int) -> Any:
-    torch.set_num_threads(1)
-    case = CASES[name]
-    dataset = case.make(folder)
-    sampler = torch.utils.data.RandomSampler(dataset, True, records or min(len(dataset), MAX_EPOCH))
+def _loader(variant: str, dataset: Any, batch_size: int, epoch_size: int) -> Any:
+    sampler = torch.utils.data.RandomSampler(dataset, True, epoch_size)
     gc.collect()
     gc.disable()
     # Otherwise torch's workers, and their leaks, would end with each of these short epochs.
     options = {"sampler": sampler, "persistent_workers": True, "drop_last": True}
-    return make_loader(variant, dataset, case.batch_size, **options)
+    return make_loader(variant, dataset, batch_size, **options)
 
 
 def _pss() -> float | None:
@@ -63,14 +63,10 @@ def _trace(loader: Any, epochs: int) -> tuple[Curve, int]:
     return curve, loader.stats()["workers_replaced"] if hasattr(loader, "stats") else 0
 
 
-def _command(*request: Any) -> list[str]:
-    return [sys.executable, "-m", __name__, json.dumps(request)]
-
-
 def memory(name: str, folder: Path, epochs: int) -> dict[str, Curve]:
     curves = {}
     for variant in (TORCH, OURS):
-        command = _command("trace", name, variant, str(folder), epochs)
+        command = [sys.executable, "-m", __name__, name, variant, str(folder), str(epochs)]
         done = subprocess.run(command, check=True, stdout=subprocess.PIPE)
         curves[variant], replaced = json.loads(done.stdout)
         (_, start), (samples, _) = curves[variant][0], curves[variant][-1]
@@ -84,13 +80,27 @@ def memory(name: str, folder: Path, epochs: int) -> dict[str, Curve]:
     return curves
 
 
+def _turn(batches: Iterator[Any], batch_size: int, seconds: float) -> Turn:
+    # What was prefetched between turns must not count.
+    list(itertools.islice(batches, 3 * WORKERS))
+    samples, cpu, start = 0, tree_cpu(), time.perf_counter()
+    while time.perf_counter() < start + seconds:
+        samples += batch_size * len(list(itertools.islice(batches, WORKERS)))
+    turn = Turn(samples / (time.perf_counter() - start), (tree_cpu() - cpu) / samples)
+    # Its queue fills before the next turn.
+    time.sleep(3 * WORKERS * batch_size / turn.rate)
+    return turn
+
+
 def cost(name: str, folder: Path, rounds: int, seconds: float) -> None:
-    """The speed with the default bound, against that with none."""
-
-    def start(variant: str) -> Runner:
-        return Runner(variant, _command("race", name, variant, str(folder), 0))
-
-    turns = race([OURS, UNBOUNDED, TORCH], start, rounds, seconds)
+    """The speed with the default bound, against that with none. The loaders take turns."""
+    dataset, size = CASES[name].make(folder), CASES[name].batch_size
+    variants = OURS, UNBOUNDED, TORCH
+    passes = {variant: iter(_loader(variant, dataset, size, 10**12)) for variant in variants}
+    turns: dict[str, list[Turn]] = {variant: [] for variant in variants}
+    for _ in range(rounds):
+        for variant, batches in passes.items():
+            turns[variant].append(_turn(batches, size, seconds))
     for variant, own in turns.items():
         ratios = sorted(a.rate / b.rate for a, b in zip(own, turns[UNBOUNDED], strict=True))
         print(
@@ -122,13 +132,12 @@ def plot(cases: dict[str, dict[str, Curve]], path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def _main(verb: str, name: str, variant: str, folder: str, epochs: int) -> None:
-    if verb == "trace":
-        json.dump(_trace(_loader(name, variant, Path(folder), 0), epochs), sys.stdout)
-    else:
-        loader = _loader(name, variant, Path(folder), 10**12)
-        serve((loader.batch_size for _ in loader), WORKERS, sys.stdout)
+def _main(name: str, variant: str, folder: str, epochs: str) -> None:
+    torch.set_num_threads(1)
+    dataset = CASES[name].make(Path(folder))
+    loader = _loader(variant, dataset, CASES[name].batch_size, min(len(dataset), MAX_EPOCH))
+    json.dump(_trace(loader, int(epochs)), sys.stdout)
 
 
 if __name__ == "__main__":
-    _main(*json.loads(sys.argv[1]))
+    _main(*sys.argv[1:])

@@ -4,9 +4,11 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
 from compare.runner import cpu_seconds, tree
@@ -14,6 +16,12 @@ from compare.runner import cpu_seconds, tree
 from .cases import CASES, IN_WORKERS, ON_THREADS, OURS, TORCH, make_loader
 
 STEPS = 40
+
+
+def tree_cpu() -> float:
+    while True:
+        with suppress(psutil.NoSuchProcess):
+            return cpu_seconds(tree())
 
 
 def epochs(name: str, rounds: int, persistent: bool) -> None:
@@ -28,10 +36,10 @@ def epochs(name: str, rounds: int, persistent: bool) -> None:
     cpus: dict[str, list[float]] = {variant: [] for variant in loaders}
     for _ in range(rounds):
         for variant, loader in loaders.items():
-            cpu, start = cpu_seconds(tree()), time.perf_counter()
+            cpu, start = tree_cpu(), time.perf_counter()
             samples = sum(len(labels) for _, labels in loader)
             rates[variant].append(samples / (time.perf_counter() - start))
-            cpus[variant].append((cpu_seconds(tree()) - cpu) / samples)
+            cpus[variant].append((tree_cpu() - cpu) / samples)
     for variant in loaders:
         ratios = sorted(a / b for a, b in zip(rates[variant], rates[TORCH], strict=True))
         print(

@@ -13,10 +13,14 @@ import resource
 from contextlib import suppress
 from typing import NamedTuple
 
+from .protocol import WorkerState
+
 # A worker is replaced at this share of its bound, so that walks need not crowd together near it.
 REPLACED_AT = 7 / 8
 # However few of the last faults were copies, this share of the next ones is assumed to be.
 MIN_COPY_SHARE = 1 / 16
+# How many workers in a row may be replaced on the estimate alone.
+MAX_SKIPPED = 15
 _PRIVATE = re.compile(rb"^(?:Private_Dirty|SwapPss): +(\d+)", re.MULTILINE)
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: 0)
 
@@ -31,34 +35,55 @@ class _Counts(NamedTuple):
 class Growth:
     """Made in a worker after its first call, which may load what all later calls need."""
 
-    def __init__(self, bound: int) -> None:
-        self._bound = bound
+    def __init__(self, bound: int, state: WorkerState) -> None:
+        self._bound, self._state = bound, state
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
-        self._first_private, self._first = _private_bytes(), self._counts()
-        # As of the last walk: the counts, the growth, and the growth from one check to the next.
-        self._last, self._grown, self._step = self._first, 0, 0
-        self._checks, self._copy_share = 0, 1.0
+        self._walks = state.walks_to_skip == 0
+        state.walks_to_skip -= not self._walks
+        self._first_private = _private_bytes() if self._walks else 0
+        # The counts and the growth at the last walk, and the checks since.
+        self._first = self._last = self._counts()
+        self._grown = self._checks = 0
+        self._copy_share = 1.0
         # The bytes of answers that the worker's code has kept, which are in shared memory.
         self.kept = 0
 
     def is_near_bound(self) -> bool:
         """Whether the next call may take the worker past its bound."""
         self._checks += 1
-        now, bound = self._counts(), self._bound - self.kept
-        allocated, faulted = now.anonymous - self._last.anonymous, now.faulted - self._last.faulted
-        estimate = max(allocated, 0) + self._copy_share * faulted
-        if self._grown + estimate + max(self._step, estimate / self._checks) < bound:
+        bound, estimate = self._bound - self.kept, self._estimate()
+        if self._with_next(estimate) < bound - bound // 64:
             return False
-        grown = self._measure()
-        copied = grown - self._grown - allocated
-        self._copy_share = min(1.0, 2 * max(copied, 0) / max(faulted, 1) + MIN_COPY_SHARE)
-        if grown + (grown - self._grown) // self._checks >= REPLACED_AT * bound:
-            # The allocator may only be holding on to what the last call freed.
-            _malloc_trim(0)
+        if not self._walks:
+            return True
+        now, grown = self._counts(), self._measure()
+        allocated, faulted = now.anonymous - self._last.anonymous, now.faulted - self._last.faulted
+        if self._with_next(grown) >= REPLACED_AT * bound and self._trim():
             grown = self._measure()
-        self._step = max(grown - self._grown, 0) // self._checks
+        if self._with_next(grown) >= REPLACED_AT * bound:
+            if self._last is self._first:
+                # The estimate was right, so those that replace this worker can go by it.
+                self._state.walks_to_skip = MAX_SKIPPED
+            return True
+        copied = max(grown - self._grown - allocated, 0)
+        self._copy_share = min(1.0, 2 * copied / max(faulted, 1) + MIN_COPY_SHARE)
         self._last, self._grown, self._checks = self._counts(), grown, 0
-        return grown + self._step >= REPLACED_AT * bound
+        return False
+
+    def _estimate(self) -> int:
+        now = self._counts()
+        allocated, faulted = now.anonymous - self._last.anonymous, now.faulted - self._last.faulted
+        return self._grown + max(allocated, 0) + int(self._copy_share * faulted)
+
+    def _with_next(self, grown: int) -> int:
+        """``grown``, and what it has lately risen by from one check to the next."""
+        return grown + max(grown - self._grown, 0) // self._checks
+
+    def _trim(self) -> bool:
+        """Whether the allocator was holding on to much that the calls had freed."""
+        before = self._counts().anonymous
+        _malloc_trim(0)
+        return before - self._counts().anonymous > self._bound // 32
 
     def _measure(self) -> int:
         # Some sandboxes count no private pages.

@@ -55,6 +55,8 @@ class WorkerState(ctypes.Structure):
         ("has_outgrown", c_int64),
         # Whether it, or one that it replaces, has taken a request.
         ("has_begun", c_int64),
+        # How many of those that replace it need not measure their memory exactly.
+        ("walks_to_skip", c_int64),
     )
 
 

@@ -115,7 +115,7 @@ class Worker:
                 self._let_others_begin()
             if status == CANCELLED and growth is None:
                 continue
-            growth, unchecked = growth or Growth(setup.growth), unchecked + spent
+            growth, unchecked = growth or Growth(setup.growth, self.state), unchecked + spent
             growth.kept += offset + size if status == KEPT else 0
             if unchecked >= CHECK_INTERVAL:
                 if growth.is_near_bound():
