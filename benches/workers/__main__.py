@@ -1,4 +1,4 @@
-"""Pure-Python datasets: their speed, a short step beside them, their leaks, and the bound's cost."""
+"""Python datasets: their speed, a short step beside them, their leaks, and the bound's cost."""
 
 import argparse
 import tempfile

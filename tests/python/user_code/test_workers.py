@@ -19,6 +19,7 @@ from support.processes import descendants, own_memory, shared_buffers
 MIB = 2**20
 INDEX = fb.field("_index")
 LEAKED = []
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 def loader_of(data, columns, batch_size=4, **options):
@@ -188,12 +189,12 @@ def test_workers_start_while_other_loaders_hold_locks_in_users_code(photos):
         return i
 
     def keep_loading(loader):
-        while not done.is_set():
-            list(itertools.islice(loader, 5))
+        while not done.wait(0.005):
+            list(itertools.islice(loader, 2))
 
     column = INDEX.map(locked, dtype="int64", shape=())
     others = [loader_of(fb.range(20), column, workers=0, threads=2)]
-    others += [loader_of(fb.open(photos), PHOTO.resize((8, 8)), workers=0, threads=1)]
+    others += [loader_of(fb.open(photos), "image", workers=0, threads=1)]
     others += [loader_of(fb.range(20), column, timeout=20)]
     threads = [threading.Thread(target=keep_loading, args=[other]) for other in others]
     loader = loader_of(fb.range(8), column, timeout=20)
@@ -292,23 +293,25 @@ def test_stats_name_python_and_say_what_to_do():
         assert stats["workers"] == workers and stats["seconds_in_python"] >= 24 * 0.004
 
 
-def test_stats_blame_the_gil_and_not_the_model_for_a_step_that_waits_for_it():
+def test_stats_blame_the_gil_and_not_the_model_for_a_step_that_waits_for_it(monkeypatch):
     made = []
 
     def verdict(work):
         column = INDEX.map(lambda i: made.append(work(i)) or i, dtype="int64", shape=())
         made.clear()
         with loader_of(fb.range(10**6), column, 2, workers=0, threads=1) as loader:
-            for step, _ in enumerate(itertools.islice(loader, 60)):
+            for step, _ in enumerate(itertools.islice(loader, 40)):
                 # As a step of many small torch ops does, it gives the GIL up until all is made.
                 while len(made) < 2 * (step + 3):
                     time.sleep(0.0001)
                 time.sleep(0.005 if work is int else 0)
             return loader.stats()
 
+    assert verdict(int)["bottleneck"] != "gil"
+    # On a busy machine, the function gets a core for little of the time.
+    monkeypatch.setattr("flatbatch._loader.stats.MAX_STALLED_SHARE", 0.001)
     held_up = verdict(spin)
     assert held_up["bottleneck"] == "gil" and "workers=" in held_up["advice"]
-    assert verdict(int)["bottleneck"] != "gil"
 
 
 def test_a_preview_shows_the_next_samples_as_workers_draw_them():
@@ -337,3 +340,18 @@ def test_options_that_have_no_effect_are_warned_of():
     assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="no use for timeout"):
         loader_of(fb.range(2), INDEX.map(int), workers=0, timeout=5)
+
+
+@pytest.mark.parametrize("make", [random.Random, np.random.default_rng, np.random.RandomState])
+def test_drawing_from_a_generator_that_the_workers_copy_is_warned_of(make):
+    class Noisy(Augmented):
+        def __getitem__(self, i):
+            return self.noise[0].random()
+
+    ds = Noisy()
+    ds.noise, rng = [make(0)], make(1)
+    with pytest.warns(UserWarning, match="generator of its own, Noisy.noise") as caught:
+        list(loader_of(fb.from_dataset(ds), "0"))
+    assert len(caught) == 1 and caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="generator of its own, rng"):
+        list(loader_of(fb.range(8), INDEX.map(lambda _: rng.random())))

@@ -3,26 +3,11 @@
 from typing import Any
 
 from .._native import lib
+from .._user.advice import advice
 from .._user.calls import Calls
 
 # The GIL is blamed once the loop has stood still beside running Python for this share of the time.
 MAX_STALLED_SHARE = 0.2
-ADVICE = {
-    "model": "The loader keeps up with your loop.",
-    "storage": "Use more threads than there are cores, or a larger cache_limit.",
-    "read": "Use uncompressed shards, or more cores.",
-    "decode": "Use more cores, decode_image(draft=True) or cache().",
-    "transform": "Use more cores, or fewer and smaller views.",
-    "pack": "Use smaller dtypes.",
-    "python": "Your map or dataset runs under one GIL. Pass workers= to run it in processes, or "
-    "use native ops in its place.",
-    "gil": "Your map or dataset keeps your loop waiting for the GIL. Pass workers= to run it in "
-    "processes.",
-}
-ADVICE_WITH_WORKERS = (
-    "Your map or dataset is the slowest stage. Use more workers if there are cores for them, or "
-    "native ops in its place."
-)
 NO_WORKERS = {"workers": 0, "workers_replaced": 0, "workers_died": 0}
 
 
@@ -40,6 +25,5 @@ def loader_stats(loader: lib.LoaderHandle, calls: Calls | None) -> dict[str, Any
         stalled = min(calls.seconds_stalled, on_threads)
         if stalled > MAX_STALLED_SHARE * stats["seconds_elapsed"]:
             stats["bottleneck"] = "gil"
-    has_workers = stats["bottleneck"] == "python" and stats["workers"]
-    stats["advice"] = ADVICE_WITH_WORKERS if has_workers else ADVICE[stats["bottleneck"]]
+    stats["advice"] = advice(stats["bottleneck"], stats["workers"])
     return stats

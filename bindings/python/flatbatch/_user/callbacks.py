@@ -45,6 +45,12 @@ def find(key: int) -> Callback:
     return _callbacks[key]
 
 
+def every() -> list[Callback]:
+    """The newest first."""
+    found = (reference() for reference in _callbacks.valuerefs()[::-1])
+    return [callback for callback in found if callback]
+
+
 class _Gate:
     """Knows which threads are in a user's code, and keeps others out while it is shut."""
 

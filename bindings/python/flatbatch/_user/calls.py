@@ -17,7 +17,7 @@ import numpy as np
 from .._native import lib
 from . import callbacks
 from .workers.pickling import load_exception
-from .workers.pool import Options, Pool
+from .workers.pool import Options, Pool, Work
 from .workers.protocol import ANSWERED, Request
 from .workers.seeding import seed_generators
 from .workers.worker import NoRoom, read, write
@@ -37,7 +37,7 @@ class Calls:
         if not (count := self.pool.options.workers):
             return
         # Each has a call that it is in and one that waits, however many threads want one.
-        processes = self.pool.start(_answer, None, channels=2 * count + 2)
+        processes = self.pool.start(Work(_answer, None, callbacks.every()), channels=2 * count + 2)
         sockets = [os.dup(processes.requests.fileno()), *(c.detach() for c in processes.channels)]
         given = np.array(sockets, np.intc)
         lib.calls_connect(self.handle, given.ctypes.data, len(given))
@@ -59,6 +59,7 @@ class Calls:
             self.stop_workers()
 
     def begin_step(self) -> None:
+        self.pool.warn(stacklevel=3)
         self._step = time.perf_counter(), time.thread_time()
 
     def end_step(self) -> None:

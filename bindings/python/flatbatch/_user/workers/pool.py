@@ -31,6 +31,8 @@ from .worker import Answer, Setup
 
 DEFAULT_GROWTH = 128 << 20
 MAX_WORKERS = 1024
+# Workers that last for fewer seconds than this spend much of them on being replaced.
+SHORT_LIFE = 1.0
 TEMPLATE_GONE = (
     "the process that starts the workers has ended.\n"
     "The system may be out of memory. The next pass starts another."
@@ -43,6 +45,14 @@ class Options(NamedTuple):
     workers: int = 0
     growth: int = DEFAULT_GROWTH
     timeout: float | None = None
+
+
+class Work(NamedTuple):
+    """The first fields of a ``Setup``."""
+
+    answer: Answer
+    init: Callable[[int], object] | None
+    code: object
 
 
 def check_options(workers: Any, growth: Any, timeout: Any) -> Options:
@@ -73,9 +83,7 @@ class Processes:
         self.requests, self._workers_end = _socket_pair()
         _running.add(self)
 
-    def fork(
-        self, answer: Answer, init: Callable[[int], object] | None, options: Options, channels: int
-    ) -> None:
+    def fork(self, work: Work, options: Options, channels: int) -> None:
         pairs = [_socket_pair() for _ in range(channels)]
         self.channels, theirs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         requests = self._workers_end
@@ -87,7 +95,7 @@ class Processes:
             # A thread that is in a user's code may hold a lock, which no worker could ever take.
             with callbacks.paused(), _no_fork_warning():
                 files = inherited.files_being_read()
-                setup = Setup(answer, init, *options, self.state, requests, theirs, files)
+                setup = Setup(*work, *options, self.state, requests, theirs, files)
                 signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
                 self._template = os.fork()
                 if self._template == 0:
@@ -149,14 +157,14 @@ class Pool:
         self.options = options
         self.processes: Processes | None = None
         self._replaced = self._died = 0
+        self._started = 0.0
+        self._warned: set[str] = set()
 
-    def start(
-        self, answer: Answer, init: Callable[[int], object] | None, channels: int
-    ) -> Processes:
+    def start(self, work: Work, channels: int) -> Processes:
         """Forks workers from this process as it is now, in place of any others."""
         self.stop()
-        self.processes = Processes()
-        self.processes.fork(answer, init, self.options, channels)
+        self.processes, self._started = Processes(), time.monotonic()
+        self.processes.fork(work, self.options, channels)
         return self.processes
 
     def stop(self) -> None:
@@ -165,6 +173,33 @@ class Pool:
             self.processes = None
             self._replaced += processes.state.replaced
             self._died += processes.state.died
+
+    def warn(self, stacklevel: int) -> None:
+        """Warns, once, of each thing that the workers have found wrong with the user's code."""
+        if not self.processes:
+            return
+        state, workers = self.processes.state, self.options.workers
+        if state.own_generator and "generator" not in self._warned:
+            self._warned.add("generator")
+            name = state.own_generator.decode(errors="replace")
+            warnings.warn(
+                f"your code draws from a random generator of its own, {name}. Each worker starts "
+                "with a copy of it, so they repeat each other's draws, unless it is seeded for "
+                "each sample.\nDraw from the global generators of random, NumPy or torch, which "
+                "are seeded for you.",
+                stacklevel=stacklevel + 1,
+            )
+        is_default = self.options.growth == DEFAULT_GROWTH
+        if state.replaced >= 8 * workers and is_default and "growth" not in self._warned:
+            life = (time.monotonic() - self._started) * workers / state.replaced
+            if life < SHORT_LIFE:
+                self._warned.add("growth")
+                warnings.warn(
+                    f"each worker grows by 128 MiB in {life:.1f} s, and replacing them so often "
+                    "slows loading.\nIf the dataset has a long list, keep that in NumPy arrays, "
+                    "which reading does not copy. Or raise worker_growth.",
+                    stacklevel=stacklevel + 1,
+                )
 
     def stats(self) -> dict[str, int]:
         now = self.processes.state if self.processes else PoolState()

@@ -67,6 +67,8 @@ class PoolState(ctypes.Structure):
         ("first_wanted", c_uint64),
         ("replaced", c_int64),
         ("died", c_int64),
+        # The name of a generator of the user's own, if a worker has seen it being drawn from.
+        ("own_generator", ctypes.c_char * 128),
     )
 
 

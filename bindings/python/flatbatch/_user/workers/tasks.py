@@ -7,6 +7,7 @@ import itertools
 import pickle
 import socket
 import sys
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ from typing import Any
 
 from ..._errors import Error, WorkerError
 from .. import dataset_lock
+from ..advice import advice
 from .buffers import Buffers, Lease
 from .pickling import load_exception
-from .pool import TEMPLATE_GONE, Pool, Processes, check_options, parse_size
+from .pool import TEMPLATE_GONE, Pool, Processes, Work, check_options, parse_size
 from .protocol import ANSWERED, DIED, KEPT, MAX_REPLY, NO_ROOM, RAISED, REPLY, Reply, Request
 from .results import MIN_SHARED, answer_task, load_result, redirect_collate
 from .worker import read, write
@@ -25,6 +27,8 @@ from .worker import read, write
 MAX_IN_FLIGHT = 128
 # A buffer that a result holds stays open, to be used again, unless this many are held.
 MAX_HELD_OPEN = 16
+# The workers are the bottleneck once they have been waited for in over this share of the time.
+MAX_WAITING_SHARE = 0.1
 
 
 @dataclass
@@ -66,12 +70,14 @@ class TaskPool:
         # The bytes of the latest result.
         self._expected = 0
         self._cancelled_at = self._nanoseconds = 0
+        self._first_call = self._latest_call = self._waited = 0.0
 
     def start(self) -> None:
         """Forks the workers from this process as it is now. Earlier tasks are dropped."""
         self.stop()
         init = functools.partial(_init_worker, self._init)
-        self._pool.start(functools.partial(answer_task, self._run), init, channels=1)
+        answer = functools.partial(answer_task, self._run)
+        self._pool.start(Work(answer, init, self._run), channels=1)
 
     @property
     def is_running(self) -> bool:
@@ -93,10 +99,13 @@ class TaskPool:
 
     def result(self, ticket: int) -> Any:
         """Waits for a task's result, or raises its exception. It survives Ctrl-C."""
-        task = self._tasks[ticket]
+        task, begun = self._tasks[ticket], time.perf_counter()
         if not self.is_ready(ticket):
             with dataset_lock.released():
                 self._wait(task)
+        self._first_call, self._latest_call = self._first_call or begun, time.perf_counter()
+        self._waited += self._latest_call - begun
+        self._pool.warn(stacklevel=5)
         if task.reply and task.reply.status == NO_ROOM:
             # It had only a share of what was left.
             task.reply = None
@@ -130,8 +139,13 @@ class TaskPool:
         self._buffers.spare.clear()
 
     def stats(self) -> dict[str, Any]:
-        budget = self._buffers.budget
+        budget, elapsed = self._buffers.budget, self._latest_call - self._first_call
+        bottleneck = "python" if self._waited > MAX_WAITING_SHARE * elapsed else "model"
         return {
+            "bottleneck": bottleneck,
+            "advice": advice(bottleneck, self._pool.options.workers),
+            "seconds_elapsed": elapsed,
+            "seconds_waited": self._waited,
             **self._pool.stats(),
             "seconds_in_python": self._nanoseconds / 1e9,
             "memory_in_use": budget.used,

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from . import inherited
 from .growth import Growth
+from .own_generators import OwnGenerators
 from .pickling import dump_exception
 from .protocol import (
     CANCELLED,
@@ -29,6 +30,8 @@ from .seeding import seed_generators
 CHECK_INTERVAL = 1_000_000
 # The seconds for which a worker that has done its first task waits for the others to take one.
 MAX_HEAD_START = 1.0
+# How many of a worker's first calls are checked for draws from the user's own generators.
+WATCHED_CALLS = 8
 _ONE_DESCRIPTOR = socket.CMSG_SPACE(4)
 
 # Answers a request in its buffer, and gives the status, the offset and the size of the reply.
@@ -41,6 +44,8 @@ class Setup:
 
     answer: Answer
     init: Callable[[int], object] | None
+    # What leads to the user's objects.
+    code: object
     count: int
     growth: int
     timeout: float | None
@@ -80,6 +85,8 @@ class Worker:
         self.state = states[number]
         self._request, self._init = self.state.request, setup.init
         self._init_error: BaseException | None = None
+        self._generators: OwnGenerators | None = None
+        self._calls = 0
 
     def serve(self) -> None:
         """Calls ``init`` at once if the state says so, and otherwise as part of the first call."""
@@ -88,6 +95,8 @@ class Worker:
         inherited.reopen(setup.files)
         inherited.reset_libraries()
         inherited.give_way(setup.count)
+        if not self.state.has_begun:
+            self._generators = OwnGenerators(setup.code)
         if self.state.is_starting:
             self._start()
             self.state.is_starting = False
@@ -105,6 +114,8 @@ class Worker:
             status, offset, size = self._answer(buffer)
             spent = time.perf_counter_ns() - begun
             os.close(buffer)
+            if self._generators:
+                self._watch(self._generators)
             reply = REPLY.pack(request.serial, status, offset, size, spent)
             try:
                 setup.channels[request.channel].send(reply, socket.MSG_NOSIGNAL)
@@ -136,11 +147,21 @@ class Worker:
                 return
             time.sleep(0.001)
 
+    def _watch(self, generators: OwnGenerators) -> None:
+        self._calls += 1
+        if name := generators.first_changed():
+            self._setup.state.own_generator = name.encode()[:127]
+        if name or self._calls == WATCHED_CALLS:
+            self._generators = None
+
     def _start(self) -> None:
         init, self._init = self._init, None
         try:
             if init:
                 init(self._number)
+                if self._generators:
+                    # Those have been seeded for this worker.
+                    self._generators.forget_changed()
         except BaseException as error:
             self._init_error = error
 
