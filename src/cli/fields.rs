@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::ops::roles::BuiltIn;
 use crate::ops::{DecodeImage, registry};
 use crate::source::Media;
-use crate::storage::read_named;
+use crate::storage::{HasLooseFiles, Location};
 use crate::sys::{Scratch, Simd};
 use crate::types::{ByteSize, Number, Result, Stopwatch, ValueType};
 use crate::{Dataset, Op, Sample, Value};
@@ -151,9 +151,12 @@ impl Surveyor<'_> {
     fn file_in(&self, value: Value<'_>, record: u64) -> Option<(Media, (usize, usize))> {
         let file = match value {
             Value::Bytes(file) => file,
+            // Looking at a table sends no request to the hosts that its rows name.
+            Value::Text(name) if Location::is_url(name.as_bytes()) => return None,
             Value::Text(name) if self.reads_files && Media::of(name.as_bytes()).is_some() => {
                 let root = self.data.source().root_of(record).unwrap_or("".as_ref());
-                read_named(root, name.as_bytes(), "", &self.scratch).ok()?
+                let files = self.data.loose_files(record);
+                files.read(root, name.as_bytes(), "", &self.scratch).ok()?
             }
             _ => return None,
         };

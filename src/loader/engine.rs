@@ -141,7 +141,7 @@ impl Engine {
         };
         // The steps in flight need their shards, and so does one round of the lanes.
         let round = spec.lanes().unwrap_or(0) / ranks.world_size / spec.settings.batch_size as u64;
-        let start = |bytes| Fetcher::start(&engine.shared, depth as u64 + 1 + round, bytes);
+        let start = |bytes| Fetcher::start(&engine.shared, depth as u64, round, bytes);
         engine.fetcher = cache_budget.map(start).transpose()?;
         Ok(engine)
     }

@@ -4,6 +4,7 @@
 //! that is where errors come from, in batch order.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -12,28 +13,39 @@ use super::engine;
 use crate::batching::{BatchPlan, Position};
 use crate::sampling::Draw;
 use crate::source::Sharding;
-use crate::sys::{HeapReservation, thread_cpu_time};
+use crate::storage::limit_downloads;
+use crate::sys::{HeapReservation, open_file_limit, thread_cpu_time};
 use crate::types::{Error, Result, Stage, catch_panic, lock};
 
-const THREADS: usize = 4;
-/// Shards that are fetched beyond those of the next few steps.
+/// The fetches that may always be under way at once. More begin only for remote shards, which wait
+/// for the network and not for a core.
+const FEW_FETCHES: usize = 4;
+const MOST_FETCHES: usize = 64;
+/// Those further fetches are for no more than this many bytes, nor a quarter of the memory limit,
+/// since unpacking a shard can take as much memory. Large shards come in ranges instead.
+const BYTES_UNDER_WAY: u64 = 512 << 20;
+/// The least memory limit for each fetch, which holds a sixteenth of that in buffers.
+const MEMORY_PER_FETCH: u64 = 16 << 20;
+/// The fewest shards that are fetched beyond those of the next few steps.
 const AHEAD: usize = 8;
 /// The most shards that are fetched for, and so kept open by, one loader.
-const MAX_SHARDS: usize = 192;
-/// How many of this rank's rows are planned in advance.
+const MAX_SHARDS: usize = 512;
+/// How many of this rank's rows are planned in advance, unless its open shards hold more.
 const HORIZON: u64 = 1 << 18;
 
 pub(super) struct Fetcher {
     shared: Arc<Shared>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 struct Shared {
     loader: Arc<engine::Shared>,
+    /// How many steps draw once from each of this rank's lanes.
+    round: u64,
     /// How many steps from the next on have their shards pinned.
     pinned_steps: u64,
     /// The bytes of the cache that this rank may fill.
     budget: u64,
+    most_threads: usize,
     window: Mutex<Window>,
     work: Condvar,
 }
@@ -54,6 +66,12 @@ struct Window {
     needed: VecDeque<NeededShard>,
     /// The fetches that are under way, which hold memory.
     fetching: usize,
+    /// Whether the first steps have all of their shards. Until then, later ones would slow them.
+    is_started: bool,
+    /// How far to fetch ahead within the epoch. It grows whenever a remote shard comes late.
+    reach: usize,
+    threads: Vec<JoinHandle<()>>,
+    idle_threads: usize,
     paused: bool,
     closed: bool,
 }
@@ -61,6 +79,8 @@ struct Window {
 struct NeededShard {
     shard: u64,
     bytes: u64,
+    records: u64,
+    is_remote: bool,
     /// The first and last steps that are known to use it.
     first: u64,
     last: u64,
@@ -77,23 +97,34 @@ enum State {
     Failed,
 }
 
+impl NeededShard {
+    fn is_absent(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Fetching)
+    }
+}
+
 impl Fetcher {
-    pub fn start(loader: &Arc<engine::Shared>, pinned_steps: u64, budget: u64) -> Result<Self> {
-        let (loader, window, work) = (Arc::clone(loader), Mutex::default(), Condvar::new());
-        let shared = Arc::new(Shared { loader, pinned_steps, budget, window, work });
-        let fetcher = Self { shared, threads: Mutex::default() };
-        for index in 0..THREADS {
-            let shared = Arc::clone(&fetcher.shared);
-            let thread =
-                thread::Builder::new().name(format!("flatbatch-io-{index}")).spawn(move || {
-                    shared.loader.interrupt.heed();
-                    HeapReservation::serve(shared.loader.pool.budget(), THREADS);
-                    shared.serve();
-                });
-            let failed = |why| Error::io("cannot start a thread", &why);
-            lock(&fetcher.threads).push(thread.map_err(failed).inspect_err(|_| fetcher.stop())?);
-        }
-        Ok(fetcher)
+    /// `depth` steps are made ahead of the next, and `round` more draw from the remaining lanes.
+    pub fn start(
+        loader: &Arc<engine::Shared>,
+        depth: u64,
+        round: u64,
+        budget: u64,
+    ) -> Result<Self> {
+        let affordable = (loader.pool.budget().limit() / MEMORY_PER_FETCH) as usize;
+        let most = affordable.min(open_file_limit() / 16).clamp(FEW_FETCHES, MOST_FETCHES);
+        let shared = Arc::new(Shared {
+            loader: Arc::clone(loader),
+            round: round.max(1),
+            pinned_steps: depth + 1 + round,
+            budget,
+            most_threads: loader.settings.io_threads.unwrap_or(most),
+            window: Mutex::default(),
+            work: Condvar::new(),
+        });
+        let begun = shared.add_thread(&mut lock(&shared.window));
+        begun.map_err(|why| Error::io("cannot start a thread", &why))?;
+        Ok(Self { shared })
     }
 
     /// Notes the step that is to be handed out next.
@@ -107,10 +138,12 @@ impl Fetcher {
         window.after_next = Some(shared.loader.batcher.plan(position).next);
         window.next_number =
             if is_consecutive { window.next_number + 1 } else { window.unplanned.1 + 1 };
+        window.is_started &= is_consecutive;
         if window.unplanned.1 <= window.next_number {
             window.unplanned = (position, window.next_number);
         }
         shared.release_unneeded(&mut window);
+        shared.reach_further_if_late(&mut window);
         shared.work.notify_one();
     }
 
@@ -134,7 +167,8 @@ impl Fetcher {
     }
 
     pub fn join(&self) {
-        lock(&self.threads).drain(..).for_each(|thread| drop(thread.join()));
+        let threads = std::mem::take(&mut lock(&self.shared.window).threads);
+        threads.into_iter().for_each(|thread| drop(thread.join()));
     }
 }
 
@@ -143,15 +177,32 @@ impl Shared {
         self.loader.shards.sharding().expect("only shards are fetched")
     }
 
-    fn serve(&self) {
+    /// Starts one more thread, unless there are enough.
+    fn add_thread(self: &Arc<Self>, window: &mut Window) -> io::Result<()> {
+        if window.threads.len() < self.most_threads {
+            let (shared, name) =
+                (Arc::clone(self), format!("flatbatch-io-{}", window.threads.len()));
+            window.threads.push(thread::Builder::new().name(name).spawn(move || shared.serve())?);
+        }
+        Ok(())
+    }
+
+    fn serve(self: &Arc<Self>) {
+        self.loader.interrupt.heed();
+        HeapReservation::serve(self.loader.pool.budget(), self.most_threads);
+        limit_downloads(self.loader.settings.io_threads);
         let mut window = lock(&self.window);
         while !window.closed {
+            window.is_started = window.is_started || self.has_first_shards(&window);
             window = if let Some(need) = self.next_to_fetch(&window).filter(|_| !window.paused) {
                 self.fetch(window, need)
             } else if self.should_plan_ahead(&window) {
                 self.plan_ahead(window)
             } else {
-                self.work.wait(window).unwrap_or_else(PoisonError::into_inner)
+                window.idle_threads += 1;
+                let mut window = self.work.wait(window).unwrap_or_else(PoisonError::into_inner);
+                window.idle_threads -= 1;
+                window
             };
         }
     }
@@ -160,21 +211,60 @@ impl Shared {
         need.first < window.next_number.saturating_add(self.pinned_steps)
     }
 
-    /// The first shard that fits in the budget, and is not yet as ready as it should be.
-    fn next_to_fetch(&self, window: &Window) -> Option<usize> {
+    fn has_first_shards(&self, window: &Window) -> bool {
+        let is_planned = window.unplanned.1 >= window.next_number.saturating_add(self.pinned_steps)
+            || !self.should_plan_ahead(window) && !window.planning;
+        let is_coming = |need: &NeededShard| need.is_remote && self.should_pin(need, window);
+        window.next.is_some()
+            && is_planned
+            && self.fitting(window).filter(|need| is_coming(need)).all(|need| !need.is_absent())
+    }
+
+    fn reach_further_if_late(&self, window: &mut Window) {
+        let is_late = |need: &NeededShard| {
+            need.is_remote && need.first == window.next_number && need.is_absent()
+        };
+        if window.is_started && window.needed.iter().any(is_late) {
+            window.reach = (2 * window.reach.max(AHEAD)).min(self.most_threads);
+        }
+    }
+
+    /// The first shards, as many as fit in the budget.
+    fn fitting<'w>(&self, window: &'w Window) -> impl Iterator<Item = &'w NeededShard> {
         let mut budget = Some(self.budget);
-        let mut fitting = window.needed.iter().take(MAX_SHARDS).take_while(|need| {
+        window.needed.iter().take(MAX_SHARDS).take_while(move |need| {
             budget = budget.and_then(|left| left.checked_sub(need.bytes));
             budget.is_some()
+        })
+    }
+
+    /// The first shard that is not yet as ready as it should be, and that may be fetched now.
+    fn next_to_fetch(&self, window: &Window) -> Option<usize> {
+        let under_way = window.needed.iter().filter(|need| need.state == State::Fetching);
+        let (local, bytes) = under_way.fold((0, 0), |(local, bytes), need| {
+            (local + usize::from(!need.is_remote), need.bytes.saturating_add(bytes))
         });
-        fitting.position(|need| {
-            need.state == State::Waiting
-                || (need.state == State::Fetched && self.should_pin(need, window))
+        let most_bytes = BYTES_UNDER_WAY.min(self.loader.pool.budget().limit() / 4);
+        let has_room = |need: &NeededShard| {
+            self.loader.settings.io_threads.is_some()
+                || window.fetching < FEW_FETCHES
+                || if need.is_remote {
+                    need.bytes.saturating_add(bytes) <= most_bytes
+                } else {
+                    local < FEW_FETCHES
+                }
+        };
+        self.fitting(window).position(|need| match need.state {
+            State::Waiting => {
+                (window.is_started || self.should_pin(need, window)) && has_room(need)
+            }
+            State::Fetched => self.should_pin(need, window),
+            _ => false,
         })
     }
 
     fn fetch<'s>(
-        &'s self,
+        self: &'s Arc<Self>,
         mut window: MutexGuard<'s, Window>,
         need: usize,
     ) -> MutexGuard<'s, Window> {
@@ -183,6 +273,9 @@ impl Shared {
         let (shard, first) = (need.shard, need.first);
         need.state = State::Fetching;
         window.fetching += 1;
+        if window.idle_threads == 0 && window.fetching == window.threads.len() {
+            self.add_thread(&mut window).ok();
+        }
         self.work.notify_one();
         drop(window);
         let before = thread_cpu_time();
@@ -215,9 +308,14 @@ impl Shared {
         let Some(next) = window.next.filter(|_| !window.planning) else { return false };
         let (unplanned, number) = window.unplanned;
         let ahead = window.needed.iter().filter(|need| !self.should_pin(need, window)).count();
-        let horizon =
-            (HORIZON / self.loader.batcher.most_rows().max(1) as u64).max(self.pinned_steps);
-        ahead < AHEAD
+        // Lanes tend to end their shards together, so each open shard's successor is fetched.
+        let open = window.needed.iter().filter(|need| need.first < window.next_number + self.round);
+        let (open, records) =
+            open.fold((0, 0), |(count, records), need| (count + 1, need.records + records));
+        let reach = if unplanned.epoch == next.epoch { window.reach } else { 0 };
+        let rows = self.loader.batcher.most_rows().max(1) as u64;
+        let horizon = (HORIZON.max(records) / rows).max(self.pinned_steps);
+        ahead < AHEAD.max(open).max(reach)
             && window.needed.len() < MAX_SHARDS
             && number - window.next_number < horizon
             && unplanned.epoch.wrapping_sub(next.epoch) <= 1
@@ -245,13 +343,19 @@ impl Shared {
         if window.unplanned == (position, number) && !window.closed {
             window.unplanned = (batch.next, number + 1);
             for shard in shards {
-                let bytes = self.sharding().cached_bytes(shard);
+                let sharding = self.sharding();
                 if let Some(need) = window.needed.iter_mut().find(|need| need.shard == shard) {
                     need.last = number;
-                } else if bytes > 0 {
-                    let state = State::Waiting;
-                    let need = NeededShard { shard, bytes, first: number, last: number, state };
-                    window.needed.push_back(need);
+                } else if let bytes @ 1.. = sharding.cached_bytes(shard) {
+                    window.needed.push_back(NeededShard {
+                        shard,
+                        bytes,
+                        records: sharding.start(shard + 1) - sharding.start(shard),
+                        is_remote: sharding.is_remote(shard),
+                        first: number,
+                        last: number,
+                        state: State::Waiting,
+                    });
                 }
             }
         }

@@ -11,6 +11,7 @@ use crate::OnError;
 use crate::batch::Rows;
 use crate::batching::{BatchPlan, SampleKey};
 use crate::sampling::Draw;
+use crate::storage::limit_downloads;
 use crate::storage::{Reads, retry_if_stale, take_delay};
 use crate::sys::{HeapReservation, Scratch, thread_cpu_time, thread_sleeps};
 use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, catch_panic, lock};
@@ -31,6 +32,7 @@ pub(super) fn serve(shared: &Arc<Shared>) {
     if let Some(interpreter) = shared.interpreter.clone() {
         interpreter.adopt_thread(shared.pool.budget());
     }
+    limit_downloads(shared.settings.io_threads);
     let mut worker = Worker {
         shared,
         stopwatch: Stopwatch::default(),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::storage::HasLooseFiles;
 use crate::storage::{CheckpointStore, Reads};
 use crate::sys::{Scratch, Simd};
 use crate::types::{Rng, Stopwatch, ValueType};
@@ -16,6 +17,8 @@ pub struct Sample<'a> {
     pub(crate) record: u64,
     /// The folder that the record's paths are relative to.
     pub(crate) root: Option<&'a Path>,
+    /// The record's dataset, which has the credentials for the URLs that it names.
+    pub(crate) data: Option<&'a dyn HasLooseFiles>,
     /// The type of the op's input.
     pub(crate) input_type: &'a ValueType,
     /// The number of the op's step in the plan.
@@ -38,6 +41,7 @@ impl<'a> Sample<'a> {
             rng,
             record: 0,
             root: None,
+            data: None,
             input_type,
             step: 0,
             checkpoints: None,

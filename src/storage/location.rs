@@ -5,19 +5,24 @@ use std::fmt;
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::{Read, Seek, SeekFrom};
+use std::mem::take;
+use std::ops::ControlFlow::Continue;
 use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Remotes;
 use super::local::{let_settle, refuse_loop, retried};
+use super::{LooseFiles, Remotes, in_parallel};
 use crate::sys::open_for_reading;
 use crate::types::{Error, ErrorKind, Result, keyed};
 
 /// Folders that tools leave behind, besides those whose names begin with a dot.
 const IGNORED_FOLDERS: [&[u8]; 3] = [b"__MACOSX", b"__pycache__", b"lost+found"];
+/// The most files that are looked up at once, and the most names that are gathered for that.
+pub(crate) const PARALLEL_STATS: usize = 64;
+pub(crate) const STAT_RUN: usize = 4096;
 pub(super) const REFUSED: &str = "access is refused";
 
 /// Whether a file or folder of this name is no part of a dataset.
@@ -62,8 +67,8 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    pub fn new(name: impl AsRef<OsStr>, remotes: &Arc<Remotes>) -> Self {
-        Self { name: name.as_ref().into(), remotes: Arc::clone(remotes) }
+    pub fn new(name: &[u8], remotes: &Arc<Remotes>) -> Self {
+        Self { name: OsStr::from_bytes(name).into(), remotes: Arc::clone(remotes) }
     }
 
     /// Whether `name` begins like `s3://`.
@@ -74,7 +79,16 @@ impl Location {
 
     /// Another path or URL, reached with the same credentials.
     pub fn other(&self, name: &[u8]) -> Self {
-        Self::new(OsStr::from_bytes(name), &self.remotes)
+        Self::new(name, &self.remotes)
+    }
+
+    pub(crate) fn remotes(&self) -> &Remotes {
+        &self.remotes
+    }
+
+    /// What reads the files that records name, with the same credentials.
+    pub fn loose_files(&self) -> LooseFiles {
+        LooseFiles(Arc::clone(&self.remotes))
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -84,6 +98,15 @@ impl Location {
     /// The path, unless this is a URL.
     pub fn local(&self) -> Option<&Path> {
         (!Self::is_url(self.as_bytes())).then_some(&self.name)
+    }
+
+    /// Whether it is on a web server, which has files but no folders.
+    pub fn is_on_web(&self) -> bool {
+        self.as_bytes().starts_with(b"http") && self.local().is_none()
+    }
+
+    pub fn has_query(&self) -> bool {
+        !self.split().1.is_empty()
     }
 
     /// The name, and a web address's query.
@@ -132,7 +155,7 @@ impl Location {
         self.find()?.ok_or_else(|| self.absent())
     }
 
-    pub(super) fn absent(&self) -> Error {
+    pub fn absent(&self) -> Error {
         Error::new(ErrorKind::Io, format!("the file {self} does not exist"))
             .remedy("Check its name, or put it back.")
     }
@@ -174,7 +197,7 @@ impl Location {
         if self.local().is_none() {
             return self.remotes.list(self, &mut |name, stat| {
                 let litter = name.split(|&byte| byte == b'/').any(is_litter);
-                match !litter && !name.ends_with(b"/") && wanted(name) {
+                match !litter && name.last().is_some_and(|&last| last != b'/') && wanted(name) {
                     true => listener(name, stat),
                     false => Ok(ControlFlow::Continue(())),
                 }
@@ -184,6 +207,7 @@ impl Location {
         while let Some(folder) = waiting.pop() {
             let full = self.name.join(&folder);
             let failed = |why| Error::io(format!("cannot list {}", full.display()), &why);
+            let mut files = Vec::new();
             for entry in fs::read_dir(&full).map_err(failed)? {
                 let entry = entry.map_err(failed)?;
                 let (kind, path) =
@@ -198,12 +222,34 @@ impl Location {
                 {
                     refuse_loop(&entry.path(), &target)?;
                     waiting.push(path);
-                } else if wanted(name) && listener(name, self.join(name).stat()?)?.is_break() {
+                } else if wanted(name) {
+                    files.push(path);
+                }
+                if files.len() == STAT_RUN && self.show(&take(&mut files), listener)?.is_break() {
                     return Ok(());
                 }
             }
+            if self.show(&files, listener)?.is_break() {
+                return Ok(());
+            }
         }
         Ok(())
+    }
+
+    /// Looks up some of this folder's `files` side by side, and shows them to `listener`.
+    fn show(&self, files: &[PathBuf], listener: &mut Listener<'_>) -> Result<ControlFlow<()>> {
+        let (name, mut flow) = (|file: usize| files[file].as_os_str().as_bytes(), Continue(()));
+        let outcome = in_parallel(
+            files.len(),
+            PARALLEL_STATS,
+            |file| self.join(name(file)).stat(),
+            |file, stat| {
+                flow = listener(name(file), stat?)?;
+                // Only an error ends the work.
+                flow.continue_value().ok_or_else(|| Error::data("no more are wanted"))
+            },
+        );
+        if flow.is_break() { Ok(flow) } else { outcome.map(Continue) }
     }
 }
 

@@ -10,6 +10,7 @@ mod inventory;
 mod ledger;
 mod local;
 mod location;
+mod loose;
 mod open_files;
 mod parallel;
 mod progress;
@@ -31,11 +32,12 @@ pub(crate) use local::{
     let_settle, path_below, read_if_present, read_named, read_whole, refuse_loop, retry_if_stale,
     stamp_named,
 };
-pub(crate) use location::{Location, Stat, is_litter};
+pub(crate) use location::{Location, PARALLEL_STATS, STAT_RUN, Stat, is_litter};
+pub(crate) use loose::{HasLooseFiles, LooseFiles};
 pub(crate) use parallel::in_parallel;
 pub(crate) use progress::Progress;
 pub(crate) use reads::{Found, Reads};
-pub(crate) use remote::Remotes;
+pub(crate) use remote::{Remotes, limit_downloads};
 pub(crate) use shard_cache::Draft;
 pub(crate) use shard_file::ShardFile;
 pub(crate) use shard_files::{Migration, Origin, ShardFiles, Unpack, never_fetch};

@@ -34,6 +34,12 @@ impl HeapReservation {
         BUDGET.set(Some(Arc::clone(budget)));
     }
 
+    /// The memory limit of the loader that this thread works for.
+    #[cfg(feature = "remote")]
+    pub fn limit() -> Option<u64> {
+        BUDGET.with_borrow(|budget| Some(budget.as_ref()?.limit()))
+    }
+
     /// Claims `bytes` from the loader that this thread works for.
     pub fn claim(bytes: usize) -> Result<Self, OutOfMemory> {
         BUDGET.with_borrow(|budget| match budget {

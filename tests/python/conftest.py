@@ -7,6 +7,7 @@ import pytest
 
 from support.files import write_files
 from support.images import encoded, picture
+from support.sites import bucket, site  # noqa: F401
 from support.toolchain import Installed
 
 # transformers takes mlx-data, which the benchmarks install, for all of mlx.

@@ -9,7 +9,7 @@ use crate::batching::BatchPlan;
 use crate::loader::engine::Shared;
 use crate::loader::queue::Queue;
 use crate::sampling::Draw;
-use crate::storage::{never_fetch, take_delay};
+use crate::storage::{limit_downloads, never_fetch, take_delay};
 use crate::sys::{HeapReservation, Scratch, thread_cpu_time, thread_sleeps};
 use crate::types::{Stage, catch_panic, lock};
 
@@ -40,6 +40,7 @@ pub(in crate::loader) fn wake_reader(shared: &Arc<Shared>, queue: &mut Queue) {
 fn serve(shared: &Arc<Shared>) {
     shared.interrupt.heed();
     never_fetch();
+    limit_downloads(shared.settings.io_threads);
     let mut queue = lock(&shared.queue);
     HeapReservation::serve(shared.pool.budget(), queue.ahead.readers().max(1));
     while !shared.closed.load(Relaxed) && queue.ahead.readers() > 0 {

@@ -1,6 +1,8 @@
 //! `read_file`.
 
+use std::borrow::Cow;
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,11 +10,11 @@ use serde::Deserialize;
 
 use crate::ops::arguments::wrong_input;
 use crate::ops::roles::{BuiltIn, Examples, FileReader, Roles};
-use crate::storage::{read_named, stamp_named};
+use crate::storage::{Location, LooseFiles};
 use crate::types::{DType, Error, ErrorKind, Result, Stage, ValueType};
 use crate::{Op, Sample, Value};
 
-/// Reads the file that a value names: text, or a whole number. A file that does not exist makes
+/// Reads the file that a value names: a path, a URL or a whole number. A file that does not exist makes
 /// the record bad.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,7 +29,7 @@ impl ReadFile {
         Self::default()
     }
 
-    /// The folder that names start from.
+    /// The folder or the URL that names start from.
     #[must_use]
     pub fn root(self, root: impl Into<PathBuf>) -> Self {
         Self { root: Some(root.into()), ..self }
@@ -44,9 +46,8 @@ impl ReadFile {
 
     fn absolute_root(&self) -> Result<Option<PathBuf>> {
         let Some(root) = &self.root else { return Ok(None) };
-        if root.to_string_lossy().contains("://") {
-            let cause = format!("root is {}, but only local files can be read", root.display());
-            return Err(Error::spec(cause).remedy("Mount or copy them, or pack them into shards."));
+        if Location::is_url(root.as_os_str().as_bytes()) {
+            return Ok(Some(root.clone()));
         }
         let full = std::path::absolute(Path::new(".").join(root)).unwrap_or_default();
         if !full.is_dir() {
@@ -59,6 +60,10 @@ impl ReadFile {
         }
         Ok(Some(full))
     }
+}
+
+fn loose_files<'a>(sample: &Sample<'a>) -> Cow<'a, LooseFiles> {
+    sample.data.map_or_else(Cow::default, |data| Cow::Borrowed(data.loose_files(sample.record)))
 }
 
 fn name<'a>(value: Value<'a>, sample: &Sample<'a>) -> Result<&'a [u8]> {
@@ -94,7 +99,10 @@ impl Op for ReadFile {
             }
             _ => error,
         };
-        read_named(root, name, &self.suffix, sample.scratch).map(Value::Bytes).map_err(remedy)
+        loose_files(sample)
+            .read(root, name, &self.suffix, sample.scratch)
+            .map(Value::Bytes)
+            .map_err(remedy)
     }
 }
 
@@ -103,11 +111,15 @@ impl FileReader for ReadFile {
         if let Value::Missing(_) = value {
             return Ok(0);
         }
-        stamp_named(self.base_folder(sample), name(value, sample)?, &self.suffix, sample.scratch)
+        let (root, name) = (self.base_folder(sample), name(value, sample)?);
+        loose_files(sample).stamp(root, name, &self.suffix, sample.scratch)
     }
 
     fn path<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf> {
         let name = name(value, sample).ok().filter(|name| !name.is_empty())?;
+        if let Some(url) = loose_files(sample).url(self.base_folder(sample), name, &self.suffix) {
+            return Some(url.to_string().into());
+        }
         let file = format!("{}{}", String::from_utf8_lossy(name), self.suffix);
         Some(self.base_folder(sample).join(file))
     }

@@ -56,14 +56,16 @@ impl Plan {
         let Action::ReadDrawn { input, field } = &self.steps[origin].action else {
             unreachable!("the step reads")
         };
-        let ((data, record), own) = (self.drawn(*input, values)?, (sample.record, sample.root));
+        let ((data, record), own) =
+            (self.drawn(*input, values)?, (sample.record, sample.root, sample.data));
         (sample.record, sample.root) = (record, data.source().root_of(record));
+        sample.data = Some(data);
         sample.checkpoints = match field {
             DrawnField::Stored { checkpoints, .. } if is_stored => Some(checkpoints),
             _ => None,
         };
         let result = op.apply(value, sample);
-        (sample.record, sample.root) = own;
+        (sample.record, sample.root, sample.data) = own;
         result
     }
 

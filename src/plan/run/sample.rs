@@ -125,7 +125,12 @@ impl Plan {
         scratch.sample_key.set([sample_key.rng_key, sample_key.index]);
         let record = self.data.record(sample_key.index);
         let root = self.data.source().root_of(record);
-        Sample { record, root, ..Sample::new(scratch, stopwatch, self.simd) }
+        Sample {
+            record,
+            root,
+            data: Some(&self.data),
+            ..Sample::new(scratch, stopwatch, self.simd)
+        }
     }
 
     /// Computes `steps` into `values`, outside the schedule.

@@ -18,7 +18,9 @@ pub(crate) use self::selection::Selection;
 use super::hooks::DefaultHooks;
 use super::{Field, OpenOptions, Source, SourceHooks};
 use crate::Value;
-use crate::storage::{Cache, CheckpointStore, ValueStore, retry_if_stale};
+use crate::storage::{
+    Cache, CheckpointStore, HasLooseFiles, LooseFiles, ValueStore, retry_if_stale,
+};
 use crate::sys::Scratch;
 use crate::types::{Error, Result, catch_panic, hash_text, keyed, unknown};
 
@@ -41,6 +43,7 @@ pub(crate) struct Opened {
     /// Its parts, if it is the result of `concat`.
     pub joined: Option<Arc<Concat>>,
     pub warnings: Vec<String>,
+    pub loose_files: LooseFiles,
     /// The name of its format, if it was opened from a path.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub format: Option<&'static str>,
@@ -57,6 +60,7 @@ impl Opened {
             spec: None,
             joined: None,
             warnings: Vec::new(),
+            loose_files: LooseFiles::default(),
             format: None,
         }
     }
@@ -74,6 +78,12 @@ impl Opened {
             }
         }
         Ok(Dataset { opened: Arc::new(self), selection: Selection::all(records) })
+    }
+}
+
+impl HasLooseFiles for Dataset {
+    fn loose_files(&self, record: u64) -> &LooseFiles {
+        self.source().loose_files_of(record).unwrap_or(&self.opened.loose_files)
     }
 }
 

@@ -12,6 +12,7 @@ pub(super) use sharding::{Sharded, locate};
 
 use super::{Field, Source};
 use crate::Value;
+use crate::storage::LooseFiles;
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -36,6 +37,11 @@ pub(crate) trait SourceHooks: Source {
 
     /// The folder that a record's relative paths start from, such as that of its table.
     fn root_of(&self, _record: u64) -> Option<&Path> {
+        None
+    }
+
+    /// What reads the files that a record names, if it comes from another dataset.
+    fn loose_files_of(&self, _record: u64) -> Option<&LooseFiles> {
         None
     }
 

@@ -18,6 +18,9 @@ pub(crate) trait Sharding: Send + Sync {
     /// About how much of the cache a shard takes: 0 if it is read in place.
     fn cached_bytes(&self, shard: u64) -> u64;
 
+    /// Whether fetching a shard waits for a network.
+    fn is_remote(&self, shard: u64) -> bool;
+
     /// The most that the cache may hold.
     fn cache_limit(&self) -> u64;
 
@@ -71,6 +74,10 @@ impl<T: Sharded> Sharding for T {
 
     fn cached_bytes(&self, shard: u64) -> u64 {
         Sharded::cached_bytes(self, shard)
+    }
+
+    fn is_remote(&self, shard: u64) -> bool {
+        self.origin(shard).is_ok_and(|origin| origin.location.local().is_none())
     }
 
     fn cache_limit(&self) -> u64 {

@@ -19,6 +19,13 @@ pub(crate) fn is_work_folder(name: &[u8]) -> bool {
     WORK_FOLDERS.contains(&name) || WORK_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// Whether a file only says that a job has ended, or that a folder exists.
+pub(crate) fn is_marker(path: &[u8]) -> bool {
+    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let marks = [&b"_SUCCESS"[..], b"_committed_", b"_started_"];
+    marks.iter().any(|mark| name.starts_with(mark)) || name.ends_with(b"$folder$")
+}
+
 /// The folders in the path of a file.
 pub(crate) fn folders(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path[..memchr::memrchr(b'/', path).unwrap_or(0)].split(|&byte| byte == b'/')

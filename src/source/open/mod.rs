@@ -28,7 +28,6 @@ use super::{Dataset, Selection};
 use crate::storage::{Cache, Remotes};
 use crate::types::{ByteSize, Error, Result, json, unknown};
 
-const RETRIES: u32 = 8;
 const SOURCE_KINDS: &str = r#"a source has either a "path" and its options, a "range", a "concat", or a "mix" and its "weights""#;
 
 /// How a dataset is opened.
@@ -134,11 +133,14 @@ impl OpenOptions {
         let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
         let (request, format) = self.request(&paths)?;
         let opened = (format.open)(&request)?;
-        let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let first = request.locations.location(0);
+        let pinned = |path: &PathBuf| first.remotes().pinned(&path.to_string_lossy());
+        let names: Vec<_> = paths.iter().map(pinned).collect();
         let path = if let [one] = &names[..] { json!(one) } else { json!(names) };
         let spec = [("path".to_owned(), path)].into_iter().chain(self.non_null_options()).collect();
         let (Request { cache, cache_key, .. }, spec) = (request, Some(Value::Object(spec)));
-        Opened { cache, cache_key: Some(cache_key), spec, format: Some(format.name), ..opened }
+        let (loose_files, format) = (first.loose_files(), Some(format.name));
+        Opened { cache, cache_key: Some(cache_key), spec, format, loose_files, ..opened }
             .into_dataset()
     }
 
@@ -156,7 +158,7 @@ impl OpenOptions {
         let settings = general.storage_options.into_iter().flatten();
         let settings = settings.map(|(name, value)| (name, text(value))).collect();
         let (locations, has_wildcards) =
-            paths::expand(paths, &Remotes::new(settings, general.retries.unwrap_or(RETRIES)))?;
+            paths::expand(paths, &Remotes::new(settings, general.retries))?;
         let mut cache = Cache::new(general.cache_dir.as_deref().map(expand_home).as_deref());
         cache.shard_limit = general.cache_limit.map(|limit| limit.0);
         options.retain(|name, _| !GENERAL_OPTIONS.contains(&name.as_str()));

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{Files, hive};
-use crate::storage::{Cache, Codec, Location, Progress};
+use crate::storage::{Cache, Codec, Location, PARALLEL_STATS, Progress, in_parallel};
 use crate::types::{Error, Result, json};
 
 pub(crate) struct Request {
@@ -28,12 +28,49 @@ impl Request {
         json::typed("option", &Value::Object(self.options.clone()))
     }
 
-    /// The named files, and the files in each named folder that end in one of `endings`, sorted. A
-    /// named URL with such an ending has no stat yet.
+    /// The named files, and the files in each named folder that end in one of `endings`, sorted.
     pub fn files(&self, endings: &[&str]) -> Result<Files> {
+        self.files_among(&self.looked_up()?, endings)
+    }
+
+    /// As [`files`](Self::files), but a named URL with such an ending is taken for a file, and has no
+    /// stat yet.
+    pub fn files_on_trust(&self, endings: &[&str]) -> Result<Files> {
+        self.files_among(&self.locations, endings)
+    }
+
+    /// The locations, with the stat of each file. Spark's folders are named like files, as in
+    /// `out.parquet`, so such a name in a bucket gets a slash if files lie below it.
+    fn looked_up(&self) -> Result<Files> {
+        let (mut found, mut all) =
+            (self.locations.clone(), Files::new(&self.locations.location(0)));
+        found.find_all()?;
+        let is_folder = |file: usize| {
+            let (location, mut has_files) = (found.location(file), false);
+            // Some tools mark a folder with an empty object of its name.
+            if location.local().is_none() && found.known_stat(file).is_none_or(|s| s.size == 0) {
+                let mut note = |_: &[u8], _| {
+                    has_files = true;
+                    Ok(ControlFlow::Break(()))
+                };
+                location.list(&|_| true, &mut note).ok();
+            }
+            has_files
+        };
+        in_parallel(found.len(), PARALLEL_STATS, is_folder, |file, is_folder| {
+            match is_folder {
+                true => all.push(&found.location(file).join(b""), None),
+                false => all.push(&found.location(file), found.known_stat(file)),
+            }
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    fn files_among(&self, locations: &Files, endings: &[&str]) -> Result<Files> {
         let progress = Progress::files(None);
         let wanted = |path: &[u8]| ends_in(path, endings) && !hive::is_in_work_folder(path);
-        self.files_with(endings, |folder, files| {
+        expand_folders(locations, endings, |folder, files| {
             let first = files.len();
             folder.list(&wanted, &mut |name, stat| {
                 files.push(&folder.join(name), Some(stat));
@@ -52,22 +89,30 @@ impl Request {
     pub fn files_with(
         &self,
         endings: &[&str],
-        mut add_folder: impl FnMut(&Location, &mut Files) -> Result<()>,
+        add_folder: impl FnMut(&Location, &mut Files) -> Result<()>,
     ) -> Result<Files> {
-        let mut files = Files::new(&self.locations.location(0));
-        for (location, mut stat) in self.locations.entries() {
-            let by_its_name = location.local().is_none() && ends_in(location.file_name(), endings);
-            if stat.is_none() && !by_its_name {
-                stat = location.find()?;
-            }
-            if stat.is_some() || by_its_name {
-                files.push(&location, stat);
-            } else {
-                add_folder(&location, &mut files)?;
-            }
-        }
-        Ok(files)
+        expand_folders(&self.looked_up()?, endings, add_folder)
     }
+}
+
+fn expand_folders(
+    locations: &Files,
+    endings: &[&str],
+    mut add_folder: impl FnMut(&Location, &mut Files) -> Result<()>,
+) -> Result<Files> {
+    let mut files = Files::new(&locations.location(0));
+    for (location, mut stat) in locations.entries() {
+        let by_its_name = location.local().is_none() && ends_in(location.file_name(), endings);
+        if stat.is_none() && !by_its_name {
+            stat = location.find()?;
+        }
+        if stat.is_some() || by_its_name {
+            files.push(&location, stat);
+        } else {
+            add_folder(&location, &mut files)?;
+        }
+    }
+    Ok(files)
 }
 
 /// Whether `name` has one of the `endings`, in any case, before any ending of compression.

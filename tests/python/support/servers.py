@@ -4,15 +4,16 @@ import http.client
 import json
 import socket
 import subprocess
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+
+from .sites import serving as serving
 
 KEY, SECRET, BUCKET = "flatbatch", "only-for-tests", "data"
 
@@ -82,20 +83,6 @@ def seaweedfs(folder):
     finally:
         server.kill()
         server.wait()
-
-
-@contextmanager
-def serving(handler):
-    """Serves on a free port of loopback. The server's ``url`` says where."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
-    server.handle_error = lambda *_: None
-    server.url = f"http://127.0.0.1:{server.server_port}"
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-    try:
-        yield server
-    finally:
-        server.shutdown()
-        server.server_close()
 
 
 class Proxy(BaseHTTPRequestHandler):

@@ -20,6 +20,7 @@ use crate::Value;
 use crate::source::hooks::locate;
 use crate::source::{Dataset, Field, Sharding, Source, SourceHooks};
 use crate::storage::Cache;
+use crate::storage::{HasLooseFiles, LooseFiles};
 use crate::sys::Scratch;
 use crate::types::{Error, Result, ValueType, keyed};
 use classes::Classes;
@@ -224,6 +225,11 @@ impl SourceHooks for Joined {
     fn root_of(&self, record: u64) -> Option<&Path> {
         let (leaf, record) = self.find(record);
         leaf.data.source().root_of(record)
+    }
+
+    fn loose_files_of(&self, record: u64) -> Option<&LooseFiles> {
+        let (leaf, record) = self.find(record);
+        Some(leaf.data.loose_files(record))
     }
 
     fn is_user_code(&self, record: u64) -> bool {

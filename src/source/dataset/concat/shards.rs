@@ -52,6 +52,10 @@ impl Sharding for Concat {
         self.find_shard(shard).map_or(0, |(own, shard)| own.cached_bytes(shard))
     }
 
+    fn is_remote(&self, shard: u64) -> bool {
+        self.find_shard(shard).is_some_and(|(own, shard)| own.is_remote(shard))
+    }
+
     fn cache_limit(&self) -> u64 {
         let all = self.leaves().list.iter().filter_map(|leaf| leaf.shards());
         all.filter(|own| own.is_streamed()).map(Sharding::cache_limit).min().unwrap_or(u64::MAX)

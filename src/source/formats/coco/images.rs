@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::storage::Location;
+
 /// The most path components that are tried.
 const MAX_PARTS: usize = 16;
 
@@ -67,6 +69,11 @@ impl Images {
         };
         let shortens_all = !is_found(false) && is_found(true);
         Self { folder, shortens_all, distinct_parts: OnceLock::new() }
+    }
+
+    /// Whether the folder is in a bucket, where names are taken as they are.
+    pub fn is_remote(&self) -> bool {
+        Location::is_url(self.folder.as_os_str().as_encoded_bytes())
     }
 
     /// The folder that matches the longest suffix of any of the `probes`, or the first on a tie.

@@ -41,8 +41,7 @@ pub(super) fn annotations(request: &Request) -> Result<(Location, Stat)> {
 /// The folder that the `images` option names.
 pub(super) fn named_images(folder: &Path) -> Result<PathBuf> {
     if Location::is_url(folder.as_os_str().as_encoded_bytes()) {
-        return Err(Error::spec("images names loose files, which are read only from a disk")
-            .remedy("Mount or copy them."));
+        return Ok(folder.to_owned());
     }
     expand_home(folder).canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
         Error::new(ErrorKind::Io, format!("images: there is no folder {}", folder.display()))

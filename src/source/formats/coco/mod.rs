@@ -21,7 +21,7 @@ use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::open::{Evidence, Request};
 use crate::source::{Field, Source, SourceHooks};
-use crate::storage::{IndexFile, Progress, read_named, stamp_named, unpacked};
+use crate::storage::{IndexFile, LooseFiles, Progress, read_named, stamp_named, unpacked};
 use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, hash_text, keyed};
 
@@ -41,6 +41,7 @@ struct Options {
 struct Coco {
     objects: Objects<{ section::COUNT }>,
     images: Option<Images>,
+    files: LooseFiles,
 }
 
 pub(super) const FORMAT: Format = Format {
@@ -63,7 +64,7 @@ fn open(request: &Request) -> Result<Opened> {
             .map_err(|why| Error::io("the file cannot be read", &why).naming(&file))?;
         scan::scan(&mut reader, stamp, index).map_err(|error| error.naming(&file))
     })?;
-    let mut coco = Coco { objects: Objects::new(index)?, images: None };
+    let mut coco = Coco { objects: Objects::new(index)?, images: None, files: file.loose_files() };
     let probes: Vec<_> = (0..coco.records().min(PROBES)).map(|record| coco.path(record)).collect();
     let is_named = images.is_some();
     let images = match images {
@@ -100,6 +101,10 @@ impl Coco {
             return Ok(Value::Missing("the folder of images was not found: name it with images="));
         };
         let name = self.path(record);
+        if images.is_remote() {
+            let name = name.replace('\\', "/");
+            return self.files.read(&images.folder, name.as_bytes(), "", scratch).map(Value::Bytes);
+        }
         let read =
             |folder: &Path, name: &[u8]| read_named(folder, name, "", scratch).map(Value::Bytes);
         let absent = match read(&images.folder, name.as_bytes()) {
@@ -162,6 +167,10 @@ impl SourceHooks for Coco {
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
         let images = self.images.as_ref().filter(|_| field == 0)?;
+        if images.is_remote() {
+            let name = self.path(record).replace('\\', "/");
+            return self.files.stamp(&images.folder, name.as_bytes(), "", scratch).ok();
+        }
         let stamp_of = |folder: &Path, name: &[u8]| stamp_named(folder, name, "", scratch).ok();
         let stamp = stamp_of(&images.folder, self.path(record).as_bytes())?;
         match (stamp == 0).then(|| self.find(images, record)) {

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::remote::RemoteFolder;
 use super::walk::stamp_of;
 use crate::storage::{Progress, in_parallel, is_litter, let_settle, refuse_loop};
 use crate::sys::thread_cpu_time;
@@ -23,10 +24,38 @@ pub(super) struct Entries {
     pub stamp: u64,
     /// Each is followed by a NUL.
     names: Vec<u8>,
-    kinds: Vec<FileType>,
+    kinds: Vec<Kind>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Folder,
+    File,
+    Link,
+    Other,
+}
+
+impl From<FileType> for Kind {
+    fn from(kind: FileType) -> Self {
+        match kind {
+            _ if kind.is_dir() => Self::Folder,
+            _ if kind.is_file() => Self::File,
+            _ if kind.is_symlink() => Self::Link,
+            _ => Self::Other,
+        }
+    }
 }
 
 impl Entries {
+    pub fn new(stamp: u64) -> Self {
+        Self { stamp, names: Vec::new(), kinds: Vec::new() }
+    }
+
+    pub fn push(&mut self, name: &[u8], kind: Kind) {
+        self.names.extend(name.iter().chain(&[0]));
+        self.kinds.push(kind);
+    }
+
     fn read(folder: &Path, progress: &Progress) -> Result<Self> {
         let failed = |why: io::Error| Error::io(format!("cannot list {}", folder.display()), &why);
         let metadata = fs::metadata(folder).map_err(failed)?;
@@ -41,13 +70,13 @@ impl Entries {
                     kind.is_symlink().then(|| (kinds.len(), names.len()..names.len() + name.len())),
                 );
                 names.extend(name.as_bytes().iter().chain(&[0]));
-                kinds.push(kind);
+                kinds.push(kind.into());
             }
         }
         let path = |link: usize| folder.join(OsStr::from_bytes(&names[links[link].1.clone()]));
         let target = |link| {
             let Ok(target) = fs::metadata(path(link)) else { return Ok(None) };
-            refuse_loop(&path(link), &target).map(|()| Some(target.file_type()))
+            refuse_loop(&path(link), &target).map(|()| Some(target.file_type().into()))
         };
         in_parallel(links.len(), AT_ONCE / 4, target, |link, found| {
             found?.inspect(|&kind| kinds[links[link].0] = kind);
@@ -56,7 +85,7 @@ impl Entries {
         Ok(Self { stamp: stamp_of(&metadata), names, kinds })
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], FileType)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Kind)> {
         super::names(&self.names).zip(self.kinds.iter().copied())
     }
 }
@@ -64,14 +93,21 @@ impl Entries {
 /// Reads the folders below one root.
 pub(super) struct Lister<'l> {
     root: &'l Path,
+    remote: Option<&'l RemoteFolder>,
     progress: Progress,
     is_slow: bool,
     early: HashMap<Vec<u8>, Result<Entries>>,
 }
 
 impl<'l> Lister<'l> {
-    pub fn new(root: &'l Path) -> Self {
-        Self { root, progress: Progress::files(None), is_slow: false, early: HashMap::new() }
+    pub fn new(root: &'l Path, remote: Option<&'l RemoteFolder>) -> Self {
+        Self {
+            root,
+            remote,
+            progress: Progress::files(None),
+            is_slow: false,
+            early: HashMap::new(),
+        }
     }
 
     /// The entries of `folder`. `coming` are the folders that are known to be wanted after it.
@@ -80,7 +116,9 @@ impl<'l> Lister<'l> {
         folder: &[u8],
         coming: impl Iterator<Item = Vec<u8>>,
     ) -> Result<Entries> {
-        if let Some(entries) = self.early.remove(folder) {
+        if let Some(remote) = self.remote {
+            return Ok(remote.entries(folder));
+        } else if let Some(entries) = self.early.remove(folder) {
             return entries;
         }
         let Self { root, progress, early, .. } = self;

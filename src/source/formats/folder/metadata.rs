@@ -10,7 +10,7 @@ use crate::source::formats::shared::sidecars::NamedFiles;
 use crate::source::formats::table::{self, Table, names_files};
 use crate::source::open::{Files, Request};
 use crate::source::{Field, Flat, Source, SourceHooks};
-use crate::storage::{Location, read_named, stamp_named};
+use crate::storage::{Location, LooseFiles};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, hash_text, keyed};
 
@@ -22,6 +22,7 @@ pub(super) fn is_metadata(name: &[u8]) -> bool {
 
 pub(super) struct MetadataFolder {
     root: PathBuf,
+    files: LooseFiles,
     pub table: Table,
     fields: Vec<(Field, FieldSource)>,
     /// The column that names each record's own file.
@@ -101,8 +102,14 @@ impl MetadataFolder {
                 .remedy(format!("Add one, with each file's path from that folder. If the file has no header, give \
                      names=[\"file_name\", ...]. {SKIP_METADATA}")));
         };
-        let mut folder =
-            Self { root: root.to_owned(), table, fields: Vec::new(), paths, classes: Vec::new() };
+        let mut folder = Self {
+            root: root.to_owned(),
+            files: base.loose_files(),
+            table,
+            fields: Vec::new(),
+            paths,
+            classes: Vec::new(),
+        };
         let scratch = Scratch::default();
         let media =
             media.or(Media::of(folder.path(0, &scratch)?.as_bytes())).unwrap_or(Media::Image);
@@ -180,7 +187,7 @@ impl Source for MetadataFolder {
             FieldSource::Column(column) => self.table.read(record, column, scratch),
             FieldSource::File(column) => match self.table.read(record, column, scratch)? {
                 Value::Text(path) => {
-                    read_named(&self.root, path.as_bytes(), "", scratch).map(Value::Bytes)
+                    self.files.read(&self.root, path.as_bytes(), "", scratch).map(Value::Bytes)
                 }
                 missing => Ok(missing),
             },
@@ -237,6 +244,6 @@ impl SourceHooks for MetadataFolder {
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
         let FieldSource::File(column) = self.fields[field].1 else { return None };
         let Ok(Value::Text(path)) = self.table.read(record, column, scratch) else { return None };
-        stamp_named(&self.root, path.as_bytes(), "", scratch).ok()
+        self.files.stamp(&self.root, path.as_bytes(), "", scratch).ok()
     }
 }

@@ -4,6 +4,7 @@ mod entries;
 pub(crate) mod media;
 mod metadata;
 mod pairs;
+mod remote;
 mod survey;
 mod walk;
 
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use self::media::Media;
 pub(crate) use self::media::is_media;
 use self::metadata::MetadataFolder;
+use self::remote::RemoteFolder;
 use self::survey::Survey;
 pub(super) use self::walk::{MISSING, stamp, stamp_of};
 use super::shared::sidecars::{NamedFiles, SidecarOption, Sidecars};
@@ -24,9 +26,9 @@ use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::open::{Request, split_warnings};
 use crate::source::{Field, Source, SourceHooks};
-use crate::storage::{IndexFile, in_parallel, path_below, read_whole, stamp_named};
+use crate::storage::{IndexFile, Location, LooseFiles, in_parallel};
 use crate::sys::Scratch;
-use crate::types::{Array, DType, Error, Result, ValueType, json};
+use crate::types::{Array, DType, Error, Result, ValueType, json, keyed};
 
 const VERSION: u64 = 3;
 
@@ -73,6 +75,7 @@ struct Options {
 
 struct Folder {
     root: PathBuf,
+    files: LooseFiles,
     index: Index,
     media: Media,
 }
@@ -111,13 +114,19 @@ fn open(request: &Request) -> Result<Opened> {
     let (table_options, own): (serde_json::Map<_, _>, _) =
         request.options.clone().into_iter().partition(is_for_table);
     let options: Options = json::typed("option", &own.into())?;
-    let (root, sidecars) = (common_folder(request)?, Sidecars::new(&options.sidecars)?);
-    let fresh = |index: &Index| is_fresh(index, &root);
+    let files = request.locations.location(0).loose_files();
+    let sidecars = Sidecars::new(&options.sidecars)?.read_by(&files);
+    let remote = RemoteFolder::list(&request.locations)?;
+    let root = remote.as_ref().map_or_else(|| common_folder(request), |remote| remote.root.clone());
+    let fresh = |index: &Index| match &remote {
+        Some(remote) => index.words(section::STAMPS).first() == Some(&remote.stamp),
+        None => is_fresh(index, &root),
+    };
     let index = Index::open_or_build(&request.cache, request.cache_key, VERSION, fresh, |index| {
-        walk::walk(&root, &request.locations, sidecars.claims(&root), index)
+        walk::walk(&root, &request.locations, remote.as_ref(), sidecars.claims(&root), index)
     })?;
     let survey: Survey = index.json(section::SURVEY)?;
-    let mut folder = Folder { root, index, media: Media::Image };
+    let mut folder = Folder { root, files, index, media: Media::Image };
     let has_more_audio = folder.count(Media::Audio) > folder.count(Media::Image);
     folder.media =
         options.media.unwrap_or(if has_more_audio { Media::Audio } else { Media::Image });
@@ -160,19 +169,15 @@ fn open(request: &Request) -> Result<Opened> {
 }
 
 /// The deepest folder that contains every named location, which may be the one named folder.
-fn common_folder(request: &Request) -> Result<PathBuf> {
+fn common_folder(request: &Request) -> PathBuf {
     let mut common: Option<PathBuf> = None;
     for (location, stat) in request.locations.entries() {
-        let Some(path) = location.local() else {
-            let cause = format!("{location} holds loose files, which are read only from a disk");
-            return Err(Error::spec(cause)
-                .remedy("Mount or copy them, or pack them as tars, MDS or Parquet."));
-        };
+        let path = Path::new(OsStr::from_bytes(location.as_bytes()));
         let own = path.parent().filter(|_| stat.is_some()).unwrap_or(path);
         let common = common.get_or_insert_with(|| own.to_owned());
         while !own.starts_with(&common) && common.pop() {}
     }
-    Ok(common.unwrap_or_default())
+    common.unwrap_or_default()
 }
 
 impl Folder {
@@ -263,10 +268,7 @@ impl Source for Folder {
 
     fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
         Ok(match field {
-            0 => {
-                let path = path_below(&self.root, self.name(record), "", scratch)?;
-                Value::Bytes(read_whole(path, scratch)?)
-            }
+            0 => Value::Bytes(self.files.read_listed(&self.root, self.name(record), scratch)?),
             1 => Value::Text(match str::from_utf8(self.name(record)) {
                 Ok(name) => name,
                 Err(_) => scratch.text(&String::from_utf8_lossy(self.name(record)))?,
@@ -313,6 +315,10 @@ impl SourceHooks for Folder {
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
-        (field == 0).then(|| stamp_named(&self.root, self.name(record), "", scratch).ok())?
+        if Location::is_url(self.root.as_os_str().as_bytes()) {
+            // The listing has told every file's version, which spares a request for each.
+            return (field == 0).then(|| keyed(self.index.words(section::STAMPS)[0], record));
+        }
+        (field == 0).then(|| self.files.stamp(&self.root, self.name(record), "", scratch).ok())?
     }
 }

@@ -1,6 +1,7 @@
 //! Listing folders into their index, in the order of torchvision's `ImageFolder`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -8,9 +9,10 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::entries::Lister;
+use super::entries::{Kind, Lister};
 use super::media::Media;
 use super::metadata::is_metadata;
+use super::remote::RemoteFolder;
 use super::section;
 use super::survey::Survey;
 use crate::source::formats::shared::sidecars::Claims;
@@ -27,18 +29,20 @@ type Writer = IndexWriter<{ section::COUNT }>;
 pub(super) fn walk(
     root: &Path,
     locations: &Files,
+    remote: Option<&RemoteFolder>,
     sidecars: Claims,
     index: &mut Writer,
 ) -> Result<()> {
     let mut walk = Walk {
-        lister: Lister::new(root),
+        lister: Lister::new(root, remote),
         sidecars,
         index,
         found: Default::default(),
         survey: Survey::default(),
     };
-    for (location, stat) in locations.entries() {
-        let relative = location.local().and_then(|location| location.strip_prefix(root).ok());
+    remote.inspect(|remote| walk.watch(b"", remote.stamp));
+    for (location, stat) in remote.map_or(locations, |remote| &remote.named).entries() {
+        let relative = Path::new(OsStr::from_bytes(location.as_bytes())).strip_prefix(root).ok();
         let relative = relative.map_or(&[][..], |relative| relative.as_os_str().as_bytes());
         if walk.sidecars.covers(relative) || stat.and(walk.sidecars.owner(relative)).is_some() {
             continue;
@@ -192,9 +196,9 @@ impl Walk<'_> {
         let (mut listing, mut others, mut claimed) = (Listing::default(), Vec::new(), Vec::new());
         for (name, kind) in entries.iter() {
             // A broken link stays a link, and if it names an image, reading it gives an error.
-            let media = Media::of(name).filter(|_| kind.is_file() || kind.is_symlink());
+            let media = Media::of(name).filter(|_| matches!(kind, Kind::File | Kind::Link));
             let path = || joined(relative, name);
-            if kind.is_dir() {
+            if kind == Kind::Folder {
                 if !self.sidecars.covers(&path()) {
                     listing.folders.push(name.to_vec());
                 }
@@ -209,9 +213,9 @@ impl Walk<'_> {
                 listing.names.extend_from_slice(name);
             } else if is_metadata(name) {
                 self.index.push(section::METADATA, &[&joined(relative, name), &b"\0"[..]].concat());
-            } else if kind.is_symlink() {
+            } else if kind == Kind::Link {
                 self.watch(&joined(relative, name), MISSING);
-            } else if kind.is_file() {
+            } else if kind == Kind::File {
                 others.extend(name.iter().chain(&[0]));
             }
         }

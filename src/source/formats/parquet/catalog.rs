@@ -10,15 +10,15 @@ use super::partitions::Partitions;
 use super::rows::{Cell, Rows};
 use crate::source::formats::shared::shard_table::{self, ShardTable, TableWriter};
 use crate::source::open::{Files, Request};
-use crate::storage::{IndexFile, IndexWriter, Origin, Progress, Stat};
-use crate::types::{Error, ErrorKind, Interrupt, Result, keyed};
+use crate::storage::{IndexFile, IndexWriter, Origin, Progress, Stat, in_parallel};
+use crate::types::{Error, ErrorKind, Result, keyed};
 
 const VERSION: u64 = 2;
 /// For each row group: its number in its file, how many chunks it has, and those in the file's order.
 const CHUNKS: usize = shard_table::SECTIONS;
 const SECTIONS: usize = CHUNKS + 1;
 
-const PARALLEL_FOOTERS: usize = 8;
+const PARALLEL_FOOTERS: usize = 64;
 /// A dictionary can repeat a large value without end. A chunk's cells may take this many times
 /// what the footer suggests, and `FREE_GROWTH` more.
 const GROWTH: u64 = 64;
@@ -149,36 +149,32 @@ fn build(
     let folder = files.location(0).parent();
     let progress = Progress::files(Some(files.len() as u64));
     let mut is_local = true;
-    for first in (0..files.len()).step_by(PARALLEL_FOOTERS) {
-        // Each is read on a thread of its own.
-        let footers = Interrupt::share(first..files.len().min(first + PARALLEL_FOOTERS), |file| {
-            let location = files.location(file);
-            let stat = files.known_stat(file).map_or_else(|| location.stat(), Ok)?;
-            Footer::read(&location, stat).map(|footer| (stat, footer))
-        });
-        for (file, footer) in (first..).zip(footers) {
-            let (location, (Stat { size, stamp }, footer)) = (files.location(file), footer?);
-            let leaves = merger.add(&location, footer.leaves)?;
-            for (number, group) in footer.groups.into_iter().enumerate() {
-                let read = group.chunks.into_iter().filter_map(|(mut chunk, whole)| {
-                    chunk.leaf = leaves[chunk.leaf as usize]?;
-                    merger.count(&mut chunk, whole);
-                    Some(chunk)
-                });
-                let mut chunks: Vec<_> = read.collect();
-                chunks.sort_by_key(|chunk| chunk.start);
-                let row =
-                    GroupEntry { size, stamp, file: file as u64, chunks: index.size(CHUNKS) / 8 };
-                index.push(CHUNKS, bytemuck::bytes_of(&[number, chunks.len()]));
-                index.push(CHUNKS, bytemuck::cast_slice(&chunks));
-                table.push(index, location.as_bytes(), group.rows, bytemuck::cast(row))?;
-            }
-            is_local &= location.local().is_some();
-            summary.one_folder &= location.parent().as_bytes() == folder.as_bytes();
-            summary.fingerprint = keyed(summary.fingerprint, size);
-            progress.advance(1)?;
+    let read = |file: usize| {
+        let location = files.location(file);
+        let stat = files.known_stat(file).map_or_else(|| location.stat(), Ok)?;
+        Footer::read(&location, stat).map(|footer| (stat, footer))
+    };
+    in_parallel(files.len(), PARALLEL_FOOTERS, read, |file, footer: Result<_>| {
+        let (location, (Stat { size, stamp }, footer)) = (files.location(file), footer?);
+        let leaves = merger.add(&location, footer.leaves)?;
+        for (number, group) in footer.groups.into_iter().enumerate() {
+            let read = group.chunks.into_iter().filter_map(|(mut chunk, whole)| {
+                chunk.leaf = leaves[chunk.leaf as usize]?;
+                merger.count(&mut chunk, whole);
+                Some(chunk)
+            });
+            let mut chunks: Vec<_> = read.collect();
+            chunks.sort_by_key(|chunk| chunk.start);
+            let row = GroupEntry { size, stamp, file: file as u64, chunks: index.size(CHUNKS) / 8 };
+            index.push(CHUNKS, bytemuck::bytes_of(&[number, chunks.len()]));
+            index.push(CHUNKS, bytemuck::cast_slice(&chunks));
+            table.push(index, location.as_bytes(), group.rows, bytemuck::cast(row))?;
         }
-    }
+        is_local &= location.local().is_some();
+        summary.one_folder &= location.parent().as_bytes() == folder.as_bytes();
+        summary.fingerprint = keyed(summary.fingerprint, size);
+        progress.advance(1)
+    })?;
     if table.records == 0 {
         let cause = format!("the Parquet files at {} hold no rows", files.location(0));
         return Err(Error::data(cause).remedy("Check the path."));

@@ -11,12 +11,15 @@ use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::open::expand_home;
 use crate::source::{Field, Flat, Source, SourceHooks};
-use crate::storage::{Location, Progress, path_below, read_if_present, stamp_named};
+use crate::storage::{Location, LooseFiles, Progress, path_below};
 use crate::sys::Scratch;
 use crate::types::{Error, Result, ValueType};
 
 const PATTERNS: &str = "Give an ending, such as \".txt\", or a path from the folder with one * for \
                         the image's path less its ending, such as \"../masks/*.png\".";
+
+/// How many records of a remote folder are tried for a sidecar. Each takes a request.
+const REMOTE_PROBES: u64 = 32;
 
 /// The option as a spec has it: a pattern for each field.
 pub(crate) type SidecarOption = Option<Map<String, serde_json::Value>>;
@@ -79,12 +82,17 @@ fn joined<'a>(first: &[u8], second: &[u8], scratch: &'a Scratch) -> Result<&'a [
     Ok(both)
 }
 
-pub(crate) struct Sidecars(Vec<Sidecar>);
+pub(crate) struct Sidecars(Vec<Sidecar>, LooseFiles);
 
 impl Sidecars {
     pub fn new(option: &SidecarOption) -> Result<Self> {
         let each = option.iter().flatten().map(|(field, pattern)| Sidecar::new(field, pattern));
-        each.collect::<Result<_>>().map(Self)
+        Ok(Self(each.collect::<Result<_>>()?, LooseFiles::default()))
+    }
+
+    /// Gives them the credentials of a remote folder.
+    pub fn read_by(self, files: &LooseFiles) -> Self {
+        Self(self.0, files.clone())
     }
 
     /// Which files and folders inside `root` are these sidecars.
@@ -112,7 +120,8 @@ impl Sidecars {
         if self.0.is_empty() {
             return Ok(Opened { warnings, ..Opened::new(source) });
         }
-        let all = WithSidecars { own_fields: source.fields().len(), source, sidecars: self.0 };
+        let Self(sidecars, files) = self;
+        let all = WithSidecars { own_fields: source.fields().len(), source, sidecars, files };
         for sidecar in &all.sidecars {
             warnings.extend(all.warn_if_absent(sidecar)?);
         }
@@ -161,6 +170,7 @@ struct WithSidecars<S> {
     source: S,
     own_fields: usize,
     sidecars: Vec<Sidecar>,
+    files: LooseFiles,
 }
 
 impl<S: NamedFiles> WithSidecars<S> {
@@ -176,9 +186,12 @@ impl<S: NamedFiles> WithSidecars<S> {
     /// A warning, if no record has the sidecar. It stops at the first that does.
     fn warn_if_absent(&self, sidecar: &Sidecar) -> Result<Option<String>> {
         let (progress, mut scratch, mut first) = (Progress::files(None), Scratch::default(), None);
-        for record in 0..self.records() {
-            let path = as_path(self.path(record, sidecar, &scratch)?.to_bytes());
-            if path.exists() {
+        let is_remote = Location::is_url(self.source.root().as_os_str().as_bytes());
+        let step = if is_remote { self.records().div_ceil(REMOTE_PROBES).max(1) } else { 1 };
+        for record in (0..self.records()).step_by(step as usize) {
+            let name = self.path(record, sidecar, &scratch)?.to_bytes();
+            let path = as_path(name);
+            if self.files.stamp(Path::new(""), name, "", &scratch)? != 0 {
                 return Ok(None);
             }
             first.get_or_insert_with(|| path.to_owned());
@@ -187,9 +200,10 @@ impl<S: NamedFiles> WithSidecars<S> {
         }
         Ok(first.map(|first| {
             let (field, first) = (&sidecar.field, first.display());
+            let (tried, how) = if step > 1 { (" that was tried", "may be") } else { ("", "is") };
             format!(
-                "No record has the sidecar {field:?}, so that field is always missing. The first \
-                 one's would be {first}. {PATTERNS}"
+                "No record{tried} has the sidecar {field:?}, so that field {how} always missing. The \
+                 first one's would be {first}. {PATTERNS}"
             )
         }))
     }
@@ -222,7 +236,7 @@ impl<S: NamedFiles> Source for WithSidecars<S> {
         };
         let path = self.path(record, sidecar, scratch)?;
         let read = || {
-            Ok(match read_if_present(path, u64::MAX, scratch)? {
+            Ok(match self.files.read_if_present(path, scratch)? {
                 Some(file) if sidecar.is_text() => Value::Text(text_of(file, scratch)?),
                 Some(file) => Value::Bytes(file),
                 None => {
@@ -269,6 +283,6 @@ impl<S: NamedFiles> SourceHooks for WithSidecars<S> {
             return self.source.stamp(record, field, scratch);
         };
         let path = self.path(record, sidecar, scratch).ok()?;
-        stamp_named(Path::new(""), path.to_bytes(), "", scratch).ok()
+        self.files.stamp(Path::new(""), path.to_bytes(), "", scratch).ok()
     }
 }

@@ -182,9 +182,9 @@ impl SourceHooks for Table {
     }
 
     fn root_of(&self, record: u64) -> Option<&Path> {
-        // This is asked for every sample, and `Path::parent` is slow. A URL has no folder.
+        // This is asked for every sample, and `Path::parent` is slow.
         let name = self.file_and_row(record)?.0.as_os_str().as_bytes();
-        let slash = memchr::memrchr(b'/', name).filter(|_| name.starts_with(b"/"))?;
+        let slash = memchr::memrchr(b'/', name)?;
         Some(OsStr::from_bytes(&name[..=slash]).as_ref())
     }
 }

@@ -1,7 +1,7 @@
 //! The index of a set of tars: their records are counted by a scan, unless the counts are given.
 
 use std::collections::HashMap;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
@@ -120,7 +120,13 @@ fn given_counts(files: &Files, options: &Options) -> Result<Vec<Option<u64>>> {
 fn sizes_in(folder: &Location) -> Result<HashMap<String, u64>> {
     let file = folder.join(b"sizes.json");
     let Some(stat) = file.find_beside()? else { return Ok(HashMap::new()) };
-    serde_json::from_reader(BufReader::new(file.read(stat)?.take(MAX_SIZES_BYTES))).map_err(|why| {
+    let mut input = BufReader::new(file.read(stat)?.take(MAX_SIZES_BYTES));
+    let start = input.fill_buf().map_err(|why| Error::io(format!("cannot read {file}"), &why))?;
+    // Some web servers answer for any name, with a page or with the file that the query names.
+    if file.is_on_web() && start.trim_ascii_start().first().is_some_and(|&first| first != b'{') {
+        return Ok(HashMap::new());
+    }
+    serde_json::from_reader(input).map_err(|why| {
         if why.is_io() {
             return Error::io(format!("cannot read {file}"), &why.into());
         }

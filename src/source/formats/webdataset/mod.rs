@@ -49,7 +49,7 @@ struct WebDataset {
 }
 
 pub(super) const FORMAT: Format = Format {
-    list_files: |request| request.files(&ENDINGS).ok(),
+    list_files: |request| request.files_on_trust(&ENDINGS).ok(),
     matches_name: |name| ends_in(name, &ENDINGS),
     matches_content: |head| {
         (head.bytes.get(257..262) == Some(b"ustar")).then_some(Evidence::Header)
@@ -59,7 +59,7 @@ pub(super) const FORMAT: Format = Format {
 
 fn open(request: &Request) -> Result<Opened> {
     let (files, first) = (ShardFiles::new(&request.cache), request.locations.location(0));
-    let tars = request.files(&ENDINGS)?;
+    let tars = request.files_on_trust(&ENDINGS)?;
     let mut warnings = Vec::from_iter(split_warnings::mixed_splits(request, &tars));
     let keys = hive::VaryingKeys::new(request, &tars);
     let (table, summary) =

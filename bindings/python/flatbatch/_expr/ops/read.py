@@ -18,11 +18,11 @@ class ReadOps(Ops):
 
     @checks_arguments
     def read_file(self, root: str | os.PathLike[str] | None = None, suffix: str = "") -> Expr:
-        """The bytes of the file that text, or a whole number, names.
+        """The bytes of the file that a path, a URL or a whole number names.
 
         Args:
-            root: The folder that names start from. By default the dataset's own, such as that of
-                its table, or the working folder if it has none.
+            root: The folder or URL that names start from. By default the dataset's own, such as
+                that of its table, or the working folder if it has none.
             suffix: What is added to each name, such as ``".jpg"``.
         """
         folder = os.path.expanduser(root) if isinstance(root, (str, os.PathLike)) else root
