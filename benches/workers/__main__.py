@@ -15,7 +15,7 @@ DEFAULT_CASES = {
     "speed": ["heavy", "medium", "light", "large"],
     "step": ["heavy", "medium"],
     "memory": ["tuples", "dino", "appends"],
-    "cost": ["tuples", "bare-tuples", "dino", "appends"],
+    "cost": ["tuples", "tuples-small", "tuples-photo", "dino", "appends"],
 }
 PHOTOS = 64
 
@@ -33,7 +33,7 @@ def main() -> None:
     names, curves = options.cases or DEFAULT_CASES[options.what], {}
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as temporary:
-        if "dino" in names:
+        if {"dino", "tuples-photo"} & {*names}:
             dino_views.generate(Path(temporary), PHOTOS)
         for name in names:
             if options.what == "speed":

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 
 import flatbatch as fb
 from compare import dino
@@ -49,8 +50,8 @@ class Large:
 class Tuples:
     """A list of 2 million tuples. Reading one writes to its pages, which the worker then copies."""
 
-    def __init__(self, tokenizes: bool) -> None:
-        self.tokenizes = tokenizes
+    def __init__(self, load: Callable[[str], Any] | None) -> None:
+        self.load = load
         self.rows = [
             (
                 f"train/{n % 1000:04}/{n:08}.jpg",
@@ -65,11 +66,18 @@ class Tuples:
 
     def __getitem__(self, index: int) -> Any:
         path, caption, label = self.rows[index]
-        if not self.tokenizes:
-            return len(path) + len(caption), label
-        pixels = np.random.default_rng(len(path)).random((3, 64, 64), np.float32)
-        tokens = torch.tensor([ord(letter) for letter in caption.ljust(64)])
-        return (torch.from_numpy(pixels) - 0.5) / 0.25, tokens, label
+        return self.load(path) if self.load else len(path), len(caption), label
+
+
+def small_array(path: str) -> Any:
+    pixels = np.random.default_rng(len(path)).random((3, 64, 64), np.float32)
+    return (torch.from_numpy(pixels) - 0.5) / 0.25
+
+
+def photo_reader(folder: Path) -> Callable[[str], Any]:
+    """Stands one of a few JPEGs in for each path, and gives a crop of it."""
+    files = sorted(folder.glob("*/*.jpg"))
+    return lambda path: np.array(Image.open(files[hash(path) % len(files)]).crop((0, 0, 224, 224)))
 
 
 class Views:
@@ -107,10 +115,11 @@ CASES = {
     "medium": Case("0.1 ms", lambda _: Loops(1600, 32_768), 64),
     "light": Case("Next to none", lambda _: Loops(0, 262_144), 256),
     "large": Case("600 KB a sample", lambda _: Large(), 64),
-    "tuples": Case("2 million tuples", lambda _: Tuples(tokenizes=True), 256),
-    "bare-tuples": Case("2 million tuples, only read", lambda _: Tuples(tokenizes=False), 1024),
+    "tuples": Case("2 million tuples", lambda _: Tuples(None), 1024),
+    "tuples-small": Case("The same, and a small array", lambda _: Tuples(small_array), 256),
+    "tuples-photo": Case("The same, and a photo", lambda path: Tuples(photo_reader(path)), 32),
     "dino": Case("DINOv3's transforms", Views, 4),
-    "appends": Case("Appends to a global", lambda _: Appends(8000, 4096), 64),
+    "appends": Case("Appends to a global", lambda _: Appends(8000, 2048), 64),
 }
 
 
