@@ -164,6 +164,12 @@ impl Engine {
         lock(&self.shared.queue).ahead.keep_within_epoch();
     }
 
+    /// Returns to the system the memory that no batch and no thread is using.
+    pub fn release_spares(&self) {
+        lock(&self.shared.queue).scratches.clear();
+        self.pool().release_spares();
+    }
+
     /// Drops the batches that impure code has made ahead.
     pub fn expire_prefetched(&self) {
         if self.is_impure.load(Relaxed) {

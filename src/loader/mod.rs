@@ -209,6 +209,11 @@ impl Loader {
         self.engine.mark_impure();
     }
 
+    /// Returns idle memory to the system.
+    pub(crate) fn release_spares(&self) {
+        self.engine.release_spares();
+    }
+
     /// Tells the threads to stop, without waiting for them.
     pub(crate) fn stop(&self) {
         self.engine.stop();

@@ -59,6 +59,14 @@ pub extern "C" fn flatbatch_python_mark_impure(loader: Option<&flatbatch_loader>
     }
 }
 
+/// Frees a loader's idle memory before a fork. The child would keep each page that is used again.
+#[unsafe(no_mangle)]
+pub extern "C" fn flatbatch_python_release_spares(loader: Option<&flatbatch_loader>) {
+    if let Some(handle) = loader {
+        handle.loader.release_spares();
+    }
+}
+
 /// Whether the calling thread works for a loader that has been closed.
 #[unsafe(no_mangle)]
 pub extern "C" fn flatbatch_python_is_stopping() -> bool {

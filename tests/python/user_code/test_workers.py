@@ -1,10 +1,12 @@
 """``Loader(workers=)``: the same bytes however they are run, and memory that stays bounded."""
 
+import functools
 import gc
 import itertools
 import multiprocessing
 import os
 import random
+import sys
 import threading
 import time
 
@@ -355,3 +357,25 @@ def test_drawing_from_a_generator_that_the_workers_copy_is_warned_of(make):
     assert len(caught) == 1 and caught[0].filename == __file__
     with pytest.warns(UserWarning, match="generator of its own, rng"):
         list(loader_of(fb.range(8), INDEX.map(lambda _: rng.random())))
+
+
+def test_the_template_keeps_no_copy_of_the_loaders_batches():
+    before = descendants()
+    column = INDEX.map(lambda i: np.full(4 * MIB, i, np.uint8), dtype="uint8", shape=4 * MIB)
+    loader = loader_of(fb.range(24), column, workers=1)
+    assert sum(1 for _ in loader) == 6
+    batches = iter(loader)
+    assert sum(1 for _ in itertools.islice(batches, 5)) == 5
+    template, _worker = (pid for pid in descendants() if pid not in before)
+    assert own_memory(template) < 24 * MIB
+
+
+def test_a_function_that_imports_torch_itself_is_seeded(monkeypatch):
+    def draw(_):
+        sys.modules["torch"] = torch
+        return torch.rand(()).item()
+
+    loader = functools.partial(loader_of, fb.range(6), INDEX.map(draw, dtype=float, shape=()))
+    expected = rows(loader())
+    monkeypatch.delitem(sys.modules, "torch")
+    np.testing.assert_array_equal(rows(loader()), expected)

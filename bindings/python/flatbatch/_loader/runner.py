@@ -113,7 +113,8 @@ class Runner:
             self.listed.of_epoch(epoch, resumes).send(self.handle, self.listed.has_batches)
             self.listed.begin(epoch, self.ranks[1], resumes)
         lib.loader_start_epoch(self.handle)
-        if self.calls:
+        if self.calls and self.pipeline.workers.workers:
+            lib.loader_release_spares(self.handle)
             self.calls.start_workers()
         self.steps_taken = 0
         self._is_start_set, self.sampler_state.loaded = False, None

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ import numpy as np
 
 from .._native import lib
 from . import callbacks
+from .workers.inherited import limit_torch_threads
 from .workers.pickling import load_exception
 from .workers.pool import Options, Pool, Work
 from .workers.protocol import ANSWERED, Request
@@ -81,8 +83,13 @@ class Calls:
 def _answer(request: Request, buffer: int) -> tuple[int, int, int]:
     """Runs in a worker."""
     given = read(buffer, request.size) if request.size else bytearray()
+    had_torch = "torch" in sys.modules
     seed_generators(request.seed)
     answer = callbacks.find(request.key).answer(request.number, given)
+    if not had_torch and "torch" in sys.modules:
+        # The call has imported it, too late to be seeded.
+        limit_torch_threads()
+        return _answer(request, buffer)
     if len(answer) > request.room:
         raise NoRoom(len(answer))
     write(buffer, answer, 0)

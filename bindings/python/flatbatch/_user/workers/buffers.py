@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from ..._errors import MemoryLimitError
 from ..._native import lib
+from .protocol import new_memfd
 
 # A buffer is given up once this many results in a row have used under a quarter of it.
 MAX_UNDERUSED = 64
@@ -87,7 +88,7 @@ class Buffer:
     def __init__(self, budget: Budget) -> None:
         self._reservation, self.size = lib.ReservationHandle(), 0
         lib.reservation_new(budget.handle, byref(self._reservation))
-        self.descriptor = os.memfd_create("flatbatch")
+        self.descriptor = new_memfd(b"flatbatch")
         self.mapping: Mapping | None = None
         self.underused = 0
         _open.add(self)

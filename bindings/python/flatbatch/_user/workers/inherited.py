@@ -109,6 +109,10 @@ def reset_libraries() -> None:
         # A manager's list or dict, for one, would go on using the parent's connection.
         util._finalizer_registry.clear()
         util._run_after_forkers()
+    limit_torch_threads()
+
+
+def limit_torch_threads() -> None:
     if torch := sys.modules.get("torch"):
         # OpenMP's threads stayed in the parent, and waiting for them would never end.
         torch.set_num_threads(1)

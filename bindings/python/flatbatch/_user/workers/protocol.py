@@ -6,6 +6,7 @@ input and then its answer. The reply goes to the socket, or channel, that the re
 
 import ctypes
 import mmap
+import os
 import struct
 from ctypes import c_int64, c_uint64
 from typing import NamedTuple
@@ -42,6 +43,8 @@ MAX_REPLY = 8192
 # ``KEPT`` is an answer whose buffer the worker's code still refers to, so it cannot be used again.
 ANSWERED, KEPT, RAISED, NO_ROOM, CANCELLED, DIED, TIMED_OUT = range(7)
 NO_RECORD = -1
+MFD_CLOEXEC = 1
+_libc = ctypes.PyDLL(None, use_errno=True)
 
 
 class WorkerState(ctypes.Structure):
@@ -75,3 +78,12 @@ class PoolState(ctypes.Structure):
 def shared_page(size: int) -> mmap.mmap:
     """Zeros that this process shares with those that it forks."""
     return mmap.mmap(-1, size, mmap.MAP_SHARED)
+
+
+def new_memfd(name: bytes) -> int:
+    """As ``os.memfd_create``, which Python lacks if it was built for old systems."""
+    descriptor: int = _libc.memfd_create(name, MFD_CLOEXEC)
+    if descriptor < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"cannot make shared memory: {os.strerror(code)}")
+    return descriptor

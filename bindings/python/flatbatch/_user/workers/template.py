@@ -19,7 +19,16 @@ from contextlib import suppress
 from typing import NoReturn
 
 from . import inherited
-from .protocol import DIED, MAX_REPLY, NO_RECORD, REPLY, TIMED_OUT, WorkerState, shared_page
+from .protocol import (
+    DIED,
+    MAX_REPLY,
+    NO_RECORD,
+    REPLY,
+    TIMED_OUT,
+    WorkerState,
+    new_memfd,
+    shared_page,
+)
 from .worker import Setup, Worker
 
 # The seconds between looks at the parent and at the workers' calls.
@@ -50,7 +59,7 @@ class _Slot:
     def __init__(self, number: int) -> None:
         self.number, self.pid = number, 0
         self.state = WorkerState.from_buffer(shared_page(ctypes.sizeof(WorkerState)))
-        self.stack = os.memfd_create("flatbatch-stack")
+        self.stack = new_memfd(b"flatbatch-stack")
         # The call that it was last seen in, and for how many seconds.
         self.serial, self.seconds = 0, 0.0
         self.has_timed_out = False
