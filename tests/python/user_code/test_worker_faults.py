@@ -248,3 +248,14 @@ def test_a_pass_goes_on_after_signals_that_the_parent_handles():
         for pid in descendants(parent.pid):
             os.kill(pid, signal.SIGINT)
         assert parent.communicate(timeout=60) == ("[0, 2, 4, 6, 8]\n", "waiting\n")
+
+
+def test_too_many_workers_for_the_limit_on_files_is_an_error_that_says_so():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    loader = fb.Loader(fb.range(4), INDEX.map(int), workers=150, threads=1, tensors="numpy")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (512, limits[1]))
+    try:
+        with pytest.raises(fb.WorkerError, match=r"(?s)cannot start 150 workers.*ulimit -n"):
+            next(iter(loader))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)

@@ -379,3 +379,13 @@ def test_a_function_that_imports_torch_itself_is_seeded(monkeypatch):
     expected = rows(loader())
     monkeypatch.delitem(sys.modules, "torch")
     np.testing.assert_array_equal(rows(loader()), expected)
+
+
+@pytest.mark.parametrize(
+    ("cores", "others", "is_lower"), [(2, 0, True), (3, 0, False), (2, 10**6, False)]
+)
+def test_workers_give_way_only_where_they_take_the_loops_core(cores, others, is_lower, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    monkeypatch.setattr("flatbatch._user.workers.priority._runnable_threads", lambda: 1 + others)
+    niceness = INDEX.map(lambda _: os.nice(0), dtype=int, shape=())
+    assert set(rows(loader_of(fb.range(4), niceness))) == {min(os.nice(0) + 10 * is_lower, 19)}

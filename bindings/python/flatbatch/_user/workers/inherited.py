@@ -13,7 +13,6 @@ from typing import NamedTuple
 PR_SET_PDEATHSIG, PR_SET_NAME = 1, 15
 # A scheduler sends these to every process of a job. If the parent handles one, it decides.
 JOB_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-NICENESS = 10
 _prctl = ctypes.CDLL(None).prctl
 
 
@@ -76,19 +75,6 @@ def leave_terminal() -> None:
             # A worker may be killed, with whatever it has not yet written.
             with suppress(Exception):
                 stream.reconfigure(line_buffering=True)
-
-
-def give_way(workers: int) -> None:
-    """Lowers this process's priority if that many workers leave the training loop no core.
-
-    A step would otherwise be put aside for milliseconds, whenever it shared its core with one.
-    """
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-    if (workers + 1) * (int(ranks) if ranks.isdigit() else 1) > len(os.sched_getaffinity(0)):
-        with suppress(OSError):
-            os.nice(NICENESS)
-            if os.sched_getscheduler(0) == os.SCHED_OTHER:
-                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def die_with(parent: int) -> None:

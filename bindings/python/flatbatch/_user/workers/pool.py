@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import errno
 import importlib
 import numbers
 import os
@@ -20,11 +21,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from ..._errors import SpecError
+from ..._errors import SpecError, WorkerError
 from ..._json import as_json, encode
 from ..._native import lib
 from .. import callbacks
 from . import inherited
+from .priority import should_give_way
 from .protocol import PoolState, shared_page
 from .template import GRACE, Template, run_and_exit
 from .worker import Answer, Setup
@@ -94,8 +96,8 @@ class Processes:
         try:
             # A thread that is in a user's code may hold a lock, which no worker could ever take.
             with callbacks.paused(), _no_fork_warning():
-                files = inherited.files_being_read()
-                setup = Setup(*work, *options, self.state, requests, theirs, files)
+                files, gives_way = inherited.files_being_read(), should_give_way(options.workers)
+                setup = Setup(*work, *options, self.state, requests, theirs, files, gives_way)
                 signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
                 self._template = os.fork()
                 if self._template == 0:
@@ -163,8 +165,17 @@ class Pool:
     def start(self, work: Work, channels: int) -> Processes:
         """Forks workers from this process as it is now, in place of any others."""
         self.stop()
-        self.processes, self._started = Processes(), time.monotonic()
-        self.processes.fork(work, self.options, channels)
+        try:
+            self.processes, self._started = Processes(), time.monotonic()
+            self.processes.fork(work, self.options, channels)
+        except OSError as error:
+            self.stop()
+            more_files = "raise the limit on open files, as with `ulimit -n 4096`"
+            remedy = more_files if error.errno == errno.EMFILE else "free some memory"
+            raise WorkerError(
+                f"cannot start {self.options.workers} workers: {error.strerror}.\n"
+                f"Use fewer, or {remedy}."
+            ) from None
         return self.processes
 
     def stop(self) -> None:

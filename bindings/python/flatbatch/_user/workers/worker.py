@@ -13,6 +13,7 @@ from . import inherited
 from .growth import Growth
 from .own_generators import OwnGenerators
 from .pickling import dump_exception
+from .priority import give_way
 from .protocol import (
     CANCELLED,
     KEPT,
@@ -53,6 +54,7 @@ class Setup:
     requests: socket.socket
     channels: list[socket.socket]
     files: list[inherited.OpenFile]
+    gives_way: bool
 
 
 class NoRoom(BaseException):
@@ -94,7 +96,8 @@ class Worker:
         _current, setup, request = self, self._setup, self._request
         inherited.reopen(setup.files)
         inherited.reset_libraries()
-        inherited.give_way(setup.count)
+        if setup.gives_way:
+            give_way()
         if not self.state.has_begun:
             self._generators = OwnGenerators(setup.code)
         if self.state.is_starting:
