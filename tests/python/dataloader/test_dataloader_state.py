@@ -58,7 +58,7 @@ LOADERS = {
     "native, long": lambda: fb.DataLoader(
         images(), 1, sampler=data.RandomSampler(range(N), True, 70)
     ),
-    "partly native": lambda: fb.DataLoader(images(torch.rand_like), 4, True, num_workers=1),
+    "partly native": lambda: fb.DataLoader(images(torch.rand_like), 8, True, num_workers=1),
 }
 
 

@@ -180,6 +180,7 @@ PARTLY = {
         lambda r: folder(EVALUATION)(r) + cifar(EVALUATION),
         {},
     ),
+    "too small": (lambda _: cifar(v1.Compose([v1.ToTensor(), torch.flatten])), {"batch_size": 2}),
     "list is Python code": (lambda r: folder(EVALUATION)(r) + [(torch.ones(3, 16, 16), 0)], {}),  # noqa: RUF005
 }
 

@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import gc
 import inspect
 import itertools
 import os
@@ -10,6 +11,7 @@ import pickle
 import random
 import time
 import warnings
+import weakref
 
 import h5py
 import numpy as np
@@ -142,6 +144,27 @@ def test_getitems_other_keys_and_a_dataset_that_makes_its_own_batches():
     assert_as_torch(Items(sum), batch_sampler=[[(1, 2), (3, 4)]], num_workers=1)
     batches = data.BatchSampler(range(N), 5, False)
     assert_as_torch(DATASETS["tensors"], sampler=batches, batch_size=None, num_workers=1)
+
+
+def test_indices_from_a_tensor_stay_tensors_and_do_not_take_all_of_it_to_the_workers():
+    def size(index):
+        return index.untyped_storage().nbytes()
+
+    indices = torch.arange(100_000)
+    for options in ({"sampler": indices, "batch_size": 4}, {"batch_sampler": indices.split(4)}):
+        assert next(iter(fb.DataLoader(Items(size), num_workers=1, **options))).tolist() == [32] * 4
+
+
+def test_a_dropped_loader_frees_its_dataset_without_the_collector():
+    dataset = Items()
+    kept, loader = weakref.ref(dataset), fb.DataLoader(dataset, 4, True, num_workers=1)
+    gc.disable()
+    try:
+        next(iter(loader))
+        del dataset, loader
+        assert kept() is None
+    finally:
+        gc.enable()
 
 
 def draws(_):

@@ -1,6 +1,9 @@
 """The examples build against the installed package, and the trainers learn."""
 
+import os
+import runpy
 import sys
+from unittest import mock
 
 import pytest
 
@@ -41,3 +44,30 @@ def test_the_trainers_loss_falls(trainer, photos):
     assert len(on_stripes) == 5 and on_stripes[-1] < on_stripes[0] / 4
     # Their labels are arbitrary, so it is enough that they are read.
     assert len(on_photos) == 5 and max(on_photos) < 2
+
+
+def test_jax_learns_on_two_devices_without_torch(tmp_path):
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    options = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": 2, "PYTHONPATH": paths}
+    found = losses(run(sys.executable, EXAMPLES / "train_jax.py", **options))
+    assert len(found) == 5 and found[-1] < found[0] / 4
+
+
+@pytest.mark.parametrize("devices", [1, pytest.param(2, marks=pytest.mark.long)])
+def test_fabric_learns_and_resumes_exactly(devices, tmp_path, two_ranks, monkeypatch, capsys):
+    def train(name, epochs, devices=devices):
+        command = [EXAMPLES / "train_fabric.py", tmp_path / name, f"--epochs={epochs}"]
+        if devices > 1:
+            environment = {**two_ranks, "OMP_NUM_THREADS": 1, "CUDA_VISIBLE_DEVICES": ""}
+            return losses(run(sys.executable, *command, "--devices=2", **environment))
+        monkeypatch.syspath_prepend(EXAMPLES)
+        monkeypatch.setattr(sys, "argv", list(map(str, command)))
+        with mock.patch.dict(os.environ):
+            runpy.run_path(sys.argv[0], run_name="__main__")
+        return losses(capsys.readouterr().out)
+
+    unbroken = train("unbroken", 5, devices=1)
+    assert len(unbroken) == 5 and unbroken[-1] < unbroken[0] / 4
+    # Two ranks together take the very batches of one.
+    assert train("resumed", 2) + train("resumed", 5) == pytest.approx(unbroken, abs=5e-3)

@@ -121,5 +121,5 @@ def test_pip_installs_it_into_a_new_environment(source, workplace):
     install = ["new/bin/pip", "install", "--quiet", source(workplace, environment)]
     subprocess.run(install, check=True, env=environment)
     check = "assert batch['image'].shape[1:] == (3, 224, 224) and 'new' in fb.__file__"
-    example = blocks("README.md", "python")[0] + check
+    example = blocks("README.md", "python")[1] + check
     subprocess.run(["new/bin/python", "-c", example], check=True, env=environment)

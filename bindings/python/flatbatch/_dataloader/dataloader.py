@@ -150,6 +150,8 @@ class DataLoader(Generic[T_co]):
             sampler
         )
         other._order = Order(other._arguments)
+        if self._order.loaded is not None:
+            other.load_state_dict(self._order.loaded)
         return other
 
     def __len__(self) -> int:

@@ -16,15 +16,11 @@ from .._errors import Error, SpecError
 from .._expr.expr import Expr
 from .._expr.transforms.chain import Form, Native, native_prefix
 from .._expr.transforms.step import flatten, name_of
-from .._user.pillow import to_pillow
 from .._user.workers.seeding import sample_seed
 from . import stored_images
 from .reader import Reader
 from .stored_images import StoredImages
 from .tree import Indices, NotNative, Tree
-
-# The images that are made at a time for Python, which keeps a worker's own arenas small.
-ROWS_FOR_PYTHON = 16
 
 
 class Table:
@@ -99,21 +95,16 @@ class Group:
 
     def read(self, rows: list[int], seed: int, options: dict[str, Any]) -> list[Any]:
         """The image in each of the table's ``rows``, as the next step of its transform takes it."""
-        reader, step = self.table.borrow(self.native, options), ROWS_FOR_PYTHON
-        batches = [rows[at : at + step] for at in range(0, len(rows), step)]
+        reader = self.table.borrow(self.native, options)
         try:
-            reader.start(batches, seed)
-            return [self._for_python(image) for _ in batches for image in reader.take()]
+            reader.start([rows], seed)
+            images = list(reader.take())
         finally:
             self.table.give_back(self.native, reader)
-
-    def _for_python(self, image: Any) -> Any:
         if self.native.form is Form.PILLOW:
-            return to_pillow(image.numpy().transpose(1, 2, 0).copy())
-        image = image.clone()
-        return (
-            sys.modules["torchvision.tv_tensors"].Image(image) if self.native.is_wrapped else image
-        )
+            return [_as_pillow(image.numpy()) for image in images]
+        wrap = sys.modules["torchvision.tv_tensors"].Image if self.native.is_wrapped else None
+        return images if wrap is None else [wrap(image) for image in images]
 
     def finish(self, image: Any, label: Any) -> tuple[Any, Any]:
         for step in self.rest:
@@ -131,6 +122,7 @@ class Images:
         for number, (leaf, part) in enumerate(zip(tree.leaves, parts, strict=True)):
             if len(part.labels):
                 members.setdefault((part.layout, _work(leaf, part.channels)), []).append(number)
+        self.is_in_memory = all(part.layout is not None for part in parts)
         self.labels = np.concatenate([part.labels for part in parts])
         # Each leaf's group, and what turns its records' numbers into rows of the group's table.
         self._group_of, self._shifts = np.zeros((2, len(parts)), np.int64)
@@ -178,6 +170,13 @@ class Images:
             (_work(leaf, None), [id(getattr(leaf, name, None)) for name in names])
             for leaf in tree.leaves
         ]
+
+
+def _as_pillow(planes: Any) -> Any:
+    """Pillow interleaves planes several times as fast as NumPy does."""
+    image = sys.modules["PIL.Image"]
+    bands = [image.fromarray(plane) for plane in planes]
+    return image.merge("RGB", bands) if len(bands) == 3 else bands[0].copy()
 
 
 def _steps(dataset: Any) -> list[Any]:

@@ -10,6 +10,7 @@ import copy
 import itertools
 import sys
 import warnings
+import weakref
 import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -28,7 +29,7 @@ RUN = 64
 
 def digest(indices: Any) -> int:
     """Tells one batch's indices from another's, in any process."""
-    with suppress(TypeError):
+    with suppress(TypeError, ValueError):
         return zlib.crc32(str([int(each) for each in indices]).encode())
     return 0
 
@@ -116,7 +117,8 @@ class Pass:
     """One epoch's batches of indices. Those in ``pending`` are read, but not yet handed out."""
 
     def __init__(self, order: Order) -> None:
-        self._order = order
+        # The order keeps its latest pass, and a cycle would keep the dataset.
+        self._order: Order = weakref.proxy(order)
         self.pending: deque[Any] = deque()
         # The latest batches that were handed out or skipped, and the number of them all.
         self.recent: deque[Any] = deque(maxlen=RUN)
@@ -130,6 +132,7 @@ class Pass:
         if saved is None or (step is None and not self.has_more()):
             self._begin()
             self._skip(step or 0)
+        order.latest = self
 
     @property
     def is_over(self) -> bool:
@@ -154,6 +157,7 @@ class Pass:
     def state(self) -> dict[str, Any]:
         return {
             "batches": self.taken,
+            "seed": self.seed,
             "draws": copy.deepcopy(self._draws),
             "sampler_epoch": self._sampler_epoch,
             "rank": _rank(),
@@ -198,7 +202,7 @@ class Pass:
 
     def _resume(self, saved: Mapping[str, Any], step: int | None) -> None:
         order, owner = self._order, self._epoch_owner()
-        self._draws, self.seed = saved["draws"], order.seed
+        self._draws, self.seed = saved["draws"], saved["seed"]
         given = getattr(owner, "epoch", None)
         if owner is not None and saved["sampler_epoch"] is not None:
             owner.set_epoch(saved["sampler_epoch"])

@@ -13,6 +13,9 @@ from .images import Images, Table
 from .tensors import Tensors
 from .tree import NotNative, Tree
 
+# Handing a batch to a native loader costs as much as a few small images do in Python.
+MIN_ROWS = 8
+
 
 def _ignore(index: Any) -> None:
     pass
@@ -44,8 +47,11 @@ class Plan:
                 raise NotNative(self.obstacles[0])
             else:
                 self.tensors = Tensors(tree)
+            rows = getattr(loader.batch_sampler, "batch_size", None) or MIN_ROWS
+            if rows < MIN_ROWS and not self.is_native and self.images and self.images.is_in_memory:
+                raise NotNative("its batches are too small to gain from native ops beside Python")
         except NotNative as reason:
-            self.dataset_obstacle = str(reason)
+            self.images, self.dataset_obstacle = None, str(reason)
 
     @property
     def is_native(self) -> bool:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .order import length_of
+
 Indices = NDArray[np.int64]
 
 
@@ -43,13 +45,13 @@ class Tree:
         if type(dataset) is data.ConcatDataset:
             parts = [self._read(part) for part in dataset.datasets]
             return _joined(parts, [0, *dataset.cumulative_sizes])
-        if not hasattr(dataset, "__len__"):
-            raise NotNative(f"{type(dataset).__name__} is your own code")
+        if (length := length_of(dataset)) is None:
+            raise NotNative(f"{type(dataset).__name__} is Python code")
         number = next((n for n, leaf in enumerate(self.leaves) if leaf is dataset), None)
         if number is None:
             number = len(self.leaves)
             self.leaves.append(dataset)
-            self.starts.append(self.starts[-1] + len(dataset))
+            self.starts.append(self.starts[-1] + length)
         start, end = self.starts[number : number + 2]
         return lambda indices: start + _from_start(indices, end - start)
 

@@ -7,7 +7,7 @@ import mmap
 import sys
 import weakref
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._user.workers.seeding import seed_generators
 from .._user.workers.tasks import TaskPool
@@ -15,6 +15,27 @@ from .._user.workers.worker import begin_sample, note_record
 from .makers import Maker, batch_seed
 from .order import Pass
 from .plan import Plan
+
+
+class TensorIndices(NamedTuple):
+    """Indices that are views of a tensor. Pickled as they are, each would take all of it along."""
+
+    array: Any
+    is_list: bool
+
+    @classmethod
+    def of(cls, indices: Any) -> Any:
+        torch = sys.modules["torch"]
+        if type(indices) is torch.Tensor:
+            return cls(indices.numpy(force=True).copy(), False)
+        is_list = type(indices) is list and indices and type(indices[0]) is torch.Tensor
+        if is_list and all(type(each) is torch.Tensor and not each.ndim for each in indices):
+            return cls(torch.stack(indices).numpy(force=True), True)
+        return indices
+
+    def unpacked(self) -> Any:
+        tensor = sys.modules["torch"].from_numpy(self.array)
+        return list(tensor.unbind()) if self.is_list else tensor
 
 
 class Job:
@@ -44,6 +65,7 @@ class Job:
 
     def run(self, task: tuple[int, Any]) -> Any:
         seed, indices = task
+        indices = indices.unpacked() if isinstance(indices, TensorIndices) else indices
         begin_sample(None, seed)
         return self.plan.make(indices, seed, {"threads": 1, "prefetch": 1}, note_record)
 
@@ -96,7 +118,7 @@ class WorkerMaker(Maker):
         order.read(max(loader.prefetch_factor or 2, 1) * loader.num_workers - len(order.pending))
         for indices in itertools.islice(order.pending, len(self._tickets), None):
             seed = batch_seed(order, order.taken + len(self._tickets), indices)
-            self._tickets.append(self.workers.pool.submit((seed, indices)))
+            self._tickets.append(self.workers.pool.submit((seed, TensorIndices.of(indices))))
 
     def is_ready(self) -> bool:
         return bool(self._tickets) and self.workers.pool.is_ready(self._tickets[0])

@@ -1,5 +1,6 @@
 """Warns of a loader that a framework passes by, since it is not one of torch's."""
 
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -8,16 +9,17 @@ from types import FrameType
 from .runner import is_distributed
 
 LIGHTNING = ("lightning.pytorch.", "pytorch_lightning.")
+ACCELERATOR = re.compile(r"[aA]ccelerator|gather_for_metrics|\bacc(el)?\b")
 
 
 def warn_if_unprepared() -> bool:
     """Warns if the caller's loop runs under an ``Accelerator``, and says whether it did."""
-    state, module = sys.modules.get("accelerate.state"), sys.modules.get("accelerate.accelerator")
-    if state is None or module is None or not state.AcceleratorState._shared_state:
+    state = sys.modules.get("accelerate.state")
+    if state is None or not state.AcceleratorState._shared_state:
         return False
-    # That state outlasts its Accelerator, so one process is warned only if the loop can see one.
+    # That state outlasts its Accelerator, so one process is warned only if its callers use one.
     is_alone = state.PartialState._shared_state.get("num_processes", 1) == 1
-    if is_alone and not any(_holds(frame, module.Accelerator) for frame in _callers()):
+    if is_alone and not any(map(_mentions_accelerator, _callers())):
         return False
     warnings.warn(
         "this loader runs under an Accelerator that does not know it, since accelerator.prepare() "
@@ -47,14 +49,8 @@ def _callers() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _holds(frame: FrameType, kind: type) -> bool:
-    """Whether a variable of ``frame``, or an attribute of one, is a ``kind``."""
-    for value in [*frame.f_locals.values(), *frame.f_globals.values()]:
-        try:
-            # This runs no ``__getattr__``, which a lazy module would answer by importing.
-            attributes = list(object.__getattribute__(value, "__dict__").values())
-        except Exception:
-            attributes = []
-        if any(issubclass(type(each), kind) for each in (value, *attributes)):
-            return True
-    return False
+def _mentions_accelerator(frame: FrameType) -> bool:
+    """It goes by names, since reading a frame's variables would keep their values alive."""
+    code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+    names = " ".join([*code.co_names, *code.co_varnames, *code.co_freevars, *code.co_cellvars])
+    return not module.startswith((*LIGHTNING, "flatbatch")) and bool(ACCELERATOR.search(names))
