@@ -83,7 +83,7 @@ def run_epoch(loader: Any) -> Epoch:
 def compare(name: str, root: Path, rounds: int) -> None:
     make, own = JOBS[name]
     data, options = make(root), {"batch_size": 64, "shuffle": True, "num_workers": 2, **own}
-    loaders = torch.utils.data.DataLoader(data, **options), fb.DataLoader(data, **options)
+    loaders: Any = torch.utils.data.DataLoader(data, **options), fb.DataLoader(data, **options)
     turns = [[run_epoch(loader) for loader in loaders] for _ in range(rounds + 1)]
     first, *ratios = (theirs.wall / ours.wall for theirs, ours in turns)
     print(

@@ -33,8 +33,7 @@ def loss_of(weights: Weights, images: jax.Array, labels: jax.Array, valid: jax.A
     return jnp.mean(losses, where=valid)
 
 
-@jax.jit
-def step(weights: Weights, *batch: jax.Array) -> tuple[Weights, jax.Array]:
+def descend(weights: Weights, *batch: jax.Array) -> tuple[Weights, jax.Array]:
     loss, gradients = jax.value_and_grad(loss_of)(weights, *batch)
     return {name: weights[name] - 0.1 * gradients[name] for name in weights}, loss
 
@@ -59,6 +58,7 @@ def main() -> None:
         "head": jnp.zeros((FILTERS, PATTERNS)),
         "bias": jnp.zeros(PATTERNS),
     }
+    step = jax.jit(descend)
     for epoch in range(EPOCHS):
         losses = []
         for images, labels, valid in loader:

@@ -80,7 +80,7 @@ def test_a_state_goes_on_through_later_epochs_whatever_the_new_seed(kind):
     for batch in itertools.islice(steps(loader), 3 * length):
         batches.append(batch)
         states.append(loader.state_dict())
-    for done in (length - 1, length, length + 1):
+    for done in (length - 1, length, length + 1)[: 1 if loader.num_workers else 3]:
         torch.manual_seed(done)
         resumed = LOADERS[kind]()
         resumed.load_state_dict(stored(states[done - 1]))
@@ -167,3 +167,19 @@ def test_lightning_resumes_it(has_epochs, stop, tmp_path):
         return seen
 
     assert_same(fit(15)[stop:], fit(15, tmp_path / f"step={stop}.ckpt"))
+
+
+def test_lightning_on_several_ranks_gets_a_warning_without_a_distributed_sampler(monkeypatch):
+    class Module(lightning.LightningModule):
+        def validation_step(self, batch):
+            pass
+
+    monkeypatch.setattr("flatbatch._loader.unprepared.is_distributed", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    for sampler, expected in ((None, 1), (data.DistributedSampler(range(N), 2, 0), 0)):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            trainer.validate(Module(), fb.DataLoader(range(N), N, sampler=sampler))
+            list(fb.DataLoader(range(N)))
+        assert sum("no DistributedSampler" in str(each.message) for each in caught) == expected

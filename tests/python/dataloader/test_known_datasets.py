@@ -21,7 +21,7 @@ import flatbatch as fb
 from support.fake_gpu import FakeGpu
 from support.files import write_files
 from support.images import encoded, picture
-from support.parity import assert_as_torch, assert_same
+from support.parity import assert_as_torch, assert_same, with_workers
 
 NORMALIZE = v1.Normalize(fb.IMAGENET_MEAN, fb.IMAGENET_STD)
 EVALUATION = v1.Compose([v1.Resize(20), v1.CenterCrop(16), v1.ToTensor(), NORMALIZE])
@@ -185,8 +185,7 @@ PARTLY = {
 }
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("reason", PARTLY)
+@pytest.mark.parametrize(("reason", "workers"), with_workers(PARTLY, "collate_fn is list"))
 def test_what_is_not_known_runs_in_python_and_is_explained(reason, workers, root):
     make, options = PARTLY[reason]
     options = {"batch_size": 18, "shuffle": True, "num_workers": workers, **options}

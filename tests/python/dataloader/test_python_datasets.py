@@ -20,7 +20,7 @@ import torch
 from torch.utils import data
 
 import flatbatch as fb
-from support.parity import assert_as_torch, assert_same
+from support.parity import assert_as_torch, assert_same, with_workers
 
 Pair = collections.namedtuple("Pair", "x y")
 N = 23
@@ -59,8 +59,9 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "workers"), with_workers(KINDS, "tuples", "dicts", "named tuples", "padded", "zipped")
+)
 def test_batches_are_torchs(kind, workers):
     make, collate = KINDS[kind]
     assert_as_torch(
@@ -90,8 +91,7 @@ ORDERS = {
 DATASETS = {"python": Items(), "tensors": data.TensorDataset(torch.arange(N))}
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(("order", "workers"), with_workers(ORDERS, "generator", "unbatched"))
 def test_every_sampler_gives_torchs_order_from_torchs_seed(order, workers):
     for dataset in DATASETS.values():
         ours = assert_as_torch(dataset, ORDERS[order], num_workers=workers)

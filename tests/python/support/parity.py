@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
+import pytest
 import torch
 
 import flatbatch as fb
@@ -38,3 +39,10 @@ def assert_as_torch(dataset, options=dict, tolerance=0, **more):
     assert_same(runs[1], runs[0], tolerance)
     assert runs[0][0]
     return loader
+
+
+def with_workers(names, *usual):
+    """Each name with no workers and with two. Forking is slow, so most of those are long."""
+    return [(name, 0) for name in names] + [
+        pytest.param(name, 2, marks=() if name in usual else pytest.mark.long) for name in names
+    ]
