@@ -89,11 +89,11 @@ def test_one_process_syncs_at_the_end_and_resumes_in_silence(kind, accelerator, 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_batches_arrive_on_the_accelerators_device(kind, accelerator, monkeypatch):
-    monkeypatch.setattr(accelerator.state, "device", torch.device("meta"), raising=False)
+    accelerator.state.device = torch.device("meta")
     assert all(batch.is_meta for batch in fb.hf.prepare(accelerator, KINDS[kind]()))
     gpu = FakeGpu(monkeypatch)
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
-    monkeypatch.setattr(accelerator.state, "device", torch.device("cuda:1"))
+    accelerator.state.device = torch.device("cuda:1")
     batches = list(fb.hf.prepare(accelerator, KINDS[kind]()))
     gpu.finish()
     assert gpu.used == {1} and sorted(torch.cat(batches).tolist()) == IDS
