@@ -8,6 +8,9 @@ use crate::sys::Budget;
 /// In the first so many batches, the capacity follows each new largest size. Later, a largest size
 /// is forgotten once so many batches have not come near it.
 const BATCHES: u64 = 64;
+/// A forgotten size that comes again within so many batches is rare, but no accident. From then on,
+/// it takes as many to forget one. Otherwise memory would rise and fall for ever.
+const RECURRING_BATCHES: u64 = 4096;
 /// Above this size, spare capacity costs more than growing later does.
 const LARGEST: usize = 128 << 20;
 
@@ -18,15 +21,26 @@ pub(super) struct Headroom {
     most: usize,
     most_batch: u64,
     capacity: usize,
+    /// The last `most` that was forgotten, and its `most_batch`.
+    forgotten: Option<(usize, u64)>,
+    has_recurred: bool,
 }
 
 impl Headroom {
     /// Notes that a batch needs `len` bytes.
     pub fn note(&mut self, len: usize) {
         self.batches += 1;
+        if let Some((most, batch)) = self.forgotten.take_if(|(most, _)| len >= *most / 2)
+            && self.batches - batch < RECURRING_BATCHES
+        {
+            (self.most, self.capacity, self.has_recurred) = (self.most.max(most), 0, true);
+        }
+        let patience = if self.has_recurred { RECURRING_BATCHES } else { BATCHES };
         if len >= self.most / 2 {
             (self.most, self.most_batch) = (self.most.max(len), self.batches);
-        } else if self.batches - self.most_batch >= BATCHES {
+        } else if self.batches - self.most_batch >= patience {
+            self.forgotten = Some((self.most, self.most_batch)).filter(|_| self.most <= LARGEST);
+            self.has_recurred = false;
             (self.most, self.most_batch, self.capacity) = (len, self.batches, 0);
         }
         let with_slack = self.most.saturating_add(self.most / 2);

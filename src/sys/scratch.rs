@@ -41,6 +41,8 @@ pub struct Scratch {
     separate: RefCell<Vec<SeparateAllocation>>,
     used: Cell<usize>,
     underused_resets: u32,
+    /// What [`keep_ready`](Self::keep_ready) last asked for.
+    ready: usize,
     pub(super) memo: RefCell<Memo>,
     /// The RNG key and the index of the sample that it holds, for a source that draws.
     pub(crate) sample_key: Cell<[u64; 2]>,
@@ -69,6 +71,7 @@ impl Scratch {
             separate: RefCell::default(),
             used: Cell::new(0),
             underused_resets: 0,
+            ready: 0,
             memo: RefCell::default(),
             sample_key: Cell::default(),
         }
@@ -198,6 +201,7 @@ impl Scratch {
 
     /// Makes `bytes` ready for such buffers, if the limit allows.
     pub(crate) fn keep_ready(&mut self, bytes: usize) {
+        self.ready = bytes;
         self.uncleared.get_mut().keep_ready(bytes, self.reservation.get_mut().budget());
     }
 
@@ -211,8 +215,9 @@ impl Scratch {
             return;
         }
         let is_underused = capacity > ALWAYS_KEPT && used < capacity / 4;
-        self.underused_resets = if is_underused { self.underused_resets + 1 } else { 0 };
-        if self.underused_resets > RESETS_BEFORE_SHRINKING {
+        self.underused_resets =
+            if is_underused { self.underused_resets.saturating_add(1) } else { 0 };
+        if self.underused_resets > RESETS_BEFORE_SHRINKING && capacity / 2 > self.ready {
             let budget = Arc::clone(self.reservation.get_mut().budget());
             *self = Self::within(&budget);
             return;

@@ -75,6 +75,13 @@ def test_the_buffers_of_an_outsized_ragged_batch_are_given_back():
     assert used[0] > 20 * MIB and used[-1] < 4 * MIB
 
 
+def test_large_ragged_batches_that_keep_coming_leave_memory_level_until_they_stop():
+    loader = ragged_loader(([160] + [2] * 299) * 4 + [2] * 4200, prefetch=0, threads=1)
+    used = [loader.stats()["memory_in_use"] for _ in loader]
+    assert max(used[310:1200]) - min(used[310:1200]) < MIB
+    assert used[1200] > 20 * MIB and used[-1] < 4 * MIB
+
+
 def test_keeping_small_columns_holds_no_arena():
     loader = fb.Loader(DATA, COLUMNS, 16, memory_limit="24MiB", tensors="numpy")
     kept = [batch["index"] for batch in itertools.islice(endless(loader), 500)]
@@ -181,7 +188,8 @@ else:
 
 
 def test_looking_at_raw_images_stays_within_the_limit():
-    data = fb.from_columns({"image": [encoded(picture(20, 20).resize((2000, 2000), 0))]})
+    # A PNG's header would be enough, but a TIFF is decoded.
+    data = fb.from_columns({"image": [encoded(picture(20, 20).resize((2000, 2000), 0), "TIFF")]})
     with pytest.raises(fb.MemoryLimitError, match=r"(?s)record 0.*Raise memory_limit"):
         fb.Loader(data, fb.field("image").decode_image("raw"), memory_limit="4MiB")
 
