@@ -6,7 +6,7 @@ use super::arena::Buffers;
 use super::schema::Column;
 use super::slab::Slab;
 use super::{Layout, MOST_AXES, Padding, Part};
-use crate::sys::OutOfMemory;
+use crate::sys::{OutOfMemory, streaming};
 use crate::types::Array;
 
 /// Where one row lies in staging space. All zeros is an empty row.
@@ -69,6 +69,11 @@ pub(super) unsafe fn pack(
         end += match &longest {
             Some(longest) => {
                 longest.pad(from, &mut shapes[row * axes..][..axes], &mut values[end..])
+            }
+            None if from.len() >= streaming::LARGE => {
+                streaming::copy(from, &mut values[end..][..from.len()]);
+                streaming::fence();
+                from.len()
             }
             None => {
                 values[end..][..from.len()].copy_from_slice(from);

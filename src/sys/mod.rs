@@ -15,6 +15,7 @@ mod pages;
 mod per_process;
 mod scratch;
 mod simd;
+pub(crate) mod streaming;
 
 pub use budget::{Budget, OutOfMemory, Reservation};
 pub use file::{MappedFile, ReadBuffer, free_space, open_for_reading};

@@ -127,7 +127,7 @@ impl Pads {
         sample: &Sample<'_>,
     ) -> Result<()> {
         if image.shape() == want {
-            return image.write(to, self.fixed.channels_last, sample);
+            return image.store(to, self.fixed.channels_last, sample);
         }
         let pixels = Array::room(image.dtype(), &image.shape(), sample.scratch)?;
         image.write(pixels, self.fixed.channels_last, sample)?;

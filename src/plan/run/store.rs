@@ -48,7 +48,7 @@ impl Plan {
                         image.check_shape(declared)?;
                     }
                     let slot = rows.place(column, view, row, &image.shape(), image.bytes())?;
-                    image.write(slot, options.channels_last, sample)?;
+                    image.store(slot, options.channels_last, sample)?;
                     continue;
                 }
                 (Value::Array(array), Some(pads)) => {

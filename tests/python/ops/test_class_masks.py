@@ -73,6 +73,12 @@ def test_lookup_replaces_a_masks_values_before_or_after_geometry(stored, dtype):
     assert np.array_equal(before, expected) and np.array_equal(after, expected)
 
 
+def test_lookup_sees_a_single_pixel_anywhere_in_a_plain_row():
+    ids = np.uint8(np.eye(45)) * 7
+    data = fb.from_columns({"mask": [encoded(Image.fromarray(ids))]})
+    assert np.array_equal(load(data, MASK.lookup({0: 3, 7: 9}))[0][0], np.where(ids, 9, 3))
+
+
 def test_a_default_serves_text_and_arrays_too():
     data = fb.from_columns({"word": ["a", "z"], "ids": [[5, 6], [7]]})
     columns = fb.field("word").lookup(["a"], -100), fb.field("ids").lookup([7], -1, "int8")

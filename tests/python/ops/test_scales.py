@@ -14,6 +14,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import flatbatch as fb
+import scenes
 from support.images import chw, encoded, picture
 from support.loading import PHOTO, load
 
@@ -289,6 +290,19 @@ def test_the_original_size_is_that_after_the_exif_turn():
     assert tuple(original[0]) == ImageOps.exif_transpose(Image.open(io.BytesIO(file))).size[::-1]
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_large_enlargements_and_their_masks_are_pillows(channels_last):
+    """Rows of this size are stored past the cache."""
+    photos, masks, _ = zip(*(scene(*size) for size in SIZES), strict=True)
+    data = fb.from_columns({"image": [*map(encoded, photos)], "mask": [*map(encoded, masks)]})
+    for image in PHOTO.resize(531), PHOTO.resize((531, 613)):
+        loaded = load(data, (image, MASK.follow(image)), channels_last=channels_last)
+        for photo, mask, own_photo, own_mask in zip(photos, masks, *loaded, strict=True):
+            size = own_photo.shape[:0:-1]
+            assert np.array_equal(own_photo, chw(photo.resize(size, Image.BILINEAR)))
+            assert np.array_equal(own_mask[0], mask.resize(size, Image.NEAREST))
+
+
 def test_only_what_is_kept_is_computed():
     """In between, each of these would take gigabytes."""
     image = PHOTO.scale_jitter((1, 1), (9e4, 9e4)).random_zoom_out(7, (1.5, 1.5), 1)
@@ -297,6 +311,17 @@ def test_only_what_is_kept_is_computed():
     data = fb.from_columns({"image": [encoded(photo, "JPEG")] * 4, "mask": [encoded(mask)] * 4})
     images, masks = load(data, (image, MASK.follow(image)), memory_limit="64MiB", threads=1)
     assert images.shape == (4, 3, 8, 9) and masks.shape == (4, 1, 8, 9)
+
+
+def test_only_what_is_kept_of_polygons_and_remapped_masks_is_computed(tmp_path):
+    scenes.write_coco(tmp_path, scenes.drawn(4))
+    scenes.write_masks(tmp_path, scenes.drawn(4))
+    image = PHOTO.random_resize(90_000, 90_001).random_horizontal_flip().random_crop(16)
+    coco = fb.open(tmp_path / scenes.COCO_FILE)
+    folders = fb.open(tmp_path / "images", sidecars={"mask": "../masks/*.png"})
+    for data, masks in (coco, fb.field("masks")), (folders, MASK.lookup({1: 7}, default=255)):
+        rows = load(data, masks.follow(image), memory_limit="64MiB", threads=1)
+        assert [row.shape[1:] for row in rows] == [(16, 16)] * 4
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG"])

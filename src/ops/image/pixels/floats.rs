@@ -110,7 +110,7 @@ impl Floats {
         self.of_layer(channel).lines[0]
     }
 
-    /// Converts a row of `stored` samples. Call [`flush`](Self::flush) after the last.
+    /// Converts a row of `stored` samples. Call [`fence`](crate::sys::streaming::fence) after the last.
     #[inline]
     pub(super) fn convert(
         &self,
@@ -148,15 +148,6 @@ impl Floats {
         let rest = from.iter().enumerate().skip(done);
         let rest = rest.map(|(index, &level)| self.tables[which.at(index)][usize::from(level)]);
         self.store(&mut to[done * self.dtype.size()..], rest);
-    }
-
-    /// Orders the non-temporal stores before whatever this thread does next.
-    pub(super) fn flush() {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has SSE.
-        unsafe {
-            std::arch::x86_64::_mm_sfence();
-        }
     }
 
     #[inline]
@@ -271,7 +262,7 @@ mod tests {
     fn converted(floats: &Floats, from: &[u8], which: Channels, simd: Simd) -> Vec<u8> {
         let mut to = vec![0; from.len() * floats.dtype.size()];
         floats.convert(from, DType::U8, which, &mut to, simd);
-        Floats::flush();
+        crate::sys::streaming::fence();
         to
     }
 

@@ -62,6 +62,7 @@ impl<'a> Image<'a> {
         layers: &[&dyn Picture],
         bytes: &mut [u8],
         channels_last: bool,
+        streamed: bool,
         sample: &Sample<'_>,
     ) -> Result<()> {
         let (len, size) = (self.bytes() / layers.len().max(1), self.dtype().size());
@@ -70,7 +71,7 @@ impl<'a> Image<'a> {
             let floats = self.floats.map(|floats| floats.of_layer(channel));
             let layer = Image { picture, floats, patch: None, ..*self };
             if !channels_last {
-                layer.write(&mut bytes[channel * len..][..len], false, sample)?;
+                layer.write_rows(&mut bytes[channel * len..][..len], false, streamed, sample)?;
                 continue;
             }
             layer.write(plane, false, sample)?;

@@ -11,6 +11,7 @@ use super::writer::RowWriter;
 use crate::Sample;
 use crate::codec::pixels::picture::Picture;
 use crate::codec::pixels::planes::{Extents, PlanesMut};
+use crate::sys::streaming;
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 
 /// A decoded image. Its pixels are computed only when they are asked for.
@@ -150,11 +151,31 @@ impl<'a> Image<'a> {
         channels_last: bool,
         sample: &Sample<'_>,
     ) -> Result<()> {
+        self.write_rows(bytes, channels_last, false, sample)
+    }
+
+    /// The same for a row of a batch, which this sample will not read again.
+    pub(crate) fn store(
+        &self,
+        bytes: &mut [u8],
+        channels_last: bool,
+        sample: &Sample<'_>,
+    ) -> Result<()> {
+        self.write_rows(bytes, channels_last, self.bytes() >= streaming::LARGE, sample)
+    }
+
+    pub(super) fn write_rows(
+        &self,
+        bytes: &mut [u8],
+        channels_last: bool,
+        streamed: bool,
+        sample: &Sample<'_>,
+    ) -> Result<()> {
         let channels_last = channels_last && !self.layered;
         match self.picture.layers() {
-            Some(layers) => self.write_layers(layers, bytes, channels_last, sample)?,
+            Some(layers) => self.write_layers(layers, bytes, channels_last, streamed, sample)?,
             None => {
-                let mut writer = RowWriter::new(bytes, self, channels_last, sample)?;
+                let mut writer = RowWriter::new(bytes, self, channels_last, streamed, sample)?;
                 render::render(self, &mut |y, strip| writer.put(y, strip), sample)?;
             }
         }

@@ -108,10 +108,22 @@ fn look_up_bytes<const DEPTH: usize>(
     levels: &[Option<i64>; 256],
     to: &mut [u8],
 ) -> Result<(), i64> {
-    for (to, &id) in to.as_chunks_mut::<DEPTH>().0.iter_mut().zip(from) {
-        *to = prefix(levels[usize::from(id)].ok_or(id)?.to_le_bytes());
+    const BLOCK: usize = 16;
+    let look_up = |id: u8| levels[usize::from(id)].map(|new| prefix(new.to_le_bytes())).ok_or(id);
+    let one_by_one = |from: &[u8], to: &mut [[u8; DEPTH]]| {
+        to.iter_mut().zip(from).try_for_each(|(to, &id)| look_up(id).map(|new| *to = new))
+    };
+    let (blocks, rest) = from.as_chunks::<BLOCK>();
+    let (to_blocks, to_rest) = to.as_chunks_mut::<DEPTH>().0.as_chunks_mut::<BLOCK>();
+    for (to, block) in to_blocks.iter_mut().zip(blocks) {
+        // Most of a mask's blocks hold one value.
+        if *block == [block[0]; BLOCK] {
+            *to = [look_up(block[0])?; BLOCK];
+        } else {
+            one_by_one(block, to)?;
+        }
     }
-    Ok(())
+    Ok(one_by_one(rest, to_rest)?)
 }
 
 /// The same for wider values. A mask has long runs of one, each of which is looked up once.

@@ -4,7 +4,7 @@ use super::floats::{Channels, Floats};
 use super::lazy::Image;
 use crate::Sample;
 use crate::codec::pixels::planes::{Extents, Planes};
-use crate::sys::Simd;
+use crate::sys::{Simd, streaming};
 use crate::types::{DType, Result};
 
 /// Receives an image a few rows at a time.
@@ -14,6 +14,8 @@ pub(super) struct RowWriter<'c> {
     stored: DType,
     floats: Option<&'c Floats>,
     simd: Simd,
+    /// Whether pixels that need no conversion bypass the cache too.
+    streamed: bool,
     /// A buffer for one row of all the channels, if they are to be interleaved.
     packed: Option<&'c mut [u8]>,
 }
@@ -23,12 +25,13 @@ impl<'c> RowWriter<'c> {
         bytes: &'c mut [u8],
         image: &Image<'c>,
         channels_last: bool,
+        streamed: bool,
         sample: &Sample<'c>,
     ) -> Result<Self> {
         let (extents, Image { floats, stored, .. }) = (image.extents(), *image);
         let row = || sample.scratch.zeroed(extents.width * extents.channels * extents.depth);
         let packed = (channels_last && extents.channels > 1).then(row).transpose()?;
-        Ok(Self { bytes, extents, stored, floats, simd: sample.simd, packed })
+        Ok(Self { bytes, extents, stored, floats, simd: sample.simd, streamed, packed })
     }
 
     /// Stores a strip whose first row is `y`.
@@ -48,6 +51,7 @@ impl<'c> RowWriter<'c> {
         let len = width * self.floats.map_or(depth, |floats| floats.dtype.size());
         let store = |to: &mut [u8], from: &[u8], which: Channels| match self.floats {
             Some(floats) => floats.convert(from, self.stored, which, to, self.simd),
+            None if self.streamed => streaming::copy(from, to),
             None => to.copy_from_slice(from),
         };
         let Some(packed) = &mut self.packed else {
@@ -74,7 +78,7 @@ impl<'c> RowWriter<'c> {
 
 impl Drop for RowWriter<'_> {
     fn drop(&mut self) {
-        Floats::flush();
+        streaming::fence();
     }
 }
 

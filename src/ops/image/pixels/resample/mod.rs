@@ -3,6 +3,8 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod taps;
+#[cfg(target_arch = "x86_64")]
+mod two_taps;
 
 use std::ops::Range;
 
@@ -19,11 +21,18 @@ fn level(sum: i32) -> u8 {
     (sum >> PRECISION).clamp(0, 255) as u8
 }
 
+/// The AVX2 kernel that suits a pass.
+#[cfg(target_arch = "x86_64")]
+enum Kernel<T, G> {
+    TwoTaps(T),
+    General(G),
+}
+
 /// The pass along each row.
 pub(super) struct Horizontal<'a> {
     taps: Taps<'a>,
     #[cfg(target_arch = "x86_64")]
-    fast: Option<avx2::Horizontal<'a>>,
+    fast: Option<Kernel<two_taps::Horizontal<'a>, avx2::Horizontal<'a>>>,
 }
 
 impl<'a> Horizontal<'a> {
@@ -31,7 +40,10 @@ impl<'a> Horizontal<'a> {
     pub fn new(taps: Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         Ok(Self {
             #[cfg(target_arch = "x86_64")]
-            fast: avx2::Horizontal::new(&taps, simd, scratch)?,
+            fast: match two_taps::Horizontal::new(&taps, simd, scratch)? {
+                Some(kernel) => Some(Kernel::TwoTaps(kernel)),
+                None => avx2::Horizontal::new(&taps, simd, scratch)?.map(Kernel::General),
+            },
             taps,
         })
     }
@@ -41,14 +53,12 @@ impl<'a> Horizontal<'a> {
         for channel in 0..from.extents.channels {
             #[cfg(target_arch = "x86_64")]
             if let Some(fast) = &self.fast {
-                let (rows, to_stride) = (from.extents.height, to.stride);
-                fast.run(
-                    from.data[channel],
-                    from.stride,
-                    rows,
-                    to.rows_from(channel, first),
-                    to_stride,
-                );
+                let (pixels, rows) = (from.data[channel], from.extents.height);
+                let (to_stride, to) = (to.stride, to.rows_from(channel, first));
+                match fast {
+                    Kernel::TwoTaps(kernel) => kernel.run(pixels, from.stride, rows, to, to_stride),
+                    Kernel::General(kernel) => kernel.run(pixels, from.stride, rows, to, to_stride),
+                }
                 continue;
             }
             for y in 0..from.extents.height {
@@ -67,7 +77,7 @@ impl<'a> Horizontal<'a> {
 pub(super) struct Vertical<'a> {
     taps: Taps<'a>,
     #[cfg(target_arch = "x86_64")]
-    fast: Option<avx2::Vertical<'a>>,
+    fast: Option<Kernel<two_taps::Vertical<'a>, avx2::Vertical<'a>>>,
 }
 
 impl<'a> Vertical<'a> {
@@ -75,7 +85,10 @@ impl<'a> Vertical<'a> {
     pub fn new(taps: Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         Ok(Self {
             #[cfg(target_arch = "x86_64")]
-            fast: avx2::Vertical::new(&taps, simd, scratch)?,
+            fast: match two_taps::Vertical::new(&taps, simd) {
+                Some(kernel) => Some(Kernel::TwoTaps(kernel)),
+                None => avx2::Vertical::new(&taps, simd, scratch)?.map(Kernel::General),
+            },
             taps,
         })
     }
@@ -86,8 +99,12 @@ impl<'a> Vertical<'a> {
         for channel in 0..from.extents.channels {
             #[cfg(target_arch = "x86_64")]
             if let Some(fast) = &self.fast {
-                let (rows, len) = (from.data[channel], to.stride);
-                fast.run(outputs.clone(), rows, from.stride, to.rows_from(channel, 0), len);
+                let (outputs, rows) = (outputs.clone(), from.data[channel]);
+                let (len, to) = (to.stride, to.rows_from(channel, 0));
+                match fast {
+                    Kernel::TwoTaps(kernel) => kernel.run(outputs, rows, from.stride, to, len),
+                    Kernel::General(kernel) => kernel.run(outputs, rows, from.stride, to, len),
+                }
                 continue;
             }
             for (y, output) in outputs.clone().enumerate() {
