@@ -9,7 +9,7 @@ import statistics
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import flatbatch as fb
@@ -17,11 +17,13 @@ from jobs.job import epochs
 from jobs.memory import catches_planted_faults, trace
 
 from .job import FILES, Job, Settings, first_column, load_jobs
-from .turns import take_turn
+from .turns import Turn, take_turn
 
+OWN_EPOCHS = 5
+"""In each of flatbatch's turns. One would be too short to time."""
 SPEED_HEADER = """\
-| Job | CPU µs/sample | DataLoader's | Ratio | Least to most | Wall µs/sample | DataLoader's |
-|---|--:|--:|--:|--:|--:|--:|"""
+| Job | DataLoader on | CPU µs | DataLoader's | Ratio | Least to most | Wall µs | DataLoader's |
+|---|---|--:|--:|--:|--:|--:|--:|"""
 MEMORY_HEADER = """\
 | Job | Epochs | Anonymous MiB | Growth MiB | Step MiB | Verdict |
 |---|--:|--:|--:|--:|---|"""
@@ -31,10 +33,16 @@ def lengths_of(loader: fb.Loader) -> Iterator[int]:
     return epochs(lambda: map(first_column, loader))
 
 
-def speed(job: Job, settings: Settings, samples: int, rounds: int) -> list[str]:
+def speed(job: Job, settings: Settings, samples: int, rounds: int) -> list[list[str]]:
+    """A row for each DataLoader. All take their turns in the same rounds."""
+    makers = {"Pillow": job.reference, "tensors": job.on_tensors}
     # The workers are forked first, before flatbatch has threads.
-    reference = (len(first_column(batch)) for batch in job.reference(settings))
-    for _ in range(settings.threads):
+    references = {
+        name: (len(first_column(batch)) for batch in make(settings))
+        for name, make in makers.items()
+        if make
+    }
+    for reference in [*references.values()] * settings.threads:
         next(reference)
     with job.ours(settings) as loader:
         ours = lengths_of(loader)
@@ -42,14 +50,20 @@ def speed(job: Job, settings: Settings, samples: int, rounds: int) -> list[str]:
         while next(ours):
             pass
         next(ours)
-        turns = [(take_turn(ours, samples), take_turn(reference, samples)) for _ in range(rounds)]
-    reference.close()
+        sides = [(ours, OWN_EPOCHS * samples), *((side, samples) for side in references.values())]
+        turns = [[take_turn(*side) for side in sides] for _ in range(rounds)]
+    for reference in references.values():
+        reference.close()
+    own, *others = zip(*turns, strict=True)
+    return [[name, *compared(own, other)] for name, other in zip(references, others, strict=True)]
 
+
+def compared(own: Sequence[Turn], theirs: Sequence[Turn]) -> list[str]:
     def medians(kind: str) -> list[str]:
-        sides = ([getattr(turn, kind) for turn in side] for side in zip(*turns, strict=True))
+        sides = ([getattr(turn, kind) for turn in side] for side in (own, theirs))
         return [f"{1e6 * statistics.median(side):,.0f}" for side in sides]
 
-    ratios = [theirs.cpu / own.cpu for own, theirs in turns]
+    ratios = [other.cpu / turn.cpu for turn, other in zip(own, theirs, strict=True)]
     spread = f"{min(ratios):.1f} to {max(ratios):.1f}"
     return [*medians("cpu"), f"{statistics.median(ratios):.1f}", spread, *medians("wall")]
 
@@ -105,11 +119,12 @@ def main() -> None:
             settings = Settings(Path(name, "data"), Path(name, "cache"), arguments.threads)
             job.prepare(settings.folder, photos)
             if arguments.check:
-                cells = memory(job, settings, arguments.epochs)
-                failed |= cells[-1] != "flat"
+                rows = [memory(job, settings, arguments.epochs)]
+                failed |= rows[0][-1] != "flat"
             else:
-                cells = speed(job, settings, len(photos), arguments.rounds)
-        print("|", " | ".join([job.name, *cells]), "|", flush=True)
+                rows = speed(job, settings, len(photos), arguments.rounds)
+        for cells in rows:
+            print("|", " | ".join([job.name, *cells]), "|", flush=True)
     sys.exit(failed)
 
 

@@ -35,6 +35,8 @@ class Job(NamedTuple):
     """The example's own loader, with ``threads=settings.threads``."""
     reference: Callable[[Settings], Iterable[Any]]
     """Batches without end, from ``tuned_data_loader`` with the reference's transforms."""
+    on_tensors: Callable[[Settings], Iterable[Any]] | None = None
+    """The same with ``torchvision.io`` and uint8 tensors in place of Pillow."""
 
 
 def load_jobs(wanted: str) -> list[Job]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from torchvision import datasets, tv_tensors
+from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import flatbatch as fb
@@ -32,12 +33,12 @@ def ours(preset: str, masks: bool, settings: Settings) -> fb.Loader:
 
 def fixed_size_crop(image: Any, target: dict[str, Any]) -> Any:
     """The lsj preset's crop. It pads only what it keeps, and so costs less than ``RandomCrop``."""
-    share = random.random()
-    height, width = min(image.height, SIDE), min(image.width, SIDE)
-    top, left = int((image.height - height) * share), int((image.width - width) * share)
+    share, size = random.random(), v2.functional.get_size(image)
+    height, width = min(size[0], SIDE), min(size[1], SIDE)
+    top, left = int((size[0] - height) * share), int((size[1] - width) * share)
 
     def fitted(value: Any, fill: Any = 0) -> Any:
-        if (height, width) != (image.height, image.width):
+        if [height, width] != size:
             value = v2.functional.crop(value, top, left, height, width)
         if (height, width) == (SIDE, SIDE):
             return value
@@ -47,7 +48,7 @@ def fixed_size_crop(image: Any, target: dict[str, Any]) -> Any:
     return fitted(image, MEAN_COLOUR), {**target, **moved}
 
 
-def reference(preset: str, masks: bool, settings: Settings) -> Any:
+def reference(preset: str, masks: bool, tensors: bool, settings: Settings) -> Any:
     steps = {
         "ssd": [v2.RandomPhotometricDistort(), v2.RandomZoomOut(FILL), v2.RandomIoUCrop()],
         "lsj": [v2.ScaleJitter((SIDE, SIDE)), fixed_size_crop],
@@ -60,6 +61,11 @@ def reference(preset: str, masks: bool, settings: Settings) -> Any:
             settings.folder / scenes.COCO_FILE,
             transforms=v2.Compose(steps + last),
         )
+    if tensors:
+        files = {
+            id: settings.folder / "train" / row["file_name"] for id, row in coco.coco.imgs.items()
+        }
+        coco._load_image = lambda id: decode_image(files[id], "RGB")
     keys = ["boxes", "labels", "masks"] if masks else ["boxes", "labels"]
     rows = datasets.wrap_dataset_for_transforms_v2(coco, keys)
     return tuned_data_loader(
@@ -68,7 +74,13 @@ def reference(preset: str, masks: bool, settings: Settings) -> Any:
 
 
 JOBS = [
-    Job(name, prepare, partial(ours, preset, masks), partial(reference, preset, masks))
+    Job(
+        name,
+        prepare,
+        partial(ours, preset, masks),
+        partial(reference, preset, masks, False),
+        partial(reference, preset, masks, True),
+    )
     for name, preset, masks in [
         ("ssd", "ssd", False),
         ("lsj", "lsj", False),
