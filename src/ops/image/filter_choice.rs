@@ -1,6 +1,6 @@
 //! An `interpolation` that may be `"random"`, as timm's transforms take it.
 
-use serde::de::Error as _;
+use serde::de::{Error as _, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
 use super::Interpolation;
@@ -46,12 +46,12 @@ impl From<Interpolation> for FilterChoice {
 
 impl<'de> Deserialize<'de> for FilterChoice {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match serde_json::Value::deserialize(from)? {
-            word if word == "random" => Ok(Self::Random),
-            filter => Interpolation::deserialize(&filter).map(Self::Fixed).map_err(|_| {
-                let filters = r#""random", "bicubic", "bilinear", "nearest", "lanczos" or "box""#;
-                D::Error::custom(format!("expected {filters}, not {filter}"))
-            }),
+        const NAMES: &[&str] = &["bilinear", "bicubic", "nearest", "lanczos", "box", "random"];
+        match String::deserialize(from)?.as_str() {
+            "random" => Ok(Self::Random),
+            name => Interpolation::deserialize(name.into_deserializer())
+                .map(Self::Fixed)
+                .map_err(|_: D::Error| D::Error::unknown_variant(name, NAMES)),
         }
     }
 }

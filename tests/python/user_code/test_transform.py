@@ -221,6 +221,8 @@ def test_a_mask_follows_native_geometry_and_is_refused_geometry_in_python():
 
 
 def test_mistakes_are_refused():
+    with pytest.raises(fb.SpecError, match='Did you mean "random"'):
+        load(FILES, PHOTO.random_resized_crop(8, interpolation="randon"))
     with pytest.raises(fb.SpecError, match="takes a transform"):
         PHOTO.transform([v1.ToTensor()])
     with pytest.raises(fb.SpecError, match=r"its input is bytes\.\nPut it after decode_image"):

@@ -4,6 +4,7 @@
 mod changes;
 mod config;
 
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::{Fill, FilterChoice, colour_image};
@@ -20,12 +21,22 @@ pub struct TimmRandAugment {
     /// The settings, or what is wrong with their string.
     #[serde(rename = "config_str", deserialize_with = "parsed")]
     config: Result<Config, String>,
+    #[serde(deserialize_with = "warp_filter")]
     interpolation: FilterChoice,
     fill: Fill,
 }
 
 fn parsed<'de, D: Deserializer<'de>>(from: D) -> Result<Result<Config, String>, D::Error> {
     Ok(Config::parse(&String::deserialize(from)?))
+}
+
+/// Its error lists only the filters that a warp takes.
+fn warp_filter<'de, D: Deserializer<'de>>(from: D) -> Result<FilterChoice, D::Error> {
+    let given = serde_json::Value::deserialize(from)?;
+    FilterChoice::deserialize(&given).map_err(|_| {
+        let filters = r#""random", "bicubic", "bilinear" or "nearest""#;
+        D::Error::custom(format!("expected {filters}, not {given}"))
+    })
 }
 
 impl TimmRandAugment {
