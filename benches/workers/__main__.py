@@ -15,7 +15,7 @@ DEFAULT_CASES = {
     "speed": ["heavy", "medium", "light", "large"],
     "step": ["heavy", "medium"],
     "memory": ["tuples", "dino", "appends"],
-    "cost": ["tuples", "tuples-small", "tuples-photo", "dino", "appends"],
+    "cost": ["tuples", "tuples-small", "tuples-photo", "appends"],
 }
 PHOTOS = 64
 

@@ -81,7 +81,7 @@ def photo_reader(folder: Path) -> Callable[[str], Any]:
 
 
 class Views:
-    """The DINOv3 job's transforms. torchvision's v2 leaves cycles, which hold its tensors."""
+    """The DINOv3 job's transforms. Each call of torchvision's v2 leaves cycles."""
 
     def __init__(self, folder: Path) -> None:
         from torchvision.transforms import v2
@@ -90,10 +90,10 @@ class Views:
         self.paths = sorted(map(str, folder.glob("*/*.jpg")))
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return 512
 
     def __getitem__(self, index: int) -> Any:
-        return self.load(self.paths[index])
+        return self.load(self.paths[index % len(self.paths)])
 
 
 class Appends(Loops):

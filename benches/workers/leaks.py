@@ -21,7 +21,7 @@ from .cases import CASES, OURS, TORCH, UNBOUNDED, WORKERS, make_loader
 from .speed import tree_cpu
 
 GROWTH_MIB, CAP_MIB = 128, 4096
-READING_SECONDS = 0.2
+READING_SECONDS = 0.25
 # Epochs of the long lists are this many of their records, drawn anew each time.
 MAX_EPOCH = 100_000
 COLOURS = {TORCH: "#868e96", OURS: "#d9480f"}

@@ -60,7 +60,7 @@ def test_a_wrong_column_is_refused_by_the_constructor(photos, column, message):
         (lambda: PHOTO.decode_audio(sr=8), '^decode_audio: there is no argument "sr"'),
         (lambda: PHOTO.to_tensor(), "Use to_float"),
         (lambda: PHOTO.lookup({"a", "b"}), "order differs.*sorted"),
-        (lambda: load(fb.range(1), "_index", num_workers=2), "use threads"),
+        (lambda: load(fb.range(1), "_index", num_workers=2), "Use workers"),
         (lambda: fb.range(3).select(False), "np.array"),
         (lambda: PHOTO.centre_crop(8), 'Did you mean "center_crop"'),
         (lambda: fb.open(".", cachedir="x"), 'Did you mean "cache_dir"'),
