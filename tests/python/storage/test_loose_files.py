@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 import time
 import warnings
 
@@ -138,3 +140,27 @@ def test_a_host_that_is_down_is_never_skipped(site, tmp_path):
     (tmp_path / "t.csv").write_text(f"url\n{site(lambda _: (503, {}, b'')).url}/1.jpg\n")
     with pytest.raises(fb.DataError, match=r"cannot fetch.*1.jpg.*503"):
         read(fb.open(tmp_path / "t.csv", retries=0), fb.field("url").read_file(), on_error="skip")
+
+
+MEASURE = """
+import gc, json, os, resource, sys, flatbatch as fb
+gc.disable()
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+files = fb.field("url").read_file()
+loader, readings = fb.Loader(fb.open(sys.argv[1]), files, 8, io_threads=8, tensors="numpy"), []
+for epoch in range(8):
+    assert sum(len(batch) for batch in loader) == 120
+    anonymous = next(line for line in open("/proc/self/status") if "RssAnon" in line)
+    readings.append((int(anonymous.split()[1]) / 1024, len(os.listdir("/proc/self/fd"))))
+print(json.dumps(readings))
+"""
+
+
+def test_memory_and_open_files_stay_flat_over_many_hosts(site, tmp_path):
+    hosts = [site(lambda _: (200, {}, bytes(200_000))).url for _ in range(60)]
+    (tmp_path / "t.csv").write_text("url\n" + "".join(f"{url}/1\n" for url in hosts) * 2)
+    command = [sys.executable, "-c", MEASURE, tmp_path / "t.csv"]
+    readings = json.loads(subprocess.run(command, check=True, stdout=-1).stdout)
+    print(readings)
+    # Keeping the files would take 110 MiB more, and a connection to each host 240 open files.
+    assert readings[-1][0] < readings[2][0] + 12 and max(files for _, files in readings) < 80

@@ -18,6 +18,7 @@ import psutil
 import pytest
 
 import flatbatch as fb
+from support.files import write_files
 from support.servers import BUCKET, KEY, SECRET, Proxy, free_ports, seaweedfs, serving
 from support.shards import NUMBERED, cached_bytes, numbers_of, tar_of, write_numbered
 
@@ -152,6 +153,26 @@ def test_dropped_connections_503s_and_short_bodies_lose_nothing(format, uploaded
     with loader(fb.open(url, cache_limit=QUARTER)) as batches:
         assert sorted(numbers_of(batches)) == ALL
     assert {"drop", "503", "short"} <= set(faults)
+
+
+def test_a_slow_download_in_ranges_loses_nothing_to_the_same_faults(s3, proxy, tmp_path):
+    url = s3.upload(write_numbered("mds", tmp_path / "data", [6], 1_000_000), "ranges")
+    data, faults = fb.open(url), iter(["slow", "drop", "503", "short", "slow", "short"])
+    proxy.fault = lambda *request: next(faults, "slow") if is_shard(*request) else None
+    assert numbers_of(loader(data, shuffle=False, lanes=None)) == list(range(6))
+    assert len([entry for entry in proxy.log if is_shard(*entry[:2])]) > 8
+
+
+def test_loose_files_and_a_listing_by_folders_lose_nothing_to_them(s3, proxy, tmp_path):
+    names = sorted(f"{label}/{n} é+.jpg" for label in "abc" for n in range(350))
+    folder = write_files(tmp_path / "data", {name: name.encode() for name in names})
+    url, rng = s3.upload(folder, "loose"), random.Random(0)
+    proxy.fault = lambda *_: rng.choice(["drop", "503", "short", *[None] * 20])
+    data = fb.open(url)
+    assert any("delimiter" in path for _, path, _ in proxy.log)
+    assert data.classes == ["a", "b", "c"] and list(data.column("path")) == names
+    with fb.Loader(data.select(range(0, 1050, 7)), "image", 50, tensors="numpy") as batches:
+        assert [bytes(each).decode() for batch in batches for each in batch] == names[::7]
 
 
 def test_a_store_that_stays_down_is_an_error_that_is_never_skipped(uploaded, proxy):

@@ -88,7 +88,7 @@ def seaweedfs(folder):
 class Proxy(BaseHTTPRequestHandler):
     """Passes requests to the server's ``port``, and records each in its ``log``.
 
-    The server's ``fault(method, path)`` may return "drop", "503", "short" or "stall".
+    The server's ``fault(method, path)`` may return "drop", "503", "short", "stall" or "slow".
     """
 
     protocol_version = "HTTP/1.1"
@@ -96,7 +96,7 @@ class Proxy(BaseHTTPRequestHandler):
 
     def do_GET(self):
         fault = self.server.fault(self.command, self.path)
-        self.close_connection = fault is not None
+        self.close_connection = fault not in (None, "slow")
         if fault == "503":
             self.send_error(503)
         if fault in ("drop", "503"):
@@ -113,9 +113,12 @@ class Proxy(BaseHTTPRequestHandler):
         length = len(body) if self.command == "GET" else response.getheader("Content-Length", 0)
         self.send_header("Content-Length", str(length))
         self.end_headers()
-        body = body[: len(body) // 2] if fault else body
+        body = body[: len(body) // 2] if self.close_connection else body
         self.server.log.append((self.command, self.path, len(body)))
-        self.wfile.write(body)
+        piece = 1 << 16 if fault == "slow" else len(body) + 1
+        for start in range(0, len(body), piece):
+            self.wfile.write(body[start : start + piece])
+            time.sleep(0.02 if fault == "slow" else 0)
         if fault == "stall":
             self.rfile.read(1)
 
