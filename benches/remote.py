@@ -140,7 +140,7 @@ def consume(job: Job, loader: str, url: str) -> dict[str, float]:
     """One epoch, timed from before the dataset is opened."""
     name, variant = loader.split(":")
     read = READERS[name](variant)
-    with tempfile.TemporaryDirectory() as cache:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
         begun, cpu = time.perf_counter(), cpu_seconds()
         batches = iter(read(job, url, cache))
         records, first, waited = len(next(batches)), time.perf_counter(), 0.0

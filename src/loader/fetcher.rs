@@ -68,6 +68,8 @@ struct Window {
     fetching: usize,
     /// Whether the first steps have all of their shards. Until then, later ones would slow them.
     is_started: bool,
+    /// The number of the first of those steps.
+    first_number: u64,
     /// How far to fetch ahead within the epoch. It grows whenever a remote shard comes late.
     reach: usize,
     threads: Vec<JoinHandle<()>>,
@@ -138,7 +140,10 @@ impl Fetcher {
         window.after_next = Some(shared.loader.batcher.plan(position).next);
         window.next_number =
             if is_consecutive { window.next_number + 1 } else { window.unplanned.1 + 1 };
-        window.is_started &= is_consecutive;
+        if !is_consecutive {
+            (window.is_started, window.first_number) = (false, window.next_number);
+        }
+        window.is_started |= window.next_number >= window.first_number + shared.pinned_steps;
         if window.unplanned.1 <= window.next_number {
             window.unplanned = (position, window.next_number);
         }

@@ -190,7 +190,9 @@ impl ShardFiles {
         if let Some(stat) = indexed.or_else(|| lock(self.stats.get()).get(&shard).copied()) {
             return Ok(stat);
         }
-        let (stat, mut stats) = (origin.location.stat()?, lock(self.stats.get()));
+        // Like the fetch that follows, this is no wait that reading records ahead would hide.
+        let stat = timed_fetch(|| origin.location.stat())?;
+        let mut stats = lock(self.stats.get());
         if stats.len() == KNOWN_STATS {
             stats.clear();
         }

@@ -161,6 +161,5 @@ def test_memory_and_open_files_stay_flat_over_many_hosts(site, tmp_path):
     (tmp_path / "t.csv").write_text("url\n" + "".join(f"{url}/1\n" for url in hosts) * 2)
     command = [sys.executable, "-c", MEASURE, tmp_path / "t.csv"]
     readings = json.loads(subprocess.run(command, check=True, stdout=-1).stdout)
-    print(readings)
     # Keeping the files would take 110 MiB more, and a connection to each host 240 open files.
     assert readings[-1][0] < readings[2][0] + 12 and max(files for _, files in readings) < 80
