@@ -1,7 +1,7 @@
 """Datasets on a far server, read by flatbatch, webdataset and mosaicml-streaming.
 
 The server is on loopback, and answers after 30 ms. Each loader runs in a process of its own, with
-an empty cache, and decodes nothing.
+an empty cache, and decodes nothing. Tars are read over HTTP, and MDS as if from S3.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 LATENCY, BATCH = 0.03, 16
+ENDPOINTS = ["AWS_ENDPOINT_URL", "S3_ENDPOINT_URL", "AWS_METADATA_ENDPOINT", "HF_ENDPOINT"]
 
 
 class Job(NamedTuple):
@@ -81,7 +82,7 @@ def flatbatch(packed: str) -> Reader:
     def read(job: Job, url: str, cache: str) -> Iterable[Sized]:
         tars = f"{url}/tars/{{0000..{job.shards - 1:04}}}.tar"
         counts: dict[str, Any] = {"samples_per_shard": job.records} if packed == "tars" else {}
-        data = fb.open(tars if packed == "tars" else f"{url}/mds", cache_dir=cache, **counts)
+        data = fb.open(tars if packed == "tars" else "s3://mds", cache_dir=cache, **counts)
         return fb.Loader(data, "bin", BATCH, shuffle=True, tensors="numpy")
 
     return read
@@ -110,25 +111,18 @@ def mosaic(workers: str) -> Reader:
     from streaming.base.util import clean_stale_shared_memory
     from torch.utils.data import DataLoader
 
-    def read(job: Job, url: str, cache: str) -> Iterable[Sized]:
+    def read(job: Job, _: str, cache: str) -> Iterable[Sized]:
         clean_stale_shared_memory()
         # As many shards are mixed as in flatbatch's 64 lanes.
         options = {"shuffle": True, "shuffle_block_size": 64 * job.records, "download_timeout": 600}
-        samples = StreamingDataset(remote=f"{url}/mds", local=cache, batch_size=BATCH, **options)
+        samples = StreamingDataset(remote="s3://mds", local=cache, batch_size=BATCH, **options)
         return DataLoader(samples, BATCH, num_workers=int(workers), collate_fn=_sizes)
 
     return read
 
 
 READERS = {"flatbatch": flatbatch, "webdataset": webdataset, "mosaic": mosaic}
-LOADERS = [
-    "flatbatch:tars",
-    "flatbatch:mds",
-    "webdataset:2",
-    "webdataset:16",
-    "mosaic:2",
-    "mosaic:16",
-]
+LOADERS = ["flatbatch:tars", "flatbatch:mds", "webdataset:16", "mosaic:16"]
 
 
 def cpu_seconds() -> float:
@@ -185,6 +179,7 @@ def isolate() -> None:
             del os.environ[name]
     os.environ.update(AWS_ACCESS_KEY_ID="none", AWS_SECRET_ACCESS_KEY="none", HF_HUB_OFFLINE="1")
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", PYTHONWARNINGS="ignore")
+    os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
 
 
 def main() -> None:
@@ -209,7 +204,7 @@ def main() -> None:
         for loader in given.loaders:
             with serving(folder, job.each, job.total) as url:
                 own = [__file__, str(folder), "--jobs", name, "--loaders", loader, "--url", url]
-                endpoints = {**os.environ, "AWS_ENDPOINT_URL": url, "HF_ENDPOINT": url}
+                endpoints = os.environ | dict.fromkeys(ENDPOINTS, url)
                 said = subprocess.check_output([sys.executable, *own], env=endpoints)
             figures = json.loads(said.splitlines()[-1]).items()
             row = "; ".join(f"{what} {value:.2f}" for what, value in figures)
