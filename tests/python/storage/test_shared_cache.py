@@ -212,24 +212,24 @@ def test_an_index_that_another_machine_takes_away_does_no_harm(machine, tmp_path
 
 
 def test_what_has_long_gone_unused_is_evicted_when_the_cache_grows(photos, cache, tmp_path):
-    def use(folder, size):
-        column = fb.field("image").decode_image().resize((size, size)).cache()
-        assert list(fb.Loader(fb.open(folder), column, 40, tensors="numpy"))
+    def use(folder):
+        small = fb.field("image").decode_image().resize((8, 8))
+        assert list(fb.Loader(fb.open(folder), (small, small.cache()), 40, tensors="numpy"))
 
     def files():
         return {file for file in cache.glob("*/*") if not file.suffix}
 
-    use(photos / "class0", 8)
+    use(photos / "class0")
     unused = files()
-    use(photos / "class1", 8)
+    use(photos / "class1")
     used_again = files() - unused
-    use(photos / "class2", 8)
+    use(photos / "class2")
     assert {file.parent.name for file in unused} == {"index", "checkpoints", "values"}
     (foreign := cache / "index" / ("0" * 16)).write_text("not one of flatbatch's")
     for file in (before := files()):
         days = 31 if file in {*unused, *used_again, foreign} else 29
         os.utime(file, (time.time() - days * 86_400,) * 2)
-    use(photos / "class1", 8)
+    use(photos / "class1")
     for file in used_again:
         os.utime(file, (0, file.stat().st_mtime))
 
