@@ -53,7 +53,7 @@ def serve_loader(name: str, root: Path, microseconds: int) -> None:
     lengths: Iterator[int]
     if isinstance(options, int):
         job = Job("train", str(root / folder), str(root), options, BATCH_SIZE)
-        lengths = loaders.batches("opencv", job, {})
+        lengths = map(len, loaders.opencv(job, one_read=True))
     else:
         epochs = loaders.endless(make_loader(root / folder, **options))
         lengths = (len(labels) for _, labels in epochs)

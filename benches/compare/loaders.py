@@ -6,6 +6,7 @@ it reuses, which is faster than sending floats between processes.
 
 import itertools
 import math
+import os
 import random
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -173,14 +174,22 @@ def random_window(height: int, width: int, scale: tuple[float, float]) -> tuple[
     return centre_window(height, width, 1)
 
 
-def opencv(job: Job) -> Iterator[Any]:
+def opencv(job: Job, one_read: bool = False) -> Iterator[Any]:
     """It does not antialias, and so does less than the others."""
     import cv2
 
     cv2.setNumThreads(0)
 
+    def read(path: str) -> Any:
+        with open(path, "rb", buffering=0) as file:
+            return np.frombuffer(file.read(os.fstat(file.fileno()).st_size), np.uint8)
+
     def load(path: str) -> Any:
-        image: Any = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
+        image: Any = (
+            cv2.imdecode(read(path), cv2.IMREAD_COLOR_RGB)
+            if one_read
+            else cv2.imread(path, cv2.IMREAD_COLOR_RGB)
+        )
         if job.recipe == "train":
             top, left, height, width = random_window(image.shape[0], image.shape[1], (0.08, 1))
         else:

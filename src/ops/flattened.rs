@@ -42,35 +42,19 @@ pub(crate) fn flatten<'a>(
     images: Images,
     sample: &Sample<'a>,
 ) -> Result<&'a [u8]> {
-    let value = materialize(value, images, sample)?;
-    let bytes = Array::room(DType::U8, &[flattened_len(value, value_type)], sample.scratch)?;
-    flatten_into(value, value_type, bytes);
-    Ok(bytes)
-}
-
-/// The length of the bytes of a [materialised](materialize) value.
-pub(crate) fn flattened_len(value: Value<'_>, value_type: &ValueType) -> usize {
-    let mut len = 0;
+    let (value, mut len) = (materialize(value, images, sample)?, 0);
     for_each_piece(value, value_type, &mut |piece| len += piece.len().next_multiple_of(WORD));
-    len
-}
-
-/// Writes those bytes.
-pub(crate) fn flatten_into(value: Value<'_>, value_type: &ValueType, bytes: &mut [u8]) {
-    let mut at = 0;
+    let (bytes, mut at) = (Array::room(DType::U8, &[len], sample.scratch)?, 0);
     for_each_piece(value, value_type, &mut |piece| {
         bytes[at..][..piece.len()].copy_from_slice(piece);
         at += piece.len().next_multiple_of(WORD);
     });
+    Ok(bytes)
 }
 
 /// `value`, with its lazy images and clips computed into arrays. A planar image becomes two parts:
 /// itself, and its pixels.
-pub(crate) fn materialize<'a>(
-    value: Value<'a>,
-    images: Images,
-    sample: &Sample<'a>,
-) -> Result<Value<'a>> {
+fn materialize<'a>(value: Value<'a>, images: Images, sample: &Sample<'a>) -> Result<Value<'a>> {
     match value {
         Value::Image(image) if images == Images::Arrays => Ok(image.to_array(sample)?.into()),
         Value::Image(image) => {

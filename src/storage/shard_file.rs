@@ -35,16 +35,6 @@ impl ShardFile {
 
     /// Reads `len` bytes into `scratch`. A place outside the shard makes the record bad.
     pub fn read<'a>(&self, offset: u64, len: u64, scratch: &'a Scratch) -> Result<&'a [u8]> {
-        self.read_buffer(offset, len, scratch).map(ReadBuffer::into_bytes)
-    }
-
-    /// The same, before the buffer is finished with.
-    pub fn read_buffer<'a>(
-        &self,
-        offset: u64,
-        len: u64,
-        scratch: &'a Scratch,
-    ) -> Result<ReadBuffer<'a>> {
         if offset.checked_add(len).is_none_or(|end| end > self.len) {
             let cause =
                 format!("it claims {len} bytes at byte {offset}, in a shard of {}", self.len);
@@ -57,7 +47,7 @@ impl ShardFile {
             outcome => Ok(outcome),
         })?;
         filled.map_err(|why| Error::io("the shard cannot be read", &why))?;
-        Ok(buffer)
+        Ok(buffer.into_bytes())
     }
 
     /// Whether nothing has written to the file since it was opened.

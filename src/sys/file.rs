@@ -100,15 +100,10 @@ impl<'a> ReadBuffer<'a> {
     }
 
     pub fn into_bytes(self) -> &'a [u8] {
+        let start = self.room.as_ptr();
+        self.scratch.memo.borrow_mut().latest_read = start.addr()..start.addr() + self.filled;
         // SAFETY: `fill` has written the first `filled` bytes.
-        unsafe { std::slice::from_raw_parts(self.room.as_ptr().cast(), self.filled) }
-    }
-
-    /// The same bytes, which [`Scratch::recall`] then gives again.
-    pub(crate) fn into_remembered(self, key: [u64; 2]) -> &'a [u8] {
-        let (scratch, bytes) = (self.scratch, self.into_bytes());
-        scratch.insert_copy(key, bytes, false);
-        bytes
+        unsafe { std::slice::from_raw_parts(start.cast(), self.filled) }
     }
 }
 

@@ -20,6 +20,8 @@ pub(super) struct MappedBump {
     peak: usize,
     /// The size at which one mapping would have been enough so far.
     sufficient_size: usize,
+    /// Whether the first mapping stays when it is too small.
+    keeps_first: bool,
 }
 
 #[derive(Debug)]
@@ -34,7 +36,8 @@ impl MappedBump {
         let len = len.next_multiple_of(CACHE_LINE);
         if self.mappings.last().is_none_or(|last| last.pages.size() - last.filled < len) {
             // One that is too small and holds nothing yet must not take up the limit.
-            self.mappings.pop_if(|last| last.filled == 0);
+            let may_go = self.mappings.len() > usize::from(self.keeps_first);
+            self.mappings.pop_if(|last| may_go && last.filled == 0);
             let with_slack =
                 len.max(self.sufficient_size.saturating_sub(self.taken)).max(self.taken / 4);
             let pages = Pages::new(with_slack, budget).or_else(|_| Pages::new(len, budget))?;
@@ -75,6 +78,15 @@ impl MappedBump {
             let pages = Pages::touched(len, budget);
             self.mappings.extend(pages.map(|pages| Mapping { pages, filled: 0 }));
         }
+    }
+
+    /// Forgets what was taken, and keeps one touched mapping of `len` bytes, if the limit allows.
+    pub fn reset_to(&mut self, len: usize, budget: &Arc<Budget>) {
+        self.mappings.truncate(1);
+        self.mappings.retain(|first| first.pages.size() == len);
+        self.reset();
+        self.keep_ready(len, budget);
+        self.keeps_first = !self.mappings.is_empty();
     }
 
     /// Forgets what was taken. Several mappings make way for one that holds as much.

@@ -1,6 +1,7 @@
 //! Results that a sample works out once and needs again, kept in its scratch space by key.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::{OutOfMemory, Scratch};
 
@@ -10,6 +11,8 @@ type Key = [u64; 2];
 pub(super) struct Memo {
     copies: HashMap<Key, Copied>,
     counts: HashMap<Key, u32>,
+    /// The addresses of the latest bytes that were read from a file, which are only ever shared.
+    pub latest_read: Range<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +25,7 @@ struct Copied {
 impl Memo {
     #[inline]
     pub fn clear(&mut self) {
+        self.latest_read = 0..0;
         if !(self.copies.is_empty() && self.counts.is_empty()) {
             self.copies.clear();
             self.counts.clear();
@@ -46,6 +50,16 @@ impl Scratch {
         self.recall(key).map_or_else(made, Ok)
     }
 
+    /// The same, but bytes that the latest read of a file has put here stay where they are.
+    pub(crate) fn remember_read(&self, key: Key, bytes: &[u8]) -> Result<(), OutOfMemory> {
+        let (own, read) = (bytes.as_ptr_range(), self.memo.borrow().latest_read.clone());
+        if read.contains(&own.start.addr()) && own.end.addr() <= read.end {
+            self.insert_copy(key, bytes, false);
+            return Ok(());
+        }
+        self.remember(key, bytes).map(drop)
+    }
+
     /// A copy of `text` that [`recall_text`](Self::recall_text) gives again.
     pub(crate) fn remember_text(&self, key: Key, text: &str) -> Result<&str, OutOfMemory> {
         self.text(text).inspect(|copy| self.insert_copy(key, copy.as_bytes(), true))
@@ -65,8 +79,7 @@ impl Scratch {
         *self.memo.borrow_mut().counts.entry(key).and_modify(|count| *count += 1).or_insert(1)
     }
 
-    /// `copy` lies in this space, and is only ever shared.
-    pub(super) fn insert_copy(&self, key: Key, copy: &[u8], is_text: bool) {
+    fn insert_copy(&self, key: Key, copy: &[u8], is_text: bool) {
         let (address, len) = (copy.as_ptr().expose_provenance(), copy.len());
         self.memo.borrow_mut().copies.insert(key, Copied { address, len, is_text });
     }

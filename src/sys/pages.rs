@@ -52,16 +52,6 @@ impl Pages {
         self.map.len()
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
-        // SAFETY: every mapped byte has a value. Whoever writes through `start` does not call this.
-        unsafe { std::slice::from_raw_parts(self.start(), self.size()) }
-    }
-
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as for `bytes`, and `&mut` shuts out every other borrow.
-        unsafe { std::slice::from_raw_parts_mut(self.start(), self.size()) }
-    }
-
     pub fn start(&self) -> *mut u8 {
         self.map.as_mut_ptr()
     }

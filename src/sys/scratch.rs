@@ -205,6 +205,18 @@ impl Scratch {
         self.uncleared.get_mut().keep_ready(bytes, self.reservation.get_mut().budget());
     }
 
+    /// As [`reset`](Self::reset), but it then has room for a file of the `usual` size and no more.
+    /// It is for when there are many, which must not each grow to the largest record.
+    pub(crate) fn reset_to(&mut self, usual: usize) {
+        let (budget, large) =
+            (self.reservation.get_mut().budget(), if usual > LARGE { usual } else { 0 });
+        self.large.get_mut().reset_to(large, budget);
+        if self.uncleared.get_mut().size() > usual {
+            self.uncleared.get_mut().reset_to(0, budget);
+        }
+        self.reset();
+    }
+
     /// Forgets all that was put in. Space that an outsized sample needed is given back in time.
     #[inline]
     pub fn reset(&mut self) {

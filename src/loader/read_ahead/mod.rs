@@ -18,10 +18,9 @@ use super::queue::Job;
 use crate::batching::{BatchPlan, Batcher, Position};
 use crate::plan::Settings;
 use crate::storage::Reads;
-use crate::sys::Scratch;
 
 /// The most rows that a worker claims at once, while they are read ahead.
-const MAX_RUN: usize = 16;
+const MAX_RUN: usize = 8;
 
 pub(super) struct ReadAhead {
     pace: Pace,
@@ -32,9 +31,8 @@ pub(super) struct ReadAhead {
     /// The next row to be read.
     cursor: Option<(Arc<BatchPlan>, usize)>,
     reach: Reach,
-    /// Empty buffers and working space, to be used again.
+    /// Those that the workers have done with. A reader empties one, and uses it again.
     spares: Vec<Reads>,
-    scratches: Vec<Scratch>,
     pub threads: Vec<JoinHandle<()>>,
     /// The readers that are running, and those of them that are reading a row or asleep.
     running: usize,
@@ -65,7 +63,6 @@ impl ReadAhead {
             cursor: None,
             reach: if settings.prefetch == 0 { Reach::Batch } else { Reach::Anywhere },
             spares: Vec::new(),
-            scratches: Vec::new(),
             threads: Vec::new(),
             running: 0,
             reading: 0,
@@ -102,22 +99,19 @@ impl ReadAhead {
             self.passed += 1;
             taken.extend(row.reads);
         }
+        self.pace.has_fallen_behind |= taken.is_empty() && self.reading >= self.pace.readers;
     }
 
     /// Notes a worker's run of `rows`, and takes back the buffers that it has `used`.
     pub fn note_run(&mut self, rows: usize, [cpu, slept]: [Duration; 2], used: &mut Vec<Reads>) {
         self.pace.note_run(rows, cpu, slept);
-        for mut reads in used.drain(..).filter(|_| self.cursor.is_some()) {
-            reads.clear(self.pace.usual_bytes());
-            self.spares.push(reads);
-        }
+        self.spares.extend(used.drain(..).filter(|_| self.cursor.is_some()));
     }
 
     /// Drops all that has been read, and frees its memory.
     pub fn clear(&mut self) {
         self.forget_rows();
         self.spares.clear();
-        self.scratches.clear();
     }
 
     fn forget_rows(&mut self) {
@@ -130,6 +124,12 @@ impl ReadAhead {
         self.cursor.as_ref().is_some_and(|(batch, row)| *row < batch.rows())
             && self.reading < self.pace.readers
             && self.window.len() < self.pace.window()
+    }
+
+    /// Whether another reader is worth waking. Those that are awake top the window up, and so go
+    /// from row to row without a sleep between.
+    fn needs_help(&self) -> bool {
+        self.has_work() && self.window.len() < self.pace.window() - self.pace.window() / 3
     }
 
     /// Gives a reader the next row, and its number.
@@ -149,12 +149,11 @@ impl ReadAhead {
     }
 
     /// Hands in the row of that `number`, unless it has been dropped meanwhile.
-    fn deliver(&mut self, number: u64, reads: Reads, scratch: Option<Scratch>) {
+    fn deliver(&mut self, number: u64, reads: Reads) {
         self.reading -= 1;
         let place = number.checked_sub(self.passed);
         if let Some(row) = place.and_then(|place| self.window.get_mut(place as usize)) {
             row.reads = Some(reads);
-            self.scratches.extend(scratch);
         }
     }
 }

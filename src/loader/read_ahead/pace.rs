@@ -11,11 +11,15 @@ const PATIENCE: Duration = Duration::from_millis(10);
 const LEAST_LATENCY: f64 = 10e-6;
 /// The weight of the latest row in the running means.
 const SMOOTHING: f64 = 1.0 / 64.0;
-const ROWS_PER_READER: usize = 4;
+const ROWS_PER_READER: usize = 3;
+/// What a row's scratch space takes besides its large buffers.
+const ROW_OVERHEAD: usize = 72 << 10;
 
 pub(super) struct Pace {
     /// How many may read at once. With 0, the workers read for themselves.
     pub readers: usize,
+    /// Whether a worker has just had to wait while all of them were reading.
+    pub has_fallen_behind: bool,
     /// Whether `io_threads` has chosen their number.
     is_fixed: bool,
     most_readers: usize,
@@ -34,6 +38,7 @@ impl Pace {
     pub fn new(io_threads: Option<usize>, workers: usize, memory_limit: u64) -> Self {
         Self {
             readers: io_threads.unwrap_or(0),
+            has_fallen_behind: false,
             is_fixed: io_threads.is_some(),
             most_readers: (32 * workers).clamp(128, 512).min(open_file_limit() / 8),
             most_bytes: (memory_limit / 8).min((128 + 16 * workers as u64) << 20) as usize,
@@ -66,15 +71,19 @@ impl Pace {
         self.adjust();
     }
 
-    /// Takes twice the readers that are needed, and keeps them through noise, so memory stays flat.
+    /// Takes half as many readers again as are needed, and keeps them through noise, so that memory
+    /// stays flat. Busy cores add to the latency too, but more readers do not help with that.
     fn adjust(&mut self) {
-        let needed = self.workers as f64 * self.latency / self.work.max(1e-9);
+        let (needed, now) =
+            (self.workers as f64 * self.latency / self.work.max(1e-9), self.readers as f64);
+        let is_short = self.readers == 0 || (self.has_fallen_behind && now < 1.2 * needed);
         if self.is_fixed {
         } else if self.latency < LEAST_LATENCY.max(self.work / 32.0) {
             self.readers = 0;
-        } else if !(1.2 * needed..8.0 * needed + 4.0).contains(&(self.readers as f64)) {
-            self.readers = ((2.0 * needed) as usize).saturating_add(2).min(self.most_readers);
+        } else if is_short || now > 8.0 * needed + 4.0 {
+            self.readers = ((1.5 * needed) as usize).saturating_add(2).min(self.most_readers);
         }
+        self.has_fallen_behind &= self.readers == now as usize && now < 1.2 * needed;
     }
 
     /// Makes do with the `started` threads, since the system gives no more.
@@ -88,12 +97,12 @@ impl Pace {
         Pages::size_for((2 * mean).next_power_of_two() as usize).unwrap_or(usize::MAX)
     }
 
-    /// The most rows that are being read or wait for a worker. A reader's own copy counts too.
+    /// The most rows that are being read or wait for a worker.
     pub fn window(&self) -> usize {
         let wanted = ROWS_PER_READER * self.readers + 2 * super::MAX_RUN * self.workers;
         // Until the rows' size is known, few are read.
         let known = self.workers.saturating_add(2 * self.rows as usize);
-        wanted.min(known).min(self.most_bytes / 2 / self.usual_bytes()).max(1)
+        wanted.min(known).min(self.most_bytes / (self.usual_bytes() + ROW_OVERHEAD)).max(1)
     }
 }
 
@@ -117,7 +126,10 @@ mod tests {
         (0..3).for_each(|_| pace.note_run(1, MS, 6 * MS));
         assert!((12..=48).contains(&pace.readers));
         for (latency, fitting) in [(20 * MS, 40..=160), (MS, 2..=20), (Duration::ZERO, 0..=0)] {
-            (0..1000).for_each(|_| pace.note_read(100_000, latency));
+            for _ in 0..1000 {
+                pace.has_fallen_behind = true;
+                pace.note_read(100_000, latency);
+            }
             assert!(fitting.contains(&pace.readers), "{latency:?}: {}", pace.readers);
         }
     }
@@ -126,6 +138,6 @@ mod tests {
     fn a_chosen_number_stays_and_the_window_keeps_to_its_share_of_memory() {
         let mut pace = Pace::new(Some(50), 2, 64 << 20);
         (0..1000).for_each(|_| pace.note_read(1 << 19, Duration::ZERO));
-        assert_eq!((pace.readers, pace.window()), (50, 4));
+        assert_eq!((pace.readers, pace.window()), (50, 7));
     }
 }

@@ -9,18 +9,15 @@ use crate::batching::BatchPlan;
 use crate::loader::engine::Shared;
 use crate::loader::queue::Queue;
 use crate::sampling::Draw;
-use crate::storage::{limit_downloads, never_fetch, take_delay};
-use crate::sys::{HeapReservation, Scratch, thread_cpu_time, thread_sleeps};
+use crate::storage::{Reads, limit_downloads, never_fetch, take_delay};
+use crate::sys::{HeapReservation, thread_cpu_time, thread_sleeps};
 use crate::types::{Stage, catch_panic, lock};
-
-/// A reader keeps its working space after any sample that needed no more than this.
-const ALWAYS_KEPT: usize = 64 << 10;
 
 /// Wakes a reader or starts one, if there is a row to read.
 pub(in crate::loader) fn wake_reader(shared: &Arc<Shared>, queue: &mut Queue) {
     let ahead = &mut queue.ahead;
     // A reader that is neither reading nor asleep is about to look for a row.
-    if !ahead.has_work() || ahead.running > ahead.reading + ahead.sleeping {
+    if !ahead.needs_help() || ahead.running > ahead.reading + ahead.sleeping {
         return;
     } else if ahead.sleeping > 0 {
         return shared.reading.notify_one();
@@ -61,33 +58,31 @@ fn read<'s>(
     mut queue: MutexGuard<'s, Queue>,
     (batch, row, number): (Arc<BatchPlan>, usize, u64),
 ) -> MutexGuard<'s, Queue> {
-    let (ahead, budget) = (&mut queue.ahead, shared.pool.budget());
-    let (mut reads, usual) = (ahead.spares.pop().unwrap_or_default(), ahead.pace.usual_bytes());
-    let mut scratch = ahead.scratches.pop().unwrap_or_else(|| Scratch::within(budget));
+    let (spare, usual) = (queue.ahead.spares.pop(), queue.ahead.pace.usual_bytes());
     wake_reader(shared, &mut queue);
     drop(queue);
 
     let (cpu, sleeps) = (thread_cpu_time(), thread_sleeps());
-    let bytes = catch_panic(|| {
+    let mut reads = spare.unwrap_or_else(|| Reads::new(shared.pool.budget()));
+    reads.clear(usual);
+    // After an error, the worker goes on from what there is, and meets it in its turn.
+    catch_panic(|| {
         let (mut draw, steps) = ([Draw::default()], shared.steps_ahead.as_ref());
         batch.draw(row, &mut draw);
-        let (key, steps) = (batch.sample_key(row, draw[0]), steps.expect("the plan reads"));
-        shared.plan.read_ahead(steps, key, (&mut reads, usual), &scratch)
-    });
-    if bytes.is_err() {
-        reads.clear(usual);
-    }
+        shared.plan.read_ahead(
+            steps.expect("the plan reads"),
+            batch.sample_key(row, draw[0]),
+            &mut reads,
+        )
+    })
+    .ok();
     let slept = Some(take_delay().reading).filter(|_| thread_sleeps() != sleeps);
-    // Every reader would in time keep space for the largest record.
-    let is_usual = scratch.used() <= usual.max(ALWAYS_KEPT);
-    scratch.reset();
-    let scratch = is_usual.then_some(scratch);
     shared.clocks.charge(Stage::Read, thread_cpu_time() - cpu, Duration::ZERO);
 
     let mut queue = lock(&shared.queue);
     let held_workers_up = queue.ahead.holds_workers_up();
-    queue.ahead.pace.note_read(bytes.unwrap_or(0), slept.unwrap_or_default());
-    queue.ahead.deliver(number, reads, scratch);
+    queue.ahead.pace.note_read(reads.scratch.used(), slept.unwrap_or_default());
+    queue.ahead.deliver(number, reads);
     if queue.ahead.readers() == 0 {
         queue.ahead.clear();
         shared.reading.notify_all();

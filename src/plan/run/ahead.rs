@@ -3,10 +3,9 @@
 //! Whatever is left out here, the worker computes as usual. So none of this changes a result.
 
 use crate::batching::SampleKey;
-use crate::ops::flattened::{Images, flatten_into, flattened_len, materialize};
+use crate::ops::flattened::{Images, flatten, restore};
 use crate::plan::{Action, Cached, Plan, Task};
 use crate::storage::{Found, Reads};
-use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, Stopwatch, keyed};
 use crate::{Sample, Value};
 
@@ -44,16 +43,10 @@ impl Plan {
             || self.file_reader(step).is_some()
     }
 
-    /// Fills `reads`, which is empty, and gives the bytes that its values take. After an error it
-    /// is not to be used.
-    pub fn read_ahead(
-        &self,
-        wanted: &StepsAhead,
-        key: SampleKey,
-        (reads, usual_len): (&mut Reads, usize),
-        scratch: &Scratch,
-    ) -> Result<usize> {
-        let (stopwatch, count) = (Stopwatch::default(), self.steps.len());
+    /// Fills `reads`, which is empty, as far as it can.
+    pub fn read_ahead(&self, wanted: &StepsAhead, key: SampleKey, reads: &mut Reads) -> Result<()> {
+        reads.sample = (key.index, key.rng_key);
+        let (stopwatch, count, scratch) = (Stopwatch::default(), self.steps.len(), &reads.scratch);
         let mut run = Run {
             plan: self,
             wanted,
@@ -63,38 +56,30 @@ impl Plan {
             is_known: scratch.filled(count, false)?,
             found: &mut reads.found,
         };
-        for &task in &self.tasks {
-            if let Task::Compute(step) = task
-                && run.step(step).is_err()
-            {
-                break;
-            }
-        }
+        self.tasks.iter().try_for_each(|&task| match task {
+            Task::Compute(step) => run.step(step),
+            Task::Announce(_) => Ok(()),
+        })
+    }
 
-        let (Run { sample, values, is_known, .. }, mut len) = (run, 0);
-        let kept = scratch.filled(count, false)?;
-        for step in (0..count).filter(|&step| is_known[step] && self.reads(step)) {
-            // Masks are drawn from the index, and only where they are needed.
-            kept[step] = match values[step] {
-                Value::Image(image) => !image.is_layered(),
-                value => !matches!(value, Value::Parts(_) | Value::Clip(_)),
-            };
-            if kept[step] {
-                values[step] = materialize(values[step], Images::Planar, &sample)?;
-                let start = len;
-                len += flattened_len(values[step], &self.steps[step].value_type);
-                reads.found.push((step, Found::Value(start..len)));
+    /// What came of `step`, if it was run ahead.
+    #[inline]
+    pub(super) fn found<'a>(&self, step: usize, sample: &Sample<'a>) -> Option<Result<Value<'a>>> {
+        let reads = sample.reads?;
+        reads.of(step).find_map(|found| match found {
+            Found::Bytes => Some(Ok(Value::Bytes(reads.kept(step)))),
+            Found::Flattened => {
+                Some(restore(reads.kept(step), &self.steps[step].value_type, sample.scratch))
             }
-        }
-        let mut room = reads.room(len, usual_len, &self.budget)?;
-        for step in (0..count).filter(|&step| kept[step]) {
-            let (value, value_type) = (values[step], &self.steps[step].value_type);
-            let (own, rest) = room.split_at_mut(flattened_len(value, value_type));
-            flatten_into(value, value_type, own);
-            room = rest;
-        }
-        reads.sample = (key.index, key.rng_key);
-        Ok(len)
+            Found::Failure(error) => Some(Err(error.clone())),
+            Found::Stamp(_) => None,
+        })
+    }
+
+    /// The stamp of what `step` reads, if it was looked up ahead.
+    pub(super) fn found_stamp(step: usize, sample: &Sample<'_>) -> Option<u64> {
+        let stamp = |found: &Found| if let &Found::Stamp(own) = found { Some(own) } else { None };
+        sample.reads?.of(step).find_map(stamp)
     }
 }
 
@@ -125,6 +110,22 @@ impl Run<'_, '_> {
         })?;
         self.values[step].check(&plan.steps[step].value_type)?;
         self.is_known[step] = true;
+        if plan.reads(step) { self.keep(step) } else { Ok(()) }
+    }
+
+    fn keep(&mut self, step: usize) -> Result<()> {
+        let (found, bytes) = match self.values[step] {
+            Value::Bytes(bytes) => (Found::Bytes, bytes),
+            // Objects' masks are drawn from the index, and only where they are needed.
+            Value::Image(image) if image.is_layered() => return Ok(()),
+            Value::Parts(_) | Value::Clip(_) => return Ok(()),
+            value => {
+                let value_type = &self.plan.steps[step].value_type;
+                (Found::Flattened, flatten(value, value_type, Images::Planar, &self.sample)?)
+            }
+        };
+        Reads::keep(self.sample.scratch, step, bytes)?;
+        self.found.push((step, found));
         Ok(())
     }
 

@@ -44,7 +44,7 @@ impl Plan {
         sample: &mut Sample<'a>,
     ) -> Result<u64> {
         sample.stopwatch.enter(Stage::Read);
-        if let Some(stamp) = sample.reads.and_then(|reads| reads.stamp(*step)) {
+        if let Some(stamp) = Self::found_stamp(*step, sample) {
             return Ok(stamp);
         }
         if let Some((reader, name)) = self.file_reader(*step) {

@@ -5,7 +5,6 @@ use std::cell::Cell;
 use super::random_record::number;
 use crate::batch::Rows;
 use crate::batching::SampleKey;
-use crate::ops::flattened::restore;
 use crate::plan::{Action, Plan, Step, Task};
 use crate::storage::Reads;
 use crate::sys::Scratch;
@@ -155,10 +154,10 @@ impl Plan {
         sample_key: SampleKey,
         sample: &mut Sample<'a>,
     ) -> Result<Value<'a>> {
-        let Step { action, origin, value_type, .. } = &self.steps[step];
-        if let Some(read) = sample.reads.and_then(|reads| reads.value(step)) {
-            return restore(read.map_err(Error::clone)?, value_type, sample.scratch);
+        if let Some(found) = self.found(step, sample) {
+            return found;
         }
+        let Step { action, origin, .. } = &self.steps[step];
         let rng = |key| Rng::new(keyed(keyed(sample_key.rng_key, sample_key.index), key));
         match action {
             Action::Read { fields, .. } => {

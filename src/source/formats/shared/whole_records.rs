@@ -46,7 +46,8 @@ impl WholeRecords {
         if len > if self.is_bulk_wanted.load(Relaxed) { HUGE } else { SMALL } {
             return Ok(None);
         }
-        let bytes = file.read_buffer(place.start, len, scratch)?.into_remembered(self.key(record));
+        let bytes = file.read(place.start, len, scratch)?;
+        scratch.remember_read(self.key(record), bytes)?;
         scratch.remember(self.key(!record), bytemuck::bytes_of(&place.start))?;
         Ok(Some(Whole { start: place.start, bytes }))
     }
