@@ -42,7 +42,8 @@ def time_large_mix(lanes: int) -> dict[str, float]:
     rng = np.random.default_rng(0)
     sizes = rng.multinomial(10**9, rng.dirichlet(np.full(1000, 2))).tolist()
     weights, heap, start = rng.lognormal(size=1000), warm_up(), time.perf_counter()
-    data = fb.mix([fb.range(size) for size in sizes], weights)
+    parts = [fb.range(size) for size in sizes]
+    with_parts, data = status_mib("RssAnon"), fb.mix(parts, weights)
 
     def made() -> fb.Loader:
         return make_loader(data, ("_index", "_source"), 256, lanes=lanes, rank=3, world_size=8)
@@ -58,15 +59,17 @@ def time_large_mix(lanes: int) -> dict[str, float]:
         (loader := made()).load_state_dict(state)
         next(iter(loader))
         figures["resume"] = max(figures["resume"], time.perf_counter() - start)
-        figures["heap"] = max(figures["heap"], status_mib("RssAnon") - heap)
-    return figures
+        figures["heap"] = max(figures["heap"], status_mib("RssAnon") - with_parts)
+    return figures | {"parts": with_parts - heap}
 
 
 def large_mix() -> None:
-    print("| Lanes | First batch, s | Resume, s | Heap, MiB |\n|--:|--:|--:|--:|")
+    print("| Lanes | First batch, s | Resume, s | Heap, MiB | The parts' heap, MiB |")
+    print("|--:" * 5 + "|")
     for lanes in 0, 64:
         own = json.loads(subprocess.check_output(command("mix", lanes)))
-        print(f"| {lanes} | {own['first']:.3f} | {own['resume']:.3f} | {own['heap']:.2f} |")
+        times = f"{own['first']:.3f} | {own['resume']:.3f}"
+        print(f"| {lanes} | {times} | {own['heap']:.2f} | {own['parts']:.2f} |")
 
 
 def time_keyed_rank(kind: str, path: str) -> dict[str, float]:
