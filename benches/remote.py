@@ -116,13 +116,15 @@ def mosaic(workers: str) -> Reader:
         # As many shards are mixed as in flatbatch's 64 lanes.
         options = {"shuffle": True, "shuffle_block_size": 64 * job.records, "download_timeout": 600}
         samples = StreamingDataset(remote="s3://mds", local=cache, batch_size=BATCH, **options)
-        return DataLoader(samples, BATCH, num_workers=int(workers), collate_fn=_sizes)
+        return DataLoader(
+            samples, BATCH, num_workers=min(int(workers), job.shards), collate_fn=_sizes
+        )
 
     return read
 
 
 READERS = {"flatbatch": flatbatch, "webdataset": webdataset, "mosaic": mosaic}
-LOADERS = ["flatbatch:tars", "flatbatch:mds", "webdataset:16", "mosaic:16"]
+LOADERS = ["flatbatch:tars", "flatbatch:mds", "webdataset:16", "mosaic:8"]
 
 
 def cpu_seconds() -> float:
@@ -205,8 +207,11 @@ def main() -> None:
             with serving(folder, job.each, job.total) as url:
                 own = [__file__, str(folder), "--jobs", name, "--loaders", loader, "--url", url]
                 endpoints = os.environ | dict.fromkeys(ENDPOINTS, url)
-                said = subprocess.check_output([sys.executable, *own], env=endpoints)
-            figures = json.loads(said.splitlines()[-1]).items()
+                run = subprocess.run([sys.executable, *own], env=endpoints, stdout=subprocess.PIPE)
+            if run.returncode:
+                print(f"{name}, {loader}: failed", flush=True)
+                continue
+            figures = json.loads(run.stdout.splitlines()[-1]).items()
             row = "; ".join(f"{what} {value:.2f}" for what, value in figures)
             print(f"{name}, {loader}: {row}", flush=True)
 

@@ -28,9 +28,10 @@ pub use checkpoints::CheckpointStore;
 pub(crate) use compression::{Codec, unpacked};
 pub(crate) use delay::{take_delay, timed};
 pub(crate) use index_file::{IndexFile, IndexWriter};
+#[cfg(feature = "parquet")]
+pub(crate) use local::read_whole;
 pub(crate) use local::{
-    let_settle, path_below, read_if_present, read_named, read_whole, refuse_loop, retry_if_stale,
-    stamp_named,
+    let_settle, path_below, read_if_present, read_named, refuse_loop, retry_if_stale, stamp_named,
 };
 pub(crate) use location::{Location, PARALLEL_STATS, STAT_RUN, Stat, is_litter};
 pub(crate) use loose::{HasLooseFiles, LooseFiles};
