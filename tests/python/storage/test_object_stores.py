@@ -400,8 +400,9 @@ def test_memory_and_open_files_stay_flat_with_10_mb_samples(format, s3, proxy, t
         map(max, zip(*part, strict=True)) for part in (readings[:32], readings[32:])
     )
     print(format, f"{early:.1f} to {late:.1f} MiB, {few} to {many} files")
-    # A batch is 19 MiB, and how many are in flight at a reading varies. A leak would be 300.
-    assert late < early + 40 and late < 250 and many < 60
+    # A batch is 19 MiB, and how many are in flight at a reading varies. So do ranges, of which
+    # there may be 32 of 1.7 MiB, each with a connection. A leak would be 300 MiB.
+    assert late < early + 80 and late < 300 and many < 90
 
 
 def test_wrong_keys_buckets_and_endpoints_get_errors_that_say_so(uploaded, proxy, monkeypatch):
