@@ -99,7 +99,14 @@ def test_each_table_reads_its_urls_with_its_own_settings(site):
         options = {"endpoint": server.url, "access_key_id": "a", "secret_access_key": "b"}
         parts.append(fb.open("s3://b/in/t.csv", storage_options=options))
     expected = b"first FIRST FIRST web second SECOND SECOND web".split()
-    assert read(fb.concat(parts), fb.field("name").read_file()) == expected
+    assert read(fb.concat(parts), fb.field("name").read_file("s3://b/in")) == expected
+
+
+def test_names_in_a_remote_table_start_from_the_working_folder(site, tmp_path, monkeypatch):
+    url = site(files_of({"t.csv": b"name\n1.bin\n", "1.bin": b"remote"})).url
+    (tmp_path / "1.bin").write_bytes(b"local")
+    monkeypatch.chdir(tmp_path)
+    assert read(fb.open(f"{url}/t.csv"), fb.field("name").read_file()) == [b"local"]
 
 
 def test_a_root_that_is_a_url_keeps_its_query(site):

@@ -238,7 +238,7 @@ impl SourceHooks for MetadataFolder {
     }
 
     fn root_of(&self, record: u64) -> Option<&Path> {
-        self.table.root_of(record)
+        self.table.folder_of(record)
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {

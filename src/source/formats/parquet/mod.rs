@@ -89,11 +89,6 @@ fn open(request: &Request) -> Result<Opened> {
 }
 
 impl Parquet {
-    /// The folder of a record's file, unless that is remote.
-    fn local_root(&self, record: u64) -> Option<&Path> {
-        self.root_of(record).filter(|root| !Location::is_url(root.as_os_str().as_bytes()))
-    }
-
     fn column(&self, column: usize) -> &Column {
         &self.catalog.summary.fields.columns[column]
     }
@@ -138,7 +133,7 @@ impl SourceHooks for Parquet {
     fn field_stamp(&self, field: usize) -> Option<u64> {
         let names_files =
             matches!(self.outputs[field].source, OutputSource::Column(_, Fallback::Path(_)));
-        let is_on_disk = self.records() > 0 && self.local_root(0).is_some();
+        let is_on_disk = self.records() > 0 && self.root_of(0).is_some();
         (!(names_files && is_on_disk)).then(|| self.catalog.table.index.checksum())
     }
 
@@ -160,9 +155,7 @@ impl SourceHooks for Parquet {
 
     fn root_of(&self, record: u64) -> Option<&Path> {
         let shard = if self.catalog.summary.one_folder { 0 } else { self.find(record).0 };
-        let name = self.catalog.table.name(shard);
-        let query = memchr::memchr(b'?', name).filter(|_| name.starts_with(b"http"));
-        let name = &name[..query.unwrap_or(name.len())];
+        let name = Some(self.catalog.table.name(shard)).filter(|name| !Location::is_url(name))?;
         Some(Path::new(OsStr::from_bytes(&name[..memchr::memrchr(b'/', name)?.max(1)])))
     }
 
@@ -185,7 +178,7 @@ impl SourceHooks for Parquet {
                 let (shard, _) = self.find(record);
                 self.in_place.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
             }
-            _ if matches!(fallback, Fallback::Path(_)) && self.local_root(record).is_some() => None,
+            _ if matches!(fallback, Fallback::Path(_)) && self.root_of(record).is_some() => None,
             Storage::Unpacked(_) => self.shard_stamp(record),
         }
     }

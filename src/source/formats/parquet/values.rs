@@ -11,6 +11,7 @@ use super::rows::Cell;
 use super::schema::Column;
 use super::{FileOf, Parquet, partitions, tensor, unpacked};
 use crate::Value;
+use crate::source::SourceHooks;
 use crate::source::hooks::Sharded;
 use crate::storage::{Location, path_below, read_whole};
 use crate::sys::Scratch;
@@ -108,7 +109,7 @@ impl<'a> Record<'a> {
     fn linked(&self, path: &str) -> Result<Value<'a>> {
         let Self { parquet, record, scratch } = *self;
         let absent = |why| format!("its bytes are null, and its path {path:?} {why}");
-        let root = parquet.local_root(record).filter(|_| !Location::is_url(path.as_bytes()));
+        let root = parquet.root_of(record).filter(|_| !Location::is_url(path.as_bytes()));
         let Some(root) = root else {
             return Ok(Value::Missing(scratch.text(&absent("is followed only on a disk"))?));
         };

@@ -182,9 +182,16 @@ impl SourceHooks for Table {
     }
 
     fn root_of(&self, record: u64) -> Option<&Path> {
+        // Released programs name local files in remote tables, from the working folder.
+        self.folder_of(record).filter(|folder| folder.is_absolute())
+    }
+}
+
+impl Table {
+    /// The folder or the URL that holds a record's file.
+    pub fn folder_of(&self, record: u64) -> Option<&Path> {
         // This is asked for every sample, and `Path::parent` is slow.
         let name = self.file_and_row(record)?.0.as_os_str().as_bytes();
-        let slash = memchr::memrchr(b'/', name)?;
-        Some(OsStr::from_bytes(&name[..=slash]).as_ref())
+        Some(OsStr::from_bytes(&name[..=memchr::memrchr(b'/', name)?]).as_ref())
     }
 }
