@@ -109,6 +109,27 @@ def test_a_run_that_restores_torchs_generator_also_keeps_the_models_draws():
     assert_same(run(resumed, 13), expected[2:])
 
 
+def test_a_loop_that_seeds_each_epoch_resumes_with_its_own_orders():
+    def epoch(loader, number):
+        torch.manual_seed(100 + number)
+        return list(loader)
+
+    loader, resumed = (fb.DataLoader(range(N), 4, True) for _ in range(2))
+    epoch(loader, 0)
+    torch.manual_seed(0)
+    resumed.load_state_dict(stored(loader.state_dict()))
+    assert_same(epoch(resumed, 1), epoch(loader, 1))
+
+
+def test_a_look_at_one_batch_leaves_the_state_in_the_running_pass():
+    loader, resumed = (fb.DataLoader(range(N), 4, True) for _ in range(2))
+    batches = iter(loader)
+    next(batches), next(batches)
+    next(iter(loader))
+    resumed.load_state_dict(stored(loader.state_dict()))
+    assert_same(list(resumed), list(batches))
+
+
 def test_a_users_sampler_is_drawn_again_and_the_batches_before_are_not_made():
     class Noted(list):
         def __getitem__(self, index):

@@ -6,9 +6,11 @@ import os
 import shutil
 import struct
 import threading
+import warnings
 
 import numpy as np
 import pytest
+import tifffile
 import timm.data
 import torch
 from PIL import Image, ImageFile
@@ -229,6 +231,34 @@ def test_files_that_only_pillow_reads_and_those_that_it_does_not(root, tmp_path,
     deep = encoded(Image.fromarray(RNG.integers(0, 999, (30, 30), np.uint16)))
     dataset = datasets.ImageFolder(write_files(tmp_path / "deep", {"a/a.png": deep}), EVALUATION)
     assert "over 8 bits" in assert_as_torch(dataset).explain()
+
+
+@pytest.mark.parametrize("ending", ["png", "tiff"])
+def test_a_stray_file_of_deep_grey_has_pillows_pixels(tmp_path, ending):
+    files = {f"a/{i:02}.png": encoded(picture(30, 30, i)) for i in range(40) if i != 7}
+    deep = Image.fromarray(RNG.integers(0, 999, (30, 30), np.uint16))
+    files[f"a/07.{ending}"] = encoded(deep, ending)
+    dataset = datasets.ImageFolder(write_files(tmp_path, files), EVALUATION)
+    with pytest.warns(UserWarning, match=rf"07\.{ending}.*Pillow clamps"):
+        assert_native(dataset)
+    assert_as_torch(dataset, tolerance=1e-6, batch_size=4, num_workers=1, worker_init_fn=int)
+
+
+def test_a_folder_of_deep_colour_stays_native(tmp_path):
+    (tmp_path / "a").mkdir()
+    for i in range(17):
+        tifffile.imwrite(tmp_path / f"a/{i}.tif", RNG.integers(0, 65536, (30, 30, 3), np.uint16))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert_native(datasets.ImageFolder(tmp_path, EVALUATION))
+
+
+def test_timms_steps_are_not_taken_for_torchvisions_of_the_same_name():
+    from timm.data.random_erasing import RandomErasing
+
+    erasing = v1.RandomApply([RandomErasing(0, device="cpu")])
+    dataset = cifar(v1.Compose([v1.ToTensor(), erasing]))
+    assert_same(list(fb.DataLoader(dataset, 8)), list(data.DataLoader(dataset, 8)), 1e-6)
 
 
 def test_passes_run_side_by_side_and_an_endless_one_is_read_as_it_goes():

@@ -257,3 +257,9 @@ def test_new_weights_in_every_epoch_do_not_fill_the_cache(cache):
     for epoch in range(40):
         loader(fb.range(3), sampler=fb.WeightedSampler([1, 2, epoch])).close()
     assert len(key_files(cache)) <= 16
+
+
+@pytest.mark.parametrize("given", [{0: 5.0, 1: 1.0, 2: 0.0}, {0, 1, 2}])
+def test_the_keys_of_a_dict_or_a_set_are_not_taken_for_weights(given):
+    with pytest.raises(fb.SpecError, match="not in the dataset's order"):
+        fb.Loader(fb.range(3), "_index", sampler=fb.WeightedSampler(given))

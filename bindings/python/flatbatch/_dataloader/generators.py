@@ -73,6 +73,15 @@ class Generators:
             self.set({name: before[name] for name in GLOBALS if name in states and name in before})
 
 
+def initial_seed(state: str) -> int:
+    """The seed that a state of torch's generator stems from."""
+    import torch
+
+    return int(
+        torch.Generator().set_state(torch.from_numpy(_array(state, np.uint8))).initial_seed()
+    )
+
+
 def _text(array: Any) -> str:
     return base64.b64encode(np.asarray(array).tobytes()).decode()
 

@@ -37,24 +37,25 @@ class Table:
             self.data: Dataset = from_columns({"image": lists[0]})
         except Error as error:
             raise NotNative(f"its images cannot be listed: {_cause(error)}") from None
-        self._image = parts[0].image()
+        self._image, self._check = parts[0].image(), stored_images.depth_check(lists[0])
         # Why each list of ops was refused, or nothing, and a reader that no pass is using.
         self._refusals: dict[str, str] = {}
         self._idle: tuple[str, Reader] | None = None
 
-    def expr(self, native: Native) -> Expr:
+    def columns(self, native: Native) -> tuple[Expr, ...]:
         image = self._image
         for op in native.ops:
             image = op.after(image)
         # An array takes an image's axes only from an op.
-        return image if native.ops else image.pad(0)
+        image = image if native.ops else image.pad(0)
+        return (image,) if self._check is None else (image, self._check)
 
     def refusal(self, native: Native) -> str:
         """Why the library does not take these ops, if it does not."""
         if (key := repr(native.ops)) not in self._refusals:
             self._refusals = dict(list(self._refusals.items())[-16:])
             try:
-                Reader(self.data, self.expr(native), {"threads": 1}).close()
+                Reader(self.data, self.columns(native), {"threads": 1}).close()
                 self._refusals[key] = ""
             except SpecError as error:
                 self._refusals[key] = _cause(error)
@@ -66,7 +67,7 @@ class Table:
             if (idle[0], idle[1].options) == (repr(native.ops), options):
                 return idle[1]
             idle[1].close()
-        return Reader(self.data, self.expr(native), options)
+        return Reader(self.data, self.columns(native), options)
 
     def give_back(self, native: Native, reader: Reader) -> None:
         self._idle = repr(native.ops), reader

@@ -87,6 +87,8 @@ class BatchIterator:
     def _close(self) -> None:
         parts, self._is_over = (self._maker, self._delivery), True
         self._maker = self._delivery = None
+        if self._pass is not None:
+            self._pass.close()
         for part in parts if self._process == os.getpid() else ():
             if part is not None:
                 part.close()

@@ -20,7 +20,7 @@ from typing import Any
 from .._errors import SpecError
 from .._loader.runner import is_distributed
 from .._user.workers.seeding import sample_seed
-from .generators import GLOBALS, Generators, States, samplers_in
+from .generators import GLOBALS, Generators, States, initial_seed, samplers_in
 
 VERSION = 1
 # A native loader is given the indices of so many batches at a time.
@@ -49,6 +49,8 @@ class Order:
         # Where torch's global generator was not restored with a state, passes draw from this copy
         # of the saved one, or they would repeat the first epochs. It has the global one's seed.
         self._copy: tuple[States, int] | None = None
+        # The global one's seed when the state was loaded.
+        self._seed_at_load: int | None = None
 
     @property
     def generators(self) -> Generators:
@@ -94,6 +96,7 @@ class Order:
                     f"loader has {own}.\nUse the same dataset, batch size and number of ranks."
                 )
         self.loaded, self.first_step = copy.deepcopy(dict(state)), None
+        self._seed_at_load = sys.modules["torch"].initial_seed()
 
     def restore(self) -> Mapping[str, Any] | None:
         """Takes up the loaded state, if any, and gives its pass if that is unfinished."""
@@ -104,7 +107,13 @@ class Order:
         saved, generators = dict(state["generators"]), self.generators
         shared = {"torch": saved.pop("torch")}
         is_restored = shared["torch"] == generators.get()["torch"]
-        self._copy = None if is_restored else (shared, sys.modules["torch"].initial_seed())
+        # A loop that seeds each epoch has chosen this one's order itself.
+        seed = sys.modules["torch"].initial_seed()
+        is_seeded = self._seed_at_load is not None and seed not in (
+            self._seed_at_load,
+            initial_seed(shared["torch"]),
+        )
+        self._copy = None if is_restored or is_seeded else (shared, seed)
         generators.set(saved)
         return state.get("pass")
 
@@ -122,7 +131,9 @@ class Pass:
         self.pending: deque[Any] = deque()
         # The latest batches that were handed out or skipped, and the number of them all.
         self.recent: deque[Any] = deque(maxlen=RUN)
-        self.taken = self.seed = 0
+        self.taken = self.seed = self._epoch = 0
+        # Whether an iterator still has it.
+        self.is_open = True
         self._draws: list[States] = []
         self._is_read = False
         saved, step = order.restore(), order.first_step
@@ -132,7 +143,17 @@ class Pass:
         if saved is None or (step is None and not self.has_more()):
             self._begin()
             self._skip(step or 0)
+        self._interrupted = order.latest if order.latest and order.latest.is_open else None
         order.latest = self
+
+    def close(self) -> None:
+        """A look at one batch, in the midst of a longer pass, leaves that pass as the state's."""
+        self.is_open, other, self._interrupted = False, self._interrupted, None
+        # The garbage collector clears weak references before it calls an iterator's __del__.
+        with suppress(ReferenceError):
+            is_a_look = other and other.is_open and self.taken <= 1 < other.taken
+            if is_a_look and self._order.latest is self:
+                self._order.latest = other
 
     @property
     def is_over(self) -> bool:
@@ -157,6 +178,7 @@ class Pass:
     def state(self) -> dict[str, Any]:
         return {
             "batches": self.taken,
+            "epoch": self._epoch,
             "seed": self.seed,
             "draws": copy.deepcopy(self._draws),
             "sampler_epoch": self._sampler_epoch,
@@ -182,7 +204,7 @@ class Pass:
         self.taken, self._draws, self._is_read = 0, [], False
         with order.drawing(self._draws):
             order.seed = self.seed = self._start(order.epochs)
-        order.epochs += 1
+        self._epoch, order.epochs = order.epochs, order.epochs + 1
 
     def _start(self, epoch: int) -> int:
         """Starts the sampler and draws the pass's seed, with the very calls that torch makes."""
@@ -203,11 +225,12 @@ class Pass:
     def _resume(self, saved: Mapping[str, Any], step: int | None) -> None:
         order, owner = self._order, self._epoch_owner()
         self._draws, self.seed = saved["draws"], saved["seed"]
+        self._epoch = saved.get("epoch", order.epochs - 1)
         given = getattr(owner, "epoch", None)
         if owner is not None and saved["sampler_epoch"] is not None:
             owner.set_epoch(saved["sampler_epoch"])
         with order.generators.lent(self._draws[0]):
-            self._start(order.epochs - 1)
+            self._start(self._epoch)
         with order.generators.lent(self._draws[1]):
             self._skip(saved["batches"] if step is None else step)
             is_unfinished = self.has_more()

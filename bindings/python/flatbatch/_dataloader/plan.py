@@ -101,6 +101,7 @@ class Plan:
     def make_instead(self, indices: Any, error: DataError) -> Any:
         """A batch that the library refused. Pillow reads a few more files, or raises as usual."""
         cause = str(error).partition("\n")[0].partition("): ")[2] or str(error)
+        cause = cause.replace("but its column is uint8", "which Pillow clamps if they are grey")
         try:
             batch = self.make_in_python(indices)
         except Exception as theirs:

@@ -42,13 +42,13 @@ class _Run(EpochIterator):
 
 
 class Reader:
-    """``options`` are those of ``Loader``."""
+    """``options`` are those of ``Loader``. Any columns after the first only check the records."""
 
-    def __init__(self, data: Dataset, image: Expr, options: dict[str, Any]) -> None:
+    def __init__(self, data: Dataset, columns: tuple[Expr, ...], options: dict[str, Any]) -> None:
         self.options, self.process = options, os.getpid()
         self._batches: list[list[int]] = []
         self._loader = Loader(
-            data, image, batcher=self._batches, rank=0, world_size=1, tensors="torch", **options
+            data, columns, batcher=self._batches, rank=0, world_size=1, tensors="torch", **options
         )
 
     def start(self, batches: list[list[int]], seed: int, step: int = 0) -> None:
@@ -66,7 +66,7 @@ class Reader:
     def take(self, timeout: float = 0) -> Any:
         """The next batch's images: a tensor, or a list of them if their size may vary."""
         self._iterator.timeout = timeout
-        images = next(self._iterator)
+        images = next(self._iterator)[0]
         return images.tolist() if isinstance(images, Ragged) else images
 
     def stats(self) -> dict[str, Any]:

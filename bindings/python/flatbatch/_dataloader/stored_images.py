@@ -18,6 +18,8 @@ COLOUR = {"CIFAR10", "CIFAR100"}
 GREY = {"MNIST", "FashionMNIST", "KMNIST", "EMNIST"}
 # How many files, across a folder, are looked at for grey of over 8 bits.
 EXAMPLES = 16
+# Files that never have such grey, or that Pillow scales as flatbatch does.
+SHALLOW = (".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".avif")
 
 
 class StoredImages(NamedTuple):
@@ -42,6 +44,19 @@ class StoredImages(NamedTuple):
         """What the dataset gives its transform."""
         stored = field("image")
         return stored.read_file(".").decode_image() if isinstance(self.images, list) else stored
+
+
+def depth_check(images: Any) -> Expr | None:
+    """A column that reads only a header, and fails on over 8 bits, so that Pillow takes the batch.
+
+    There is none where no file can need it, or where it would fail on a folder's deep colour.
+    """
+    others = [path for path in images if not _is_shallow(path)] if isinstance(images, list) else []
+    if len(others) <= EXAMPLES and not any(map(_is_deep_grey, others)):
+        return None
+    if any(";16" in _modes(path)[1] for path in _examples(images)):
+        return None
+    return field("image").read_file(".").decode_image(mode="raw", dtype="uint8").shape()
 
 
 def read(dataset: Any) -> StoredImages:
@@ -84,18 +99,31 @@ def _folder(dataset: Any) -> StoredImages:
     paths = [path for path, _ in dataset.samples]
     if not all(issubclass(kind, (str, os.PathLike)) for kind in set(map(type, paths))):
         raise NotNative("the dataset's samples are not paths")
-    for path in paths[:: max(len(paths) // EXAMPLES, 1)]:
+    for path in _examples(paths):
         if _is_deep_grey(path):
             raise NotNative(f"{path} has over 8 bits, which Pillow clamps and flatbatch scales")
     return StoredImages(paths, _labels([label for _, label in dataset.samples], len(paths)), 3)
 
 
+def _examples(paths: list[Any]) -> list[Any]:
+    return paths[:: max(len(paths) // EXAMPLES, 1)]
+
+
+def _is_shallow(path: Any) -> bool:
+    return str(path).lower().endswith(SHALLOW)
+
+
 def _is_deep_grey(path: Any) -> bool:
-    if not str(path).lower().endswith((".jpg", ".jpeg", ".webp")):
+    return _modes(path)[0].startswith(("I", "F"))
+
+
+def _modes(path: Any) -> tuple[str, str]:
+    """Pillow's mode for a file that may have over 8 bits, and how its samples are stored."""
+    if not _is_shallow(path):
         # A bad file is reported with its batch.
         with suppress(Exception), sys.modules["PIL.Image"].open(path) as image:
-            return bool(image.mode.startswith(("I", "F")))
-    return False
+            return image.mode, str(image.tile[:1])
+    return "", ""
 
 
 def _labels(labels: Any, records: int) -> Indices:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Set
 from ctypes import byref
 from typing import Any, ClassVar
 
@@ -139,6 +140,11 @@ class ShapeBatcher(NativeBatcher):
 def _key(given: Any, name: str) -> Any:
     if isinstance(given, (str, Expr)):
         return as_expr(given, name)
+    if isinstance(given, (Mapping, Set)):
+        raise SpecError(
+            f"{name} is a {type(given).__name__}, whose items are not in the dataset's order.\n"
+            "Give a list with a value for each record, such as [weight[c] for c in labels]."
+        )
     try:
         array = as_array(given if hasattr(given, "__array__") else list(given))
         if array.dtype.kind in "OUST" and name.startswith(("Balanced", "Group")):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .step import V1, NoTwin, Twin, class_of, filter_name, flatten, levels, twin
+from .step import V1, V2, NoTwin, Twin, class_of, filter_name, flatten, levels, twin
 
 # Each transform's op, and the attributes that are that op's arguments.
 TWINS = {
@@ -46,7 +46,7 @@ def twin_of(step: Any, channels: int | None) -> Twin:
     library, name = class_of(step)
     if name == "RandomApply":
         return _by_chance(step, channels)
-    if not library or name not in TWINS:
+    if library not in (V1, V2) or name not in TWINS:
         raise NoTwin("has no native twin")
     op, names = TWINS[name]
     arguments = {each: getattr(step, each) for each in names.split()}
