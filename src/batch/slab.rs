@@ -2,6 +2,9 @@
 //!
 //! Because no two buffers share a mapping, keeping one column of a batch pins only that column,
 //! and the other columns' pages go straight to the next batch while they are still warm.
+//!
+//! No slab is unmapped under the free lists' lock. Its hook may wait for a thread that is giving a
+//! batch back.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -52,16 +55,15 @@ impl FreeList {
         self.headroom.capacity(budget).filter(|_| self.leased < expected_in_use)
     }
 
-    /// The latest spare that suits `len` bytes. If none does, one of the wrong size is unmapped, so
-    /// that a ragged column settles on as many slabs as a dense one has.
-    fn take(&mut self, len: usize) -> Option<Arc<Mapping>> {
+    /// The latest spare that suits `len` bytes. If none does, one of the wrong size is given to be
+    /// unmapped, so that a ragged column settles on as many slabs as a dense one has.
+    fn take(&mut self, len: usize) -> Result<Arc<Mapping>, Option<Spare>> {
         let most = self.headroom.most();
         let suits = |spare: &Spare| spare.mapping.pages.size() >= len && !spare.is_outsized(most);
-        let found = self.spares.iter().rposition(suits);
-        if found.is_none() && !self.spares.is_empty() {
-            self.spares.remove(0);
+        match self.spares.iter().rposition(suits) {
+            Some(found) => Ok(self.spares.remove(found).mapping),
+            None => Err((!self.spares.is_empty()).then(|| self.spares.remove(0))),
         }
-        found.map(|found| self.spares.remove(found).mapping)
     }
 }
 
@@ -107,7 +109,7 @@ impl FreeLists {
             let capacity = own.capacity(self.expected_in_use, &self.budget).filter(|_| varies);
             (own.take(capacity.unwrap_or(len)), capacity)
         };
-        let mapping = match spare {
+        let mapping = match spare.ok() {
             Some(mapping) => mapping,
             None => {
                 // Slack that is never touched costs nothing, and spares the next batch a mapping.
@@ -140,7 +142,7 @@ impl FreeLists {
             (own.take(capacity), capacity)
         };
         let fresh = || Pages::touched(capacity, &self.budget).ok().map(|pages| self.mapped(pages));
-        Some(self.hand_out(list_index, spare.or_else(fresh)?))
+        Some(self.hand_out(list_index, spare.ok().or_else(fresh)?))
     }
 
     /// A slab for a uniform column's `len` bytes, or ahead of their being known. It is as large as
@@ -167,7 +169,7 @@ impl FreeLists {
             });
             pages.map(|pages| self.mapped(pages))
         };
-        Ok(self.hand_out(list_index, spare.map_or_else(fresh, Ok)?))
+        Ok(self.hand_out(list_index, spare.ok().map_or_else(fresh, Ok)?))
     }
 
     fn mapped(&self, pages: Pages) -> Arc<Mapping> {
@@ -185,23 +187,27 @@ impl FreeLists {
     pub fn age(&self, batches: u64) {
         let (mut state, now) = (lock(&self.state), Instant::now());
         state.batches += batches;
-        let batch = state.batches;
+        let (batch, mut idle) = (state.batches, Vec::new());
         for FreeList { spares, leased, headroom } in &mut state.free_lists {
             let mut count = *leased + spares.len();
-            spares.retain(|spare| {
+            idle.extend(spares.extract_if(.., |spare| {
                 let recent = batch - spare.since_batch < IDLE_BATCHES;
                 let needed = (count <= self.expected_in_use || recent)
                     && !spare.is_outsized(headroom.most());
                 let kept = needed && now - spare.since < IDLE_TIME;
                 count -= usize::from(!kept);
-                kept
-            });
+                !kept
+            }));
         }
+        drop(state);
     }
 
     /// Unmaps every spare slab.
     pub fn clear(&self) {
-        lock(&self.state).free_lists.iter_mut().for_each(|list| list.spares.clear());
+        let mut state = lock(&self.state);
+        let spares: Vec<_> =
+            state.free_lists.iter_mut().flat_map(|list| list.spares.drain(..)).collect();
+        drop((state, spares));
     }
 
     /// Unmaps every spare slab, and from now on each one that comes back.
@@ -252,8 +258,10 @@ impl Drop for Slab {
             }
             let spare = Spare { mapping, since: Instant::now(), since_batch: state.batches };
             state.free_lists[self.list_index].spares.push(spare);
+        } else if last {
+            drop((state, mapping));
         } else {
-            drop(mapping);
+            drop((mapping, state));
         }
     }
 }

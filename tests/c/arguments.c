@@ -141,6 +141,10 @@ static void loaders_refuse_null_and_wrong_arguments(void) {
   MISUSED(flatbatch_loader_steps, NULL, &steps);
   CHECK(steps == 0);
   MISUSED(flatbatch_loader_steps, loader, NULL);
+  MISUSED(flatbatch_loader_next_steps, NULL, &steps);
+  MISUSED(flatbatch_loader_next_steps, loader, NULL);
+  MISUSED(flatbatch_loader_epoch, NULL, &steps);
+  MISUSED(flatbatch_loader_epoch, loader, NULL);
   MISUSED(flatbatch_loader_set_epoch, NULL, 0, 0);
   FAILS(SPEC, "no step 11", flatbatch_loader_set_epoch, loader, 0, 11);
   MISUSED(flatbatch_loader_load_state, NULL, "{}");
@@ -298,7 +302,8 @@ static void ops_and_hooks_are_destroyed_once_when_they_are_refused(void) {
   OK(flatbatch_op_new, &callbacks, &op);
   const flatbatch_op *ops[] = {op};
   const flatbatch_hooks hooks = {.size = sizeof hooks, .user_data = &destroyed, .destroy = count};
-  const flatbatch_loader_options options = {sizeof options, NULL, 0, ops, 1, &hooks};
+  const flatbatch_loader_options options = {
+      .size = sizeof options, .ops = ops, .op_count = 1, .hooks = &hooks};
   flatbatch_loader *loader;
   MISUSED(flatbatch_loader_new_with, spec, &options, NULL);
   CHECK(destroyed == ++given);

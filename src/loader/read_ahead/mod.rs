@@ -31,8 +31,9 @@ pub(super) struct ReadAhead {
     /// The next row to be read.
     cursor: Option<(Arc<BatchPlan>, usize)>,
     reach: Reach,
-    /// Those that the workers have done with. A reader empties one, and uses it again.
-    spares: Vec<Reads>,
+    /// Those that the workers have done with. Readers empty and use them in turn, so that none
+    /// stays outsized.
+    spares: VecDeque<Reads>,
     pub threads: Vec<JoinHandle<()>>,
     /// The readers that are running, and those of them that are reading a row or asleep.
     running: usize,
@@ -62,7 +63,7 @@ impl ReadAhead {
             passed: 0,
             cursor: None,
             reach: if settings.prefetch == 0 { Reach::Batch } else { Reach::Anywhere },
-            spares: Vec::new(),
+            spares: VecDeque::new(),
             threads: Vec::new(),
             running: 0,
             reading: 0,

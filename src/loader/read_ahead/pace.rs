@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use crate::sys::{Pages, open_file_limit};
+use crate::sys::open_file_limit;
 
 /// Reading ahead begins once the workers have slept this long in storage, beyond an eighth of
-/// their CPU time. One run counts for half of it at most, so a single hiccup starts nothing.
+/// their CPU time, and in so many runs. A few sleeps also come from the kernel's own locks.
 const PATIENCE: Duration = Duration::from_millis(10);
+const SLEEPING_RUNS: u32 = 16;
 /// Below this latency, in seconds, handing a sample over costs more than it saves.
 const LEAST_LATENCY: f64 = 10e-6;
 /// The weight of the latest row in the running means.
 const SMOOTHING: f64 = 1.0 / 64.0;
+const LEAST_BUFFER: usize = 4 << 10;
 const ROWS_PER_READER: usize = 3;
 /// What a row's scratch space takes besides its large buffers.
 const ROW_OVERHEAD: usize = 72 << 10;
@@ -26,12 +28,17 @@ pub(super) struct Pace {
     most_bytes: usize,
     workers: usize,
     slept: Duration,
+    sleeping_runs: u32,
     /// Running means for a row, in seconds: of a reader's sleep, and of a worker's CPU time.
     latency: f64,
     work: f64,
-    /// The rows that have been read, and their bytes.
+    /// The rows that have been read.
     rows: u64,
-    bytes: u64,
+    /// Running means of a row's bytes: as they are, and with outsized rows counted as less.
+    bytes: f64,
+    capped_bytes: f64,
+    /// A buffer's size that holds nearly every row.
+    pub usual_bytes: usize,
 }
 
 impl Pace {
@@ -44,10 +51,13 @@ impl Pace {
             most_bytes: (memory_limit / 8).min((128 + 16 * workers as u64) << 20) as usize,
             workers,
             slept: Duration::ZERO,
+            sleeping_runs: 0,
             latency: 0.0,
             work: 0.0,
             rows: 0,
-            bytes: 0,
+            bytes: 0.0,
+            capped_bytes: 0.0,
+            usual_bytes: 0,
         }
     }
 
@@ -56,9 +66,13 @@ impl Pace {
         let work = cpu.as_secs_f64() / rows as f64;
         self.work = if self.work == 0.0 { work } else { smoothed(self.work, work) };
         if self.readers == 0 {
-            self.slept = (self.slept + slept.min(PATIENCE / 2)).saturating_sub(cpu / 8);
-            if self.slept >= PATIENCE {
-                (self.slept, self.latency) = (Duration::ZERO, slept.as_secs_f64() / rows as f64);
+            self.slept = (self.slept + slept).saturating_sub(cpu / 8).min(2 * PATIENCE);
+            self.sleeping_runs += u32::from(!slept.is_zero());
+            if self.slept.is_zero() {
+                self.sleeping_runs = 0;
+            } else if self.slept >= PATIENCE && self.sleeping_runs >= SLEEPING_RUNS {
+                (self.slept, self.sleeping_runs) = (Duration::ZERO, 0);
+                self.latency = slept.as_secs_f64() / rows as f64;
                 self.adjust();
             }
         }
@@ -66,7 +80,15 @@ impl Pace {
 
     /// Notes a row that a reader has read.
     pub fn note_read(&mut self, bytes: usize, slept: Duration) {
-        (self.rows, self.bytes) = (self.rows + 1, self.bytes + bytes as u64);
+        self.rows += 1;
+        let weight = SMOOTHING.max(1.0 / self.rows as f64);
+        let capped = if self.rows == 1 { bytes } else { bytes.min(2 * self.usual_bytes) };
+        self.bytes += weight * (bytes as f64 - self.bytes);
+        self.capped_bytes += weight * (capped as f64 - self.capped_bytes);
+        let mean = self.capped_bytes as usize;
+        if !(3 * mean / 2..=8 * mean).contains(&self.usual_bytes) || self.rows == 1 {
+            self.usual_bytes = (2 * mean).max(LEAST_BUFFER).next_power_of_two();
+        }
         self.latency = smoothed(self.latency, slept.as_secs_f64());
         self.adjust();
     }
@@ -91,18 +113,13 @@ impl Pace {
         (self.readers, self.most_readers) = (started, started);
     }
 
-    /// A buffer's size that holds nearly every row.
-    pub fn usual_bytes(&self) -> usize {
-        let mean = self.bytes / self.rows.max(1);
-        Pages::size_for((2 * mean).next_power_of_two() as usize).unwrap_or(usize::MAX)
-    }
-
     /// The most rows that are being read or wait for a worker.
     pub fn window(&self) -> usize {
         let wanted = ROWS_PER_READER * self.readers + 2 * super::MAX_RUN * self.workers;
         // Until the rows' size is known, few are read.
         let known = self.workers.saturating_add(2 * self.rows as usize);
-        wanted.min(known).min(self.most_bytes / (self.usual_bytes() + ROW_OVERHEAD)).max(1)
+        let row = self.usual_bytes.max(self.bytes as usize) + ROW_OVERHEAD;
+        wanted.min(known).min(self.most_bytes / row).max(1)
     }
 }
 
@@ -119,11 +136,11 @@ mod tests {
     #[test]
     fn the_readers_follow_the_latency_up_and_down() {
         let mut pace = Pace::new(None, 2, 1 << 30);
-        for slept in [MS * 500].into_iter().chain([MS / 10; 1000]) {
+        for slept in [MS * 500; 8].into_iter().chain([Duration::ZERO; 200]).chain([MS / 10; 1000]) {
             pace.note_run(1, MS, slept);
             assert_eq!(pace.readers, 0);
         }
-        (0..3).for_each(|_| pace.note_run(1, MS, 6 * MS));
+        (0..16).for_each(|_| pace.note_run(1, MS, 6 * MS));
         assert!((12..=48).contains(&pace.readers));
         for (latency, fitting) in [(20 * MS, 40..=160), (MS, 2..=20), (Duration::ZERO, 0..=0)] {
             for _ in 0..1000 {
@@ -139,5 +156,16 @@ mod tests {
         let mut pace = Pace::new(Some(50), 2, 64 << 20);
         (0..1000).for_each(|_| pace.note_read(1 << 19, Duration::ZERO));
         assert_eq!((pace.readers, pace.window()), (50, 7));
+    }
+
+    #[test]
+    fn buffers_follow_the_usual_record_and_not_an_outsized_one() {
+        let mut pace = Pace::new(Some(4), 2, 1 << 30);
+        for (bytes, rows, usual) in
+            [(100_000, 99, 256 << 10), (50 << 20, 1, 256 << 10), (9, 999, 4096)]
+        {
+            (0..rows).for_each(|_| pace.note_read(bytes, MS));
+            assert_eq!(pace.usual_bytes, usual);
+        }
     }
 }

@@ -58,7 +58,7 @@ fn read<'s>(
     mut queue: MutexGuard<'s, Queue>,
     (batch, row, number): (Arc<BatchPlan>, usize, u64),
 ) -> MutexGuard<'s, Queue> {
-    let (spare, usual) = (queue.ahead.spares.pop(), queue.ahead.pace.usual_bytes());
+    let (spare, usual) = (queue.ahead.spares.pop_front(), queue.ahead.pace.usual_bytes);
     wake_reader(shared, &mut queue);
     drop(queue);
 
