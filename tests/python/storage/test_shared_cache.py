@@ -131,7 +131,8 @@ def test_a_machine_that_takes_over_a_stalled_fetch_spoils_nothing(
     def interleaved(path, body, out):
         """The first writer has half when the second begins, and finishes before it goes on."""
         is_first = web.fetched[path] == 1
-        cut = len(body) // (2 if is_first else 8) if path.endswith(".mds") else None
+        is_cut = path.endswith(".mds") and web.fetched[path] <= 2
+        cut = len(body) // (2 if is_first else 8) if is_cut else None
         out.write(body[:cut])
         if cut:
             (stalled if is_first else overtaken).set()
@@ -142,6 +143,8 @@ def test_a_machine_that_takes_over_a_stalled_fetch_spoils_nothing(
     first = machine(locks, url, options)
     assert stalled.wait(60)
     first.send_signal(signal.SIGSTOP)
+    # Until all its threads have stopped, one of them could take over from another.
+    os.waitpid(first.pid, os.WUNTRACED)
     [draft] = [file for file in cache.glob("shards/*.fbpart") if file.stat().st_size]
     os.utime(draft, (0, 0))
     second = machine(locks, url, options)

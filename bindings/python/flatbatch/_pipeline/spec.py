@@ -62,12 +62,11 @@ class SpecWriter:
 
     def _op_json(self, op: dict[str, Any]) -> dict[str, Any]:
         """``op``, with entries for the expressions among its arguments."""
+        return {name: self._argument_json(given) for name, given in op.items()}
 
-        def argument_json(given: Any) -> Any:
-            if isinstance(given, dict):
-                return {name: argument_json(each) for name, each in given.items()}
-            if isinstance(given, list):
-                return [self._entry(each) if isinstance(each, Expr) else each for each in given]
-            return self._entry(given) if isinstance(given, Expr) else given
-
-        return {name: argument_json(given) for name, given in op.items()}
+    def _argument_json(self, given: Any) -> Any:
+        if isinstance(given, dict):
+            return self._op_json(given)
+        if isinstance(given, list):
+            return [self._entry(each) if isinstance(each, Expr) else each for each in given]
+        return self._entry(given) if isinstance(given, Expr) else given

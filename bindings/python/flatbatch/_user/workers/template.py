@@ -120,6 +120,8 @@ class Template:
             inherited.name_process(f"fb-worker-{slot.number}")
             # The programs that it starts are in its group, and are killed with it.
             os.setpgid(0, 0)
+            # A library may have replaced its signal handlers since the parent enabled it.
+            faulthandler.disable()
             faulthandler.enable(slot.stack, all_threads=False)
             faulthandler.register(DUMP_SIGNAL, slot.stack, all_threads=False, chain=True)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
