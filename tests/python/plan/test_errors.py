@@ -196,3 +196,9 @@ def test_a_wait_that_is_interrupted_loses_no_batch(photos):
         assert loader.state_dict()["offset"] == first
         assert next(batches)[1][0] == first
     signal.signal(signal.SIGALRM, before)
+
+
+@pytest.mark.parametrize("source", [7, True, "range", ["range"]])
+def test_a_source_that_is_no_object_is_refused(source):
+    with pytest.raises(fb.SpecError, match="invalid type"):
+        fb.Loader.from_json(json.dumps({"source": source, "columns": ["_index"]}))

@@ -50,7 +50,7 @@ def open(
 
 def range(n: int) -> Dataset:
     """``n`` records that have no field but ``_index``, and take no memory."""
-    return open_source({"range": as_json(n, "range")})
+    return open_source({"range": as_json(n, "range")}, reads_files=False)
 
 
 def from_columns(columns: Mapping[str, Any]) -> Dataset:

@@ -193,11 +193,10 @@ def _empty_column(column: dict[str, Any]) -> Any:
     return Ragged(np.empty(0, column["dtype"]), offsets, shapes)
 
 
-def open_source(source: Any) -> Dataset:
-    """Opens the ``source`` of a spec."""
+def open_source(source: Any, reads_files: bool = True) -> Dataset:
+    """Opens the ``source`` of a spec. If it ``reads_files``, Ctrl-C can stop that."""
     opened = partial(Dataset, lib.dataset_open, encode(source))
-    # A range takes no time, and so needs no thread to wait for.
-    data = opened() if "range" in source else interruptibly(opened)
+    data = interruptibly(opened) if reads_files else opened()
     data._opened_in = [sys.intern(os.getcwd()) for _ in _leaf_sources(source)]
     for warning in data._warnings:
         warnings.warn(warning, stacklevel=3)
