@@ -182,7 +182,7 @@ impl SourceHooks for Table {
     }
 
     fn root_of(&self, record: u64) -> Option<&Path> {
-        // Released programs name local files in remote tables, from the working folder.
+        // Names in a remote table start from the working folder.
         self.folder_of(record).filter(|folder| folder.is_absolute())
     }
 }
