@@ -1,4 +1,4 @@
-//! A scan's sync points, packed for the cache. `docs/jpeg.md` gives the layout.
+//! A scan's sync points, packed for the cache. `docs/reference/jpeg.md` gives the layout.
 
 use super::header::Header;
 use super::prescan::{self, SyncPoint, SyncPoints};

@@ -336,7 +336,7 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_it(tmp_path, monkeypatc
 
 def test_the_manuals_commands_run(tmp_path):
     write_files(tmp_path, {f"imagenet/train/{name}/1.jpg": JPEG for name in "ab"})
-    page = (ROOT / "docs/cli.md").read_text()
+    page = (ROOT / "docs/reference/cli.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
     function = 'flatbatch() { "$0" -m flatbatch "$@"; }\n'
     subprocess.run(["bash", "-ec", function + script, sys.executable], check=True)

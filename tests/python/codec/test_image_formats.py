@@ -18,7 +18,7 @@ from support.loading import PHOTO, load
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM"]
 FOLDERS = ("jpeg", "png", "webp", "other_images", "coco/val2017", "coco/two_channel_masks")
 PUBLIC = sorted(path for folder in FOLDERS for path in (SHARED / "public" / folder).glob("*"))
-# docs/images.md lists these kinds.
+# docs/reference/images.md lists these kinds.
 REFUSED = {
     "ijg_testimgari.jpg": "arithmetic",
     "suite_progarith_32x32x8_ycbcr_interleaved.jpg": "arithmetic",

@@ -20,7 +20,7 @@ PAGES = sorted(
     str(page.relative_to(ROOT)) for name in ("*.md", "docs/**/*.md") for page in ROOT.glob(name)
 )
 # Their code needs a GPU, a compiler or a dataset of its own, and runs in the tests that have one.
-RUN_ELSEWHERE = {f"docs/{name}.md" for name in ("c", "cpp", "gpu", "jobs")}
+RUN_ELSEWHERE = {f"docs/reference/{name}.md" for name in ("c", "cpp", "gpu")}
 
 
 def blocks(page, language):

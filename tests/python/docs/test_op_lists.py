@@ -14,7 +14,8 @@ METHODS = {name for name in dir(fb.Expr) if not name.startswith("_")}
 
 def documented():
     """Each op in the first column of a table in the manual, with its arguments' names."""
-    cells = re.findall(r"^\|([^|]*)\|", (ROOT / "docs/ops.md").read_text(), re.MULTILINE)
+    pages = "".join(page.read_text() for page in (ROOT / "docs/reference/ops").glob("*.md"))
+    cells = re.findall(r"^\|([^|]*)\|", pages, re.MULTILINE)
     calls = re.findall(r"`(\w+)\(([^`]*)\)`", " ".join(cells))
     flat = [(name, re.sub(r"\([^()]*\)|\[[^]]*\]", "", given)) for name, given in calls]
     return [(name, re.findall(r"(?:^|, )\*?(\w+)", given)) for name, given in flat]

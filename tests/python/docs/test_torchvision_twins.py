@@ -20,7 +20,7 @@ TRANSFORMS = {
 
 def tables():
     """The cells of each row, by the table's heading."""
-    sections = (ROOT / "docs/torchvision.md").read_text().split("\n## ")[1:]
+    sections = (ROOT / "docs/reference/torchvision.md").read_text().split("\n## ")[1:]
     return {
         heading: [line.split("|")[1:-1] for line in lines if line.startswith("| `")]
         for heading, *lines in map(str.splitlines, sections)

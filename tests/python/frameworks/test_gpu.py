@@ -305,7 +305,9 @@ def test_the_manuals_python_runs(gpu, photos, tmp_path, monkeypatch):
     (tmp_path / "imagenet").mkdir()
     (tmp_path / "imagenet/train").symlink_to(photos)
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/gpu.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/gpu.md").read_text(), re.DOTALL
+    )
     exec("\n".join(blocks), {})
     assert gpu.sent and not gpu.faults
 

@@ -58,7 +58,7 @@ def test_one_spec_gives_the_same_bytes_in_rust_c_cpp_and_python(installed, photo
 def test_the_manuals_programs_run_and_print_what_it_says(installed, page, photos, tmp_path):
     (tmp_path / "imagenet").mkdir()
     (tmp_path / "imagenet/train").symlink_to(photos)
-    text = (ROOT / f"docs/{page}.md").read_text()
+    text = (ROOT / f"docs/reference/{page}.md").read_text()
     blocks = re.findall(r"```(c|cpp)\n(.*?)```(?:\s+It prints `(.*?)`)?", text, re.DOTALL)
     assert blocks
     for number, (language, code, printed) in enumerate(blocks):

@@ -112,7 +112,7 @@ def test_so_do_those_that_only_v2_has(steps):
 
 def test_every_twin_in_the_manual_is_translated():
     listed = re.findall(
-        r"^\| `(\w+)` \| `(\w+)` \|", (ROOT / "docs/torchvision.md").read_text(), re.M
+        r"^\| `(\w+)` \| `(\w+)` \|", (ROOT / "docs/reference/torchvision.md").read_text(), re.M
     )
     others = {"Normalize": "normalize", "RandomIoUCrop": "random_iou_crop"}
     assert dict(listed) == {name: op for name, (op, _) in TWINS.items()} | others
