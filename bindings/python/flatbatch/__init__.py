@@ -1,6 +1,6 @@
 """A training-data loader with flat memory and the least CPU per sample.
 
-::
+For example:
 
     import flatbatch as fb
 

@@ -1,6 +1,6 @@
 """Loaders under accelerate, and as the datasets of a Hugging Face ``Trainer``.
 
-::
+For example:
 
     loader = flatbatch.hf.prepare(accelerator, loader)
 

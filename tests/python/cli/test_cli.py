@@ -334,16 +334,6 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_it(tmp_path, monkeypatc
         os.close(screen)
 
 
-def test_the_manuals_commands_run(tmp_path):
-    write_files(tmp_path, {f"imagenet/train/{name}/1.jpg": JPEG for name in "ab"})
-    page = (ROOT / "docs/reference/cli.md").read_text()
-    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
-    function = 'flatbatch() { "$0" -m flatbatch "$@"; }\n'
-    subprocess.run(["bash", "-ec", function + script, sys.executable], check=True)
-    assert "1.jpg" in (tmp_path / "bad.txt").read_text()
-    assert (tmp_path / "grid.png").exists() and (tmp_path / "rss.png").exists()
-
-
 def test_inspect_shows_a_mixs_shares_and_repeats_and_preview_follows_its_batcher(tmp_path):
     source = {"mix": [{"range": 900}, {"path": str(STORED / "table/a.jsonl")}], "weights": [3, 1]}
     order = {"epoch_size": 56, "batch_size": 5, "batcher": {"kind": "length", "key": "_index"}}

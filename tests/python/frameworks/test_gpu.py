@@ -3,7 +3,6 @@
 import gc
 import itertools
 import json
-import re
 import sys
 import time
 
@@ -299,17 +298,6 @@ def test_cudas_own_functions_are_found_in_torch():
         "cudaSetDevice",
         "cudaGetLastError",
     ]
-
-
-def test_the_manuals_python_runs(gpu, photos, tmp_path, monkeypatch):
-    (tmp_path / "imagenet").mkdir()
-    (tmp_path / "imagenet/train").symlink_to(photos)
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/reference/gpu.md").read_text(), re.DOTALL
-    )
-    exec("\n".join(blocks), {})
-    assert gpu.sent and not gpu.faults
 
 
 @pytest.mark.long

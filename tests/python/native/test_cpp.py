@@ -1,18 +1,27 @@
 """The C++ headers under AddressSanitizer, their memory, and the same bytes in every language."""
 
 import json
-import re
 
 import pytest
 
 import flatbatch as fb
 from support.files import ROOT
 from support.loading import PHOTO, TRAIN
+from support.manual import blocks, pages_with
 from support.toolchain import PROFILE, SANITIZED, SOURCES, cases_in, run
 
 # CUDA maps memory where the sanitizer would keep a gap.
 CHECKED = {"ASAN_OPTIONS": "detect_leaks=1:protect_shadow_gap=0", "FLATBATCH_POISON": 1}
 CASES = [(source, case) for source in ("loader.cpp", "torch.cpp") for case in cases_in(source)]
+
+
+def rustc(source, program):
+    """Compiles a program against the crate that the ``installed`` fixture has built."""
+    described = run("cargo", "metadata", "--format-version=1", "--no-deps", cwd=ROOT)
+    built = f"{json.loads(described)['target_directory']}/{PROFILE}"
+    crates = [f"--extern=flatbatch={built}/libflatbatch.rlib", f"-Ldependency={built}/deps"]
+    run("rustc", "--edition=2024", *crates, source, "-o", program, cwd=ROOT)
+    return program
 
 
 @pytest.mark.parametrize("source, case", CASES)
@@ -45,29 +54,31 @@ def test_one_spec_gives_the_same_bytes_in_rust_c_cpp_and_python(installed, photo
     )
     assert len(wanted) > 80 * 3 * 32 * 32 * 4
 
-    described = run("cargo", "metadata", "--format-version=1", "--no-deps", cwd=ROOT)
-    built = f"{json.loads(described)['target_directory']}/{PROFILE}"
-    crates = [f"--extern=flatbatch={built}/libflatbatch.rlib", f"-Ldependency={built}/deps"]
-    run("rustc", "--edition=2024", *crates, SOURCES / "dump.rs", "-o", tmp_path / "dump", cwd=ROOT)
+    rustc(SOURCES / "dump.rs", tmp_path / "dump")
     programs = [installed.program(source, *SANITIZED) for source in ("dump.c", "dump.cpp")]
     for program in [tmp_path / "dump", *programs]:
         assert run(program, spec, text=False) == wanted, program
 
 
-@pytest.mark.parametrize("page", ["c", "cpp", "gpu"])
+def manual_page(page):
+    """All of LibTorch's headers take a minute to compile."""
+    is_slow = "<torch/torch.h>" in (ROOT / page).read_text()
+    return pytest.param(page, marks=[pytest.mark.long] * is_slow)
+
+
+@pytest.mark.parametrize("page", [manual_page(p) for p in pages_with("c", "cpp", "cmake", "rust")])
 def test_the_manuals_programs_run_and_print_what_it_says(installed, page, photos, tmp_path):
     (tmp_path / "imagenet").mkdir()
     (tmp_path / "imagenet/train").symlink_to(photos)
-    text = (ROOT / f"docs/reference/{page}.md").read_text()
-    blocks = re.findall(r"```(c|cpp)\n(.*?)```(?:\s+It prints `(.*?)`)?", text, re.DOTALL)
-    assert blocks
-    for number, (language, code, printed) in enumerate(blocks):
-        source = tmp_path / f"{page}{number}.{language}"
-        source.write_text(code)
-        output = run(installed.program(source), cwd=tmp_path)
-        assert output.strip() == printed if printed else output
-    for project in re.findall(r"```cmake\n(.*?)```", text, re.DOTALL):
-        (tmp_path / "CMakeLists.txt").write_text(project)
-        (tmp_path / "main.cpp").write_text(blocks[0][1])
+    for block in blocks(page, "c", "cpp", "rust"):
+        source = tmp_path / f"line{block.line}.{block.language}"
+        source.write_text(block.code)
+        is_rust = block.language == "rust"
+        program = rustc(source, tmp_path / "main") if is_rust else installed.program(source)
+        output = run(program, cwd=tmp_path)
+        assert output.strip() == block.printed.strip() if block.printed else output
+    for project in blocks(page, "cmake"):
+        (tmp_path / "CMakeLists.txt").write_text(project.code)
+        (tmp_path / "main.cpp").write_text(blocks("docs/reference/cpp.md", "cpp")[0].code)
         installed.cmake(tmp_path, tmp_path / "build")
         assert run(tmp_path / "build/main", cwd=tmp_path)

@@ -69,7 +69,9 @@ class TextOps(Ops):
             max_length: The most tokens, special ones included. ``None`` never truncates.
             padding: ``"longest"`` pads to each batch's longest row, and ``False`` leaves the
                 columns ragged.
-            pad_id, padding_side, truncation_side: By default, the tokenizer's own.
+            pad_id: The id to pad with. By default, the tokenizer's own.
+            padding_side: By default, the tokenizer's own.
+            truncation_side: By default, the tokenizer's own.
         """
         if hasattr(tokenizer, "backend_tokenizer"):
             if tokenizer.split_special_tokens:
