@@ -14,7 +14,7 @@ mod memo;
 mod pages;
 mod per_process;
 mod scratch;
-mod simd;
+pub(crate) mod simd;
 pub(crate) mod streaming;
 
 pub use budget::{Budget, OutOfMemory, Reservation};

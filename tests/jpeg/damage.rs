@@ -3,7 +3,7 @@
 use flatbatch::internals::Simd;
 use flatbatch::internals::jpeg::Error;
 
-use crate::decoding::{Draw, decode, decode_whole, find, levels, request, segment, size};
+use crate::decoding::{Draw, decode, decode_whole, find, request, segment, size, ways};
 use crate::pillow::{self, Answer};
 
 const SOS: u8 = 0xDA;
@@ -27,7 +27,7 @@ fn cut_file_is_cut_short_whichever_crop_is_drawn() {
             if ending.is_empty() || is_in_data {
                 assert!(error.to_string().starts_with("is cut short"), "{name} at {len} {error}");
             }
-            for (simd, checkpoints) in levels().into_iter().zip([checkpoints.as_deref(), None]) {
+            for (simd, checkpoints) in ways(checkpoints.as_deref()) {
                 let checkpoints = checkpoints.filter(|_| cut.len() != file.len());
                 let request = request(draw.rectangle(*width, *height), checkpoints, simd);
                 assert_eq!(decode(&cut, &request), Err(error), "{name} at {len}");
@@ -82,9 +82,7 @@ fn damaged_file_gives_one_outcome_on_every_road() {
                 let expected =
                     Answer { name: name.clone(), file: vec![], pixels: whole.pixels, ..*answer }
                         .crop(rectangle);
-                for (simd, checkpoints) in
-                    levels().into_iter().zip([whole.checkpoints.as_deref(), None])
-                {
+                for (simd, checkpoints) in ways(whole.checkpoints.as_deref()) {
                     let crop = decode(&file, &request(rectangle, checkpoints, simd)).unwrap();
                     assert!(crop.pixels == expected, "{name}");
                 }

@@ -42,8 +42,9 @@ pub fn request(
     Request { x, y, width, height, reduction: 1, checkpoints, simd }
 }
 
-pub fn levels() -> [Simd; 2] {
-    [Simd::best(), Simd::PLAIN]
+/// Every level, in turn with the checkpoints and without.
+pub fn ways(checkpoints: Option<&[u8]>) -> impl Iterator<Item = (Simd, Option<&[u8]>)> {
+    Simd::levels().zip([checkpoints, None].into_iter().cycle())
 }
 
 pub fn size(file: &[u8]) -> Result<(u32, u32), Error> {

@@ -1,9 +1,10 @@
 //! Any rectangle of a sound file has Pillow's pixels.
 
 use flatbatch::Scratch;
+use flatbatch::internals::Simd;
 use flatbatch::internals::jpeg::{Error, Jpeg};
 
-use crate::decoding::{Draw, decode, decode_whole, levels, request, size};
+use crate::decoding::{Draw, decode, decode_whole, request, size};
 use crate::pillow::{self, Answer};
 
 /// Checks the whole and random rectangles, with checkpoints and without, at each SIMD level.
@@ -15,7 +16,7 @@ pub fn assert_exact(answer: &Answer, draw: &mut Draw, rectangles: usize) -> Opti
     for _ in 0..rectangles {
         let rectangle = draw.rectangle(*width, *height);
         let expected = answer.crop(rectangle);
-        for simd in levels() {
+        for simd in Simd::levels() {
             let first = decode(file, &request(rectangle, None, simd)).unwrap();
             assert!(first.pixels == expected, "{name}, {rectangle:?}, {simd:?}");
             assert!(first.checkpoints == whole.checkpoints, "{name}, {rectangle:?}, {simd:?}");

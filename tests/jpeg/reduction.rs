@@ -2,7 +2,7 @@
 
 use flatbatch::internals::jpeg::Request;
 
-use crate::decoding::{Draw, decode, levels, request, size};
+use crate::decoding::{Draw, decode, request, size, ways};
 use crate::pillow::{self, Answer};
 
 #[test]
@@ -29,9 +29,7 @@ fn reduced_image_is_close_to_pillows_draft_and_the_same_on_every_road() {
             let rectangle = draw.rectangle(width, height);
             let ours =
                 Answer { name: String::new(), file: vec![], pixels: whole.pixels, width, height };
-            for (simd, checkpoints) in
-                levels().into_iter().zip([whole.checkpoints.as_deref(), None])
-            {
+            for (simd, checkpoints) in ways(whole.checkpoints.as_deref()) {
                 assert!(reduced(rectangle, checkpoints, simd).pixels == ours.crop(rectangle));
             }
         }

@@ -112,12 +112,10 @@ impl<'a> LookupTables<'a> {
                 None => {
                     let (dc, ac) = (tables.dc(part)?, tables.ac(part)?);
                     let out = &mut entries[free..][..3 * TABLE];
-                    match simd.avx2() {
-                        // SAFETY: `simd` proves that the processor has these instructions.
-                        #[cfg(target_arch = "x86_64")]
-                        true => unsafe { build_avx2(dc, ac, out, shorter) },
-                        _ => build(dc, ac, out, shorter),
-                    }
+                    simd.vectorised(
+                        #[inline(always)]
+                        || build(dc, ac, out, shorter),
+                    );
                     free += 3 * TABLE;
                     let decoders =
                         [&*scratch.put(Decoder::new(dc))?, scratch.put(Decoder::new(ac))?];
@@ -140,12 +138,6 @@ impl<'a> LookupTables<'a> {
     pub fn decoder(&self, component: usize, is_dc: bool) -> &'a Decoder<'a> {
         self.decoders[component][usize::from(!is_dc)]
     }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,bmi1,bmi2")]
-fn build_avx2(dc: CodeTable<'_>, ac: CodeTable<'_>, tables: &mut [Entry], shorter: &mut [Entry]) {
-    build(dc, ac, tables, shorter);
 }
 
 /// Fills the DC, AC and tail tables. `shorter[1 << n..2 << n]` becomes the AC table for an index

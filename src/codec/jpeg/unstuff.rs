@@ -1,8 +1,12 @@
 //! Removes byte stuffing: the zero that follows each 0xFF in entropy-coded data.
 
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
+
 use super::cursors::SLACK;
 use super::header::Header;
 use super::segments::{next_marker, restart_marker};
+use crate::sys::simd::{Vectors, with_vectors};
 use crate::sys::{OutOfMemory, Scratch, Simd};
 
 /// Pillow reads this far ahead, so it notices a missing end marker only if fewer bytes follow.
@@ -18,11 +22,9 @@ pub fn ends_properly(unread: usize, mut rest: &[u8]) -> bool {
 pub fn unstuff(rest: &mut &[u8], out: &mut [u8], simd: Simd) -> usize {
     let mut written = 0;
     loop {
-        let (read, copied) = match simd.avx2() {
-            // SAFETY: `simd` proves that the processor has these instructions.
-            #[cfg(target_arch = "x86_64")]
-            true => unsafe { bulk_avx2(rest, &mut out[written..]) },
-            _ => (0, 0),
+        let (read, copied) = match simd.vectors() {
+            Some(vectors) => with_vectors!(vectors, |v| bulk(v, rest, &mut out[written..])),
+            None => (0, 0),
         };
         (*rest, written) = (&rest[read..], written + copied);
 
@@ -41,20 +43,15 @@ pub fn unstuff(rest: &mut &[u8], out: &mut [u8], simd: Simd) -> usize {
 }
 
 /// Does the work up to a marker or near an end. Returns the bytes read and written.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,bmi1")]
-fn bulk_avx2(data: &[u8], out: &mut [u8]) -> (usize, usize) {
-    use std::arch::x86_64::*;
-
+#[inline(always)]
+fn bulk<V: Vectors>(v: V, data: &[u8], out: &mut [u8]) -> (usize, usize) {
     let (mut read, mut written) = (0, 0);
     while let (Some(from), Some(to)) =
         (data.get(read..read + 65), out.get_mut(written..written + 64))
     {
-        let halves: [__m256i; 2] = bytemuck::pod_read_unaligned(&from[..64]);
-        to.copy_from_slice(bytemuck::bytes_of(&halves));
-        let marks =
-            |half| _mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_set1_epi8(-1))) as u32;
-        let marks = u64::from(marks(halves[0])) | u64::from(marks(halves[1])) << 32;
+        let bytes = u8x64::from_slice(v, &from[..64]);
+        bytes.store_slice(to);
+        let marks = bytes.simd_eq(0xFF).to_bitmask();
         if marks == 0 {
             (read, written) = (read + 64, written + 64);
             continue;

@@ -3,7 +3,10 @@
 //! The triangle filter weighs the nearer of two samples 3 and the farther 1. Halves are rounded
 //! down and up in turn, so that the picture gets no brighter.
 
+use fearless_simd::prelude::*;
+
 use crate::sys::Simd;
+use crate::sys::simd::{Vectors, arrange_pairs, with_vectors};
 
 /// What [`across`] adds to even and odd pixels, in sixteenths.
 pub type Biases = [u8; 2];
@@ -17,11 +20,9 @@ pub const ACROSS_ONLY: Biases = [4, 8];
 pub fn across(near: &[u8], far: &[u8], biases: Biases, out: &mut [u8], len: usize, simd: Simd) {
     let len = len.next_multiple_of(32);
     let (near, far, out) = (&near[..len / 2 + 8], &far[..len / 2 + 8], &mut out[..len]);
-    match simd.avx2() {
-        // SAFETY: `simd` proves that the processor has these instructions.
-        #[cfg(target_arch = "x86_64")]
-        true => unsafe { across_avx2(near, far, biases, out) },
-        _ => across_plain(near, far, biases, out),
+    match simd.vectors() {
+        Some(vectors) => with_vectors!(vectors, |v| across_simd(v, near, far, biases, out)),
+        None => across_plain(near, far, biases, out),
     }
 }
 
@@ -35,32 +36,33 @@ fn across_plain(near: &[u8], far: &[u8], [even, odd]: Biases, out: &mut [u8]) {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-fn across_avx2(near: &[u8], far: &[u8], [even, odd]: Biases, out: &mut [u8]) {
-    use std::arch::x86_64::*;
+/// The shuffles that pair each of eight samples with the one before it, and with the one after it.
+const BESIDE: [[u8; 16]; 2] = {
+    let mut shuffles = [
+        [1, 0, 2, 1, 3, 2, 4, 3, 5, 4, 6, 5, 7, 6, 8, 7],
+        [1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 8, 8, 9],
+    ];
+    arrange_pairs::<1>(shuffles.as_flattened_mut());
+    shuffles
+};
 
-    let (even, odd) = (_mm256_set1_epi16(even.into()), _mm256_set1_epi16(odd.into()));
-    // Each of eight samples, paired with the one before it or the one after it.
-    let pairs = |order| _mm256_broadcastsi128_si256(order);
-    let before = pairs(_mm_setr_epi8(1, 0, 2, 1, 3, 2, 4, 3, 5, 4, 6, 5, 7, 6, 8, 7));
-    let after = pairs(_mm_setr_epi8(1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 8, 8, 9));
-    let weights = |own: i16, beside: i16| _mm256_set1_epi16(beside << 8 | own);
-    let load = |row: &[u8]| {
-        let half = |at: usize| bytemuck::pod_read_unaligned(&row[at..][..16]);
-        _mm256_set_m128i(half(8), half(0))
-    };
+#[inline(always)]
+fn across_simd<V: Vectors>(v: V, near: &[u8], far: &[u8], biases: Biases, out: &mut [u8]) {
+    let (near_weights, far_weights) = (v.splat_pair_u8([9, 3]), v.splat_pair_u8([3, 1]));
     for (i, out) in out.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-        let (near, far) = (load(&near[16 * i..16 * i + 24]), load(&far[16 * i..16 * i + 24]));
-        let pixels = |order, bias| {
-            let near = _mm256_maddubs_epi16(_mm256_shuffle_epi8(near, order), weights(9, 3));
-            let far = _mm256_maddubs_epi16(_mm256_shuffle_epi8(far, order), weights(3, 1));
-            _mm256_srli_epi16::<4>(_mm256_add_epi16(_mm256_add_epi16(near, bias), far))
-        };
-        *out = bytemuck::cast(_mm256_or_si256(
-            pixels(before, even),
-            _mm256_slli_epi16::<8>(pixels(after, odd)),
-        ));
+        let (near, far) = (&near[16 * i..16 * i + 24], &far[16 * i..16 * i + 24]);
+        for part in 0..V::PARTS {
+            let near = v.load_blocks(|block| &near[8 * (part + block)..].as_chunks().0[0]);
+            let far = v.load_blocks(|block| &far[8 * (part + block)..].as_chunks().0[0]);
+            let mut pixels: [V::u16s; 2] = [v.splat(0); 2];
+            for (side, pixels) in pixels.iter_mut().enumerate() {
+                let beside = v.repeat(&BESIDE[side]);
+                let near = v.dot_bytes(v.shuffle(near, beside), near_weights);
+                let far = v.dot_bytes(v.shuffle(far, beside), far_weights);
+                *pixels = (near + i16::from(biases[side]) + far).bitcast::<V::u16s>() >> 4;
+            }
+            v.store(pixels[0] | (pixels[1] << 8), &mut out[16 * part..]);
+        }
     }
 }
 
@@ -80,7 +82,8 @@ pub fn repeat(row: &[u8], factor: usize, out: &mut [u8]) {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{ACROSS_ONLY, BOTH_WAYS, across};
+    use crate::sys::simd::assert_levels_agree;
 
     #[test]
     fn kernel_equals_its_twin() {
@@ -89,12 +92,11 @@ mod tests {
             .collect();
         for (near, far) in [(&noise[..], &noise[2500..]), (&[255; 2500], &[255; 2500])] {
             for biases in [BOTH_WAYS, ACROSS_ONLY] {
-                let [best, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
+                assert_levels_agree(biases, |simd| {
                     let mut out = [0; 4096];
                     across(near, far, biases, &mut out, 4096, simd);
                     out
                 });
-                assert_eq!(best, plain);
             }
         }
     }

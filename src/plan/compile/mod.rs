@@ -44,7 +44,8 @@ impl Plan {
             columns: Vec::new(),
             batch_steps: Vec::new(),
             file_checkpoints: Vec::new(),
-            simd: Simd::chosen(),
+            simd: Simd::requested()
+                .map_err(|cause| Error::spec(cause).remedy("Name one of those, or unset it."))?,
             budget: Arc::clone(budget),
             example_scratch: Mutex::default(),
         };

@@ -2,13 +2,13 @@
 //!
 //! Pillow's transform (Loeffler, Ligtenberg and Moschytz, with 13-bit constants) rounds only at the
 //! end of each pass, so a pass is exactly a product with the integer matrix [`BASIS`]. Values that
-//! no picture has wrap in a product or sum, and saturate after a pass, alike in both kernels.
+//! no picture has wrap in a product or sum, and saturate after a pass, alike at every level.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
+mod kernel;
 
 use super::Block;
 use crate::sys::Simd;
+use crate::sys::simd::with_vectors;
 
 /// The weight of each frequency in the first four samples. The other four mirror them, with the
 /// odd frequencies negated.
@@ -120,11 +120,11 @@ fn squares<const SIDE: usize>(
     stride: usize,
     simd: Simd,
 ) {
-    match simd.avx2() {
-        // SAFETY: `simd` proves that the processor has these instructions.
-        #[cfg(target_arch = "x86_64")]
-        true => unsafe { avx2::squares::<SIDE>(row, quantiser, out, stride) },
-        _ => {
+    match simd.vectors() {
+        Some(vectors) => {
+            with_vectors!(vectors, |v| kernel::squares::<_, SIDE>(v, row, quantiser, out, stride));
+        }
+        None => {
             for (i, block) in row.iter().enumerate() {
                 square::<SIDE>(block, quantiser, &mut out[i * SIDE..], stride);
             }
@@ -164,6 +164,7 @@ fn pass<const SIDE: usize>(input: &[[i16; 8]; 8], bias: i32, shift: i32) -> [[i1
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::simd::assert_levels_agree;
 
     #[test]
     fn kernel_equals_its_twin_even_on_overflow() {
@@ -184,13 +185,12 @@ mod tests {
             let quantiser =
                 Quantiser(std::array::from_fn(|_| draw() >> [15, 12, 0][round % 3] | 1));
             for side in [8, 4, 2] {
-                let [best, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
+                assert_levels_agree((round, side), |simd| {
                     let row = BlockRow { blocks: &blocks, per_mcu: 1, mcu_len: 1, count: 3 };
                     let mut out = [7; 8 * 32];
                     transform(row, &quantiser, side, &mut out, 32, simd);
                     out
                 });
-                assert_eq!(best, plain, "round {round}, side {side}");
             }
         }
     }

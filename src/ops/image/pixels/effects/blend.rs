@@ -1,11 +1,13 @@
 //! Brightness, contrast, saturation and sharpness. As in Pillow, each blends the image with a
 //! *base*: black, its mean, its luma, or a smoothed copy.
 //!
-//! The loops work in 16 bits, so that the compiler vectorises them well.
+//! The loops work in 16 bits, so that they vectorise well.
 
 use crate::Sample;
 use crate::codec::pixels::luma;
 use crate::codec::pixels::planes::{Extents, PlanesMut};
+use crate::sys::Simd;
+use crate::sys::simd::{Vectors, with_vectors};
 use crate::types::Result;
 
 /// Pixels that are worked on at once.
@@ -43,18 +45,41 @@ impl Blend {
         Self::Float(factor.min(256.0))
     }
 
+    /// `base` is at least as long as `levels`.
+    fn run(self, levels: &mut [u8], base: &[u8], simd: Simd) {
+        match simd.vectors() {
+            Some(vectors) => with_vectors!(vectors, |v| self.run_simd(v, levels, base)),
+            None => self.run_plain(levels, base),
+        }
+    }
+
     #[inline(always)]
-    fn run(self, levels: &mut [u8], base: impl Iterator<Item = u8>) {
+    fn run_simd<V: Vectors>(self, v: V, levels: &mut [u8], base: &[u8]) {
+        let Self::Fixed(whole, fraction) = self else { return self.run_plain(levels, base) };
+        let (levels, rest) = levels.split_at_mut(levels.len() / V::BYTES * V::BYTES);
+        self.run_plain(rest, &base[levels.len()..]);
+        for (levels, base) in levels.chunks_exact_mut(V::BYTES).zip(base.chunks_exact(V::BYTES)) {
+            let (mut halves, bases) = (v.widen(v.load(levels)), v.widen(v.load(base)));
+            for (half, base) in halves.iter_mut().zip(bases) {
+                let difference = *half - base;
+                *half = base + difference * whole + v.mul_high(difference, v.splat(fraction));
+            }
+            v.store(v.pack_u8(halves[0], halves[1]), levels);
+        }
+    }
+
+    #[inline(always)]
+    fn run_plain(self, levels: &mut [u8], base: &[u8]) {
         match self {
             Self::Fixed(whole, fraction) => {
-                for (level, base) in levels.iter_mut().zip(base) {
+                for (level, &base) in levels.iter_mut().zip(base) {
                     let difference = i16::from(*level) - i16::from(base);
                     let part = ((i32::from(difference) * i32::from(fraction)) >> 16) as i16;
                     *level = (i16::from(base) + difference * whole + part).clamp(0, 255) as u8;
                 }
             }
             Self::Float(factor) => {
-                for (level, base) in levels.iter_mut().zip(base) {
+                for (level, &base) in levels.iter_mut().zip(base) {
                     let exact = f32::from(base) + factor * (f32::from(*level) - f32::from(base));
                     // The sum holds the whole number in its low bits. Unlike `as`, this vectorises.
                     *level = (exact.clamp(0.0, 255.0).floor() + (1 << 23) as f32).to_bits() as u8;
@@ -65,20 +90,20 @@ impl Blend {
 
     /// Blends with one level everywhere.
     #[inline(always)]
-    pub fn with_level(self, planes: &mut PlanesMut<'_>, level: u8) {
-        let levels = planes.colours();
-        self.run(levels, (0..levels.len()).map(|_| level));
+    pub fn with_level(self, planes: &mut PlanesMut<'_>, level: u8, simd: Simd) {
+        let base = [level; RUN];
+        planes.colours().chunks_mut(RUN).for_each(|levels| self.run(levels, &base, simd));
     }
 
     #[inline(always)]
-    pub fn with_luma(self, planes: &mut PlanesMut<'_>) {
+    pub fn with_luma(self, planes: &mut PlanesMut<'_>, simd: Simd) {
         let Some([red, green, blue]) = planes.rgb() else { return };
         let mut base = [0; RUN];
         let runs = red.chunks_mut(RUN).zip(green.chunks_mut(RUN)).zip(blue.chunks_mut(RUN));
         for ((red, green), blue) in runs {
             lumas([red, green, blue], &mut base);
             for levels in [red, green, blue] {
-                self.run(levels, base.iter().copied());
+                self.run(levels, &base, simd);
             }
         }
     }
@@ -100,7 +125,7 @@ impl Blend {
             for edge in (width - 2..len).step_by(width) {
                 base[edge..edge + 2].copy_from_slice(&inner[edge..edge + 2]);
             }
-            self.run(inner, base.iter().copied());
+            self.run(inner, base, sample.simd);
         }
         Ok(())
     }
@@ -173,7 +198,7 @@ mod tests {
             for base in [0, 255, rng.bits() as u8] {
                 let [chosen, float] = [Blend::new(factor), Blend::Float(factor)].map(|blend| {
                     let mut levels = levels.clone();
-                    blend.run(&mut levels, std::iter::repeat(base));
+                    blend.run_plain(&mut levels, &[base; 256]);
                     levels
                 });
                 assert_eq!(chosen, float, "{factor}");

@@ -6,6 +6,7 @@ use std::ops::Add;
 use super::super::border::PaddingMode;
 use crate::Sample;
 use crate::codec::pixels::planes::{Extents, PlanesMut};
+use crate::sys::simd::{Vectors, with_vectors};
 use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
@@ -67,11 +68,9 @@ impl Level for u16 {
     }
 
     fn pass(samples: &mut [Self], len: usize, step: usize, weights: &[Self], simd: Simd) {
-        match simd.avx2() {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: `simd` proves that the processor has AVX2.
-            true => unsafe { avx2_pass(samples, len, step, weights) },
-            _ => plain_pass(samples, len, step, weights),
+        match simd.vectors() {
+            Some(vectors) => with_vectors!(vectors, |v| simd_pass(v, samples, len, step, weights)),
+            None => plain_pass(samples, len, step, weights),
         }
     }
 }
@@ -190,22 +189,24 @@ fn plain_pass<N: Level>(samples: &mut [N], len: usize, step: usize, weights: &[N
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-fn avx2_pass(samples: &mut [u16], len: usize, step: usize, weights: &[u16]) {
-    use std::arch::x86_64::*;
-    let middle = (weights.len() - 1) * step;
-    for start in (0..len).step_by(OVERRUN) {
-        let mut sums = [_mm256_set1_epi16(u16::rounding_bias(weights.len()) as i16); OVERRUN / 16];
+/// Eight vectors at a time.
+#[inline(always)]
+fn simd_pass<V: Vectors>(v: V, samples: &mut [u16], len: usize, step: usize, weights: &[u16]) {
+    let (middle, lanes) = ((weights.len() - 1) * step, V::BYTES / 2);
+    for start in (0..len).step_by(8 * lanes) {
+        let mut sums: [V::u16s; 8] = [v.splat(u16::rounding_bias(weights.len())); 8];
         for (tap, &weight) in weights.iter().enumerate() {
-            let before = samples[start + middle - tap * step..][..OVERRUN].as_chunks::<16>().0;
-            let after = samples[start + middle + tap * step..][..OVERRUN].as_chunks::<16>().0;
-            let weight = _mm256_set1_epi16(weight as i16);
+            let before = &samples[start + middle - tap * step..][..8 * lanes];
+            let after = &samples[start + middle + tap * step..][..8 * lanes];
             for (at, sum) in sums.iter_mut().enumerate() {
-                let pair = _mm256_add_epi16(bytemuck::cast(before[at]), bytemuck::cast(after[at]));
-                *sum = _mm256_add_epi16(*sum, _mm256_mulhi_epu16(pair, weight));
+                let pair = v.load::<V::u16s>(&before[at * lanes..])
+                    + v.load::<V::u16s>(&after[at * lanes..]);
+                *sum += v.mul_high_u16(pair, v.splat(weight));
             }
         }
-        samples[start..][..OVERRUN].copy_from_slice(bytemuck::cast_slice(&sums));
+        let to = &mut samples[start..][..8 * lanes];
+        for (at, &sum) in sums.iter().enumerate() {
+            v.store(sum, &mut to[at * lanes..]);
+        }
     }
 }

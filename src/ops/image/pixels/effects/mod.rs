@@ -117,12 +117,12 @@ impl Effect {
             }
             Self::Blur(blur) => blur.run(&mut planes, sample)?,
             Self::BoxBlur(sigma) => box_blur::blur(&mut planes, sigma, sample)?,
-            Self::Brightness(factor) => Blend::new(factor).with_level(&mut planes, 0),
+            Self::Brightness(factor) => Blend::new(factor).with_level(&mut planes, 0, sample.simd),
             Self::Contrast(factor) => {
                 let mean = blend::mean(&mut planes);
-                Blend::new(factor).with_level(&mut planes, mean);
+                Blend::new(factor).with_level(&mut planes, mean, sample.simd);
             }
-            Self::Saturation(factor) => Blend::new(factor).with_luma(&mut planes),
+            Self::Saturation(factor) => Blend::new(factor).with_luma(&mut planes, sample.simd),
             Self::Sharpness(factor) => Blend::new(factor).with_smoothed(&mut planes, sample)?,
             Self::Hue(shift) => {
                 if let Some(rgb) = planes.rgb() {
@@ -155,5 +155,72 @@ impl Effect {
             }
         }
         Ok(planes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::geometry::Interpolation;
+    use super::*;
+    use crate::sys::Scratch;
+    use crate::sys::simd::assert_levels_agree;
+    use crate::types::{Rng, Stopwatch};
+
+    fn effects(size: (u32, u32), rng: &mut Rng) -> Vec<Effect> {
+        let mut draw = |least, most| rng.uniform(least, most);
+        let radii = [draw(0.0, 18.0) as u32, draw(0.0, 6.0) as u32];
+        let (factor, level) = (draw(0.0, 2.0) as f32, draw(0.0, 256.0) as u8);
+        let mut effects = vec![
+            Effect::Blur(Blur { radii, sigma: draw(0.1, 4.0) }),
+            Effect::BoxBlur(factor),
+            Effect::Brightness(factor),
+            Effect::Contrast(factor),
+            Effect::Saturation(factor),
+            Effect::Sharpness(factor),
+            Effect::Hue(level),
+            Effect::Grey { channels: 1 },
+            Effect::Solarize(level),
+            Effect::Autocontrast,
+        ];
+        let (angle, by) = (draw(-40.0, 40.0), draw(-5.0, 5.0));
+        let warps = [
+            Warp::affine(size, None, angle, (by, -by), draw(0.7, 1.4), (0.0, 0.0)),
+            Warp::new([1.0, angle / 100.0, by, 0.0, 1.0, 0.0], size),
+            Warp::new([1.0, 0.0, 0.0, angle / 100.0, 1.0, by], size),
+        ];
+        for interpolation in
+            [Interpolation::Nearest, Interpolation::Bilinear, Interpolation::Bicubic]
+        {
+            let fill = [9, 99, 199, 255];
+            effects.extend(warps.map(|warp| Effect::Warp(Warp { interpolation, fill, ..warp })));
+        }
+        effects
+    }
+
+    #[test]
+    fn every_level_gives_the_same_bytes() {
+        let mut rng = Rng::new(1);
+        for case in 0..60 {
+            let (height, width) = (1 + rng.below(50) as usize, 1 + rng.below(90) as usize);
+            let extents = Extents { channels: [3, 1, 3, 4][case % 4], height, width, depth: 1 };
+            let len = extents.channels * height * width;
+            // Runs of one level make sums that are whole numbers.
+            let runs =
+                std::iter::repeat_with(|| [rng.bits() as u8].repeat(1 + rng.below(5) as usize));
+            let pixels: Vec<_> = runs.flatten().take(len).collect();
+            for effect in effects((height as u32, width as u32), &mut rng) {
+                assert_levels_agree((case, effect), |simd| {
+                    let (scratch, stopwatch) = (Scratch::default(), Stopwatch::default());
+                    let sample = Sample::new(&scratch, &stopwatch, simd);
+                    let planes = PlanesMut::new(extents, &scratch).unwrap();
+                    planes.bytes[..len].copy_from_slice(&pixels);
+                    let done = simd.vectorised(
+                        #[inline(always)]
+                        || effect.run(planes, extents.channels, DType::U8, &sample),
+                    );
+                    done.unwrap().bytes[..len].to_vec()
+                });
+            }
+        }
     }
 }

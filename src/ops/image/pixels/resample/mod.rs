@@ -1,9 +1,7 @@
 //! Pillow's resize, bit for bit: 22-bit weights, summed in 32 bits and rounded to 8 after each pass.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
+mod general;
 mod taps;
-#[cfg(target_arch = "x86_64")]
 mod two_taps;
 
 use std::ops::Range;
@@ -21,8 +19,7 @@ fn level(sum: i32) -> u8 {
     (sum >> PRECISION).clamp(0, 255) as u8
 }
 
-/// The AVX2 kernel that suits a pass.
-#[cfg(target_arch = "x86_64")]
+/// The kernel that suits a pass.
 enum Kernel<T, G> {
     TwoTaps(T),
     General(G),
@@ -31,18 +28,15 @@ enum Kernel<T, G> {
 /// The pass along each row.
 pub(super) struct Horizontal<'a> {
     taps: Taps<'a>,
-    #[cfg(target_arch = "x86_64")]
-    fast: Option<Kernel<two_taps::Horizontal<'a>, avx2::Horizontal<'a>>>,
+    fast: Option<Kernel<two_taps::Horizontal<'a>, general::Horizontal<'a>>>,
 }
 
 impl<'a> Horizontal<'a> {
-    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
     pub fn new(taps: Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         Ok(Self {
-            #[cfg(target_arch = "x86_64")]
             fast: match two_taps::Horizontal::new(&taps, simd, scratch)? {
                 Some(kernel) => Some(Kernel::TwoTaps(kernel)),
-                None => avx2::Horizontal::new(&taps, simd, scratch)?.map(Kernel::General),
+                None => general::Horizontal::new(&taps, simd, scratch)?.map(Kernel::General),
             },
             taps,
         })
@@ -51,7 +45,6 @@ impl<'a> Horizontal<'a> {
     /// Resamples every row of `from` into padded planes, from their row `first` on.
     pub fn run(&self, from: Planes<'_>, to: &mut PlanesMut<'_>, first: usize) {
         for channel in 0..from.extents.channels {
-            #[cfg(target_arch = "x86_64")]
             if let Some(fast) = &self.fast {
                 let (pixels, rows) = (from.data[channel], from.extents.height);
                 let (to_stride, to) = (to.stride, to.rows_from(channel, first));
@@ -76,18 +69,15 @@ impl<'a> Horizontal<'a> {
 /// The pass down each column.
 pub(super) struct Vertical<'a> {
     taps: Taps<'a>,
-    #[cfg(target_arch = "x86_64")]
-    fast: Option<Kernel<two_taps::Vertical<'a>, avx2::Vertical<'a>>>,
+    fast: Option<Kernel<two_taps::Vertical<'a>, general::Vertical<'a>>>,
 }
 
 impl<'a> Vertical<'a> {
-    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
     pub fn new(taps: Taps<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
         Ok(Self {
-            #[cfg(target_arch = "x86_64")]
             fast: match two_taps::Vertical::new(&taps, simd) {
                 Some(kernel) => Some(Kernel::TwoTaps(kernel)),
-                None => avx2::Vertical::new(&taps, simd, scratch)?.map(Kernel::General),
+                None => general::Vertical::new(&taps, simd, scratch)?.map(Kernel::General),
             },
             taps,
         })
@@ -97,7 +87,6 @@ impl<'a> Vertical<'a> {
     pub fn run(&self, from: Planes<'_>, outputs: Range<usize>, to: &mut PlanesMut<'_>) {
         const RUN: usize = 64;
         for channel in 0..from.extents.channels {
-            #[cfg(target_arch = "x86_64")]
             if let Some(fast) = &self.fast {
                 let (outputs, rows) = (outputs.clone(), from.data[channel]);
                 let (len, to) = (to.stride, to.rows_from(channel, 0));
@@ -129,6 +118,7 @@ mod tests {
     use super::super::geometry::{Geometry, Interpolation};
     use super::*;
     use crate::codec::pixels::planes::Extents;
+    use crate::sys::simd::assert_levels_agree;
     use crate::types::Rng;
 
     #[test]
@@ -157,7 +147,7 @@ mod tests {
             let (wide, tall) = (noise(planes(other, len)), noise(planes(len, other)));
             let padded =
                 |e: Extents| PlanesMut::padded(e, scratch.zeroed(e.padded_bytes()).unwrap());
-            let [fast, plain] = [Simd::best(), Simd::PLAIN].map(|simd| {
+            assert_levels_agree((len, size, filter), |simd| {
                 let taps = || Taps::new(&scaling, simd, &scratch).unwrap();
                 let mut across = padded(planes(other, size));
                 Horizontal::new(taps(), simd, &scratch).unwrap().run(wide, &mut across, 0);
@@ -168,7 +158,6 @@ mod tests {
                     (0..done.extents.height).map(|y| done.row(0, y)).collect::<Vec<_>>()
                 })
             });
-            assert_eq!(fast, plain, "{len} to {size}, {filter:?}");
         }
     }
 }

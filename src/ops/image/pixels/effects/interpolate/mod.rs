@@ -3,14 +3,14 @@
 //! Each row's points are found first, once for all channels. Those of a shear or a shift lie between
 //! pixels along one axis only, and need no taps along the other.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
+mod kernel;
 
 use super::super::geometry::Interpolation;
 use crate::Sample;
 use crate::codec::pixels::alpha;
 use crate::codec::pixels::planes::{Extents, Planes, PlanesMut};
 use crate::sys::Simd;
+use crate::sys::simd::with_vectors;
 use crate::types::Result;
 
 /// How far a filter's taps reach beyond the image.
@@ -119,12 +119,9 @@ struct Row<'r> {
 impl Row<'_> {
     /// Computes the row from `COLUMNS` by `ROWS` taps: 1, 2 or 4 each.
     fn filter<const COLUMNS: usize, const ROWS: usize>(&self, to: &mut PlanesMut<'_>, simd: Simd) {
-        #[cfg(target_arch = "x86_64")]
-        if simd.avx2() && self.offsets.len() >= avx2::LANES {
-            // SAFETY: `simd` proves that the processor has AVX2 and FMA.
-            return unsafe { avx2::filter::<COLUMNS, ROWS>(self, to) };
+        if let Some(vectors) = simd.vectors().filter(|_| self.offsets.len() >= kernel::MAX_LANES) {
+            return with_vectors!(vectors, |v| kernel::filter::<_, COLUMNS, ROWS>(v, self, to));
         }
-        let _ = simd;
         for channel in 0..to.extents.channels {
             for (x, to) in to.row(channel, self.y).iter_mut().enumerate() {
                 *to = self.level::<COLUMNS, ROWS>(channel, x);

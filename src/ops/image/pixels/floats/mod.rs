@@ -1,9 +1,12 @@
 //! Pixels to normalised floats.
 
+mod kernel;
+
 use half::{bf16, f16};
 
 use crate::codec::pixels::sample_value;
 use crate::sys::Simd;
+use crate::sys::simd::with_vectors;
 use crate::types::DType;
 
 /// Which channels a row holds.
@@ -23,7 +26,6 @@ impl Channels {
         }
     }
 
-    #[cfg(target_arch = "x86_64")]
     fn number(self) -> usize {
         match self {
             Self::One(channel) => channel,
@@ -32,7 +34,7 @@ impl Channels {
     }
 }
 
-/// Three vectors of eight hold a whole number of pixels, at any number of channels.
+/// Three vectors of eight, or of four, hold a whole number of pixels, at any number of channels.
 const PERIOD: usize = 24;
 
 /// `level * high + (level * low + offset)` for each sample of a period. The gain is split in two
@@ -53,14 +55,12 @@ pub(crate) struct Floats {
     /// The map of each channel alone, for an image with layers. It is empty if they share one.
     layers: Vec<Floats>,
     /// For each single channel, and then for each number of interleaved ones.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     terms: Vec<Terms>,
     /// The bits of the result for each channel and level.
     tables: Box<[[u32; 256]; 4]>,
     /// Whether every level comes to the same bfloat16 without the low gain, and with ties rounded
-    /// up. That is nearly always so, and halves the work.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-    coarse: bool,
+    /// up: if the product is rounded, and if it is fused. That is nearly always so, and halves the work.
+    coarse: [bool; 2],
 }
 
 impl Floats {
@@ -89,11 +89,13 @@ impl Floats {
         };
         let tables: Box<[[u32; 256]; 4]> =
             Box::new(std::array::from_fn(|channel| table(&terms[channel])));
-        let agrees = |(Terms { high, offset, .. }, table): (&Terms, &[u32; 256])| {
-            let float = |level: u8| f32::from(level).mul_add(high[0], offset[0]);
-            (0..=255).map(|level| float(level).to_bits().wrapping_add(0x8000) >> 16).eq(*table)
-        };
-        let coarse = dtype == DType::BF16 && terms.iter().zip(&*tables).all(agrees);
+        let coarse = [|a, b, c| a * b + c, f32::mul_add].map(|mul_add| {
+            let agrees = |(Terms { high, offset, .. }, table): (&Terms, &[u32; 256])| {
+                let float = |level: u8| mul_add(f32::from(level), high[0], offset[0]);
+                (0..=255).map(|level| float(level).to_bits().wrapping_add(0x8000) >> 16).eq(*table)
+            };
+            dtype == DType::BF16 && terms.iter().zip(&*tables).all(agrees)
+        });
         let (count, of) = (mean.len().max(std.len()), |all: &[f64], n: usize| [all[n % all.len()]]);
         let layers = (0..count).filter(|_| count > 1);
         let layers = layers.map(|n| Self::new(&of(mean, n), &of(std, n), dtype)).collect();
@@ -139,11 +141,9 @@ impl Floats {
             });
             return self.store(to, levels);
         }
-        let done = match simd.avx2() {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: `simd` proves that the processor has AVX2, FMA and F16C.
-            true => unsafe { avx2::convert(self, from, which, to) },
-            _ => 0,
+        let done = match simd.vectors() {
+            Some(vectors) => with_vectors!(vectors, |v| kernel::convert(v, self, from, which, to)),
+            None => 0,
         };
         let rest = from.iter().enumerate().skip(done);
         let rest = rest.map(|(index, &level)| self.tables[which.at(index)][usize::from(level)]);
@@ -169,101 +169,26 @@ pub(super) fn bits(value: f32, dtype: DType) -> u32 {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::*;
-
-    use super::{Channels, DType, Floats, Terms};
-
-    /// Converts as many whole pairs of vectors as `from` has, and returns that number of samples.
-    ///
-    /// A batch is far larger than the cache and is next read by another core or a GPU, so aligned
-    /// rows get non-temporal stores. That saves reading each cache line first.
-    #[target_feature(enable = "avx2,fma,f16c")]
-    pub fn convert(floats: &Floats, from: &[u8], which: Channels, to: &mut [u8]) -> usize {
-        let terms = &floats.terms[which.number()];
-        let streamed = to.as_ptr().addr().is_multiple_of(64) && to.len().is_multiple_of(64);
-        let store = |to: &mut [u8; 32], bits: __m256i| match streamed {
-            // SAFETY: `to` has 32 bytes, and is aligned since the whole row is. The writer fences.
-            true => unsafe { _mm256_stream_si256(to.as_mut_ptr().cast(), bits) },
-            false => *to = bytemuck::cast(bits),
-        };
-        let joined = |first, second| {
-            _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_packus_epi32(first, second))
-        };
-        match floats.dtype {
-            _ if floats.coarse => each_pair::<1, true>(from, terms, to, |[to], [first, second]| {
-                let half = _mm256_set1_epi32(0x8000);
-                let up =
-                    |x| _mm256_srli_epi32::<16>(_mm256_add_epi32(_mm256_castps_si256(x), half));
-                store(to, joined(up(first), up(second)));
-            }),
-            DType::F16 => each_pair::<1, false>(from, terms, to, |[to], [first, second]| {
-                let half = |floats| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats);
-                store(to, _mm256_set_m128i(half(second), half(first)));
-            }),
-            DType::BF16 => each_pair::<1, false>(from, terms, to, |[to], [first, second]| {
-                store(to, joined(to_bfloat16(first), to_bfloat16(second)));
-            }),
-            _ => each_pair::<2, false>(from, terms, to, |[left, right], [first, second]| {
-                store(left, _mm256_castps_si256(first));
-                store(right, _mm256_castps_si256(second));
-            }),
-        }
-        from.len() / 16 * 16
-    }
-
-    /// Two whole periods at a time, so that the terms stay in registers.
-    #[inline]
-    #[target_feature(enable = "avx2,fma,f16c")]
-    fn each_pair<const STORES: usize, const COARSE: bool>(
-        from: &[u8],
-        terms: &Terms,
-        to: &mut [u8],
-        store: impl Fn(&mut [[u8; 32]; STORES], [__m256; 2]),
-    ) {
-        let vectors = |terms: [f32; 24]| bytemuck::cast::<_, [__m256; 3]>(terms);
-        let (high, low, offset) = (vectors(terms.high), vectors(terms.low), vectors(terms.offset));
-        let floats = |eight: [u8; 8], phase: usize| {
-            let eight = _mm_cvtsi64_si128(i64::from_ne_bytes(eight));
-            let eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(eight));
-            let rest = if COARSE {
-                offset[phase]
-            } else {
-                _mm256_fmadd_ps(eight, low[phase], offset[phase])
-            };
-            _mm256_fmadd_ps(eight, high[phase], rest)
-        };
-        let periods = |from: &[[[u8; 8]; 2]], to: &mut [[[u8; 32]; STORES]]| {
-            for (pair, (&[first, second], to)) in (0..3).zip(from.iter().zip(to)) {
-                store(to, [floats(first, 2 * pair % 3), floats(second, (2 * pair + 1) % 3)]);
-            }
-        };
-        let (from, last_from) = from.as_chunks().0.as_chunks().0.as_chunks::<3>();
-        let (to, last_to) = to.as_chunks_mut().0.as_chunks_mut().0.as_chunks_mut::<3>();
-        from.iter().zip(to).for_each(|(from, to)| periods(from, to));
-        periods(last_from, last_to);
-    }
-
-    /// Rounds to nearest, with ties to even, into the low half of each word.
-    #[target_feature(enable = "avx2")]
-    fn to_bfloat16(floats: __m256) -> __m256i {
-        let bits = _mm256_castps_si256(floats);
-        let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
-        let rounded = _mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7fff));
-        _mm256_srli_epi32::<16>(rounded)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::simd::assert_levels_agree;
+    use crate::types::Rng;
 
-    fn converted(floats: &Floats, from: &[u8], which: Channels, simd: Simd) -> Vec<u8> {
-        let mut to = vec![0; from.len() * floats.dtype.size()];
-        floats.convert(from, DType::U8, which, &mut to, simd);
+    /// `shift` is how far the result begins beyond a cache line. An aligned one is streamed.
+    fn converted(
+        floats: &Floats,
+        from: &[u8],
+        which: Channels,
+        shift: usize,
+        simd: Simd,
+    ) -> Vec<u8> {
+        let len = from.len() * floats.dtype.size();
+        let mut buffer = vec![0; len + 128];
+        let start = buffer.as_ptr().align_offset(64) + shift;
+        floats.convert(from, DType::U8, which, &mut buffer[start..][..len], simd);
         crate::sys::streaming::fence();
-        to
+        buffer[start..][..len].to_vec()
     }
 
     #[test]
@@ -271,21 +196,29 @@ mod tests {
         let levels: Vec<u8> = (0..=255).collect();
         let divided: Vec<f32> = levels.iter().map(|&level| f32::from(level) / 255.0).collect();
         let floats = Floats::new(&[0.0], &[1.0], DType::F32);
-        let bytes = converted(&floats, &levels, Channels::One(0), Simd::best());
-        assert_eq!(bytes, bytemuck::cast_slice::<_, u8>(&divided));
+        for simd in Simd::levels() {
+            let bytes = converted(&floats, &levels, Channels::One(0), 0, simd);
+            assert_eq!(bytes, bytemuck::cast_slice::<_, u8>(&divided));
+        }
     }
 
     #[test]
     fn the_kernel_and_its_twin_give_the_same_bytes() {
-        let levels: Vec<u8> = (0..256 * 12 + 12).map(|index| (index / 12) as u8).collect();
-        for dtype in [DType::F32, DType::F16, DType::BF16] {
-            let floats =
-                Floats::new(&[0.485, 0.456, 0.406, 0.5], &[0.229, 0.224, 0.225, 2.0], dtype);
+        let levels: Vec<u8> = (0..256 * 12 + 64).map(|index| (index / 12) as u8).collect();
+        let (mut rng, mut fine) = (Rng::new(1), 0);
+        for case in 0..300 {
+            let dtype = [DType::F32, DType::F16, DType::BF16, DType::BF16][case % 4];
+            let [mean, std] = [0.0, 0.01].map(|least| [0; 4].map(|_| rng.uniform(least, 1.0)));
+            let floats = Floats::new(&mean, &std, dtype);
+            fine += usize::from(dtype == DType::BF16 && floats.coarse == [false; 2]);
+            let (levels, shift) =
+                (&levels[..levels.len() - [0, 32, 52][case % 3]], case / 12 % 2 * 4);
             for which in (0..4).map(Channels::One).chain((1..=4).map(Channels::All)) {
-                let [fast, plain] = [Simd::best(), Simd::PLAIN]
-                    .map(|simd| converted(&floats, &levels, which, simd));
-                assert_eq!(fast, plain, "{dtype} {which:?}");
+                assert_levels_agree((case, which), |simd| {
+                    converted(&floats, levels, which, shift, simd)
+                });
             }
         }
+        assert!((1..50).contains(&fine), "both ways to bfloat16 have run: {fine}");
     }
 }
