@@ -1,4 +1,7 @@
-"""What mixes, samplers and batchers cost, in time and memory. docs/benchmarks/sampling.md has the method."""
+"""What mixes, samplers and batchers cost, in time and memory.
+
+docs/benchmarks/sampling.md has the method.
+"""
 
 import argparse
 import io

@@ -37,9 +37,10 @@ ATTRIBUTES = {
 class DataLoader(Generic[T_co]):
     """``torch.utils.data.DataLoader``, with its arguments, its batches and its order.
 
-    torchvision's image datasets, ``TensorDataset``, and subsets and concatenations of them run
-    natively, with their transforms, on ``num_workers`` threads, or on all cores if that is 0. Any
-    other code runs in workers whose memory is bounded. ``explain()`` says what runs where.
+    ``ImageFolder``, CIFAR, MNIST and ``TensorDataset`` run natively, as do subsets and
+    concatenations of them, and most of torchvision's transforms. That takes ``num_workers``
+    threads, or this rank's cores if it is 0. Any other code runs in workers whose memory is
+    bounded. ``explain()`` says what runs where. An ``IterableDataset`` is refused.
 
     Args:
         device: ``"cuda"``, ``"cuda:1"`` or a ``torch.device`` puts every tensor on that GPU.

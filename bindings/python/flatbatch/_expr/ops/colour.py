@@ -86,7 +86,7 @@ class ColourOps(Ops):
 
     @checks_arguments
     def random_invert(self, p: float = 0.5) -> Expr:
-        """With probability ``p``, replaces each level with 255 less it."""
+        """With probability ``p``, replaces each level ``x`` with ``255 - x``."""
         return self._then("random_invert", p=p)
 
     @checks_arguments

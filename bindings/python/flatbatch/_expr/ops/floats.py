@@ -24,5 +24,8 @@ class FloatOps(Ops):
     def normalize(
         self, mean: float | Sequence[float], std: float | Sequence[float], dtype: Any = "float32"
     ) -> Expr:
-        """Divides by 255, unless ``to_float`` has, and gives ``(x - mean) / std``."""
+        """Divides by 255, unless ``to_float`` has, and gives ``(x - mean) / std``.
+
+        ``mean`` and ``std`` are on the scale of 0 to 1: one number, or one for each channel.
+        """
         return self._then("normalize", mean=mean, std=std, dtype=dtype)
