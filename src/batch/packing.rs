@@ -5,7 +5,7 @@ use std::slice;
 use super::arena::Buffers;
 use super::schema::Column;
 use super::slab::Slab;
-use super::{Layout, MOST_AXES, Padding, Part};
+use super::{Layout, MOST_AXES, Margin, Padding, Part};
 use crate::sys::{OutOfMemory, streaming};
 use crate::types::Array;
 
@@ -103,9 +103,9 @@ struct PadToLongest<'p> {
 impl<'p> PadToLongest<'p> {
     fn new(padding: &'p Padding, shapes: &[i64], axes: usize) -> Self {
         let mut extents = [0; MOST_AXES];
-        for axis in padding.margins.iter().map(|margin| margin.axis) {
-            extents[axis] =
-                shapes.chunks(axes).map(|shape| shape[axis]).max().unwrap_or(0) as usize;
+        for &Margin { axis, multiple, .. } in &padding.margins {
+            let longest = shapes.chunks(axes).map(|shape| shape[axis]).max().unwrap_or(0);
+            extents[axis] = (longest as usize).next_multiple_of(multiple);
         }
         Self { padding, extents }
     }

@@ -9,6 +9,8 @@ pub(crate) struct Margin {
     pub fill: [u8; 8],
     /// The start is padded instead. This is allowed only where there is one margin.
     pub leading: bool,
+    /// The batch's longest is rounded up to a multiple of this.
+    pub multiple: usize,
 }
 
 /// How some axes are padded. Where margins meet, the later one's fill is used.
@@ -30,7 +32,7 @@ impl Padding {
         if to.is_empty() {
             return;
         }
-        for &Margin { axis, fill, leading } in &self.margins {
+        for &Margin { axis, fill, leading, .. } in &self.margins {
             let axis = if self.channels_last { (axis + 2) % 3 } else { axis };
             let step = want[axis + 1..].iter().product::<usize>() * self.dtype.size();
             for line in to.chunks_exact_mut(want[axis] * step) {

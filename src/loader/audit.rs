@@ -111,6 +111,7 @@ impl Audit {
             let arena = self.pool.take(1)?;
             self.plan.run(
                 (sample_key, None),
+                false,
                 &mut arena.claim(1),
                 0,
                 scratch,

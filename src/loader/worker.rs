@@ -11,6 +11,7 @@ use crate::OnError;
 use crate::batch::Rows;
 use crate::batching::{BatchPlan, SampleKey};
 use crate::sampling::Draw;
+use crate::source::GROUP;
 use crate::storage::limit_downloads;
 use crate::storage::{Reads, retry_if_stale, take_delay};
 use crate::sys::{HeapReservation, Scratch, thread_cpu_time, thread_sleeps};
@@ -18,8 +19,6 @@ use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, catch_panic, lock
 
 /// The CPU time that a run of rows should take: enough to make the cost of the lock negligible.
 const RUN_TIME: Duration = Duration::from_micros(200);
-/// Rows that are copied together, so that their cache misses overlap.
-const GROUP: usize = 32;
 /// How many of the records after a bad one are tried in its place.
 const STAND_INS: usize = 16;
 /// How often a sleeping worker looks for memory that has stayed idle.
@@ -196,12 +195,17 @@ impl<'s> Worker<'s> {
             errors.failure.get_or_insert((first, error));
             return false;
         }
-        for (&draw, row) in draws.iter().zip(first..).take_while(|_| plan.has_steps()) {
+        // What readers have waited for is not read again.
+        let is_grouped = self.reads.is_empty()
+            && plan.fill_grouped(indices, (rows, first), scratch, &self.stopwatch);
+        for (&draw, row) in draws.iter().zip(first..).take_while(|_| plan.has_steps(is_grouped)) {
             if row >= job.rows_wanted.load(Relaxed) {
                 return false;
             }
             let sample_key = job.batch.sample_key(row, draw);
-            let Err(error) = self.make_sample(sample_key, rows, row, scratch) else { continue };
+            let Err(error) = self.make_sample(sample_key, is_grouped, rows, row, scratch) else {
+                continue;
+            };
             match self.stand_in(error, (&job.batch, sample_key), rows, row, scratch) {
                 // Padding repeats a record that is counted in its own row.
                 Ok(skipped) => errors.skipped.extend(sample_key.valid.then_some((row, skipped))),
@@ -218,14 +222,21 @@ impl<'s> Worker<'s> {
     fn make_sample(
         &self,
         sample_key: SampleKey,
+        is_grouped: bool,
         rows: &mut Rows<'_>,
         row: usize,
         scratch: &mut Scratch,
     ) -> Result<()> {
         let reads = self.reads.get(row - rows.range().start);
         retry_if_stale(|| {
-            let made =
-                self.shared.plan.run((sample_key, reads), rows, row, scratch, &self.stopwatch);
+            let made = self.shared.plan.run(
+                (sample_key, reads),
+                is_grouped,
+                rows,
+                row,
+                scratch,
+                &self.stopwatch,
+            );
             scratch.reset();
             made
         })
@@ -253,7 +264,13 @@ impl<'s> Worker<'s> {
         };
         let tries = others.len();
         for index in others {
-            match self.make_sample(SampleKey { index, valid: false, ..bad }, rows, row, scratch) {
+            match self.make_sample(
+                SampleKey { index, valid: false, ..bad },
+                false,
+                rows,
+                row,
+                scratch,
+            ) {
                 Ok(()) => return self.shared.plan.copy(&mut [index], rows, row).map(|()| error),
                 Err(other) if other.kind() == ErrorKind::Data => {}
                 Err(other) => return Err(other),

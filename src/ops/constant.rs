@@ -23,6 +23,15 @@ pub(super) enum Literal {
     Bytes(Vec<u8>),
 }
 
+impl Constant {
+    /// Its number at `index`, if it is a list of `len`.
+    pub(super) fn item(&self, index: usize, len: usize) -> Option<Self> {
+        let Literal::Numbers { shape, values } = &*self.0 else { return None };
+        let one = || Literal::Numbers { shape: Vec::new(), values: vec![values[index]] };
+        (*shape == [len]).then(|| Self(Arc::new(one())))
+    }
+}
+
 impl Literal {
     fn from_json(value: &Value) -> Option<Self> {
         let (mut shape, mut values) = (Vec::new(), Vec::new());

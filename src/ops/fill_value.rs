@@ -13,7 +13,7 @@ use crate::{Sample, Value};
 #[derive(Clone, Deserialize)]
 #[serde(from = "Constant")]
 pub(super) struct FillValue {
-    constant: Constant,
+    pub constant: Constant,
     /// The constant in the type of the op's input, so each step of a plan needs its own copy.
     ready: OnceLock<Prepared>,
 }

@@ -80,12 +80,14 @@ const OPS: &[Entry] = &[
     entry::<super::Lower>("lower"),
     entry::<super::EncodeUtf8>("encode_utf8"),
     entry::<super::Lookup>("lookup"),
+    entry::<super::Hash>("hash"),
     #[cfg(feature = "tokenizers")]
     entry::<super::Tokenize>("tokenize"),
     #[cfg(not(feature = "tokenizers"))]
     Entry { name: "tokenize", make: |_| Err(left_out("tokenizers")), rust_type: None },
     // Arrays
     entry::<super::Cast>("cast"),
+    entry::<super::Features>("features"),
     entry::<super::Shape>("shape"),
     entry::<super::MultiHot>("multi_hot"),
     entry::<super::RandomReplace>("random_replace"),

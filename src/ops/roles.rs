@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{AxisPadding, BoxLayout, GeometricOp, Key};
+use super::{AxisPadding, BoxLayout, Constant, GeometricOp, Key};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -49,6 +49,13 @@ pub(crate) struct Roles<'o> {
     pub takes_any_array: bool,
     /// The dtype that it converts to, which an input's inferred type then has.
     pub casts_to: Option<DType>,
+    /// It treats each number by itself and draws nothing, so the plan may give it the numbers of many
+    /// samples at once, along a new first axis.
+    pub elementwise: bool,
+    /// It puts this value in place of a missing one, and changes no other.
+    pub fills: Option<&'o Constant>,
+    /// It stacks several inputs. An op that `fills` right after it is moved to each of them.
+    pub stacks: Option<&'o dyn Stacks>,
     /// It selects one of a value's named parts.
     pub takes_part: Option<&'o Key>,
     /// What its result stands for, if that is more than its type says.
@@ -141,6 +148,12 @@ pub(crate) trait BatchOp: Send + Sync + 'static {
 /// An op whose parts are rows that may want padding to the batch's longest.
 pub(crate) trait PadsParts {
     fn padding_of(&self, part: &Key) -> Option<AxisPadding>;
+}
+
+/// An op that makes one array of several inputs.
+pub(crate) trait Stacks {
+    /// The ops that fill one of the `inputs` with its share of `value`.
+    fn filling(&self, value: &Constant, input: usize, inputs: usize) -> [Arc<dyn BuiltIn>; 2];
 }
 
 /// An op that keeps a part of one axis.

@@ -152,6 +152,16 @@ impl Expr {
     }
 
     pub(super) fn then_shared(&self, op: Arc<dyn BuiltIn>) -> Self {
+        if let Node::Apply { input, op: before } = &*self.0
+            && let Node::Inputs(exprs) = &*input.0
+            && let Some((value, stacks)) = op.roles().fills.zip(before.roles().stacks)
+        {
+            let filled = exprs.iter().enumerate().map(|(number, expr)| {
+                let ops = stacks.filling(value, number, exprs.len());
+                ops.into_iter().fold(expr.clone(), |expr, op| expr.then_shared(op))
+            });
+            return inputs(filled).then_shared(Arc::clone(before));
+        }
         Self(Arc::new(Node::Apply { input: self.clone(), op }))
     }
 }

@@ -41,6 +41,7 @@ pub(crate) struct Plan {
     steps: Vec<Step>,
     /// The order in which a sample's steps are run.
     tasks: Vec<Task>,
+    grouped: Option<Grouped>,
     columns: Vec<Column>,
     batch_steps: Vec<BatchStep>,
     /// For each step that gives a file's bytes, such as `read_file`. One field may name several
@@ -157,6 +158,17 @@ struct Column {
     copied: Option<usize>,
     /// The padding that ends its expression, which is applied as the value is stored.
     pads: Option<Pads>,
+}
+
+/// The columns that are computed for a group of rows at once.
+struct Grouped {
+    /// For each of the plan's columns, whether it is one.
+    columns: Vec<bool>,
+    /// Their steps that read fields, and their other steps in order.
+    reads: Vec<usize>,
+    steps: Vec<usize>,
+    /// What is then left to do for each sample.
+    other_tasks: Vec<Task>,
 }
 
 /// An op that runs once for each batch.

@@ -16,7 +16,9 @@ pub use dataset::{Columns, Dataset};
 pub(crate) use dataset::{Grouping, Selection};
 #[cfg(feature = "cli")]
 pub(crate) use formats::folder::media::Media;
-pub(crate) use hooks::{Flat, Sharding, SourceHooks};
+pub(crate) use hooks::{
+    Cells, Flat, GROUP, Gathered, Nullable, RowMask, Sharding, SourceHooks, rows_in,
+};
 pub use open::OpenOptions;
 #[cfg(feature = "cli")]
 pub(crate) use open::pieces;

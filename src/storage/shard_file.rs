@@ -2,12 +2,13 @@
 
 use std::fs::{File, FileTimes};
 use std::io::ErrorKind;
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use super::Stat;
 use super::ledger::SPENT;
 use super::local::retried;
-use crate::sys::{ReadBuffer, Scratch};
+use crate::sys::{MappedFile, ReadBuffer, Scratch, is_on_network};
 use crate::types::{Error, Result};
 
 /// A shard that can be read at random.
@@ -22,15 +23,47 @@ pub(crate) struct ShardFile {
     pub(super) identity: Option<u64>,
     /// The process whose lock keeps it from being evicted.
     locker: Option<u32>,
+    /// `Some` if it stays open for long enough to be worth mapping, once that is asked for.
+    map: Option<OnceLock<Option<MappedFile>>>,
 }
 
 impl ShardFile {
     pub(super) fn in_place(file: File, stat: Stat, identity: u64) -> Self {
-        Self { file, len: stat.size, note: None, stat, identity: Some(identity), locker: None }
+        Self {
+            file,
+            len: stat.size,
+            note: None,
+            stat,
+            identity: Some(identity),
+            locker: None,
+            map: None,
+        }
     }
 
     pub(super) fn cached(file: File, stat: Stat, len: u64, note: u64) -> Self {
-        Self { file, len, note: Some(note), stat, identity: None, locker: Some(std::process::id()) }
+        Self {
+            file,
+            len,
+            note: Some(note),
+            stat,
+            identity: None,
+            locker: Some(std::process::id()),
+            map: None,
+        }
+    }
+
+    /// Notes that this cached shard is kept open for many reads.
+    pub(super) fn pinned(mut self) -> Self {
+        self.map = self.note.map(|_| OnceLock::new());
+        self
+    }
+
+    /// Its bytes, if it is pinned in a cache on a local disk. Another machine could take a shard
+    /// away under its mapping, which would kill the process.
+    #[cfg_attr(not(feature = "arrow"), allow(dead_code))]
+    pub fn mapping(&self) -> Option<&[u8]> {
+        let map = || (!is_on_network(&self.file)).then(|| MappedFile::new(&self.file).ok())?;
+        self.map.as_ref()?.get_or_init(map).as_ref()?.bytes().get(..self.len as usize)
     }
 
     /// Reads `len` bytes into `scratch`. A place outside the shard makes the record bad.

@@ -108,6 +108,15 @@ impl ShardFiles {
         Ok(file)
     }
 
+    /// As [`open`](Self::open), but it fails if the shard would have to be fetched.
+    #[cfg_attr(not(feature = "arrow"), allow(dead_code))]
+    pub fn open_cached(&self, shard: u64, format: &dyn Unpack) -> Result<Arc<ShardFile>> {
+        let earlier = MAY_FETCH.replace(false);
+        let file = self.open(shard, format);
+        MAY_FETCH.set(earlier);
+        file
+    }
+
     /// A number that changes when the shard's source file does. Nothing is fetched for it.
     pub fn stamp(&self, shard: u64, format: &dyn Unpack) -> Result<u64> {
         if self.if_open(shard).is_none_or(|file| file.note.is_some()) {
@@ -132,7 +141,7 @@ impl ShardFiles {
         let file = self.open_afresh(shard, format, None)?;
         file.set_eviction_time(false);
         if pin && let Some(_permit) = PINNED_SHARDS.permit() {
-            let pin = Pin { file: Arc::new(file), loaders: 0, _permit };
+            let pin = Pin { file: Arc::new(file.pinned()), loaders: 0, _permit };
             lock(self.pinned.get()).entry(shard).or_insert(pin).loaders += 1;
         }
         Ok(())

@@ -144,6 +144,22 @@ impl Scratch {
         }
     }
 
+    /// What `make` gives for each number below `len`. The values are never dropped.
+    pub(crate) fn try_fill<T, E: From<OutOfMemory>>(
+        &self,
+        len: usize,
+        mut make: impl FnMut(usize) -> Result<T, E>,
+    ) -> Result<&mut [T], E> {
+        let start = self.array::<T>(len)?;
+        for at in 0..len {
+            let value = make(at)?;
+            // SAFETY: `array` gave fresh, aligned room for `len` values.
+            unsafe { start.add(at).write(value) };
+        }
+        // SAFETY: the loop has written each of them.
+        Ok(unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), len) })
+    }
+
     /// A copy of `text`.
     pub fn text(&self, text: &str) -> Result<&str, OutOfMemory> {
         let bytes = self.copy(text.as_bytes())?;

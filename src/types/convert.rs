@@ -14,6 +14,8 @@ use crate::sys::Scratch;
 
 /// How many elements are widened at a time, on the stack.
 const RUN: usize = 512;
+/// The same for a short array, for which clearing that much stack would take most of the time.
+const SHORT_RUN: usize = 32;
 
 impl<'a> Array<'a> {
     /// This array with elements of `dtype`. It is copied only if they differ.
@@ -24,6 +26,16 @@ impl<'a> Array<'a> {
         let to = Self::room(dtype, self.shape(), scratch)?;
         self.cast_into(dtype, to)?;
         Self::from_bytes(dtype, self.shape(), to)
+    }
+
+    /// A copy of its whole numbers as int64. A uint64 keeps its bits.
+    pub(crate) fn whole_numbers(self, scratch: &'a Scratch) -> Result<&'a mut [i64]> {
+        let wide = scratch.zeroed::<i64>(self.bytes().len() / self.dtype().size())?;
+        match self.dtype() {
+            DType::I64 | DType::U64 => cast_slice_mut(wide).copy_from_slice(self.bytes()),
+            _ => self.cast_into(DType::I64, cast_slice_mut(wide))?,
+        }
+        Ok(wide)
     }
 
     /// Writes the elements as `dtype` into `to`, which is aligned and has room for just them.
@@ -72,8 +84,20 @@ fn through<T: Pod, W: Wide>(
     to: &mut [u8],
     widen: fn(&[T], &mut [W]),
 ) -> Result<()> {
-    let (mut aligned, mut wide) = ([T::zeroed(); RUN], [W::zeroed(); RUN]);
-    for (from, to) in from.chunks(RUN * size_of::<T>()).zip(to.chunks_mut(RUN * dtype.size())) {
+    match from.len() <= SHORT_RUN * size_of::<T>() {
+        true => in_runs::<T, W, SHORT_RUN>(from, dtype, to, widen),
+        false => in_runs::<T, W, RUN>(from, dtype, to, widen),
+    }
+}
+
+fn in_runs<T: Pod, W: Wide, const N: usize>(
+    from: &[u8],
+    dtype: DType,
+    to: &mut [u8],
+    widen: fn(&[T], &mut [W]),
+) -> Result<()> {
+    let (mut aligned, mut wide) = ([T::zeroed(); N], [W::zeroed(); N]);
+    for (from, to) in from.chunks(N * size_of::<T>()).zip(to.chunks_mut(N * dtype.size())) {
         let count = from.len() / size_of::<T>();
         let from = bytemuck::try_cast_slice(from).unwrap_or_else(|_| {
             cast_slice_mut(&mut aligned[..count]).copy_from_slice(from);

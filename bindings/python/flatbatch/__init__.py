@@ -19,7 +19,7 @@ from ._dataset.constructors import concat, from_columns, from_dataset, mix, open
 from ._dataset.dataset import Dataset
 from ._dataset.random_record import random_record
 from ._errors import DataError, Error, MemoryLimitError, SpecError, WorkerError
-from ._expr.expr import Expr, block_mask, field, map, objects, stack
+from ._expr.expr import Expr, block_mask, features, field, map, objects, stack
 from ._expr.ops.scales import aspect_buckets
 from ._loader.loader import Loader
 from ._loader.order import (
@@ -62,6 +62,7 @@ __all__ = [
     "aspect_buckets",
     "block_mask",
     "concat",
+    "features",
     "field",
     "from_columns",
     "from_dataset",

@@ -151,7 +151,7 @@ impl BuiltIn for Cast {
     fn roles(&self) -> Roles<'_> {
         match self.shape {
             Some(_) => Roles { takes_json: true, takes_any_array: true, ..Roles::default() },
-            None => Roles { casts_to: Some(self.dtype), ..Roles::default() },
+            None => Roles { casts_to: Some(self.dtype), elementwise: true, ..Roles::default() },
         }
     }
 }

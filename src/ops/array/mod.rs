@@ -1,6 +1,7 @@
 //! Ops on arrays of numbers.
 
 mod cast;
+mod features;
 mod multi_hot;
 mod pad_to;
 mod pads;
@@ -8,6 +9,7 @@ mod random_replace;
 mod shape;
 
 pub use cast::Cast;
+pub use features::Features;
 pub use multi_hot::MultiHot;
 pub use pad_to::PadTo;
 pub(crate) use pads::{AxisPadding, Pads};

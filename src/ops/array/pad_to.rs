@@ -16,20 +16,24 @@ use crate::{Op, Sample, Value};
 pub struct PadTo {
     length: Option<usize>,
     #[serde(deserialize_with = "number")]
-    value: Number,
+    value: Option<Number>,
     axis: i32,
+    multiple_of: Option<u32>,
 }
 
 /// JSON has no word for infinity, so a number may come as text.
-fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Number, D::Error> {
-    let given = serde_json::Value::deserialize(deserializer)?.to_string();
-    Number::parse(given.trim_matches('"')).ok_or_else(|| D::Error::custom("expected a number"))
+fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Number>, D::Error> {
+    let parse = |given: serde_json::Value| {
+        Number::parse(given.to_string().trim_matches('"'))
+            .ok_or_else(|| D::Error::custom("expected a number"))
+    };
+    Option::deserialize(deserializer)?.map(parse).transpose()
 }
 
 impl PadTo {
     /// Pads the last axis with zeros, to the longest in each batch. Only more padding may follow.
     pub fn new() -> Self {
-        Self { length: None, value: Number::Whole(0), axis: -1 }
+        Self { length: None, value: None, axis: -1, multiple_of: None }
     }
 
     setters! {
@@ -37,16 +41,20 @@ impl PadTo {
         length: usize,
         /// The axis, counted from the end if it is negative. The batch's own axis does not count.
         axis: i32,
+        /// Rounds the length, or the batch's longest, up to a multiple of this. After a tokenizer
+        /// that pads to the longest, the padding is that tokenizer's.
+        multiple_of: u32,
     }
 
     /// What the padding holds.
     #[must_use]
     pub fn value(self, value: f64) -> Self {
-        Self { value: Number::Float(value), ..self }
+        Self { value: Some(Number::Float(value)), ..self }
     }
 
     fn padding(&self) -> AxisPadding {
-        AxisPadding { length: self.length, value: self.value, axis: self.axis, leading: false }
+        let Self { length, value, axis, multiple_of } = *self;
+        AxisPadding { length, multiple_of, value, axis, leading: false }
     }
 }
 

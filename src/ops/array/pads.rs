@@ -14,10 +14,26 @@ use crate::{Image, Op, Sample, Value};
 pub(crate) struct AxisPadding {
     /// `None` pads to the longest in the batch.
     pub length: Option<usize>,
-    pub value: Number,
+    /// The length is rounded up to a multiple of this.
+    pub multiple_of: Option<u32>,
+    /// 0 by default.
+    pub value: Option<Number>,
     pub axis: i32,
     /// Pads the start, for a tokenizer that pads on the left.
     pub leading: bool,
+}
+
+impl AxisPadding {
+    /// Padding to a multiple extends the padding that an earlier op has `implied`, so it takes that
+    /// one's side, and its value unless it has its own.
+    pub fn extending(self, implied: Option<Self>) -> Self {
+        match implied.filter(|_| self.multiple_of.is_some()) {
+            Some(Self { value, leading, .. }) => {
+                Self { value: self.value.or(value), leading, ..self }
+            }
+            None => self,
+        }
+    }
 }
 
 /// A run of [`AxisPadding`]s, checked against a type. Its `Debug` text is a cache key.
@@ -45,7 +61,10 @@ impl Pads {
         let none = Padding { dtype, margins: Vec::new(), channels_last };
         let mut pads = Self { fixed: none.clone(), longest: none, first_open: None, shape };
         let mut padded = Vec::new();
-        for &AxisPadding { length, value, axis: given, leading } in paddings {
+        for &AxisPadding { length, multiple_of, value, axis: given, leading } in paddings {
+            let (value, multiple) =
+                (value.unwrap_or(Number::Whole(0)), multiple_of.unwrap_or(1) as usize);
+            require(multiple > 0, || "multiple_of must be 1 or more".to_owned())?;
             let axes = pads.shape.len();
             let axis = (if given < 0 { axes } else { 0 }).wrapping_add_signed(given as isize);
             require(axis < axes, || format!("{input} has no axis {given}"))?;
@@ -58,14 +77,16 @@ impl Pads {
             require(written.is_ok() && !value.is_cut_by(dtype), || {
                 format!("the value {value} does not fit {dtype}")
             })?;
-            let margin = Margin { axis, fill: fill[0].to_ne_bytes(), leading };
-            match (length, pads.shape[axis]) {
+            let margin = Margin { axis, fill: fill[0].to_ne_bytes(), leading, multiple };
+            let fixed = length.or(pads.shape[axis].filter(|_| multiple_of.is_some()));
+            let fixed = fixed.map(|n| n.checked_next_multiple_of(multiple).unwrap_or(usize::MAX));
+            match (fixed, pads.shape[axis]) {
                 (Some(length), Some(known)) if known > length => {
                     return Err(Error::spec(format!("{input} is longer than {length}"))
                         .remedy(TOO_LONG_REMEDY));
                 }
                 (Some(_), _) => {
-                    pads.shape[axis] = length;
+                    pads.shape[axis] = fixed;
                     pads.fixed.margins.push(margin);
                 }
                 (None, None) => pads.longest.margins.push(margin),
@@ -83,7 +104,7 @@ impl Pads {
         let Some(first) = first else { return self };
         for axis in usize::from(ragged)..self.shape.len() {
             if self.shape[axis].is_none() && self.longest.margins.iter().all(|m| m.axis != axis) {
-                self.longest.margins.insert(0, Margin { axis, ..first });
+                self.longest.margins.insert(0, Margin { axis, multiple: 1, ..first });
             }
         }
         self

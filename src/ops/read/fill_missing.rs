@@ -48,7 +48,8 @@ impl Op for FillMissing {
 
 impl BuiltIn for FillMissing {
     fn roles(&self) -> Roles<'_> {
-        Roles { takes_missing: true, takes_json: true, ..Roles::lazy() }
+        let fills = Some(&self.value.constant);
+        Roles { fills, takes_missing: true, takes_json: true, ..Roles::lazy() }
     }
 
     fn fitted(&self, _: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {

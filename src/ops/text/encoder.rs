@@ -7,8 +7,8 @@
 use std::collections::HashSet;
 
 use tokenizers::{
-    Encoding, Model, ModelWrapper, OffsetReferential, OffsetType, PostProcessor,
-    PreTokenizedString, PreTokenizer, Token, Tokenizer, TruncationDirection,
+    Model, ModelWrapper, OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, Token,
+    Tokenizer,
 };
 
 use crate::sys::Scratch;
@@ -27,13 +27,10 @@ const BYTES_PER_TOKEN: usize = 8;
 #[derive(Debug)]
 pub(super) struct Encoder {
     pub library: Tokenizer,
-    /// The special tokens that go before and after a text's own.
-    pub before: Vec<u32>,
-    pub after: Vec<u32>,
-    /// The limit on the text's own tokens, without the special ones.
+    /// No more tokens of a text than this are wanted.
     max_tokens: Option<usize>,
     /// Truncation cuts the start.
-    keeps_end: bool,
+    pub keeps_end: bool,
     /// [`CUT_MARGIN`] and the longest added token, or `None` if a cut can change words at any distance.
     cut_margin: Option<usize>,
     /// Whether it ends words between two letters.
@@ -43,39 +40,38 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(library: Tokenizer) -> Result<Self> {
-        const TEXT: u32 = u32::MAX;
-        let mut template = Encoding::from_tokens(vec![Token::new(TEXT, "a".into(), (0, 1))], 0);
-        if let Some(processor) = library.get_post_processor() {
-            template = processor.process(template, None, true).map_err(Error::spec)?;
-        }
-        let around: Vec<_> = template.get_ids().split(|&id| id == TEXT).collect();
-        let [before, after] = around[..] else {
-            let cause = "the tokenizer's template does not hold the text exactly once";
-            return Err(Error::spec(cause).remedy("Give its post_processor one $A."));
-        };
+    pub fn new(library: Tokenizer, max_tokens: Option<usize>, keeps_end: bool) -> Self {
         let rules = serde_json::json!([library.get_normalizer(), library.get_pre_tokenizer()]);
         let rules = rules.to_string();
         let is_local = ![".*", ".+", "FixedLength"].iter().any(|rule| rules.contains(rule));
         let added = library.get_added_vocabulary().get_vocab().keys().map(String::len).max();
         let count_words = |text| split(&library, text).map_or(1, |split| words(&split).len());
         let is_one_word = count_words("one word") == 1;
-        let truncation = library.get_truncation();
-        Ok(Self {
-            max_tokens: truncation.map(|rule| rule.max_length - before.len() - after.len()),
-            keeps_end: truncation.is_some_and(|rule| rule.direction == TruncationDirection::Left),
+        Self {
+            max_tokens,
+            keeps_end,
             cut_margin: is_local.then(|| CUT_MARGIN + 2 * added.unwrap_or(0)),
             splits_letters: count_words("abcdEFGHabcdEFGH") > 2,
-            neighbours: (is_one_word && truncation.is_some())
+            neighbours: (is_one_word && max_tokens.is_some())
                 .then(|| neighbours(&library))
                 .flatten(),
-            before: before.to_vec(),
-            after: after.to_vec(),
             library,
-        })
+        }
     }
 
-    /// The ids of the text's own tokens, truncated.
+    /// The first `count` of `ids`, or the last if truncation cuts the start.
+    pub fn cut<'i>(&self, ids: &'i [u32], count: usize) -> &'i [u32] {
+        let count = count.min(ids.len());
+        if self.keeps_end { &ids[ids.len() - count..] } else { &ids[..count] }
+    }
+
+    /// The length by which the library compares two texts that are both too long. It counts to the
+    /// end of the word that reaches the limit, which a window may cut.
+    pub fn compared_length(&self, text: &str, scratch: &Scratch) -> Result<usize> {
+        Ok(self.ids(text, 0, scratch)?.len())
+    }
+
+    /// The ids of the text's own tokens, from the kept end up to the word that reaches the limit.
     pub fn encode<'a>(&self, text: &str, scratch: &'a Scratch) -> Result<&'a [u32]> {
         if let Some((max_tokens, cut_margin)) = self.max_tokens.zip(self.cut_margin) {
             let mut size =
@@ -84,7 +80,7 @@ impl Encoder {
                 && let Some(window) = self.window(text, size)
             {
                 let ids = self.ids(window, cut_margin, scratch)?;
-                if ids.len() == max_tokens {
+                if ids.len() >= max_tokens {
                     return Ok(ids);
                 }
                 size = window.len().saturating_mul(2);
@@ -132,11 +128,10 @@ impl Encoder {
             if self.keeps_end {
                 ids[first..].reverse();
             }
-            if ids.len() >= max_tokens {
+            if ids.len() >= max_tokens && added.is_none() {
                 break;
             }
         }
-        ids.truncate(max_tokens);
         if self.keeps_end {
             ids.reverse();
         }

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::text_of;
 use crate::ops::arguments::{require, wrong_input};
 use crate::ops::image::pixels::remap::IdMap;
-use crate::ops::roles::BuiltIn;
+use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -128,9 +128,15 @@ impl Op for Lookup {
         let ids = match value {
             Value::Image(mask) => return Ok(mask.remapped(self, self.dtype, sample)?.into()),
             Value::Array(array) => {
-                let ids = scratch.copy(array.cast(DType::I64, scratch)?.values::<i64>()?)?;
+                let ids = array.whole_numbers(scratch)?;
                 for id in &mut *ids {
-                    *id = self.get(*id).ok_or_else(|| unknown(*id))?;
+                    *id = match *id {
+                        // A vocabulary holds no number beyond int64.
+                        ..0 if array.dtype() == DType::U64 => {
+                            self.default.ok_or_else(|| unknown(*id as u64))?
+                        }
+                        _ => self.get(*id).ok_or_else(|| unknown(*id))?,
+                    };
                 }
                 Array::new(array.shape(), ids)?
             }
@@ -158,6 +164,10 @@ impl IdMap for Lookup {
 }
 
 impl BuiltIn for Lookup {
+    fn roles(&self) -> Roles<'_> {
+        Roles { elementwise: true, ..Roles::default() }
+    }
+
     fn cache_key(&self) -> Option<String> {
         let words: BTreeMap<_, _> = self.vocabulary.words.iter().collect();
         let default = self.default.map(|id| format!(" {id}")).unwrap_or_default();
@@ -167,5 +177,5 @@ impl BuiltIn for Lookup {
 
 fn unknown(word: impl std::fmt::Display) -> Error {
     Error::data(format!("{word} is not in the vocabulary"))
-        .remedy("Add it to the vocabulary, or pass on_error=\"skip\".")
+        .remedy("Add it to the vocabulary, give a default, or pass on_error=\"skip\".")
 }

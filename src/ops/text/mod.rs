@@ -3,15 +3,19 @@
 mod encode_utf8;
 #[cfg(feature = "tokenizers")]
 mod encoder;
+mod hash;
 mod lookup;
 mod lower;
 mod replace;
+#[cfg(feature = "tokenizers")]
+mod template;
 #[cfg(feature = "tokenizers")]
 mod tokenize;
 #[cfg(feature = "tokenizers")]
 mod tokenizer;
 
 pub use encode_utf8::EncodeUtf8;
+pub use hash::Hash;
 pub use lookup::Lookup;
 pub use lower::Lower;
 pub use replace::Replace;

@@ -4,10 +4,13 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer};
 
+use super::template::{Template, share};
 use super::tokenizer::Tokenizer;
 use super::{check_text, text_of};
+use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::{BuiltIn, PadsParts, Roles};
 use crate::ops::{AxisPadding, Key};
+use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Number, Result, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -35,7 +38,11 @@ pub enum TokenPadding {
     DoNotPad,
 }
 
-/// Runs a Hugging Face tokenizer, giving the int64 parts `"input_ids"` and `"attention_mask"`.
+/// Runs a Hugging Face tokenizer, giving the int64 parts `"input_ids"`, `"attention_mask"` and
+/// `"token_type_ids"`.
+///
+/// It takes a text, or a pair of them from [`inputs`](crate::inputs). Of a pair that is too long, the
+/// longer text is cut first.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tokenize {
@@ -46,8 +53,17 @@ pub struct Tokenize {
     pad_id: Option<i64>,
     padding_side: Option<Side>,
     truncation_side: Option<Side>,
+    #[serde(default = "yes")]
+    add_special_tokens: bool,
     #[serde(skip)]
     loaded: OnceLock<Result<Tokenizer>>,
+    /// For one text, and for a pair.
+    #[serde(skip)]
+    templates: [OnceLock<Result<Template>>; 2],
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// As in `transformers`, true stands for "longest".
@@ -70,7 +86,9 @@ impl Tokenize {
             pad_id: None,
             padding_side: None,
             truncation_side: None,
+            add_special_tokens: true,
             loaded: OnceLock::new(),
+            templates: Default::default(),
         }
     }
 
@@ -83,6 +101,35 @@ impl Tokenize {
         padding_side: Side,
         /// The end to cut, in place of the tokenizer's own.
         truncation_side: Side,
+        /// Whether the tokenizer's special tokens go around the text, as they do by default.
+        add_special_tokens: bool,
+    }
+
+    fn template(&self, texts: usize) -> Result<&Template> {
+        let library = &self.loaded()?.encoder.library;
+        let make = || Template::new(library, texts, self.add_special_tokens);
+        self.templates[texts - 1].get_or_init(make).as_ref().map_err(Error::clone)
+    }
+
+    /// The tokens of one text or two, cut so that together they are at most `room`.
+    fn encode<'a>(
+        &self,
+        texts: &[Value<'_>],
+        room: usize,
+        scratch: &'a Scratch,
+    ) -> Result<[&'a [u32]; 2]> {
+        let (encoder, mut ids) = (&self.loaded()?.encoder, [&[][..]; 2]);
+        for (ids, &text) in ids.iter_mut().zip(texts) {
+            *ids = encoder.encode(text_of(text)?, scratch)?;
+        }
+        let mut lengths = ids.map(<[u32]>::len);
+        if room % 2 == 1 && self.max_length.is_some_and(|most| lengths[0].min(lengths[1]) >= most) {
+            for (length, &text) in lengths.iter_mut().zip(texts) {
+                *length = encoder.compared_length(text_of(text)?, scratch)?;
+            }
+        }
+        let kept = share(room, lengths);
+        Ok([0, 1].map(|text| encoder.cut(ids[text], kept[text])))
     }
 
     fn loaded(&self) -> Result<&Tokenizer> {
@@ -103,9 +150,9 @@ impl Tokenize {
         Ok(Some((id, self.padding_side.unwrap_or(tokenizer.padding_side))))
     }
 
-    fn parts(&self) -> [(String, ValueType); 2] {
+    fn parts(&self) -> [(String, ValueType); 3] {
         let row = ValueType::Array { dtype: DType::I64, shape: vec![self.fixed_length()] };
-        ["input_ids", "attention_mask"].map(|name| (name.to_owned(), row.clone()))
+        ["input_ids", "attention_mask", "token_type_ids"].map(|name| (name.to_owned(), row.clone()))
     }
 
     fn fixed_length(&self) -> Option<usize> {
@@ -115,28 +162,44 @@ impl Tokenize {
 
 impl Op for Tokenize {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        check_text(input)?;
+        let texts = match input {
+            ValueType::Parts(pair) if pair.len() == 2 => {
+                pair.iter().try_for_each(|(_, text)| check_text(text)).map(|()| 2)?
+            }
+            ValueType::Parts(_) => return Err(wrong_input("one text or two", input)),
+            _ => check_text(input).map(|()| 1)?,
+        };
         if self.padding == TokenPadding::MaxLength && self.max_length.is_none() {
             return Err(Error::spec("there is no max_length to pad to")
                 .remedy("Give one, or pass padding=\"longest\" or padding=False."));
         }
+        let special = self.template(texts)?.special_tokens();
+        require(self.max_length.is_none_or(|max_length| max_length > special), || {
+            format!("max_length must be more than the tokenizer's {special} special tokens")
+        })?;
         self.pad_id_and_side()?;
         Ok(ValueType::Parts(self.parts().into()))
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let (text, scratch) = (text_of(value)?, sample.scratch);
-        let encoder = &self.loaded()?.encoder;
-        let pieces = [&encoder.before, encoder.encode(text, scratch)?, &encoder.after];
-        let (tokens, count) = (pieces.into_iter().flatten(), pieces.map(<[u32]>::len).iter().sum());
+        let texts =
+            if let Value::Parts(pair) = value { pair } else { std::slice::from_ref(&value) };
+        let (template, scratch) = (self.template(texts.len())?, sample.scratch);
+        let special = template.special_tokens();
+        let own = self.encode(texts, self.max_length.unwrap_or(usize::MAX) - special, scratch)?;
+        let count = special + own[0].len() + own[1].len();
         let len = self.fixed_length().unwrap_or(count);
         let (pad_id, side) = self.pad_id_and_side()?.unwrap_or((0, Side::Right));
         let start = if side == Side::Left { len - count } else { 0 };
         let (ids, mask) = (scratch.filled(len, pad_id)?, scratch.zeroed::<i64>(len)?);
-        ids[start..].iter_mut().zip(tokens).for_each(|(id, &token)| *id = token.into());
+        let types = scratch.zeroed::<i64>(len)?;
+        for ((id, type_id), at) in template.fill(own).zip(start..) {
+            (ids[at], types[at]) = (id.into(), type_id.into());
+        }
         mask[start..][..count].fill(1);
         let shape = &*scratch.copy(&[len])?;
-        let parts = [Array::new(shape, ids)?.into(), Array::new(shape, mask)?.into()];
+        let part = |row: &'a [i64]| Array::new(shape, row).map(Value::Array);
+        let parts = [part(ids)?, part(mask)?, part(types)?];
         Ok(Value::Parts(scratch.copy(&parts)?))
     }
 }
@@ -146,8 +209,14 @@ impl PadsParts for Tokenize {
         let (id, side) =
             self.pad_id_and_side().ok()?.filter(|_| self.padding == TokenPadding::Longest)?;
         let is_ids = part.position(&self.parts()).ok()? == 0;
-        let value = Number::Float(if is_ids { id as f64 } else { 0.0 });
-        Some(AxisPadding { length: None, value, axis: -1, leading: side == Side::Left })
+        let value = Some(Number::Float(if is_ids { id as f64 } else { 0.0 }));
+        Some(AxisPadding {
+            length: None,
+            multiple_of: None,
+            value,
+            axis: -1,
+            leading: side == Side::Left,
+        })
     }
 }
 
@@ -157,9 +226,10 @@ impl BuiltIn for Tokenize {
     }
 
     fn cache_key(&self) -> Option<String> {
-        // The library's text has the truncation in it, and stands for files that may have changed.
-        let (library, pad_id_and_side) =
-            (self.loaded().ok()?.encoder.library.to_string(false).ok()?, self.pad_id_and_side());
-        Some(format!("tokenize {:?} {:?} {library}", self.fixed_length(), pad_id_and_side.ok()?))
+        // The library's text stands for files that may have changed.
+        let (encoder, padding) = (&self.loaded().ok()?.encoder, self.pad_id_and_side().ok()?);
+        let lengths = (self.max_length, self.fixed_length(), encoder.keeps_end);
+        let (special, library) = (self.add_special_tokens, encoder.library.to_string(false).ok()?);
+        Some(format!("tokenize {lengths:?} {padding:?} {special} {library}"))
     }
 }

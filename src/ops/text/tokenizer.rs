@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value as Json;
-use tokenizers::{ModelWrapper, PaddingDirection, PostProcessor, TruncationDirection};
+use tokenizers::{ModelWrapper, PaddingDirection, TruncationDirection};
 
 use super::Side;
 use super::encoder::Encoder;
-use crate::ops::arguments::require;
 use crate::types::{Error, Result, json};
 
 /// What a tokenizer that names no padding token may call one.
@@ -32,8 +31,8 @@ struct Config {
 }
 
 impl Tokenizer {
-    /// From the text of a `tokenizer.json`, its path, or its folder's. It gives `max_length` tokens
-    /// at most, its special ones included.
+    /// From the text of a `tokenizer.json`, its path, or its folder's. No more than `max_length`
+    /// tokens of a text will be wanted.
     pub fn load(
         source: &str,
         max_length: Option<usize>,
@@ -52,9 +51,10 @@ impl Tokenizer {
         let cuts_left = truncation.is_some_and(|own| own.direction == TruncationDirection::Left);
         let truncation_side = truncation_side.or(config.truncation_side).unwrap_or(side(cuts_left));
         library.with_padding(None);
-        truncate(&mut library, max_length, truncation_side)?;
+        library.with_truncation(None).map_err(Error::spec)?;
         let padding_side = config.padding_side.unwrap_or(side(pads_left));
-        Ok(Self { encoder: Encoder::new(library)?, pad_id, padding_side })
+        let encoder = Encoder::new(library, max_length, truncation_side == Side::Left);
+        Ok(Self { encoder, pad_id, padding_side })
     }
 }
 
@@ -89,24 +89,6 @@ fn parse(text: &str) -> Result<tokenizers::Tokenizer> {
     model.resize_cache(0);
     library.with_model(model);
     Ok(library)
-}
-
-fn truncate(
-    library: &mut tokenizers::Tokenizer,
-    max_length: Option<usize>,
-    side: Side,
-) -> Result<()> {
-    let special = library.get_post_processor().map_or(0, |adder| adder.added_tokens(false));
-    require(max_length.is_none_or(|max_length| max_length > special), || {
-        format!("max_length must be more than the tokenizer's {special} special tokens")
-    })?;
-    let direction = match side {
-        Side::Left => TruncationDirection::Left,
-        Side::Right => TruncationDirection::Right,
-    };
-    let rule =
-        |max_length| tokenizers::TruncationParams { max_length, direction, ..Default::default() };
-    library.with_truncation(max_length.map(rule)).map(drop).map_err(Error::spec)
 }
 
 const SAVE_REMEDY: &str =

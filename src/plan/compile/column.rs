@@ -37,8 +37,10 @@ impl Compiler<'_> {
         let mut options =
             LayoutOptions { views: views.count(), channels_last, ..LayoutOptions::default() };
 
-        if paddings.is_empty() {
-            paddings.extend(plan.implied_padding(first));
+        match &mut paddings[..] {
+            [] => paddings.extend(plan.implied_padding(first)),
+            [only] => *only = only.extending(plan.implied_padding(first)),
+            _ => {}
         }
         let pads = (!paddings.is_empty()).then(|| Pads::new(&paddings, &value_type, channels_last));
         let pads = pads.transpose().map_err(|e| e.at(self.location_after(first, Pads::NAME)))?;

@@ -7,6 +7,7 @@ mod column;
 mod content;
 mod examples;
 mod follow;
+mod grouped;
 mod objects;
 mod placement;
 mod random_record;
@@ -41,6 +42,7 @@ impl Plan {
             data: spec.data.clone(),
             steps: Vec::new(),
             tasks: Vec::new(),
+            grouped: None,
             columns: Vec::new(),
             batch_steps: Vec::new(),
             file_checkpoints: Vec::new(),
@@ -58,7 +60,8 @@ impl Plan {
         if let Some(BatcherKind::Shape(expr)) = spec.batcher_kind() {
             compiler.mark_uniform_columns(expr).map_err(|error| error.at("ShapeBatcher"))?;
         }
-        (plan.tasks, plan.example_scratch) = (plan.schedule(), Mutex::default());
+        (plan.tasks, plan.example_scratch) = (plan.schedule(|_| true), Mutex::default());
+        plan.grouped = plan.grouped();
         Ok(plan)
     }
 

@@ -8,11 +8,16 @@ use crate::plan::{Action, Plan, Task};
 use crate::types::ValueType;
 
 impl Plan {
-    pub(super) fn schedule(&self) -> Vec<Task> {
+    /// The tasks of the columns that are `wanted`, by their numbers.
+    pub(super) fn schedule(&self, wanted: impl Fn(usize) -> bool) -> Vec<Task> {
         let is_image = |step: usize| matches!(self.steps[step].value_type, ValueType::Image(_));
         // A step is in `uses` once for each column or computing op that reads its value.
-        let stored = self.columns.iter().filter(|column| column.copied.is_none());
-        let mut uses: Vec<_> = stored.flat_map(|column| column.steps.clone()).collect();
+        let stored = self
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|&(at, column)| wanted(at) && column.copied.is_none());
+        let mut uses: Vec<_> = stored.flat_map(|(_, column)| column.steps.clone()).collect();
         let mut needed = vec![false; self.steps.len()];
         uses.iter().for_each(|&step| needed[step] = true);
         for (at, step) in self.steps.iter().enumerate().rev() {

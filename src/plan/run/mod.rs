@@ -6,6 +6,7 @@ mod cache;
 #[cfg(feature = "cli")]
 mod examine;
 mod follow;
+mod grouped;
 mod objects;
 mod random_record;
 mod sample;

@@ -19,15 +19,22 @@ pub(in crate::plan) enum At {
 }
 
 impl Plan {
-    /// Whether [`copy`](Self::copy) leaves anything for [`run`](Self::run) to do.
-    pub fn has_steps(&self) -> bool {
-        !self.tasks.is_empty()
+    /// Whether [`copy`](Self::copy) leaves anything for [`run`](Self::run) to do. `is_grouped` says
+    /// that [`fill_grouped`](Self::fill_grouped) has filled its columns too.
+    pub fn has_steps(&self, is_grouped: bool) -> bool {
+        !self.tasks_left(is_grouped).is_empty()
+    }
+
+    #[inline]
+    fn tasks_left(&self, is_grouped: bool) -> &[Task] {
+        self.grouped.as_ref().filter(|_| is_grouped).map_or(&self.tasks, |own| &own.other_tasks)
     }
 
     /// Fills the other columns of one sample, in `row`.
     pub fn run(
         &self,
         (sample_key, reads): (SampleKey, Option<&Reads>),
+        is_grouped: bool,
         rows: &mut Rows<'_>,
         row: usize,
         scratch: &Scratch,
@@ -39,8 +46,8 @@ impl Plan {
             sample.reads =
                 reads.filter(|reads| reads.sample == (sample_key.index, sample_key.rng_key));
             let values = scratch.filled(self.steps.len(), Value::Bytes(&[]))?;
-            self.run_tasks(values, sample_key, &mut sample, &at)
-                .and_then(|()| self.store_all(values, rows, row, &sample, &at))
+            self.run_tasks(self.tasks_left(is_grouped), values, sample_key, &mut sample, &at)
+                .and_then(|()| self.store_all(values, is_grouped, rows, row, &sample, &at))
                 .map_err(|error| self.name_file(error, at.get(), values, &sample))
         };
         catch_panic(work).map_err(|error| self.locate(error, at.get(), sample_key))
@@ -49,12 +56,13 @@ impl Plan {
     #[inline(always)]
     fn run_tasks<'a>(
         &'a self,
+        tasks: &[Task],
         values: &mut [Value<'a>],
         sample_key: SampleKey,
         sample: &mut Sample<'a>,
         at: &Cell<At>,
     ) -> Result<()> {
-        for &task in &self.tasks {
+        for &task in tasks {
             match task {
                 Task::Compute(step) => {
                     at.set(At::Step(step));
@@ -75,13 +83,15 @@ impl Plan {
     fn store_all<'a>(
         &'a self,
         values: &[Value<'a>],
+        is_grouped: bool,
         rows: &mut Rows<'_>,
         row: usize,
         sample: &Sample<'a>,
         at: &Cell<At>,
     ) -> Result<()> {
+        let grouped = self.grouped.as_ref().filter(|_| is_grouped);
         for (column, output) in self.columns.iter().enumerate() {
-            if output.copied.is_none() {
+            if output.copied.is_none() && grouped.is_none_or(|own| !own.columns[column]) {
                 at.set(At::Column(column));
                 self.store(values, column, rows, row, sample)?;
             }

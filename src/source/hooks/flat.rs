@@ -84,6 +84,24 @@ impl<'a> Flat<'a> {
         records.iter().for_each(|&record| Self::prefetch_bytes(self.bytes(record)));
     }
 
+    /// Starts to load the first thing that each record's value needs: its offset, or else itself.
+    #[inline]
+    pub fn prefetch_starts(&self, records: &[u64]) {
+        let records = records.iter().map(|&record| record as usize);
+        match self.offsets {
+            [] => records
+                .filter_map(|record| self.values.get(record * self.row_bytes))
+                .for_each(prefetch),
+            offsets => records.filter_map(|record| offsets.get(record)).for_each(prefetch),
+        }
+    }
+
+    /// The values of all records, back to back.
+    #[inline]
+    pub fn all_bytes(&self) -> &'a [u8] {
+        self.values
+    }
+
     #[inline]
     pub fn prefetch_bytes(value: &[u8]) {
         if let [first, .., last] | [first @ last] = value {

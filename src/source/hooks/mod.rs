@@ -1,12 +1,15 @@
 //! What the loader asks of built-in sources, beyond the public [`Source`] trait.
 
 mod flat;
+mod gather;
 mod sharding;
 
 use std::path::Path;
 
 pub(crate) use flat::Flat;
 pub(super) use flat::FlatKind;
+pub(super) use gather::gather;
+pub(crate) use gather::{Cells, GROUP, Gathered, Nullable, RowMask, rows_in};
 pub(crate) use sharding::Sharding;
 pub(super) use sharding::{Sharded, locate};
 
@@ -27,6 +30,28 @@ pub(crate) trait SourceHooks: Source {
     /// All values of a field, if they are in memory. Its columns are then copied many rows at a time.
     fn flat(&self, _field: usize) -> Option<Flat<'_>> {
         None
+    }
+
+    /// The same for a field that some records may lack.
+    fn nullable(&self, field: usize) -> Option<Nullable<'_>> {
+        self.flat(field).map(|flat| Nullable { flat, missing: &[] })
+    }
+
+    /// Whether [`gather`](Self::gather) takes this field, which holds one number or string.
+    fn can_gather(&self, field: usize) -> bool {
+        self.nullable(field).is_some()
+    }
+
+    /// Reads `fields` of up to [`GROUP`] records. After an error, each record is
+    /// [`read`](Source::read) by itself, so the error is never shown.
+    fn gather<'a>(
+        &'a self,
+        records: &[u64],
+        fields: &mut [Gathered<'a>],
+        _: &'a Scratch,
+    ) -> Result<()> {
+        gather(records, fields, |field| self.nullable(field).expect("the field can be gathered"));
+        Ok(())
     }
 
     /// Whether the dots in a field's name stand for nesting, as in `clean.path`, and are not just

@@ -102,3 +102,23 @@ def test_boxes_are_padded_to_a_tensor_although_their_last_axis_is_fixed():
     boxes = X.cast("float32", (-1, 4)).pad_to(value=-1)
     [batch] = fb.Loader(fb.from_columns({"x": rows}), boxes, 2, tensors="numpy")
     assert np.array_equal(batch, [padded(row, 3, -1, axis=0) for row in rows])
+
+
+@pytest.mark.parametrize(("longest", "length", "wanted"), [(8, None, 8), (9, None, 16), (3, 9, 16)])
+def test_a_length_is_rounded_up_to_a_multiple(longest, length, wanted):
+    rows = [np.ones((2, longest)), np.ones((3, 1))]
+    column = fb.field("x").pad_to(length, -1, multiple_of=8).pad_to(value=-1, axis=0)
+    padded = [
+        np.pad(x, [(0, 3 - len(x)), (0, wanted - x.shape[1])], constant_values=-1) for x in rows
+    ]
+    np.testing.assert_array_equal(load(fb.from_columns({"x": rows}), column), padded)
+
+
+def test_a_multiple_pads_an_axis_of_fixed_length_and_no_other():
+    x = fb.field("x")
+    fixed = load(fb.from_columns({"x": np.ones((2, 5))}), x.pad_to(multiple_of=4).cast("int8"))
+    assert fixed.tolist() == [[1] * 5 + [0] * 3] * 2
+    data = fb.from_columns({"x": [np.ones((2, 5)), np.ones((3, 1))]})
+    assert load(data, x.pad_to(multiple_of=4)).shape == (2, 3, 8)
+    with pytest.raises(fb.SpecError, match="multiple_of must be 1 or more"):
+        load(data, x.pad_to(multiple_of=0))

@@ -95,6 +95,42 @@ def test_tokens_equal_hugging_faces(kind, sides, padding):
             assert column.dtype == np.int64 if padding else isinstance(column, fb.Ragged)
 
 
+@pytest.mark.parametrize("special", [True, False])
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("kind", [*KINDS, "bare"])
+def test_pairs_and_special_tokens_equal_hugging_faces(kind, side, special):
+    tokenizer = trained(kind)
+    if kind == "bare":
+        tokenizer.post_processor = None
+    fast = PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>")
+    fast.padding_side = fast.truncation_side = side
+    texts = [*CAPTIONS, "Zürich's cats, " * 400]
+    first, second = [a for a in texts for _ in texts], texts * len(texts)
+    data = fb.from_columns({"text": first, "second": second})
+    for length, pair in [(24, "second"), (25, "second"), (25, None)]:
+        tokens = TEXT.tokenize(fast, length, pair=pair, add_special_tokens=special)
+        wanted = fast(
+            first,
+            pair and second,
+            add_special_tokens=special,
+            max_length=length,
+            truncation=True,
+            padding="max_length",
+            return_token_type_ids=True,
+        )
+        assert as_lists(load(data, {key: tokens[key] for key in wanted})) == dict(wanted)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_padding_to_a_multiple_extends_the_tokenizers(side):
+    fast = PreTrainedTokenizerFast(tokenizer_object=trained("wordpiece"), pad_token="</s>")
+    fast.padding_side = side
+    columns = tokenized(fast, None, "longest")
+    got = run(CAPTIONS[:3], {key: part.pad_to(multiple_of=32) for key, part in columns.items()})
+    wanted = fast(CAPTIONS[:3], padding=True, pad_to_multiple_of=32)
+    assert as_lists(got) == {key: wanted[key] for key in got}
+
+
 def long_texts():
     """Texts in which a cut at the wrong place would change the tokens far from it."""
     rng = np.random.default_rng(0)

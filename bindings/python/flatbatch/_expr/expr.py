@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._errors import SpecError, UnknownOpError, checks_arguments, unknown_name
-from .._json import as_json
+from .._json import as_json, dtype_name
 from .._repr import call_text
 from .._user.map_op import MapFunction
 from .._user.pillow import OnPillow, TransformFunction
@@ -46,6 +46,22 @@ def stack(exprs: Iterable[Expr | str]) -> Expr:
     if isinstance(exprs, str) or not isinstance(exprs, Iterable):
         raise SpecError(f"stack takes a list of expressions, not {exprs!r:.80}.")
     return Expr({"stack": [as_expr(each, "stack") for each in exprs]})
+
+
+@checks_arguments
+def features(exprs: Iterable[Expr | str], dtype: Any = "float32") -> Expr:
+    """Several numbers as one column of ``[B, n]``, each converted to ``dtype`` as by ``cast``.
+
+    Arrays of one shape are stacked along a new last axis. A ``fill_missing`` right after it fills
+    each feature by itself, with one number or with a list of ``n``. Pass ``dtype="int64"`` for ids,
+    since float32 holds whole numbers only up to 2**24.
+    """
+    if isinstance(exprs, str) or not isinstance(exprs, Iterable):
+        raise SpecError(f"features takes a list of expressions or names, not {exprs!r:.80}.")
+    if isinstance(exprs, (set, frozenset)):
+        raise SpecError("features: a set's order differs from run to run.\nPass sorted() of it.")
+    inputs = Expr({"inputs": [as_expr(each, "features") for each in exprs]})
+    return inputs._then("features", dtype=dtype_name(dtype))
 
 
 def objects(
@@ -171,6 +187,9 @@ class Expr(
             arguments["interpolation"] = PILLOW_FILTERS.get(number, f"Pillow's filter {number}")
         return Expr({"op": op, **arguments}, self)
 
+    def _paired_with(self, other: Expr | str, caller: str) -> Expr:
+        return Expr({"inputs": [self, as_expr(other, caller)]})
+
     @checks_arguments
     def follow(
         self, expr: Expr, mask: bool = False, fill: int | Sequence[int] | None = None
@@ -293,6 +312,10 @@ class Expr(
         if op == "map":
             first, *others = before._op["inputs"]
             return f"{first!r}.map({_reprs([arguments['fn'], *others])})"
+        if op == "features":
+            return call_text(op, features, {"exprs": before._op["inputs"], **arguments})
+        if op == "tokenize" and "inputs" in before._op:
+            before, arguments["pair"] = before._op["inputs"]
         if op == "random_iou_crop":
             before, guide = before._op["inputs"]
             arguments = {"objects": guide, **arguments}

@@ -6,6 +6,7 @@
 mod classes;
 mod fields;
 mod flat;
+mod gather;
 mod leaves;
 mod mix;
 mod shards;
@@ -18,7 +19,7 @@ use std::sync::{Arc, OnceLock};
 use super::Opened;
 use crate::Value;
 use crate::source::hooks::locate;
-use crate::source::{Dataset, Field, Sharding, Source, SourceHooks};
+use crate::source::{Dataset, Field, Gathered, Sharding, Source, SourceHooks};
 use crate::storage::Cache;
 use crate::storage::{HasLooseFiles, LooseFiles};
 use crate::sys::Scratch;
@@ -216,6 +217,19 @@ impl SourceHooks for Joined {
     fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
         let (leaf, record) = self.find(record);
         leaf.data.source().misfit(record, leaf.fields[field]?, scratch)
+    }
+
+    fn can_gather(&self, field: usize) -> bool {
+        self.all_can_gather(field)
+    }
+
+    fn gather<'a>(
+        &'a self,
+        records: &[u64],
+        fields: &mut [Gathered<'a>],
+        scratch: &'a Scratch,
+    ) -> Result<()> {
+        self.gather_by_part(records, fields, scratch)
     }
 
     fn is_nested(&self, field: usize) -> bool {

@@ -11,7 +11,7 @@ use super::values::Found;
 use crate::Value;
 use crate::source::formats::shared::packed::{Packed, Packer, section};
 use crate::source::open::Request;
-use crate::source::{Field, Flat};
+use crate::source::{Field, Flat, Nullable};
 use crate::storage::{IndexFile, IndexWriter, Progress};
 use crate::sys::Scratch;
 use crate::types::{DType, Error, Result, ValueType, keyed};
@@ -86,6 +86,12 @@ impl Indexed {
             },
             value => Found::Value(value),
         })
+    }
+
+    /// The whole of a field, if each value that it lacks is a null.
+    pub fn nullable(&self, field: usize) -> Option<Nullable<'_>> {
+        let [Some(values), None] = self.summary.columns[field] else { return None };
+        self.packed.nullable(values).filter(|_| self.summary.damage.is_empty())
     }
 
     pub fn flat(&self, field: usize) -> Option<Flat<'_>> {

@@ -12,6 +12,7 @@ mod element;
 mod fields;
 mod footer;
 mod format;
+mod gather;
 mod hints;
 mod indexed;
 mod input;
@@ -46,7 +47,7 @@ use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::hooks::Sharded;
 use crate::source::open::{Request, split_warnings};
-use crate::source::{Field, Flat, Sharding, Source, SourceHooks};
+use crate::source::{Field, Flat, Gathered, Nullable, Sharding, Source, SourceHooks};
 use crate::storage::{Draft, Location, Origin, ShardFiles, Stat, Unpack};
 use crate::sys::Scratch;
 use crate::types::{Result, keyed};
@@ -147,6 +148,27 @@ impl SourceHooks for Parquet {
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
         let OutputSource::Column(column, _) = self.outputs[field].source else { return None };
         self.indexed.flat(column).filter(|_| self.storage(column) == Storage::Packed)
+    }
+
+    fn nullable(&self, field: usize) -> Option<Nullable<'_>> {
+        let flat = || self.flat(field).map(|flat| Nullable { flat, missing: &[] });
+        let OutputSource::Column(column, Fallback::None) = self.outputs[field].source else {
+            return flat();
+        };
+        self.indexed.nullable(column).filter(|_| self.storage(column) == Storage::Packed)
+    }
+
+    fn can_gather(&self, field: usize) -> bool {
+        self.nullable(field).is_some() || self.short_cells(field).is_some()
+    }
+
+    fn gather<'a>(
+        &'a self,
+        records: &[u64],
+        fields: &mut [Gathered<'a>],
+        scratch: &'a Scratch,
+    ) -> Result<()> {
+        self.gather_from_anywhere(records, fields, scratch)
     }
 
     fn is_nested(&self, field: usize) -> bool {

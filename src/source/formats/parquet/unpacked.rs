@@ -13,7 +13,7 @@ use super::catalog::Catalog;
 use super::fields::{Fields, Storage};
 use super::rows::Cell;
 use crate::storage::{Draft, ShardFile};
-use crate::sys::Scratch;
+use crate::sys::{Scratch, prefetch};
 use crate::types::{Error, Result, keyed};
 
 /// Identifies this layout.
@@ -70,23 +70,55 @@ pub(super) fn write(catalog: &Catalog, shard: u64, draft: &mut Draft<'_>) -> Res
     writer.draft.write_all(&writer.cells).map_err(failed)
 }
 
-/// The cell of an entry, which is its column's slot times the rows, plus its row.
-pub(super) fn read<'a>(
-    file: &ShardFile,
-    entry: u64,
+/// Whether a column's values in the first row group that has it take about as much as their entries.
+pub(super) fn has_short_cells(catalog: &Catalog, column: usize) -> bool {
+    let leaves = &catalog.summary.fields.leaves;
+    let mut chunks =
+        (0..catalog.table.starts().len() as u64 - 1).flat_map(|shard| catalog.group(shard).1);
+    let first = chunks.find(|chunk| leaves[chunk.leaf as usize].0 == column);
+    first.is_some_and(|chunk| chunk.bytes / chunk.values.max(1) <= 4 * ENTRY)
+}
+
+/// Reads cells by their entries. An entry's number is its column's slot times the rows, plus its row.
+pub(super) struct Reader<'f, 'a> {
+    file: &'f ShardFile,
+    /// The file's bytes, if they are to be read through a mapping.
+    mapped: Option<&'a [u8]>,
     scratch: &'a Scratch,
-) -> Result<Option<Cell<'a>>> {
-    let (head, rest) = file.read(entry * ENTRY, ENTRY, scratch)?.split_at(8);
-    let head: u64 = bytemuck::pod_read_unaligned(head);
-    let cell = match head / 4 {
-        len @ ..=8 => &rest[..len as usize],
-        len => file.read(bytemuck::pod_read_unaligned(rest), len, scratch)?,
-    };
-    match head % 4 {
-        NULL => Ok(None),
-        VALUE => Ok(Some(Cell::Value(cell))),
-        MISTYPED => Ok(Some(Cell::Mistyped(cell))),
-        _ => Err(Error::data(String::from_utf8_lossy(cell)).remedy(super::REWRITE)),
+}
+
+impl<'f, 'a> Reader<'f, 'a> {
+    pub fn new(file: &'f ShardFile, mapped: Option<&'a [u8]>, scratch: &'a Scratch) -> Self {
+        Self { file, mapped, scratch }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, entry: u64) {
+        self.mapped
+            .and_then(|all| all.get((entry * ENTRY) as usize))
+            .inspect(|&byte| prefetch(byte));
+    }
+
+    #[inline]
+    fn bytes(&self, offset: u64, len: u64) -> Result<&'a [u8]> {
+        let mapped = self.mapped.and_then(|all| all.get(offset as usize..)?.get(..len as usize));
+        mapped.map_or_else(|| self.file.read(offset, len, self.scratch), Ok)
+    }
+
+    #[inline]
+    pub fn read(&self, entry: u64) -> Result<Option<Cell<'a>>> {
+        let (head, rest) = self.bytes(entry * ENTRY, ENTRY)?.split_at(8);
+        let head: u64 = bytemuck::pod_read_unaligned(head);
+        let cell = match head / 4 {
+            len @ ..=8 => &rest[..len as usize],
+            len => self.bytes(bytemuck::pod_read_unaligned(rest), len)?,
+        };
+        match head % 4 {
+            NULL => Ok(None),
+            VALUE => Ok(Some(Cell::Value(cell))),
+            MISTYPED => Ok(Some(Cell::Mistyped(cell))),
+            _ => Err(Error::data(String::from_utf8_lossy(cell)).remedy(super::REWRITE)),
+        }
     }
 }
 

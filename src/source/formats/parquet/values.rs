@@ -54,7 +54,8 @@ impl<'a> Record<'a> {
         if let Storage::Unpacked(slot) = storage {
             let (shard, row) = parquet.find(record);
             let file = parquet.groups.open(shard, parquet)?;
-            return match unpacked::read(&file, slot * parquet.records_in(shard) + row, scratch)? {
+            let entry = slot * parquet.records_in(shard) + row;
+            return match unpacked::Reader::new(&file, None, scratch).read(entry)? {
                 Some(Cell::Value(cell)) => value_of(parquet.column(column), cell, scratch),
                 Some(Cell::Mistyped(mistyped)) => Ok(Found::Mistyped(mistyped)),
                 None => Ok(Found::Null),

@@ -23,7 +23,7 @@ use super::shared::packed::{self, Packed};
 use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::open::{Evidence, Files, Request, ends_in, hive, split_warnings};
-use crate::source::{Field, Flat, Source, SourceHooks};
+use crate::source::{Field, Flat, Nullable, Source, SourceHooks};
 use crate::storage::{Cache, IndexFile, IndexWriter, Location, Progress, unpacked};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
@@ -175,6 +175,10 @@ impl SourceHooks for Table {
 
     fn flat(&self, field: usize) -> Option<Flat<'_>> {
         self.columns.flat(field)
+    }
+
+    fn nullable(&self, field: usize) -> Option<Nullable<'_>> {
+        self.columns.nullable(field)
     }
 
     fn is_nested(&self, field: usize) -> bool {

@@ -14,3 +14,7 @@ class Ops:
     def _then(self, op: str, **arguments: Any) -> Expr:
         """This expression, and then the op that the spec calls ``op``."""
         raise NotImplementedError
+
+    def _paired_with(self, other: Expr | str, caller: str) -> Expr:
+        """This expression and ``other``, as the two inputs of an op."""
+        raise NotImplementedError

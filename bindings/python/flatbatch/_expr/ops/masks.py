@@ -50,12 +50,20 @@ class MaskOps(Ops):
         return self._then("pixel_mask")
 
     @checks_arguments
-    def pad_to(self, length: int | None = None, value: float = 0, axis: int = -1) -> Expr:
+    def pad_to(
+        self,
+        length: int | None = None,
+        value: float | None = None,
+        axis: int = -1,
+        multiple_of: int | None = None,
+    ) -> Expr:
         """Pads the end of an axis with ``value``, to ``length`` or else to the batch's longest.
 
         A longer value is a bad record. Calls on two axes combine. An image is ``[C, H, W]``.
+        ``value`` is 0 by default. ``multiple_of`` rounds the length up, and after
+        ``tokenize(padding="longest")`` pads with the tokenizer's id and on its side.
         """
-        number = value.item() if hasattr(value, "item") else value
+        number = value.item() if value is not None and hasattr(value, "item") else value
         is_nonfinite = isinstance(number, float) and not math.isfinite(number)
         given = str(number) if is_nonfinite else number
-        return self._then("pad_to", length=length, value=given, axis=axis)
+        return self._then("pad_to", length=length, value=given, axis=axis, multiple_of=multiple_of)

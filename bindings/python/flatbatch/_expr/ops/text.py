@@ -51,6 +51,15 @@ class TextOps(Ops):
         return self._then("lookup", vocabulary=vocabulary, default=default, dtype=dtype_name(dtype))
 
     @checks_arguments
+    def hash(self, buckets: int) -> Expr:
+        """The bucket of a string, or of each whole number of an array, as int64.
+
+        It is ``xxhash.xxh64_intdigest(data) % buckets`` in every version, where ``data`` is the
+        string in UTF-8, or the number in 8 little-endian bytes.
+        """
+        return self._then("hash", buckets=buckets)
+
+    @checks_arguments
     def tokenize(
         self,
         tokenizer: Any,
@@ -58,10 +67,12 @@ class TextOps(Ops):
         padding: Literal["max_length", "longest", "do_not_pad"] | bool = "max_length",
         pad_id: int | None = None,
         *,
+        pair: Expr | str | None = None,
+        add_special_tokens: bool = True,
         padding_side: Literal["left", "right"] | None = None,
         truncation_side: Literal["left", "right"] | None = None,
     ) -> Expr:
-        """Gives ``["input_ids"]`` and ``["attention_mask"]``, as int64.
+        """Gives ``["input_ids"]``, ``["attention_mask"]`` and ``["token_type_ids"]``, as int64.
 
         Args:
             tokenizer: The path of a ``tokenizer.json`` or of its folder, a ``tokenizers.Tokenizer``
@@ -70,6 +81,9 @@ class TextOps(Ops):
             padding: ``"longest"`` pads to each batch's longest row, and ``False`` leaves the
                 columns ragged.
             pad_id: The id to pad with. By default, the tokenizer's own.
+            pair: A second text for each row, as an expression or a field's name. Where the two
+                are too long, the longer is cut first.
+            add_special_tokens: Put the tokenizer's special tokens around the text.
             padding_side: By default, the tokenizer's own.
             truncation_side: By default, the tokenizer's own.
         """
@@ -90,12 +104,14 @@ class TextOps(Ops):
                 f"tokenize takes a path or a fast tokenizer, not {type(tokenizer).__name__}."
                 "\nLoad it with AutoTokenizer.from_pretrained(), or call it in map()."
             )
-        return self._then(
+        texts = self if pair is None else self._paired_with(pair, "tokenize's pair")
+        return texts._then(
             "tokenize",
             tokenizer=tokenizer,
             max_length=max_length,
             padding=padding,
             pad_id=pad_id,
+            add_special_tokens=add_special_tokens,
             padding_side=padding_side,
             truncation_side=truncation_side,
         )

@@ -14,7 +14,7 @@ pub(crate) use packer::{Packer, Rows};
 
 use crate::Value;
 use crate::source::hooks::FlatKind;
-use crate::source::{Field, Flat};
+use crate::source::{Field, Flat, Nullable};
 use crate::storage::IndexFile;
 use crate::sys::Scratch;
 use crate::types::{Error, Result, keyed};
@@ -120,6 +120,13 @@ impl<const N: usize> Packed<N> {
     pub fn flat(&self, column: usize) -> Option<Flat<'_>> {
         let column = &self.columns[column];
         (column.missing.is_empty() && !column.is_long()).then(|| self.buffers(column))
+    }
+
+    /// The whole of a column, unless it is long.
+    pub fn nullable(&self, column: usize) -> Option<Nullable<'_>> {
+        let column = &self.columns[column];
+        let missing = &self.index.words(section::MISSING)[column.missing.clone()];
+        (!column.is_long()).then(|| Nullable { flat: self.buffers(column), missing })
     }
 
     fn buffers(&self, column: &Column) -> Flat<'_> {
