@@ -58,7 +58,8 @@ class Installed:
         compiler = ["cc", "-std=c99"] if source.suffix == ".c" else ["c++", "-std=c++17"]
         libraries = [*self.pkg_config("--cflags", "--libs"), f"-Wl,-rpath,{self.prefix}/lib"]
         if "flatbatch_torch.hpp" in source.read_text():
-            compiler = ["c++", "-std=c++20", f"-isystem{TORCH}/include"]
+            headers = f"{TORCH}/include", f"{TORCH}/include/torch/csrc/api/include"
+            compiler = ["c++", "-std=c++20", *(f"-isystem{folder}" for folder in headers)]
             libraries += [
                 f"-L{TORCH}/lib",
                 f"-Wl,-rpath,{TORCH}/lib",
