@@ -91,10 +91,10 @@ pub use ops::op::Op;
 pub use ops::sample::Sample;
 pub use ops::value::Value;
 pub use plan::{
-    Batcher, Expr, Objects, OnError, RandomRecord, RecordKey, Sampler, field, first_field, inputs,
-    stack,
+    Batcher, Expr, Objects, OnError, Pack, RandomRecord, RecordKey, Sampler, field, first_field,
+    inputs, stack,
 };
-pub use source::{Columns, Dataset, Field, OpenOptions, Source};
+pub use source::{Columns, Dataset, Field, OpenOptions, PackStrategy, Source, Windows};
 pub use sys::{OutOfMemory, Scratch};
 pub use types::{Array, DType, Element, Error, ErrorKind, ImageType, Result, Rng, ValueType};
 

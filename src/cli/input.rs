@@ -21,7 +21,7 @@ pub(super) struct Input {
     /// A spec file, or a dataset: folders, files, globs, brace patterns or URLs
     #[arg(value_name = "DATASET", required = true)]
     pub paths: Vec<String>,
-    /// folder, table, webdataset, mds, parquet, coco, yolo or voc [default: detected]
+    /// folder, table, webdataset, mds, parquet, tokens, numpy, coco, yolo or voc [default: detected]
     #[arg(long)]
     format: Option<String>,
     /// The folder of a COCO file's images [default: looked for nearby]
@@ -67,10 +67,10 @@ impl Input {
             (None, [path]) => json!({ "path": path }),
             (None, paths) => json!({ "path": paths }),
         };
-        let Some(options) = source.as_object_mut() else {
+        if !source.is_object() {
             return Err(Error::spec(format!("the spec {} has no \"source\"", self.paths[0]))
                 .remedy("Add one, such as {\"path\": \"imagenet/train\"}."));
-        };
+        }
         let named = [
             ("format", &self.format),
             ("images", &self.images),
@@ -78,8 +78,27 @@ impl Input {
             ("cache_limit", &self.cache_limit),
         ];
         let given = named.map(|(name, value)| Some((name.to_owned(), json!(value.as_ref()?))));
-        options.extend(given.into_iter().flatten().chain(self.options.clone()));
+        let options: Vec<_> = given.into_iter().flatten().chain(self.options.clone()).collect();
+        add_options(&mut source, &options, self.threads);
         Ok(Job { source, spec, threads: self.threads })
+    }
+}
+
+/// Gives `options` to each source within `source` that opens files, and `threads` to each pack.
+fn add_options(source: &mut Value, options: &[(String, Value)], threads: Option<usize>) {
+    let Some(own) = source.as_object_mut() else { return };
+    if let Some(threads) = threads.filter(|_| own.contains_key("pack")) {
+        own.insert("threads".to_owned(), json!(threads));
+    }
+    let kind =
+        ["windows", "pack", "concat", "mix"].into_iter().find(|&kind| own.contains_key(kind));
+    match kind.and_then(|kind| own.get_mut(kind)) {
+        Some(Value::Array(parts)) => {
+            let has_files = |part: &&mut Value| part.get("range").or(part.get("join")).is_none();
+            parts.iter_mut().filter(has_files).for_each(|part| add_options(part, options, threads));
+        }
+        Some(inner) => add_options(inner, options, threads),
+        None => own.extend(options.iter().cloned()),
     }
 }
 

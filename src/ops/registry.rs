@@ -89,6 +89,7 @@ const OPS: &[Entry] = &[
     entry::<super::Cast>("cast"),
     entry::<super::Features>("features"),
     entry::<super::Shape>("shape"),
+    entry::<super::Slice>("slice"),
     entry::<super::MultiHot>("multi_hot"),
     entry::<super::RandomReplace>("random_replace"),
     // Cache

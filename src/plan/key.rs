@@ -4,27 +4,18 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::run::At;
-use super::{Action, Dependency, Expr, Plan, Spec};
-use crate::batching::SampleKey;
+use super::pure::PurePlan;
+use super::{Action, Expr, Plan, Spec};
 use crate::sampling::{KeyKind, UNKNOWN};
 use crate::sys::{Budget, Scratch};
-use crate::types::{
-    Array, Error, Number, Result, Stopwatch, ValueType, catch_panic, hash_text, keyed,
-};
+use crate::types::{Array, Error, Number, Result, Stopwatch, ValueType, hash_text, keyed};
 use crate::{Dataset, Sample, Value};
 
 pub(crate) struct KeyPlan {
-    plan: Plan,
+    pub pure: PurePlan,
     kind: KeyKind,
-    /// The steps that compute the key, in order. The last gives it.
-    steps: Vec<usize>,
-    /// What it reads that has a stamp only for each record.
-    dependencies: Vec<Dependency>,
     /// A hash of the expression.
     pub id: u64,
-    /// Of the dataset, and of the fields that have one stamp for all records.
-    pub stamp: u64,
 }
 
 impl KeyPlan {
@@ -51,14 +42,7 @@ impl KeyPlan {
         } else {
             last
         };
-        let random = plan.ancestors(decisive, Action::inputs).into_iter().find_map(|step| {
-            match &plan.steps[step].action {
-                Action::Draw(_) => Some("random_record".to_owned()),
-                Action::Apply { op, .. } => op.is_random().then(|| op.name()),
-                _ => None,
-            }
-        });
-        if let Some(op) = random {
+        if let Some(op) = plan.random_op_before(decisive) {
             return Err(Error::spec(format!("its {name} draws random numbers, in {op}")).remedy(
                 "It is computed once for all epochs. Give the expression from before that op.",
             ));
@@ -74,64 +58,16 @@ impl KeyPlan {
             })
         })?;
 
-        let (mut stamp, mut dependencies) = (plan.data.fingerprint(), plan.dependencies(&all));
-        dependencies.retain(|dependency| {
-            let whole = match &plan.steps[dependency.step].action {
-                Action::Read { fields, .. } => fields.iter().try_fold(0, |all, &one| {
-                    Some(keyed(all, plan.data.source().field_stamp(one)?))
-                }),
-                Action::Apply { .. } => None,
-                _ => Some(0),
-            };
-            stamp = keyed(stamp, whole.unwrap_or(0));
-            whole.is_none()
-        });
-        let steps = plan.ancestors(last, Action::computed_inputs);
         let padding = hash_text(&format!("{:?}", plan.columns[0].pads));
         let id = keyed(keyed(hashes[last], padding), kind as u64);
-        Ok(Self { plan, kind, steps, dependencies, id, stamp })
-    }
-
-    /// Whether [`stamp`](Self::stamp) must be completed with each record's own.
-    pub fn has_record_stamps(&self) -> bool {
-        !self.dependencies.is_empty()
-    }
-
-    /// A number that changes when what the record's key is made from does.
-    pub fn record_stamp(
-        &self,
-        index: u64,
-        scratch: &Scratch,
-        stopwatch: &Stopwatch,
-    ) -> Result<u64> {
-        self.with_sample(index, scratch, stopwatch, |values, key, sample| {
-            let mut own =
-                self.dependencies.iter().map(|each| self.plan.stamp(each, values, key, sample));
-            own.try_fold(index, |all, stamp| Ok(keyed(all, stamp?)))
-        })
+        Ok(Self { pure: PurePlan::new(plan), kind, id })
     }
 
     /// The key of a record, as a [`KeyTable`](crate::sampling::KeyTable) takes it.
     pub fn key(&self, index: u64, scratch: &Scratch, stopwatch: &Stopwatch) -> Result<u64> {
-        self.with_sample(index, scratch, stopwatch, |values, key, sample| {
-            self.plan.compute_all(&self.steps, values, key, sample)?;
-            self.word(values[self.steps[self.steps.len() - 1]], sample)
-        })
-    }
-
-    fn with_sample<'a>(
-        &'a self,
-        index: u64,
-        scratch: &'a Scratch,
-        stopwatch: &'a Stopwatch,
-        work: impl FnOnce(&mut [Value<'a>], SampleKey, &mut Sample<'a>) -> Result<u64>,
-    ) -> Result<u64> {
-        let key = SampleKey { index, rng_key: 0, valid: true };
-        let done = catch_panic(|| {
-            let mut sample = self.plan.sample(key, scratch, stopwatch);
-            work(scratch.filled(self.plan.steps.len(), Value::Bytes(&[]))?, key, &mut sample)
-        });
-        done.map_err(|error| self.plan.locate(error, At::Column(0), key))
+        let last = self.pure.plan.columns[0].steps[0];
+        self.pure
+            .compute(index, scratch, stopwatch, |values, sample| self.word(values[last], sample))
     }
 
     fn word(&self, value: Value<'_>, sample: &Sample<'_>) -> Result<u64> {
@@ -165,7 +101,7 @@ impl KeyPlan {
             }
             _ => return Ok(xxh3_64(value.as_bytes()?) >> 1),
         };
-        let pads = self.plan.columns[0].pads.as_ref();
+        let pads = self.pure.plan.columns[0].pads.as_ref();
         let shape = pads.map_or(Ok(shape), |pads| pads.shape_for(shape, sample))?;
         Ok(match self.kind {
             KeyKind::Shape => shape.iter().fold(0, |all, &extent| keyed(all, extent as u64)) >> 1,

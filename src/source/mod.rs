@@ -1,7 +1,7 @@
 //! Datasets, read in place.
 //!
 //! `open` expands the paths and detects the format, one of `formats` reads the files as a
-//! [`Source`], and `dataset` selects, splits and joins its records.
+//! [`Source`], and `dataset` makes other datasets from its records.
 //!
 //! A *record number* counts the records of a `Source`. An *index* counts those of a [`Dataset`],
 //! after any selection.
@@ -12,7 +12,9 @@ mod hooks;
 mod open;
 
 pub(crate) use dataset::concat::{MixPart, Mixture};
-pub use dataset::{Columns, Dataset};
+pub use dataset::pack::PackStrategy;
+pub(crate) use dataset::pack::{self, PackOptions};
+pub use dataset::{Columns, Dataset, Windows};
 pub(crate) use dataset::{Grouping, Selection};
 #[cfg(feature = "cli")]
 pub(crate) use formats::folder::media::Media;

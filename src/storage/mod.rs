@@ -11,6 +11,7 @@ mod ledger;
 mod local;
 mod location;
 mod loose;
+mod mapped_shards;
 mod open_files;
 mod parallel;
 mod progress;
@@ -35,6 +36,7 @@ pub(crate) use local::{
 };
 pub(crate) use location::{Location, PARALLEL_STATS, STAT_RUN, Stat, is_litter};
 pub(crate) use loose::{HasLooseFiles, LooseFiles};
+pub(crate) use mapped_shards::MappedShards;
 pub(crate) use parallel::in_parallel;
 pub(crate) use progress::Progress;
 pub(crate) use reads::{Found, Reads};

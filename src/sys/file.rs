@@ -117,6 +117,14 @@ impl MappedFile {
         unsafe { memmap2::Mmap::map(file) }.map(Self)
     }
 
+    /// Maps a dataset's own file. Its bytes must only be copied, just after a check that it is
+    /// unchanged.
+    pub(crate) fn of_dataset(file: &File) -> io::Result<Self> {
+        // SAFETY: no code relies on two reads of a byte agreeing. A file that is cut between the
+        // check and the copy raises SIGBUS, as the manual says.
+        unsafe { memmap2::Mmap::map(file) }.map(Self)
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }

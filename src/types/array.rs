@@ -1,5 +1,7 @@
 //! One sample's numbers.
 
+use std::ops::Range;
+
 use super::{DType, Element, Error, ErrorKind, Result};
 use crate::sys::Scratch;
 
@@ -83,6 +85,17 @@ impl<'a> Array<'a> {
     #[inline]
     pub(crate) fn bytes_for(dtype: DType, shape: &[usize]) -> Option<usize> {
         shape.iter().try_fold(dtype.size(), |bytes, &extent| bytes.checked_mul(extent))
+    }
+
+    /// A range of its first axis, without a copy.
+    pub(crate) fn rows(self, range: Range<usize>, scratch: &'a Scratch) -> Result<Self> {
+        let Some(&rows) = self.shape.first().filter(|&&rows| range.end <= rows) else {
+            let cause = format!("its shape is {:?}, so it has no rows {range:?}", self.shape);
+            return Err(Error::data(cause));
+        };
+        let (shape, size) = (scratch.copy(self.shape)?, self.bytes.len() / rows.max(1));
+        shape[0] = range.len();
+        Ok(Self { shape, bytes: &self.bytes[range.start * size..range.end * size], ..self })
     }
 
     /// This array, if it has the dtype and the axes that its field took from the first record.

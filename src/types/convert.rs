@@ -43,6 +43,14 @@ impl<'a> Array<'a> {
         let from = self.bytes();
         match self.dtype() {
             _ if from.is_empty() => Ok(()),
+            own if own == dtype => {
+                to.copy_from_slice(from);
+                Ok(())
+            }
+            DType::U8 if dtype == DType::I64 => to_int64::<u8>(from, to),
+            DType::U16 if dtype == DType::I64 => to_int64::<u16>(from, to),
+            DType::U32 if dtype == DType::I64 => to_int64::<u32>(from, to),
+            DType::I32 if dtype == DType::I64 => to_int64::<i32>(from, to),
             DType::Bool | DType::U8 => through::<u8, i32>(from, dtype, to, widen),
             DType::U16 => through::<u16, i32>(from, dtype, to, widen),
             DType::U32 => through::<u32, i64>(from, dtype, to, widen),
@@ -61,6 +69,13 @@ impl<'a> Array<'a> {
 
 fn widen<T: Copy, W: From<T>>(from: &[T], to: &mut [W]) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to = from.into());
+}
+
+/// Tokens take this way, which needs one pass and no check. `from` need not be aligned.
+fn to_int64<T: Pod + Into<i64>>(from: &[u8], to: &mut [u8]) -> Result<()> {
+    let from = from.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
+    cast_slice_mut::<_, i64>(to).iter_mut().zip(from).for_each(|(to, from)| *to = from.into());
+    Ok(())
 }
 
 /// The bits of float16s as floats. Having no branch, it is several times as fast as `half`'s own.

@@ -122,6 +122,7 @@ pub(in crate::ffi) unsafe fn new_loader(
             data,
             ops: ops.collect::<Result<_>>()?,
             datasets: datasets.collect::<Result<_>>()?,
+            interpreter: None,
         };
         (out, options.quiet != 0, hooks, Spec::from_json(text_arg(spec, "spec")?, &given)?)
     };

@@ -1,15 +1,21 @@
 //! What only Python does with a dataset: stopping its opening at Ctrl-C, `data[i]`, `split`,
-//! `concat` and `mix`. The C ABI needs none of the last three, since a spec's `source` can express them.
+//! `concat`, `mix`, `windows` and `pack`. The C ABI needs none from `split` on, since a spec's
+//! `source` can express them.
 
 use serde_json::json;
+use std::ffi::c_char;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
+use super::calls::CallsHandle;
 use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
+use crate::ffi::c::op::flatbatch_op;
 use crate::ffi::c::status::{flatbatch_error, return_value};
-use crate::ffi::pointers::{arg, into_handle, release, slice_arg};
+use crate::ffi::pointers::{arg, into_handle, release, slice_arg, text_arg};
 use crate::ops::flattened::{Images, flatten};
+use crate::plan::Given;
 use crate::sys::Simd;
-use crate::types::{Interrupt, Result, Stopwatch};
+use crate::types::{Interrupt, Result, Stopwatch, json};
 use crate::{Dataset, Sample, Scratch};
 
 #[unsafe(no_mangle)]
@@ -130,5 +136,35 @@ pub unsafe extern "C" fn flatbatch_python_join(
         } else {
             Dataset::concat(parts)
         }
+    })
+}
+
+/// As `flatbatch_dataset_open`, where the source may name `datasets` by number, and `ops`. `calls`
+/// may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_open(
+    source: *const c_char,
+    datasets: *const Option<&flatbatch_dataset>,
+    dataset_count: usize,
+    ops: *const Option<&flatbatch_op>,
+    op_count: usize,
+    calls: Option<&CallsHandle>,
+    dataset: Option<&mut MaybeUninit<*mut flatbatch_dataset>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
+) -> i32 {
+    return_dataset(dataset, error, || {
+        // SAFETY: the caller passes a text that ends in a NUL, and that many of each.
+        let (source, datasets, ops) = unsafe {
+            let datasets = slice_arg(datasets, dataset_count, "datasets")?;
+            (text_arg(source, "source")?, datasets, slice_arg(ops, op_count, "ops")?)
+        };
+        let datasets = datasets.iter().map(|&data| Ok(arg(data, "dataset")?.0.clone()));
+        let given = Given {
+            data: None,
+            datasets: datasets.collect::<Result<_>>()?,
+            ops: ops.iter().map(|&op| Ok(Arc::clone(&arg(op, "op")?.0))).collect::<Result<_>>()?,
+            interpreter: calls.map(|calls| Arc::clone(&calls.0) as _),
+        };
+        given.open(&json::parse("source", source)?)
     })
 }

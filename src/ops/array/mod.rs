@@ -7,6 +7,7 @@ mod pad_to;
 mod pads;
 mod random_replace;
 mod shape;
+mod slice;
 
 pub use cast::Cast;
 pub use features::Features;
@@ -15,3 +16,4 @@ pub use pad_to::PadTo;
 pub(crate) use pads::{AxisPadding, Pads};
 pub use random_replace::RandomReplace;
 pub use shape::Shape;
+pub use slice::Slice;

@@ -34,11 +34,14 @@ impl Key {
     /// Which of these parts it names.
     pub(crate) fn position(&self, parts: &[(String, ValueType)]) -> Result<usize> {
         let names = || parts.iter().map(|(name, _)| name.as_str());
-        match self {
-            Self::Name(key) => {
+        match *self {
+            Self::Name(ref key) => {
                 names().position(|name| name == key).ok_or_else(|| unknown("part", key, names()))
             }
-            Self::Index(index) => Err(unknown("part", &index.to_string(), names())),
+            // Only parts that are named by their positions, as a window's are, have an order.
+            Self::Index(index) => (row_at(index, parts.len()).ok())
+                .filter(|&row| parts[row].0.parse() == Ok(row))
+                .ok_or_else(|| unknown("part", &index.to_string(), names())),
         }
     }
 }

@@ -39,6 +39,15 @@ impl Plan {
                 .filter_map(|(column, out)| Some((column, self.data.source().flat(out.copied?)?)))
         };
         flats().for_each(|(_, flat)| flat.prefetch(indices));
+        for (column, out) in self.columns.iter().enumerate() {
+            let source = self.data.source();
+            if let Some(field) = out.copied.filter(|&field| source.flat(field).is_none()) {
+                source.copy(indices, field, &mut |at, shape, bytes| {
+                    rows.place(column, 0, first + at, shape, bytes.len())?.copy_from_slice(bytes);
+                    Ok(())
+                })?;
+            }
+        }
         for (column, flat) in flats() {
             for (&record, row) in indices.iter().zip(first..) {
                 let bytes = flat.bytes(record);

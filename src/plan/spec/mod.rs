@@ -3,6 +3,7 @@
 mod order;
 mod resources;
 mod settings;
+mod source;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -48,6 +49,8 @@ pub(crate) struct Given {
     pub ops: Vec<Arc<dyn Op>>,
     /// The spec can refer to these by number.
     pub datasets: Vec<Dataset>,
+    /// What runs the Python code among a pack's ops.
+    pub interpreter: Option<Arc<dyn Interpreter>>,
 }
 
 impl Given {
@@ -126,12 +129,7 @@ impl Spec {
         }
         let settings: Settings = json::typed("option", &spec)?;
         let empty = Map::new();
-        let values = spec.get("values").map_or(Some(&empty), Value::as_object);
-        let values = values.ok_or_else(|| Error::spec("\"values\" must be an object"))?;
-        let mut reader = Reader { values, known: HashMap::new(), given };
-        for name in values.keys() {
-            reader.value(name).map(drop)?;
-        }
+        let mut reader = Reader::new(spec.get("values"), &empty, given)?;
         let listed =
             spec.get("columns").ok_or_else(|| Error::spec("the spec has no \"columns\""))?;
         let columns = reader.columns("", listed)?;
@@ -144,7 +142,7 @@ impl Spec {
 
         let data = match (given.data.clone(), spec.get("source")) {
             (Some(data), _) => data,
-            (None, Some(source)) => Dataset::from_json(source)?,
+            (None, Some(source)) => given.open(source)?,
             (None, None) => {
                 return Err(Error::spec("the spec has no \"source\"").remedy(
                     "Add one, such as {\"path\": \"imagenet/train\"}, or pass a dataset.",
@@ -165,7 +163,20 @@ struct Reader<'r> {
     given: &'r Given,
 }
 
-impl Reader<'_> {
+impl<'r> Reader<'r> {
+    /// Reads all `values`, used or not. `empty` stands for them if there are none.
+    fn new(
+        values: Option<&'r Value>,
+        empty: &'r Map<String, Value>,
+        given: &'r Given,
+    ) -> Result<Self> {
+        let values = values.map_or(Some(empty), Value::as_object);
+        let values = values.ok_or_else(|| Error::spec("\"values\" must be an object"))?;
+        let mut reader = Reader { values, known: HashMap::new(), given };
+        values.keys().try_for_each(|name| reader.value(name).map(drop))?;
+        Ok(reader)
+    }
+
     /// Flattens nested columns. Their names are joined with dots, and a list's are its positions.
     fn columns(&mut self, prefix: &str, listed: &Value) -> Result<Vec<(String, Expr)>> {
         let entries: Vec<_> = match listed {
@@ -303,7 +314,7 @@ impl Reader<'_> {
     fn random_record(&self, arguments: RandomRecordArguments) -> Result<Expr> {
         let data = match (arguments.source, arguments.dataset) {
             (Some(_), Some(_)) => return Err(Error::spec("it has a \"source\" and a \"dataset\"")),
-            (Some(source), _) => Some(Dataset::from_json(&source)?),
+            (Some(source), _) => Some(self.given.open(&source)?),
             (_, number) => number.map(|number| self.given.dataset(number)).transpose()?,
         };
         Ok(Expr(Arc::new(Node::RandomRecord { data, lanes: arguments.lanes })))

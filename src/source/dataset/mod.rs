@@ -1,10 +1,13 @@
 //! A source, and a selection of its records.
 
+mod by_name;
 mod columns;
 pub(super) mod concat;
 mod grouping;
+pub(crate) mod pack;
 mod selection;
 mod split;
+mod windows;
 
 use std::fmt;
 use std::ops::Range;
@@ -15,6 +18,7 @@ pub use self::columns::Columns;
 use self::concat::Concat;
 pub(crate) use self::grouping::Grouping;
 pub(crate) use self::selection::Selection;
+pub use self::windows::Windows;
 use super::hooks::DefaultHooks;
 use super::{Field, OpenOptions, Source, SourceHooks};
 use crate::Value;
@@ -40,6 +44,8 @@ pub(crate) struct Opened {
     pub cache_key: Option<u64>,
     /// The `source` of a spec that opens it again, unless it is in memory or `joined`.
     pub spec: Option<serde_json::Value>,
+    /// The dataset that it is made from, and the key under which `spec` has that one's.
+    pub made_from: Option<(&'static str, Dataset)>,
     /// Its parts, if it is the result of `concat`.
     pub joined: Option<Arc<Concat>>,
     pub warnings: Vec<String>,
@@ -58,10 +64,31 @@ impl Opened {
             cache,
             cache_key: None,
             spec: None,
+            made_from: None,
             joined: None,
             warnings: Vec::new(),
             loose_files: LooseFiles::default(),
             format: None,
+        }
+    }
+
+    /// A source that is made from `data` by `kind`, such as "windows". `arguments` are those of its
+    /// spec, if it has one.
+    pub fn made_from(
+        source: impl SourceHooks,
+        (kind, data): (&'static str, &Dataset),
+        arguments: Option<serde_json::Value>,
+        warnings: impl IntoIterator<Item = String>,
+    ) -> Self {
+        let (cache, key) = data.cache_entry(source.fingerprint());
+        Self {
+            cache: cache.clone(),
+            cache_key: data.cache().map(|_| key),
+            spec: arguments,
+            made_from: Some((kind, data.clone())),
+            warnings: data.warnings().iter().cloned().chain(warnings).collect(),
+            loose_files: data.opened.loose_files.clone(),
+            ..Self::new(source)
         }
     }
 
@@ -170,13 +197,36 @@ impl Dataset {
         if index >= self.len() {
             return Err(selection::out_of_range(index, self.len()));
         }
-        let names = || self.fields().iter().map(|field| field.name.as_str());
-        let number = names().position(|name| name == field);
-        let number = number.ok_or_else(|| unknown("field", field, names()))?;
+        let number = self.field_number(field)?;
         let (record, value_type) = (self.record(index), &self.fields()[number].value_type);
         retry_if_stale(|| self.source().read(record, number, scratch))
             .and_then(|value| value.check(value_type).map(|()| value))
             .map_err(|error| error.at(self.describe(record)).at(format_args!("field {field:?}")))
+    }
+
+    fn field_number(&self, field: &str) -> Result<usize> {
+        let names = || self.fields().iter().map(|field| field.name.as_str());
+        names().position(|name| name == field).ok_or_else(|| unknown("field", field, names()))
+    }
+
+    /// As [`SourceHooks::read_run`], for a range of indices.
+    #[inline]
+    fn read_run<'a>(
+        &'a self,
+        indices: Range<u64>,
+        field: usize,
+        scratch: &'a Scratch,
+    ) -> Option<Result<&'a [u8]>> {
+        self.source().read_run(self.selection.first_run(indices), field, scratch)
+    }
+
+    /// Refuses a mix, whose weights would be lost in what `kind` makes of it.
+    pub(crate) fn refuse_mix(&self, kind: &str) -> Result<()> {
+        match self.is_mix() {
+            true => Err(Error::spec("the dataset is a mix, whose weights would be lost")
+                .remedy(format!("Call {kind}() on each part, and mix the results."))),
+            false => Ok(()),
+        }
     }
 
     /// A record's location, for an error message.
@@ -213,7 +263,10 @@ impl Dataset {
 
     /// The `source` of a spec that gives this dataset, unless it is in memory.
     pub(crate) fn to_json(&self) -> Option<serde_json::Value> {
-        let spec = self.joined().map_or_else(|| self.opened.spec.clone(), Concat::to_json)?;
+        let mut spec = self.joined().map_or_else(|| self.opened.spec.clone(), Concat::to_json)?;
+        if let Some((kind, data)) = &self.opened.made_from {
+            spec.as_object_mut()?.shift_insert(0, (*kind).into(), data.to_json()?);
+        }
         Some(self.with_selection(spec))
     }
 

@@ -1,5 +1,6 @@
 //! Which of a source's records a dataset has, and in what order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -120,6 +121,23 @@ impl Selection {
             Self::Chained(chain) => chain[0].record(chain[1].record(index)),
             _ => self.record(index),
         }
+    }
+
+    /// The records of the first few of `indices`, for as long as each follows the one before it.
+    #[inline]
+    pub fn first_run(&self, indices: Range<u64>) -> Range<u64> {
+        let first = self.record(indices.start);
+        let len = match self {
+            Self::Stepped { step: 1, .. } => indices.end - indices.start,
+            _ => indices.zip(first..).take_while(|&(at, next)| self.record(at) == next).count()
+                as u64,
+        };
+        first..first + len
+    }
+
+    /// Whether it leaves records out at random.
+    pub fn is_random_split(&self) -> bool {
+        self.chain_steps().iter().any(|step| matches!(step, Self::SplitPart(_)))
     }
 
     /// Whether the record numbers never decrease.

@@ -3,10 +3,12 @@
 mod coco;
 pub(super) mod folder;
 mod mds;
+mod numpy;
 #[cfg_attr(not(feature = "parquet"), path = "parquet/disabled.rs")]
 mod parquet;
 mod shared;
 mod table;
+mod tokens;
 mod voc;
 mod webdataset;
 mod yolo;
@@ -26,6 +28,8 @@ pub(super) const FORMATS: &[Format] = &[
     coco::FORMAT,
     yolo::FORMAT,
     voc::FORMAT,
+    tokens::FORMAT,
+    numpy::FORMAT,
 ];
 
 /// How a format is opened and detected.
@@ -44,6 +48,9 @@ pub(crate) struct Format {
     pub marks_folder: fn(&[u8]) -> bool,
     /// Whether a local folder of images is laid out as this format, and is no `folder`.
     pub matches_layout: fn(&Path, &Request) -> bool,
+    /// Whether its files often lie beside other datasets, so that they show a folder's format only
+    /// if nothing else does.
+    pub is_last_resort: bool,
     /// The file that lists a folder's shards. Its content must match too.
     pub manifest: Option<&'static [u8]>,
     /// An option that implies this format.
@@ -61,6 +68,7 @@ impl Format {
             matches_content: |_| None,
             marks_folder: |_| false,
             matches_layout: |_, _| false,
+            is_last_resort: false,
             manifest: None,
             implied_by: None,
         }

@@ -72,6 +72,13 @@ impl<'a> Flat<'a> {
         &self.values[self.span(record as usize)]
     }
 
+    /// The bytes of one or more neighbouring records.
+    #[inline]
+    pub fn run(&self, records: Range<u64>) -> &'a [u8] {
+        let [first, last] = [records.start, records.end - 1].map(|end| self.span(end as usize));
+        &self.values[first.start..last.end]
+    }
+
     #[inline]
     pub fn shape(&self, record: u64) -> &'a [usize] {
         &self.shapes[record as usize * self.axes..][..self.axes]

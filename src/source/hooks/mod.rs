@@ -4,6 +4,7 @@ mod flat;
 mod gather;
 mod sharding;
 
+use std::ops::Range;
 use std::path::Path;
 
 pub(crate) use flat::Flat;
@@ -17,7 +18,10 @@ use super::{Field, Source};
 use crate::Value;
 use crate::storage::LooseFiles;
 use crate::sys::Scratch;
-use crate::types::Result;
+use crate::types::{Array, Result};
+
+/// Takes the number of a record among those that were asked for, and its value's shape and bytes.
+pub(super) type Place<'p> = dyn FnMut(usize, &[usize], &[u8]) -> Result<()> + 'p;
 
 /// The optional abilities of a built-in source. A user's source gets the defaults.
 pub(crate) trait SourceHooks: Source {
@@ -52,6 +56,43 @@ pub(crate) trait SourceHooks: Source {
     ) -> Result<()> {
         gather(records, fields, |field| self.nullable(field).expect("the field can be gathered"));
         Ok(())
+    }
+
+    /// Whether a field that is not [`flat`](Self::flat) can be copied with [`copy`](Self::copy).
+    fn can_copy(&self, _field: usize) -> bool {
+        false
+    }
+
+    /// Gives `place` the values of up to [`GROUP`] `records`, whose cache misses then overlap.
+    fn copy(&self, _records: &[u64], _field: usize, _place: &mut Place<'_>) -> Result<()> {
+        unreachable!("the source copies no field")
+    }
+
+    /// The bytes of a field of one shape, for as many of `records` as are stored together: at least
+    /// the first. They need not be aligned. `None` if records must be read one by one.
+    fn read_run<'a>(
+        &'a self,
+        records: Range<u64>,
+        field: usize,
+        _: &'a Scratch,
+    ) -> Option<Result<&'a [u8]>> {
+        self.flat(field).map(|flat| Ok(flat.run(records)))
+    }
+
+    /// The extent of an array's first axis, if that is known without reading it.
+    fn length_of(&self, _record: u64, _field: usize) -> Option<usize> {
+        None
+    }
+
+    /// A range of an array's first axis, if that can be read without the rest.
+    fn read_slice<'a>(
+        &'a self,
+        _record: u64,
+        _field: usize,
+        _range: Range<usize>,
+        _: &'a Scratch,
+    ) -> Option<Result<Array<'a>>> {
+        None
     }
 
     /// Whether the dots in a field's name stand for nesting, as in `clean.path`, and are not just

@@ -168,12 +168,18 @@ fn of_folder(folder: &Location, request: &Request) -> Result<&'static str> {
     }
     let is_for_folder = |option: &&str| request.options.contains_key(*option);
     let is_folder = has_metadata || ["allow_empty", "media", "metadata"].iter().any(is_for_folder);
+    let is_last_resort = |name: &str| FORMATS.iter().any(|f| f.name == name && f.is_last_resort);
+    let (last_resorts, mut found): (BTreeMap<_, _>, _) =
+        found.into_iter().partition(|(format, _)| is_last_resort(format));
     let may_be_images = found.is_empty() || found.contains_key("folder");
     if let Some(root) = folder.local().filter(|_| may_be_images && !is_folder) {
         for format in FORMATS.iter().filter(|format| (format.matches_layout)(root, request)) {
             found.remove("folder");
             found.insert(format.name, (0, b"the labelled images".to_vec()));
         }
+    }
+    if found.is_empty() && !is_folder {
+        found = last_resorts;
     }
     match found.first_key_value() {
         None => of_unknown_files(folder, unknown.into_iter().map(|(_, path)| path)),

@@ -22,13 +22,16 @@ pub(super) use self::detect::{Evidence, Head, head_of};
 pub(super) use self::files::Files;
 pub(super) use self::paths::expand_home;
 pub(super) use self::request::{Request, ends_in};
+use super::Dataset;
 use super::dataset::{Opened, concat};
 use super::formats::Format;
-use super::{Dataset, Selection};
 use crate::storage::{Cache, Remotes};
 use crate::types::{ByteSize, Error, Result, json, unknown};
 
-const SOURCE_KINDS: &str = r#"a source has either a "path" and its options, a "range", a "concat", or a "mix" and its "weights""#;
+const SOURCE_KINDS: &str = r#"a source has either a "path" and its options, a "range", a "concat", a "mix" and its "weights", or "windows" or a "pack" and their arguments"#;
+
+/// Opens a source that lies within another.
+pub(crate) type OpenPart<'o> = &'o dyn Fn(&Value) -> Result<Dataset>;
 
 /// How a dataset is opened.
 ///
@@ -192,23 +195,25 @@ fn cache_key(request: &Request, format: &str) -> u64 {
 }
 
 impl Dataset {
-    /// Opens the `source` of a spec.
-    pub(crate) fn from_json(source: &Value) -> Result<Self> {
-        let mut options: Map<_, _> = json::typed("option", source)?;
+    /// Opens the `source` of a spec, less its `select`, if it is of a kind that has no expressions.
+    pub(crate) fn open_source(mut options: Map<String, Value>, open: OpenPart<'_>) -> Result<Self> {
+        if let Some(inner) = options.shift_remove("windows") {
+            return open(&inner)?.windows_from_json(options.into());
+        }
         let mut take = |key| options.shift_remove(key).filter(|value| !value.is_null());
-        let (path, range, select) = (take("path"), take("range"), take("select"));
+        let (path, range) = (take("path"), take("range"));
         let (concat, mix) = (take("concat"), take("mix"));
         let weights = mix.as_ref().and_then(|_| take("weights"));
-        let data = match (path, range, concat) {
+        Ok(match (path, range, concat) {
             (None, None, None)
                 if options.is_empty()
                     && let Some(parts) = &mix =>
             {
-                Self::mix_from_json(parts, weights)?
+                Self::mix_from_json(parts, weights, open)?
             }
             _ if mix.is_some() && options.is_empty() => return Err(Error::spec(SOURCE_KINDS)),
             (Some(_), ..) if mix.is_some() => return Err(Error::spec(SOURCE_KINDS)),
-            (None, None, Some(parts)) if options.is_empty() => concat::from_json(&parts)?,
+            (None, None, Some(parts)) if options.is_empty() => concat::from_json(&parts, open)?,
             (Some(Value::String(path)), None, None) => OpenOptions { options }.open(path)?,
             (Some(paths), None, None) => {
                 let paths: Vec<String> =
@@ -220,16 +225,15 @@ impl Dataset {
             }
             _ => {
                 let stray = options.keys().find(|name| !GENERAL_OPTIONS.contains(&name.as_str()));
-                let known = ["path", "range", "concat", "mix", "weights", "select"]
-                    .into_iter()
-                    .chain(GENERAL_OPTIONS);
+                let known =
+                    ["path", "range", "concat", "mix", "weights", "windows", "pack", "select"]
+                        .into_iter()
+                        .chain(GENERAL_OPTIONS);
                 return Err(match stray {
                     Some(name) => unknown("option", name, known),
                     None => Error::spec(SOURCE_KINDS),
                 });
             }
-        };
-        let Some(select) = select else { return Ok(data) };
-        data.narrowed(Selection::from_json(&select).map_err(|error| error.at("select"))?)
+        })
     }
 }

@@ -51,11 +51,11 @@ const KINDS: [Unsupported; 18] = [
         "Write it as Parquet, as a Hugging Face dataset does with to_parquet().",
     ),
     kind(
-        "NumPy data",
+        "NumPy data outside format=\"numpy\"",
         &[".npy", ".npz"],
         &[(0, b"\x93NUMPY")],
-        "Pass the arrays to from_columns(), or list .npy files in a table and use read_file() and \
-         decode_npy().",
+        "Pass that format for a record from each row. If each file is one sample, list the files in \
+         a table, and use read_file() and decode_npy().",
     ),
     TFRECORD,
     kind("an LMDB database", &[".mdb", ".lmdb"], &[(16, b"\xde\xc0\xef\xbe")], CONVERT),

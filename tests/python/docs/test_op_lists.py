@@ -34,9 +34,9 @@ def test_the_manual_names_arguments_that_exist_in_their_order():
 def test_every_registered_op_has_a_method():
     registry = (ROOT / "src/ops/registry.rs").read_text()
     registered = set(re.findall(r'entry::<super::\w+>\("(\w+)"\)', registry))
-    # The plan itself does two, Python alone has two, and `get` is written with brackets.
+    # The plan itself does two, Python alone has two, and two are written with brackets.
     registered.remove("features")
-    assert registered | {"views", "follow", "map", "transform"} == METHODS | {"get"}
+    assert registered | {"views", "follow", "map", "transform"} == METHODS | {"get", "slice"}
 
 
 @pytest.mark.parametrize("name", sorted(METHODS - {"map", "transform"}))

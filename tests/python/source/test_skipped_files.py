@@ -4,7 +4,6 @@ import io
 import struct
 import zipfile
 
-import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -112,7 +111,6 @@ KINDS = {
         "data-00000-of-00001.arrow",
         written(lambda f: pa.ipc.new_file(f, pa.schema([])).close()),
     ),
-    "NumPy": ("a.npy", written(lambda f: np.save(f, [1]))),
     # A record of no bytes begins with its length and that length's masked CRC-32C.
     "TFRecord": ("a.tfrecord-00000-of-00004", struct.pack("<QI", 0, 0x07980329)),
     "LMDB": ("data.mdb", bytes(16) + struct.pack("<I", 0xBEEFC0DE)),

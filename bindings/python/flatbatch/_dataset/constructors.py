@@ -33,14 +33,16 @@ def open(
     Args:
         path: A folder, a file, a glob, a brace pattern, a URL, or a list of them.
         format: ``"folder"``, ``"table"``, ``"webdataset"``, ``"mds"``, ``"parquet"``,
-            ``"coco"``, ``"yolo"`` or ``"voc"``. By default it is detected.
+            ``"tokens"``, ``"numpy"``, ``"coco"``, ``"yolo"`` or ``"voc"``. By default it is
+            detected.
         cache_dir: Where indexes, checkpoints and shards go, instead of ``FLATBATCH_CACHE`` or the
             XDG cache.
         cache_limit: The most bytes of fetched and unpacked shards there, over all processes. By
             default, half of the space that its disk has for them.
         **options: ``retries`` and ``storage_options`` for object stores, ``sidecars`` and
             ``allow_empty`` for folders, ``dtypes`` for tables, ``images`` for COCO, ``split`` and
-            ``classes`` for YOLO and VOC, and ``samples_per_shard`` and ``fields`` for tars.
+            ``classes`` for YOLO and VOC, ``samples_per_shard`` for tars, ``fields`` for tars
+            and NumPy, and ``dtype`` for bare tokens.
     """
     if isinstance(path, Iterable) and not isinstance(path, (str, bytes)):
         path = list(path)

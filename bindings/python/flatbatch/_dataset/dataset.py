@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from ctypes import byref
-from functools import partial
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,14 @@ from numpy.typing import NDArray
 from .._columns import Ragged, Strings
 from .._errors import SpecError, checks_arguments
 from .._expr.expr import Expr, field
-from .._json import encode
+from .._json import as_json, encode
 from .._native import lib
 from .._native.interrupt import interruptibly
 from .._pipeline.pipeline import ColumnReader
 from .._repr import join_abridged
+from .._user.calls import Calls
+from .._user.map_op import MapOp
+from .pack import PackCall
 from .record import read_record
 
 NO_NAMES = frozenset[str]()
@@ -45,7 +48,8 @@ class Dataset:
         described = lib.dataset_describe(self._handle)
         self._records: int = described["records"]
         self._warnings: list[str] = described["warnings"]
-        # The working folder in which each of its sources was opened, in nested lists.
+        # For each of its sources, in nested lists: the working folder in which it was opened, or
+        # the call that packed it.
         self._opened_in: list[Any] = []
         # The fields whose names have dots that do not stand for nesting.
         self._flat_names: frozenset[str] = NO_NAMES
@@ -87,7 +91,19 @@ class Dataset:
         source = lib.dataset_source(self._handle)
         if source is None:
             raise TypeError("a dataset in memory cannot be pickled: make it in each process")
-        return open_source, (_with_absolute_paths(source, self._opened_in),)
+        return _reopen, _portable(source, self._opened_in)
+
+    def _source(self) -> Any:
+        """The ``source`` of a spec that opens it, or ``None`` if it is in memory."""
+        for call in _flattened(self._opened_in):
+            if isinstance(call, PackCall):
+                for function in call.maps():
+                    raise SpecError(
+                        f"this loader has no JSON: its dataset is packed by map {function}, which "
+                        "a spec cannot hold.\nUse native ops in its place, or make it in Python."
+                    )
+                call.data._source()
+        return lib.dataset_source(self._handle)
 
     def column(self, name: str | Expr) -> Any:
         """One field of every record, in order: a NumPy array, ``Ragged`` or ``Strings``.
@@ -161,6 +177,82 @@ class Dataset:
         first, rest = (self._derive(lib.dataset_split, *arguments, part) for part in (0, 1))
         return first, rest
 
+    @checks_arguments
+    def windows(
+        self,
+        size: int,
+        stride: int = 1,
+        within: str | None = None,
+        *,
+        fill_missing: float | Mapping[str, float] | None = None,
+    ) -> Dataset:
+        """A dataset whose records are ``size`` neighbouring records, stacked on a new first axis.
+
+        Text becomes a list in JSON. From that, and from bytes and images, take one with ``[0]``.
+
+        Args:
+            size: The records in a window.
+            stride: How many records lie between the starts of two windows.
+            within: A field, such as a series' id. No window crosses a change in its value.
+            fill_missing: The number that stands for a missing one, or a dict of them by field.
+                Without it, a window with a gap is a bad record.
+        """
+        arguments = {"size": size, "stride": stride, "within": within}
+        arguments = as_json({**arguments, "fill_missing": _numbers(fill_missing)}, "windows")
+        windows = open_source({"windows": {"dataset": 0}, **arguments}, [self], stacklevel=4)
+        windows._flat_names = self._flat_names
+        return windows
+
+    @checks_arguments
+    def pack(
+        self,
+        columns: str | Expr | Sequence[str] | Mapping[str, str | Expr],
+        length: int,
+        strategy: Literal["best_fit", "concat"] = "best_fit",
+        separator: float | Mapping[str, float] | None = None,
+        pad_value: float | Mapping[str, float] = 0,
+        seed: int | None = 0,
+        *,
+        start_value: float | Mapping[str, float] | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+        threads: int | None = None,
+        workers: int = 0,
+    ) -> Dataset:
+        """A dataset of rows of ``length`` tokens, which hold this one's records as documents.
+
+        No token is dropped. It adds ``position_ids``, which restart at each piece of a document,
+        and ``segment_ids``, which number the pieces from 1 and are 0 in the padding. The columns
+        are computed once, by one rank, into the cache folder. A stored field is read in place.
+
+        Args:
+            columns: A field, or a dict of fields and expressions. They draw nothing, and agree in
+                each document's length. A ``map`` among them needs a ``key``.
+            length: The positions in a row.
+            strategy: ``"best_fit"`` cuts only a document that is longer than a row. ``"concat"``
+                cuts anywhere, and pads only the last row.
+            separator: A token that is added to the end of each document in every column, or a
+                dict with a value for each column.
+            pad_value: What rows are padded with, or a dict by column.
+            seed: The seed of the documents' shuffle. ``None`` takes them in their stored order.
+            start_value: By column, what replaces the first value of each piece. With
+                ``{"labels": -100}``, no loss is taken for predicting one piece from another.
+            on_error: With ``"skip"``, a bad record is left out, with a warning.
+            threads: The threads that compute the columns. By default, one for every core.
+            workers: Run ``map`` and ``from_dataset`` in this many processes.
+        """
+        arguments = {
+            "length": length,
+            "strategy": strategy,
+            "separator": _numbers(separator),
+            "pad_value": _numbers(pad_value),
+            "start_value": _numbers(start_value),
+            "on_error": on_error,
+            "threads": threads,
+        }
+        given = {name: value for name, value in arguments.items() if value is not None}
+        call = PackCall(self, columns, as_json({**given, "seed": seed}, "pack"))
+        return call.run(open_source, workers)
+
     def _class_ids(self, labels: Any) -> NDArray[np.int64]:
         """A number for each record, which is the same where their labels are."""
         labels = self.column(labels) if isinstance(labels, (str, Expr)) else labels
@@ -193,41 +285,95 @@ def _empty_column(column: dict[str, Any]) -> Any:
     return Ragged(np.empty(0, column["dtype"]), offsets, shapes)
 
 
-def open_source(source: Any, reads_files: bool = True) -> Dataset:
-    """Opens the ``source`` of a spec. If it ``reads_files``, Ctrl-C can stop that."""
-    opened = partial(Dataset, lib.dataset_open, encode(source))
-    data = interruptibly(opened) if reads_files else opened()
-    data._opened_in = [sys.intern(os.getcwd()) for _ in _leaf_sources(source)]
+def _numbers(given: Any) -> Any:
+    """A number or a dict of them, with text for those that JSON has no word for."""
+    if isinstance(given, Mapping):
+        return {str(name): _numbers(each) for name, each in given.items()}
+    return str(given) if isinstance(given, numbers.Real) and not math.isfinite(given) else given
+
+
+def open_source(
+    source: Any,
+    datasets: Sequence[Dataset] = (),
+    ops: Sequence[MapOp] = (),
+    calls: Calls | None = None,
+    *,
+    reads_files: bool = True,
+    stacklevel: int = 3,
+) -> Dataset:
+    """Opens the ``source`` of a spec, which may name ``datasets`` by number, and ``ops``.
+
+    If it ``reads_files``, Ctrl-C can stop that.
+    """
+    own = np.array([each._handle.value for each in datasets], np.uintp)
+    functions = np.array([op.handle.value for op in ops], np.uintp)
+
+    def opened(keep: object = (datasets, ops)) -> Dataset:
+        beside = own.ctypes.data, len(own), functions.ctypes.data, len(functions)
+        return Dataset(lib.dataset_open_with, encode(source), *beside, calls and calls.handle)
+
+    data, folder = interruptibly(opened) if reads_files else opened(), sys.intern(os.getcwd())
+    data._opened_in = [
+        datasets[leaf["dataset"]]._opened_in if "dataset" in leaf else folder
+        for leaf in _leaf_sources(source)
+    ]
     for warning in data._warnings:
-        warnings.warn(warning, stacklevel=3)
+        if not any(warning in each._warnings for each in datasets):
+            warnings.warn(warning, stacklevel=stacklevel)
     return data
 
 
+def _reopen(source: dict[str, Any], packs: list[PackCall]) -> Dataset:
+    return open_source(source, [call.run(open_source) for call in packs])
+
+
 def _leaf_sources(source: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The sources in a spec's ``source`` that are not joins, in order."""
+    """The sources in a spec's ``source`` that are not joins or windows, in order."""
     if parts := source.get("concat") or source.get("mix"):
         for part in parts:
             yield from _leaf_sources(part)
+    elif "windows" in source:
+        yield from _leaf_sources(source["windows"])
     elif "join" not in source:
         yield source
 
 
-def _with_absolute_paths(source: dict[str, Any], opened_in: list[Any]) -> dict[str, Any]:
-    """Changes the paths in ``source`` to absolute ones, from the folders they were opened in."""
+def _flattened(nested: list[Any]) -> Iterator[Any]:
+    # A loop of joins nests the lists deeper than Python may recurse.
+    waiting: list[Any] = [nested]
+    while waiting:
+        if isinstance(item := waiting.pop(), list):
+            waiting += reversed(item)
+        else:
+            yield item
 
-    def absolute(path: Any, folder: str) -> Any:
+
+def _portable(source: dict[str, Any], opened_in: list[Any]) -> tuple[Any, list[PackCall]]:
+    """``source`` for another process, with absolute paths, and the packs that it now names."""
+    packs: list[PackCall] = []
+    for leaf, origin in zip(_leaf_sources(source), _flattened(opened_in), strict=True):
+        if isinstance(origin, PackCall):
+            select = leaf.get("select")
+            leaf.clear()
+            leaf.update(dataset=len(packs), select=select)
+            packs.append(origin)
+        else:
+            _make_absolute(leaf, origin)
+    return source, packs
+
+
+def _make_absolute(leaf: dict[str, Any], folder: str) -> None:
+    """Changes the paths of a source that was opened in ``folder``."""
+
+    def absolute(path: Any) -> Any:
         if isinstance(path, list):
-            return [absolute(each, folder) for each in path]
+            return [absolute(each) for each in path]
         pieces = (os.path.expanduser(piece) for piece in path.split("::"))
         return "::".join(
             p if "://" in p or p[:2] == "${" else os.path.join(folder, p) for p in pieces
         )
 
-    # A loop of joins nests the lists deeper than Python may recurse.
-    waiting: list[Any] = [opened_in]
-    for leaf in _leaf_sources(source):
-        while isinstance(folder := waiting.pop(), list):
-            waiting += reversed(folder)
-        for key in leaf.keys() & {"path", "cache_dir", "images"}:
-            leaf[key] = absolute(leaf[key], folder)
-    return source
+    for key in leaf.keys() & {"path", "cache_dir", "images"}:
+        leaf[key] = absolute(leaf[key])
+    for inner in _leaf_sources(leaf["pack"]) if "pack" in leaf else ():
+        _make_absolute(inner, folder)

@@ -309,6 +309,8 @@ class Expr(
         op = arguments.pop("op")
         if op == "get":
             return f"{before!r}[{arguments['key']!r}]"
+        if op == "slice":
+            return f"{before!r}[{_slice_text(**arguments)}]"
         if op == "map":
             first, *others = before._op["inputs"]
             return f"{first!r}.map({_reprs([arguments['fn'], *others])})"
@@ -373,6 +375,12 @@ def _has_unpaired_keypoints(expr: Expr) -> bool:
 def _may_flip(expr: Expr) -> bool:
     flips = "random_horizontal_flip", "random_vertical_flip"
     return any(each._op.get("op") in flips and each._op["p"] for each in count_uses([expr]))
+
+
+def _slice_text(axis: int, **given: int) -> str:
+    bounds = ":".join(str(given.get(name, "")) for name in ("start", "stop", "step"))
+    own = str(given.get("index", bounds.removesuffix(":")))
+    return ", ".join([*":" * axis, own] if axis >= 0 else ["...", own, *":" * (-axis - 1)])
 
 
 def _reprs(values: Iterable[Any]) -> str:

@@ -292,7 +292,7 @@ class Loader:
                 f"this loader has no JSON: its {listed.name} is a Python object, which a spec "
                 "cannot hold.\nUse one of flatbatch's in its place, or make the loader in Python."
             )
-        source = lib.dataset_source(self._runner.pipeline.data._handle)
+        source = self._runner.pipeline.data._source()
         spec = self._runner.pipeline.self_contained(self._runner.spec)
         return json.dumps({"version": 1, **({"source": source} if source else {}), **spec})
 

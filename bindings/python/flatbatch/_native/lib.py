@@ -228,7 +228,7 @@ class Hooks(ctypes.Structure):
 
 
 _p = c_void_p
-dataset_open = _fallible(_without_gil, "dataset_open", c_char_p, _p)
+dataset_open_with = _fallible(_without_gil, "python_open", c_char_p, *[_p, c_size_t] * 2, _p, _p)
 dataset_from_columns = _fallible(_without_gil, "dataset_from_columns", _p, c_size_t, _p)
 dataset_select = _fallible(_without_gil, "dataset_select", _p, _p, c_size_t, _p)
 dataset_select_range = _fallible(_without_gil, "dataset_select_range", _p, *[c_int64] * 3, _p)

@@ -76,7 +76,7 @@ class Pipeline:
         data = self.beside[arguments.pop("dataset")]
         if data._key is not None:
             return data.column("value").astype(float).tolist()
-        if (source := lib.dataset_source(data._handle)) is None:
+        if (source := data._source()) is None:
             raise SpecError(
                 "this loader has no JSON: random_record draws from a dataset in memory.\n"
                 "Save its records to a file, and open that."

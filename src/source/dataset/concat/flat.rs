@@ -18,9 +18,11 @@ pub(crate) struct Located<'a> {
 
 impl Dataset {
     /// Whether a field's values can be copied as they are: with the source's
-    /// [`flat`](crate::source::SourceHooks::flat), or else with [`Located`].
+    /// [`flat`](crate::source::SourceHooks::flat) or `copy`, or else with [`Located`].
     pub(crate) fn is_flat(&self, field: usize) -> bool {
-        let Some(joined) = self.joined() else { return self.source().flat(field).is_some() };
+        let Some(joined) = self.joined() else {
+            return self.source().flat(field).is_some() || self.source().can_copy(field);
+        };
         let joint = &self.fields()[field];
         joined.leaves().list.iter().all(|leaf| {
             leaf.fields[field].is_some_and(|own| {

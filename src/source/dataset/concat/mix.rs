@@ -9,6 +9,7 @@ use super::running_totals;
 use super::shards::{shard_count, shards_of};
 use super::spec::MAX_NESTED_JOINS;
 use crate::source::hooks::locate;
+use crate::source::open::OpenPart;
 use crate::source::{Dataset, Field, Sharding};
 use crate::types::{Error, Result, json};
 
@@ -80,14 +81,15 @@ impl Dataset {
     }
 
     /// Opens a source's `mix` and `weights`.
-    pub(crate) fn mix_from_json(parts: &Value, weights: Option<Value>) -> Result<Self> {
+    pub(crate) fn mix_from_json(
+        parts: &Value,
+        weights: Option<Value>,
+        open: OpenPart<'_>,
+    ) -> Result<Self> {
         let parts: Vec<Value> = json::typed("mix", parts).map_err(|error| error.at("mix"))?;
         let weights = weights.map(|weights| json::typed::<Vec<f64>>("weight", &weights));
         let weights = weights.transpose().map_err(|error| error.at("weights"))?;
-        Self::mix(
-            parts.iter().map(Self::from_json).collect::<Result<Vec<_>>>()?,
-            weights.as_deref(),
-        )
+        Self::mix(parts.iter().map(open).collect::<Result<Vec<_>>>()?, weights.as_deref())
     }
 
     pub(super) fn mix_of(&self) -> Option<&Mix> {

@@ -13,6 +13,7 @@ mod shards;
 mod spec;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -23,7 +24,7 @@ use crate::source::{Dataset, Field, Gathered, Sharding, Source, SourceHooks};
 use crate::storage::Cache;
 use crate::storage::{HasLooseFiles, LooseFiles};
 use crate::sys::Scratch;
-use crate::types::{Error, Result, ValueType, keyed};
+use crate::types::{Array, Error, Result, ValueType, keyed};
 use classes::Classes;
 use leaves::{Leaf, Leaves};
 use mix::Mix;
@@ -165,6 +166,18 @@ impl Joined {
         let (leaf, index) = locate(starts, record);
         (&list[leaf], list[leaf].data.record(index))
     }
+
+    /// The number of a field in a leaf, unless the join lacks it there or changes its values.
+    fn unchanged(&self, leaf: &Leaf, field: usize) -> Option<usize> {
+        leaf.fields[field].filter(|_| !leaf.labels.changes(&self.0.fields[field].name))
+    }
+
+    fn widened<'a>(&self, own: Array<'a>, field: usize, scratch: &'a Scratch) -> Result<Array<'a>> {
+        match self.0.fields[field].value_type {
+            ValueType::Array { dtype, .. } => own.cast(dtype, scratch),
+            _ => Ok(own),
+        }
+    }
 }
 
 impl Source for Joined {
@@ -212,6 +225,43 @@ impl SourceHooks for Joined {
             leaf.fields[field].map_or(Some(0), |own| leaf.data.source().field_stamp(own))
         };
         self.0.leaves().list.iter().try_fold(0, |all, leaf| Some(keyed(all, own(leaf)?)))
+    }
+
+    fn read_run<'a>(
+        &'a self,
+        records: Range<u64>,
+        field: usize,
+        scratch: &'a Scratch,
+    ) -> Option<Result<&'a [u8]>> {
+        let Leaves { list, starts, .. } = self.0.leaves();
+        let (number, first) = locate(starts, records.start);
+        let (leaf, end) = (&list[number], records.end.min(starts[number + 1]) - starts[number]);
+        let own = self.unchanged(leaf, field)?;
+        let ValueType::Array { dtype, .. } = leaf.data.fields()[own].value_type else {
+            return None;
+        };
+        Some(leaf.data.read_run(first..end, own, scratch)?.and_then(|bytes| {
+            let shape = scratch.copy(&[bytes.len() / dtype.size()])?;
+            Ok(self.widened(Array::from_bytes(dtype, shape, bytes)?, field, scratch)?.bytes())
+        }))
+    }
+
+    fn length_of(&self, record: u64, field: usize) -> Option<usize> {
+        let (leaf, record) = self.find(record);
+        leaf.data.source().length_of(record, leaf.fields[field]?)
+    }
+
+    fn read_slice<'a>(
+        &'a self,
+        record: u64,
+        field: usize,
+        range: Range<usize>,
+        scratch: &'a Scratch,
+    ) -> Option<Result<Array<'a>>> {
+        let (leaf, record) = self.find(record);
+        let own =
+            leaf.data.source().read_slice(record, self.unchanged(leaf, field)?, range, scratch);
+        Some(own?.and_then(|array| self.widened(array, field, scratch)))
     }
 
     fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {

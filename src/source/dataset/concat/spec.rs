@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Concat;
+use crate::source::open::OpenPart;
 use crate::source::{Dataset, Selection};
 use crate::types::{Error, Result, json};
 
@@ -49,12 +50,12 @@ impl Concat {
 }
 
 /// Opens the list under a source's `concat`.
-pub fn from_json(entries: &Value) -> Result<Dataset> {
+pub fn from_json(entries: &Value, open: OpenPart<'_>) -> Result<Dataset> {
     let entries: Vec<Value> = json::typed("concat", entries).map_err(|error| error.at("concat"))?;
     let mut parts = Vec::new();
     for entry in &entries {
         let part = match entry.get("join") {
-            None => Dataset::from_json(entry)?,
+            None => open(entry)?,
             Some(_) => join_last(&mut parts, entry).map_err(|error| error.at("join"))?,
         };
         parts.push(part);

@@ -1,5 +1,6 @@
 //! Parts that several formats are built from.
 
+pub(super) mod array_files;
 pub(super) mod label_files;
 pub(super) mod objects;
 pub(super) mod packed;

@@ -10,6 +10,7 @@ mod scan;
 mod spelling;
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -26,7 +27,7 @@ use crate::source::open::{Evidence, Files, Request, ends_in, hive, split_warning
 use crate::source::{Field, Flat, Nullable, Source, SourceHooks};
 use crate::storage::{Cache, IndexFile, IndexWriter, Location, Progress, unpacked};
 use crate::sys::Scratch;
-use crate::types::{Error, Result};
+use crate::types::{Array, Error, Result};
 
 const VERSION: u64 = 2;
 const ENDINGS: [&str; 4] = [".csv", ".tsv", ".jsonl", ".ndjson"];
@@ -179,6 +180,20 @@ impl SourceHooks for Table {
 
     fn nullable(&self, field: usize) -> Option<Nullable<'_>> {
         self.columns.nullable(field)
+    }
+
+    fn length_of(&self, record: u64, field: usize) -> Option<usize> {
+        self.columns.length_of(record, field)
+    }
+
+    fn read_slice<'a>(
+        &'a self,
+        record: u64,
+        field: usize,
+        range: Range<usize>,
+        scratch: &'a Scratch,
+    ) -> Option<Result<Array<'a>>> {
+        self.columns.read_slice(record, field, range, scratch)
     }
 
     fn is_nested(&self, field: usize) -> bool {

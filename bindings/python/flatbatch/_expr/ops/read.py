@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..._errors import checks_arguments
+from ..._errors import SpecError, checks_arguments
 from ..._json import constant, dtype_name
 from .base import Ops
 
@@ -78,9 +79,18 @@ class ReadOps(Ops):
         """The numbers in text such as ``"[1, 2]"``, ``"1,2"`` or ``"1 2"``, as a ragged array."""
         return self._then("parse_list", dtype=dtype_name(dtype))
 
-    def __getitem__(self, key: str | int) -> Expr:
-        """One named part of a value, a value out of JSON, or a row of an array."""
-        return self._then("get", key=key)
+    def __getitem__(self, key: str | int | slice | tuple[int | slice | EllipsisType, ...]) -> Expr:
+        """One named part of a value, a value out of JSON, or a row or a slice of an array.
+
+        Slices are NumPy's, as in ``[1:]`` and ``[-24:, 0]``. The batch's own axis does not count.
+        """
+        if not isinstance(key, (slice, tuple)):
+            return self._then("get", key=key)
+        first, *others = _slices(key if isinstance(key, tuple) else (key,))
+        expr = self._then("slice", **first)
+        for arguments in others:
+            expr = expr._then("slice", **arguments)
+        return expr
 
     @checks_arguments
     def random_choice(self, separator: str | None = None) -> Expr:
@@ -95,3 +105,23 @@ class ReadOps(Ops):
     def fill_missing(self, value: Any) -> Expr:
         """Gives ``value`` where there is none: a number, text, bytes or an array."""
         return self._then("fill_missing", value=constant(value, "fill_missing"))
+
+
+def _slices(keys: tuple[Any, ...]) -> list[dict[str, Any]]:
+    """The arguments of a ``slice`` op for each axis that ``keys`` name, and of at least one."""
+    ops, axis, is_from_end = [], 0, False
+    for place, key in enumerate(keys):
+        if key is ... and not is_from_end:
+            is_from_end = True
+            continue
+        if isinstance(key, slice):
+            given = {"start": key.start, "stop": key.stop, "step": key.step}
+        elif hasattr(key, "__index__") and not isinstance(key, bool):
+            given = {"index": key}
+        else:
+            raise SpecError(f"a slice takes whole numbers, ranges and one ..., not {key!r:.60}.")
+        given["axis"] = place - len(keys) if is_from_end else axis
+        ops.append({name: value for name, value in given.items() if value is not None})
+        # An index drops its axis.
+        axis += isinstance(key, slice)
+    return ops or [{"axis": 0}]

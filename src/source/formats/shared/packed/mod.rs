@@ -17,7 +17,7 @@ use crate::source::hooks::FlatKind;
 use crate::source::{Field, Flat, Nullable};
 use crate::storage::IndexFile;
 use crate::sys::Scratch;
-use crate::types::{Error, Result, keyed};
+use crate::types::{Array, Error, Result, keyed};
 
 /// The sections that the columns take. An index's own begin at `COUNT`.
 pub(crate) mod section {
@@ -102,8 +102,7 @@ impl<const N: usize> Packed<N> {
 
     pub fn read<'a>(&'a self, row: u64, column: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
         let column = &self.columns[column];
-        let missing = &self.index.words(section::MISSING)[column.missing.clone()];
-        if missing.get(row as usize / 64).is_some_and(|bits| (bits >> (row % 64)) & 1 == 1) {
+        if self.is_missing(row, column) {
             return Ok(Value::Missing(&column.missing_reason));
         }
         let flat = self.buffers(column);
@@ -114,6 +113,39 @@ impl<const N: usize> Packed<N> {
             flat.bytes(row)
         };
         column.kind.value(bytes, flat.shape(row))
+    }
+
+    /// The extent of a ragged value's first axis.
+    pub fn length_of(&self, row: u64, column: usize) -> Option<usize> {
+        let column = Some(&self.columns[column]).filter(|own| !self.is_missing(row, own))?;
+        self.buffers(column).shape(row).first().copied()
+    }
+
+    /// A range of a ragged value's first axis, if its column is long.
+    pub fn read_slice<'a>(
+        &'a self,
+        row: u64,
+        column: usize,
+        range: Range<usize>,
+        scratch: &'a Scratch,
+    ) -> Option<Result<Array<'a>>> {
+        let length = self.length_of(row, column).filter(|&length| range.end <= length)?;
+        let column = Some(&self.columns[column]).filter(|column| column.is_long())?;
+        let FlatKind::Ragged { dtype, .. } = column.kind else { return None };
+        let (flat, span) = (self.buffers(column), self.buffers(column).span(row as usize));
+        let at = |item| column.values.start + span.start + item * (span.len() / length.max(1));
+        let bytes = self.index.read(section::VALUES, at(range.start)..at(range.end), scratch);
+        Some(bytes.and_then(|bytes| {
+            let shape = scratch.copy(flat.shape(row))?;
+            shape[0] = range.len();
+            Array::from_bytes(dtype, shape, bytes)
+        }))
+    }
+
+    #[inline]
+    fn is_missing(&self, row: u64, column: &Column) -> bool {
+        let missing = &self.index.words(section::MISSING)[column.missing.clone()];
+        missing.get(row as usize / 64).is_some_and(|bits| (bits >> (row % 64)) & 1 == 1)
     }
 
     /// The whole of a column, unless it is long or lacks a value.
