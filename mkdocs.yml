@@ -37,7 +37,7 @@ markdown_extensions:
 
 plugins:
   - search:
-      separator: '[\s\-,:!=\[\]()"`/_.]+'
+      separator: '[\s\-,:!=\[\]()"`/.]+'
   - mkdocstrings:
       handlers:
         python:
