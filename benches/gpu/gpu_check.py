@@ -16,6 +16,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import scaling
 import torch
 
 import flatbatch as fb
@@ -184,6 +185,10 @@ def flat_memory(rig: Rig) -> Iterator[Outcome]:
         yield growth <= batch.nbytes + 8 * MIB, f"{words}, to {marks[-1][at] / MIB:.0f} MiB"
 
 
+def threads(rig: Rig) -> Iterator[Outcome]:
+    yield from ((None, line) for line in scaling.table())
+
+
 def compiled() -> Path | None:
     """The C++ half for this version of torch, unless it would need a compiler that is absent."""
     program = KIT / f"gpu_check-{torch.__version__}"
@@ -229,7 +234,7 @@ def main() -> int:
         torch.cuda.set_device(torch.device(rig.device).index or 0)
     name = torch.cuda.get_device_name() if rig.is_gpu else "no GPU, so no upload is tested"
     print(f"flatbatch {fb.__version__}, torch {torch.__version__}, {name}")
-    for check in (right_bytes, bandwidth, idle_time, flat_memory, cpp):
+    for check in (right_bytes, bandwidth, idle_time, flat_memory, cpp, threads):
         for passed, words in check(rig):
             failed |= passed is False
             print({True: "ok    ", False: "FAILED", None: "      "}[passed], words, flush=True)

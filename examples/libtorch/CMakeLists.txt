@@ -1,8 +1,8 @@
 # cmake -S . -B build -DCMAKE_PREFIX_PATH=PREFIX -DTORCH_ROOT=DIR && cmake --build build
 #
-# PREFIX is where flatbatch is installed. DIR holds LibTorch's include/ and lib/: pip's torch
-# folder, a conda prefix or the LibTorch archive. find_package(Torch) is not used, because with
-# pip's wheel it demands a CUDA toolkit.
+# PREFIX is Python's flatbatch.cmake_prefix_path, or where the C library is installed. DIR holds
+# LibTorch's include/ and lib/: pip's torch folder, a conda prefix or the LibTorch archive.
+# find_package(Torch) is not used, because with pip's wheel it demands a CUDA toolkit.
 cmake_minimum_required(VERSION 3.18)
 project(train CXX)
 

@@ -41,29 +41,18 @@ pub fn free_space(path: &Path) -> Option<u64> {
     let disk = unsafe {
         (libc::statvfs(path.as_ptr(), disk.as_mut_ptr()) == 0).then(|| disk.assume_init())
     }?;
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    #[allow(clippy::useless_conversion, reason = "the count has 32 bits on macOS")]
+    Some(u64::from(disk.f_bavail).saturating_mul(disk.f_frsize))
 }
 
 /// Whether another machine may be able to take the file away while it is open.
 pub(crate) fn is_on_network(file: &File) -> bool {
-    // ext, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs, ramfs and overlayfs.
-    const LOCAL: [u32; 9] = [
-        0xef53,
-        0x5846_5342,
-        0x9123_683e,
-        0x2fc1_2fc1,
-        0xf2f5_2010,
-        0xca45_1a4e,
-        0x0102_1994,
-        0x8584_58f6,
-        0x794c_7630,
-    ];
     let mut disk = MaybeUninit::uninit();
     // SAFETY: the descriptor is open, and `disk` is read only once the call has filled it.
     let disk = unsafe {
         (libc::fstatfs(file.as_raw_fd(), disk.as_mut_ptr()) == 0).then(|| disk.assume_init())
     };
-    disk.is_none_or(|disk| !LOCAL.contains(&(disk.f_type as u32)))
+    disk.is_none_or(|disk| !super::os::is_local(&disk))
 }
 
 pub(crate) fn user_id() -> u32 {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use super::machine::sysconf;
+use super::machine::page_size;
 use super::{Budget, OutOfMemory, Reservation};
 
 /// The most that a thread leaves with the allocator once it has been freed.
@@ -83,7 +83,7 @@ fn purge(bytes: usize) {
     if !cfg!(all(target_os = "linux", target_env = "gnu")) {
         return;
     }
-    let page = sysconf(libc::_SC_PAGESIZE) as usize;
+    let page = page_size();
     let size = (bytes / PIECES).clamp(MIN_PIECE, 1 << 20).next_multiple_of(page);
     let mut pieces = [const { Vec::<u8>::new() }; PIECES];
     for piece in pieces.iter_mut().take(bytes.div_ceil(size)) {

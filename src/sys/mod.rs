@@ -11,6 +11,7 @@ mod launch;
 mod machine;
 mod mapped_bump;
 mod memo;
+mod os;
 mod pages;
 mod per_process;
 mod scratch;
@@ -25,12 +26,13 @@ pub(crate) use heap::HeapReservation;
 pub(crate) use hooks::Hooks;
 pub(crate) use interpreter::Interpreter;
 pub(crate) use launch::Launch;
-#[cfg(any(feature = "cli", feature = "internals"))]
-pub use machine::anonymous_memory;
-#[cfg(feature = "cli")]
-pub(crate) use machine::resident_memory;
-pub(crate) use machine::{cores, thread_sleeps};
+pub(crate) use machine::cores;
 pub use machine::{memory, prefetch, thread_cpu_time, trim_heap};
+#[cfg(any(feature = "cli", feature = "internals"))]
+pub use os::anonymous_memory;
+#[cfg(feature = "cli")]
+pub(crate) use os::resident_memory;
+pub(crate) use os::{memory_file, thread_sleeps};
 pub use pages::Pages;
 pub(crate) use per_process::PerProcess;
 pub use scratch::Scratch;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use super::machine::page_size;
 use super::{Budget, OutOfMemory, Reservation};
 
-const PAGE: usize = 4096;
 /// Mappings from this size up ask for huge pages.
 #[cfg(target_os = "linux")]
 const HUGE_PAGE_THRESHOLD: usize = 4 << 20;
@@ -36,7 +36,7 @@ impl Pages {
     /// The same, with every page resident from the start.
     pub fn touched(len: usize, budget: &Arc<Budget>) -> Result<Self, OutOfMemory> {
         let pages = Self::new(len, budget)?;
-        for at in (0..pages.size()).step_by(PAGE) {
+        for at in (0..pages.size()).step_by(page_size()) {
             // SAFETY: `at` lies in the mapping, which is new and all zeros.
             unsafe { pages.start().add(at).write_volatile(0) };
         }
@@ -45,7 +45,7 @@ impl Pages {
 
     /// What a mapping of `len` bytes really takes.
     pub fn size_for(len: usize) -> Option<usize> {
-        len.max(1).checked_next_multiple_of(PAGE)
+        len.max(1).checked_next_multiple_of(page_size())
     }
 
     pub fn size(&self) -> usize {

@@ -12,6 +12,8 @@ For example:
         loss = criterion(model(batch["image"]), batch["label"])
 """
 
+from pathlib import Path as _Path
+
 from . import _old_pickles, hf
 from ._columns import Ragged, Strings
 from ._dataloader.dataloader import DataLoader
@@ -38,6 +40,9 @@ _old_pickles.register()
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
+cmake_prefix_path = str(_Path(__file__).parent / "share" / "cmake")
+"""Add this to ``CMAKE_PREFIX_PATH``, and ``find_package(flatbatch)`` finds the wheel's library."""
+
 __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
@@ -61,6 +66,7 @@ __all__ = [
     "__version__",
     "aspect_buckets",
     "block_mask",
+    "cmake_prefix_path",
     "concat",
     "features",
     "field",

@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind::Interrupted, ErrorKind::WouldBlock};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixDatagram;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::sys::{Budget, OutOfMemory, Reservation, Scratch};
+use crate::sys::{Budget, OutOfMemory, Reservation, Scratch, memory_file};
 use crate::types::{Error, ErrorKind, Interrupt, Result, lock};
 
 const ANSWERED: u64 = 0;
@@ -191,13 +191,7 @@ impl Channel {
 
 impl Buffer {
     fn new(budget: &Arc<Budget>) -> Result<Self> {
-        // SAFETY: the name ends in a NUL, and a descriptor that has just been made has no owner.
-        let file = unsafe {
-            match libc::memfd_create(c"flatbatch".as_ptr(), libc::MFD_CLOEXEC) {
-                -1 => return Err(memory_error(io::Error::last_os_error())),
-                descriptor => File::from_raw_fd(descriptor),
-            }
-        };
+        let file = memory_file().map_err(memory_error)?;
         let (reservation, owner) = (Reservation::new(budget), std::process::id());
         Ok(Self { file, reservation, size: 0, underused: 0, owner })
     }

@@ -5,7 +5,7 @@
 
 use std::fs;
 
-use crate::sys::machine::affinity_of;
+use crate::sys::os::affinity_of;
 
 /// How the launcher has bound the ranks, where it has given this one fewer cores than its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

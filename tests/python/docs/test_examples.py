@@ -7,8 +7,9 @@ from unittest import mock
 
 import pytest
 
+import flatbatch as fb
 from support.files import ROOT
-from support.toolchain import SANITIZED, TORCH, losses, run
+from support.toolchain import SANITIZED, TORCH, cmake, losses, run
 
 EXAMPLES = ROOT / "examples"
 
@@ -23,16 +24,33 @@ def test_the_c_example_reads_a_folder_and_explains_a_missing_one(installed, phot
     assert "does not exist" in run(program, tmp_path / "absent", status=1)
 
 
+@pytest.fixture(scope="module")
+def libtorch_trainer(tmp_path_factory):
+    """It is built against the installed wheel, as by a user who has no Rust."""
+    build = tmp_path_factory.mktemp("libtorch")
+    cmake(EXAMPLES / "libtorch", build, fb.cmake_prefix_path, f"-DTORCH_ROOT={TORCH}")
+    if (TORCH / "lib/libtorch_cuda.so").exists():
+        assert "libtorch_cuda.so" in run("readelf", "-d", build / "train")
+    return build / "train"
+
+
 @pytest.fixture
-def trainer(request, tmp_path):
+def trainer(request):
     if request.param == "python":
         return [sys.executable, EXAMPLES / "train.py"], []
-    request.getfixturevalue("installed").cmake(
-        EXAMPLES / "libtorch", tmp_path, f"-DTORCH_ROOT={TORCH}"
-    )
-    if (TORCH / "lib/libtorch_cuda.so").exists():
-        assert "libtorch_cuda.so" in run("readelf", "-d", tmp_path / "train")
-    return [tmp_path / "train"], ["4"]
+    return [request.getfixturevalue("libtorch_trainer")], ["4"]
+
+
+def test_the_libtorch_trainer_resumes_exactly(libtorch_trainer, tmp_path):
+    def train(*options):
+        return run(libtorch_trainer, *options, OMP_NUM_THREADS=1, CUDA_VISIBLE_DEVICES="")
+
+    # An epoch has 12 steps, so this stops within one, and then at the end of another.
+    checkpoint = "--checkpoint", tmp_path / "checkpoint.pt"
+    runs = [train(*checkpoint, "--steps", steps) for steps in (17, 19, 1000)]
+    assert runs[1].startswith("resuming epoch 1 with 7 steps left")
+    assert runs[2].startswith("resuming epoch 3 with 12 steps left")
+    assert losses("".join(runs)) == losses(train())
 
 
 @pytest.mark.parametrize("trainer", ["python", "libtorch"], indirect=True)

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import json
+import os
 import sys
 import time
 
@@ -308,6 +309,8 @@ def test_the_gpu_kit_runs_from_its_own_files_without_cargo(device, tmp_path):
     output = run(sys.executable, kit / "gpu_check.py", "--device", device, PATH="", PYTHONPATH="")
     print(output)
     assert "ok     C++" in output and "FAILED" not in output
+    cores = len(os.sched_getaffinity(0))
+    assert all(f"| {name} | {cores} |" in output for name in ("Photos", "Small records"))
 
 
 @pytest.mark.parametrize("normalize_on", ["host", "device"])

@@ -37,6 +37,14 @@ def losses(output):
     return [float(loss) for loss in re.findall(r"loss (\S+)", output)]
 
 
+def cmake(project, build, prefix, *options):
+    """Builds a project that says ``find_package(flatbatch)``."""
+    options += ("-GNinja",) if shutil.which("ninja") else ()
+    options += (f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_FLAGS={' '.join(STRICT)}")
+    run("cmake", "-S", project, "-B", build, *options)
+    run("cmake", "--build", build)
+
+
 class Installed:
     """A prefix that ``scripts/install`` has filled."""
 
@@ -72,9 +80,5 @@ class Installed:
         run(*compiler, *STRICT, *flags, source, "-o", program, *libraries, "-pthread")
         return program
 
-    def cmake(self, project, build, *options):
-        """Builds a project that says ``find_package(flatbatch)``."""
-        options += ("-GNinja",) if shutil.which("ninja") else ()
-        options += (f"-DCMAKE_PREFIX_PATH={self.prefix}", f"-DCMAKE_CXX_FLAGS={' '.join(STRICT)}")
-        run("cmake", "-S", project, "-B", build, *options)
-        run("cmake", "--build", build)
+    def cmake(self, project, build):
+        cmake(project, build, self.prefix)

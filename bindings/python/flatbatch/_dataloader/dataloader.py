@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from .._cuda.device import choose_gpu
 from .._errors import ArgumentError, SpecError, checks_arguments
 from .._loader.unprepared import warn_if_undivided, warn_if_unprepared
-from .._user.workers.pool import parse_size
+from .._user.workers.pool import HAS_WORKERS, parse_size
 from .delivery import Delivery
 from .generators import is_divided
 from .images import Table
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 
 T_co = TypeVar("T_co", covariant=True)
 # The arguments that torch keeps as attributes. Its own loader holds them, and guards them.
+NO_WORKERS = (
+    "workers need Linux, so this dataset runs in the training process.\n"
+    "num_workers, worker_init_fn and timeout have no effect on it."
+)
 ATTRIBUTES = {
     *("dataset", "batch_size", "sampler", "batch_sampler", "num_workers", "collate_fn"),
     *("pin_memory", "drop_last", "timeout", "worker_init_fn", "multiprocessing_context"),
@@ -186,10 +190,12 @@ class DataLoader(Generic[T_co]):
             options |= {"prefetch": self.prefetch_factor or 2, "device": self.device}
             maker = NativeMaker(plan, order, options, plan.images)
             self._reader = maker.reader
-        elif self.num_workers:
+        elif self.num_workers and HAS_WORKERS:
             maker = WorkerMaker(plan, order, self._limits, self._workers)
             self._workers = maker.workers
         else:
+            if self.num_workers:
+                warnings.warn(NO_WORKERS, stacklevel=5)
             maker = Maker(plan, order, options)
         if self.device is not None:
             return maker, None if maker.uploads else Delivery(self.device)

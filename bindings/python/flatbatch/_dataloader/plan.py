@@ -9,6 +9,7 @@ from typing import Any
 
 from .._errors import DataError
 from .._expr.transforms.step import name_of
+from .._user.workers.pool import HAS_WORKERS
 from .images import Images, Table
 from .tensors import Tensors
 from .tree import NotNative, Tree
@@ -115,7 +116,8 @@ class Plan:
 
     def explain(self) -> str:
         """A line for each part: where it runs, and why."""
-        workers, dataset = self.loader.num_workers, _outline(self.loader.dataset)
+        workers = self.loader.num_workers if HAS_WORKERS else 0
+        dataset = _outline(self.loader.dataset)
         python = f"in {workers} worker{'s' * (workers > 1)}" if workers else "in this process"
         if self.tensors is not None:
             return f"{dataset}: native, with one gather from each tensor for a batch"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 PR_SET_PDEATHSIG, PR_SET_NAME = 1, 15
 # A scheduler sends these to every process of a job. If the parent handles one, it decides.
 JOB_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-_prctl = ctypes.CDLL(None).prctl
+_libc = ctypes.CDLL(None)
 
 
 class OpenFile(NamedTuple):
@@ -79,14 +79,14 @@ def leave_terminal() -> None:
 
 def die_with(parent: int) -> None:
     """Has the kernel kill this process when ``parent``, which has one thread, ends."""
-    _prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    _libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent:
         os._exit(1)
 
 
 def name_process(name: str) -> None:
     """Sets what ``top`` shows."""
-    _prctl(PR_SET_NAME, name.encode())
+    _libc.prctl(PR_SET_NAME, name.encode())
 
 
 def reset_libraries() -> None:

@@ -14,6 +14,7 @@ import os
 import re
 import signal
 import socket
+import sys
 import time
 import warnings
 import weakref
@@ -31,6 +32,8 @@ from .protocol import PoolState, shared_page
 from .template import GRACE, Template, run_and_exit
 from .worker import Answer, Setup
 
+# Workers rest on a safe fork, on memfds and on /proc.
+HAS_WORKERS = sys.platform == "linux"
 DEFAULT_GROWTH = 128 << 20
 MAX_WORKERS = 1024
 # Workers that last for fewer seconds than this spend much of them on being replaced.
@@ -60,6 +63,8 @@ class Work(NamedTuple):
 def check_options(workers: Any, growth: Any, timeout: Any) -> Options:
     if not isinstance(workers, numbers.Integral) or not 0 <= int(workers) <= MAX_WORKERS:
         raise SpecError(f"workers must be from 0 to {MAX_WORKERS}, not {workers!r}.")
+    if workers and not HAS_WORKERS:
+        raise SpecError("workers need Linux.\nLeave them out, and your code runs on threads.")
     if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
         raise SpecError(f"timeout must be a positive number of seconds or None, not {timeout!r}.")
     bound = DEFAULT_GROWTH if growth is None else parse_size(growth, "worker_growth")
