@@ -60,7 +60,7 @@ LEFT_TO = {
     r"cmake ": "test_the_trainers_loss_falls",
     r"scripts/gpu-kit|python build/gpu-kit": "test_the_gpu_kit_runs_from_its_own_files",
     r"scripts/docs": "scripts/test --lint builds the site",
-    r"scripts/release": "it is run by hand, for a release",
+    r"scripts/(try-)?release": "it is run by hand, for a release",
     r".*cargo bench": "scripts/test --lint compiles the benchmarks, which are run by hand",
     r"cargo (\+nightly )?fuzz": "the fuzzers are run by hand",
 }
