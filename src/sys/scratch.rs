@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
+use super::kept::{Keeper, Kept};
 use super::mapped_bump::MappedBump;
 use super::memo::Memo;
 use super::{Budget, HeapReservation, OutOfMemory, Reservation};
@@ -36,6 +37,7 @@ pub struct Scratch {
     large: RefCell<MappedBump>,
     /// Only ever holds plain bytes, so it can be handed out again without being cleared.
     uncleared: RefCell<MappedBump>,
+    keeper: Keeper,
     /// AddressSanitizer sees an overrun only where each buffer is an allocation of its own.
     #[cfg(fuzzing)]
     separate: RefCell<Vec<SeparateAllocation>>,
@@ -67,6 +69,7 @@ impl Scratch {
             reservation,
             large: RefCell::default(),
             uncleared: RefCell::default(),
+            keeper: Keeper::default(),
             #[cfg(fuzzing)]
             separate: RefCell::default(),
             used: Cell::new(0),
@@ -110,7 +113,25 @@ impl Scratch {
         Ok(bytes)
     }
 
-    /// The same, but given back on drop, so that the next buffer can reuse them while in cache.
+    /// The same for `len` values that are aligned to a cache line or less.
+    pub(crate) fn uncleared_of<T: bytemuck::Pod>(
+        &self,
+        len: usize,
+    ) -> Result<&mut [T], OutOfMemory> {
+        match len.checked_mul(size_of::<T>()) {
+            Some(bytes @ MIN_UNCLEARED..) if !cfg!(fuzzing) => {
+                self.uncleared(bytes).map(bytemuck::cast_slice_mut)
+            }
+            _ => self.zeroed(len),
+        }
+    }
+
+    /// A value that outlives resets: as its last user left it, or else all zeros.
+    pub(crate) fn kept<T: bytemuck::Zeroable + 'static>(&self) -> Result<Kept<'_, T>, OutOfMemory> {
+        self.keeper.take(self.reservation.borrow().budget())
+    }
+
+    /// As [`uncleared`](Self::uncleared), but given back on drop, so that the next buffer can reuse them while in cache.
     pub(crate) fn lend(&self, len: usize) -> Result<Loan<'_>, OutOfMemory> {
         let bytes = NonNull::from(self.uncleared(len)?);
         Ok(Loan { bytes, from: &self.uncleared })

@@ -1,7 +1,8 @@
 //! A scan's sync points, packed for the cache. `docs/reference/jpeg.md` gives the layout.
 
+use super::cursors::SyncPoint;
 use super::header::Header;
-use super::prescan::{self, SyncPoint, SyncPoints};
+use super::prescan::{self, SyncPoints};
 use crate::sys::{OutOfMemory, Scratch};
 
 const VERSION: u8 = 1;
@@ -73,9 +74,11 @@ pub fn pack<'a>(
     }
     let points = found.points.iter().step_by(layout.spacing / found.spacing).skip(1);
     for (i, point) in points.enumerate() {
-        let fields = layout.fields.iter().zip(point.dc).rev();
-        let dc = fields
-            .fold(0u64, |all, (field, dc)| all << field.bits | u64::from(dc.abs_diff(field.min)));
+        let mut dc = 0u64;
+        for c in (0..4).rev() {
+            let DcField { min, bits } = layout.fields[c];
+            dc = dc << bits | u64::from(point.dc[c].wrapping_sub(min) as u16);
+        }
         let packed = u128::from(dc) << layout.position_bits | u128::from(point.bit);
         let bit = i * layout.point_bits;
         let to = &mut bytes[layout.header_len + bit / 8..][..size_of::<u128>()];

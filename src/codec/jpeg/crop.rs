@@ -1,14 +1,13 @@
 //! Decodes the MCUs under a rectangle. Each cursor starts from a sync point.
 
 use super::Error;
-use super::cursors::{CURSORS, Cursors};
+use super::cursors::{CURSORS, Cursors, SyncPoint};
 use super::header::Header;
-use super::prescan::SyncPoint;
 use super::strips::{MAX_OPEN_ROWS, StripBuilder, Window};
 
 /// A cursor is given about this many runs of a row at a time: few, so that the cursors finish
 /// together, and wide rows are finished soon after they are begun.
-const RUNS_PER_JOB: usize = 4;
+const RUNS_PER_JOB: usize = 2;
 
 /// A part of one row of MCUs, which are numbered through the whole image.
 #[derive(Clone, Copy, Default)]
@@ -53,7 +52,7 @@ impl JobQueue {
     }
 }
 
-/// `point(i)` is the sync point of MCU `i * spacing`. The cursors must be idle and cleared.
+/// `point(i)` is the sync point of MCU `i * spacing`. The cursors must be idle.
 pub fn decode(
     header: &Header<'_>,
     cursors: &mut Cursors<'_>,
@@ -76,6 +75,7 @@ pub fn decode(
         column: window.columns.start,
         window: window.clone(),
     };
+    let components = *cursors.components();
     let mut jobs = [Job::default(); CURSORS];
     let mut added = [0; MAX_OPEN_ROWS];
     let mut top = window.rows.start;
@@ -94,13 +94,11 @@ pub fn decode(
             return Err(Error::NO_SUCH_CODE);
         }
 
-        let (job, lookup) = (&mut jobs[halt.cursor], cursors.lookup());
-        let blocks = &mut cursors.blocks(halt.cursor)[..halt.mcus * frame.blocks];
-        for mcu in blocks.chunks_exact_mut(frame.blocks) {
-            for (block, tables) in mcu.iter_mut().zip(lookup.blocks()) {
-                block[0] = block[0].wrapping_add(job.dc[tables.component]);
-                job.dc[tables.component] = block[0];
-            }
+        let (job, blocks) = (&mut jobs[halt.cursor], cursors.blocks(halt.cursor));
+        for (block, &component) in blocks.iter_mut().zip(&components) {
+            let dc = &mut job.dc[usize::from(component) % 4];
+            *dc = dc.wrapping_add(block[0]);
+            block[0] = *dc;
         }
         let skipped = job.wanted.saturating_sub(job.mcu);
         if skipped < halt.mcus {

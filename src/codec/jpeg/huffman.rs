@@ -18,12 +18,22 @@ pub struct Code {
 }
 
 impl<'a> CodeTable<'a> {
+    pub const MAX_BYTES: usize = 16 + 256;
+
     /// The table that `bytes` begin with, and what follows it.
     pub fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
         let (counts, rest) = bytes.split_first_chunk::<16>()?;
         let (symbols, rest) =
             rest.split_at_checked(counts.iter().map(|&n| usize::from(n)).sum())?;
         (symbols.len() <= 256).then_some((Self { counts, symbols }, rest))
+    }
+
+    /// The table as stored, and then zeros.
+    pub fn to_bytes(self) -> [u8; CodeTable::MAX_BYTES] {
+        let mut bytes = [0; CodeTable::MAX_BYTES];
+        bytes[..16].copy_from_slice(self.counts);
+        bytes[16..][..self.symbols.len()].copy_from_slice(self.symbols);
+        bytes
     }
 
     /// The tables of annex K: DC then AC, each for luma then chroma.

@@ -13,34 +13,59 @@ pub const MAX_ENTRY_BITS: usize = 16 + 15;
 /// The coefficients that the leading symbols of an entry may span.
 pub const LEAD: usize = 4;
 
+/// A DC, an AC and a tail table.
+const SET: usize = 3 * TABLE;
+const SETS: usize = 4;
+/// Where the table of an idle cursor begins. Its one entry is zeros, and takes no bits.
+pub const IDLE_TABLE: usize = SETS * SET;
+/// Where a table of misses begins.
+pub const MISS_TABLE: usize = IDLE_TABLE + 32;
+
 /// What one look-up decodes: any number of leading symbols that lie wholly within the index bits,
 /// then a last one whose code and sign do. All zeros is a miss: the code is longer, or undefined.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Entry {
-    /// The next coefficients, as far as the leading symbols set them.
-    pub lead: [i8; LEAD],
     /// Added to all the bits of the entry, taken as a number, this gives the last symbol's value.
     /// Little-endian.
     pub bias: [u8; 2],
-    pub bits: u8,
+    /// The next coefficients, as far as the leading symbols set them.
+    pub lead: [i8; LEAD],
     /// How many coefficients it moves on by: 64 or more if it ends the block.
+    pub advance: u8,
+    /// 64 less the bits that it takes.
+    pub shift: u8,
+}
+
+/// How far an entry moves. That is all that the next look-up waits for, and unlike the
+/// entries these fit the L1 cache.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Skip {
+    pub bits: u8,
+    /// [`MISS`] for a miss.
     pub advance: u8,
 }
 
-/// The `bits` and `advance` of an entry.
-pub type Skip = [u8; 2];
+pub const MISS: u8 = 0x80;
 
 impl Entry {
     #[inline(always)]
-    pub fn skip(self) -> Skip {
-        ((self.packed() >> 48) as u16).to_le_bytes()
+    fn skip(self) -> Skip {
+        let counts = (self.packed() >> 48) as u16;
+        let skip = counts << 8 | (64 - (counts >> 8));
+        bytemuck::cast(if counts == 0 { u16::from(MISS) << 8 } else { skip }.to_le())
     }
 
-    /// An entry that moves as far, but has no coefficients.
     #[inline(always)]
-    pub fn from_skip([bits, advance]: Skip) -> Self {
-        Self { lead: [0; LEAD], bias: [0; 2], bits, advance }
+    pub fn bits(&self) -> u8 {
+        64 - self.shift
+    }
+
+    /// The value of the last symbol, where `word` begins with the entry's bits.
+    #[inline(always)]
+    pub fn last_value(&self, word: u64) -> i16 {
+        (word.wrapping_shr(self.shift.into()) as i16).wrapping_add(i16::from_le_bytes(self.bias))
     }
 
     /// The entry of one symbol, whose value is negative or not.
@@ -52,7 +77,7 @@ impl Entry {
         Self {
             lead: [0; LEAD],
             bias: ((offset - (code.bits << size) as i32) as i16).to_le_bytes(),
-            bits: (code.length + size) as u8,
+            shift: (64 - code.length - size) as u8,
             advance: if ends_block { 64 } else { run + 1 },
         }
     }
@@ -65,7 +90,7 @@ impl Entry {
         Some(Self::single(code, is_dc, (word << length) as i64 >= 0))
     }
 
-    /// The fields as one number, `lead` lowest, so that the compiler can work on four at once.
+    /// The fields as one number, `bias` lowest, so that the compiler can work on four at once.
     #[inline(always)]
     fn packed(self) -> u64 {
         u64::from_le(bytemuck::cast(self))
@@ -83,56 +108,24 @@ pub struct BlockTables {
     pub tail: usize,
 }
 
-pub struct LookupTables<'a> {
-    /// A table of misses, the tables of the blocks, and last an entry that takes no bits.
-    pub entries: &'a [Entry],
+/// How the blocks of a scan are coded.
+pub struct BlockCodes<'a> {
     blocks: [BlockTables; MCU_BLOCKS],
     count: usize,
+    last_blocks: [Option<usize>; 4],
     /// The DC and AC code of each component.
     decoders: [[&'a Decoder<'a>; 2]; 4],
 }
 
-impl<'a> LookupTables<'a> {
-    /// The tables for a file of one scan, whose components are in the frame's order.
-    pub fn new(header: &Header<'a>, simd: Simd, scratch: &'a Scratch) -> Result<Self, Error> {
-        let Header { frame, tables, scan, .. } = header;
-        let parts = scan.parts();
-        // The first earlier component with the same tables.
-        let earlier = |c: usize| parts[..c].iter().position(|part| part.tables == parts[c].tables);
-        let distinct = (0..parts.len()).filter(|&c| earlier(c).is_none()).count();
-        let entries = scratch.zeroed::<Entry>((1 + 3 * distinct) * TABLE + 1)?;
-        let shorter = scratch.zeroed(TABLE)?;
-        entries[entries.len() - 1].advance = 1;
-
-        let mut built: [Option<(usize, [&Decoder<'_>; 2])>; 4] = [None; 4];
-        let (mut blocks, mut free) = ([BlockTables::default(); MCU_BLOCKS], TABLE);
-        for (c, (part, component)) in parts.iter().zip(frame.components()).enumerate() {
-            let (dc, decoders) = match earlier(c).and_then(|c| built[c]) {
-                Some(shared) => shared,
-                None => {
-                    let (dc, ac) = (tables.dc(part)?, tables.ac(part)?);
-                    let out = &mut entries[free..][..3 * TABLE];
-                    simd.vectorised(
-                        #[inline(always)]
-                        || build(dc, ac, out, shorter),
-                    );
-                    free += 3 * TABLE;
-                    let decoders =
-                        [&*scratch.put(Decoder::new(dc))?, scratch.put(Decoder::new(ac))?];
-                    (free - 3 * TABLE, decoders)
-                }
-            };
-            built[c] = Some((dc, decoders));
-            let tables = BlockTables { component: c, dc, ac: dc + TABLE, tail: dc + 2 * TABLE };
-            blocks[component.first_block..][..component.across * component.down].fill(tables);
-        }
-        let decoders = built.map(|own| own.or(built[0]).expect("a scan has a part").1);
-        Ok(Self { entries, blocks, count: frame.blocks, decoders })
-    }
-
+impl<'a> BlockCodes<'a> {
     /// The blocks of an MCU, in order.
     pub fn blocks(&self) -> &[BlockTables] {
         &self.blocks[..self.count]
+    }
+
+    /// The last block of each component that there is.
+    pub fn last_blocks(&self) -> [Option<usize>; 4] {
+        self.last_blocks
     }
 
     pub fn decoder(&self, component: usize, is_dc: bool) -> &'a Decoder<'a> {
@@ -140,16 +133,87 @@ impl<'a> LookupTables<'a> {
     }
 }
 
+/// A set of three tables for each pair of codes that a scan uses. A set is built only if the file
+/// before had other codes. All files have the same, unless their writer optimised them.
+#[derive(bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub struct LookupTables {
+    pub entries: [Entry; MISS_TABLE + TABLE],
+    pub skips: [Skip; MISS_TABLE + TABLE],
+    /// Working space for [`build`].
+    shorter: [Entry; TABLE / 2],
+    /// The DC and AC code that each set was built from, and whether it was.
+    sources: [[[u8; CodeTable::MAX_BYTES]; 2]; SETS],
+    is_built: [bool; SETS],
+}
+
+impl LookupTables {
+    /// Makes the tables for a file of one scan, whose components are in the frame's order.
+    pub fn prepare<'a>(
+        &mut self,
+        header: &Header<'a>,
+        simd: Simd,
+        scratch: &'a Scratch,
+    ) -> Result<BlockCodes<'a>, Error> {
+        let Header { frame, tables, scan, .. } = header;
+        let parts = scan.parts();
+        self.skips[MISS_TABLE..].fill(Skip { bits: 0, advance: MISS });
+
+        let mut built: [Option<(usize, [&Decoder<'_>; 2])>; 4] = [None; 4];
+        let (mut blocks, mut sets) = ([BlockTables::default(); MCU_BLOCKS], 0);
+        for (c, (part, component)) in parts.iter().zip(frame.components()).enumerate() {
+            let earlier = parts[..c].iter().position(|earlier| earlier.tables == part.tables);
+            let (set, decoders) = match earlier.and_then(|c| built[c]) {
+                Some(shared) => shared,
+                None => {
+                    let (dc, ac) = (tables.dc(part)?, tables.ac(part)?);
+                    self.prepare_set(sets, dc, ac, simd);
+                    sets += 1;
+                    (sets - 1, [&*scratch.put(Decoder::new(dc))?, scratch.put(Decoder::new(ac))?])
+                }
+            };
+            built[c] = Some((set, decoders));
+            let dc = set * SET;
+            let tables = BlockTables { component: c, dc, ac: dc + TABLE, tail: dc + 2 * TABLE };
+            blocks[component.first_block..][..component.across * component.down].fill(tables);
+        }
+        let decoders = built.map(|own| own.or(built[0]).expect("a scan has a part").1);
+        let last = |c: usize| blocks[..frame.blocks].iter().rposition(|block| block.component == c);
+        Ok(BlockCodes {
+            blocks,
+            count: frame.blocks,
+            last_blocks: [0, 1, 2, 3].map(last),
+            decoders,
+        })
+    }
+
+    fn prepare_set(&mut self, set: usize, dc: CodeTable<'_>, ac: CodeTable<'_>, simd: Simd) {
+        let sources = [dc.to_bytes(), ac.to_bytes()];
+        if self.is_built[set] && self.sources[set] == sources {
+            return;
+        }
+        self.is_built[set] = false;
+        let entries = &mut self.entries[set * SET..][..SET];
+        let skips = &mut self.skips[set * SET..][..SET];
+        simd.vectorised(
+            #[inline(always)]
+            || {
+                build(dc, ac, entries, &mut self.shorter);
+                skips.iter_mut().zip(entries).for_each(|(skip, entry)| *skip = entry.skip());
+            },
+        );
+        (self.sources[set], self.is_built[set]) = (sources, true);
+    }
+}
+
 /// Fills the DC, AC and tail tables. `shorter[1 << n..2 << n]` becomes the AC table for an index
 /// of n bits, from which the longer ones are made by putting one more symbol in front.
 #[inline(always)]
 fn build(dc: CodeTable<'_>, ac: CodeTable<'_>, tables: &mut [Entry], shorter: &mut [Entry]) {
-    shorter.fill(bytemuck::Zeroable::zeroed());
     for index in 1..INDEX_BITS - 1 {
         let (done, rest) = shorter.split_at_mut(1 << index);
         fill(&mut rest[..1 << index], ac, false, done);
     }
-    let shorter = &shorter[..TABLE / 2];
     fill(&mut tables[..TABLE], dc, true, shorter);
     fill(&mut tables[TABLE..2 * TABLE], ac, false, shorter);
     fill(&mut tables[2 * TABLE..], ac, false, &[]);
@@ -157,13 +221,14 @@ fn build(dc: CodeTable<'_>, ac: CodeTable<'_>, tables: &mut [Entry], shorter: &m
 
 #[inline(always)]
 fn fill(table: &mut [Entry], codes: CodeTable<'_>, is_dc: bool, shorter: &[Entry]) {
-    let index = table.len().ilog2();
+    let (index, miss, mut filled) = (table.len().ilog2(), bytemuck::Zeroable::zeroed(), 0);
     codes.for_each_code(
         index,
         #[inline(always)]
         |code| {
             let (size, free) = (u32::from(code.symbol & 15), index - code.length);
             let range = &mut table[(code.bits << free) as usize..][..1 << free];
+            filled += range.len();
             let signed = [true, false].map(|negative| Entry::single(code, is_dc, negative));
             let left = 1 << free.saturating_sub(size);
             let may_lead = size < 8 && size < free && usize::from(signed[0].advance) <= LEAD;
@@ -179,24 +244,33 @@ fn fill(table: &mut [Entry], codes: CodeTable<'_>, is_dc: bool, shorter: &[Entry
                 let (negative, positive) = range.split_at_mut(1 << (free - 1));
                 negative.fill(signed[0]);
                 positive.fill(signed[1]);
+            } else {
+                range.fill(miss);
             }
         },
     );
+    table[filled..].fill(miss);
 }
 
 /// Puts the symbol of `alone`, whose `bits` stand for `value`, before each of `followers`.
 #[inline(always)]
 fn lead_with(alone: Entry, bits: u32, value: i8, followers: &[Entry], out: &mut [Entry]) {
-    const LEADS: u64 = 0xFFFF_FFFF;
-    const BIAS: u64 = 0xFFFF << 32;
+    const BIAS: u64 = 0xFFFF;
+    const LEADS: u64 = 0xFFFF_FFFF << 16;
     const COUNTS: u64 = 0xFFFF << 48;
-    let (shift, alone) = (8 * u32::from(alone.advance), alone.packed());
-    let own = (alone & COUNTS) | u64::from(value as u8) << (shift - 8);
+    let span = 8 * u32::from(alone.advance);
+    // The leading values that move out of the entry to make room.
+    let lost = LEADS & !(LEADS >> span);
+    let own = (u64::from(alone.advance) << 48 | u64::from(value as u8) << (span + 8))
+        .wrapping_sub(u64::from(alone.bits()) << 56);
+    // Shifted down by a follower's `shift` less 32, this is `bits` shifted up by its bits.
+    let (alone, high_bits) = (alone.packed(), u64::from(bits) << 32);
     for (out, follower) in out.iter_mut().zip(followers) {
         let follower = follower.packed();
-        let lead = (follower & LEADS) << shift;
-        let bias = (follower & BIAS).wrapping_sub(u64::from(bits) << 32 << (follower >> 48 & 31));
-        let both = own + (follower & COUNTS) + (bias & BIAS) + (lead & LEADS);
-        *out = bytemuck::cast(if follower != 0 && lead >> 32 == 0 { both } else { alone }.to_le());
+        let bias = follower.wrapping_sub(high_bits >> (follower >> 56 & 31)) & BIAS;
+        let both =
+            own.wrapping_add(follower & COUNTS) + bias + ((follower & LEADS) << span & LEADS);
+        let fits = follower != 0 && follower & lost == 0;
+        *out = bytemuck::cast(if fits { both } else { alone }.to_le());
     }
 }

@@ -29,7 +29,6 @@ use crate::sys::{OutOfMemory, Scratch, Simd};
 use checkpoints::Checkpoints;
 use cursors::Cursors;
 use header::{ColorSpace, Header};
-use lookup::LookupTables;
 use strips::StripBuilder;
 use unstuff::ScanData;
 
@@ -185,18 +184,16 @@ impl<'a> Jpeg<'a> {
         let (header, simd) = (self.header, request.simd);
         let mut strips = StripBuilder::new(header, request, scratch, sink)?;
         if self.takes_checkpoints() && header.is_long_enough() {
-            let lookup = LookupTables::new(header, simd, scratch)?;
             if let Some(known) = request.checkpoints.and_then(|c| Checkpoints::open(c, header)) {
                 let wanted = known.bytes_before(strips.window().end_mcu(&header.frame));
                 let stream = ScanData::head(header, wanted, simd, scratch)?;
-                let mut cursors = Cursors::new(&lookup, &stream, simd, scratch)?;
+                let mut cursors = Cursors::new(header, &stream, simd, scratch)?;
                 let point = |i| known.get(i);
                 crop::decode(header, &mut cursors, known.spacing(), &point, &mut strips)?;
                 return Ok(None);
             }
             if let Some(stream) = ScanData::whole(header, simd, scratch)? {
-                let mut cursors =
-                    Cursors::new(&lookup, &stream, simd, scratch)?.for_skimming(scratch)?;
+                let mut cursors = Cursors::new(header, &stream, simd, scratch)?;
                 if let Some(found) = prescan::prescan(header, &stream, &mut cursors, scratch)? {
                     let point = |i| found.points[i];
                     crop::decode(header, &mut cursors, found.spacing, &point, &mut strips)?;

@@ -4,28 +4,13 @@
 //! Such a cursor reads nonsense at first, but Huffman codes soon resynchronise. All that it found
 //! is right from the first MCU boundary that the cursor before it also reached.
 
-use super::cursors::{CURSORS, Cursors, Halt};
+use super::cursors::{CURSORS, Cursors, Halt, MAX_RUN_BLOCKS, SyncPoint};
 use super::header::Header;
-use super::huffman::extend;
-use super::unstuff::{ScanData, ends_properly, word_at};
+use super::unstuff::{ScanData, ends_properly};
 use crate::sys::{OutOfMemory, Scratch};
 
 /// The most bytes that a cursor is given at once, which bounds the lists of what cursors found.
 const PIECE: usize = 32 << 10;
-
-/// All that is needed to decode from the start of an MCU.
-#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
-pub struct SyncPoint {
-    pub bit: u32,
-    /// The last DC coefficient of each component.
-    pub dc: [i16; 4],
-}
-
-impl SyncPoint {
-    fn at(bit: usize) -> Self {
-        Self { bit: bit as u32, dc: [0; 4] }
-    }
-}
 
 /// The sync point of every MCU whose number is a multiple of `spacing`.
 pub struct SyncPoints<'a> {
@@ -66,12 +51,11 @@ pub fn prescan<'a>(
         prescan.by_intervals(header.interval())
     } else {
         let capacity = mcus.min(PIECE / 8) + 2 * prescan.cursors.longest_run();
-        prescan.by_speculation(scratch.zeroed(CURSORS * capacity)?)
+        prescan.by_speculation(scratch.uncleared_of(CURSORS * capacity)?)
     };
     let unread = end.and_then(|bit| stream.len.checked_sub(bit.div_ceil(8)));
     let found = prescan.found;
     (0..CURSORS).for_each(|cursor| cursors.stop(cursor));
-    cursors.clear();
     Ok(unread.is_some_and(|unread| ends_properly(unread, stream.rest)).then_some(found))
 }
 
@@ -94,7 +78,7 @@ impl Prescan<'_, '_, '_> {
         let (stream, longest) = (self.stream, self.cursors.longest_run());
         let mut waiting = 0..stream.ends.len();
         let mut jobs = [(0, 0, SyncPoint::default()); CURSORS];
-        let mut last_bit = None;
+        let (mut ends, mut last_bit) = ([SyncPoint::default(); MAX_RUN_BLOCKS], None);
         loop {
             for (cursor, job) in jobs.iter_mut().enumerate() {
                 if self.cursors.is_idle(cursor)
@@ -111,12 +95,12 @@ impl Prescan<'_, '_, '_> {
             let (number, mcu, point) = &mut jobs[halt.cursor];
             let (end_mcu, end_byte) =
                 (self.mcus.min((*number + 1) * interval), stream.ends[*number]);
-            for_each_mcu_end(self.cursors, stream, &halt, point, |point| {
-                *mcu += 1;
+            for &end in self.mcu_ends(&halt, *point, &mut ends) {
+                (*mcu, *point) = (*mcu + 1, end);
                 if *mcu < end_mcu {
-                    self.found.insert(*mcu, point);
+                    self.found.insert(*mcu, end);
                 }
-            });
+            }
             if halt.failed || point.bit > 8 * end_byte {
                 return None;
             } else if *mcu < end_mcu {
@@ -163,11 +147,7 @@ impl Prescan<'_, '_, '_> {
         while let Some(halt) = self.cursors.skim::<CURSORS>() {
             let cursor = halt.cursor;
             let (list, count) = (&mut lists[cursor * capacity..][..capacity], &mut counts[cursor]);
-            let mut point = list[*count - 1];
-            for_each_mcu_end(self.cursors, self.stream, &halt, &mut point, |point| {
-                list[*count] = point;
-                *count += 1;
-            });
+            *count += self.mcu_ends(&halt, list[*count - 1], &mut list[*count..]).len();
             let (bit, start) = (self.cursors.bit(cursor), from + cursor * piece);
             if halt.failed && cursor > 0 && bit < (start + piece / 2).min(from + left) {
                 // Most likely it had not yet synchronised.
@@ -193,45 +173,36 @@ impl Prescan<'_, '_, '_> {
             if met.bit == known.point.bit {
                 let offset: [i16; 4] =
                     std::array::from_fn(|c| known.point.dc[c].wrapping_sub(met.dc[c]));
-                for point in rest.iter().take(self.mcus - known.mcu) {
-                    let dc = std::array::from_fn(|c| point.dc[c].wrapping_add(offset[c]));
-                    *known =
-                        Progress { mcu: known.mcu + 1, point: SyncPoint { bit: point.bit, dc } };
-                    self.found.insert(known.mcu, known.point);
+                let rest = &rest[..rest.len().min(self.mcus - known.mcu)];
+                let moved = |point: &SyncPoint| SyncPoint {
+                    bit: point.bit,
+                    dc: std::array::from_fn(|c| point.dc[c].wrapping_add(offset[c])),
+                };
+                for (mcu, point) in (known.mcu + 1..).zip(rest) {
+                    self.found.insert(mcu, moved(point));
                 }
+                let point = moved(rest.last().unwrap_or(met));
+                *known = Progress { mcu: known.mcu + rest.len(), point };
                 break;
             }
             self.cursors.start(0, known.point.bit as usize, 1);
             let halt = self.cursors.skim::<1>().filter(|halt| !halt.failed)?;
-            known.mcu += 1;
-            for_each_mcu_end(self.cursors, self.stream, &halt, &mut known.point, |point| {
-                self.found.insert(known.mcu, point)
-            });
+            let point = self.mcu_ends(&halt, known.point, &mut [SyncPoint::default()])[0];
+            *known = Progress { mcu: known.mcu + 1, point };
+            self.found.insert(known.mcu, point);
         }
         Some(())
     }
-}
 
-/// Moves `point` over the MCUs of a skimmed run, and calls `visit` after each.
-#[inline(always)]
-fn for_each_mcu_end(
-    cursors: &mut Cursors<'_>,
-    stream: &ScanData<'_>,
-    halt: &Halt,
-    point: &mut SyncPoint,
-    mut visit: impl FnMut(SyncPoint),
-) {
-    let lookup = cursors.lookup();
-    let mut starts = cursors.blocks(halt.cursor)[1..].iter().map(|block| block[0] as u16);
-    for _ in 0..halt.mcus {
-        for (block, next) in lookup.blocks().iter().zip(&mut starts) {
-            let word = word_at(stream.bytes, point.bit as usize);
-            if let Some((length, size)) = lookup.decoder(block.component, true).read(word) {
-                let dc = &mut point.dc[block.component];
-                *dc = dc.wrapping_add(extend(word << length, size.into()));
-            }
-            point.bit += u32::from(next.wrapping_sub(point.bit as u16));
-        }
-        visit(*point);
+    /// The point after each MCU of a skimmed run that began at `start`. They are written to `room`.
+    fn mcu_ends<'r>(
+        &self,
+        halt: &Halt,
+        start: SyncPoint,
+        room: &'r mut [SyncPoint],
+    ) -> &'r [SyncPoint] {
+        let ends = &mut room[..halt.mcus];
+        self.cursors.mcu_ends(halt.cursor, start.dc, ends);
+        ends
     }
 }

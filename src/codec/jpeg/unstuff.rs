@@ -74,7 +74,7 @@ pub fn word_at(bytes: &[u8], bit: usize) -> u64 {
 
 /// The data of a file's only scan, with its restart intervals laid end to end.
 pub struct ScanData<'a> {
-    /// `len` bytes of data, then [`SLACK`] or more zeros.
+    /// `len` bytes of data, then [`SLACK`] zeros.
     pub bytes: &'a [u8],
     pub len: usize,
     /// Where each restart interval ends, if the stream is [`whole`](Self::whole).
@@ -94,7 +94,7 @@ impl<'a> ScanData<'a> {
         if intervals > rest.len() / 2 {
             return Ok(None);
         }
-        let (bytes, ends) = (scratch.zeroed(rest.len() + SLACK)?, scratch.zeroed(intervals)?);
+        let (bytes, ends) = (scratch.uncleared(rest.len() + SLACK)?, scratch.zeroed(intervals)?);
         let mut len = 0;
         for (i, end) in ends.iter_mut().enumerate() {
             if i > 0 && next_marker(&mut rest) != Some(restart_marker(i - 1)) {
@@ -103,7 +103,7 @@ impl<'a> ScanData<'a> {
             len += unstuff(&mut rest, &mut bytes[len..], simd);
             *end = len as u32;
         }
-        bytes[len..][..64].fill(0);
+        bytes[len..][..SLACK].fill(0);
         Ok(Some(Self { bytes, len, ends, rest }))
     }
 
@@ -115,14 +115,14 @@ impl<'a> ScanData<'a> {
         scratch: &'a Scratch,
     ) -> Result<Self, OutOfMemory> {
         let (mut rest, wanted) = (header.data, wanted.min(header.data.len()));
-        let (bytes, mut len) = (scratch.zeroed(wanted + SLACK)?, 0);
+        let (bytes, mut len) = (scratch.uncleared(wanted + SLACK)?, 0);
         for i in 0.. {
             len += unstuff(&mut rest, &mut bytes[len..wanted], simd);
             if len == wanted || next_marker(&mut rest) != Some(restart_marker(i)) {
                 break;
             }
         }
-        bytes[len..][..64].fill(0);
+        bytes[len..][..SLACK].fill(0);
         Ok(Self { bytes, len, ends: &[], rest })
     }
 }

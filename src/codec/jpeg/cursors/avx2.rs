@@ -1,131 +1,214 @@
-//! The loop of [`Cursors::run_until_miss`] for all four cursors, in assembly.
+//! The loop of [`Memory::run_until_miss`] for all six cursors, in assembly.
 //!
-//! It needs every register that there is. The compiler keeps half of the cursors' state in memory,
-//! and its loop takes a sixth longer.
+//! It needs every register that there is: two for each cursor, two for a look-up, and the address
+//! of the memory. The compiler would keep half of the cursors' state on the stack.
 
 use std::arch::asm;
+use std::arch::x86_64::_mm_setr_epi8;
 use std::mem::offset_of;
 
-use super::{Cursors, Entry, INDEX_BITS, Memory, SLOTS};
+use super::super::lookup::{Entry, INDEX_BITS, MISS, Skip};
+use super::{BEFORE, CURSORS, Memory, SLOTS, STARTS};
 
-/// Leaves the stream's bits, counted from `$origin`, at the top of `$word`, and the number of their
-/// entry in `index`.
+/// `rdi` points this far into the memory. Its low byte is then the count that divides a position
+/// into a byte and a bit, which saves a register.
+const SKEW: isize = 3;
+
+/// Leaves the stream's bits at the top of `rax`.
+#[rustfmt::skip]
+macro_rules! load_word {
+    ($bit:literal) => { concat!(
+        "shrx rax, ", $bit, ", rdi\n",
+        "bzhi rcx, ", $bit, ", rdi\n",
+        "movbe rax, [rax]\n",
+        "shlx rax, rax, rcx\n",
+    ) };
+}
+
+/// Turns those bits into the number of their entry.
 #[rustfmt::skip]
 macro_rules! look_up {
-    ($cursor:literal, $origin:literal, $word:literal) => { concat!(
-        "mov {index}, {bit", $cursor, "}\n",
-        "shr {index}, 3\n",
-        "movbe {index}, [", $origin, " + {index}]\n",
-        "mov {spare:e}, {bit", $cursor, ":e}\n",
-        "and {spare:e}, 7\n",
-        "shlx ", $word, ", {index}, {spare}\n",
-        "movzx {spare:e}, word ptr [{memory} + 2 * {slot", $cursor, "} + {tables}]\n",
-        "mov {index}, ", $word, "\n",
-        "shr {index}, {unused_bits}\n",
-        "add {index:e}, {spare:e}\n",
+    ($slot:literal) => { concat!(
+        "shr rax, {unused_bits}\n",
+        "add ax, [rdi + 2 * ", $slot, " + {tables}]\n",
     ) };
 }
 
-/// Reads the entry's advance from `$offset`. It halts on a miss, and otherwise does `$first` and
-/// then moves the slot on.
+/// Moves the position past that entry, and leaves its advance within the block in `rax`. It halts
+/// on a miss, which takes no bits, and is the only advance from which taking the room overflows.
 #[rustfmt::skip]
 macro_rules! advance {
-    ($cursor:literal, $offset:literal, $($first:expr),*) => { concat!(
-        "movzx {spare:e}, byte ptr [", $offset, "]\n",
-        "test {spare:e}, {spare:e}\n",
-        "jz 3", $cursor, "f\n",
-        $($first,)*
-        "add {spare}, {slot", $cursor, "}\n",
-        "movzx {slot", $cursor, ":e}, word ptr [{memory} + 2 * {slot", $cursor, "} + {limits}]\n",
-        "cmp {spare}, {slot", $cursor, "}\n",
-        "cmovb {slot", $cursor, "}, {spare}\n",
+    ($cursor:literal, $bit:literal, $slot:literal) => { concat!(
+        "movzx ecx, byte ptr [rdi + 2 * rax + {skips}]\n",
+        "add ", $bit, ", rcx\n",
+        "movzx eax, byte ptr [rdi + 2 * rax + {skips} + 1]\n",
+        "movzx ecx, byte ptr [rdi + ", $slot, " + {room}]\n",
+        "cmp al, cl\n",
+        "jo 3", $cursor, "f\n",
+        "cmova eax, ecx\n",
     ) };
 }
 
-/// The address of the value at the cursor's slot.
+/// The value before the cursor's slot.
 #[rustfmt::skip]
-macro_rules! value {
-    ($cursor:literal) => { concat!("{memory} + 2 * {slot", $cursor, "} + {cursor_size} * ", $cursor) };
+macro_rules! last_value {
+    ($cursor:literal, $slot:literal) => {
+        concat!("[rdi + 2 * ", $slot, " + {values} + {values_size} * ", $cursor, " - 2]")
+    };
 }
 
+/// The values are worked out in vector registers. That of the cursor's number holds its last one.
 #[rustfmt::skip]
 macro_rules! decode {
-    ($cursor:literal) => { concat!(
-        look_up!($cursor, "0", "{extra}"),
-        advance!($cursor, "{entries} + 8 * {index} + 7",
-            "vpmovsxbw xmm0, qword ptr [{entries} + 8 * {index}]\n",
-            "vmovq [", value!($cursor), "], xmm0\n"),
-        "movzx {spare:e}, byte ptr [{entries} + 8 * {index} + 6]\n",
-        "add {bit", $cursor, "}, {spare}\n",
-        "neg {spare:e}\n",
-        "shrx {extra}, {extra}, {spare}\n",
-        "add {extra:e}, [{entries} + 8 * {index} + 4]\n",
-        "mov [", value!($cursor), " - 2], {extra:x}\n",
+    ($cursor:literal, $bit:literal, $low_bit:literal, $slot:literal) => { concat!(
+        load_word!($bit),
+        "vmovq xmm6, rax\n",
+        look_up!($slot),
+        "vmovq xmm7, [rdi + 8 * rax + {entries}]\n",
+        advance!($cursor, $bit, $slot),
+        "vpshufb xmm8, xmm7, xmm9\n",
+        "vpsraw xmm8, xmm8, 8\n",
+        "vpblendw xmm8, xmm8, xmm", $cursor, ", 1\n",
+        "vmovdqu ", last_value!($cursor, $slot), ", xmm8\n",
+        "add ", $slot, ", rax\n",
+        "vpsrlq xmm8, xmm7, 56\n",
+        "vpsrlvq xmm8, xmm6, xmm8\n",
+        "vpaddw xmm", $cursor, ", xmm8, xmm7\n",
     ) };
 }
 
 #[rustfmt::skip]
 macro_rules! skim {
-    ($cursor:literal) => { concat!(
-        look_up!($cursor, "{extra}", "{index}"),
-        advance!($cursor, "{entries} + 2 * {index} + 1", "mov [", value!($cursor), "], {bit", $cursor, ":x}\n"),
-        "movzx {spare:e}, byte ptr [{entries} + 2 * {index}]\n",
-        "add {bit", $cursor, "}, {spare}\n",
+    ($cursor:literal, $bit:literal, $low_bit:literal, $slot:literal) => { concat!(
+        load_word!($bit),
+        look_up!($slot),
+        "lea ecx, [", $slot, " + 63]\n",
+        "shr ecx, 6\n",
+        "mov [rdi + 4 * rcx + {starts} + {starts_size} * ", $cursor, "], ", $low_bit, "\n",
+        advance!($cursor, $bit, $slot),
+        "add ", $slot, ", rax\n",
+    ) };
+}
+
+#[rustfmt::skip]
+macro_rules! restore {
+    ($cursor:literal, $bit:literal, $low_bit:literal, $slot:literal) => { concat!(
+        "mov ", $bit, ", [rdi + {bits} + 8 * ", $cursor, "]\n",
+        "mov ", $slot, ", [rdi + {slots} + 8 * ", $cursor, "]\n",
+    ) };
+}
+
+#[rustfmt::skip]
+macro_rules! save {
+    ($cursor:literal, $bit:literal, $low_bit:literal, $slot:literal) => { concat!(
+        "mov [rdi + {bits} + 8 * ", $cursor, "], ", $bit, "\n",
+        "mov [rdi + {slots} + 8 * ", $cursor, "], ", $slot, "\n",
+    ) };
+}
+
+#[rustfmt::skip]
+macro_rules! restore_last {
+    ($cursor:literal, $bit:literal, $low_bit:literal, $slot:literal) => {
+        concat!("vpbroadcastw xmm", $cursor, ", word ptr ", last_value!($cursor, $slot), "\n")
+    };
+}
+
+#[rustfmt::skip]
+macro_rules! save_last {
+    ($cursor:literal, $bit:literal, $low_bit:literal, $slot:literal) => {
+        concat!("vpextrw word ptr ", last_value!($cursor, $slot), ", xmm", $cursor, ", 0\n")
+    };
+}
+
+#[rustfmt::skip]
+macro_rules! halt {
+    ($cursor:literal, $bit:literal, $low_bit:literal, $slot:literal) => {
+        concat!("3", $cursor, ": mov eax, ", $cursor, "\n", "jmp 4f\n")
+    };
+}
+
+/// Repeats `$step` with the number and the registers of each cursor.
+#[rustfmt::skip]
+macro_rules! each_cursor {
+    ($step:ident) => { concat!(
+        $step!(0, "r8", "r8d", "r9"),
+        $step!(1, "r10", "r10d", "r11"),
+        $step!(2, "r12", "r12d", "r13"),
+        $step!(3, "r14", "r14d", "r15"),
+        $step!(4, "rsi", "esi", "rdx"),
+        $step!(5, "rbp", "ebp", "rbx"),
     ) };
 }
 
 const _: () = assert!(
-    offset_of!(Memory, values) == 0
+    CURSORS == 6
+        && MISS == 0x80
+        && align_of::<Memory>() >= 256
         && size_of::<Entry>() == 8
-        && offset_of!(Entry, bias) == 4
-        && offset_of!(Entry, bits) == 6
-        && offset_of!(Entry, advance) == 7
+        && size_of::<Skip>() == 2
+        && offset_of!(Entry, bias) == 0
+        && offset_of!(Entry, lead) == 2
+        && offset_of!(Entry, shift) == 7
+        && offset_of!(Skip, advance) == 1
 );
 
 /// Returns the first cursor whose look-up misses.
+///
+/// # Safety
+/// As for its twin.
 #[inline]
 #[target_feature(enable = "avx2,bmi2,movbe")]
-pub fn run_until_miss<const SKIM: bool>(cursors: &mut Cursors<'_>) -> usize {
-    // A skim keeps the stream's address in `extra`. A decode needs that register for the word, so
-    // it counts bits from address 0. No address has more than 57 bits.
-    let start = cursors.bytes.as_ptr().expose_provenance();
-    let origin = if SKIM { 0 } else { 8 * start };
-    let [mut bit0, mut bit1, mut bit2, mut bit3] = cursors.bits.map(|bit| origin + bit);
-    let [slot0, slot1, slot2, slot3] = &mut cursors.slots;
+pub unsafe fn run_until_miss<const SKIM: bool>(memory: &mut Memory) -> usize {
     let cursor: usize;
+    macro_rules! offset {
+        ($($field:tt)*) => { offset_of!(Memory, $($field)*) as isize - SKEW };
+    }
     macro_rules! run {
-        ($decode_one:ident, $entries:expr) => {
+        ($step:ident, $before:expr, $after:expr, $($operands:tt)*) => {
             asm!(
+                "push rbx", "push rbp",
+                each_cursor!(restore), $before,
                 ".p2align 6",
-                "2:", $decode_one!(0), $decode_one!(1), $decode_one!(2), $decode_one!(3), "jmp 2b",
-                // A cursor halts with zero in `spare`, which then counts up to its number.
-                "33: inc {spare}", "32: inc {spare}", "31: inc {spare}", "30:",
-                bit0 = inout(reg) bit0, slot0 = inout(reg) *slot0,
-                bit1 = inout(reg) bit1, slot1 = inout(reg) *slot1,
-                bit2 = inout(reg) bit2, slot2 = inout(reg) *slot2,
-                bit3 = inout(reg) bit3, slot3 = inout(reg) *slot3,
-                memory = in(reg) &raw mut *cursors.memory,
-                entries = in(reg) $entries.as_ptr(),
-                extra = inout(reg) start => _,
-                index = out(reg) _,
-                spare = out(reg) cursor,
-                out("xmm0") _,
-                tables = const offset_of!(Memory, tables),
-                limits = const offset_of!(Memory, limits),
-                cursor_size = const 2 * SLOTS,
+                "2:", each_cursor!($step), "jmp 2b",
+                each_cursor!(halt),
+                "4:", each_cursor!(save), $after,
+                "pop rbp", "pop rbx",
+                bits = const offset!(bits),
+                slots = const offset!(slots),
+                tables = const offset!(tables),
+                room = const offset!(room),
+                skips = const offset!(lookup.skips),
                 unused_bits = const 64 - INDEX_BITS,
-                options(nostack),
+                $($operands)*
+                in("rdi") (&raw mut *memory).byte_offset(SKEW),
+                out("rax") cursor,
+                out("rcx") _, out("rdx") _, out("rsi") _,
+                out("r8") _, out("r9") _, out("r10") _, out("r11") _,
+                out("r12") _, out("r13") _, out("r14") _, out("r15") _,
             )
         };
     }
-    // SAFETY: it reads and writes the same addresses as its plain twin, which shows them to be in
-    // bounds. It loads 8 bytes where the twin loads 4 or 2, but none outside the entry.
+    // Takes each leading value to the high byte of a word, from the second word on.
+    let spread = _mm_setr_epi8(-1, -1, -1, 2, -1, 3, -1, 4, -1, 5, -1, -1, -1, -1, -1, -1);
+    // SAFETY: it uses the same addresses as its plain twin, which shows them to be in bounds. It
+    // also loads the entry of a miss, which `entries` has room for, and stores three zeros after
+    // the leading values, which the block after a run has room for.
     unsafe {
         match SKIM {
-            true => run!(skim, cursors.skips),
-            false => run!(decode, cursors.lookup.entries),
+            true => run!(
+                skim, "", "",
+                starts = const offset!(starts),
+                starts_size = const 4 * STARTS,
+            ),
+            false => run!(
+                decode, each_cursor!(restore_last), each_cursor!(save_last),
+                entries = const offset!(lookup.entries),
+                values = const offset!(values) + 2 * BEFORE as isize,
+                values_size = const 2 * (BEFORE + SLOTS),
+                out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _, out("xmm4") _,
+                out("xmm5") _, out("xmm6") _, out("xmm7") _, out("xmm8") _, in("xmm9") spread,
+            ),
         }
     }
-    cursors.bits = [bit0, bit1, bit2, bit3].map(|bit| bit - origin);
     cursor
 }

@@ -8,32 +8,64 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 
-use super::Block;
-use super::lookup::{Entry, INDEX_BITS, LEAD, LookupTables, MAX_ENTRY_BITS, Skip};
+use super::header::Header;
+use super::huffman::extend;
+use super::lookup::{
+    BlockCodes, Entry, IDLE_TABLE, INDEX_BITS, LEAD, LookupTables, MAX_ENTRY_BITS, MISS,
+    MISS_TABLE, Skip,
+};
 use super::unstuff::{ScanData, word_at};
-use crate::sys::{OutOfMemory, Scratch, Simd};
+use super::{Block, Error};
+use crate::sys::{Kept, Scratch, Simd};
 
-/// Three hide most of a look-up's latency. Five no longer fit the registers.
-pub const CURSORS: usize = 4;
+/// A look-up takes about 20 cycles, in which the processor can work on six. No more fit the
+/// registers of x86-64.
+pub const CURSORS: usize = 6;
 /// The most blocks in a run.
-const MAX_RUN_BLOCKS: usize = 48;
+pub const MAX_RUN_BLOCKS: usize = 48;
 /// A run, and a block that takes what is written past it.
 const SLOTS: usize = (MAX_RUN_BLOCKS + 1) * 64;
+/// A cache line before the first slot, since a cursor also writes the value before its own.
+const BEFORE: usize = 32;
+/// The blocks that a slot can lie in or before.
+const STARTS: usize = MAX_RUN_BLOCKS + 2;
 /// The slot of a cursor with nothing to do, which never advances.
 const IDLE: usize = MAX_RUN_BLOCKS * 64 + 32;
 /// The zeros after a scan's data. A run that begins at its very end reads no further.
 pub const SLACK: usize = MAX_RUN_BLOCKS * 64 * MAX_ENTRY_BITS / 8 + 16;
 
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-#[repr(C)]
+/// All that the loop touches but the scan, so that one register reaches it.
+#[derive(bytemuck::Zeroable)]
+#[repr(C, align(256))]
 struct Memory {
-    values: [[i16; SLOTS]; CURSORS],
+    values: [[i16; BEFORE + SLOTS]; CURSORS],
     /// For each slot, where its look-up table begins.
     tables: [u16; SLOTS],
-    /// For each slot, the first of the next block.
-    limits: [u16; SLOTS],
+    /// For each slot, how many are left in its block, itself included.
+    room: [u8; SLOTS],
+    /// Positions, counted from address 0.
+    bits: [u64; CURSORS],
+    slots: [usize; CURSORS],
+    /// The low half of the position of each block that a skim has reached.
+    starts: [[u32; STARTS]; CURSORS],
     /// Each block's component.
     components: [u8; MAX_RUN_BLOCKS],
+    lookup: LookupTables,
+}
+
+/// All that is needed to decode from the start of an MCU.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct SyncPoint {
+    pub bit: u32,
+    /// The last DC coefficient of each component.
+    pub dc: [i16; 4],
+}
+
+impl SyncPoint {
+    pub fn at(bit: usize) -> Self {
+        Self { bit: bit as u32, dc: [0; 4] }
+    }
 }
 
 /// Why the cursors came to a halt.
@@ -46,101 +78,130 @@ pub struct Halt {
 }
 
 pub struct Cursors<'a> {
-    lookup: &'a LookupTables<'a>,
-    /// What a skim needs of each entry, small enough for the L1 cache.
-    skips: &'a [Skip],
+    codes: BlockCodes<'a>,
     bytes: &'a [u8],
+    /// The position of the first of `bytes`.
+    origin: u64,
     end_bit: usize,
-    memory: &'a mut Memory,
+    /// It outlives the sample, since the next file may have the same Huffman tables.
+    memory: Kept<'a, Memory>,
     /// The slot at which every run ends. Shorter runs begin later.
     end_slot: usize,
+    longest_run: usize,
     first_slots: [usize; CURSORS],
-    slots: [usize; CURSORS],
-    bits: [usize; CURSORS],
+    /// The MCUs of each cursor's run.
+    runs: [usize; CURSORS],
     simd: Simd,
 }
 
 impl<'a> Cursors<'a> {
+    /// Idle cursors for a file of one scan, whose components are in the frame's order.
     pub fn new(
-        lookup: &'a LookupTables<'a>,
+        header: &Header<'a>,
         stream: &ScanData<'a>,
         simd: Simd,
         scratch: &'a Scratch,
-    ) -> Result<Self, OutOfMemory> {
+    ) -> Result<Self, Error> {
         assert!(
             stream.bytes.len() >= stream.len + SLACK && word_at(stream.bytes, 8 * stream.len) == 0
         );
-        let memory = &mut scratch.zeroed::<Memory>(1)?[0];
-        let blocks = MAX_RUN_BLOCKS / lookup.blocks().len() * lookup.blocks().len();
-        for (i, block) in lookup.blocks().iter().cycle().take(blocks).enumerate() {
+        let mut memory = scratch.kept::<Memory>()?;
+        let codes = memory.lookup.prepare(header, simd, scratch)?;
+        let longest_run = MAX_RUN_BLOCKS / codes.blocks().len();
+        let end_slot = 64 * longest_run * codes.blocks().len();
+        for (i, block) in codes.blocks().iter().cycle().take(end_slot / 64).enumerate() {
             let tables = &mut memory.tables[64 * i..][..64];
             tables.fill(block.ac as u16);
             tables[0] = block.dc as u16;
             tables[64 - LEAD..].fill(block.tail as u16);
             memory.components[i] = block.component as u8;
-            memory.limits[64 * i..][..64].fill(64 * (i + 1) as u16);
         }
-        (memory.tables[IDLE], memory.limits[IDLE]) = (lookup.entries.len() as u16 - 1, IDLE as u16);
-        let end_bit = 8 * stream.len;
-        Ok(Self {
-            lookup,
-            skips: &[],
+        memory.room.as_chunks_mut::<64>().0.fill(std::array::from_fn(|k| 64 - k as u8));
+        memory.tables[end_slot] = MISS_TABLE as u16;
+        (memory.tables[IDLE], memory.room[IDLE]) = (IDLE_TABLE as u16, 0);
+        memory.values.as_flattened_mut().fill(0);
+        let mut cursors = Self {
+            codes,
             bytes: stream.bytes,
-            end_bit,
+            // No address has more than 61 bits.
+            origin: 8 * stream.bytes.as_ptr().expose_provenance() as u64,
+            end_bit: 8 * stream.len,
             memory,
-            end_slot: 64 * blocks,
+            end_slot,
+            longest_run,
             first_slots: [0; CURSORS],
-            slots: [IDLE; CURSORS],
-            bits: [end_bit; CURSORS],
+            runs: [0; CURSORS],
             simd,
-        })
+        };
+        (0..CURSORS).for_each(|cursor| cursors.stop(cursor));
+        Ok(cursors)
     }
 
-    /// The same cursors, now able to [`skim`](Self::skim) too.
-    pub fn for_skimming(self, scratch: &'a Scratch) -> Result<Self, OutOfMemory> {
-        let skips = scratch.zeroed(self.lookup.entries.len())?;
-        skips.iter_mut().zip(self.lookup.entries).for_each(|(skip, entry)| *skip = entry.skip());
-        Ok(Self { skips, ..self })
-    }
-
-    pub fn lookup(&self) -> &'a LookupTables<'a> {
-        self.lookup
+    /// The component of each block of a run.
+    pub fn components(&self) -> &[u8; MAX_RUN_BLOCKS] {
+        &self.memory.components
     }
 
     /// The most MCUs in a run.
     pub fn longest_run(&self) -> usize {
-        self.end_slot / (64 * self.lookup.blocks().len())
+        self.longest_run
     }
 
     /// Gives `cursor` a run of `mcus`, the first of which begins at `bit`.
     pub fn start(&mut self, cursor: usize, bit: usize, mcus: usize) {
-        let slot = self.end_slot.checked_sub(64 * self.lookup.blocks().len() * mcus);
-        self.slots[cursor] = slot.expect("a run fits its cursor");
-        self.first_slots[cursor] = self.slots[cursor];
-        self.bits[cursor] = bit.min(self.end_bit);
+        let slot = self.end_slot.checked_sub(64 * self.codes.blocks().len() * mcus);
+        let slot = slot.expect("a run fits its cursor");
+        (self.first_slots[cursor], self.runs[cursor]) = (slot, mcus);
+        self.memory.slots[cursor] = slot;
+        self.memory.bits[cursor] = self.origin + bit.min(self.end_bit) as u64;
     }
 
     pub fn stop(&mut self, cursor: usize) {
-        (self.slots[cursor], self.bits[cursor]) = (IDLE, self.end_bit);
+        self.memory.slots[cursor] = IDLE;
+        self.memory.bits[cursor] = self.origin + self.end_bit as u64;
     }
 
     pub fn is_idle(&self, cursor: usize) -> bool {
-        self.slots[cursor] == IDLE
+        self.memory.slots[cursor] == IDLE
     }
 
     /// The position that `cursor` has reached.
     pub fn bit(&self, cursor: usize) -> usize {
-        self.bits[cursor]
+        (self.memory.bits[cursor] - self.origin) as usize
     }
 
-    /// The blocks of the cursor's run, and one more.
+    /// The blocks of a decoded run, which must be zeroed before the next.
     pub fn blocks(&mut self, cursor: usize) -> &mut [Block] {
-        self.memory.values[cursor][self.first_slots[cursor]..self.end_slot + 64].as_chunks_mut().0
+        let values = &mut self.memory.values[cursor][BEFORE..];
+        values[self.first_slots[cursor]..self.end_slot].as_chunks_mut().0
     }
 
-    /// Zeroes every block, as [`decode`](Self::decode) needs.
-    pub fn clear(&mut self) {
-        self.memory.values.as_flattened_mut().fill(0);
+    /// Gives `ends` the point after each MCU of a skimmed run, which began with the coefficients `dc`.
+    pub fn mcu_ends(&self, cursor: usize, mut dc: [i16; 4], ends: &mut [SyncPoint]) {
+        let (per_mcu, origin) = (self.codes.blocks().len(), self.origin as u32);
+        let starts = &self.memory.starts[cursor][self.first_slots[cursor] / 64..];
+        let starts = &starts[..=ends.len() * per_mcu];
+        let decoders = [0, 1, 2, 3].map(|component| self.codes.decoder(component, true));
+        let (bytes, mut sums) = (self.bytes, [0; MAX_RUN_BLOCKS]);
+        self.simd.vectorised(
+            #[inline(always)]
+            || {
+                let blocks = starts[..starts.len() - 1].iter().zip(&self.memory.components);
+                for ((start, &component), sum) in blocks.zip(&mut sums) {
+                    let c = usize::from(component) % 4;
+                    let word = word_at(bytes, start.wrapping_sub(origin) as usize);
+                    let (length, size) = decoders[c].read(word).unwrap_or_default();
+                    dc[c] = dc[c].wrapping_add(extend(word << length, size.into()));
+                    *sum = dc[c];
+                }
+            },
+        );
+        let (mut first, lasts) = (0, self.codes.last_blocks());
+        for end in ends {
+            end.dc = lasts.map(|last| last.map_or(0, |last| sums[first + last]));
+            first += per_mcu;
+            end.bit = starts[first].wrapping_sub(origin);
+        }
     }
 
     /// Decodes until a cursor halts, or returns `None` if all are idle. It writes the coefficients
@@ -149,14 +210,13 @@ impl<'a> Cursors<'a> {
         self.run::<CURSORS, false>()
     }
 
-    /// As [`decode`](Self::decode) for the first `N` cursors, but it writes in place of coefficient
-    /// 0 the low 16 bits of the block's position, also for the block before which it halts.
+    /// As [`decode`](Self::decode) for the first `N` cursors, but it notes only where blocks begin.
     pub fn skim<const N: usize>(&mut self) -> Option<Halt> {
         self.run::<N, true>()
     }
 
+    #[inline]
     fn run<const N: usize, const SKIM: bool>(&mut self) -> Option<Halt> {
-        assert!(!SKIM || self.skips.len() == self.lookup.entries.len());
         if (0..N).all(|cursor| self.is_idle(cursor)) {
             return None;
         }
@@ -164,109 +224,114 @@ impl<'a> Cursors<'a> {
             // SAFETY: `simd` proves that the processor has these instructions.
             #[cfg(target_arch = "x86_64")]
             true => unsafe { self.run_avx2::<N, SKIM>() },
-            _ => self.run_with::<SKIM>(Self::run_until_miss::<N, SKIM>),
+            // SAFETY: `new`, `start` and `stop` have set the memory up, and `bytes` is borrowed.
+            _ => self.run_with::<SKIM>(|memory| unsafe { memory.run_until_miss::<N, SKIM>() }),
         };
-        let slot = self.slots[cursor];
-        if SKIM {
-            self.memory.values[cursor][slot] = self.bits[cursor] as i16;
-        }
-        let mcus = (slot - self.first_slots[cursor]) / (64 * self.lookup.blocks().len());
-        Some(Halt { cursor, mcus, failed: slot != self.end_slot })
+        let slot = self.memory.slots[cursor];
+        let failed = slot != self.end_slot;
+        let mcus = match failed {
+            true => (slot - self.first_slots[cursor]) / (64 * self.codes.blocks().len()),
+            false => self.runs[cursor],
+        };
+        Some(Halt { cursor, mcus, failed })
     }
 
     #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe,popcnt")]
     fn run_avx2<const N: usize, const SKIM: bool>(&mut self) -> usize {
-        self.run_with::<SKIM>(|cursors| match N {
-            CURSORS => avx2::run_until_miss::<SKIM>(cursors),
-            _ => cursors.run_until_miss::<N, SKIM>(),
+        // SAFETY: `new`, `start` and `stop` have set the memory up, and `bytes` is borrowed.
+        self.run_with::<SKIM>(|memory| unsafe {
+            match N {
+                CURSORS => avx2::run_until_miss::<SKIM>(memory),
+                _ => memory.run_until_miss::<N, SKIM>(),
+            }
         })
     }
 
     /// Decodes long codes one by one as look-ups miss. Returns the cursor that halted.
     #[inline(always)]
-    fn run_with<const SKIM: bool>(&mut self, run_until_miss: impl Fn(&mut Self) -> usize) -> usize {
+    fn run_with<const SKIM: bool>(
+        &mut self,
+        run_until_miss: impl Fn(&mut Memory) -> usize,
+    ) -> usize {
+        let memory = &mut *self.memory;
         loop {
-            let cursor = run_until_miss(self);
-            let (mut bit, mut slot) = (self.bits[cursor], self.slots[cursor]);
+            let cursor = run_until_miss(memory);
+            let (bit, slot) = (memory.bits[cursor], memory.slots[cursor]);
             if slot == self.end_slot {
                 return cursor;
             }
-            let (component, is_dc) = (self.memory.components[slot / 64].into(), slot % 64 == 0);
-            let word = word_at(self.bytes, bit);
-            let Some(entry) = Entry::read(self.lookup.decoder(component, is_dc), is_dc, word)
-            else {
+            let (component, is_dc) = (memory.components[slot / 64].into(), slot % 64 == 0);
+            let word = word_at(self.bytes, (bit - self.origin) as usize);
+            let Some(entry) = Entry::read(self.codes.decoder(component, is_dc), is_dc, word) else {
                 return cursor;
             };
-            // SAFETY: the slot is inside a run, as an idle cursor never misses.
-            unsafe { apply::<SKIM>(self.memory, cursor, &entry, word, &mut bit, &mut slot) };
-            (self.bits[cursor], self.slots[cursor]) = (bit, slot);
-        }
-    }
-
-    /// Returns the first cursor whose look-up misses.
-    #[inline(always)]
-    fn run_until_miss<const N: usize, const SKIM: bool>(&mut self) -> usize {
-        let (bytes, entries, memory) = (self.bytes, self.lookup.entries, &mut *self.memory);
-        let (skips, mut bits, mut slots) = (self.skips, self.bits, self.slots);
-        let cursor = 'halt: loop {
-            for cursor in 0..N {
-                let (bit, slot) = (&mut bits[cursor], &mut slots[cursor]);
-                debug_assert!(*bit / 8 + 8 <= bytes.len() && *slot <= IDLE);
-                // SAFETY: a run begins at `end_bit` or before, and each entry fills a slot and
-                // takes at most `MAX_ENTRY_BITS`, so the word lies within `SLACK`. Slots stay at or
-                // below `end_slot` by `limits`, and each has a whole table; that of `end_slot` is
-                // all misses. An idle cursor stays on zeros, so it reads only the first entry of
-                // its table.
-                unsafe {
-                    let word = bytes.as_ptr().add(*bit / 8).cast::<u64>().read_unaligned();
-                    let word = u64::from_be(word) << (*bit % 8);
-                    let table = usize::from(*memory.tables.get_unchecked(*slot));
-                    let index = table + (word >> (64 - INDEX_BITS)) as usize;
-                    let entry = match SKIM {
-                        true => &Entry::from_skip(*skips.get_unchecked(index)),
-                        false => entries.get_unchecked(index),
-                    };
-                    if entry.advance == 0 {
-                        break 'halt cursor;
-                    }
-                    apply::<SKIM>(memory, cursor, entry, word, bit, slot);
-                }
+            let next = slot + usize::from(entry.advance).min(64 - slot % 64);
+            if !SKIM {
+                memory.values[cursor][BEFORE + next - 1] = entry.last_value(word);
             }
-        };
-        (self.bits, self.slots) = (bits, slots);
-        cursor
+            (memory.bits[cursor], memory.slots[cursor]) = (bit + u64::from(entry.bits()), next);
+        }
     }
 }
 
-/// Applies `entry`, whose bits are at the top of `word`.
-///
-/// A run of zeros that passes the end of the block puts its value last, as in Pillow.
-///
-/// # Safety
-/// `slot` is inside a run or is `IDLE`, and the entry advances.
-#[inline(always)]
-unsafe fn apply<const SKIM: bool>(
-    memory: &mut Memory,
-    cursor: usize,
-    entry: &Entry,
-    word: u64,
-    bit: &mut usize,
-    slot: &mut usize,
-) {
-    let values = memory.values[cursor].as_mut_ptr();
-    // SAFETY: such a slot is more than `LEAD` before `SLOTS`, and its limit is from 1 to `IDLE`.
-    unsafe {
-        let limit = usize::from(*memory.limits.get_unchecked(*slot));
-        let next = (*slot + usize::from(entry.advance)).min(limit);
-        if SKIM {
-            values.add(*slot).write(*bit as i16);
-        } else {
-            widen(&entry.lead, values.add(*slot));
-            let number = word.wrapping_shr(u32::from(entry.bits).wrapping_neg()) as i16;
-            values.add(next - 1).write(number.wrapping_add(i16::from_le_bytes(entry.bias)));
+impl Memory {
+    /// Returns the first cursor whose look-up misses.
+    ///
+    /// A run of zeros that passes the end of the block puts its value last, as in Pillow.
+    ///
+    /// A look-up's last value is stored with the next one's leading values. Its address is known
+    /// late, and such a store holds up the loads of all cursors: at once, it takes half as long again.
+    ///
+    /// # Safety
+    /// The tables and the cursors are as [`Cursors`] has set them, for a scan that is still there.
+    #[inline(always)]
+    unsafe fn run_until_miss<const N: usize, const SKIM: bool>(&mut self) -> usize {
+        let (mut bits, mut slots) = (self.bits, self.slots);
+        let mut last = [0; N];
+        for cursor in (0..N).filter(|_| !SKIM) {
+            last[cursor] = self.values[cursor][BEFORE + slots[cursor] - 1];
         }
-        (*bit, *slot) = (*bit + usize::from(entry.bits), next);
+        let cursor = 'halt: loop {
+            for cursor in 0..N {
+                let (bit, slot) = (bits[cursor], slots[cursor]);
+                debug_assert!(slot <= IDLE);
+                // SAFETY: a run begins at `end_bit` or before, and each entry fills a slot and
+                // takes at most `MAX_ENTRY_BITS`, so the word lies within `SLACK`. Slots stay at or
+                // below `end_slot` by `room`, and each has a whole table; that of `end_slot` is
+                // all misses. An idle cursor stays on zeros, so it reads only the first entry of
+                // its table. All these slots are more than `LEAD` before `SLOTS`.
+                unsafe {
+                    let word = std::ptr::with_exposed_provenance::<u64>((bit / 8) as usize);
+                    let word = u64::from_be(word.read_unaligned()) << (bit % 8);
+                    if SKIM {
+                        // A block's last such note is made at its first slot.
+                        *self.starts[cursor].get_unchecked_mut((slot + 63) >> 6) = bit as u32;
+                    }
+                    let table = usize::from(*self.tables.get_unchecked(slot));
+                    let index = table + (word >> (64 - INDEX_BITS)) as usize;
+                    let Skip { bits: taken, advance } = *self.lookup.skips.get_unchecked(index);
+                    if advance == MISS {
+                        break 'halt cursor;
+                    }
+                    let room = usize::from(*self.room.get_unchecked(slot));
+                    let next = slot + usize::from(advance).min(room);
+                    if !SKIM {
+                        let entry = self.lookup.entries.get_unchecked(index);
+                        let value = self.values[cursor].as_mut_ptr().add(BEFORE + slot);
+                        value.sub(1).write(last[cursor]);
+                        widen(&entry.lead, value);
+                        last[cursor] = entry.last_value(word);
+                    }
+                    (bits[cursor], slots[cursor]) = (bit + u64::from(taken), next);
+                }
+            }
+        };
+        for cursor in (0..N).filter(|_| !SKIM) {
+            self.values[cursor][BEFORE + slots[cursor] - 1] = last[cursor];
+        }
+        (self.bits, self.slots) = (bits, slots);
+        cursor
     }
 }
 
