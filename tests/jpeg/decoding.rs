@@ -1,5 +1,7 @@
 //! The decoder, driven as the loader drives it.
 
+use std::cell::RefCell;
+
 use flatbatch::Scratch;
 use flatbatch::internals::Simd;
 use flatbatch::internals::jpeg::{Error, Jpeg, Request};
@@ -51,12 +53,20 @@ pub fn size(file: &[u8]) -> Result<(u32, u32), Error> {
     Jpeg::parse(file, &Scratch::default()).map(|jpeg| (jpeg.width(), jpeg.height()))
 }
 
-/// Also checks what a strip promises.
+/// As in a loader, it finds the tables and the bytes that the thread's last file has left.
 pub fn decode(file: &[u8], request: &Request<'_>) -> Result<Decoded, Error> {
-    let scratch = Scratch::default();
+    thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+    SCRATCH.with_borrow_mut(|scratch| {
+        scratch.reset();
+        decode_in(scratch, file, request)
+    })
+}
+
+/// Also checks what a strip promises.
+pub fn decode_in(scratch: &Scratch, file: &[u8], request: &Request<'_>) -> Result<Decoded, Error> {
     let (mut planes, mut rows) = ([const { Vec::new() }; 4], 0);
     let width = request.width as usize;
-    let checkpoints = Jpeg::parse(file, &scratch)?.decode(request, &scratch, &mut |strip| {
+    let checkpoints = Jpeg::parse(file, scratch)?.decode(request, scratch, &mut |strip| {
         assert!(strip.first_row == rows && strip.rows > 0);
         rows += strip.rows;
         for (all, plane) in
