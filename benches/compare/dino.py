@@ -33,7 +33,8 @@ def views_normaliser(channels_last: bool) -> Callable[[Any], list[Any]]:
     return lambda views: [step(view) for step, view in zip(steps, views, strict=True)]
 
 
-def flatbatch(job: Job) -> Iterator[list[Any]]:
+def flatbatch_views(photo: Any) -> tuple[Any, Any]:
+    """flatbatch's two columns: the large views of a decoded photo, and the small ones."""
     import flatbatch as fb
 
     def chain(photo: fb.Expr, view: View) -> fb.Expr:
@@ -47,13 +48,18 @@ def flatbatch(job: Job) -> Iterator[list[Any]]:
             .normalize(fb.IMAGENET_MEAN, fb.IMAGENET_STD, "bfloat16")
         )
 
+    return fb.stack([chain(photo, view) for view in VIEWS[:2]]), chain(photo.views(8), VIEWS[2])
+
+
+def flatbatch(job: Job) -> Iterator[list[Any]]:
+    import flatbatch as fb
+
     photo = fb.field("image").decode_image()
-    columns = fb.stack([chain(photo, view) for view in VIEWS[:2]]), chain(photo.views(8), VIEWS[2])
     data = fb.open(job.folder, cache_dir=job.temporary)
     for _ in fb.Loader(data, photo.center_crop(8), 64):  # This writes the checkpoints.
         pass
     loader = fb.Loader(
-        data, columns, job.batch_size, shuffle=True, drop_last=True, threads=job.threads
+        data, flatbatch_views(photo), job.batch_size, shuffle=True, drop_last=True, threads=job.threads
     )
     return ([*large, *small] for large, small in endless(loader))
 

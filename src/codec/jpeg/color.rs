@@ -10,9 +10,9 @@ const GREEN_CR: i32 = -46802;
 const BLUE_CB: i32 = 116130;
 
 /// Converts rows of Y, Cb and Cr. All six have one length, a multiple of 32.
-pub fn to_rgb(from: [&[u8]; 3], to: [&mut [u8]; 3], simd: Simd) {
+pub fn to_rgb(from: [&[u8]; 3], mut to: [&mut [u8]; 3], simd: Simd) {
     match simd.vectors() {
-        Some(vectors) => with_vectors!(vectors, |v| to_rgb_simd(v, from, to)),
+        Some(vectors) => with_vectors!(vectors, |v| to_rgb_simd(v, &from, &mut to)),
         None => to_rgb_plain(from, to),
     }
 }
@@ -30,7 +30,11 @@ fn to_rgb_plain([y, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
 }
 
 #[inline(always)]
-fn to_rgb_simd<V: Vectors>(v: V, [y, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
+fn to_rgb_simd<V: Vectors>(
+    v: V,
+    [y, cb, cr]: &[&[u8]; 3],
+    [red, green, blue]: &mut [&mut [u8]; 3],
+) {
     let from = y.as_chunks::<32>().0.iter().zip(cb.as_chunks::<32>().0).zip(cr.as_chunks::<32>().0);
     let to = red.as_chunks_mut::<32>().0.iter_mut().zip(green.as_chunks_mut::<32>().0);
     for (((y, cb), cr), ((red, green), blue)) in from.zip(to.zip(blue.as_chunks_mut::<32>().0)) {

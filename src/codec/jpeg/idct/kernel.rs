@@ -70,6 +70,8 @@ pub fn squares<V: Vectors, const SIDE: usize>(
 ) {
     let factors =
         each!(i in [0, 1, 2, 3, 4, 5, 6, 7] => v.repeat(eighth(&quantiser.0, i)).bitcast());
+    // This has the compiler align the stack, so that no vector that it keeps there spans two lines.
+    let factors = std::hint::black_box(&factors);
     let width = row.count * SIDE;
     assert!(
         stride >= width
@@ -80,8 +82,8 @@ pub fn squares<V: Vectors, const SIDE: usize>(
         let right = if V::BLOCKS == 2 { blocks.next() } else { None };
         let both = [left, right.unwrap_or(left)];
         let rows = match is_smooth(v, both) {
-            true => transform::<V, SIDE, true>(v, both, &factors),
-            false => transform::<V, SIDE, false>(v, both, &factors),
+            true => transform::<V, SIDE, true>(v, both, factors),
+            false => transform::<V, SIDE, false>(v, both, factors),
         };
         each!(y in [0, 1, 2, 3, 4, 5, 6, 7] => if y < SIDE {
             let (from, to) = (rows[y].as_ptr(), y * stride + x);

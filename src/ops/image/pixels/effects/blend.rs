@@ -21,6 +21,47 @@ pub(super) enum Blend {
     Float(f32),
 }
 
+/// One level for all pixels, or one for each.
+trait Base: Copy {
+    fn part(self, start: usize, len: usize) -> Self;
+    fn levels(self, len: usize) -> impl Iterator<Item = u8>;
+    fn vector<V: Vectors>(self, v: V) -> V::u8s;
+}
+
+impl Base for u8 {
+    #[inline(always)]
+    fn part(self, _: usize, _: usize) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn levels(self, len: usize) -> impl Iterator<Item = u8> {
+        (0..len).map(move |_| self)
+    }
+
+    #[inline(always)]
+    fn vector<V: Vectors>(self, v: V) -> V::u8s {
+        v.splat(self)
+    }
+}
+
+impl Base for &[u8] {
+    #[inline(always)]
+    fn part(self, start: usize, len: usize) -> Self {
+        &self[start..][..len]
+    }
+
+    #[inline(always)]
+    fn levels(self, len: usize) -> impl Iterator<Item = u8> {
+        self[..len].iter().copied()
+    }
+
+    #[inline(always)]
+    fn vector<V: Vectors>(self, v: V) -> V::u8s {
+        v.load(self)
+    }
+}
+
 impl Blend {
     #[inline(always)]
     pub fn new(factor: f32) -> Self {
@@ -45,8 +86,7 @@ impl Blend {
         Self::Float(factor.min(256.0))
     }
 
-    /// `base` is at least as long as `levels`.
-    fn run(self, levels: &mut [u8], base: &[u8], simd: Simd) {
+    fn run(self, levels: &mut [u8], base: impl Base, simd: Simd) {
         match simd.vectors() {
             Some(vectors) => with_vectors!(vectors, |v| self.run_simd(v, levels, base)),
             None => self.run_plain(levels, base),
@@ -54,12 +94,14 @@ impl Blend {
     }
 
     #[inline(always)]
-    fn run_simd<V: Vectors>(self, v: V, levels: &mut [u8], base: &[u8]) {
+    fn run_simd<V: Vectors>(self, v: V, levels: &mut [u8], base: impl Base) {
         let Self::Fixed(whole, fraction) = self else { return self.run_plain(levels, base) };
         let (levels, rest) = levels.split_at_mut(levels.len() / V::BYTES * V::BYTES);
-        self.run_plain(rest, &base[levels.len()..]);
-        for (levels, base) in levels.chunks_exact_mut(V::BYTES).zip(base.chunks_exact(V::BYTES)) {
-            let (mut halves, bases) = (v.widen(v.load(levels)), v.widen(v.load(base)));
+        self.run_plain(rest, base.part(levels.len(), rest.len()));
+        let base = base.part(0, levels.len());
+        for (index, levels) in levels.chunks_exact_mut(V::BYTES).enumerate() {
+            let bases = v.widen(base.part(index * V::BYTES, V::BYTES).vector(v));
+            let mut halves = v.widen(v.load(levels));
             for (half, base) in halves.iter_mut().zip(bases) {
                 let difference = *half - base;
                 *half = base + difference * whole + v.mul_high(difference, v.splat(fraction));
@@ -69,17 +111,18 @@ impl Blend {
     }
 
     #[inline(always)]
-    fn run_plain(self, levels: &mut [u8], base: &[u8]) {
+    fn run_plain(self, levels: &mut [u8], base: impl Base) {
+        let base = base.levels(levels.len());
         match self {
             Self::Fixed(whole, fraction) => {
-                for (level, &base) in levels.iter_mut().zip(base) {
+                for (level, base) in levels.iter_mut().zip(base) {
                     let difference = i16::from(*level) - i16::from(base);
                     let part = ((i32::from(difference) * i32::from(fraction)) >> 16) as i16;
                     *level = (i16::from(base) + difference * whole + part).clamp(0, 255) as u8;
                 }
             }
             Self::Float(factor) => {
-                for (level, &base) in levels.iter_mut().zip(base) {
+                for (level, base) in levels.iter_mut().zip(base) {
                     let exact = f32::from(base) + factor * (f32::from(*level) - f32::from(base));
                     // The sum holds the whole number in its low bits. Unlike `as`, this vectorises.
                     *level = (exact.clamp(0.0, 255.0).floor() + (1 << 23) as f32).to_bits() as u8;
@@ -91,8 +134,7 @@ impl Blend {
     /// Blends with one level everywhere.
     #[inline(always)]
     pub fn with_level(self, planes: &mut PlanesMut<'_>, level: u8, simd: Simd) {
-        let base = [level; RUN];
-        planes.colours().chunks_mut(RUN).for_each(|levels| self.run(levels, &base, simd));
+        self.run(planes.colours(), level, simd);
     }
 
     #[inline(always)]
@@ -103,7 +145,7 @@ impl Blend {
         for ((red, green), blue) in runs {
             lumas([red, green, blue], &mut base);
             for levels in [red, green, blue] {
-                self.run(levels, &base, simd);
+                self.run(levels, &base[..], simd);
             }
         }
     }
@@ -125,7 +167,7 @@ impl Blend {
             for edge in (width - 2..len).step_by(width) {
                 base[edge..edge + 2].copy_from_slice(&inner[edge..edge + 2]);
             }
-            self.run(inner, base, sample.simd);
+            self.run(inner, &*base, sample.simd);
         }
         Ok(())
     }
@@ -198,7 +240,7 @@ mod tests {
             for base in [0, 255, rng.bits() as u8] {
                 let [chosen, float] = [Blend::new(factor), Blend::Float(factor)].map(|blend| {
                     let mut levels = levels.clone();
-                    blend.run_plain(&mut levels, &[base; 256]);
+                    blend.run_plain(&mut levels, base);
                     levels
                 });
                 assert_eq!(chosen, float, "{factor}");

@@ -201,20 +201,36 @@ impl<'a> Horizontal<'a> {
             // SAFETY: the assertions show that `reach` bytes can be read from each row, and
             // `outputs` written to each.
             unsafe {
-                match (&self.kernel, self.steps) {
-                    (&Kernel::Shuffled { groups, near: true }, 1) => {
-                        self.shuffle::<V, true>(v, groups, 1, from, to)
+                match self.kernel {
+                    Kernel::Shuffled { groups, near: true } if V::BLOCKS > 1 => {
+                        self.shuffle_unrolled::<V, true>(v, groups, from, to)
                     }
-                    (&Kernel::Shuffled { groups, near: true }, steps) if V::BLOCKS > 1 => {
-                        self.shuffle::<V, true>(v, groups, steps, from, to)
+                    Kernel::Shuffled { groups, .. } => {
+                        self.shuffle_unrolled::<V, false>(v, groups, from, to)
                     }
-                    (&Kernel::Shuffled { groups, .. }, steps) => {
-                        self.shuffle::<V, false>(v, groups, steps, from, to)
-                    }
-                    (&Kernel::DotProduct { first, count }, _) => {
-                        self.dot(v, first, count, from, to)
-                    }
+                    Kernel::DotProduct { first, count } => self.dot(v, first, count, from, to),
                 }
+            }
+        }
+    }
+
+    /// # Safety
+    /// Each of `from` must have `reach` bytes, and each of `to` `outputs`.
+    #[inline(always)]
+    unsafe fn shuffle_unrolled<V: Vectors, const NEAR: bool>(
+        &self,
+        v: V,
+        groups: &[Group],
+        from: [*const u8; 4],
+        to: [*mut u8; 4],
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.steps {
+                1 => self.shuffle::<V, NEAR>(v, groups, 1, from, to),
+                2 => self.shuffle::<V, NEAR>(v, groups, 2, from, to),
+                3 => self.shuffle::<V, NEAR>(v, groups, 3, from, to),
+                steps => self.shuffle::<V, NEAR>(v, groups, steps, from, to),
             }
         }
     }
@@ -314,7 +330,8 @@ impl Group {
                 let weights = $weights.load(v, part);
                 for (sum, row) in sums.iter_mut().zip(from) {
                     // SAFETY: the caller's promise.
-                    let at = |block: usize| unsafe { &*row.add(starts[block] + 2 * $step).cast() };
+                    let at =
+                        |block: usize| unsafe { &*row.add(starts[block] + 2 * ($step)).cast() };
                     let bytes =
                         if NEAR { v.repeat(at(0)) } else { v.load_blocks(|n| at(part + n)) };
                     sum.add(v, v.shuffle(bytes, shuffle).bitcast(), weights);
@@ -323,8 +340,8 @@ impl Group {
         }
         // The first step stands apart, so that it need not add to the zeros.
         add!(0, weights[0]);
-        for (step, weights) in weights.iter().enumerate().skip(1) {
-            add!(step, weights);
+        for (before, weights) in weights[1..].iter().enumerate() {
+            add!(before + 1, weights);
         }
         levels(v, sums)
     }

@@ -40,6 +40,8 @@ pub(super) fn filter<V: Vectors, const COLUMNS: usize, const ROWS: usize>(
     let shortest = row.from.data[..channels].iter().map(|plane| plane.len()).min();
     let last = shortest.and_then(|len| len.checked_sub((ROWS - 1) * stride + 4));
     let last = last.expect("planes have a margin, and slack");
+    // This has the compiler align the stack, so that no vector that it keeps there spans two lines.
+    let neighbours: V::u8s = std::hint::black_box(v.load(&NEIGHBOURS));
     for x in (0..width).step_by(lanes) {
         let x = x.min(width - lanes);
         let (across, down) = (narrow(v, &row.across[x..]), narrow(v, &row.down[x..]));
@@ -66,9 +68,7 @@ pub(super) fn filter<V: Vectors, const COLUMNS: usize, const ROWS: usize>(
                     // A gather instruction would be slower on most processors.
                     let four = |lane: usize| from.add(offsets[lane]).cast::<u32>().read_unaligned();
                     match are_neighbours {
-                        true => {
-                            v.shuffle(v.repeat(&*from.add(offsets[0]).cast()), v.load(&NEIGHBOURS))
-                        }
+                        true => v.shuffle(v.repeat(&*from.add(offsets[0]).cast()), neighbours),
                         false => V::u32s::from_fn(v, four).to_bytes(),
                     }
                 };
