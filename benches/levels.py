@@ -31,6 +31,7 @@ class Recipe(NamedTuple):
     title: str
     columns: Any
     is_first_epoch: bool = False
+    tensors: Any = "numpy"
 
 
 def normalized(image: fb.Expr, dtype: str = "float32") -> fb.Expr:
@@ -48,7 +49,7 @@ RECIPES = {
     "rand-augment": Recipe(
         "timm's RandAugment, bicubic", normalized(CROP.timm_rand_augment(interpolation="bicubic"))
     ),
-    "dino": Recipe("DINOv3's ten views, bfloat16", flatbatch_views(PHOTO)),
+    "dino": Recipe("DINOv3's ten views, bfloat16", flatbatch_views(PHOTO), tensors="torch"),
 }
 
 
@@ -68,7 +69,9 @@ def batches(name: str, folder: Path, count: int) -> Iterator[int]:
     recipe = RECIPES[name]
     data = fb.open(folder / "photos", cache_dir=tempfile.mkdtemp(dir=folder))
     data = data if recipe.is_first_epoch else data.select(range(count))
-    loader = fb.Loader(data, recipe.columns, BATCH_SIZE, drop_last=True, threads=1, tensors="numpy")
+    loader = fb.Loader(
+        data, recipe.columns, BATCH_SIZE, drop_last=True, threads=1, tensors=recipe.tensors
+    )
     return (BATCH_SIZE for _ in chain.from_iterable(repeat(loader)))
 
 

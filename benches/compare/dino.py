@@ -55,11 +55,11 @@ def flatbatch(job: Job) -> Iterator[list[Any]]:
     import flatbatch as fb
 
     photo = fb.field("image").decode_image()
-    data = fb.open(job.folder, cache_dir=job.temporary)
+    columns, data = flatbatch_views(photo), fb.open(job.folder, cache_dir=job.temporary)
     for _ in fb.Loader(data, photo.center_crop(8), 64):  # This writes the checkpoints.
         pass
     loader = fb.Loader(
-        data, flatbatch_views(photo), job.batch_size, shuffle=True, drop_last=True, threads=job.threads
+        data, columns, job.batch_size, shuffle=True, drop_last=True, threads=job.threads
     )
     return ([*large, *small] for large, small in endless(loader))
 

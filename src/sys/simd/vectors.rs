@@ -134,7 +134,16 @@ pub trait Vectors: Simd {
     /// As [`pair_u8`](Self::pair_u8), but widened, and so from each quarter of a block.
     #[inline(always)]
     fn pair_widened(self, a: Self::u8s, b: Self::u8s) -> [Self::i16s; 4] {
-        let [left, right] = if IN_HALVES { self.zip::<4>(a, b) } else { self.zip::<1>(a, b) };
+        if IN_HALVES {
+            // If the compiler saw that these are bytes, it would multiply them in slow 32-bit lanes.
+            let first: Self::u16s = self.load(&[[0u16, 1, 2, 3, 4, 5, 6, 7]; 2]);
+            let (first, second) = ((first | 0x8000).to_bytes(), (first | 0x8008).to_bytes());
+            let [left, right] = self.zip::<4>(a, b);
+            let [a, b] = [self.shuffle(left, first), self.shuffle(left, second)];
+            let [c, d] = [self.shuffle(right, first), self.shuffle(right, second)];
+            return [a.bitcast(), b.bitcast(), c.bitcast(), d.bitcast()];
+        }
+        let [left, right] = self.zip::<1>(a, b);
         let ([a, b], [c, d]) = (self.widen(left), self.widen(right));
         [a, b, c, d]
     }

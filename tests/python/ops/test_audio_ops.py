@@ -1,15 +1,13 @@
 """fix_length, random_gain and gaussian_noise, on arrays."""
 
 import math
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 import flatbatch as fb
 from support.loading import load
+from support.simd import output_at_every_level
 
 X = fb.field("x")
 
@@ -75,16 +73,15 @@ def test_p_is_the_share_of_clips_that_change(expr):
     assert 0.27 < (run(np.ones((4000, 3), np.float32), expr) != 1).any(1).mean() < 0.33
 
 
-def test_noise_is_the_same_without_simd():
+def test_noise_is_the_same_at_every_simd_level():
     program = (
         "import flatbatch as fb, numpy as np;"
         "data = fb.from_columns({'x': np.ones((1, 999), 'f')});"
         "[x] = fb.Loader(data, fb.field('x').gaussian_noise(1), tensors='numpy');"
         "print(x.tobytes().hex())"
     )
-    environment = {**os.environ, "FLATBATCH_SIMD": "plain"}
-    plain = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert plain.strip() == run(np.ones((1, 999), "f"), X.gaussian_noise(1)).tobytes().hex()
+    here = run(np.ones((1, 999), "f"), X.gaussian_noise(1))
+    assert output_at_every_level(program).decode().strip() == here.tobytes().hex()
 
 
 @pytest.mark.parametrize(

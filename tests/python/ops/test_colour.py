@@ -3,10 +3,7 @@
 import collections
 import io
 import itertools
-import os
 import random
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -20,6 +17,7 @@ import flatbatch as fb
 from support.draws import assert_drawn_from, murky, same_frequencies
 from support.images import chw, encoded, picture
 from support.loading import PHOTO, draw, load
+from support.simd import output_at_every_level
 
 MODES = [("rgb", "RGB"), ("gray", "L"), ("rgba", "RGBA")]
 SIZES = [(83, 51), (32, 8), (5, 6)]
@@ -366,7 +364,7 @@ def test_erasing_draws_as_torchvision_does(arguments):
     assert stats.ks_2samp(ours, theirs).pvalue.min() > 1e-3
 
 
-def test_plain_code_gives_the_same_bytes(photos):
+def test_every_simd_level_gives_the_same_bytes(photos):
     program = f"""
 import hashlib, flatbatch as fb
 view = fb.field("image").decode_image().random_resized_crop((40, 70))
@@ -377,13 +375,7 @@ view = view.random_photometric_distort().normalize(0.5, 0.2).random_erasing(valu
 [batch] = fb.Loader(fb.open({str(photos)!r}), view, 40, tensors="numpy")
 print(hashlib.sha256(batch).hexdigest())
 """
-    best, plain = (
-        subprocess.check_output(
-            [sys.executable, "-c", program], env={**os.environ, "FLATBATCH_SIMD": level}
-        )
-        for level in ("", "plain")
-    )
-    assert best == plain
+    assert output_at_every_level(program)
 
 
 RAW = fb.field("image").decode_image("raw")

@@ -2,9 +2,6 @@
 
 import itertools
 import json
-import os
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -12,6 +9,7 @@ import pytest
 
 import flatbatch as fb
 from support.loading import PHOTO, TRAIN, load
+from support.simd import IS_ARM, output_at, output_at_every_level
 
 
 def numbers(n, batch_size=4, **options):
@@ -39,21 +37,28 @@ def test_the_bytes_are_the_same_at_any_thread_count_and_batch_size(photos):
     assert run(8, 2, unrelated=PHOTO.random_crop(5)) == wanted
 
 
-def test_the_bytes_are_the_same_without_simd(photos):
+def test_the_bytes_are_the_same_at_every_simd_level(photos):
     script = f"""
 import sys, flatbatch as fb
 image = fb.field("image").decode_image().random_resized_crop(40).normalize(0.4, 0.2)
 for batch in fb.Loader(fb.open({str(photos)!r}), image, 8, tensors="numpy"):
     sys.stdout.buffer.write(batch.tobytes())
 """
-    best, plain = (
-        subprocess.check_output(
-            [sys.executable, "-c", script], env={**os.environ, "FLATBATCH_SIMD": level}
-        )
-        for level in ("", "plain")
-    )
-    assert len(best) == 40 * 3 * 40 * 40 * 4
-    assert best == plain
+    assert len(output_at_every_level(script)) == 40 * 3 * 40 * 40 * 4
+
+
+@pytest.mark.parametrize("level", ["avx2" if IS_ARM else "neon", "none"])
+def test_a_simd_level_that_the_processor_lacks_is_refused(level):
+    script = """
+import flatbatch as fb
+try:
+    fb.Loader(fb.from_columns({"x": [0]}), fb.field("x"), tensors="numpy")
+except fb.SpecError as error:
+    print(error)
+"""
+    message = output_at(level, script).decode()
+    assert f'FLATBATCH_SIMD is "{level}", but this processor has only' in message
+    assert "plain" in message
 
 
 def test_copies_of_one_image_get_other_crops_in_each_place_and_epoch(photos):

@@ -403,31 +403,45 @@ impl<'a> Vertical<'a> {
         for (y, output) in outputs.enumerate() {
             let (first, count) = (self.first[output] as usize, self.count[output] as usize);
             let weights = &self.weights[output * self.steps..][..count.div_ceil(2)];
-            let rows = from[first * stride..][..(count - 1) * stride + len].as_ptr();
-            let second = if count % 2 == 0 { stride } else { 0 };
-            let leading = splat_weights(v, weights[0]);
-            for (index, to) in to[y * len..][..len].chunks_exact_mut(V::BYTES).enumerate() {
-                // SAFETY: each offset is that of one of the `count` rows, and this vector lies
-                // within its first `len` bytes.
-                let at = |row: usize| unsafe {
-                    std::slice::from_raw_parts(rows.add(row + V::BYTES * index), V::BYTES)
-                };
-                let (mut sums, mut row) = ([Sum::zero(v); 4], second);
-                add_rows(v, &mut sums, [at(0), at(second)], leading);
-                for &weights in &weights[1..] {
-                    let rows = [at(row + stride), at(row + 2 * stride)];
-                    add_rows(v, &mut sums, rows, splat_weights(v, weights));
-                    row += 2 * stride;
+            let rows = &from[first * stride..][..(count - 1) * stride + len];
+            let (second, to) = (if count % 2 == 0 { stride } else { 0 }, &mut to[y * len..][..len]);
+            // SAFETY: `rows` has `count` rows, which are two for each weight but an odd first one.
+            unsafe {
+                match weights.len() {
+                    1 => sum_rows(v, &weights[..1], rows, [second, stride], to),
+                    2 => sum_rows(v, &weights[..2], rows, [second, stride], to),
+                    _ => sum_rows(v, weights, rows, [second, stride], to),
                 }
-                v.store(levels(v, sums), to);
             }
         }
     }
 }
 
+/// The first weights are for the rows at 0 and at `second`, and all others for the next two.
+///
+/// # Safety
+/// Each of those rows must have as many bytes as `to`.
 #[inline(always)]
-fn splat_weights<V: Vectors>(v: V, [upper, low]: [i32; 2]) -> [V::i16s; 2] {
-    [v.splat_pair_i16(bytemuck::cast(upper)), v.splat_pair_i16(bytemuck::cast(low))]
+unsafe fn sum_rows<V: Vectors>(
+    v: V,
+    weights: &[[i32; 2]],
+    rows: &[u8],
+    [second, stride]: [usize; 2],
+    to: &mut [u8],
+) {
+    for (index, to) in to.chunks_exact_mut(V::BYTES).enumerate() {
+        // SAFETY: the caller's promise.
+        let at = |row: usize| unsafe {
+            rows.get_unchecked(row + V::BYTES * index..).get_unchecked(..V::BYTES)
+        };
+        let (mut sums, mut row) = ([Sum::zero(v); 4], second);
+        add_rows(v, &mut sums, [at(0), at(second)], &weights[0]);
+        for weights in &weights[1..] {
+            add_rows(v, &mut sums, [at(row + stride), at(row + 2 * stride)], weights);
+            row += 2 * stride;
+        }
+        v.store(levels(v, sums), to);
+    }
 }
 
 #[inline(always)]
@@ -435,9 +449,10 @@ fn add_rows<V: Vectors>(
     v: V,
     sums: &mut [Sum<V>; 4],
     [even, odd]: [&[u8]; 2],
-    weights: [V::i16s; 2],
+    [upper, low]: &[i32; 2],
 ) {
     let pixels = v.pair_widened(v.load(even), v.load(odd));
+    let weights = [v.pair_halves(v.splat(*upper)), v.pair_halves(v.splat(*low))];
     for quarter in 0..4 {
         sums[quarter].add(v, pixels[quarter], weights);
     }

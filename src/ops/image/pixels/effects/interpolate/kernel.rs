@@ -46,7 +46,8 @@ pub(super) fn filter<V: Vectors, const COLUMNS: usize, const ROWS: usize>(
         let x = x.min(width - lanes);
         let (across, down) = (narrow(v, &row.across[x..]), narrow(v, &row.down[x..]));
         let is_outside = across.bitcast::<V::i32s>().simd_lt(0);
-        if is_outside.all_true() {
+        let inside = is_outside.to_bitmask() ^ ((1 << lanes) - 1);
+        if inside == 0 {
             for channel in 0..channels {
                 to[channel * plane_len + x..][..lanes].fill(row.fill[channel]);
             }
@@ -81,9 +82,9 @@ pub(super) fn filter<V: Vectors, const COLUMNS: usize, const ROWS: usize>(
             for block in 0..V::BLOCKS {
                 to[4 * block..][..4].copy_from_slice(&fours[4 * block].to_le_bytes());
             }
-            let is_sure = is_sure | is_outside;
-            if is_sure.any_false() {
-                settle::<COLUMNS, ROWS>(row, channel, x, (!is_sure).to_bitmask(), to);
+            let doubtful = inside & !is_sure.to_bitmask();
+            if doubtful != 0 {
+                settle::<COLUMNS, ROWS>(row, channel, x, doubtful, to);
             }
         }
     }
