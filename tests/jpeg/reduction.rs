@@ -1,5 +1,6 @@
 //! Decoding at a half, a quarter and an eighth of the size.
 
+use flatbatch::internals::Simd;
 use flatbatch::internals::jpeg::Request;
 
 use crate::decoding::{Draw, decode, request, size, ways};
@@ -21,7 +22,7 @@ fn reduced_image_is_close_to_pillows_draft_and_the_same_on_every_road() {
                 decode(file, &Request { reduction, ..request(rectangle, checkpoints, simd) })
                     .unwrap()
             };
-            let whole = reduced([0, 0, width, height], None, levels()[0]);
+            let whole = reduced([0, 0, width, height], None, Simd::best());
             assert_eq!(whole.pixels.len(), draft.pixels.len());
             let worst = whole.pixels.iter().zip(&draft.pixels).map(|(a, b)| a.abs_diff(*b)).max();
             assert!(worst <= Some(3), "{} at 1/{reduction} is off by {worst:?}", draft.name);

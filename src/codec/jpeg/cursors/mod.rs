@@ -8,6 +8,9 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{i8x16, i32x4, u64x2};
+
 use super::header::Header;
 use super::huffman::extend;
 use super::lookup::{
@@ -16,6 +19,7 @@ use super::lookup::{
 };
 use super::unstuff::{ScanData, word_at};
 use super::{Block, Error};
+use crate::sys::simd::{Vectors, with_vectors};
 use crate::sys::{Kept, Scratch, Simd};
 
 /// A look-up takes about 20 cycles, in which the processor can work on six. No more fit the
@@ -220,12 +224,17 @@ impl<'a> Cursors<'a> {
         if (0..N).all(|cursor| self.is_idle(cursor)) {
             return None;
         }
-        let cursor = match self.simd.avx2() {
+        let cursor = match self.simd.vectors() {
             // SAFETY: `simd` proves that the processor has these instructions.
             #[cfg(target_arch = "x86_64")]
-            true => unsafe { self.run_avx2::<N, SKIM>() },
-            // SAFETY: `new`, `start` and `stop` have set the memory up, and `bytes` is borrowed.
-            _ => self.run_with::<SKIM>(|memory| unsafe { memory.run_until_miss::<N, SKIM>() }),
+            Some(_) if self.simd.avx2() && N == CURSORS => unsafe { self.run_avx2::<SKIM>() },
+            Some(vectors) => with_vectors!(vectors, |v| {
+                self.run_portable::<N, SKIM>(
+                    #[inline(always)]
+                    |lead| widen(v, lead),
+                )
+            }),
+            None => self.run_portable::<N, SKIM>(|lead| bytemuck::cast(lead.map(i16::from))),
         };
         let slot = self.memory.slots[cursor];
         let failed = slot != self.end_slot;
@@ -238,14 +247,21 @@ impl<'a> Cursors<'a> {
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe,popcnt")]
-    fn run_avx2<const N: usize, const SKIM: bool>(&mut self) -> usize {
+    fn run_avx2<const SKIM: bool>(&mut self) -> usize {
         // SAFETY: `new`, `start` and `stop` have set the memory up, and `bytes` is borrowed.
-        self.run_with::<SKIM>(|memory| unsafe {
-            match N {
-                CURSORS => avx2::run_until_miss::<SKIM>(memory),
-                _ => memory.run_until_miss::<N, SKIM>(),
-            }
-        })
+        self.run_with::<SKIM>(|memory| unsafe { avx2::run_until_miss::<SKIM>(memory) })
+    }
+
+    #[inline(always)]
+    fn run_portable<const N: usize, const SKIM: bool>(
+        &mut self,
+        widen: impl Fn([i8; LEAD]) -> u64 + Copy,
+    ) -> usize {
+        self.run_with::<SKIM>(
+            #[inline(always)]
+            // SAFETY: `new`, `start` and `stop` have set the memory up, and `bytes` is borrowed.
+            |memory| unsafe { memory.run_until_miss::<N, SKIM>(widen) },
+        )
     }
 
     /// Decodes long codes one by one as look-ups miss. Returns the cursor that halted.
@@ -286,71 +302,107 @@ impl Memory {
     /// # Safety
     /// The tables and the cursors are as [`Cursors`] has set them, for a scan that is still there.
     #[inline(always)]
-    unsafe fn run_until_miss<const N: usize, const SKIM: bool>(&mut self) -> usize {
-        let (mut bits, mut slots) = (self.bits, self.slots);
-        let mut last = [0; N];
-        for cursor in (0..N).filter(|_| !SKIM) {
-            last[cursor] = self.values[cursor][BEFORE + slots[cursor] - 1];
+    unsafe fn run_until_miss<const N: usize, const SKIM: bool>(
+        &mut self,
+        widen: impl Fn([i8; LEAD]) -> u64 + Copy,
+    ) -> usize {
+        // The compiler does not unroll a loop this long, and would then keep the cursors in memory.
+        macro_rules! each_cursor {
+            ($cursor:ident => $body:expr) => {
+                each_cursor!($cursor in 0 1 2 3 4 5 => $body)
+            };
+            ($cursor:ident in $($number:literal)* => $body:expr) => {{
+                const { assert!([$($number),*].len() == CURSORS) };
+                $(if $number < N { let $cursor: usize = $number; $body })*
+            }};
         }
-        let cursor = 'halt: loop {
-            for cursor in 0..N {
-                let (bit, slot) = (bits[cursor], slots[cursor]);
-                debug_assert!(slot <= IDLE);
-                // SAFETY: a run begins at `end_bit` or before, and each entry fills a slot and
-                // takes at most `MAX_ENTRY_BITS`, so the word lies within `SLACK`. Slots stay at or
-                // below `end_slot` by `room`, and each has a whole table; that of `end_slot` is
-                // all misses. An idle cursor stays on zeros, so it reads only the first entry of
-                // its table. All these slots are more than `LEAD` before `SLOTS`.
-                unsafe {
-                    let word = std::ptr::with_exposed_provenance::<u64>((bit / 8) as usize);
-                    let word = u64::from_be(word.read_unaligned()) << (bit % 8);
-                    if SKIM {
-                        // A block's last such note is made at its first slot.
-                        *self.starts[cursor].get_unchecked_mut((slot + 63) >> 6) = bit as u32;
-                    }
-                    let table = usize::from(*self.tables.get_unchecked(slot));
-                    let index = table + (word >> (64 - INDEX_BITS)) as usize;
-                    let Skip { bits: taken, advance } = *self.lookup.skips.get_unchecked(index);
-                    if advance == MISS {
-                        break 'halt cursor;
-                    }
-                    let room = usize::from(*self.room.get_unchecked(slot));
-                    let next = slot + usize::from(advance).min(room);
-                    if !SKIM {
-                        let entry = self.lookup.entries.get_unchecked(index);
-                        let value = self.values[cursor].as_mut_ptr().add(BEFORE + slot);
-                        value.sub(1).write(last[cursor]);
-                        widen(&entry.lead, value);
-                        last[cursor] = entry.last_value(word);
-                    }
-                    (bits[cursor], slots[cursor]) = (bit + u64::from(taken), next);
-                }
-            }
+        let mut states = [State { bit: 0, slot: 0, last: 0 }; CURSORS];
+        each_cursor!(cursor => {
+            let (bit, slot) = (self.bits[cursor], self.slots[cursor]);
+            let last = if SKIM { 0 } else { self.values[cursor][BEFORE + slot - 1] };
+            states[cursor] = State { bit, slot, last };
+        });
+        let halted = loop {
+            // SAFETY: the caller's promise.
+            each_cursor!(cursor => match unsafe { self.step::<SKIM>(cursor, states[cursor], widen) } {
+                Some(next) => states[cursor] = next,
+                None => break cursor,
+            });
         };
-        for cursor in (0..N).filter(|_| !SKIM) {
-            self.values[cursor][BEFORE + slots[cursor] - 1] = last[cursor];
+        each_cursor!(cursor => {
+            let State { bit, slot, last } = states[cursor];
+            (self.bits[cursor], self.slots[cursor]) = (bit, slot);
+            if !SKIM {
+                self.values[cursor][BEFORE + slot - 1] = last;
+            }
+        });
+        halted
+    }
+
+    /// One look-up, unless it misses.
+    ///
+    /// # Safety
+    /// As for [`run_until_miss`](Self::run_until_miss), and the state is this cursor's.
+    #[inline(always)]
+    unsafe fn step<const SKIM: bool>(
+        &mut self,
+        cursor: usize,
+        State { bit, slot, mut last }: State,
+        widen: impl Fn([i8; LEAD]) -> u64,
+    ) -> Option<State> {
+        debug_assert!(slot <= IDLE);
+        // SAFETY: a run begins at `end_bit` or before, and each entry fills a slot and takes at
+        // most `MAX_ENTRY_BITS`, so the word lies within `SLACK`. Slots stay at or below `end_slot`
+        // by `room`, and each has a whole table; that of `end_slot` is all misses. An idle cursor
+        // stays on zeros, so it reads only the first entry of its table. All these slots are more
+        // than `LEAD` before `SLOTS`.
+        unsafe {
+            let word = std::ptr::with_exposed_provenance::<u64>((bit / 8) as usize);
+            let word = u64::from_be(word.read_unaligned()) << (bit % 8);
+            if SKIM {
+                // A block's last such note is made at its first slot.
+                *self.starts[cursor].get_unchecked_mut((slot + 63) >> 6) = bit as u32;
+            }
+            let table = usize::from(*self.tables.get_unchecked(slot));
+            let index = table + (word >> (64 - INDEX_BITS)) as usize;
+            let Skip { bits: taken, advance } = *self.lookup.skips.get_unchecked(index);
+            if advance == MISS {
+                cold();
+                return None;
+            }
+            let room = usize::from(*self.room.get_unchecked(slot));
+            if !SKIM {
+                let entry = self.lookup.entries.get_unchecked(index);
+                let value = self.values[cursor].as_mut_ptr().add(BEFORE + slot);
+                value.sub(1).write(last);
+                value.cast::<u64>().write_unaligned(widen(entry.lead));
+                last = entry.last_value(word);
+            }
+            Some(State {
+                bit: bit + u64::from(taken),
+                slot: slot + usize::from(advance).min(room),
+                last,
+            })
         }
-        (self.bits, self.slots) = (bits, slots);
-        cursor
     }
 }
 
-/// Spelt out for x86, where the compiler would do it a byte at a time.
-///
-/// # Safety
-/// `to` has room for the values.
-#[inline(always)]
-unsafe fn widen(lead: &[i8; LEAD], to: *mut i16) {
-    // SAFETY: every x86-64 processor has SSE2, and the store is of `LEAD` values.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use std::arch::x86_64::*;
-        let bytes = _mm_cvtsi32_si128(bytemuck::cast(*lead));
-        _mm_storel_epi64(to.cast(), _mm_srai_epi16::<8>(_mm_unpacklo_epi8(bytes, bytes)));
-    }
-    // SAFETY: the caller has made sure of the room.
-    #[cfg(not(target_arch = "x86_64"))]
-    unsafe {
-        to.cast::<[i16; LEAD]>().write(lead.map(i16::from));
-    }
+/// What a cursor keeps in registers.
+#[derive(Clone, Copy)]
+struct State {
+    bit: u64,
+    slot: usize,
+    /// The value before the slot, which is not stored yet.
+    last: i16,
 }
+
+/// The values in 16 bits each. The compiler would do it a byte at a time.
+#[inline(always)]
+fn widen<V: Vectors>(v: V, lead: [i8; LEAD]) -> u64 {
+    let bytes: i8x16<V> = i32x4::load_array(v, [bytemuck::cast(lead), 0, 0, 0]).bitcast();
+    bytes.widen().0.bitcast::<u64x2<V>>()[0]
+}
+
+/// Tells the compiler that a branch is rare.
+#[cold]
+fn cold() {}

@@ -327,11 +327,10 @@ impl Group {
         let starts = self.starts;
         macro_rules! add {
             ($step:expr, $weights:expr) => {
-                let weights = $weights.load(v, part);
+                let (weights, skip) = ($weights.load(v, part), 2 * $step);
                 for (sum, row) in sums.iter_mut().zip(from) {
                     // SAFETY: the caller's promise.
-                    let at =
-                        |block: usize| unsafe { &*row.add(starts[block] + 2 * ($step)).cast() };
+                    let at = |block: usize| unsafe { &*row.add(starts[block] + skip).cast() };
                     let bytes =
                         if NEAR { v.repeat(at(0)) } else { v.load_blocks(|n| at(part + n)) };
                     sum.add(v, v.shuffle(bytes, shuffle).bitcast(), weights);
@@ -430,9 +429,10 @@ unsafe fn sum_rows<V: Vectors>(
     to: &mut [u8],
 ) {
     for (index, to) in to.chunks_exact_mut(V::BYTES).enumerate() {
-        // SAFETY: the caller's promise.
-        let at = |row: usize| unsafe {
-            rows.get_unchecked(row + V::BYTES * index..).get_unchecked(..V::BYTES)
+        let at = |row: usize| {
+            let start = row + V::BYTES * index;
+            // SAFETY: the caller's promise.
+            unsafe { rows.get_unchecked(start..start + V::BYTES) }
         };
         let (mut sums, mut row) = ([Sum::zero(v); 4], second);
         add_rows(v, &mut sums, [at(0), at(second)], &weights[0]);

@@ -3,6 +3,7 @@
 //! A level is rounded down, so float32 gives float64's unless the sum is very near a whole number.
 //! Where all taps are alike, it is that number. The few others are computed again by the plain code.
 
+use fearless_simd::i32x4;
 use fearless_simd::prelude::*;
 
 use super::Row;
@@ -40,6 +41,10 @@ pub(super) fn filter<V: Vectors, const COLUMNS: usize, const ROWS: usize>(
     let shortest = row.from.data[..channels].iter().map(|plane| plane.len()).min();
     let last = shortest.and_then(|len| len.checked_sub((ROWS - 1) * stride + 4));
     let last = last.expect("planes have a margin, and slack");
+    // The top bit is set if any first tap lies before the plane, or beyond `last`.
+    let beyond = row.offsets.iter().map(|offset| offset.wrapping_sub(lead));
+    let beyond = beyond.fold(0, |bits, first| bits | first | last.wrapping_sub(first));
+    assert!(beyond.cast_signed() >= 0, "the margin holds every tap");
     // This has the compiler align the stack, so that no vector that it keeps there spans two lines.
     let neighbours: V::u8s = std::hint::black_box(v.load(&NEIGHBOURS));
     for x in (0..width).step_by(lanes) {
@@ -54,35 +59,37 @@ pub(super) fn filter<V: Vectors, const COLUMNS: usize, const ROWS: usize>(
             continue;
         }
         let offsets = &row.offsets[x..][..lanes];
-        let offsets: [_; MAX_LANES] =
-            std::array::from_fn(|lane| (offsets[lane % lanes] - lead).min(last));
-        let gaps = (1..lanes).fold(0, |gaps, lane| gaps | (offsets[lane] ^ (offsets[0] + lane)));
-        let are_neighbours = gaps == 0 && offsets[0] + 12 <= last;
+        let first = offsets[0];
+        let gaps = (1..lanes).fold(0, |gaps, lane| gaps | (offsets[lane] ^ (first + lane)));
+        let are_neighbours = gaps == 0 && first - lead + 12 <= last;
         let weights = (weights::<V, COLUMNS>(v, across), weights::<V, ROWS>(v, down));
         for channel in 0..channels {
             let mut taps: [V::u8s; ROWS] = [v.splat(0); ROWS];
             for (number, taps) in taps.iter_mut().enumerate() {
-                // SAFETY: no offset is over `last`, which leaves four bytes in the last row. The
-                // first of neighbours leaves twelve more.
+                // SAFETY: no first tap lies beyond `last`, which leaves four bytes in the last row.
+                // That of the first of neighbours leaves twelve more.
                 *taps = unsafe {
-                    let from = row.from.data[channel].as_ptr().add(number * stride);
+                    let from =
+                        row.from.data[channel].as_ptr().add(number * stride).wrapping_sub(lead);
                     // A gather instruction would be slower on most processors.
-                    let four = |lane: usize| from.add(offsets[lane]).cast::<u32>().read_unaligned();
+                    let four = |lane: usize| {
+                        from.wrapping_add(offsets[lane]).cast::<u32>().read_unaligned()
+                    };
                     match are_neighbours {
-                        true => v.shuffle(v.repeat(&*from.add(offsets[0]).cast()), neighbours),
+                        true => v.shuffle(v.repeat(&*from.wrapping_add(first).cast()), neighbours),
                         false => V::u32s::from_fn(v, four).to_bytes(),
                     }
                 };
             }
-            let (levels, is_sure) = levels(v, taps, weights);
+            let (levels, is_doubtful) = levels(v, taps, weights);
             let levels = is_outside.select(v.splat::<V::i32s>(row.fill[channel].into()), levels);
-            let words = v.pack_i16(levels, levels);
-            let fours: V::u32s = v.pack_u8(words, words).bitcast();
+            let [left, right] =
+                [v.block(levels.to_bytes(), 0), v.block(levels.to_bytes(), V::BLOCKS - 1)];
+            let words =
+                V::i16s::block_splat(left.bitcast::<i32x4<V>>().saturating_narrow(right.bitcast()));
             let to = &mut to[channel * plane_len + x..][..lanes];
-            for block in 0..V::BLOCKS {
-                to[4 * block..][..4].copy_from_slice(&fours[4 * block].to_le_bytes());
-            }
-            let doubtful = inside & !is_sure.to_bitmask();
+            to.copy_from_slice(&v.pack_u8(words, words).as_slice()[..lanes]);
+            let doubtful = inside & is_doubtful.to_bitmask();
             if doubtful != 0 {
                 settle::<COLUMNS, ROWS>(row, channel, x, doubtful, to);
             }
@@ -107,7 +114,7 @@ fn settle<const COLUMNS: usize, const ROWS: usize>(
     }
 }
 
-/// The levels before they are clamped, and which of them are sure to be right.
+/// The levels before they are clamped, and which of them may be wrong.
 #[inline(always)]
 fn levels<V: Vectors, const COLUMNS: usize, const ROWS: usize>(
     v: V,
@@ -132,9 +139,9 @@ fn levels<V: Vectors, const COLUMNS: usize, const ROWS: usize>(
         };
         unlike |= taps[row].bitcast::<V::i32s>() ^ first;
     }
-    let is_flat = (unlike & (u32::MAX >> (32 - 8 * COLUMNS)) as i32).simd_eq(0);
+    let unlike = unlike & (u32::MAX >> (32 - 8 * COLUMNS)) as i32;
     let (most, least): (V::i32s, V::i32s) = ((sum + ERROR).to_int(), (sum - ERROR).to_int());
-    (most, is_flat | most.simd_eq(least))
+    (most, ((least - most) & (unlike | -unlike)).simd_lt(0))
 }
 
 /// Shuffles the four bytes of each lane by these four indices.
