@@ -151,7 +151,9 @@ impl<'s> Worker<'s> {
         }
         queue.scratches.push(scratch);
         queue.busy -= 1;
-        if queue.waiting > 0 && (finished || queue.busy == 0) {
+        // The consumer waits for a batch, or for cancelled work to end. To wake it for every run
+        // would cost a tenth of a photo's time.
+        if queue.waiting > 0 && (finished || (queue.busy == 0 && queue.pending.is_empty())) {
             progress.notify_all();
         }
         queue

@@ -1,13 +1,14 @@
 //! Decodes the MCUs under a rectangle. Each cursor starts from a sync point.
 
-use super::Error;
 use super::cursors::{CURSORS, Cursors, SyncPoint};
-use super::header::Header;
+use super::header::{Component, Header};
 use super::strips::{MAX_OPEN_ROWS, StripBuilder, Window};
+use super::{Block, Error};
 
-/// A cursor is given about this many runs of a row at a time: few, so that the cursors finish
-/// together, and wide rows are finished soon after they are begun.
-const RUNS_PER_JOB: usize = 2;
+/// The MCUs of a job that is just worth handing out.
+const MIN_JOB: usize = 2;
+/// Few runs make a job, so that wide rows are finished soon after they are begun.
+const MAX_JOB_RUNS: usize = 3;
 
 /// A part of one row of MCUs, which are numbered through the whole image.
 #[derive(Clone, Copy, Default)]
@@ -25,7 +26,7 @@ struct JobQueue {
     window: Window,
     image_columns: usize,
     spacing: usize,
-    job_len: usize,
+    longest_run: usize,
     row: usize,
     column: usize,
 }
@@ -39,10 +40,13 @@ impl JobQueue {
         let (row, origin) = (self.row, self.row * self.image_columns);
         let (wanted, row_end) = (origin + self.column, origin + self.window.columns.end);
         let mcu = wanted - wanted % self.spacing;
+        // Jobs get shorter towards the end, so that the cursors finish together.
+        let left = (self.window.rows.end - row - 1) * self.window.columns.len() + row_end - wanted;
+        let most = mcu + (left / CURSORS / 2).max(MIN_JOB).min(MAX_JOB_RUNS * self.longest_run);
         // The next job begins on a sync point, so that no MCU is decoded twice.
-        let end = match mcu + self.job_len {
-            end if end + self.job_len / 2 <= row_end => end,
-            _ => row_end,
+        let end = match most < row_end {
+            true => (most - most % self.spacing).max(mcu + self.spacing).min(row_end),
+            false => row_end,
         };
         (self.row, self.column) = match end < row_end {
             true => (row, end - origin),
@@ -70,12 +74,11 @@ pub fn decode(
     let mut queue = JobQueue {
         image_columns: frame.columns,
         spacing,
-        job_len: (RUNS_PER_JOB * longest).next_multiple_of(spacing),
+        longest_run: longest,
         row: window.rows.start,
         column: window.columns.start,
         window: window.clone(),
     };
-    let components = *cursors.components();
     let mut jobs = [Job::default(); CURSORS];
     let mut added = [0; MAX_OPEN_ROWS];
     let mut top = window.rows.start;
@@ -95,10 +98,8 @@ pub fn decode(
         }
 
         let (job, blocks) = (&mut jobs[halt.cursor], cursors.blocks(halt.cursor));
-        for (block, &component) in blocks.iter_mut().zip(&components) {
-            let dc = &mut job.dc[usize::from(component) % 4];
-            *dc = dc.wrapping_add(block[0]);
-            block[0] = *dc;
+        for (component, dc) in frame.components().iter().zip(&mut job.dc) {
+            *dc = add_up_dc(blocks, frame.blocks, component, *dc);
         }
         let skipped = job.wanted.saturating_sub(job.mcu);
         if skipped < halt.mcus {
@@ -123,4 +124,16 @@ pub fn decode(
             top += 1;
         }
     }
+}
+
+/// Turns a component's differences into DC coefficients, from `dc` on. Returns the last.
+fn add_up_dc(blocks: &mut [Block], per_mcu: usize, component: &Component, mut dc: i16) -> i16 {
+    let own = component.across * component.down;
+    let (mut at, mut left) = (component.first_block, own);
+    while let Some(block) = blocks.get_mut(at) {
+        dc = dc.wrapping_add(block[0]);
+        block[0] = dc;
+        (at, left) = if left == 1 { (at + 1 + per_mcu - own, own) } else { (at + 1, left - 1) };
+    }
+    dc
 }

@@ -1,8 +1,11 @@
 //! Tables that turn the next few bits of a sequential scan into several coefficients at once.
 
+use fearless_simd::prelude::*;
+
 use super::Error;
 use super::header::{Header, MCU_BLOCKS};
 use super::huffman::{Code, CodeTable, Decoder, extend};
+use crate::sys::simd::{Vectors, with_vectors};
 use crate::sys::{Scratch, Simd};
 
 /// The bits of the scan that index a table.
@@ -13,10 +16,16 @@ pub const MAX_ENTRY_BITS: usize = 16 + 15;
 /// The coefficients that the leading symbols of an entry may span.
 pub const LEAD: usize = 4;
 
-/// A DC, an AC and a tail table.
-const SET: usize = 3 * TABLE;
+/// A code that is too long for the AC table takes two look-ups. The first takes this many ones,
+/// with which nearly all such codes begin, and the second is in the long table.
+pub const PREFIX_BITS: u32 = 6;
+/// How far the first moves a cursor: to an odd slot, from which it writes over no earlier value.
+pub const PREFIX_SLOTS: usize = 3;
+
+/// A DC, an AC, a tail and a long table.
+const SET: usize = 4 * TABLE;
 const SETS: usize = 4;
-/// Where the table of an idle cursor begins. Its one entry is zeros, and takes no bits.
+/// Where the table of an idle cursor begins. Its one entry is zeros, and does not move.
 pub const IDLE_TABLE: usize = SETS * SET;
 /// Where a table of misses begins.
 pub const MISS_TABLE: usize = IDLE_TABLE + 32;
@@ -39,22 +48,34 @@ pub struct Entry {
 
 /// How far an entry moves. That is all that the next look-up waits for, and unlike the
 /// entries these fit the L1 cache.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Skip {
     pub bits: u8,
-    /// [`MISS`] for a miss.
-    pub advance: u8,
+    /// Minus the slots that it moves on by, since only so does a whole block's 128 fit.
+    pub step: i8,
 }
 
-pub const MISS: u8 = 0x80;
+impl Skip {
+    pub const MISS: Self = Self { bits: 0, step: i8::MAX };
+}
 
 impl Entry {
+    /// Takes the prefix of a long code, and has the value 0.
+    const PREFIX: Self = Self {
+        bias: (1 - (1i16 << PREFIX_BITS)).to_le_bytes(),
+        lead: [0; LEAD],
+        advance: 0,
+        shift: 64 - PREFIX_BITS as u8,
+    };
+
+    /// For a cursor that has already moved on by `ahead` slots. It cannot go back.
     #[inline(always)]
-    fn skip(self) -> Skip {
-        let counts = (self.packed() >> 48) as u16;
-        let skip = counts << 8 | (64 - (counts >> 8));
-        bytemuck::cast(if counts == 0 { u16::from(MISS) << 8 } else { skip }.to_le())
+    fn skip(self, ahead: usize) -> Skip {
+        match (2 * self.advance.min(64)).checked_sub(ahead as u8) {
+            Some(step @ 1..) => Skip { bits: self.bits(), step: step.wrapping_neg() as i8 },
+            _ => Skip::MISS,
+        }
     }
 
     #[inline(always)]
@@ -106,6 +127,8 @@ pub struct BlockTables {
     pub ac: usize,
     /// Entries of one symbol, for where a leading symbol might fill the block.
     pub tail: usize,
+    /// Entries of one symbol, for the rest of a long code.
+    pub long: usize,
 }
 
 /// How the blocks of a scan are coded.
@@ -133,7 +156,7 @@ impl<'a> BlockCodes<'a> {
     }
 }
 
-/// A set of three tables for each pair of codes that a scan uses. A set is built only if the file
+/// A set of four tables for each pair of codes that a scan uses. A set is built only if the file
 /// before had other codes. All files have the same, unless their writer optimised them.
 #[derive(bytemuck::Zeroable)]
 #[repr(C, align(64))]
@@ -157,7 +180,7 @@ impl LookupTables {
     ) -> Result<BlockCodes<'a>, Error> {
         let Header { frame, tables, scan, .. } = header;
         let parts = scan.parts();
-        self.skips[MISS_TABLE..].fill(Skip { bits: 0, advance: MISS });
+        self.skips[MISS_TABLE..].fill(Skip::MISS);
 
         let mut built: [Option<(usize, [&Decoder<'_>; 2])>; 4] = [None; 4];
         let (mut blocks, mut sets) = ([BlockTables::default(); MCU_BLOCKS], 0);
@@ -173,8 +196,8 @@ impl LookupTables {
                 }
             };
             built[c] = Some((set, decoders));
-            let dc = set * SET;
-            let tables = BlockTables { component: c, dc, ac: dc + TABLE, tail: dc + 2 * TABLE };
+            let [dc, ac, tail, long] = [0, 1, 2, 3].map(|table| set * SET + table * TABLE);
+            let tables = BlockTables { component: c, dc, ac, tail, long };
             blocks[component.first_block..][..component.across * component.down].fill(tables);
         }
         let decoders = built.map(|own| own.or(built[0]).expect("a scan has a part").1);
@@ -197,42 +220,81 @@ impl LookupTables {
         let skips = &mut self.skips[set * SET..][..SET];
         simd.vectorised(
             #[inline(always)]
-            || {
-                build(dc, ac, entries, &mut self.shorter);
-                skips.iter_mut().zip(entries).for_each(|(skip, entry)| *skip = entry.skip());
-            },
+            || build(dc, ac, entries, &mut self.shorter),
         );
+        fill_skips(&mut skips[..3 * TABLE], entries, 0, simd);
+        fill_skips(&mut skips[3 * TABLE..], &entries[3 * TABLE..], PREFIX_SLOTS, simd);
+        let prefix = Skip { bits: PREFIX_BITS as u8, step: -(PREFIX_SLOTS as i8) };
+        for index in 2 * TABLE - (TABLE >> PREFIX_BITS)..2 * TABLE {
+            if skips[index] == Skip::MISS {
+                (entries[index], skips[index]) = (Entry::PREFIX, prefix);
+            }
+        }
         (self.sources[set], self.is_built[set]) = (sources, true);
     }
 }
 
-/// Fills the DC, AC and tail tables. `shorter[1 << n..2 << n]` becomes the AC table for an index
+/// Gives each of `skips` its entry's [`skip`](Entry::skip).
+fn fill_skips(skips: &mut [Skip], entries: &[Entry], ahead: usize, simd: Simd) {
+    match simd.vectors() {
+        Some(vectors) => with_vectors!(vectors, |v| fill_skips_simd(v, skips, entries, ahead)),
+        None => skips.iter_mut().zip(entries).for_each(|(skip, entry)| *skip = entry.skip(ahead)),
+    }
+}
+
+#[inline(always)]
+fn fill_skips_simd<V: Vectors>(v: V, skips: &mut [Skip], entries: &[Entry], ahead: usize) {
+    let pairs = bytemuck::cast_slice::<_, [u8; 16]>(entries).chunks_exact(4 * V::BLOCKS);
+    let (ahead, whole): (V::i16s, V::i16s) = (v.splat(ahead as i16), v.splat(64));
+    let miss: V::i16s = v.splat(bytemuck::cast(Skip::MISS));
+    for (skips, pairs) in skips.chunks_exact_mut(8 * V::BLOCKS).zip(pairs) {
+        let mut fours: [V::i32s; 2] = [v.splat(0); 2];
+        for (half, four) in fours.iter_mut().enumerate() {
+            let first = v.load_blocks(|block| &pairs[4 * block + 2 * half]);
+            let second = v.load_blocks(|block| &pairs[4 * block + 2 * half + 1]);
+            *four = v.unzip(first.bitcast(), second.bitcast())[1] >> 16;
+        }
+        // The advance is in the low byte of each, and the shift in the high one.
+        let counts = v.pack_i16(fours[0], fours[1]);
+        let steps = ahead - ((counts & 0xFF).min(whole) << 1);
+        v.store(steps.simd_lt(0).select((steps << 8) | (whole - (counts >> 8)), miss), skips);
+    }
+}
+
+/// Fills the DC, AC, tail and long tables. `shorter[1 << n..2 << n]` becomes the AC table for an index
 /// of n bits, from which the longer ones are made by putting one more symbol in front.
 #[inline(always)]
 fn build(dc: CodeTable<'_>, ac: CodeTable<'_>, tables: &mut [Entry], shorter: &mut [Entry]) {
     for index in 1..INDEX_BITS - 1 {
         let (done, rest) = shorter.split_at_mut(1 << index);
-        fill(&mut rest[..1 << index], ac, false, done);
+        fill(&mut rest[..1 << index], ac, false, 0, done);
     }
-    fill(&mut tables[..TABLE], dc, true, shorter);
-    fill(&mut tables[TABLE..2 * TABLE], ac, false, shorter);
-    fill(&mut tables[2 * TABLE..], ac, false, &[]);
+    fill(&mut tables[..TABLE], dc, true, 0, shorter);
+    fill(&mut tables[TABLE..2 * TABLE], ac, false, 0, shorter);
+    fill(&mut tables[2 * TABLE..3 * TABLE], ac, false, 0, &[]);
+    fill(&mut tables[3 * TABLE..], ac, false, PREFIX_BITS, &[]);
 }
 
+/// The table is for what follows `ones` bits that are all 1.
 #[inline(always)]
-fn fill(table: &mut [Entry], codes: CodeTable<'_>, is_dc: bool, shorter: &[Entry]) {
+fn fill(table: &mut [Entry], codes: CodeTable<'_>, is_dc: bool, ones: u32, shorter: &[Entry]) {
     let (index, miss, mut filled) = (table.len().ilog2(), bytemuck::Zeroable::zeroed(), 0);
     codes.for_each_code(
-        index,
+        index + ones,
         #[inline(always)]
         |code| {
+            let length = code.length.saturating_sub(ones);
+            let Some(bits) = code.bits.checked_sub(((1 << ones) - 1) << length) else { return };
+            let code = Code { bits, length, ..code };
             let (size, free) = (u32::from(code.symbol & 15), index - code.length);
             let range = &mut table[(code.bits << free) as usize..][..1 << free];
             filled += range.len();
             let signed = [true, false].map(|negative| Entry::single(code, is_dc, negative));
             let left = 1 << free.saturating_sub(size);
             let may_lead = size < 8 && size < free && usize::from(signed[0].advance) <= LEAD;
-            if let Some(followers) = shorter.get(left..2 * left).filter(|_| may_lead) {
+            let helps =
+                |followers: &&[Entry]| may_lead && followers.iter().any(|it| it.packed() != 0);
+            if let Some(followers) = shorter.get(left..2 * left).filter(helps) {
                 for (value, range) in (0..).zip(range.chunks_exact_mut(left)) {
                     let word = (u64::from(value) << 1) << (63 - size);
                     let (alone, bits) = (signed[(word >> 63) as usize], code.bits << size | value);

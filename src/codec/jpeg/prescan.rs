@@ -11,6 +11,8 @@ use crate::sys::{OutOfMemory, Scratch};
 
 /// The most bytes that a cursor is given at once, which bounds the lists of what cursors found.
 const PIECE: usize = 32 << 10;
+/// About how many MCUs a cursor skims past its piece, for the next cursor to synchronise in.
+const OVERLAP: usize = 3;
 
 /// The sync point of every MCU whose number is a multiple of `spacing`.
 pub struct SyncPoints<'a> {
@@ -34,6 +36,19 @@ impl SyncPoints<'_> {
         if let Some(slot) = self.points.get_mut(index) {
             *slot = point;
         }
+    }
+
+    /// Inserts what `moved` makes of the points of the MCUs from `first` on.
+    #[inline]
+    fn insert_all(
+        &mut self,
+        first: usize,
+        points: &[SyncPoint],
+        moved: impl Fn(&SyncPoint) -> SyncPoint,
+    ) {
+        let index = first.div_ceil(self.spacing);
+        let points = points.iter().skip(index * self.spacing - first).step_by(self.spacing);
+        self.points.iter_mut().skip(index).zip(points).for_each(|(to, point)| *to = moved(point));
     }
 }
 
@@ -138,26 +153,25 @@ impl Prescan<'_, '_, '_> {
         let (capacity, longest) = (lists.len() / CURSORS, self.cursors.longest_run());
         let left = 8 * self.stream.len - from;
         let piece = left.div_ceil(CURSORS * left.div_ceil(CURSORS * 8 * PIECE).max(1));
-        let mut counts = [1; CURSORS];
+        let (mut counts, mcu_bits) = ([1; CURSORS], (8 * self.stream.len / self.mcus).max(1));
+        let run = |bits_left: usize| (bits_left / mcu_bits + OVERLAP).min(longest);
         for cursor in 0..CURSORS {
             let bit = from + (cursor * piece).min(left);
             lists[cursor * capacity] = SyncPoint::at(bit);
-            self.cursors.start(cursor, bit, longest);
+            self.cursors.start(cursor, bit, run(piece));
         }
         while let Some(halt) = self.cursors.skim::<CURSORS>() {
             let cursor = halt.cursor;
             let (list, count) = (&mut lists[cursor * capacity..][..capacity], &mut counts[cursor]);
             *count += self.mcu_ends(&halt, list[*count - 1], &mut list[*count..]).len();
             let (bit, start) = (self.cursors.bit(cursor), from + cursor * piece);
-            if halt.failed && cursor > 0 && bit < (start + piece / 2).min(from + left) {
+            let end = (start + piece).min(from + left);
+            if halt.failed && cursor > 0 && bit < (start + piece / 2).min(end) {
                 // Most likely it had not yet synchronised.
                 (list[0], *count) = (SyncPoint::at(bit + 1), 1);
                 self.cursors.start(cursor, bit + 1, longest);
-            } else if !halt.failed
-                && bit < (start + piece).min(from + left)
-                && *count + longest <= capacity
-            {
-                self.cursors.start(cursor, bit, longest);
+            } else if !halt.failed && bit < end && *count + longest <= capacity {
+                self.cursors.start(cursor, bit, run(end - bit));
             } else {
                 self.cursors.stop(cursor);
             }
@@ -178,9 +192,7 @@ impl Prescan<'_, '_, '_> {
                     bit: point.bit,
                     dc: std::array::from_fn(|c| point.dc[c].wrapping_add(offset[c])),
                 };
-                for (mcu, point) in (known.mcu + 1..).zip(rest) {
-                    self.found.insert(mcu, moved(point));
-                }
+                self.found.insert_all(known.mcu + 1, rest, moved);
                 let point = moved(rest.last().unwrap_or(met));
                 *known = Progress { mcu: known.mcu + rest.len(), point };
                 break;

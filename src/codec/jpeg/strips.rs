@@ -176,7 +176,7 @@ impl<'a> StripBuilder<'a> {
             plane.left = window.columns.start * component.across * plane.side;
             plane.stride =
                 (window.columns.len() * component.across * plane.side + 2).next_multiple_of(32);
-            plane.samples = scratch.zeroed(rows * plane.stride + 2 * MARGIN)?;
+            plane.samples = scratch.uncleared(rows * plane.stride + 2 * MARGIN)?;
             if header.color_space != ColorSpace::Gray {
                 plane.line = scratch.zeroed(stride + MARGIN)?;
                 *strip = scratch.zeroed((mcu_height + lag) * stride + MARGIN)?;

@@ -7,8 +7,8 @@ use std::arch::asm;
 use std::arch::x86_64::_mm_setr_epi8;
 use std::mem::offset_of;
 
-use super::super::lookup::{Entry, INDEX_BITS, MISS, Skip};
-use super::{BEFORE, CURSORS, Memory, SLOTS, STARTS};
+use super::super::lookup::{Entry, INDEX_BITS, Skip};
+use super::{BEFORE, BLOCK, CURSORS, Memory, SLOTS, STARTS};
 
 /// `rdi` points this far into the memory. Its low byte is then the count that divides a position
 /// into a byte and a bit, which saves a register.
@@ -34,18 +34,18 @@ macro_rules! look_up {
     ) };
 }
 
-/// Moves the position past that entry, and leaves its advance within the block in `rax`. It halts
-/// on a miss, which takes no bits, and is the only advance from which taking the room overflows.
+/// Moves the position past that entry, and leaves its step within the block in `rax`. It halts on
+/// a miss, which takes no bits, and has the only step from which taking the room overflows.
 #[rustfmt::skip]
 macro_rules! advance {
     ($cursor:literal, $bit:literal, $slot:literal) => { concat!(
         "movzx ecx, byte ptr [rdi + 2 * rax + {skips}]\n",
         "add ", $bit, ", rcx\n",
-        "movzx eax, byte ptr [rdi + 2 * rax + {skips} + 1]\n",
-        "movzx ecx, byte ptr [rdi + ", $slot, " + {room}]\n",
+        "movsx rax, byte ptr [rdi + 2 * rax + {skips} + 1]\n",
+        "movsx rcx, byte ptr [rdi + ", $slot, " + {room}]\n",
         "cmp al, cl\n",
         "jo 3", $cursor, "f\n",
-        "cmova eax, ecx\n",
+        "cmovl rax, rcx\n",
     ) };
 }
 
@@ -53,7 +53,7 @@ macro_rules! advance {
 #[rustfmt::skip]
 macro_rules! last_value {
     ($cursor:literal, $slot:literal) => {
-        concat!("[rdi + 2 * ", $slot, " + {values} + {values_size} * ", $cursor, " - 2]")
+        concat!("[rdi + ", $slot, " + {values} + {values_size} * ", $cursor, " - 2]")
     };
 }
 
@@ -70,7 +70,7 @@ macro_rules! decode {
         "vpsraw xmm8, xmm8, 8\n",
         "vpblendw xmm8, xmm8, xmm", $cursor, ", 1\n",
         "vmovdqu ", last_value!($cursor, $slot), ", xmm8\n",
-        "add ", $slot, ", rax\n",
+        "sub ", $slot, ", rax\n",
         "vpsrlq xmm8, xmm7, 56\n",
         "vpsrlvq xmm8, xmm6, xmm8\n",
         "vpaddw xmm", $cursor, ", xmm8, xmm7\n",
@@ -82,11 +82,11 @@ macro_rules! skim {
     ($cursor:literal, $bit:literal, $low_bit:literal, $slot:literal) => { concat!(
         load_word!($bit),
         look_up!($slot),
-        "lea ecx, [", $slot, " + 63]\n",
-        "shr ecx, 6\n",
+        "lea ecx, [", $slot, " + 127]\n",
+        "shr ecx, 7\n",
         "mov [rdi + 4 * rcx + {starts} + {starts_size} * ", $cursor, "], ", $low_bit, "\n",
         advance!($cursor, $bit, $slot),
-        "add ", $slot, ", rax\n",
+        "sub ", $slot, ", rax\n",
     ) };
 }
 
@@ -142,14 +142,15 @@ macro_rules! each_cursor {
 
 const _: () = assert!(
     CURSORS == 6
-        && MISS == 0x80
+        && BLOCK == 128
+        && Skip::MISS.step == i8::MAX
         && align_of::<Memory>() >= 256
         && size_of::<Entry>() == 8
         && size_of::<Skip>() == 2
         && offset_of!(Entry, bias) == 0
         && offset_of!(Entry, lead) == 2
         && offset_of!(Entry, shift) == 7
-        && offset_of!(Skip, advance) == 1
+        && offset_of!(Skip, step) == 1
 );
 
 /// Returns the first cursor whose look-up misses.
@@ -203,8 +204,8 @@ pub unsafe fn run_until_miss<const SKIM: bool>(memory: &mut Memory) -> usize {
             false => run!(
                 decode, each_cursor!(restore_last), each_cursor!(save_last),
                 entries = const offset!(lookup.entries),
-                values = const offset!(values) + 2 * BEFORE as isize,
-                values_size = const 2 * (BEFORE + SLOTS),
+                values = const offset!(values) + BEFORE as isize,
+                values_size = const BEFORE + SLOTS,
                 out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _, out("xmm4") _,
                 out("xmm5") _, out("xmm6") _, out("xmm7") _, out("xmm8") _, in("xmm9") spread,
             ),

@@ -2,8 +2,9 @@
 //!
 //! A look-up must wait for the one before it, but not for those of other cursors, so the processor
 //! overlaps them. That holds only while no branch depends on the data. So a cursor's whole state is
-//! a bit position and a *slot*, the index of its next coefficient in a run of blocks. Tables
-//! indexed by the slot say which look-up table applies and where the block ends.
+//! a bit position and a *slot*, the offset in bytes of its next coefficient in a run of blocks.
+//! Tables indexed by the slot say which look-up table applies and where the block ends. An odd slot
+//! means that the cursor is halfway through a long code.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -14,8 +15,8 @@ use fearless_simd::{i8x16, i32x4, u64x2};
 use super::header::Header;
 use super::huffman::extend;
 use super::lookup::{
-    BlockCodes, Entry, IDLE_TABLE, INDEX_BITS, LEAD, LookupTables, MAX_ENTRY_BITS, MISS,
-    MISS_TABLE, Skip,
+    BlockCodes, Entry, IDLE_TABLE, INDEX_BITS, LEAD, LookupTables, MAX_ENTRY_BITS, MISS_TABLE,
+    PREFIX_BITS, PREFIX_SLOTS, Skip,
 };
 use super::unstuff::{ScanData, word_at};
 use super::{Block, Error};
@@ -27,14 +28,16 @@ use crate::sys::{Kept, Scratch, Simd};
 pub const CURSORS: usize = 6;
 /// The most blocks in a run.
 pub const MAX_RUN_BLOCKS: usize = 48;
+/// The slots of a block.
+const BLOCK: usize = size_of::<Block>();
 /// A run, and a block that takes what is written past it.
-const SLOTS: usize = (MAX_RUN_BLOCKS + 1) * 64;
+const SLOTS: usize = (MAX_RUN_BLOCKS + 1) * BLOCK;
 /// A cache line before the first slot, since a cursor also writes the value before its own.
-const BEFORE: usize = 32;
+const BEFORE: usize = 64;
 /// The blocks that a slot can lie in or before.
 const STARTS: usize = MAX_RUN_BLOCKS + 2;
 /// The slot of a cursor with nothing to do, which never advances.
-const IDLE: usize = MAX_RUN_BLOCKS * 64 + 32;
+const IDLE: usize = MAX_RUN_BLOCKS * BLOCK + BLOCK / 2;
 /// The zeros after a scan's data. A run that begins at its very end reads no further.
 pub const SLACK: usize = MAX_RUN_BLOCKS * 64 * MAX_ENTRY_BITS / 8 + 16;
 
@@ -42,11 +45,11 @@ pub const SLACK: usize = MAX_RUN_BLOCKS * 64 * MAX_ENTRY_BITS / 8 + 16;
 #[derive(bytemuck::Zeroable)]
 #[repr(C, align(256))]
 struct Memory {
-    values: [[i16; BEFORE + SLOTS]; CURSORS],
+    values: [[u8; BEFORE + SLOTS]; CURSORS],
     /// For each slot, where its look-up table begins.
     tables: [u16; SLOTS],
-    /// For each slot, how many are left in its block, itself included.
-    room: [u8; SLOTS],
+    /// For each slot, the step to the next block, which is negative as that of a [`Skip`] is.
+    room: [i8; SLOTS],
     /// Positions, counted from address 0.
     bits: [u64; CURSORS],
     slots: [usize; CURSORS],
@@ -112,17 +115,22 @@ impl<'a> Cursors<'a> {
         let mut memory = scratch.kept::<Memory>()?;
         let codes = memory.lookup.prepare(header, simd, scratch)?;
         let longest_run = MAX_RUN_BLOCKS / codes.blocks().len();
-        let end_slot = 64 * longest_run * codes.blocks().len();
-        for (i, block) in codes.blocks().iter().cycle().take(end_slot / 64).enumerate() {
-            let tables = &mut memory.tables[64 * i..][..64];
-            tables.fill(block.ac as u16);
-            tables[0] = block.dc as u16;
-            tables[64 - LEAD..].fill(block.tail as u16);
-            memory.components[i] = block.component as u8;
+        let end_slot = BLOCK * longest_run * codes.blocks().len();
+        let (tables, per_mcu) = (memory.tables.as_chunks_mut::<BLOCK>().0, codes.blocks().len());
+        for (tables, block) in tables.iter_mut().zip(codes.blocks()) {
+            let pairs = tables.as_chunks_mut().0;
+            pairs.fill([block.ac as u16, block.long as u16]);
+            pairs[0][0] = block.dc as u16;
+            pairs[64 - LEAD..].iter_mut().for_each(|pair| pair[0] = block.tail as u16);
         }
-        memory.room.as_chunks_mut::<64>().0.fill(std::array::from_fn(|k| 64 - k as u8));
+        (per_mcu..end_slot / BLOCK).for_each(|i| tables[i] = tables[i - per_mcu]);
+        for (component, block) in memory.components.iter_mut().zip(codes.blocks().iter().cycle()) {
+            *component = block.component as u8;
+        }
+        let room = std::array::from_fn(|slot| (slot as isize - BLOCK as isize) as i8);
+        memory.room.as_chunks_mut::<BLOCK>().0.fill(room);
         memory.tables[end_slot] = MISS_TABLE as u16;
-        (memory.tables[IDLE], memory.room[IDLE]) = (IDLE_TABLE as u16, 0);
+        memory.tables[IDLE] = IDLE_TABLE as u16;
         memory.values.as_flattened_mut().fill(0);
         let mut cursors = Self {
             codes,
@@ -141,11 +149,6 @@ impl<'a> Cursors<'a> {
         Ok(cursors)
     }
 
-    /// The component of each block of a run.
-    pub fn components(&self) -> &[u8; MAX_RUN_BLOCKS] {
-        &self.memory.components
-    }
-
     /// The most MCUs in a run.
     pub fn longest_run(&self) -> usize {
         self.longest_run
@@ -153,7 +156,7 @@ impl<'a> Cursors<'a> {
 
     /// Gives `cursor` a run of `mcus`, the first of which begins at `bit`.
     pub fn start(&mut self, cursor: usize, bit: usize, mcus: usize) {
-        let slot = self.end_slot.checked_sub(64 * self.codes.blocks().len() * mcus);
+        let slot = self.end_slot.checked_sub(BLOCK * self.codes.blocks().len() * mcus);
         let slot = slot.expect("a run fits its cursor");
         (self.first_slots[cursor], self.runs[cursor]) = (slot, mcus);
         self.memory.slots[cursor] = slot;
@@ -177,13 +180,13 @@ impl<'a> Cursors<'a> {
     /// The blocks of a decoded run, which must be zeroed before the next.
     pub fn blocks(&mut self, cursor: usize) -> &mut [Block] {
         let values = &mut self.memory.values[cursor][BEFORE..];
-        values[self.first_slots[cursor]..self.end_slot].as_chunks_mut().0
+        bytemuck::cast_slice_mut(&mut values[self.first_slots[cursor]..self.end_slot])
     }
 
     /// Gives `ends` the point after each MCU of a skimmed run, which began with the coefficients `dc`.
     pub fn mcu_ends(&self, cursor: usize, mut dc: [i16; 4], ends: &mut [SyncPoint]) {
         let (per_mcu, origin) = (self.codes.blocks().len(), self.origin as u32);
-        let starts = &self.memory.starts[cursor][self.first_slots[cursor] / 64..];
+        let starts = &self.memory.starts[cursor][self.first_slots[cursor] / BLOCK..];
         let starts = &starts[..=ends.len() * per_mcu];
         let decoders = [0, 1, 2, 3].map(|component| self.codes.decoder(component, true));
         let (bytes, mut sums) = (self.bytes, [0; MAX_RUN_BLOCKS]);
@@ -200,11 +203,13 @@ impl<'a> Cursors<'a> {
                 }
             },
         );
-        let (mut first, lasts) = (0, self.codes.last_blocks());
-        for end in ends {
-            end.dc = lasts.map(|last| last.map_or(0, |last| sums[first + last]));
-            first += per_mcu;
-            end.bit = starts[first].wrapping_sub(origin);
+        for (mcu, end) in ends.iter_mut().enumerate() {
+            *end = SyncPoint::at(starts[(mcu + 1) * per_mcu].wrapping_sub(origin) as usize);
+        }
+        for (c, last) in self.codes.last_blocks().into_iter().flatten().enumerate() {
+            for (mcu, end) in ends.iter_mut().enumerate() {
+                end.dc[c % 4] = sums[mcu * per_mcu + last];
+            }
         }
     }
 
@@ -239,7 +244,7 @@ impl<'a> Cursors<'a> {
         let slot = self.memory.slots[cursor];
         let failed = slot != self.end_slot;
         let mcus = match failed {
-            true => (slot - self.first_slots[cursor]) / (64 * self.codes.blocks().len()),
+            true => (slot - self.first_slots[cursor]) / (BLOCK * self.codes.blocks().len()),
             false => self.runs[cursor],
         };
         Some(Halt { cursor, mcus, failed })
@@ -264,7 +269,7 @@ impl<'a> Cursors<'a> {
         )
     }
 
-    /// Decodes long codes one by one as look-ups miss. Returns the cursor that halted.
+    /// Decodes a symbol by itself wherever a look-up misses. Returns the cursor that halted.
     #[inline(always)]
     fn run_with<const SKIM: bool>(
         &mut self,
@@ -277,14 +282,18 @@ impl<'a> Cursors<'a> {
             if slot == self.end_slot {
                 return cursor;
             }
-            let (component, is_dc) = (memory.components[slot / 64].into(), slot % 64 == 0);
+            let (bit, slot) = match slot % 2 {
+                0 => (bit, slot),
+                _ => (bit - u64::from(PREFIX_BITS), slot - PREFIX_SLOTS),
+            };
+            let (component, is_dc) = (memory.components[slot / BLOCK].into(), slot % BLOCK == 0);
             let word = word_at(self.bytes, (bit - self.origin) as usize);
             let Some(entry) = Entry::read(self.codes.decoder(component, is_dc), is_dc, word) else {
                 return cursor;
             };
-            let next = slot + usize::from(entry.advance).min(64 - slot % 64);
+            let next = slot + (2 * usize::from(entry.advance)).min(BLOCK - slot % BLOCK);
             if !SKIM {
-                memory.values[cursor][BEFORE + next - 1] = entry.last_value(word);
+                *memory.value_before(cursor, next) = entry.last_value(word).to_ne_bytes();
             }
             (memory.bits[cursor], memory.slots[cursor]) = (bit + u64::from(entry.bits()), next);
         }
@@ -292,6 +301,11 @@ impl<'a> Cursors<'a> {
 }
 
 impl Memory {
+    #[inline(always)]
+    fn value_before(&mut self, cursor: usize, slot: usize) -> &mut [u8; 2] {
+        self.values[cursor][..BEFORE + slot].last_chunk_mut().expect("there are bytes before")
+    }
+
     /// Returns the first cursor whose look-up misses.
     ///
     /// A run of zeros that passes the end of the block puts its value last, as in Pillow.
@@ -319,7 +333,7 @@ impl Memory {
         let mut states = [State { bit: 0, slot: 0, last: 0 }; CURSORS];
         each_cursor!(cursor => {
             let (bit, slot) = (self.bits[cursor], self.slots[cursor]);
-            let last = if SKIM { 0 } else { self.values[cursor][BEFORE + slot - 1] };
+            let last = if SKIM { 0 } else { i16::from_ne_bytes(*self.value_before(cursor, slot)) };
             states[cursor] = State { bit, slot, last };
         });
         let halted = loop {
@@ -333,7 +347,7 @@ impl Memory {
             let State { bit, slot, last } = states[cursor];
             (self.bits[cursor], self.slots[cursor]) = (bit, slot);
             if !SKIM {
-                self.values[cursor][BEFORE + slot - 1] = last;
+                *self.value_before(cursor, slot) = last.to_ne_bytes();
             }
         });
         halted
@@ -351,36 +365,37 @@ impl Memory {
         widen: impl Fn([i8; LEAD]) -> u64,
     ) -> Option<State> {
         debug_assert!(slot <= IDLE);
-        // SAFETY: a run begins at `end_bit` or before, and each entry fills a slot and takes at
+        // SAFETY: a run begins at `end_bit` or before, and each coefficient, zero or not, takes at
         // most `MAX_ENTRY_BITS`, so the word lies within `SLACK`. Slots stay at or below `end_slot`
         // by `room`, and each has a whole table; that of `end_slot` is all misses. An idle cursor
         // stays on zeros, so it reads only the first entry of its table. All these slots are more
-        // than `LEAD` before `SLOTS`.
+        // than `LEAD` values before `SLOTS`.
         unsafe {
             let word = std::ptr::with_exposed_provenance::<u64>((bit / 8) as usize);
             let word = u64::from_be(word.read_unaligned()) << (bit % 8);
             if SKIM {
                 // A block's last such note is made at its first slot.
-                *self.starts[cursor].get_unchecked_mut((slot + 63) >> 6) = bit as u32;
+                let block = slot.wrapping_add(BLOCK - 1) / BLOCK;
+                *self.starts[cursor].get_unchecked_mut(block) = bit as u32;
             }
             let table = usize::from(*self.tables.get_unchecked(slot));
             let index = table + (word >> (64 - INDEX_BITS)) as usize;
-            let Skip { bits: taken, advance } = *self.lookup.skips.get_unchecked(index);
-            if advance == MISS {
+            let Skip { bits: taken, step } = *self.lookup.skips.get_unchecked(index);
+            if step == Skip::MISS.step {
                 cold();
                 return None;
             }
-            let room = usize::from(*self.room.get_unchecked(slot));
+            let room = isize::from(*self.room.get_unchecked(slot));
             if !SKIM {
                 let entry = self.lookup.entries.get_unchecked(index);
-                let value = self.values[cursor].as_mut_ptr().add(BEFORE + slot);
-                value.sub(1).write(last);
+                let value = self.values[cursor].as_mut_ptr().add(BEFORE + slot).cast::<i16>();
+                value.sub(1).write_unaligned(last);
                 value.cast::<u64>().write_unaligned(widen(entry.lead));
                 last = entry.last_value(word);
             }
             Some(State {
                 bit: bit + u64::from(taken),
-                slot: slot + usize::from(advance).min(room),
+                slot: slot.wrapping_sub_signed(isize::from(step).max(room)),
                 last,
             })
         }

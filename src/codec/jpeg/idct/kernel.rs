@@ -1,6 +1,6 @@
 //! The SIMD kernel of the transform. It takes one block for each 128 bits of a vector.
 //!
-//! A pass multiplies pairs of frequencies, so its input is four vectors, one for each of [`PAIRS`],
+//! A pass multiplies pairs of frequencies, so its input is four vectors, one for each pair,
 //! which hold that pair for four lines.
 
 use fearless_simd::prelude::*;
@@ -12,18 +12,23 @@ use super::{
 use crate::codec::jpeg::Block;
 use crate::sys::simd::{Vectors, arrange_pairs};
 
-/// Low with low and high with high, so that a smooth block needs the first two alone.
-const PAIRS: [[usize; 2]; 4] = [[0, 2], [1, 3], [4, 6], [5, 7]];
+/// The pairs of a full block and of a smooth one. In the first, mirrored samples share the products
+/// of the even pairs. The second has low with low, so that it needs the first two pairs alone.
+const PAIRS: [[[usize; 2]; 4]; 2] =
+    [[[0, 4], [1, 3], [2, 6], [5, 7]], [[0, 2], [1, 3], [4, 6], [5, 7]]];
+const GATHERS: [Gathers; 2] = [gathers(PAIRS[0]), gathers(PAIRS[1])];
 
 /// For the left and right four columns, each pair of rows, and each eighth of a block in zigzag
 /// order: the shuffle that takes from that eighth what the first pass needs, if it has any.
-/// The columns are in the order of [`PAIRS`], which is how the second pass wants them.
-const GATHERS: [[[Option<[u8; 16]>; 8]; 4]; 2] = {
+/// The columns are in the order of the pairs, which is how the second pass wants them.
+type Gathers = [[[Option<[u8; 16]>; 8]; 4]; 2];
+
+const fn gathers(pairs: [[usize; 2]; 4]) -> Gathers {
     let mut gathers = [[[None; 8]; 4]; 2];
     let mut i = 0;
     while i < 64 {
         let (half, pair, line, member) = (i / 32, i / 8 % 4, i / 2 % 4, i % 2);
-        let k = ZIGZAG[PAIRS[pair][member]][PAIRS[2 * half + line / 2][line % 2]];
+        let k = ZIGZAG[pairs[pair][member]][pairs[2 * half + line / 2][line % 2]];
         let mut shuffle = match gathers[half][pair][k / 8] {
             Some(shuffle) => shuffle,
             None => [0x80; 16],
@@ -40,7 +45,7 @@ const GATHERS: [[[Option<[u8; 16]>; 8]; 4]; 2] = {
         }
     }
     gathers
-};
+}
 
 /// All ones for each coefficient outside the first four rows and columns.
 const HIGH: Block = {
@@ -130,7 +135,7 @@ fn transform<V: Vectors, const SIDE: usize, const SMOOTH: bool>(
     let halves = each!(half in [0, 1] => {
         let pairs = each!(pair in [0, 1, 2, 3] => {
             let mut all: V::u8s = v.splat(0);
-            each!(i in [0, 1, 2, 3, 4, 5, 6, 7] => if let Some(shuffle) = &GATHERS[half][pair][i] {
+            each!(i in [0, 1, 2, 3, 4, 5, 6, 7] => if let Some(shuffle) = &GATHERS[SMOOTH as usize][half][pair][i] {
                 all |= v.shuffle(eighths[i], v.repeat(shuffle));
             });
             all.bitcast()
@@ -155,13 +160,22 @@ fn pass<V: Vectors, const SIDE: usize, const SMOOTH: bool>(
     shift: i32,
 ) -> [V::i32s; 8] {
     let mut samples = [v.splat(0); 8];
+    macro_rules! add_dot {
+        ($sums:expr, $sample:expr, $pair:expr) => {{
+            let frequencies = PAIRS[SMOOTH as usize][$pair];
+            let weights = each!(i in [0, 1] => const { basis(SIDE) }[$sample][frequencies[i]]);
+            v.add_dot($sums, pairs[$pair], v.splat_pair_i16(weights))
+        }};
+    }
     each!(sample in [0, 1, 2, 3] => if sample < SIDE / 2 {
-        let mut sums: [V::i32s; 2] = [v.splat(bias), v.splat(0)];
-        each!(pair in [0, 1, 2, 3] => if !SMOOTH || pair < 2 {
-            let weights = each!(i in [0, 1] => const { basis(SIDE) }[sample][PAIRS[pair][i]]);
-            sums[pair % 2] = v.add_dot(sums[pair % 2], pairs[pair], v.splat_pair_i16(weights));
-        });
-        let [even, odd] = sums;
+        let (zero, bias): (V::i32s, V::i32s) = (v.splat(0), v.splat(bias));
+        let even = match (SMOOTH, sample) {
+            (true, _) => add_dot!(bias, sample, 0),
+            (false, 0 | 1) => add_dot!(bias, sample, 0) + add_dot!(zero, sample, 2),
+            (false, _) => add_dot!(bias, 3 - sample, 0) - add_dot!(zero, 3 - sample, 2),
+        };
+        let odd = add_dot!(zero, sample, 1);
+        let odd = if SMOOTH { odd } else { add_dot!(odd, sample, 3) };
         samples[sample] = (even + odd) >> shift as u32;
         samples[SIDE - 1 - sample] = (even - odd) >> shift as u32;
     });

@@ -4,8 +4,11 @@ use super::floats::{Channels, Floats};
 use super::lazy::Image;
 use crate::Sample;
 use crate::codec::pixels::planes::{Extents, Planes};
-use crate::sys::{Simd, streaming};
+use crate::sys::{Simd, prefetch, streaming};
 use crate::types::{DType, Result};
+
+/// The most bytes of a channel that are fetched ahead of the stores.
+const PREFETCHED: usize = 4096;
 
 /// Receives an image a few rows at a time.
 pub(super) struct RowWriter<'c> {
@@ -58,6 +61,14 @@ impl<'c> RowWriter<'c> {
             for (channel, row) in rows.into_iter().enumerate().take(channels) {
                 let to = &mut self.bytes[(channel * height + y) * len..][..count * len];
                 store(to, row, Channels::One(channel));
+                if self.floats.is_none() && !self.streamed {
+                    // The next strip's lines then arrive while it is computed.
+                    let next = &self.bytes[(channel * height + y + count) * len..];
+                    next[..next.len().min(count * len).min(PREFETCHED)]
+                        .iter()
+                        .step_by(64)
+                        .for_each(prefetch);
+                }
             }
             return;
         };

@@ -14,6 +14,9 @@ use crate::codec::pixels::planes::SLACK;
 use crate::sys::simd::{AnyVectors, Vectors, arrange_pairs, with_vectors};
 use crate::sys::{OutOfMemory, Scratch, Simd, prefetch};
 
+/// So few rows are a strip that a decoder has just made, and are in the cache.
+const FRESH_ROWS: usize = 17;
+
 /// Two neighbouring weights as 16-bit pairs: their upper parts, and their low bytes.
 #[inline(always)]
 fn split(even: i32, odd: i32) -> (i32, i32) {
@@ -190,7 +193,8 @@ impl<'a> Horizontal<'a> {
         assert!((rows - 1) * to_stride + self.outputs <= to.len());
         for y in (0..rows).step_by(4) {
             // The rows of a crop are too short for the hardware prefetcher.
-            for ahead in (y + 4..rows.min(y + 8)).map(|y| &from[y * stride..][..self.reach]) {
+            let ahead = if rows > FRESH_ROWS { y + 4..rows.min(y + 8) } else { 0..0 };
+            for ahead in ahead.map(|y| &from[y * stride..][..self.reach]) {
                 ahead.iter().step_by(64).chain(ahead.last()).for_each(prefetch);
             }
             // A short last block repeats its last row.
