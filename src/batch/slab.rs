@@ -90,7 +90,7 @@ impl FreeLists {
         let free_lists = (0..columns * Part::ALL.len()).map(|_| FreeList::default()).collect();
         let state = Mutex::new(State { free_lists, batches: 0, closed: false });
         let poison = std::env::var_os("FLATBATCH_POISON").is_some_and(|value| value == "1");
-        let process = std::process::id();
+        let process = crate::sys::forks();
         Arc::new(Self { state, budget, expected_in_use, hooks, poison, process })
     }
 
@@ -218,7 +218,7 @@ impl FreeLists {
 
     /// Whether this is a child of `fork`, where the locks may be held by threads that are gone.
     pub fn forked(&self) -> bool {
-        self.process != std::process::id()
+        self.process != crate::sys::forks()
     }
 }
 

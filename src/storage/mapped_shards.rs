@@ -8,13 +8,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::{Cache, ShardFiles, Unpack};
-use crate::sys::{self, MappedFile, Scratch, is_on_network};
+use crate::sys::{self, MappedFile, Scratch, is_on_network, prefetch};
 use crate::types::Result;
 
 /// A longer read is one system call, which keeps its pages out of the process's resident memory.
 const SMALL_READ: u64 = 4096;
 /// As many as stay open for one dataset, since checking a file that is closed would open it.
 const MOST_MAPPED: u64 = 128;
+/// How much of a read is prefetched. The processor's own prefetcher takes over from there.
+const PREFETCHED: usize = 512;
 /// How long a check of a file holds.
 const CHECK_NANOS: u64 = 20_000;
 
@@ -58,6 +60,23 @@ impl MappedShards {
             return Ok(scratch.aligned(bytes)?);
         }
         self.files.open(shard, format)?.read(offset, len, scratch)
+    }
+
+    /// Starts to load what a [`read`](Self::read) will copy. That touches no page, and needs no check.
+    #[inline]
+    pub fn prefetch(&self, shard: u64, offset: u64, len: u64) {
+        if len <= SMALL_READ
+            && let Some(Some(Some(own))) = self.mappings.get(shard as usize).map(OnceLock::get)
+            && let Some(bytes) = own.map.bytes().get(offset as usize..(offset + len) as usize)
+        {
+            Self::prefetch_bytes(bytes);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch_bytes(bytes: &[u8]) {
+        bytes[..bytes.len().min(PREFETCHED)].iter().step_by(64).for_each(prefetch);
+        bytes.last().into_iter().for_each(prefetch);
     }
 
     /// Whether rows of this size can all be had from [`mapped`](Self::mapped).

@@ -36,6 +36,6 @@ pub use os::anonymous_memory;
 pub(crate) use os::resident_memory;
 pub(crate) use os::{memory_file, thread_sleeps};
 pub use pages::Pages;
-pub(crate) use per_process::PerProcess;
+pub(crate) use per_process::{PerProcess, forks};
 pub use scratch::Scratch;
 pub use simd::Simd;

@@ -10,6 +10,17 @@ extern "C" fn count_fork() {
     FORKS.fetch_add(1, Relaxed);
 }
 
+/// A number that is another in each child of `fork` that is made from now on.
+#[inline]
+pub(crate) fn forks() -> u32 {
+    static COUNTING: Once = Once::new();
+    COUNTING.call_once(|| {
+        // SAFETY: the handler touches one atomic, which is allowed in a child of `fork`.
+        unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+    });
+    FORKS.load(Relaxed)
+}
+
 /// A value of which each process has its own.
 pub(crate) struct PerProcess<T> {
     forks: u32,
@@ -20,12 +31,7 @@ pub(crate) struct PerProcess<T> {
 
 impl<T: Default> Default for PerProcess<T> {
     fn default() -> Self {
-        static COUNTING: Once = Once::new();
-        COUNTING.call_once(|| {
-            // SAFETY: the handler touches one atomic, which is allowed in a child of `fork`.
-            unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
-        });
-        Self { forks: FORKS.load(Relaxed), value: Some(T::default()), child: OnceLock::new() }
+        Self { forks: forks(), value: Some(T::default()), child: OnceLock::new() }
     }
 }
 

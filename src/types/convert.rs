@@ -23,7 +23,11 @@ impl<'a> Array<'a> {
         if dtype == self.dtype() {
             return Ok(self);
         }
-        let to = Self::room(dtype, self.shape(), scratch)?;
+        // Clearing a long array would add a third to converting it. Such room is aligned too.
+        let to = match Self::bytes_for(dtype, self.shape()) {
+            Some(size @ 256..) => scratch.uncleared(size)?,
+            _ => Self::room(dtype, self.shape(), scratch)?,
+        };
         self.cast_into(dtype, to)?;
         Self::from_bytes(dtype, self.shape(), to)
     }

@@ -27,6 +27,13 @@ impl Stopwatch {
     /// Charges the time from now on to `stage`.
     #[inline]
     pub fn enter(&self, stage: Stage) {
+        if self.running.get().is_some_and(|(last, _)| last != stage) {
+            self.lap(stage);
+        }
+    }
+
+    #[inline]
+    fn lap(&self, stage: Stage) {
         if let Some((last, since)) = self.running.get() {
             let (now, lap) = (Instant::now(), &self.laps[last as usize]);
             lap.set(lap.get() + (now - since));
@@ -36,7 +43,7 @@ impl Stopwatch {
 
     #[inline]
     pub fn stop(&self) {
-        self.enter(Stage::Read);
+        self.lap(Stage::Read);
         self.running.set(None);
     }
 

@@ -1,7 +1,7 @@
 //! Columns that are filled many rows at a time: plain copies, and the parts of batch ops.
 
 use crate::batch::{Arena, Rows};
-use crate::plan::{BatchStep, Plan};
+use crate::plan::{BatchStep, Plan, Task};
 use crate::sys::Scratch;
 use crate::types::{Result, Rng, keyed};
 
@@ -10,6 +10,13 @@ impl Plan {
     /// from `first` on. It overwrites `indices` with their records.
     pub fn copy(&self, indices: &mut [u64], rows: &mut Rows<'_>, first: usize) -> Result<()> {
         indices.iter_mut().for_each(|index| *index = self.data.record(*index));
+        for task in &self.tasks {
+            if let Task::Compute(step) = *task
+                && let Some(field) = self.steps[step].field()
+            {
+                self.data.source().prefetch(indices, 1, field);
+            }
+        }
         if self.columns.iter().all(|column| column.copied.is_none()) {
             return Ok(());
         }

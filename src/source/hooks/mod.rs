@@ -68,6 +68,9 @@ pub(crate) trait SourceHooks: Source {
         unreachable!("the source copies no field")
     }
 
+    /// Starts to load a field of the `run` records from each of `records` on, which are read next.
+    fn prefetch(&self, _records: &[u64], _run: u64, _field: usize) {}
+
     /// The bytes of a field of one shape, for as many of `records` as are stored together: at least
     /// the first. They need not be aligned. `None` if records must be read one by one.
     fn read_run<'a>(

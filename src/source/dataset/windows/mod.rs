@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::by_name::ByName;
 use super::{Grouping, Opened};
 use crate::Value;
+use crate::source::hooks::GROUP;
 use crate::source::{Dataset, Field, Sharding, Source, SourceHooks};
 use crate::storage::{HasLooseFiles, LooseFiles};
 use crate::sys::Scratch;
@@ -190,6 +191,18 @@ impl Source for Windowed {
 impl SourceHooks for Windowed {
     fn field_stamp(&self, field: usize) -> Option<u64> {
         self.data.source().field_stamp(field)
+    }
+
+    fn prefetch(&self, windows: &[u64], _: u64, field: usize) {
+        // Finding a window's group twice would cost more than it saves.
+        if self.groups.is_none() {
+            let firsts = &mut [0; GROUP][..windows.len()];
+            firsts
+                .iter_mut()
+                .zip(windows)
+                .for_each(|(first, &own)| *first = self.first_record(own));
+            self.data.source().prefetch(firsts, self.windows.size, field);
+        }
     }
 
     fn is_nested(&self, field: usize) -> bool {

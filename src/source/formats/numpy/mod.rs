@@ -20,8 +20,8 @@ use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::hooks::{GROUP, Place, Sharded};
 use crate::source::open::{Evidence, Head, Request, ends_in, split_warnings};
-use crate::source::{Field, Flat, Sharding, Source, SourceHooks};
-use crate::storage::{Cache, Draft, Location, Origin, ShardFiles, Stat, Unpack};
+use crate::source::{Field, Sharding, Source, SourceHooks};
+use crate::storage::{Cache, Draft, Location, MappedShards, Origin, ShardFiles, Stat, Unpack};
 use crate::sys::Scratch;
 use crate::types::{Error, Result, hash_text, keyed, npy};
 use index::{Layout, Summary};
@@ -165,8 +165,16 @@ impl SourceHooks for Numpy {
             *value = &bytes[(record - own.start) as usize * step..][..len];
         }
         // In a loop of their own, the misses overlap.
-        values.iter().for_each(|value| Flat::prefetch_bytes(value));
+        values.iter().for_each(|value| MappedShards::prefetch_bytes(value));
         values.iter().enumerate().try_for_each(|(at, value)| place(at, &self.shapes[field], value))
+    }
+
+    fn prefetch(&self, records: &[u64], run: u64, field: usize) {
+        for (shard, row) in records.iter().map(|&record| self.find(record)) {
+            let ((leaf, offset), rows) =
+                (self.place(shard, row, field), self.records_in(shard) - row);
+            self.files.shards.prefetch(shard, offset, leaf.span(run.min(rows) as usize) as u64);
+        }
     }
 
     fn read_run<'a>(

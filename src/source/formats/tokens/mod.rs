@@ -210,6 +210,18 @@ impl Source for Tokens {
 }
 
 impl SourceHooks for Tokens {
+    fn prefetch(&self, records: &[u64], run: u64, _: usize) {
+        let size = self.summary.dtype.size() as u64;
+        for (shard, tokens) in records.iter().map(|&record| self.place(record)) {
+            let (offset, len) = (self.files.entry(shard).word, (tokens.end - tokens.start) * size);
+            self.files.shards.prefetch(
+                shard,
+                offset + tokens.start * size,
+                len.saturating_mul(run),
+            );
+        }
+    }
+
     fn read_run<'a>(
         &'a self,
         records: Range<u64>,
