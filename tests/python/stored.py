@@ -19,6 +19,7 @@ import flatbatch as fb
 from support.files import ROOT, write_files
 from support.images import encoded, picture
 from support.shards import write_mds, write_tars
+from support.tokens import write_megatron
 
 STORED = ROOT / "tests/stored"
 RECORDS = 7
@@ -61,6 +62,10 @@ def write(format, folder, first=0):
     elif format == "mds":
         columns = {"number": "int", "name": "str"}
         write_mds(folder, columns, rows, size_limit=280, compression="zstd")
+    elif format == "tokens":
+        write_megatron(folder / "a", [np.full(1 + n % 3, n, np.uint16) for n in numbers])
+    elif format == "numpy":
+        np.savez_compressed(folder / "a.npz", number=numbers, name=list(photos))
     elif format == "large_parquet":
         table = pa.table({"number": numbers, "long": [bytes([n]) * 10_000 for n in numbers]})
         pq.write_table(table, folder / "a.parquet", row_group_size=3, use_dictionary=False)
@@ -69,6 +74,7 @@ def write(format, folder, first=0):
 
 
 FORMATS = ["folder", "metadata", "table", "coco", "webdataset", "mds", "parquet", "yolo", "voc"]
+FORMATS += ["tokens", "numpy"]
 
 
 def open_dataset(format, folder, **options):
@@ -100,6 +106,11 @@ def keyed(records=200):
             "x": [np.zeros((n % 3, 1 + n % 2)) for n in numbers],
         }
     )
+
+
+def packed(strategy):
+    data = fb.from_columns({"x": [np.arange(n * 37 % 23) + n for n in range(40)]})
+    return data.pack({"stored": "x", "computed": fb.field("x")[::-1]}, 16, strategy, 99, seed=5)
 
 
 # Each gives a dataset, and the options that choose its order.
@@ -138,6 +149,10 @@ RUNS = {
         {"batcher": fb.LengthBatcher("_index")},
     ),
     "by shape": lambda: (keyed(), {"batcher": fb.ShapeBatcher("x")}),
+    "windows": lambda: (keyed().windows(3, 2), {}),
+    "windows within": lambda: (fb.from_columns({"x": np.arange(99) // 9}).windows(3, 2, "x"), {}),
+    "best fit": lambda: (packed("best_fit"), {}),
+    "packed end to end": lambda: (packed("concat"), {}),
     "random record": lambda: (fb.range(9), {"drawn": fb.random_record(fb.range(99))}),
     "random record of a mix": lambda: (fb.range(9), {"drawn": fb.random_record(mixed())}),
 }
@@ -183,8 +198,8 @@ def index_files(format, cache):
 INDEXED = [format for format in FORMATS if format != "metadata"]
 
 
-# The runs whose keys are stored too, one for each kind of key.
-KEYED = ["weighted", "text classes", "by total", "by shape"]
+# The runs whose keys are stored too, one for each kind of key, and those of groups and of a pack.
+KEYED = ["weighted", "text classes", "by total", "by shape", "windows within", "best fit"]
 
 
 def key_table(name):
@@ -196,7 +211,7 @@ def key_table(name):
 
 
 # Those whose shards go through the cache.
-UNPACKED = ["webdataset", "mds", "large_parquet"]
+UNPACKED = ["webdataset", "mds", "large_parquet", "numpy"]
 
 
 def add_what_is_new():
