@@ -6,6 +6,7 @@
 //!   begin, `checkpoints` packs that for the next time, and `crop` decodes those under the
 //!   rectangle. Both passes run several `cursors` at once through the tables of `lookup`.
 //! - The general path, `scans`, reads any file from the top. Only it explains a file's damage.
+//!   It hands the scans of a `progressive` file on, and those have checkpoints of their own.
 //!
 //! Both hand their blocks to `strips`, which runs `idct`, `upsample` and `color` on them.
 
@@ -19,6 +20,7 @@ mod huffman;
 mod idct;
 mod lookup;
 mod prescan;
+mod progressive;
 mod scans;
 mod segments;
 mod strips;
@@ -162,6 +164,10 @@ impl<'a> Jpeg<'a> {
 
     /// Whether the file is of a kind and size that gains from checkpoints.
     pub fn takes_checkpoints(&self) -> bool {
+        self.takes_fast_path() || progressive::takes_checkpoints(self.header)
+    }
+
+    fn takes_fast_path(&self) -> bool {
         let Header { scan, data, .. } = self.header;
         self.header.is_single_scan()
             && scan.parts().iter().enumerate().all(|(i, part)| part.component == i)
@@ -170,8 +176,8 @@ impl<'a> Jpeg<'a> {
 
     /// Hands the rectangle to `sink`, a strip at a time. An error may follow some strips.
     ///
-    /// Returns new checkpoints if the file takes them and the request had no usable ones. A file
-    /// with stray bytes inside its scan decodes, but gets none.
+    /// Returns new checkpoints if the file takes them and the request had no usable ones. A
+    /// sequential file with stray bytes inside its scan decodes, but gets none.
     ///
     /// # Panics
     /// If the rectangle or the reduction is not as [`Request`] describes.
@@ -183,7 +189,7 @@ impl<'a> Jpeg<'a> {
     ) -> Result<Option<&'a [u8]>, Error> {
         let (header, simd) = (self.header, request.simd);
         let mut strips = StripBuilder::new(header, request, scratch, sink)?;
-        if self.takes_checkpoints() && header.is_long_enough() {
+        if self.takes_fast_path() && header.is_long_enough() {
             if let Some(known) = request.checkpoints.and_then(|c| Checkpoints::open(c, header)) {
                 let wanted = known.bytes_before(strips.window().end_mcu(&header.frame));
                 let stream = ScanData::head(header, wanted, simd, scratch)?;
@@ -201,7 +207,6 @@ impl<'a> Jpeg<'a> {
                 }
             }
         }
-        scans::decode(header, &mut strips, simd, scratch)?;
-        Ok(None)
+        scans::decode(header, &mut strips, request.checkpoints, simd, scratch)
     }
 }

@@ -1,8 +1,10 @@
-//! Reads every scan of a file from the top, and keeps the coefficients under the rectangle.
+//! Goes through a file's scans, and keeps the coefficients under the rectangle. Sequential scans are
+//! read here, from the top.
 
 use super::blocks::Reader;
 use super::header::{Frame, Header, Scan, Tables, div_rem};
 use super::huffman::Decoder;
+use super::progressive::Progression;
 use super::segments::{EOI, SOS, next_marker, next_segment, restart_marker};
 use super::strips::{StripBuilder, Window};
 use super::unstuff::{ends_properly, unstuff};
@@ -35,17 +37,17 @@ struct ScanDecoder<'i, 'c> {
     /// The window's MCUs: one row of them at a time if `is_streaming`, and else all.
     blocks: &'i mut [Block],
     is_streaming: bool,
-    /// For each block of a progressive image, which coefficients are not zero.
-    nonzero: &'i mut [u64],
     simd: Simd,
 }
 
-pub fn decode(
+/// Returns new checkpoints if the file is progressive, takes them, and was given no usable ones.
+pub fn decode<'a>(
     header: &Header<'_>,
     strips: &mut StripBuilder<'_>,
+    checkpoints: Option<&[u8]>,
     simd: Simd,
-    scratch: &Scratch,
-) -> Result<(), Error> {
+    scratch: &'a Scratch,
+) -> Result<Option<&'a [u8]>, Error> {
     let (frame, window, is_streaming) =
         (&header.frame, strips.window().clone(), header.is_single_scan());
     if !is_streaming && !header.is_long_enough() {
@@ -53,12 +55,15 @@ pub fn decode(
     }
     let rows = if is_streaming { 1 } else { window.rows.len() };
     let blocks = scratch.zeroed(rows * window.columns.len() * frame.blocks)?;
-    let nonzero =
-        scratch.zeroed(if frame.progressive { frame.mcus() * frame.blocks } else { 0 })?;
-    let buffer = scratch.zeroed(header.data.len() + 8)?;
-    let mut image = ScanDecoder { frame, strips, window, blocks, is_streaming, nonzero, simd };
-    if !is_streaming {
-        return image.read_scans(header, buffer);
+    let buffer = scratch.uncleared(header.data.len() + 8)?;
+    let mut image = ScanDecoder { frame, strips, window, blocks, is_streaming, simd };
+    if frame.progressive {
+        let window = image.window.clone();
+        let mut progression = Progression::new(header, window, checkpoints, simd, scratch)?;
+        image.read_scans(header, Some(&mut progression), buffer)?;
+        return Ok(progression.finish()?);
+    } else if !is_streaming {
+        return image.read_scans(header, None, buffer).map(|()| None);
     }
 
     for (c, component) in frame.components().iter().enumerate() {
@@ -66,7 +71,7 @@ pub fn decode(
     }
     let mut rest = header.data;
     match image.read_scan(&header.scan, &header.tables, &mut rest, buffer) {
-        Ok(unread) if ends_properly(unread, rest) => Ok(()),
+        Ok(unread) if ends_properly(unread, rest) => Ok(None),
         Ok(_) => Err(Error::EndMissing),
         Err(Stop::CutShort(rows)) => {
             Err(Error::CutShort { percent: (100 * rows / frame.rows) as u8 })
@@ -76,7 +81,12 @@ pub fn decode(
 }
 
 impl ScanDecoder<'_, '_> {
-    fn read_scans(&mut self, header: &Header<'_>, buffer: &mut [u8]) -> Result<(), Error> {
+    fn read_scans(
+        &mut self,
+        header: &Header<'_>,
+        mut progression: Option<&mut Progression<'_, '_>>,
+        buffer: &mut [u8],
+    ) -> Result<(), Error> {
         let Header { mut scan, mut tables, data: mut rest, .. } = *header;
         let components = self.frame.components();
         // The lowest bit of each coefficient that has been coded.
@@ -89,11 +99,18 @@ impl ScanDecoder<'_, '_> {
                 }
                 lowest[c][scan.first..=scan.last].fill(scan.shift as u8);
             }
-            match self.read_scan(&scan, &tables, &mut rest, buffer) {
-                Ok(_) => whole += 1,
-                Err(Stop::CutShort(_)) => return Err(Error::ScansMissing { whole }),
-                Err(Stop::Failed(error)) => return Err(error),
+            let cut = Error::ScansMissing { whole };
+            match &mut progression {
+                Some(progression) => {
+                    progression.read_scan((&scan, &tables), &mut rest, buffer, self.blocks, cut)?;
+                }
+                None => match self.read_scan(&scan, &tables, &mut rest, buffer) {
+                    Ok(_) => {}
+                    Err(Stop::CutShort(_)) => return Err(cut),
+                    Err(Stop::Failed(error)) => return Err(error),
+                },
             }
+            whole += 1;
             scan = loop {
                 match next_segment(&mut rest) {
                     None => break 'scans false,
@@ -122,7 +139,7 @@ impl ScanDecoder<'_, '_> {
         Ok(())
     }
 
-    /// Takes a scan's data off `rest`. Returns how many bytes of it were left over.
+    /// Takes a sequential scan's data off `rest`. Returns how many bytes of it were left over.
     fn read_scan(
         &mut self,
         scan: &Scan,
@@ -158,15 +175,10 @@ impl ScanDecoder<'_, '_> {
         rest: &mut &[u8],
         buffer: &mut [u8],
     ) -> Result<usize, Stop> {
-        let mut states =
-            [const { ComponentState { dc: None, ac: None, last_dc: 0, discard: [0; 64] } }; 4];
+        let mut states = [const { None }; 4];
         for (state, part) in states.iter_mut().zip(scan.parts()) {
-            if scan.first == 0 && !scan.refines {
-                state.dc = Some(Decoder::new(tables.dc(part)?));
-            }
-            if scan.last > 0 {
-                state.ac = Some(Decoder::new(tables.ac(part)?));
-            }
+            let (dc, ac) = (Decoder::new(tables.dc(part)?), Decoder::new(tables.ac(part)?));
+            *state = Some(ComponentState { dc, ac, last_dc: 0, discard: [0; 64] });
         }
         // The MCU of a scan of one component is a single block.
         let (columns, rows) = match scan.parts() {
@@ -187,7 +199,7 @@ impl ScanDecoder<'_, '_> {
             let len = unstuff(rest, buffer, self.simd);
             buffer[len..][..8].fill(0);
             let mut reader = Reader::new(&buffer[..len + 8]);
-            states.iter_mut().for_each(|state| state.last_dc = 0);
+            states.iter_mut().flatten().for_each(|state| state.last_dc = 0);
             for _ in 0..interval.min(columns * rows - number * interval) {
                 let is_valid = self.read_mcu(scan, &mut states, &mut reader, column, row).is_some();
                 // What seems an undefined code may be the beginning of a defined one.
@@ -222,7 +234,7 @@ impl ScanDecoder<'_, '_> {
     fn read_mcu(
         &mut self,
         scan: &Scan,
-        states: &mut [ComponentState<'_>],
+        states: &mut [Option<ComponentState<'_>>],
         reader: &mut Reader<'_>,
         column: usize,
         row: usize,
@@ -233,12 +245,12 @@ impl ScanDecoder<'_, '_> {
             let ((column, x), (row, y)) =
                 (div_rem(column, component.across), div_rem(row, component.down));
             let offset = component.first_block + y * component.across + x;
-            return self.read_block(scan, &mut states[0], reader, column, row, offset);
+            return self.read_block(states[0].as_mut()?, reader, column, row, offset);
         }
         for (part, state) in scan.parts().iter().zip(states) {
             let component = &components[part.component];
             for i in 0..component.across * component.down {
-                self.read_block(scan, state, reader, column, row, component.first_block + i)?;
+                self.read_block(state.as_mut()?, reader, column, row, component.first_block + i)?;
             }
         }
         Some(())
@@ -248,7 +260,6 @@ impl ScanDecoder<'_, '_> {
     #[inline(always)]
     fn read_block(
         &mut self,
-        scan: &Scan,
         state: &mut ComponentState<'_>,
         reader: &mut Reader<'_>,
         column: usize,
@@ -260,33 +271,16 @@ impl ScanDecoder<'_, '_> {
             let above = if self.is_streaming { 0 } else { (row - rows.start) * columns.len() };
             &mut self.blocks[(above + column - columns.start) * self.frame.blocks + offset]
         });
-        let index = (row * self.frame.columns + column) * self.frame.blocks + offset;
-        let ComponentState { dc, ac, last_dc, discard } = state;
-        match (dc, ac) {
-            (Some(dc), Some(ac)) => {
-                let block = kept.unwrap_or(discard);
-                reader.dc(dc, scan, last_dc, block)?;
-                reader.ac(ac, block)
-            }
-            (Some(dc), None) => reader.dc(dc, scan, last_dc, kept.unwrap_or(discard)),
-            (None, Some(ac)) if scan.refines => {
-                reader.refine_band(ac, scan, &mut self.nonzero[index], kept)
-            }
-            (None, Some(ac)) => {
-                reader.band(ac, scan, &mut self.nonzero[index], kept.unwrap_or(discard))
-            }
-            (None, None) => {
-                reader.refine_dc(scan, kept.unwrap_or(discard));
-                Some(())
-            }
-        }
+        let block = kept.unwrap_or(&mut state.discard);
+        reader.dc(&state.dc, &mut state.last_dc, block)?;
+        reader.ac(&state.ac, block)
     }
 }
 
-/// What a scan needs for one component. Which decoders it has tells the kind of scan.
+/// What a scan needs for one component.
 struct ComponentState<'a> {
-    dc: Option<Decoder<'a>>,
-    ac: Option<Decoder<'a>>,
+    dc: Decoder<'a>,
+    ac: Decoder<'a>,
     last_dc: i16,
     /// Takes the coefficients of blocks outside the window.
     discard: Block,
