@@ -42,8 +42,10 @@ ROWS = {
     "small-first": Row("JPEG of 256x256, first epoch", "small", True),
     "progressive": Row("Progressive JPEG, from the second epoch", "progressive", False),
     "progressive-first": Row("Progressive JPEG, first epoch", "progressive", True),
-    "png": Row("PNG, any epoch", "png", True),
-    "webp": Row("Lossy WebP, any epoch", "webp", True),
+    "png": Row("PNG, from the second epoch", "png", False),
+    "png-first": Row("PNG, first epoch", "png", True),
+    "webp": Row("Lossy WebP, from the second epoch", "webp", False),
+    "webp-first": Row("Lossy WebP, first epoch", "webp", True),
 }
 
 

@@ -10,6 +10,7 @@ mod iso_boxes;
 #[allow(missing_docs, reason = "it is public only with the feature internals")]
 pub mod jpeg;
 pub(crate) mod pixels;
+mod vp8;
 
 use std::fmt::Display;
 

@@ -1,4 +1,4 @@
-//! JPEG checkpoints on disk: one file for each field of a dataset, shared by ranks and runs.
+//! Images' checkpoints on disk: one file for each field of a dataset, shared by ranks and runs.
 //!
 //! It is a [slotted file](super::slotted). A slot is a `u64`: zero, or an entry's offset in the
 //! upper 40 bits and its capacity in the lower 24. An entry is a `u64` checksum, the `u64` hash of
@@ -23,7 +23,7 @@ const ENTRY_HEAD: usize = 24;
 const CAPACITY_BITS: u32 = 24;
 const OFFSET_LIMIT: u64 = 1 << 40;
 
-/// The checkpoints of one field. Its file is opened, or made, when the first JPEG needs it.
+/// The checkpoints of one field. Its file is opened, or made, when the first image needs it.
 #[derive(Debug)]
 pub struct CheckpointStore(SlottedFile);
 

@@ -26,6 +26,7 @@ mod values;
 
 pub use cache::Cache;
 pub use checkpoints::CheckpointStore;
+pub(crate) use checkpoints::Lookup;
 pub(crate) use compression::{Codec, unpacked};
 pub(crate) use delay::{take_delay, timed};
 pub(crate) use index_file::{IndexFile, IndexWriter};

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import flatbatch as fb
 from support.files import ROOT, write_files
 from support.images import encoded, picture
+from support.loading import PHOTO, load
 from support.shards import write_mds, write_tars
 from support.tokens import write_megatron
 
@@ -210,6 +211,24 @@ def key_table(name):
         return stored_name, file.read_bytes()
 
 
+# Images whose checkpoints are stored too, and how each was made.
+CHECKPOINTED = {
+    "progressive.jpg": lambda: encoded(picture(120, 90), "JPEG", quality=95, progressive=True),
+    "whole.png": lambda: encoded(picture(60, 60)),
+}
+
+
+def checkpoints(name):
+    """The name and the bytes of a stored image's checkpoints."""
+    data = {"image": [(STORED / "data/images" / name).read_bytes()]}
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, FLATBATCH_CACHE=cache):
+        load(fb.from_columns(data), PHOTO)
+        [store] = (file for file in Path(cache, "checkpoints").iterdir() if not file.suffix)
+        # After the store's header, its one slot and the head of the entry.
+        content = store.read_bytes()[32 + 8 + 24 :]
+    return f"checkpoints-{Path(name).stem}.v{content[0] % 64}", content
+
+
 # Those whose shards go through the cache.
 UNPACKED = ["webdataset", "mds", "large_parquet", "numpy"]
 
@@ -236,7 +255,11 @@ def add_what_is_new():
                 if not (STORED / "indexes" / name).exists():
                     shutil.copy(index, STORED / "indexes" / name)
 
-    for name, content in map(key_table, KEYED):
+    for name, make in CHECKPOINTED.items():
+        if not (STORED / "data/images" / name).exists():
+            write_files(STORED / "data/images", {name: make()})
+
+    for name, content in [*map(key_table, KEYED), *map(checkpoints, CHECKPOINTED)]:
         if not (STORED / "indexes" / name).exists():
             (STORED / "indexes" / name).write_bytes(content)
 

@@ -18,6 +18,7 @@ mod signature;
 mod stored;
 mod tiff;
 mod webp;
+mod whole;
 
 use std::fmt::Display;
 use std::io::Cursor;
@@ -53,7 +54,7 @@ pub(crate) struct Context<'a> {
     pub scratch: &'a Scratch,
     pub stopwatch: &'a Stopwatch,
     pub simd: Simd,
-    /// Where a JPEG's checkpoints are kept, and the file's key there.
+    /// Where the file's checkpoints are kept, and its key there.
     pub checkpoints: Option<&'a CheckpointStore>,
     pub record: u64,
     /// Attached to errors that are found only when the picture is read, to say which op failed.
@@ -146,9 +147,7 @@ pub(crate) fn stored_size<'a>(
         "PNG" => {
             (::png::Decoder::new(Cursor::new(file)).read_header_info().ok()?.size(), has(b"eXIf"))
         }
-        "WebP" => {
-            (image_webp::WebPDecoder::new(Cursor::new(file)).ok()?.dimensions(), has(b"EXIF"))
-        }
+        "WebP" => (webp::size(file)?, has(b"EXIF")),
         "TIFF" => return tiff::size(file),
         // A JPEG's pixels are decoded only when they are read.
         _ => {

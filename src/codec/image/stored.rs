@@ -4,7 +4,7 @@ use super::mode::PixelFormat;
 use crate::codec::pixels::by_depth;
 use crate::codec::pixels::picture::Picture;
 use crate::codec::pixels::planes::{Extents, PlanesMut};
-use crate::sys::Scratch;
+use crate::sys::{Scratch, Simd};
 use crate::types::{DType, Result};
 
 /// What a format's decoder gives.
@@ -43,6 +43,48 @@ impl<'a> StoredImage<'a> {
         }
         Ok(Self::new(scratch.put(planes.freeze())?, format))
     }
+}
+
+/// Copies a row of interleaved samples of `bits` each into row `y` of `planes`. Each pixel has
+/// `channels` samples, and those that have no plane are dropped.
+pub(super) fn split_row(
+    from: &[u8],
+    (channels, bits): (usize, usize),
+    planes: &mut PlanesMut<'_>,
+    y: usize,
+    simd: Simd,
+) {
+    match (bits, channels, planes.extents.channels) {
+        (8, 3, 3) => split_bytes::<3, 3>(from, planes, y, simd),
+        (8, 4, 3) => split_bytes::<4, 3>(from, planes, y, simd),
+        (8, 4, 4) => split_bytes::<4, 4>(from, planes, y, simd),
+        (.., kept) => {
+            (0..kept).for_each(|c| extract_channel(from, c, channels, bits, planes.row(c, y)));
+        }
+    }
+}
+
+fn split_bytes<const CHANNELS: usize, const KEPT: usize>(
+    from: &[u8],
+    planes: &mut PlanesMut<'_>,
+    y: usize,
+    simd: Simd,
+) {
+    let (Extents { height, width, .. }, stride) = (planes.extents, planes.stride);
+    let mut rows = planes.rows_from(0, y).chunks_mut(height * stride);
+    let rows = [(); KEPT].map(|()| rows.next().expect("a plane for each channel"));
+    simd.vectorised(
+        #[inline(always)]
+        || {
+            let (pixels, mut rows) = (&from.as_chunks::<CHANNELS>().0[..width], rows);
+            let mut rows = rows.each_mut().map(|row| &mut row[..width]);
+            for (x, pixel) in pixels.iter().enumerate() {
+                for (row, &sample) in rows.iter_mut().zip(pixel) {
+                    row[x] = sample;
+                }
+            }
+        },
+    );
 }
 
 /// Copies one channel out of a row of interleaved samples of `bits` each.

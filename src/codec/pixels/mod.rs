@@ -6,6 +6,7 @@ pub(crate) mod layers;
 pub(crate) mod picture;
 pub(crate) mod planes;
 pub(crate) mod sample_value;
+pub(crate) mod tiles;
 
 /// No side of an image may be longer, which keeps all sums and products of sides in range.
 pub(crate) const LONGEST_SIDE: u32 = 1 << 28;

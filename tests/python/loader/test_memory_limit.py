@@ -51,7 +51,7 @@ def test_100_megapixel_photos_among_small_ones(tmp_path):
     huge = Image.new("L", (10_000, 10_000), 90)
     png, jpeg = encoded(huge, compress_level=1), encoded(huge, "JPEG")
     write_outsized_folder(tmp_path, [png, png, png, jpeg], encoded(picture(20, 20)), "png")
-    assert_holds(tmp_path, fb.field("image").decode_image("gray").center_crop(8), 220)
+    assert_holds(tmp_path, fb.field("image").decode_image("gray").resize(8, "nearest"), 120)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_what_each_decoder_takes_for_itself(format, mode, options, tmp_path):
         for side in (3000 if mode == "L" else 1500, 20)
     )
     write_outsized_folder(tmp_path, [large] * 8, small, format.lower())
-    assert_holds(tmp_path, PHOTO.center_crop(8), 44)
+    assert_holds(tmp_path, PHOTO.resize(8, "nearest"), 44)
 
 
 @pytest.mark.parametrize("run", ["1,0,", "a ", "東京", "qzxj"])

@@ -90,6 +90,12 @@ def test_a_table_of_keys_changes_only_with_its_version(run):
     assert content == (STORED / "indexes" / name).read_bytes()
 
 
+@pytest.mark.parametrize("image", stored.CHECKPOINTED)
+def test_an_images_checkpoints_change_only_with_their_version(image):
+    name, content = stored.checkpoints(image)
+    assert content == (STORED / "indexes" / name).read_bytes()
+
+
 @pytest.mark.parametrize("change", [-1, 0, 1])
 @pytest.mark.parametrize("format", INDEXED)
 def test_an_index_of_another_version_is_built_again(format, change, cache):

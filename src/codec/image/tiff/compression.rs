@@ -1,15 +1,15 @@
 //! Unpacks a strip or a tile.
 
-use std::io::{Cursor, Read};
+use std::io::Read;
 
 use flate2::{Decompress, FlushDecompress};
-use image_webp::WebPDecoder;
 use weezl::decode::Configuration;
 use weezl::{BitOrder, LzwStatus};
 
 use super::super::{Context, unsupported, webp};
 use super::page::{Chunk, Page};
 use super::{damaged, fax, jpeg, samples};
+use crate::codec::pixels::picture::Region;
 use crate::sys::Scratch;
 use crate::types::{DType, Error, Result};
 
@@ -245,21 +245,15 @@ fn unpack_webp(
     out: &mut [u8],
     scratch: &Scratch,
 ) -> Result<Option<()>> {
-    let decoder = WebPDecoder::new(Cursor::new(data)).ok().filter(|_| webp::is_complete(data));
-    let Some(mut decoder) = decoder else { return Ok(None) };
-    let (width, height) = (decoder.dimensions().0 as usize, decoder.dimensions().1 as usize);
+    let Ok(frame) = webp::Frame::first_of(data) else { return Ok(None) };
+    let (width, height) = (frame.place.width, frame.place.height);
     if width != page.chunk_width || !(chunk.height..=page.chunk_height).contains(&height) {
         return Ok(None);
     }
-    let _working = scratch.reserve(width * height * webp::HEAP_PER_PIXEL)?;
-    // An encoder leaves out an alpha that is all opaque.
-    let channels = 3 + usize::from(decoder.has_alpha());
-    let mut loan = scratch.lend(width * height * channels)?;
-    decoder.set_memory_limit(data.len());
-    let decoded = decoder.read_image(loan.bytes()).ok();
-    let (pixels, bands) = (loan.bytes().chunks_exact(channels), page.chunk_bands);
-    for (to, from) in out.chunks_exact_mut(bands).zip(pixels) {
-        to.copy_from_slice(&[from[0], from[1], from[2], *from.get(3).unwrap_or(&255)][..bands]);
+    let mut loan = scratch.lend(width * height * 4)?;
+    let decoded = frame.decode(Region::of(0..height, 0..width), loan.bytes(), scratch)?.ok();
+    for (to, from) in out.chunks_exact_mut(page.chunk_bands).zip(loan.bytes().chunks_exact(4)) {
+        to.copy_from_slice(&from[..page.chunk_bands]);
     }
     Ok(decoded)
 }

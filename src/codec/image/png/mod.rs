@@ -1,15 +1,27 @@
 //! PNG, and the default image of an APNG.
+//!
+//! Only the pixels above and to the left of a region's far corner are unfiltered. The rows below it
+//! are inflated just to find damage, unless the file is known to be whole.
+
+mod rows;
+mod unfilter;
 
 use std::io::Cursor;
 
 use png::{ColorType, DecodingError};
 
+use super::deferred::Part;
 use super::mode::{ColourModel, PixelFormat};
-use super::stored::StoredImage;
+use super::stored::{StoredImage, split_row};
+use super::whole::Wholeness;
 use super::{Context, check_ratio, damaged, orientation, undecodable, unsupported};
 use crate::codec::bytes::from_be;
+use crate::codec::pixels::picture::Region;
+use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::sys::{HeapReservation, Scratch};
 use crate::types::{Error, Result};
+use rows::Rows;
+use unfilter::Strip;
 
 /// Deflate's best compression ratio.
 const MAX_RATIO: usize = 1032;
@@ -26,7 +38,71 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
     }
     let (reader, size, _working) = open(file, context)?;
     let (format, owned) = (pixel_format(reader.info(), context.scratch)?, *context);
-    StoredImage::deferred("PNG", size, format, context, move || decode_now(file, &owned))
+    let (width, height) = (reader.info().width, reader.info().height);
+    let frame = reader.info().frame_control.map(|frame| (frame.width, frame.height));
+    if frame.is_some_and(|frame| frame != (width, height)) {
+        return Err(damaged("PNG", "its first frame is not the size of the image"));
+    }
+    let is_interlaced = reader.info().interlaced;
+    StoredImage::deferred("PNG", size, format, context, move |region| match is_interlaced {
+        true => Ok((Region::of(0..size.1, 0..size.0), decode_now(file, &owned)?.picture)),
+        false => decode_part(file, size, format, region, &owned),
+    })
+}
+
+fn decode_part<'a>(
+    file: &'a [u8],
+    (width, height): (usize, usize),
+    format: PixelFormat<'a>,
+    region: Region,
+    context: &Context<'a>,
+) -> Result<Part<'a>> {
+    let Context { scratch, simd, .. } = *context;
+    let (channels, bits) = (format.colour.channels(), format.bits);
+    let bytes = |pixels: usize| (pixels * channels * bits).div_ceil(8);
+    let (row_len, right, bottom) =
+        (1 + bytes(width), region.x + region.width, region.y + region.height);
+    // The part begins on a byte.
+    let left = region.x - region.x % (8 / bits).max(1);
+    let extents =
+        Extents { channels, height: region.height, width: right - left, depth: bits.div_ceil(8) };
+    let mut planes = PlanesMut::uncleared(extents, scratch)?;
+    let mut strip = Strip::new(bytes(right), bytes(1), bottom, scratch)?;
+    let _working = scratch.reserve(BUFFERS + Rows::buffer_len(row_len))?;
+    let mut rows = Rows::new(file, row_len, height);
+
+    let wholeness = Wholeness::look_up(file, context);
+    if wholeness.is_known() {
+        rows.trust();
+    }
+    for top in (0..bottom).step_by(unfilter::ROWS) {
+        let end = bottom.min(top + unfilter::ROWS);
+        strip.clear();
+        for _ in top..end {
+            let (filter, row) = rows.next()?;
+            strip.push(filter, row);
+        }
+        strip.unfilter(simd);
+        for y in top.max(region.y)..end {
+            let row = &strip.row(y - top)[bytes(left)..];
+            split_row(row, (channels, bits), &mut planes, y - region.y, simd);
+        }
+    }
+    if !wholeness.is_known() {
+        (bottom..height).try_for_each(|_| rows.next().map(drop))?;
+        rows.finish()?;
+        wholeness.confirm(scratch);
+    }
+    if bits == 16 {
+        from_big_endian(planes.bytes);
+    }
+    Ok((Region::of(region.y..bottom, left..right), scratch.put(planes.freeze())?))
+}
+
+fn from_big_endian(samples: &mut [u8]) {
+    for sample in samples.as_chunks_mut().0 {
+        *sample = u16::from_be_bytes(*sample).to_ne_bytes();
+    }
 }
 
 fn to_error(error: DecodingError) -> Error {
@@ -52,6 +128,7 @@ fn open<'a>(
     Ok((decoder.read_info().map_err(to_error)?, size, working))
 }
 
+/// Leaves all to the library.
 fn decode_now<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
     let Context { ref options, scratch, .. } = *context;
     let (mut reader, size, _working) = open(file, context)?;
@@ -66,8 +143,7 @@ fn decode_now<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'
     }
     let format = pixel_format(reader.info(), scratch)?;
     if format.bits == 16 {
-        // PNG is big-endian.
-        samples.chunks_exact_mut(2).for_each(|sample| sample.swap(0, 1));
+        from_big_endian(samples);
     }
     let stored = StoredImage::unpack(samples, size, format, scratch)?;
     let exif = reader.info().exif_metadata.as_deref().filter(|_| options.exif);
