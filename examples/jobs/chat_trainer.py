@@ -71,7 +71,7 @@ def make_loader(rows: fb.Dataset, training: bool, batch_size: int = 4) -> fb.Loa
 def small_model(vocabulary: int) -> Any:
     sizes: dict[str, Any] = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
     config = transformers.LlamaConfig(vocab_size=vocabulary, num_attention_heads=2, **sizes)
-    return transformers.AutoModelForCausalLM.from_config(config)
+    return transformers.AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
 
 
 def make_trainer(

@@ -52,7 +52,7 @@ def small_model(vocabulary: int, length: int) -> Any:
     config = transformers.GPT2Config(
         vocab_size=vocabulary, bos_token_id=None, eos_token_id=None, **sizes
     )
-    return transformers.AutoModelForCausalLM.from_config(config)
+    return transformers.AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call]
 
 
 def loss_of(model: Any, batch: dict[str, torch.Tensor]) -> torch.Tensor:
@@ -95,9 +95,10 @@ def main() -> None:
     if options.path and not (options.text and options.tokenizer):
         parser.error("your own tokens need --text and --tokenizer")
 
-    opening = {"format": "tokens", "dtype": options.dtype if options.path else "uint16"}
-    generated = corpus.write_pretraining, 400, "train.bin"
-    with open_or_generate(options.path, *generated, **opening) as (stream, temporary):
+    dtype = options.dtype if options.path else "uint16"
+    with open_or_generate(
+        options.path, corpus.write_pretraining, 400, "train.bin", format="tokens", dtype=dtype
+    ) as (stream, temporary):
         file = options.tokenizer or temporary / "data/tokenizer.json"
         tokenizer = tokenizers.Tokenizer.from_file(str(file))
         if (end_id := tokenizer.token_to_id(options.end_token)) is None:
