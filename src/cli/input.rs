@@ -21,7 +21,7 @@ pub(super) struct Input {
     /// A spec file, or a dataset: folders, files, globs, brace patterns or URLs
     #[arg(value_name = "DATASET", required = true)]
     pub paths: Vec<String>,
-    /// folder, table, webdataset, mds, parquet, tokens, numpy, coco, yolo or voc [default: detected]
+    /// folder, table, webdataset, mds, parquet, arrow, tokens, numpy, coco, yolo or voc [default: detected]
     #[arg(long)]
     format: Option<String>,
     /// The folder of a COCO file's images [default: looked for nearby]

@@ -19,6 +19,8 @@ use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, catch_panic, lock
 
 /// The CPU time that a run of rows should take: enough to make the cost of the lock negligible.
 const RUN_TIME: Duration = Duration::from_micros(200);
+/// Rows that are copied together, so that their cache misses overlap.
+const COPIED: usize = 32;
 /// How many of the records after a bad one are tried in its place.
 const STAND_INS: usize = 16;
 /// How often a sleeping worker looks for memory that has stayed idle.
@@ -162,12 +164,13 @@ impl<'s> Worker<'s> {
     fn fill(&self, job: &Job, rows: &mut Rows<'_>, scratch: &mut Scratch) -> RowErrors {
         let (range, mut errors) = (rows.range(), RowErrors::default());
         let mut chunk = [Draw::default(); BatchPlan::CHUNK];
+        let group_len = if self.shared.plan.has_grouped() { GROUP } else { COPIED };
         // Only the first group of a run is timed by stage, and stands for the rest.
         self.stopwatch.start();
         'run: for start in range.clone().step_by(chunk.len()) {
             let draws = &mut chunk[..BatchPlan::CHUNK.min(range.end - start)];
             job.batch.draw(start, draws);
-            for (group, first) in draws.chunks(GROUP).zip((start..).step_by(GROUP)) {
+            for (group, first) in draws.chunks(group_len).zip((start..).step_by(group_len)) {
                 let go_on = self.fill_group(job, group, first, rows, scratch, &mut errors);
                 self.stopwatch.stop();
                 if !go_on {
@@ -193,7 +196,8 @@ impl<'s> Worker<'s> {
         let (plan, indices) = (&self.shared.plan, &mut [0; GROUP][..draws.len()]);
         indices.iter_mut().zip(draws).for_each(|(index, draw)| *index = draw.index);
         self.stopwatch.enter(Stage::Pack);
-        if let Err(error) = plan.copy(indices, rows, first) {
+        let mut parts = indices.chunks_mut(COPIED).zip((first..).step_by(COPIED));
+        if let Err(error) = parts.try_for_each(|(part, first)| plan.copy(part, rows, first)) {
             errors.failure.get_or_insert((first, error));
             return false;
         }
@@ -292,6 +296,10 @@ impl<'s> Worker<'s> {
             spent + self.shared.interpreter.as_ref().map_or(Duration::ZERO, |it| it.take_time());
         let fitting = (RUN_TIME.as_nanos() * rows as u128 / work.as_nanos().max(1)) as usize;
         self.run_len = fitting.clamp(1, 4 * self.run_len);
+        if self.run_len > GROUP {
+            // A short group costs nearly as much as a whole one.
+            self.run_len = self.run_len.next_multiple_of(GROUP);
+        }
         let stalled = delay.reading.min(time.saturating_sub(spent));
         let has_slept = stalled > spent / 8 && sleeps.is_some_and(|count| count != thread_sleeps());
         [spent, if has_slept { stalled } else { Duration::ZERO }]

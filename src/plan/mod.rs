@@ -171,9 +171,24 @@ struct Grouped {
     columns: Vec<bool>,
     /// Their steps that read fields, and their other steps in order.
     reads: Vec<usize>,
-    steps: Vec<usize>,
+    steps: Vec<(usize, GroupAction)>,
     /// What is then left to do for each sample.
     other_tasks: Vec<Task>,
+}
+
+/// How a step that reads no field is done for a group.
+#[derive(Clone, Copy)]
+enum GroupAction {
+    Index,
+    Gather,
+    /// Its op changes nothing.
+    Keep,
+    /// Its op says what the missing rows get.
+    Fill,
+    /// Its op is given each row's string.
+    ApplyToEach,
+    /// Its op is given all rows' numbers.
+    ApplyToAll,
 }
 
 /// An op that runs once for each batch.

@@ -40,6 +40,13 @@ impl Cache {
         (is_own && !is_on_network(&File::open(&folder).ok()?)).then(|| Self::new(Some(&folder)))
     }
 
+    /// The subfolder in which Python keeps Arrow files of tables that lie in no file. Each is named by
+    /// 16 hexadecimal digits.
+    pub(crate) fn folder_of_copies(&self) -> PathBuf {
+        evict_unused(&self.folder);
+        self.folder("copies")
+    }
+
     /// The subfolder for one kind of file.
     pub(super) fn folder(&self, kind: &str) -> PathBuf {
         self.folder.join(kind)

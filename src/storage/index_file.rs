@@ -20,6 +20,11 @@ use crate::sys::{MappedFile, Scratch, is_on_network};
 use crate::types::{Error, Result};
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"FBINDEX\0");
+/// An index of this size is written a huge page at a time. A kernel that caches it in such pages can
+/// map it in them too, which makes a shuffled read of its columns much faster.
+const LARGE_INDEX: u64 = 64 << 20;
+const HUGE_PAGE: usize = 2 << 20;
+const SMALL_WRITE: usize = 64 << 10;
 
 /// A checked, mapped index with `N` sections.
 #[derive(Debug)]
@@ -219,18 +224,24 @@ impl<const N: usize> IndexWriter<N> {
 
     fn finish(self, version: u64, file: &mut File) -> io::Result<()> {
         self.failure.map_or(Ok(()), Err)?;
-        let mut out = Checksummed { inner: BufWriter::new(file), sum: Xxh3::new() };
-        for word in [MAGIC, version, N as u64].into_iter().chain(self.lens) {
-            out.write_all(&word.to_le_bytes())?;
-        }
+        let head = [MAGIC, version, N as u64].into_iter().chain(self.lens);
+        let head: Vec<_> = head.flat_map(u64::to_le_bytes).collect();
+        let mut all: Box<dyn Read + '_> = Box::new(&head[..]);
         for (spool, len) in self.spools.into_iter().zip(self.lens) {
             let mut spool = spool.into_inner()?;
             spool.rewind()?;
-            io::copy(&mut spool, &mut out)?;
-            out.write_all(&[0; 8][..(len.next_multiple_of(8) - len) as usize])?;
+            all =
+                Box::new(all.chain(spool).chain(io::repeat(0).take(len.next_multiple_of(8) - len)));
         }
-        out.inner.write_all(&out.sum.digest().to_le_bytes())?;
-        out.flush()
+        let is_large = self.lens.iter().sum::<u64>() >= LARGE_INDEX;
+        let size = if is_large { HUGE_PAGE } else { SMALL_WRITE };
+        let (mut out, mut block) =
+            (Checksummed { inner: file, sum: Xxh3::new() }, Vec::with_capacity(size));
+        while all.by_ref().take(size as u64).read_to_end(&mut block)? > 0 {
+            out.write_all(&block)?;
+            block.clear();
+        }
+        out.inner.write_all(&out.sum.digest().to_le_bytes())
     }
 }
 

@@ -12,7 +12,7 @@ use crate::sys::PerProcess;
 use crate::types::{Error, Result, lock};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-/// Indexes, checkpoints and values are evicted once they have gone unused for this long.
+/// Indexes, checkpoints, values and copies are evicted once they have gone unused for this long.
 const LONGEST_UNUSED: Duration = DAY.saturating_mul(30);
 
 /// The cache folder in which this process last looked for such files, and when.
@@ -20,10 +20,11 @@ type Sweep = Option<(PathBuf, Instant)>;
 static LAST_SWEEP: LazyLock<PerProcess<Mutex<Sweep>>> = LazyLock::new(PerProcess::default);
 
 /// Each subfolder, with what its files begin with. Shards are known by their names.
-const KINDS: [(&str, Option<u64>); 4] = [
+const KINDS: [(&str, Option<u64>); 5] = [
     ("index", Some(index_file::MAGIC)),
     ("checkpoints", Some(checkpoints::MAGIC)),
     ("values", Some(values::MAGIC)),
+    ("copies", Some(u64::from_le_bytes(*b"ARROW1\0\0"))),
     ("shards", None),
 ];
 

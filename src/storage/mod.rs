@@ -30,7 +30,7 @@ pub(crate) use checkpoints::Lookup;
 pub(crate) use compression::{Codec, unpacked};
 pub(crate) use delay::{take_delay, timed};
 pub(crate) use index_file::{IndexFile, IndexWriter};
-#[cfg(feature = "parquet")]
+#[cfg(feature = "arrow")]
 pub(crate) use local::read_whole;
 pub(crate) use local::{
     let_settle, path_below, read_if_present, read_named, refuse_loop, retry_if_stale, stamp_named,

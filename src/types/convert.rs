@@ -15,7 +15,7 @@ use crate::sys::Scratch;
 /// How many elements are widened at a time, on the stack.
 const RUN: usize = 512;
 /// The same for a short array, for which clearing that much stack would take most of the time.
-const SHORT_RUN: usize = 32;
+const SHORT_RUN: usize = 64;
 
 impl<'a> Array<'a> {
     /// This array with elements of `dtype`. It is copied only if they differ.

@@ -67,6 +67,15 @@ def write(format, folder, first=0):
         write_megatron(folder / "a", [np.full(1 + n % 3, n, np.uint16) for n in numbers])
     elif format == "numpy":
         np.savez_compressed(folder / "a.npz", number=numbers, name=list(photos))
+    elif format == "arrow":
+        table = pa.Table.from_pylist(rows).append_column("long", [["x" * 40] * RECORDS])
+        with pa.ipc.new_stream(folder / "a.arrow", table.schema) as writer:
+            writer.write_table(table, 3)
+    elif format == "compressed_arrow":
+        table = pa.table({"number": numbers, "long": [bytes([n]) * 10_000 for n in numbers]})
+        options = pa.ipc.IpcWriteOptions(compression="zstd")
+        with pa.ipc.new_file(folder / "a.arrow", table.schema, options=options) as writer:
+            writer.write_table(table, 3)
     elif format == "large_parquet":
         table = pa.table({"number": numbers, "long": [bytes([n]) * 10_000 for n in numbers]})
         pq.write_table(table, folder / "a.parquet", row_group_size=3, use_dictionary=False)
@@ -75,7 +84,7 @@ def write(format, folder, first=0):
 
 
 FORMATS = ["folder", "metadata", "table", "coco", "webdataset", "mds", "parquet", "yolo", "voc"]
-FORMATS += ["tokens", "numpy"]
+FORMATS += ["tokens", "numpy", "arrow"]
 
 
 def open_dataset(format, folder, **options):
@@ -230,7 +239,7 @@ def checkpoints(name):
 
 
 # Those whose shards go through the cache.
-UNPACKED = ["webdataset", "mds", "large_parquet", "numpy"]
+UNPACKED = ["webdataset", "mds", "large_parquet", "numpy", "compressed_arrow"]
 
 
 def add_what_is_new():

@@ -5,15 +5,18 @@
 use serde_json::json;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::calls::CallsHandle;
 use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};
 use crate::ffi::c::op::flatbatch_op;
 use crate::ffi::c::status::{flatbatch_error, return_value};
+use crate::ffi::c::text::{flatbatch_text, return_json};
 use crate::ffi::pointers::{arg, into_handle, release, slice_arg, text_arg};
 use crate::ops::flattened::{Images, flatten};
 use crate::plan::Given;
+use crate::storage::Cache;
 use crate::sys::Simd;
 use crate::types::{Interrupt, Result, Stopwatch, json};
 use crate::{Dataset, Sample, Scratch};
@@ -166,5 +169,20 @@ pub unsafe extern "C" fn flatbatch_python_open(
             interpreter: calls.map(|calls| Arc::clone(&calls.0) as _),
         };
         given.open(&json::parse("source", source)?)
+    })
+}
+
+/// Gives the folder for copies of tables, in the cache folder `chosen`, or the default one if that is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flatbatch_python_folder_of_copies(
+    chosen: *const c_char,
+    json: Option<&mut MaybeUninit<*mut flatbatch_text>>,
+    error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
+) -> i32 {
+    return_json((Some(&chosen), "chosen"), json, error, |&chosen| {
+        // SAFETY: the caller follows the header's rules for pointers.
+        let chosen = (!chosen.is_null()).then(|| unsafe { text_arg(chosen, "chosen") });
+        let cache = Cache::new(chosen.transpose()?.map(Path::new));
+        Ok(cache.folder_of_copies().to_string_lossy().into())
     })
 }

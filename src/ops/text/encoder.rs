@@ -65,13 +65,12 @@ impl Encoder {
         if self.keeps_end { &ids[ids.len() - count..] } else { &ids[..count] }
     }
 
-    /// The length by which the library compares two texts that are both too long. It counts to the
-    /// end of the word that reaches the limit, which a window may cut.
-    pub fn compared_length(&self, text: &str, scratch: &Scratch) -> Result<usize> {
-        Ok(self.ids(text, 0, scratch)?.len())
+    /// How many tokens the whole text has.
+    pub fn count(&self, text: &str, scratch: &Scratch) -> Result<usize> {
+        Ok(self.ids(text, 0, usize::MAX, scratch)?.len())
     }
 
-    /// The ids of the text's own tokens, from the kept end up to the word that reaches the limit.
+    /// The ids of the text's own tokens, truncated.
     pub fn encode<'a>(&self, text: &str, scratch: &'a Scratch) -> Result<&'a [u32]> {
         if let Some((max_tokens, cut_margin)) = self.max_tokens.zip(self.cut_margin) {
             let mut size =
@@ -79,14 +78,14 @@ impl Encoder {
             while size < text.len() / 2
                 && let Some(window) = self.window(text, size)
             {
-                let ids = self.ids(window, cut_margin, scratch)?;
-                if ids.len() >= max_tokens {
+                let ids = self.ids(window, cut_margin, max_tokens, scratch)?;
+                if ids.len() == max_tokens {
                     return Ok(ids);
                 }
                 size = window.len().saturating_mul(2);
             }
         }
-        self.ids(text, 0, scratch)
+        self.ids(text, 0, self.max_tokens.unwrap_or(usize::MAX), scratch)
     }
 
     /// At least `size` bytes at the kept end. The cut follows a run of letters and digits, since
@@ -104,7 +103,13 @@ impl Encoder {
     }
 
     /// The kept tokens of `text`, without those in the `unreliable` bytes at its other end.
-    fn ids<'a>(&self, text: &str, unreliable: usize, scratch: &'a Scratch) -> Result<&'a [u32]> {
+    fn ids<'a>(
+        &self,
+        text: &str,
+        unreliable: usize,
+        max_tokens: usize,
+        scratch: &'a Scratch,
+    ) -> Result<&'a [u32]> {
         // The claims are dropped last, when the memory that they stand for has been freed.
         let _for_words = scratch.reserve(self.heap_for(text))?;
         let mut for_model = None;
@@ -117,7 +122,7 @@ impl Encoder {
         let longest = words.iter().map(|(word, _)| word.len()).max().unwrap_or(0);
         for_model.replace(scratch.reserve(longest.saturating_mul(HEAP_PER_WORD_BYTE))?);
 
-        let (mut ids, max_tokens) = (Vec::new(), self.max_tokens.unwrap_or(usize::MAX));
+        let mut ids = Vec::new();
         let model = self.library.get_model();
         for (word, added) in words {
             let (first, id) = (ids.len(), |token: &Token| token.id);
@@ -128,10 +133,11 @@ impl Encoder {
             if self.keeps_end {
                 ids[first..].reverse();
             }
-            if ids.len() >= max_tokens && added.is_none() {
+            if ids.len() >= max_tokens {
                 break;
             }
         }
+        ids.truncate(max_tokens);
         if self.keeps_end {
             ids.reverse();
         }

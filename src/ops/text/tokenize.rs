@@ -123,9 +123,10 @@ impl Tokenize {
             *ids = encoder.encode(text_of(text)?, scratch)?;
         }
         let mut lengths = ids.map(<[u32]>::len);
+        // Which of two texts that were both cut is the longer decides who gets the odd token.
         if room % 2 == 1 && self.max_length.is_some_and(|most| lengths[0].min(lengths[1]) >= most) {
             for (length, &text) in lengths.iter_mut().zip(texts) {
-                *length = encoder.compared_length(text_of(text)?, scratch)?;
+                *length = encoder.count(text_of(text)?, scratch)?;
             }
         }
         let kept = share(room, lengths);

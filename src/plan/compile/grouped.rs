@@ -1,7 +1,7 @@
 //! Which columns can be computed for a group of rows at once: those made from small fields by ops
 //! that treat each number by itself.
 
-use crate::plan::{Action, Column, Grouped, Plan, Step};
+use crate::plan::{Action, Column, GroupAction, Grouped, Plan, Step};
 use crate::types::ValueType;
 
 impl Plan {
@@ -24,14 +24,30 @@ impl Plan {
             chosen.flat_map(|column| self.ancestors(column.steps[0], Action::inputs)).collect();
         steps.sort_unstable();
         steps.dedup();
-        let (reads, steps): (Vec<_>, _) =
+        let (reads, steps): (Vec<_>, Vec<_>) =
             steps.into_iter().partition(|&step| self.steps[step].field().is_some());
+        let steps =
+            steps.into_iter().map(|step| (step, self.group_action(&self.steps[step]))).collect();
         (!reads.is_empty()).then(|| Grouped {
             other_tasks: self.schedule(|column| !columns[column]),
             columns,
             reads,
             steps,
         })
+    }
+
+    fn group_action(&self, step: &Step) -> GroupAction {
+        let (input, roles) = match &step.action {
+            Action::Apply { op, input, .. } => (&self.steps[*input].value_type, op.roles()),
+            Action::Gather { .. } => return GroupAction::Gather,
+            _ => return GroupAction::Index,
+        };
+        match input {
+            _ if roles.fills.is_some() => GroupAction::Fill,
+            _ if roles.casts_to.is_some() && *input == step.value_type => GroupAction::Keep,
+            ValueType::Text | ValueType::Bytes => GroupAction::ApplyToEach,
+            _ => GroupAction::ApplyToAll,
+        }
     }
 
     /// Whether a step can run on a group, given that its inputs can.

@@ -4,7 +4,7 @@
 //! gives the same bytes, or names the bad record.
 
 use crate::batch::Rows;
-use crate::plan::{Action, Grouped, Plan};
+use crate::plan::{GroupAction, Grouped, Plan};
 use crate::source::{Cells, Gathered, RowMask, rows_in};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, Result, Stage, Stopwatch, ValueType};
@@ -20,6 +20,10 @@ struct Group<'a> {
 }
 
 impl Plan {
+    pub fn has_grouped(&self) -> bool {
+        self.grouped.is_some()
+    }
+
     /// Fills the grouped columns of the rows from `first` on, if there are any and it can.
     pub fn fill_grouped(
         &self,
@@ -63,58 +67,51 @@ impl Plan {
             groups[step] = group_of(gathered, &self.steps[step].value_type, shape, scratch)?;
         }
         sample.stopwatch.enter(Stage::Transform);
-        for &step in &grouped.steps {
-            groups[step] = match &self.steps[step].action {
-                Action::Gather { inputs, .. } => {
-                    let parts = scratch.try_fill(inputs.len(), |at| groups[inputs[at]].whole())?;
-                    Group { value: Value::Parts(parts), missing: 0 }
-                }
-                Action::Apply { input, .. } => {
-                    self.apply_to_group(step, *input, groups[*input], shape, sample)?
-                }
-                _ => {
+        for &(step, action) in &grouped.steps {
+            let inputs = self.steps[step].action.inputs();
+            groups[step] = match action {
+                GroupAction::Index => {
                     let numbers = scratch.copy(bytemuck::cast_slice::<_, i64>(records))?;
                     Group { value: Array::new(shape, numbers)?.into(), missing: 0 }
                 }
+                GroupAction::Gather => {
+                    let parts = scratch.try_fill(inputs.len(), |at| groups[inputs[at]].whole())?;
+                    Group { value: Value::Parts(parts), missing: 0 }
+                }
+                GroupAction::Keep => groups[inputs[0]],
+                GroupAction::Fill if groups[inputs[0]].missing == 0 => groups[inputs[0]],
+                _ => self.apply_to_group((step, action), &groups[inputs[0]], shape, sample)?,
             };
         }
         Ok(groups)
     }
 
-    /// Runs the op of `step` on the `group` that the step `input` gave.
+    /// Runs the op of `step` on the `group` that its input gave.
     fn apply_to_group<'a>(
         &'a self,
-        step: usize,
-        input: usize,
-        group @ Group { value, missing }: Group<'a>,
+        (step, action): (usize, GroupAction),
+        &Group { value, missing }: &Group<'a>,
         shape: &'a [usize],
         sample: &mut Sample<'a>,
     ) -> Result<Group<'a>> {
         let (own, scratch) = (&self.steps[step], sample.scratch);
         let op = own.op().expect("the step has an op");
-        (sample.step, sample.input_type) = (step, &self.steps[input].value_type);
-        let fills = matches!(own.action, Action::Apply { takes_missing: true, .. })
-            && !matches!(sample.input_type, ValueType::Parts(_));
-        let value = match (value, sample.input_type, &own.value_type) {
-            _ if fills && missing == 0 => return Ok(group),
-            (Value::Parts(strings), ..) if fills => {
+        (sample.step, sample.input_type) = (step, &self.steps[own.action.inputs()[0]].value_type);
+        Ok(match (action, value, &own.value_type) {
+            (GroupAction::Fill, Value::Parts(strings), _) => {
                 let (fill, filled) =
                     (op.apply(Value::Missing(""), sample)?, scratch.copy(strings)?);
                 rows_in(missing).for_each(|row| filled[row] = fill);
-                Value::Parts(filled)
+                Group { value: Value::Parts(filled), missing: 0 }
             }
-            (Value::Array(array), ..) if fills => {
+            (GroupAction::Fill, Value::Array(array), _) => {
                 let fill = op.apply(Value::Missing(""), sample)?.as_array()?.bytes();
                 let filled = Array::room(array.dtype(), shape, scratch)?;
                 filled.copy_from_slice(array.bytes());
                 set_rows(filled, missing, fill);
-                Array::from_bytes(array.dtype(), shape, filled)?.into()
+                Group { value: Array::from_bytes(array.dtype(), shape, filled)?.into(), missing: 0 }
             }
-            (
-                Value::Parts(strings),
-                ValueType::Text | ValueType::Bytes,
-                &ValueType::Array { dtype, .. },
-            ) => {
+            (GroupAction::ApplyToEach, Value::Parts(strings), &ValueType::Array { dtype, .. }) => {
                 let numbers = Array::room(dtype, shape, scratch)?;
                 for (row, &string) in
                     strings.iter().enumerate().filter(|(row, _)| missing >> row & 1 == 0)
@@ -122,11 +119,10 @@ impl Plan {
                     set_rows(numbers, 1 << row, op.apply(string, sample)?.as_array()?.bytes());
                 }
                 hide_missing(numbers, dtype.size(), missing);
-                Array::from_bytes(dtype, shape, numbers)?.into()
+                Group { value: Array::from_bytes(dtype, shape, numbers)?.into(), missing }
             }
-            _ => op.apply(value, sample)?,
-        };
-        Ok(Group { value, missing: if fills { 0 } else { missing } })
+            _ => Group { value: op.apply(value, sample)?, missing },
+        })
     }
 
     fn store_groups(

@@ -1,5 +1,7 @@
 //! The formats, one folder each. To add one, give its folder a [`Format`] and list it in [`FORMATS`].
 
+#[cfg_attr(not(feature = "arrow"), path = "arrow/disabled.rs")]
+mod arrow;
 mod coco;
 pub(super) mod folder;
 mod mds;
@@ -24,6 +26,7 @@ pub(super) const FORMATS: &[Format] = &[
     webdataset::FORMAT,
     mds::FORMAT,
     parquet::FORMAT,
+    arrow::FORMAT,
     table::FORMAT,
     coco::FORMAT,
     yolo::FORMAT,

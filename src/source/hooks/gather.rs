@@ -5,7 +5,7 @@ use crate::sys::{Scratch, prefetch};
 use crate::types::{Array, Result, ValueType};
 
 /// A bit for each record of a group.
-pub(crate) type RowMask = u32;
+pub(crate) type RowMask = u64;
 
 /// The most records in a group.
 pub(crate) const GROUP: usize = RowMask::BITS as usize;
@@ -120,8 +120,7 @@ impl<'a> Nullable<'a> {
     }
 
     fn missing_among(&self, records: &[u64], suspects: RowMask) -> RowMask {
-        let bit =
-            |record: u64| (self.missing[record as usize / 64] >> (record % 64)) as RowMask & 1;
+        let bit = |record: u64| self.missing[record as usize / 64] >> (record % 64) & 1;
         rows_in(suspects).fold(0, |missing, row| missing | bit(records[row]) << row)
     }
 }

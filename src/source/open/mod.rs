@@ -184,6 +184,7 @@ impl OpenOptions {
 fn cache_key(request: &Request, format: &str) -> u64 {
     let mut options = request.options.clone();
     options.shift_remove("allow_empty");
+    options.shift_remove("root");
     options.sort_keys();
     let mut hash = Xxh3::new();
     hash.update(json!([format, options]).to_string().as_bytes());

@@ -86,7 +86,7 @@ impl Request {
     }
 
     /// As [`files`](Self::files), where `add_folder` chooses the files of each named folder.
-    #[cfg(feature = "parquet")]
+    #[cfg(feature = "arrow")]
     pub fn files_with(
         &self,
         endings: &[&str],

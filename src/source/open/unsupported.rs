@@ -34,7 +34,7 @@ const ARCHIVE: Unsupported = kind(
     "Unpack it, and open the folder.",
 );
 
-const KINDS: [Unsupported; 18] = [
+const KINDS: [Unsupported; 17] = [
     kind(
         "video",
         &[".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp"],
@@ -44,12 +44,6 @@ const KINDS: [Unsupported; 18] = [
     ),
     kind("HDF5 data", &[".h5", ".hdf5", ".hdf", ".he5"], &[(0, b"\x89HDF")], CONVERT),
     kind("NetCDF data", &[".nc", ".nc4"], &[(0, b"CDF\x01"), (0, b"CDF\x02")], CONVERT),
-    kind(
-        "Arrow data",
-        &[".arrow", ".arrows", ".feather", ".ipc"],
-        &[(0, b"ARROW1")],
-        "Write it as Parquet, as a Hugging Face dataset does with to_parquet().",
-    ),
     kind(
         "NumPy data outside format=\"numpy\"",
         &[".npy", ".npz"],

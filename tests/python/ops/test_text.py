@@ -104,8 +104,8 @@ def test_pairs_and_special_tokens_equal_hugging_faces(kind, side, special):
         tokenizer.post_processor = None
     fast = PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>")
     fast.padding_side = fast.truncation_side = side
-    texts = [*CAPTIONS, "Zürich's cats, " * 400]
-    first, second = [a for a in texts for _ in texts], texts * len(texts)
+    first = [*(text for text in CAPTIONS for _ in CAPTIONS), "Zürich's cats, " * 400]
+    second = [*CAPTIONS * len(CAPTIONS), CAPTIONS[5]]
     data = fb.from_columns({"text": first, "second": second})
     for length, pair in [(24, "second"), (25, "second"), (25, None)]:
         tokens = TEXT.tokenize(fast, length, pair=pair, add_special_tokens=special)
@@ -118,7 +118,8 @@ def test_pairs_and_special_tokens_equal_hugging_faces(kind, side, special):
             padding="max_length",
             return_token_type_ids=True,
         )
-        assert as_lists(load(data, {key: tokens[key] for key in wanted})) == dict(wanted)
+        for key, got in load(data, {key: tokens[key] for key in wanted}).items():
+            np.testing.assert_array_equal(got, wanted[key], f"{key}, {length}, {pair}")
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

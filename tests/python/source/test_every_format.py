@@ -29,6 +29,9 @@ def written(format, files, folder):
         table.to_parquet(file := folder / "train.parquet", batch_size=16)
         if codec := format[8:]:
             pq.write_table(pq.read_table(file), file, 16, compression=codec)
+    elif format == "arrow":
+        features = datasets.Features({"image": datasets.Image()})
+        datasets.Dataset.from_dict({"image": contents}, features).save_to_disk(folder)
     elif format == "table":
         (folder / "list.csv").write_text("\n".join(["file", *map(str, files)]))
         return folder, fb.field("file").read_file()
@@ -63,6 +66,7 @@ def epochs(data, stored):
         "mds.zstd",
         "parquet",
         "parquet.snappy",
+        "arrow",
         "table",
         "coco",
         "yolo",

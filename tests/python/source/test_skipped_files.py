@@ -4,7 +4,6 @@ import io
 import struct
 import zipfile
 
-import pyarrow as pa
 import pytest
 
 import flatbatch as fb
@@ -107,10 +106,6 @@ def written(write):
 KINDS = {
     "video": ("a.mp4", b"RIFF\0\0\0\0AVI "),
     "HDF5": ("a.h5", b"\x89HDF\r\n\x1a\n"),
-    "Arrow": (
-        "data-00000-of-00001.arrow",
-        written(lambda f: pa.ipc.new_file(f, pa.schema([])).close()),
-    ),
     # A record of no bytes begins with its length and that length's masked CRC-32C.
     "TFRecord": ("a.tfrecord-00000-of-00004", struct.pack("<QI", 0, 0x07980329)),
     "LMDB": ("data.mdb", bytes(16) + struct.pack("<I", 0xBEEFC0DE)),

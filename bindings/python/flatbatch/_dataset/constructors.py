@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import SpecError, checks_arguments, unknown_name
+from .._errors import DataError, SpecError, checks_arguments, unknown_name
 from .._json import as_json, encode
 from .._native import lib
 from .._native.packing import as_array, pack
@@ -19,10 +19,11 @@ from .._user.dataset_lock import DatasetLock
 from .._user.items import ItemSource, infer_fields
 from .._user.value_type import STRING_TAGS, ValueType, parse_dtype, parse_shape
 from .dataset import Dataset, open_source
+from .hugging_face.sources import kind_of, sources_of
 
 
 def open(
-    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Any,
     format: str | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     cache_limit: int | str | None = None,
@@ -31,8 +32,9 @@ def open(
     """Opens a dataset in place. Nothing is written to it or beside it.
 
     Args:
-        path: A folder, a file, a glob, a brace pattern, a URL, or a list of them.
-        format: ``"folder"``, ``"table"``, ``"webdataset"``, ``"mds"``, ``"parquet"``,
+        path: A folder, a file, a glob, a brace pattern, a URL, or a list of them. Or a Hugging Face
+            ``Dataset``, whose files are read with its selection of rows and columns.
+        format: ``"folder"``, ``"table"``, ``"webdataset"``, ``"mds"``, ``"parquet"``, ``"arrow"``,
             ``"tokens"``, ``"numpy"``, ``"coco"``, ``"yolo"`` or ``"voc"``. By default it is
             detected.
         cache_dir: Where indexes, checkpoints and shards go, instead of ``FLATBATCH_CACHE`` or the
@@ -44,10 +46,29 @@ def open(
             ``classes`` for YOLO and VOC, ``samples_per_shard`` for tars, ``fields`` for tars
             and NumPy, and ``dtype`` for bare tokens.
     """
+    options |= {"format": format, "cache_dir": cache_dir, "cache_limit": cache_limit}
+    if kind_of(path):
+        return _open_hugging_face(path, options)
     if isinstance(path, Iterable) and not isinstance(path, (str, bytes)):
         path = list(path)
-    options |= {"format": format, "cache_dir": cache_dir, "cache_limit": cache_limit}
+        if any(map(kind_of, path)):
+            raise SpecError(
+                "open takes one Hugging Face Dataset.\nOpen each, and join them with concat."
+            )
     return open_source(as_json({"path": path, **options}, "open"))
+
+
+def _open_hugging_face(ds: Any, options: dict[str, Any]) -> Dataset:
+    sources, indices, rows = sources_of(ds, options)
+    parts = [open_source(as_json(source, "open")) for source in sources]
+    # A join numbers the records anew, so that ``_index`` is a row's number in ``ds``.
+    data = concat(parts) if len(parts) > 1 or "select" in sources[0] else parts[0]
+    if len(data) != rows:
+        raise DataError(
+            f"the dataset's files have {len(data)} rows, but had {rows} when it was loaded.\n"
+            "Load it again."
+        )
+    return data if indices is None else concat([data.select(indices)])
 
 
 def range(n: int) -> Dataset:

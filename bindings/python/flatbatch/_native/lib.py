@@ -147,11 +147,11 @@ def _fallible(library: ctypes.CDLL, name: str, *types: Any) -> Callable[..., int
     return call
 
 
-def _json_getter(name: str) -> Callable[[Handle], Any]:
-    """Declares a function that describes a handle in JSON."""
+def _json_getter(name: str) -> Callable[[Handle | bytes | None], Any]:
+    """Declares a function that describes a handle or a path in JSON."""
     function = _fallible(_without_gil, name, c_void_p, c_void_p)
 
-    def call(handle: Handle) -> Any:
+    def call(handle: Handle | bytes | None) -> Any:
         text = TextHandle()
         function(handle, byref(text))
         return json.loads(_text_data(text))
@@ -240,6 +240,7 @@ dataset_join = _fallible(_without_gil, "python_join", _p, c_size_t, ctypes.c_boo
 dataset_borrow = _fallible(_without_gil, "python_borrow", _p, _p)
 dataset_describe = _json_getter("dataset_describe")
 dataset_source = _json_getter("dataset_source")
+folder_of_copies = _json_getter("python_folder_of_copies")
 loader_new = _fallible(_without_gil, "python_loader_new", c_char_p, _p, ctypes.c_uint32, _p, _p)
 loader_describe = _json_getter("python_describe")
 loader_position = _json_getter("python_position")

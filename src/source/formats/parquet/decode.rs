@@ -12,20 +12,32 @@ use ::parquet::data_type::{
 use ::parquet::errors::{ParquetError, Result as Decoded};
 use ::parquet::schema::types::{ColumnDescriptor, ColumnPath, Type};
 
-use super::element::Physical;
-use super::footer::Chunk;
-use super::input::Input;
 use super::page::Header;
-use super::rows::Rows;
-use super::schema::Leaf;
+use crate::source::formats::shared::columnar::element::Physical;
+use crate::source::formats::shared::columnar::encoding::{Chunk, Decoder};
+use crate::source::formats::shared::columnar::input::Input;
+use crate::source::formats::shared::columnar::rows::Rows;
+use crate::source::formats::shared::columnar::schema::Leaf;
+use crate::storage::{Location, Stat};
 use crate::sys::HeapReservation;
 use crate::types::{Error, Interrupt, Result, catch_panic};
 
 /// About how many values are decoded at once.
 const VALUES_PER_READ: usize = 4096;
 
+pub(super) fn open_group<'g>(
+    file: &'g Location,
+    stat: Stat,
+    chunks: &[Chunk],
+    _: &'g [u64],
+) -> Result<Decoder<'g>> {
+    let ranges = chunks.iter().map(|chunk| chunk.start..chunk.start + chunk.len);
+    let mut input = Input::new(file, stat, ranges.collect())?;
+    Ok(Box::new(move |chunk, rows| decode(&mut input, chunk, rows)))
+}
+
 /// Decodes a whole chunk into `rows`.
-pub(super) fn decode(input: &mut Input<'_>, chunk: &Chunk, rows: &mut Rows<'_>) -> Result<()> {
+fn decode(input: &mut Input<'_>, chunk: &Chunk, rows: &mut Rows<'_>) -> Result<()> {
     let decode = match rows.leaf.physical {
         Physical::Bool => decode_as::<BoolType>,
         Physical::Int32 => decode_as::<Int32Type>,
@@ -36,7 +48,7 @@ pub(super) fn decode(input: &mut Input<'_>, chunk: &Chunk, rows: &mut Rows<'_>) 
         Physical::Binary => decode_as::<ByteArrayType>,
         Physical::Fixed(_) => decode_as::<FixedLenByteArrayType>,
     };
-    input.begin(chunk)?;
+    input.begin(chunk.start..chunk.start + chunk.len)?;
     let mut page = chunk.start;
     catch_panic(|| Ok(decode(input, chunk, rows, &mut page)))
         .unwrap_or_else(|_| Err(Error::data("it is damaged")))

@@ -2,113 +2,80 @@
 
 use std::io::Read;
 
-use super::hints::Hints;
-use super::schema::{self, Column, Leaf, Node};
-use super::thrift::{Thrift, unreadable};
+use super::nodes;
+use super::thrift::Thrift;
+use crate::source::formats::shared::columnar::encoding::{Chunk, Footer, Group, check_values};
+use crate::source::formats::shared::columnar::hints::Hints;
+use crate::source::formats::shared::columnar::input::unreadable;
+use crate::source::formats::shared::columnar::schema::{self, Column};
 use crate::storage::{Location, Stat};
 use crate::types::{ByteSize, Error, Result};
 
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
 /// The first request reads this much, which is enough for most footers.
 const FIRST_READ: u64 = 64 << 10;
-/// A file may hold this many values, and `VALUES_PER_BYTE` more for each of its bytes.
-const FREE_VALUES: u64 = 1 << 26;
-const VALUES_PER_BYTE: u64 = 1 << 14;
 
 /// PLAIN, both dictionary encodings, and the two of levels, as bits.
 const IN_PLACE_ENCODINGS: u64 = 0b1_0001_1101;
 
-/// One column of one row group. The index stores this struct's bytes.
-#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub(super) struct Chunk {
-    /// Its number among the file's leaves, and in the index among the dataset's.
-    pub leaf: u64,
-    pub start: u64,
-    pub len: u64,
-    pub codec: u64,
-    /// Nulls and empty lists count too.
-    pub values: u64,
-    /// About what it takes when it is decoded.
-    pub bytes: u64,
+pub(super) fn read(file: &Location, stat: Stat) -> Result<Footer> {
+    let bytes = bytes(file, stat)?;
+    let start = stat.size - 8 - bytes.len() as u64;
+    parse(&bytes, start).map_err(|error| error.at(format_args!("the footer at byte {start}")))
 }
 
-#[derive(Default)]
-pub(super) struct Group {
-    pub rows: u64,
-    /// Each chunk, and whether its values can be read in place.
-    pub chunks: Vec<(Chunk, bool)>,
-}
-
-pub(super) struct Footer {
-    pub leaves: Vec<(Column, Leaf)>,
-    /// Those that have rows.
-    pub groups: Vec<Group>,
-}
-
-impl Footer {
-    pub fn read(file: &Location, stat: Stat) -> Result<Self> {
-        let footer = bytes(file, stat).and_then(|bytes| {
-            let start = stat.size - 8 - bytes.len() as u64;
-            Self::parse(&bytes, start).map_err(|e| e.at(format_args!("the footer at byte {start}")))
-        });
-        footer.map_err(|error| error.naming(file).or_remedy(super::REWRITE))
-    }
-
-    /// `start` is where the footer lies, and so where the pages end.
-    fn parse(bytes: &[u8], start: u64) -> Result<Self> {
-        let (mut nodes, mut groups, mut hints) = (Vec::new(), Vec::new(), Hints::default());
-        Thrift::new(bytes).fields(|thrift, id| match id {
-            2 => thrift.list(|thrift| {
-                nodes.push(Node::read(thrift)?);
-                schema::check_count(nodes.len() / 4)
-            }),
-            4 => thrift.list(|thrift| {
-                let group = group(thrift)?;
-                // One that claims no rows but has values is damaged, and is refused below.
-                if group.rows > 0 || group.chunks.iter().any(|(chunk, _)| chunk.values > 0) {
-                    groups.push(group);
+/// `start` is where the footer lies, and so where the pages end.
+fn parse(bytes: &[u8], start: u64) -> Result<Footer> {
+    let (mut nodes, mut groups, mut hints) = (Vec::new(), Vec::new(), Hints::default());
+    Thrift::new(bytes).fields(|thrift, id| match id {
+        2 => thrift.list(|thrift| {
+            nodes.push(nodes::read(thrift)?);
+            schema::check_count(nodes.len() / 4)
+        }),
+        4 => thrift.list(|thrift| {
+            let group = group(thrift)?;
+            // One that claims no rows but has values is damaged, and is refused below.
+            if group.rows > 0 || group.chunks.iter().any(|(chunk, _)| chunk.values > 0) {
+                groups.push(group);
+            }
+            Ok(())
+        }),
+        5 => thrift.list(|thrift| {
+            let mut pair = [&[][..]; 2];
+            thrift.fields(|thrift, id| {
+                if let 1 | 2 = id {
+                    pair[id as usize - 1] = thrift.binary()?;
                 }
                 Ok(())
-            }),
-            5 => thrift.list(|thrift| {
-                let mut pair = [&[][..]; 2];
-                thrift.fields(|thrift, id| {
-                    if let 1 | 2 = id {
-                        pair[id as usize - 1] = thrift.binary()?;
-                    }
-                    Ok(())
-                })?;
-                hints.take(pair[0], pair[1]);
-                Ok(())
-            }),
-            _ => Ok(()),
-        })?;
-        let leaves = schema::leaves(&nodes, &hints)?;
-        let mut values = 0u64;
-        for (number, Group { rows, chunks }) in groups.iter().enumerate() {
-            let refuse = |cause: String| Err(Error::data(format!("row group {number} {cause}")));
-            if chunks.len() != leaves.len() {
-                return refuse(format!("has {} of {} columns", chunks.len(), leaves.len()));
-            }
-            for ((chunk, _), (Column { name, .. }, leaf)) in chunks.iter().zip(&leaves) {
-                let (from, to) = (chunk.start, chunk.start.saturating_add(chunk.len));
-                if to > start {
-                    return refuse(format!("puts {name:?} at bytes {from} to {to}, past the data"));
-                } else if *rows == 0
-                    || chunk.values < *rows
-                    || (leaf.lists.is_empty() && chunk.values > *rows)
-                {
-                    return refuse(format!("has {rows} rows, but {} of {name:?}", chunk.values));
-                }
-                values = values.saturating_add(chunk.values);
-            }
+            })?;
+            hints.take(pair[0], pair[1]);
+            Ok(())
+        }),
+        _ => Ok(()),
+    })?;
+    let leaves = schema::leaves(&nodes, &hints)?;
+    let mut values = 0u64;
+    for (number, Group { rows, chunks, .. }) in groups.iter().enumerate() {
+        let refuse = |cause: String| Err(Error::data(format!("row group {number} {cause}")));
+        if chunks.len() != leaves.len() {
+            return refuse(format!("has {} of {} columns", chunks.len(), leaves.len()));
         }
-        if values > start.saturating_mul(VALUES_PER_BYTE).saturating_add(FREE_VALUES) {
-            return Err(Error::data(format!("it claims {values} values in {}", ByteSize(start))));
+        for ((chunk, _), (Column { name, .. }, leaf)) in chunks.iter().zip(&leaves) {
+            let (from, to) = (chunk.start, chunk.start.saturating_add(chunk.len));
+            if to > start {
+                return refuse(format!("puts {name:?} at bytes {from} to {to}, past the data"));
+            } else if *rows == 0
+                || chunk.values < *rows
+                || (leaf.lists.is_empty() && chunk.values > *rows)
+            {
+                return refuse(format!("has {rows} rows, but {} of {name:?}", chunk.values));
+            }
+            values = values.saturating_add(chunk.values);
         }
-        Ok(Self { leaves, groups })
     }
+    check_values(values, start)?;
+    let groups = Box::new(groups.into_iter().map(Ok));
+    Ok(Footer { leaves, groups, unreadable: Vec::new(), warning: None })
 }
 
 fn bytes(file: &Location, stat: Stat) -> Result<Vec<u8>> {

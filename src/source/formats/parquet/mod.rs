@@ -1,249 +1,42 @@
-//! Parquet. A shard is a row group, and each leaf of the schema is a field.
-//!
-//! The [`Catalog`] is built from the footers, which also decide each field's [`Storage`]. Small
-//! columns of local files are packed into a second index, large uncompressed values are read in
-//! place, and the rest is unpacked into the shard cache, a row group at a time. Partition folders
-//! add fields of their own.
+//! Parquet: its footers and its pages. The rest is in [`columnar`].
 
-mod catalog;
 mod codec;
 mod decode;
-mod element;
-mod fields;
 mod footer;
 mod format;
-mod gather;
-mod hints;
-mod indexed;
-mod input;
 mod lakehouse;
 mod listing;
-mod outputs;
+mod nodes;
 mod page;
-mod partitions;
-mod promotion;
-mod rows;
-mod schema;
-mod tensor;
 mod thrift;
-mod unpacked;
-mod values;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-
-use catalog::Catalog;
-use fields::Storage;
 use format::ENDINGS;
 pub(super) use format::FORMAT;
-use indexed::Indexed;
-use outputs::{Fallback, Output, OutputSource, outputs};
-use partitions::Partitions;
-use schema::Column;
-use values::{Found, Record, partition_mismatch};
+use serde::Deserialize;
 
-use crate::Value;
+use super::shared::columnar::{self, encoding::Encoding};
 use crate::source::dataset::Opened;
-use crate::source::hooks::Sharded;
-use crate::source::open::{Request, split_warnings};
-use crate::source::{Field, Flat, Gathered, Nullable, Sharding, Source, SourceHooks};
-use crate::storage::{Draft, Location, Origin, ShardFiles, Stat, Unpack};
-use crate::sys::Scratch;
-use crate::types::{Result, keyed};
+use crate::source::open::Request;
+use crate::types::Result;
 
-const REWRITE: &str = "Copy or write the file again.";
+const ENCODING: Encoding = Encoding {
+    name: "Parquet",
+    group_name: "row group",
+    read_footer: footer::read,
+    open_group: decode::open_group,
+    direct: None,
+};
 
-struct Parquet {
-    catalog: Catalog,
-    indexed: Indexed,
-    /// The files that are read in place, and the row groups in the cache.
-    in_place: ShardFiles,
-    groups: ShardFiles,
-    product: u64,
-    partitions: Partitions,
-    outputs: Vec<Output>,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    columns: Option<Vec<String>>,
+    #[serde(default)]
+    as_json: Vec<String>,
 }
 
 fn open(request: &Request) -> Result<Opened> {
-    let options = request.options()?;
-    let (mut files, mut warnings) = listing::files(request)?;
-    files.stat_all()?;
-    let partitions = Partitions::find(request, &files)?;
-    let catalog = Catalog::open(request, &files, &options, &partitions)?;
-    let indexed = Indexed::open(request, &catalog)?;
-    warnings.extend(split_warnings::mixed_splits(request, &files));
-    warnings.extend(catalog.summary.fields.warnings.iter().cloned());
-    warnings.extend(indexed.damage_warning());
-    let parquet = Parquet {
-        in_place: ShardFiles::new(&request.cache),
-        groups: ShardFiles::new(&request.cache),
-        product: unpacked::product(&catalog.summary.fields),
-        outputs: outputs(&catalog.summary.fields.columns, &partitions, &options),
-        partitions,
-        catalog,
-        indexed,
-    };
-    warnings
-        .extend(parquet.outputs.iter().filter_map(|output| partition_mismatch(&parquet, output)));
-    Ok(Opened { warnings, ..Opened::new(parquet) })
-}
-
-impl Parquet {
-    fn column(&self, column: usize) -> &Column {
-        &self.catalog.summary.fields.columns[column]
-    }
-
-    fn storage(&self, column: usize) -> Storage {
-        self.catalog.summary.fields.storages[column]
-    }
-}
-
-impl Source for Parquet {
-    fn records(&self) -> u64 {
-        self.catalog.table.records()
-    }
-
-    fn fields(&self) -> Vec<Field> {
-        self.outputs.iter().map(|output| output.field.clone()).collect()
-    }
-
-    fn read<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Result<Value<'a>> {
-        Record { parquet: self, record, scratch }.value(&self.outputs[field])
-    }
-
-    fn describe(&self, record: u64) -> Option<String> {
-        let (shard, _) = self.find(record);
-        let first = self.starts()[(shard - self.catalog.group(shard).0) as usize];
-        Some(format!("{}, row {}", self.catalog.table.location(shard), record - first))
-    }
-
-    /// Those of `label`, or else of the first column with classes, a single label before a list.
-    fn classes(&self) -> Vec<String> {
-        let named = self.catalog.summary.fields.columns.iter().filter(|c| !c.classes.is_empty());
-        let best = named.min_by_key(|column| (column.name != "label", !column.shape.is_empty()));
-        best.map(|column| column.classes.clone()).unwrap_or_default()
-    }
-
-    fn fingerprint(&self) -> u64 {
-        keyed(self.catalog.table.fingerprint(), self.catalog.summary.fingerprint)
-    }
-}
-
-impl SourceHooks for Parquet {
-    fn field_stamp(&self, field: usize) -> Option<u64> {
-        let names_files =
-            matches!(self.outputs[field].source, OutputSource::Column(_, Fallback::Path(_)));
-        let is_on_disk = self.records() > 0 && self.root_of(0).is_some();
-        (!(names_files && is_on_disk)).then(|| self.catalog.table.index.checksum())
-    }
-
-    fn misfit<'a>(&'a self, record: u64, field: usize, scratch: &'a Scratch) -> Option<Value<'a>> {
-        let OutputSource::Column(column, _) = self.outputs[field].source else { return None };
-        let stored = Record { parquet: self, record, scratch }.stored(column);
-        let Ok(Found::Mistyped(mistyped)) = stored else { return None };
-        Some(str::from_utf8(mistyped).map_or(Value::Bytes(mistyped), Value::Text))
-    }
-
-    fn flat(&self, field: usize) -> Option<Flat<'_>> {
-        let OutputSource::Column(column, _) = self.outputs[field].source else { return None };
-        self.indexed.flat(column).filter(|_| self.storage(column) == Storage::Packed)
-    }
-
-    fn nullable(&self, field: usize) -> Option<Nullable<'_>> {
-        let flat = || self.flat(field).map(|flat| Nullable { flat, missing: &[] });
-        let OutputSource::Column(column, Fallback::None) = self.outputs[field].source else {
-            return flat();
-        };
-        self.indexed.nullable(column).filter(|_| self.storage(column) == Storage::Packed)
-    }
-
-    fn can_gather(&self, field: usize) -> bool {
-        self.nullable(field).is_some() || self.short_cells(field).is_some()
-    }
-
-    fn gather<'a>(
-        &'a self,
-        records: &[u64],
-        fields: &mut [Gathered<'a>],
-        scratch: &'a Scratch,
-    ) -> Result<()> {
-        self.gather_from_anywhere(records, fields, scratch)
-    }
-
-    fn is_nested(&self, field: usize) -> bool {
-        self.outputs[field].is_nested
-    }
-
-    fn root_of(&self, record: u64) -> Option<&Path> {
-        let shard = if self.catalog.summary.one_folder { 0 } else { self.find(record).0 };
-        let name = Some(self.catalog.table.name(shard)).filter(|name| !Location::is_url(name))?;
-        Some(Path::new(OsStr::from_bytes(&name[..memchr::memrchr(b'/', name)?.max(1)])))
-    }
-
-    fn sharding(&self) -> Option<&dyn Sharding> {
-        Some(self)
-    }
-
-    /// There is no stamp if the value may come from a separate file, named by a `path` column.
-    fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {
-        let (column, fallback) = match self.outputs[field].source {
-            OutputSource::Column(column, fallback) => (column, fallback),
-            OutputSource::Tensor { data, .. } => (data, Fallback::None),
-            OutputSource::Partition(_) => return None,
-        };
-        match self.storage(column) {
-            Storage::Packed => None,
-            Storage::InPlace => {
-                let found = self.indexed.read(record, column, scratch);
-                let Ok(Found::Value(Value::Array(_))) = found else { return None };
-                let (shard, _) = self.find(record);
-                self.in_place.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
-            }
-            _ if matches!(fallback, Fallback::Path(_)) && self.root_of(record).is_some() => None,
-            Storage::Unpacked(_) => self.shard_stamp(record),
-        }
-    }
-}
-
-impl Unpack for Parquet {
-    fn origin(&self, shard: u64) -> Result<Origin> {
-        let product = keyed(self.product, self.catalog.group(shard).0);
-        Ok(self.catalog.origin(shard, Sharded::is_streamed(self).then_some(product)))
-    }
-
-    fn unpack(&self, shard: u64, _: &Location, _: Stat, draft: &mut Draft<'_>) -> Result<u64> {
-        unpacked::write(&self.catalog, shard, draft).map(|()| self.records_in(shard))
-    }
-}
-
-/// The file of a row group, to be read in place.
-struct FileOf<'p>(&'p Parquet, u64);
-
-impl Unpack for FileOf<'_> {
-    fn origin(&self, _file: u64) -> Result<Origin> {
-        Ok(self.0.catalog.origin(self.1, None))
-    }
-
-    fn unpack(&self, _: u64, _: &Location, _: Stat, _: &mut Draft<'_>) -> Result<u64> {
-        unreachable!("a file without a product is not unpacked")
-    }
-}
-
-impl Sharded for Parquet {
-    fn starts(&self) -> &[u64] {
-        self.catalog.table.starts()
-    }
-
-    fn files(&self) -> &ShardFiles {
-        &self.groups
-    }
-
-    fn is_streamed(&self) -> bool {
-        self.catalog.summary.fields.storages.iter().any(|storage| storage.is_unpacked())
-    }
-
-    fn cached_bytes(&self, shard: u64) -> u64 {
-        unpacked::size(&self.catalog, shard)
-    }
+    let Options { columns, as_json } = request.options()?;
+    let options = columnar::Options { columns, as_json, ..Default::default() };
+    columnar::open(request, &ENCODING, options, listing::files(request)?)
 }

@@ -7,10 +7,10 @@ use ::parquet::basic::Encoding;
 use ::parquet::column::page::Page;
 
 use super::codec;
-use super::element::Physical;
-use super::input::Input;
-use super::schema::Leaf;
-use super::thrift::{Thrift, unreadable, varint};
+use super::thrift::{Thrift, varint};
+use crate::source::formats::shared::columnar::element::Physical;
+use crate::source::formats::shared::columnar::input::{Input, unreadable};
+use crate::source::formats::shared::columnar::schema::Leaf;
 use crate::types::{ByteSize, Error, Result};
 
 const MAX_PAGE_BYTES: u64 = 1 << 30;

@@ -5,6 +5,7 @@
 
 use std::io::{self, Read};
 
+use crate::source::formats::shared::columnar::input::unreadable;
 use crate::types::{Error, Result};
 
 const MAX_DEPTH: u32 = 32;
@@ -31,13 +32,6 @@ pub(super) struct Thrift<R> {
 }
 
 /// The error for a failed read: bytes that are not there are damage, not a failure of storage.
-pub(super) fn unreadable(why: io::Error) -> Error {
-    match why.kind() {
-        io::ErrorKind::UnexpectedEof => Error::data("it ends too early"),
-        _ => Error::io("it cannot be read", &why),
-    }
-}
-
 fn malformed() -> Error {
     Error::data("it is not valid Thrift")
 }

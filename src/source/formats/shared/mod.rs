@@ -1,6 +1,8 @@
 //! Parts that several formats are built from.
 
 pub(super) mod array_files;
+#[cfg(feature = "arrow")]
+pub(super) mod columnar;
 pub(super) mod label_files;
 pub(super) mod objects;
 pub(super) mod packed;

@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::decode::decode;
-use super::fields::{Fields, Options, SchemaMerger, Storage};
-use super::footer::{Chunk, Footer};
-use super::input::Input;
+use super::encoding::{Chunk, Encoding};
+use super::fields::{Fields, SchemaMerger, Storage};
+use super::options::Options;
 use super::partitions::Partitions;
 use super::rows::{Cell, Rows};
 use crate::source::formats::shared::shard_table::{self, ShardTable, TableWriter};
@@ -14,7 +13,8 @@ use crate::storage::{IndexFile, IndexWriter, Origin, Progress, Stat, in_parallel
 use crate::types::{Error, ErrorKind, Result, keyed};
 
 const VERSION: u64 = 2;
-/// For each row group: its number in its file, how many chunks it has, and those in the file's order.
+/// For each row group: its number in its file, how many chunks it has, those in the file's order, and
+/// its layout if the format has one.
 const CHUNKS: usize = shard_table::SECTIONS;
 const SECTIONS: usize = CHUNKS + 1;
 
@@ -49,12 +49,14 @@ pub(super) struct GroupEntry {
 pub(super) struct Catalog {
     pub table: ShardTable<SECTIONS>,
     pub summary: Summary,
+    pub encoding: &'static Encoding,
 }
 
 impl Catalog {
     /// All of the `files` must have their stat.
     pub fn open(
         request: &Request,
+        encoding: &'static Encoding,
         files: &Files,
         options: &Options,
         partitions: &Partitions,
@@ -63,12 +65,13 @@ impl Catalog {
         let fresh = |index: &IndexFile<SECTIONS>| {
             shard_table::summary(index).is_some_and(|summary: Summary| summary.digest == digest)
         };
-        let build =
-            |index: &mut _| build(index, files, SchemaMerger::new(options, partitions), digest);
+        let build = |index: &mut _| {
+            build(index, encoding, files, SchemaMerger::new(encoding, options, partitions), digest)
+        };
         let index =
             IndexFile::open_or_build(&request.cache, request.cache_key, VERSION, fresh, build)?;
         let (table, summary) = ShardTable::new(index, files.location(0), false);
-        Ok(Self { table, summary })
+        Ok(Self { table, summary, encoding })
     }
 
     pub fn row(&self, shard: u64) -> GroupEntry {
@@ -83,6 +86,12 @@ impl Catalog {
     pub fn group(&self, shard: u64) -> (u64, &[Chunk]) {
         let words = &self.table.index.words(CHUNKS)[self.row(shard).chunks as usize..];
         (words[0], bytemuck::cast_slice(&words[2..][..words[1] as usize * size_of::<Chunk>() / 8]))
+    }
+
+    /// The words that begin with a row group's layout.
+    pub fn layout(&self, shard: u64) -> &[u64] {
+        let chunks = size_of_val(self.group(shard).1) / 8;
+        &self.table.index.words(CHUNKS)[self.row(shard).chunks as usize + 2 + chunks..]
     }
 
     pub fn storage(&self, chunk: &Chunk) -> Storage {
@@ -110,7 +119,8 @@ impl Catalog {
         let chunks: Vec<_> =
             all.iter().copied().filter(|chunk| wanted(self.storage(chunk))).collect();
         let (GroupEntry { size, stamp, .. }, file) = (self.row(shard), self.table.location(shard));
-        let mut input = Input::new(&file, Stat { size, stamp }, &chunks)?;
+        let mut decode =
+            (self.encoding.open_group)(&file, Stat { size, stamp }, &chunks, self.layout(shard))?;
         let mut damage = Vec::new();
         for chunk in &chunks {
             let (field, leaf) = &leaves[chunk.leaf as usize];
@@ -125,8 +135,9 @@ impl Catalog {
             };
             let in_place = storages[*field] == Storage::InPlace && leaf.element.dtype().is_none();
             let mut rows = Rows::new((column, leaf), self.rows_in(shard), in_place, sink);
-            let Err(error) = decode(&mut input, chunk, &mut rows) else { continue };
-            let location = format!("row group {number}, column {:?}", column.name);
+            let Err(error) = decode(chunk, &mut rows) else { continue };
+            let location =
+                format!("{} {number}, column {:?}", self.encoding.group_name, column.name);
             let error = error.at(location).naming(&file);
             if error.kind() != ErrorKind::Data || damage.len() + 1 == all.len() {
                 return Err(error.or_remedy(super::REWRITE));
@@ -140,6 +151,7 @@ impl Catalog {
 
 fn build(
     index: &mut IndexWriter<SECTIONS>,
+    encoding: &Encoding,
     files: &Files,
     mut merger: SchemaMerger<'_>,
     digest: u64,
@@ -152,12 +164,17 @@ fn build(
     let read = |file: usize| {
         let location = files.location(file);
         let stat = files.known_stat(file).map_or_else(|| location.stat(), Ok)?;
-        Footer::read(&location, stat).map(|footer| (stat, footer))
+        let footer = (encoding.read_footer)(&location, stat);
+        footer
+            .map(|footer| (stat, footer))
+            .map_err(|error| error.naming(&location).or_remedy(super::REWRITE))
     };
     in_parallel(files.len(), PARALLEL_FOOTERS, read, |file, footer: Result<_>| {
         let (location, (Stat { size, stamp }, footer)) = (files.location(file), footer?);
         let leaves = merger.add(&location, footer.leaves)?;
-        for (number, group) in footer.groups.into_iter().enumerate() {
+        merger.warn(&location, footer.unreadable, footer.warning);
+        for (number, group) in footer.groups.enumerate() {
+            let group = group?;
             let read = group.chunks.into_iter().filter_map(|(mut chunk, whole)| {
                 chunk.leaf = leaves[chunk.leaf as usize]?;
                 merger.count(&mut chunk, whole);
@@ -168,6 +185,7 @@ fn build(
             let row = GroupEntry { size, stamp, file: file as u64, chunks: index.size(CHUNKS) / 8 };
             index.push(CHUNKS, bytemuck::bytes_of(&[number, chunks.len()]));
             index.push(CHUNKS, bytemuck::cast_slice(&chunks));
+            index.push(CHUNKS, bytemuck::cast_slice(&group.layout));
             table.push(index, location.as_bytes(), group.rows, bytemuck::cast(row))?;
         }
         is_local &= location.local().is_some();
@@ -176,7 +194,7 @@ fn build(
         progress.advance(1)
     })?;
     if table.records == 0 {
-        let cause = format!("the Parquet files at {} hold no rows", files.location(0));
+        let cause = format!("the {} files at {} hold no rows", encoding.name, files.location(0));
         return Err(Error::data(cause).remedy("Check the path."));
     }
     summary.fields = merger.finish(table.records, is_local)?;

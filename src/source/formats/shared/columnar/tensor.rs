@@ -16,7 +16,7 @@ pub(super) enum Extension {
 
 /// The layout that all tensors of a column have in one file.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Tensor {
+pub(crate) struct Tensor {
     /// The extents in the order in which the elements are stored.
     pub stored: Vec<usize>,
     /// For each axis of the result, which stored axis it is.
@@ -69,7 +69,7 @@ impl Extension {
 
 /// Some versions of Ray pickle the shape. This reads a whole number, or a flat tuple or list of
 /// them, and runs nothing.
-fn pickled_numbers(mut pickle: &[u8]) -> Option<Vec<usize>> {
+pub(super) fn pickled_numbers(mut pickle: &[u8]) -> Option<Vec<usize>> {
     let mut numbers = Vec::new();
     loop {
         let (operand, is_number) = match *pickle.split_off_first()? {

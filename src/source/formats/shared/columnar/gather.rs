@@ -3,13 +3,13 @@
 use super::fields::Storage;
 use super::outputs::{Fallback, OutputSource};
 use super::rows::Cell;
-use super::{Parquet, unpacked};
+use super::{Columnar, unpacked};
 use crate::source::hooks::{Sharded, gather};
 use crate::source::{Cells, Gathered, SourceHooks};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
-impl Parquet {
+impl Columnar {
     /// The slot of a field that is unpacked into the cache, unless its values are large.
     pub(super) fn short_cells(&self, field: usize) -> Option<u64> {
         let OutputSource::Column(column, Fallback::None) = self.outputs[field].source else {

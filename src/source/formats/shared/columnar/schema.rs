@@ -5,19 +5,18 @@ use serde::{Deserialize, Serialize};
 use super::element::{Annotation, Element, LogicalType, Physical};
 use super::hints::Hints;
 use super::tensor::{Extension, Tensor};
-use super::thrift::Thrift;
 use crate::types::{Array, Error, Result, ValueType};
 
 const MAX_COLUMNS: usize = 10_000;
 pub(super) const MAX_DEPTH: usize = 64;
 pub(super) const MAX_NAME_BYTES: usize = 4096;
 
-const OPTIONAL: u64 = 1;
-const REPEATED: u64 = 2;
+pub(crate) const OPTIONAL: u64 = 1;
+pub(crate) const REPEATED: u64 = 2;
 
 /// A field's name and type.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Column {
+pub(crate) struct Column {
     pub name: String,
     /// Whether it is part of a struct.
     pub nested: bool,
@@ -92,7 +91,7 @@ impl Column {
 
 /// How one file stores a field.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Leaf {
+pub(crate) struct Leaf {
     pub physical: Physical,
     pub element: Element,
     /// The definition level of a value that is there.
@@ -105,39 +104,17 @@ pub(super) struct Leaf {
     pub tensor: Option<Tensor>,
 }
 
-/// A group or a leaf, as the footer lists them.
+/// A group or a leaf, as Parquet's footer lists them.
 #[derive(Default)]
-pub(super) struct Node {
-    name: String,
-    physical: Option<u64>,
-    width: u64,
-    repetition: u64,
-    children: u64,
-    annotation: Annotation,
+pub(crate) struct Node {
+    pub name: String,
+    pub physical: Option<Physical>,
+    pub repetition: u64,
+    pub children: u64,
+    pub annotation: Annotation,
 }
 
-impl Node {
-    pub fn read(thrift: &mut Thrift<&[u8]>) -> Result<Self> {
-        let mut node = Self::default();
-        thrift.fields(|thrift, id| {
-            match id {
-                1 => node.physical = Some(thrift.size()?),
-                2 => node.width = thrift.int()?.max(0) as u64,
-                3 => node.repetition = thrift.size()?,
-                4 => node.name = String::from_utf8_lossy(thrift.binary()?).into_owned(),
-                5 => node.children = thrift.size()?,
-                6 => node.annotation.read_converted(thrift)?,
-                7 => node.annotation.scale = thrift.int()?,
-                10 => node.annotation.read_logical(thrift)?,
-                _ => {}
-            }
-            Ok(())
-        })?;
-        Ok(node)
-    }
-}
-
-pub(super) fn check_count(columns: usize) -> Result<()> {
+pub(crate) fn check_count(columns: usize) -> Result<()> {
     if columns > MAX_COLUMNS {
         return Err(Error::data(format!("there are over {MAX_COLUMNS} columns"))
             .remedy("Store runs of numbers as one list column."));
@@ -146,7 +123,7 @@ pub(super) fn check_count(columns: usize) -> Result<()> {
 }
 
 /// The leaves below the first of `nodes`, in the order of a row group's chunks.
-pub(super) fn leaves(nodes: &[Node], hints: &Hints) -> Result<Vec<(Column, Leaf)>> {
+pub(crate) fn leaves(nodes: &[Node], hints: &Hints) -> Result<Vec<(Column, Leaf)>> {
     let mut walk = Walk { nodes, hints, leaves: Vec::new() };
     for _ in 0..walk.next()?.children {
         walk.visit(Context::default(), Role::Named)?;
@@ -201,7 +178,7 @@ impl<'w> Walk<'w> {
             return Err(Error::data(format!("a column's name has over {MAX_NAME_BYTES} bytes")));
         }
         if let (Some(physical), 0) = (node.physical, node.children) {
-            return self.leaf(node, Physical::new(physical, node.width)?, context);
+            return self.leaf(node, physical, context);
         }
         let only = self.nodes.first().filter(|_| node.children == 1);
         let repeats = only.is_some_and(|only| only.repetition == REPEATED);

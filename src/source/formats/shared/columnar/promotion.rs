@@ -127,7 +127,7 @@ impl Widening {
                 let whole = whole * self.factor;
                 (Number::Whole(whole), !self.to.is_float() || whole as f64 as i128 == whole)
             }
-            other => (other, true),
+            other => (other, !other.is_cut_by(self.to)),
         };
         let buffer = &mut buffer[..self.to.size()];
         if is_exact && number.write(self.to, buffer).is_ok() { Ok(buffer) } else { Err(stored) }

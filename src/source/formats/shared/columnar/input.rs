@@ -2,11 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 
-use super::footer::Chunk;
-use super::thrift::unreadable;
 use crate::storage::{Location, Stat};
-use crate::types::Result;
+use crate::types::{Error, Result};
 
 /// A gap that is larger than this is worth another request.
 const MAX_GAP_BYTES: u64 = 1 << 20;
@@ -14,11 +13,11 @@ const MAX_GAP_BYTES: u64 = 1 << 20;
 const BUFFER: usize = 4096;
 
 /// Reads up to the end of the current chunk.
-pub(super) struct Input<'i> {
+pub(crate) struct Input<'i> {
     file: &'i Location,
     stat: Stat,
     /// The chunks that will be read, in the order of the file.
-    chunks: &'i [Chunk],
+    chunks: Vec<Range<u64>>,
     stream: Stream<'i>,
     at: u64,
     end: u64,
@@ -31,7 +30,7 @@ enum Stream<'i> {
 }
 
 impl<'i> Input<'i> {
-    pub fn new(file: &'i Location, stat: Stat, chunks: &'i [Chunk]) -> Result<Self> {
+    pub fn new(file: &'i Location, stat: Stat, chunks: Vec<Range<u64>>) -> Result<Self> {
         let stream = if file.local().is_some() {
             let opened = file.open()?;
             if Stat::of(&opened.metadata().map_err(unreadable)?) != stat {
@@ -55,14 +54,14 @@ impl<'i> Input<'i> {
     }
 
     /// Goes to the start of a chunk.
-    pub fn begin(&mut self, chunk: &Chunk) -> Result<()> {
-        self.end = chunk.start + chunk.len;
+    pub fn begin(&mut self, chunk: Range<u64>) -> Result<()> {
+        self.end = chunk.end;
         if let Stream::Remote(_, asked) = self.stream
             && (chunk.start < self.at || self.end > asked)
         {
             let later = self.chunks.iter().filter(|later| later.start >= chunk.start);
             let end = later.fold(self.end, |end, later| match later.start <= end + MAX_GAP_BYTES {
-                true => end.max(later.start + later.len),
+                true => end.max(later.end),
                 false => end,
             });
             // Closes the previous response before making the next request.
@@ -106,5 +105,12 @@ impl Read for Input<'_> {
         };
         self.at += read as u64;
         Ok(read)
+    }
+}
+
+pub(crate) fn unreadable(why: io::Error) -> Error {
+    match why.kind() {
+        io::ErrorKind::UnexpectedEof => Error::data("it ends too early"),
+        _ => Error::io("it cannot be read", &why),
     }
 }

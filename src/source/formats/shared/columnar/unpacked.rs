@@ -11,10 +11,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::catalog::Catalog;
 use super::fields::{Fields, Storage};
+use super::options::Options;
 use super::rows::Cell;
 use crate::storage::{Draft, ShardFile};
 use crate::sys::{Scratch, prefetch};
-use crate::types::{Error, Result, keyed};
+use crate::types::{Error, Result, hash_text, keyed};
 
 /// Identifies this layout.
 const PRODUCT: u64 = u64::from_le_bytes(*b"parquet1");
@@ -30,9 +31,14 @@ const DAMAGED: u64 = 3;
 
 /// A hash of everything that decides what a row group is unpacked to. It names files in users'
 /// caches, so a new field of `Column` must stay out of the JSON while it has its default.
-pub(super) fn product(fields: &Fields) -> u64 {
+pub(super) fn product(fields: &Fields, options: &Options) -> u64 {
     let layout = serde_json::to_vec(&(&fields.columns, &fields.storages));
-    keyed(PRODUCT, xxh3_64(&layout.expect("fields are plain data")))
+    let product = keyed(PRODUCT, xxh3_64(&layout.expect("fields are plain data")));
+    // Two stored columns can be given the same name.
+    options
+        .rename
+        .iter()
+        .fold(product, |all, (old, new)| keyed(keyed(all, hash_text(old)), hash_text(new)))
 }
 
 fn entries_size(catalog: &Catalog, shard: u64) -> u64 {

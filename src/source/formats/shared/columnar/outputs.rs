@@ -1,7 +1,7 @@
 //! The dataset's fields, and which stored columns and partition keys each is made from.
 
 use super::element::Element;
-use super::fields::{Options, is_within};
+use super::options::{Options, is_within};
 use super::partitions::Partitions;
 use super::schema::Column;
 use crate::source::Field;

@@ -10,7 +10,7 @@ const MAX_CELL_BYTES: usize = 1 << 30;
 
 /// One row's value of a field. A null has no cell.
 #[derive(Clone, Copy)]
-pub(super) enum Cell<'c> {
+pub(crate) enum Cell<'c> {
     /// Text, bytes or elements, the last after their [extents](Column::stored_axes) as `u64`.
     Value(&'c [u8]),
     /// What does not fit the field's type: JSON for lists, the bytes of a string, or a number's digits.
@@ -18,9 +18,9 @@ pub(super) enum Cell<'c> {
 }
 
 /// Takes a cell and its row.
-pub(super) type Sink<'s> = dyn FnMut(u64, Cell<'_>) -> Result<()> + 's;
+pub(crate) type Sink<'s> = dyn FnMut(u64, Cell<'_>) -> Result<()> + 's;
 
-pub(super) struct Rows<'r> {
+pub(crate) struct Rows<'r> {
     pub leaf: &'r Leaf,
     /// How many rows there must be.
     pub count: u64,

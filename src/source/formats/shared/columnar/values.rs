@@ -9,7 +9,7 @@ use super::fields::Storage;
 use super::outputs::{Fallback, Output, OutputSource};
 use super::rows::Cell;
 use super::schema::Column;
-use super::{FileOf, Parquet, partitions, tensor, unpacked};
+use super::{Columnar, FileOf, partitions, tensor, unpacked};
 use crate::Value;
 use crate::source::SourceHooks;
 use crate::source::hooks::Sharded;
@@ -21,7 +21,7 @@ use crate::types::{Array, DType, Error, Number, Result, ValueType};
 const COMPARED_GROUPS: usize = 64;
 
 /// A record's stored value of one column.
-pub(super) enum Found<'a> {
+pub(crate) enum Found<'a> {
     Value(Value<'a>),
     /// As in [`Cell::Mistyped`].
     Mistyped(&'a [u8]),
@@ -30,7 +30,7 @@ pub(super) enum Found<'a> {
 
 /// A record whose fields are being read.
 pub(super) struct Record<'a> {
-    pub parquet: &'a Parquet,
+    pub source: &'a Columnar,
     pub record: u64,
     pub scratch: &'a Scratch,
 }
@@ -39,7 +39,7 @@ impl<'a> Record<'a> {
     pub fn value(&self, output: &'a Output) -> Result<Value<'a>> {
         let value = match output.source {
             OutputSource::Column(column, fallback) => match self.checked(column)? {
-                None => self.fall_back(self.parquet.column(column), fallback)?,
+                None => self.fall_back(self.source.column(column), fallback)?,
                 value => value,
             },
             OutputSource::Partition(key) => self.partition(key, &output.field.value_type)?,
@@ -49,26 +49,31 @@ impl<'a> Record<'a> {
     }
 
     pub fn stored(&self, column: usize) -> Result<Found<'a>> {
-        let Self { parquet, record, scratch } = *self;
-        let storage = parquet.storage(column);
+        let Self { source, record, scratch } = *self;
+        let storage = source.storage(column);
         if let Storage::Unpacked(slot) = storage {
-            let (shard, row) = parquet.find(record);
-            let file = parquet.groups.open(shard, parquet)?;
-            let entry = slot * parquet.records_in(shard) + row;
+            let (shard, row) = source.find(record);
+            let file = source.groups.open(shard, source)?;
+            let entry = slot * source.records_in(shard) + row;
             return match unpacked::Reader::new(&file, None, scratch).read(entry)? {
-                Some(Cell::Value(cell)) => value_of(parquet.column(column), cell, scratch),
+                Some(Cell::Value(cell)) => value_of(source.column(column), cell, scratch),
                 Some(Cell::Mistyped(mistyped)) => Ok(Found::Mistyped(mistyped)),
                 None => Ok(Found::Null),
             };
         }
-        parquet.indexed.check(|| parquet.find(record).0, column)?;
-        match parquet.indexed.read(record, column, scratch)? {
+        if storage == Storage::Direct {
+            return self
+                .direct(column, |direct, row| (direct.read)(row))
+                .unwrap_or(Ok(Found::Null));
+        }
+        source.indexed.check(|| source.find(record).0, column)?;
+        match source.indexed.read(record, column, scratch)? {
             Found::Value(Value::Array(range)) if storage == Storage::InPlace => {
                 let [offset, len]: [u64; 2] = bytemuck::pod_read_unaligned(range.bytes());
-                let (shard, _) = parquet.find(record);
-                let number = parquet.catalog.row(shard).file;
-                let file = parquet.in_place.open(number, &FileOf(parquet, shard))?;
-                value_of(parquet.column(column), file.read(offset, len, scratch)?, scratch)
+                let (shard, _) = source.find(record);
+                let number = source.catalog.row(shard).file;
+                let file = source.in_place.files.open(number, &FileOf(source, shard))?;
+                value_of(source.column(column), file.read(offset, len, scratch)?, scratch)
             }
             found => Ok(found),
         }
@@ -79,7 +84,7 @@ impl<'a> Record<'a> {
     fn checked(&self, column: usize) -> Result<Option<Value<'a>>> {
         match self.stored(column)? {
             Found::Value(value) => Ok(Some(value)),
-            Found::Mistyped(mistyped) => Err(misfit(self.parquet.column(column), mistyped)),
+            Found::Mistyped(mistyped) => Err(misfit(self.source.column(column), mistyped)),
             Found::Null => Ok(None),
         }
     }
@@ -108,9 +113,9 @@ impl<'a> Record<'a> {
 
     /// The file that a `{bytes, path}` struct without bytes names.
     fn linked(&self, path: &str) -> Result<Value<'a>> {
-        let Self { parquet, record, scratch } = *self;
+        let Self { source, record, scratch } = *self;
         let absent = |why| format!("its bytes are null, and its path {path:?} {why}");
-        let root = parquet.root_of(record).filter(|_| !Location::is_url(path.as_bytes()));
+        let root = source.root_of(record).filter(|_| !Location::is_url(path.as_bytes()));
         let Some(root) = root else {
             return Ok(Value::Missing(scratch.text(&absent("is followed only on a disk"))?));
         };
@@ -122,11 +127,11 @@ impl<'a> Record<'a> {
     }
 
     fn partition(&self, key: usize, value_type: &ValueType) -> Result<Option<Value<'a>>> {
-        let Self { parquet, record, scratch } = *self;
-        let file = parquet.catalog.table.name(parquet.find(record).0);
-        let Some(text) = parquet.partitions.text(file, key) else { return Ok(None) };
+        let Self { source, record, scratch } = *self;
+        let file = source.catalog.table.name(source.find(record).0);
+        let Some(text) = source.partitions.text(file, key) else { return Ok(None) };
         partitions::value(&text, value_type, scratch)?.map(Some).ok_or_else(|| {
-            let (name, text) = (&parquet.partitions.keys[key].name, String::from_utf8_lossy(&text));
+            let (name, text) = (&source.partitions.keys[key].name, String::from_utf8_lossy(&text));
             Error::data(format!(
                 "its folder {name}={text} gives no {value_type}, as the stored column {name:?} is"
             ))
@@ -138,7 +143,7 @@ impl<'a> Record<'a> {
         let parts = self.checked(data)?.zip(self.checked(shape)?);
         let Some((Value::Array(elements), Value::Array(extents))) = parts else { return Ok(None) };
         let (dtype, bytes) = (elements.dtype(), elements.bytes());
-        let order = self.parquet.column(data).tensor_axes.as_deref().unwrap_or_default();
+        let order = self.source.column(data).tensor_axes.as_deref().unwrap_or_default();
         let stored = self.scratch.zeroed::<usize>(order.len())?;
         for (to, extent) in stored.iter_mut().zip(Number::all_of(extents)) {
             *to = if extent.to_f64() >= 0.0 { extent.to_f64() as usize } else { usize::MAX };
@@ -162,16 +167,16 @@ impl<'a> Record<'a> {
 }
 
 /// A warning, if a local column of whole numbers or text contradicts the folders of its name.
-pub(super) fn partition_mismatch(parquet: &Parquet, output: &Output) -> Option<String> {
+pub(super) fn partition_mismatch(source: &Columnar, output: &Output) -> Option<String> {
     let OutputSource::Column(number, Fallback::Partition(key)) = output.source else { return None };
-    let Column { name, element, unit, .. } = parquet.column(number);
+    let Column { name, element, unit, .. } = source.column(number);
     let is_rounded = element.dtype().is_some_and(DType::is_float);
-    if parquet.storage(number) != Storage::Packed || unit.is_some() || is_rounded {
+    if source.storage(number) != Storage::Packed || unit.is_some() || is_rounded {
         return None;
     }
-    let (scratch, starts) = (Scratch::default(), parquet.starts().split_last()?.1);
+    let (scratch, starts) = (Scratch::default(), source.starts().split_last()?.1);
     let differs = |&&record: &&u64| {
-        let record = Record { parquet, record, scratch: &scratch };
+        let record = Record { source, record, scratch: &scratch };
         let folder = record.partition(key, &output.field.value_type);
         match (record.checked(number), folder) {
             (Ok(Some(Value::Array(a))), Ok(Some(Value::Array(b)))) => a.bytes() != b.bytes(),
@@ -184,13 +189,18 @@ pub(super) fn partition_mismatch(parquet: &Parquet, output: &Output) -> Option<S
         }
     };
     let &record = starts.iter().step_by(starts.len().div_ceil(COMPARED_GROUPS)).find(differs)?;
-    let file = parquet.catalog.table.location(parquet.find(record).0);
+    let file = source.catalog.table.location(source.find(record).0);
     Some(format!(
         "{file} stores another {name:?} than its folder's name gives. The stored one is read."
     ))
 }
 
-fn value_of<'a>(column: &Column, cell: &'a [u8], scratch: &'a Scratch) -> Result<Found<'a>> {
+/// The value that a cell of `column` stands for.
+pub(crate) fn value_of<'a>(
+    column: &Column,
+    cell: &'a [u8],
+    scratch: &'a Scratch,
+) -> Result<Found<'a>> {
     Ok(Found::Value(match column.element.dtype() {
         _ if column.is_json() || column.element == Element::Text => match str::from_utf8(cell) {
             Ok(text) => Value::Text(text),
@@ -216,7 +226,7 @@ fn misfit(column: &Column, mistyped: &[u8]) -> Error {
         let unit = column.unit.as_ref().map_or(String::new(), |unit| format!(" in {unit}"));
         return Error::data(format!(
             "its {name:?} has {start}, which does not fit {dtype}{unit}, the type that joins it \
-             with the other files"
+             with the other files or that dtypes gives it"
         ))
         .remedy("Open the files apart, or write that column with one type in all of them.");
     } else if column.shape.is_empty() {

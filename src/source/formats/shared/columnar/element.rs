@@ -8,16 +8,15 @@ use bytemuck::pod_read_unaligned as read;
 use serde::{Deserialize, Serialize};
 
 use self::Physical::{Binary, Bool, Double, Fixed, Float, Int32, Int64, Int96};
-use super::thrift::Thrift;
 use crate::types::{DType, Error, Result};
 
 /// The Julian day of 1 January 1970.
 const EPOCH_DAY: i64 = 2_440_588;
 const NANOSECONDS_A_DAY: i64 = 86_400_000_000_000;
-pub(super) const UNITS: [&str; 3] = ["milliseconds", "microseconds", "nanoseconds"];
+pub(crate) const UNITS: [&str; 4] = ["seconds", "milliseconds", "microseconds", "nanoseconds"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum Physical {
+pub(crate) enum Physical {
     Bool,
     Int32,
     Int64,
@@ -39,14 +38,14 @@ impl Physical {
 
 /// What a node's converted or logical type says.
 #[derive(Default)]
-pub(super) struct Annotation {
+pub(crate) struct Annotation {
     pub logical: LogicalType,
     pub scale: i64,
-    is_time_of_day: bool,
+    pub is_time_of_day: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum LogicalType {
+pub(crate) enum LogicalType {
     #[default]
     Plain,
     Text,
@@ -58,67 +57,7 @@ pub(super) enum LogicalType {
     Null,
 }
 
-/// In the order of their converted types.
-const INTEGERS: [DType; 8] = {
-    use DType::{I8, I16, I32, I64, U8, U16, U32, U64};
-    [U8, U16, U32, U64, I8, I16, I32, I64]
-};
-
 impl Annotation {
-    pub fn read_converted(&mut self, thrift: &mut Thrift<&[u8]>) -> Result<()> {
-        self.logical = match thrift.int()? {
-            0 | 4 | 19 => LogicalType::Text,
-            1 | 2 => LogicalType::Map,
-            3 => LogicalType::List,
-            5 => LogicalType::Decimal,
-            6 => LogicalType::Time("days"),
-            time @ 7..=10 => {
-                self.is_time_of_day = time <= 8;
-                LogicalType::Time(UNITS[(time as usize - 7) % 2])
-            }
-            integer @ 11..=18 => LogicalType::Number(INTEGERS[integer as usize - 11]),
-            _ => LogicalType::Plain,
-        };
-        Ok(())
-    }
-
-    pub fn read_logical(&mut self, thrift: &mut Thrift<&[u8]>) -> Result<()> {
-        thrift.fields(|thrift, kind| {
-            let (mut first, mut signed, mut unit) = (0, true, UNITS[0]);
-            thrift.fields(|thrift, id| match (kind, id) {
-                (5 | 10, 1) => thrift.int().map(|value| first = value),
-                (10, 2) => thrift.bool().map(|value| signed = value),
-                (7 | 8, 2) => thrift.fields(|_, id| {
-                    unit = UNITS[id.clamp(1, 3) as usize - 1];
-                    Ok(())
-                }),
-                _ => Ok(()),
-            })?;
-            self.logical = match kind {
-                1 | 4 | 12 => LogicalType::Text,
-                2 => LogicalType::Map,
-                3 => LogicalType::List,
-                5 => {
-                    self.scale = first;
-                    LogicalType::Decimal
-                }
-                6 => LogicalType::Time("days"),
-                7 | 8 => {
-                    self.is_time_of_day = kind == 7;
-                    LogicalType::Time(unit)
-                }
-                10 => {
-                    let size = first.clamp(8, 64).ilog2() as usize - 3;
-                    LogicalType::Number(INTEGERS[4 * usize::from(signed) + size])
-                }
-                11 => LogicalType::Null,
-                15 => LogicalType::Number(DType::F16),
-                _ => self.logical,
-            };
-            Ok(())
-        })
-    }
-
     /// What a column with a unit of time counts.
     pub fn kind_of_time(&self) -> &'static str {
         match self.logical {
@@ -132,7 +71,7 @@ impl Annotation {
     pub fn element(&self, physical: Physical) -> (Element, Option<&'static str>) {
         let element = match (physical, self.logical) {
             (_, LogicalType::Null) => Element::Null,
-            (Int96, _) => return (Element::Int96, Some(UNITS[2])),
+            (Int96, _) => return (Element::Int96, Some(UNITS[3])),
             (Int32 | Int64 | Binary | Fixed(_), LogicalType::Decimal) => Element::Decimal {
                 scale: self.scale.clamp(-300, 300) as i16,
                 big_endian: !matches!(physical, Int32 | Int64),
@@ -156,7 +95,7 @@ impl Annotation {
 
 /// What a stored value is turned into.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum Element {
+pub(crate) enum Element {
     Number(DType),
     /// A day and a time, given as nanoseconds since 1970.
     Int96,

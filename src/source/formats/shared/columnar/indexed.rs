@@ -79,7 +79,7 @@ impl Indexed {
     ) -> Result<Found<'a>> {
         let [values, mistyped] = self.summary.columns[field];
         let read = |column| self.packed.read(record, column, scratch);
-        Ok(match read(values.expect("the field is not unpacked"))? {
+        Ok(match read(values.expect("the field is indexed"))? {
             Value::Missing(_) => match mistyped.map(read).transpose()? {
                 Some(Value::Bytes(bytes)) => Found::Mistyped(bytes),
                 _ => Found::Null,
@@ -94,6 +94,13 @@ impl Indexed {
         self.packed.nullable(values).filter(|_| self.summary.damage.is_empty())
     }
 
+    pub fn length_of(&self, record: u64, field: usize) -> Option<usize> {
+        self.packed.length_of(
+            record,
+            self.summary.columns[field][0].filter(|_| self.summary.damage.is_empty())?,
+        )
+    }
+
     pub fn flat(&self, field: usize) -> Option<Flat<'_>> {
         self.packed.flat(self.summary.columns[field][0].filter(|_| self.summary.damage.is_empty())?)
     }
@@ -101,15 +108,15 @@ impl Indexed {
 
 fn build(index: &mut IndexWriter<SECTIONS>, catalog: &Catalog) -> Result<()> {
     let Fields { columns, storages, .. } = &catalog.summary.fields;
-    let is_indexed = |storage: Storage| !storage.is_unpacked();
     let mut summary =
         Summary { digest: catalog.summary.digest, columns: Vec::new(), damage: Vec::new() };
     let (mut packer, mut has_mistyped) = (Packer::new(index)?, vec![false; columns.len()]);
     let starts = catalog.table.starts();
-    let shards = if storages.iter().copied().any(is_indexed) { starts.len() as u64 - 1 } else { 0 };
+    let shards =
+        if storages.iter().copied().any(Storage::is_indexed) { starts.len() as u64 - 1 } else { 0 };
     let progress = Progress::files(Some(shards));
     for (shard, start) in (0..shards).zip(starts) {
-        let damage = catalog.scan(shard, is_indexed, |field, row, cell| match cell {
+        let damage = catalog.scan(shard, Storage::is_indexed, |field, row, cell| match cell {
             Cell::Value(value) => packer.push(field, start + row, value),
             Cell::Mistyped(mistyped) => {
                 has_mistyped[field] = true;
@@ -138,7 +145,7 @@ fn build(index: &mut IndexWriter<SECTIONS>, catalog: &Catalog) -> Result<()> {
         let values = match storages[field] {
             Storage::Packed => pack(field, column.value_type(), column.stored_axes())?,
             Storage::InPlace => pack(field, ValueType::array(DType::U64, &[2]), 0)?,
-            Storage::Unpacked(_) => None,
+            Storage::Direct | Storage::Unpacked(_) => None,
         };
         let mistyped = match has_mistyped[field] {
             true => pack(columns.len() + field, ValueType::Bytes, 0)?,

@@ -1,0 +1,1 @@
+"""Opening a ``Dataset`` of Hugging Face's. Only that imports pyarrow."""
