@@ -1,6 +1,7 @@
 //! The steps of `follow`: one for each geometry op of the leader, with that op's RNG key, and
 //! checks around any user's code in the leader.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Compiler, content};
@@ -117,6 +118,45 @@ impl Compiler<'_> {
 }
 
 impl Plan {
+    /// Refuses a leader that was written out a second time. Its random ops would draw afresh, so the
+    /// follower would not match the image in the batch.
+    pub(super) fn check_leaders(&self) -> Result<()> {
+        // The steps whose values reach a column other than as a leader.
+        let mut is_shown = vec![false; self.steps.len()];
+        self.columns.iter().flat_map(|column| &column.steps).for_each(|&at| is_shown[at] = true);
+        for (at, step) in self.steps.iter().enumerate().rev() {
+            match step.action.inputs() {
+                _ if !is_shown[at] => {}
+                &[pair] if step.repeats.is_some() => is_shown[self.image_in(pair)] = true,
+                inputs => inputs.iter().for_each(|&input| is_shown[input] = true),
+            }
+        }
+        let followed: HashSet<_> = self.steps.iter().filter_map(|step| step.repeats).collect();
+        let draw = |at: usize| match &self.steps[at].action {
+            Action::Apply { op, rng_key, .. } if op.is_random() => {
+                Some(((self.steps[at].origin, format!("{op:?}")), *rng_key))
+            }
+            _ => None,
+        };
+        let unfollowed = (0..self.steps.len())
+            .filter(|at| is_shown[*at] && !followed.contains(at) && self.steps[*at].is_geometry());
+        let twins: HashMap<_, _> =
+            unfollowed.filter_map(|at| draw(at).map(|(op, key)| (op, (at, key)))).collect();
+        for step in &self.steps {
+            if let Some((op, key)) = step.repeats.filter(|&at| !is_shown[at]).and_then(draw)
+                && let Some(&(twin, _)) = twins.get(&op).filter(|twin| twin.1 != key)
+            {
+                let (location, twin) = (&step.location, &self.steps[twin].location);
+                let cause = format!("{location}: its leader is a copy of {twin}, and draws afresh");
+                return Err(Error::spec(cause).remedy(
+                    "Follow the very expression that is in the columns: keep it in a variable, \
+                     or in a spec, under \"values\".",
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// The image in the input of a geometry op, which may have boxes beside it.
     fn image_in(&self, input: usize) -> usize {
         match &self.steps[input].action {

@@ -60,6 +60,7 @@ impl Plan {
         if let Some(BatcherKind::Shape(expr)) = spec.batcher_kind() {
             compiler.mark_uniform_columns(expr).map_err(|error| error.at("ShapeBatcher"))?;
         }
+        plan.check_leaders()?;
         (plan.tasks, plan.example_scratch) = (plan.schedule(|_| true), Mutex::default());
         plan.grouped = plan.grouped();
         Ok(plan)

@@ -148,3 +148,13 @@ def test_a_depth_map_follows_its_photo():
     depth = fb.field("depth").decode_image("raw").follow(photo)
     led, followed = load(fb.from_columns(files), (photo, depth))
     np.testing.assert_array_equal(followed, led / np.float32(4), strict=True)
+
+
+def test_a_mean_on_the_scale_of_bytes_warns_unless_the_image_is_raw(recwarn):
+    image = fb.field("image")
+    image.decode_image(mode="raw").normalize(300, 20)
+    image.decode_image().normalize(fb.IMAGENET_MEAN, fb.IMAGENET_STD)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="Divide both by 255") as caught:
+        image.decode_image().resize(8).normalize((123.7, 116.3, 103.5), (58.4, 57.1, 57.4))
+    assert caught[0].filename == __file__

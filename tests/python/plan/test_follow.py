@@ -285,3 +285,16 @@ def test_another_size_is_a_bad_record_that_names_both():
 def test_what_cannot_follow_is_refused(column, words):
     with pytest.raises(fb.SpecError, match=words):
         fb.Loader(pairs(4), column)
+
+
+def test_a_leader_that_is_written_out_twice_is_refused():
+    def crop():
+        return PHOTO.random_crop(20).random_horizontal_flip()
+
+    with pytest.raises(fb.SpecError, match=r'"mask".* a copy of column "image", op 2 .random_crop'):
+        fb.Loader(pairs(), {"image": crop().to_float(), "mask": MASK.follow(crop())}, 1)
+    # Two crops of one image are sound, with either or both followed, and so is a follower alone.
+    first, second = crop(), crop()
+    fb.Loader(pairs(), (first, second, MASK.follow(second)), 1)
+    fb.Loader(pairs(), (first, MASK.follow(first), MASK.follow(second)), 1)
+    fb.Loader(pairs(), MASK.follow(first), 1)
