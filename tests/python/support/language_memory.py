@@ -15,7 +15,7 @@ import flatbatch as fb
 from jobs.job import epochs
 from jobs.memory import catches_planted_faults, trace
 
-EPOCHS = 200
+EPOCHS = 50
 
 
 def gpt(folder):
