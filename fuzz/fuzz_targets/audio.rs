@@ -1,4 +1,4 @@
-//! No audio file makes our code panic, whole or cropped. Any audio file is a seed.
+//! No audio file makes our code panic, whole, cropped or as a segment. Any audio file is a seed.
 
 #![no_main]
 
@@ -20,7 +20,8 @@ libfuzzer_sys::fuzz_target!(
 fn decode(file: &[u8]) {
     let data = Dataset::from_columns(Columns::new().bytes("audio", [file]).unwrap()).unwrap();
     let clip = field("audio").then(DecodeAudio::new());
-    for column in [clip.then(FixLength::new(100).crop(Keep::Center)), clip] {
+    let segment = field("audio").then(DecodeAudio::new().offset(0.5).duration(0.1));
+    for column in [clip.then(FixLength::new(100).crop(Keep::Center)), segment, clip] {
         let builder = Loader::builder(data.clone()).column("clip", column).threads(1).prefetch(0);
         let loader = builder.memory_limit(256 << 20).build();
         if let Err(error) = loader.and_then(|mut loader| loader.epoch().next().expect("one batch"))

@@ -75,6 +75,22 @@ const OPS: &[Entry] = &[
     entry::<super::FixLength>("fix_length"),
     entry::<super::RandomGain>("random_gain"),
     entry::<super::GaussianNoise>("gaussian_noise"),
+    entry::<super::AddNoise>("add_noise"),
+    entry::<super::RandomSpeed>("random_speed"),
+    #[cfg(feature = "audio")]
+    entry::<super::WhisperLogMel>("whisper_log_mel"),
+    #[cfg(not(feature = "audio"))]
+    Entry { name: "whisper_log_mel", make: |_| Err(left_out("audio")), rust_type: None },
+    #[cfg(feature = "audio")]
+    entry::<super::MelSpectrogram>("mel_spectrogram"),
+    #[cfg(not(feature = "audio"))]
+    Entry { name: "mel_spectrogram", make: |_| Err(left_out("audio")), rust_type: None },
+    #[cfg(feature = "audio")]
+    entry::<super::KaldiFbank>("kaldi_fbank"),
+    #[cfg(not(feature = "audio"))]
+    Entry { name: "kaldi_fbank", make: |_| Err(left_out("audio")), rust_type: None },
+    entry::<super::AmplitudeToDb>("amplitude_to_db"),
+    entry::<super::SpecAugment>("spec_augment"),
     // Text
     entry::<super::Replace>("replace"),
     entry::<super::Lower>("lower"),
@@ -126,6 +142,15 @@ fn left_out(feature: &str) -> crate::Error {
 
 pub(crate) fn names<'n>() -> impl Iterator<Item = &'n str> + Clone {
     OPS.iter().map(|entry| entry.name)
+}
+
+/// The arguments of the op of that name that may be expressions, which become its further inputs.
+pub(crate) fn expression_arguments(name: &str) -> &'static [&'static str] {
+    match name {
+        "decode_audio" => &["offset", "duration"],
+        "add_noise" => &["noise"],
+        _ => &[],
+    }
 }
 
 /// The op of that name with these arguments, unless there is no such name.

@@ -4,7 +4,9 @@ use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::audio::roles::AudioRoles;
 use super::{AxisPadding, BoxLayout, Constant, GeometricOp, Key};
+use crate::storage::FileName;
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -43,6 +45,8 @@ pub(crate) struct Roles<'o> {
     pub takes_missing: bool,
     /// It is given [`Value::Clip`], which is decoded first for other ops.
     pub takes_clips: bool,
+    /// It takes several inputs, and is run even if any but the first are missing.
+    pub has_optional_inputs: bool,
     /// It is given [`ValueType::Json`], whose type is inferred first for other ops.
     pub takes_json: bool,
     /// The same for [`ValueType::AnyArray`].
@@ -64,7 +68,7 @@ pub(crate) struct Roles<'o> {
     pub moves_pixels: Option<&'o dyn GeometricOp>,
     /// It reads where an image lies in the one that was decoded, which stored pixels do not say.
     pub reads_placement: bool,
-    /// It crops one axis of an array, which `follow` repeats on other arrays.
+    /// It crops or stretches one axis of an array, which `follow` repeats on other arrays.
     pub crops_axis: Option<&'o dyn AxisCrop>,
     /// It takes objects. The plan gives it their boxes and the parts of these names, and it says
     /// which rows every part keeps.
@@ -94,6 +98,8 @@ pub(crate) struct Roles<'o> {
     pub applies_exif: Option<bool>,
     /// The mean and standard deviation with which it turns pixels into floats.
     pub normalizes: Option<(&'o [f64], &'o [f64])>,
+    /// What it does with sound, or asks of it.
+    pub audio: AudioRoles<'o>,
     /// The plan stores its input on disk, and on a hit skips the ops that compute it.
     pub caches: bool,
     /// It runs a user's code, of which nothing else is known.
@@ -117,6 +123,9 @@ pub(crate) enum Content {
     /// The x, y and visibility of each object's points: `[n, k, 3]`.
     Keypoints,
     Audio,
+    /// Features of sound, with an axis of frequencies and one of frames.
+    #[cfg_attr(not(feature = "audio"), allow(dead_code))]
+    Spectrogram,
     Image,
     /// An image of ids, or of other stored values, which are never blended.
     Mask,
@@ -156,7 +165,7 @@ pub(crate) trait Stacks {
     fn filling(&self, value: &Constant, input: usize, inputs: usize) -> [Arc<dyn BuiltIn>; 2];
 }
 
-/// An op that keeps a part of one axis.
+/// An op that keeps a part of one axis, or stretches it.
 pub(crate) trait AxisCrop: Op {
     /// The length of `value` along that axis.
     fn length_of(&self, value: Value<'_>) -> Result<usize>;
@@ -166,6 +175,9 @@ pub(crate) trait AxisCrop: Op {
 pub(crate) trait FileReader {
     /// A number that changes when the file does.
     fn stamp<'a>(&self, name: Value<'a>, sample: &Sample<'a>) -> Result<u64>;
+
+    /// The file's name, so that a part of it can be read.
+    fn file_name<'a>(&'a self, name: Value<'a>, sample: &Sample<'a>) -> Option<FileName<'a>>;
 
     /// The file's path, for a message.
     fn path<'a>(&self, name: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf>;

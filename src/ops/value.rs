@@ -3,6 +3,7 @@
 use super::audio::clip::Clip;
 use super::lazy::Image;
 use super::sample::Sample;
+use crate::storage::PartialFile;
 use crate::types::{Array, Error, ErrorKind, Result, ValueType};
 
 /// One value of one sample. It borrows from a source, an op, or the sample's scratch space.
@@ -25,6 +26,9 @@ pub enum Value<'a> {
     /// Audio that is yet to be decoded. Only built-in ops are given it.
     #[doc(hidden)]
     Clip(&'a dyn Clip),
+    /// Bytes that are yet to be read. Only a built-in op that reads a part of them is given it.
+    #[doc(hidden)]
+    File(&'a PartialFile<'a>),
 }
 
 impl<'a> Value<'a> {
@@ -64,6 +68,7 @@ impl<'a> Value<'a> {
         match *self {
             Self::Bytes(bytes) => Ok(bytes),
             Self::Text(text) => Ok(text.as_bytes()),
+            Self::File(file) => file.read(0..file.size()),
             _ => Err(self.is_not("bytes")),
         }
     }
@@ -99,7 +104,8 @@ impl<'a> Value<'a> {
                 array.dtype() == *dtype && ValueType::shape_fits(shape, array.shape())
             }
             (Self::Image(image), ValueType::Image(declared)) => image.dtype() == declared.dtype,
-            (Self::Text(_), ValueType::Text) | (Self::Bytes(_), ValueType::Bytes) => true,
+            (Self::Text(_), ValueType::Text)
+            | (Self::Bytes(_) | Self::File(_), ValueType::Bytes) => true,
             (Self::Parts(parts), ValueType::Parts(declared)) => parts.len() == declared.len(),
             (Self::Text(_), ValueType::Json(_)) | (Self::Array(_), ValueType::AnyArray(_)) => true,
             (Self::Missing(_), _) | (Self::Clip(_), ValueType::Array { .. }) => true,
@@ -115,7 +121,7 @@ impl<'a> Value<'a> {
             Self::Image(image) => format!("an image of {}{:?}", image.dtype(), image.shape()),
             Self::Clip(_) => "audio".to_owned(),
             Self::Text(_) => "text".to_owned(),
-            Self::Bytes(_) => "bytes".to_owned(),
+            Self::Bytes(_) | Self::File(_) => "bytes".to_owned(),
             Self::Parts(parts) => format!("{} parts", parts.len()),
             Self::Missing(_) => "missing".to_owned(),
         };

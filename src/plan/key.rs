@@ -36,6 +36,9 @@ impl KeyPlan {
             )));
         };
         check_type(&plan.steps[last].value_type, kind, name)?;
+        if kind == KeyKind::Length {
+            plan.check_time_is_last(last, name)?;
+        }
         // Draws that leave the shape as it is do not matter to a shape.
         let decisive = if kind == KeyKind::Shape {
             plan.shape_chain(last).last().unwrap_or(last)

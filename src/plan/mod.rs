@@ -74,6 +74,8 @@ struct Step {
     is_objects: bool,
     /// For boxes that have just followed an image, a step that gives an image of its size.
     canvas: Option<usize>,
+    /// It gives a file that only decoders of parts take, and so may leave it unread.
+    is_read_partly: bool,
 }
 
 /// The ops up to and including a step. Messages number ops by the first, and RNG keys by the second.
@@ -112,6 +114,8 @@ enum Action {
     Gather {
         inputs: Vec<usize>,
         lazy: bool,
+        /// If one of this many first parts is missing, so is the whole.
+        required: usize,
     },
     Cached(Box<Cached>),
 }
@@ -269,6 +273,14 @@ impl Plan {
     /// `step`, its first input, that one's first input, and so on.
     fn chain(&self, step: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(step), |&step| self.steps[step].action.inputs().first().copied())
+    }
+
+    /// The first of the steps that `step` gathers, or else itself.
+    fn first_part(&self, step: usize) -> usize {
+        match &self.steps[step].action {
+            Action::Gather { inputs, .. } => inputs.first().copied().unwrap_or(step),
+            _ => step,
+        }
     }
 
     fn chain_steps(&self, step: usize) -> impl Iterator<Item = &Step> {

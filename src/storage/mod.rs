@@ -14,6 +14,8 @@ mod loose;
 mod mapped_shards;
 mod open_files;
 mod parallel;
+#[cfg_attr(not(feature = "audio"), allow(dead_code))]
+mod partial;
 mod progress;
 mod reads;
 mod remote;
@@ -39,6 +41,8 @@ pub(crate) use location::{Location, PARALLEL_STATS, STAT_RUN, Stat, is_litter};
 pub(crate) use loose::{HasLooseFiles, LooseFiles};
 pub(crate) use mapped_shards::MappedShards;
 pub(crate) use parallel::in_parallel;
+pub(crate) use partial::FileName;
+pub use partial::PartialFile;
 pub(crate) use progress::Progress;
 pub(crate) use reads::{Found, Reads};
 pub(crate) use remote::{Remotes, limit_downloads};

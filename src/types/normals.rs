@@ -3,9 +3,9 @@
 //! Box and Muller's method, on many generators side by side. The logarithm, sine and cosine are
 //! series of plain float operations, so they vectorise and are the same on every processor.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LN_2, PI};
+use std::f32::consts::PI;
 
-use super::Rng;
+use super::{Rng, ln};
 
 const GENERATORS: usize = 32;
 
@@ -54,16 +54,6 @@ impl Normals {
         }
         [xs, ys]
     }
-}
-
-/// The logarithm of a positive number, to about 1e-7.
-#[inline(always)]
-fn ln(x: f32) -> f32 {
-    let exponent = (x.to_bits() as i32 - FRAC_1_SQRT_2.to_bits() as i32) >> 23;
-    let near_one = f32::from_bits((x.to_bits() as i32 - (exponent << 23)) as u32);
-    let s = (near_one - 1.0) / (near_one + 1.0);
-    let q = s * s;
-    exponent as f32 * LN_2 + s * (2.0 + q * (2.0 / 3.0 + q * (2.0 / 5.0 + q * (2.0 / 7.0))))
 }
 
 /// The sine and cosine of an angle within a quarter turn of 0, to about 1e-6.

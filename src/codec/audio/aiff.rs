@@ -2,7 +2,7 @@
 
 use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
 use super::data_size::{self, DataChunk};
-use super::{Recording, big_endian, incomplete_header, unsupported};
+use super::{FileBytes, Recording, big_endian, incomplete_header, unsupported};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -12,8 +12,12 @@ fn number(bytes: &[u8], at: usize, len: usize) -> Result<u64> {
     big_endian(bytes, at, len).ok_or_else(|| incomplete_header(NAME))
 }
 
-pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
-    let (mut rest, mut common, mut sound) = (&file[12..], None, None);
+pub(super) fn open<'a>(
+    head: &'a [u8],
+    file: FileBytes<'a>,
+    scratch: &'a Scratch,
+) -> Result<&'a dyn Recording> {
+    let (mut rest, mut common, mut sound) = (&head[12..], None, None);
     let (common, (size, rest)) = loop {
         let (size, name) = (number(rest, 4, 4)?, &rest[..4]);
         rest = &rest[8..];
@@ -34,14 +38,15 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     // The rate is a float of 80 bits.
     let (exponent, mantissa) = (number(common, 8, 2)? as i32, number(common, 10, 8)?);
     let rate = libm::ldexp(mantissa as f64, exponent - 16383 - 63) as u32;
-    let codec = common.get(18..22).filter(|_| &file[8..12] == b"AIFC").unwrap_or(b"NONE");
+    let codec = common.get(18..22).filter(|_| &head[8..12] == b"AIFC").unwrap_or(b"NONE");
     let encoding = encoding(codec, number(common, 6, 2)?)?;
     let raw = RawFormat { format: NAME, encoding, rate, channels };
 
     let start = 8 + number(rest, 0, 4)?;
     let rest = rest.get(start as usize..).ok_or_else(|| incomplete_header(NAME))?;
     let is_chunk = |bytes: &[u8]| data_size::is_chunk(bytes, 4, big_endian);
-    let data = DataChunk { format: NAME, file, rest, size: size.saturating_sub(start), is_chunk };
+    let data =
+        DataChunk { format: NAME, file, head, rest, size: size.saturating_sub(start), is_chunk };
     // Only for GSM does libsndfile heed the stated number of frames.
     let limit = (encoding == Encoding::Blocks(BlockCodec::Gsm) && frames > 0).then_some(frames);
     raw.open(data.samples(raw.frame_size())?, limit, scratch)

@@ -5,7 +5,7 @@ use symphonia::core::codecs::audio::well_known::CODEC_ID_ALAC;
 use super::codecs::packets::{Codec, PacketStream, PacketTable};
 use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
 use super::data_size::{self, DataChunk};
-use super::{Recording, big_endian, damaged, incomplete_header, mp4, unsupported};
+use super::{FileBytes, Recording, big_endian, damaged, incomplete_header, mp4, unsupported};
 use crate::sys::Scratch;
 use crate::types::{Error, Result};
 
@@ -37,16 +37,20 @@ fn chunk<'a>(file: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
     find(file, name).and_then(|(size, rest)| rest.get(..size as usize))
 }
 
-pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
-    let description = chunk(file, b"desc").ok_or_else(incomplete)?;
+pub(super) fn open<'a>(
+    head: &'a [u8],
+    file: FileBytes<'a>,
+    scratch: &'a Scratch,
+) -> Result<&'a dyn Recording> {
+    let description = chunk(head, b"desc").ok_or_else(incomplete)?;
     let (flags, packet_size) = (number(description, 12, 4)?, number(description, 16, 4)?);
     let (channels, bits) = (number(description, 24, 4)?, number(description, 28, 4)?);
     let rate = f64::from_bits(number(description, 0, 8)?).round() as u32;
-    let (size, rest) = find(file, b"data").ok_or_else(incomplete)?;
+    let (size, rest) = find(head, b"data").ok_or_else(incomplete)?;
     // A count of edits comes first.
     let (size, rest) = (size.saturating_sub(4), rest.get(4..).ok_or_else(incomplete)?);
     let is_chunk = |bytes: &[u8]| data_size::is_chunk(bytes, 8, big_endian);
-    let data = DataChunk { format: NAME, file, rest, size, is_chunk };
+    let data = DataChunk { format: NAME, file, head, rest, size, is_chunk };
 
     let pcm = |sample| Encoding::Pcm { sample, big_endian: flags & 2 == 0 };
     let encoding = match &description[8..12] {
@@ -61,7 +65,9 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
         b"ulaw" => pcm(SampleType::MuLaw),
         b"alaw" => pcm(SampleType::ALaw),
         b"ima4" => Encoding::Blocks(BlockCodec::AppleIma),
-        b"alac" => return Ok(scratch.put(alac(file, data.samples(1)?, scratch)?)?),
+        b"alac" => {
+            return Ok(scratch.put(alac(file.read()?, data.samples(1)?.read()?, scratch)?)?);
+        }
         other => {
             let name = other.trim_ascii().escape_ascii();
             return Err(unsupported(format!("a CAF of codec \"{name}\"")));

@@ -3,7 +3,7 @@
 //! A writer that cannot seek back, or is stopped, leaves a placeholder there. Any other size that
 //! is too large means that the file is cut short.
 
-use super::{damaged, joined_files, tags};
+use super::{FileBytes, damaged, joined_files, tags};
 use crate::types::{Error, Result};
 
 /// Sizes that stand for "unknown". Writers subtract their header from a round number, or round it
@@ -19,8 +19,9 @@ fn is_placeholder(size: u64) -> bool {
 pub(super) struct DataChunk<'a> {
     /// What messages call the file.
     pub format: &'static str,
-    /// The whole file, and the part from the first sample on.
-    pub file: &'a [u8],
+    pub file: FileBytes<'a>,
+    /// The start of the file, and the part of that from the first sample on.
+    pub head: &'a [u8],
     pub rest: &'a [u8],
     /// The size that the header states.
     pub size: u64,
@@ -30,22 +31,23 @@ pub(super) struct DataChunk<'a> {
 
 impl<'a> DataChunk<'a> {
     /// The samples. A file may lack less than `frame_size`, the bytes in a sample of all channels.
-    pub fn samples(&self, frame_size: usize) -> Result<&'a [u8]> {
-        let (stated, frame_size, held) = (self.size, frame_size as u64, self.rest.len() as u64);
+    pub fn samples(&self, frame_size: usize) -> Result<FileBytes<'a>> {
+        let rest = self.file.skip(self.header_size());
+        let (stated, frame_size, held) = (self.size, frame_size as u64, rest.len() as u64);
         // A size of 32 bits has wrapped round in a file of over 4 GiB.
         let wrapped = if stated < 1 << 32 { held.saturating_sub(stated) >> 32 << 32 } else { 0 };
         let size = stated + wrapped;
-        let after = self.rest.get(size as usize..);
-        let is_repeat = after.is_some_and(|after| after.starts_with(&self.file[..4]));
+        let after = (size <= held).then(|| rest.skip(size as usize).read()).transpose()?;
+        let is_repeat = after.is_some_and(|after| after.starts_with(&self.head[..4]));
         let is_exact = !is_repeat && after.is_some_and(|after| self.is_metadata(after));
         if (stated == 0 || is_placeholder(stated)) && !is_exact {
-            return Ok(before_list(tags::strip_trailing(self.between_headers())));
+            return without_metadata(self.between_headers(rest)?);
         }
         if size / frame_size > held / frame_size {
             let why = format!("it claims {size} bytes of samples, but holds {held}");
             return Err(damaged(self.format, why));
         }
-        let (samples, after) = self.rest.split_at(size.min(held) as usize);
+        let (samples, after) = (rest.part(0..size as usize), after.unwrap_or_default());
         if is_repeat {
             return Err(joined_files(self.format));
         }
@@ -63,15 +65,22 @@ impl<'a> DataChunk<'a> {
         Ok(samples)
     }
 
+    fn header_size(&self) -> usize {
+        self.head.len() - self.rest.len()
+    }
+
     /// Strips repeated headers. On a pipe, libsndfile writes its header again whenever it would
     /// seek back to correct it.
-    fn between_headers(&self) -> &'a [u8] {
-        let (size, magic) = (self.file.len() - self.rest.len(), &self.file[..4]);
-        let Some(rest) = self.rest.get(size..).filter(|_| self.rest.starts_with(magic)) else {
-            return self.rest;
+    fn between_headers(&self, rest: FileBytes<'a>) -> Result<FileBytes<'a>> {
+        let (size, magic) = (self.header_size(), &self.head[..4]);
+        let is_header = |bytes: FileBytes<'_>| -> Result<bool> {
+            Ok(bytes.len() >= size && bytes.part(0..4).read()? == magic)
         };
-        let last = rest.len().checked_sub(size).filter(|&at| rest[at..].starts_with(magic));
-        &rest[..last.unwrap_or(rest.len())]
+        if !is_header(rest)? {
+            return Ok(rest);
+        }
+        let rest = rest.skip(size);
+        Ok(if is_header(rest.last(size))? { rest.part(0..rest.len() - size) } else { rest })
     }
 
     /// Whether these bytes, which end the file, are nothing but chunks, tags and padding.
@@ -94,6 +103,17 @@ pub(super) fn is_chunk(
 
 pub(super) fn is_name(name: &[u8]) -> bool {
     name.iter().all(|byte| (b' '..=b'~').contains(byte))
+}
+
+/// `bytes` without the tags and the LIST chunk that may end them.
+fn without_metadata(bytes: FileBytes<'_>) -> Result<FileBytes<'_>> {
+    let mut tail = bytes.last(8 << 10).read()?;
+    // An APE tag can have any size.
+    if memchr::memmem::find(tail, b"APETAGEX").is_some() {
+        tail = bytes.read()?;
+    }
+    let dropped = tail.len() - before_list(tags::strip_trailing(tail)).len();
+    Ok(bytes.part(0..bytes.len() - dropped))
 }
 
 /// What precedes a last LIST chunk. GStreamer ends a WAV stream of unknown size with one.

@@ -2,7 +2,7 @@
 
 use super::codecs::{Encoding, RawFormat, SampleType};
 use super::data_size::DataChunk;
-use super::{Recording, damaged, incomplete_header, unsupported};
+use super::{FileBytes, Recording, damaged, incomplete_header, unsupported};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -21,9 +21,13 @@ fn field<'a>(header: &'a [u8], name: &str) -> Option<&'a [u8]> {
     })
 }
 
-pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
-    let size = file.split(|&byte| byte == b'\n').nth(1).and_then(integer);
-    let parts = size.and_then(|size| file.split_at_checked(size as usize));
+pub(super) fn open<'a>(
+    head: &'a [u8],
+    file: FileBytes<'a>,
+    scratch: &'a Scratch,
+) -> Result<&'a dyn Recording> {
+    let size = head.split(|&byte| byte == b'\n').nth(1).and_then(integer);
+    let parts = size.and_then(|size| head.split_at_checked(size as usize));
     let (header, rest) = parts.ok_or_else(|| incomplete_header(NAME))?;
     let number = |name| {
         let stated = field(header, name).and_then(integer).and_then(|n| u32::try_from(n).ok());
@@ -55,6 +59,6 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let raw = RawFormat { format: NAME, encoding, rate, channels };
     let count = field(header, "sample_count").and_then(integer).unwrap_or(0);
     let size = count.saturating_mul(raw.frame_size() as u64);
-    let data = DataChunk { format: NAME, file, rest, size, is_chunk: |_| false };
+    let data = DataChunk { format: NAME, file, head, rest, size, is_chunk: |_| false };
     raw.open(data.samples(raw.frame_size())?, None, scratch)
 }

@@ -3,7 +3,7 @@
 use super::{damaged, little_endian};
 use crate::types::Result;
 
-fn id3v2_size(bytes: &[u8]) -> Option<usize> {
+pub(super) fn id3v2_size(bytes: &[u8]) -> Option<usize> {
     let [b'I', b'D', b'3', _, _, flags, a, b, c, d, ..] = *bytes else { return None };
     let size = [a, b, c, d].iter().fold(0, |size, &byte| size << 7 | usize::from(byte & 0x7f));
     let footer = if flags & 0x10 == 0 { 0 } else { 10 };

@@ -3,7 +3,9 @@
 use super::codecs::{BlockCodec, Encoding, RawFormat, SampleType};
 use super::data_size::{self, DataChunk};
 use super::list::concatenated;
-use super::{Recording, big_endian, damaged, incomplete_header, little_endian, mp3, unsupported};
+use super::{
+    FileBytes, Recording, big_endian, damaged, incomplete_header, little_endian, mp3, unsupported,
+};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -70,13 +72,17 @@ impl RiffKind {
     }
 }
 
-pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn Recording> {
-    let (riff, first_chunk) = match &file[..4] {
+pub(super) fn open<'a>(
+    head: &'a [u8],
+    file: FileBytes<'a>,
+    scratch: &'a Scratch,
+) -> Result<&'a dyn Recording> {
+    let (riff, first_chunk) = match &head[..4] {
         b"riff" => (RiffKind::Wave64, W64_HEAD + 16),
         b"RIFX" => (RiffKind::Rifx, 12),
         _ => (RiffKind::Riff, 12),
     };
-    let mut rest = file.get(first_chunk..).unwrap_or_default();
+    let mut rest = head.get(first_chunk..).unwrap_or_default();
     let (mut format, mut data, mut long_size) = (None, None, None);
     let (format, (size, rest)) = loop {
         let (name, size) = riff.take_header(&mut rest)?;
@@ -96,9 +102,9 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     };
     let mut size = long_size.filter(|_| size == u64::from(u32::MAX)).unwrap_or(size);
     // Some writers count the header among the samples. The RIFF size shows that none is missing.
-    let riff_size = riff.number(file, 4, 4)? + 8;
+    let riff_size = riff.number(head, 4, 4)? + 8;
     if riff_size == file.len() as u64 && size <= riff_size {
-        size = size.min(rest.len() as u64);
+        size = size.min((file.len() - (head.len() - rest.len())) as u64);
     }
 
     let codec = match riff.number(format, 0, 2)? {
@@ -107,9 +113,9 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
         codec => codec,
     };
     let (channels, rate) = (riff.number(format, 2, 2)?, riff.number(format, 4, 4)? as u32);
-    let data = DataChunk { format: riff.name(), file, rest, size, is_chunk: riff.is_chunk() };
+    let data = DataChunk { format: riff.name(), file, head, rest, size, is_chunk: riff.is_chunk() };
     if matches!(codec, MPEG | MP3) {
-        let frames = mp3::find(data.samples(1)?);
+        let frames = mp3::find(data.samples(1)?.read()?);
         let frames = frames.ok_or_else(|| damaged(riff.name(), "its MPEG audio has no frames"))?;
         return Ok(scratch.put(mp3::open(frames, scratch)?)?);
     }
@@ -117,7 +123,7 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
     let raw = RawFormat { format: riff.name(), encoding, rate, channels: channels as usize };
     let mut samples = data.samples(raw.frame_size())?;
     if encoding == Encoding::Blocks(BlockCodec::MsGsm) && riff != RiffKind::Wave64 {
-        samples = with_padding_block(samples, scratch)?;
+        samples = FileBytes::Held(with_padding_block(samples.read()?, scratch)?);
     }
     raw.open(samples, None, scratch)
 }

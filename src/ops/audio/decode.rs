@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::lazy_clip::LazyClip;
+use super::lazy_clip::{self, LazyClip};
 use super::resample::{RATES, Resamplers};
-use crate::codec::audio::{self as codec, MAX_CHANNELS};
+use super::roles::{AudioDecoder, AudioRoles};
+use super::segment::{Seconds, Segment};
+use crate::codec::audio::MAX_CHANNELS;
 use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::{BuiltIn, Content, Examples, Roles};
 use crate::types::{DType, Result, ValueType};
@@ -16,11 +18,28 @@ use crate::{Op, Sample, Value};
 /// float32 of `[channels, samples]`.
 ///
 /// Before a [`FixLength`](super::FixLength), it decodes only the part that is kept.
+///
+/// With an offset or a duration, it reads and decodes only that segment. They may come from other
+/// [`inputs`](crate::inputs), as in a NeMo manifest:
+///
+/// ```
+/// use flatbatch::ops::{DecodeAudio, ReadFile, Seconds};
+/// use flatbatch::{field, inputs};
+///
+/// let file = field("audio_filepath").then(ReadFile::new());
+/// let segment = DecodeAudio::new().offset(Seconds::Input(1)).duration(Seconds::Input(2));
+/// let clip = inputs([file, field("offset"), field("duration")]).then(segment);
+/// ```
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DecodeAudio {
     pub(super) sample_rate: Option<u32>,
     pub(super) channels: Option<usize>,
+    offset: Option<Seconds>,
+    duration: Option<Seconds>,
+    /// The rate that a later op takes, if `sample_rate` is `None`. A file of another is a bad record.
+    #[serde(skip)]
+    pub(super) expected_rate: Option<u32>,
     /// The channels of the dataset's first clips, if `channels` is `None` and they agree.
     #[serde(skip)]
     pub(super) inferred_channels: Option<usize>,
@@ -40,10 +59,27 @@ impl DecodeAudio {
         /// The channels of the result. One is the mean of a file's, and a mono file is repeated.
         channels: usize,
     }
+
+    /// Where the clip begins in the file. If it is missing, at the start.
+    #[must_use]
+    pub fn offset(self, offset: impl Into<Seconds>) -> Self {
+        Self { offset: Some(offset.into()), ..self }
+    }
+
+    /// How long the clip is. If it is missing, it goes on to the end of the file.
+    #[must_use]
+    pub fn duration(self, duration: impl Into<Seconds>) -> Self {
+        Self { duration: Some(duration.into()), ..self }
+    }
+
+    pub(super) fn segment(&self) -> Segment {
+        Segment { offset: self.offset, duration: self.duration }
+    }
 }
 
 impl Op for DecodeAudio {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
+        let input = self.segment().check(input)?;
         if *input != ValueType::Bytes {
             let remedy = match input {
                 ValueType::Text => "If it is a path, put read_file() before it.",
@@ -67,20 +103,27 @@ impl Op for DecodeAudio {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        Ok(Value::Clip(sample.scratch.put(LazyClip::new(value.as_bytes()?, self, sample)?)?))
+        Ok(Value::Clip(sample.scratch.put(LazyClip::new(value, self, sample)?)?))
     }
 }
 
 impl BuiltIn for DecodeAudio {
     fn roles(&self) -> Roles<'_> {
-        Roles { decodes: true, gives: Content::Audio, ..Roles::default() }
+        let audio = AudioRoles { decoder: Some(self), ..AudioRoles::default() };
+        Roles {
+            decodes: true,
+            has_optional_inputs: true,
+            gives: Content::Audio,
+            audio,
+            ..Roles::default()
+        }
     }
 
     fn fitted(&self, examples: &mut Examples<'_>) -> Result<Option<Arc<dyn BuiltIn>>> {
         let mut channels = Vec::new();
         if self.channels.is_none() {
             examples(&mut |value, sample| {
-                channels.push(codec::open(value.as_bytes()?, sample.scratch)?.info().channels);
+                channels.push(lazy_clip::open(value, self, sample.scratch)?.1.info().channels);
                 Ok(())
             })?;
         }
@@ -93,6 +136,22 @@ impl BuiltIn for DecodeAudio {
     fn cache_key(&self) -> Option<String> {
         // The number changes whenever some file decodes differently, so that it is cached anew.
         let arguments = (self.sample_rate, self.channels, self.inferred_channels);
-        Some(format!("decode_audio 2 {arguments:?}"))
+        let segment = Some(self.segment()).filter(Segment::is_given);
+        let segment = segment.map(|segment| format!(" {segment:?}")).unwrap_or_default();
+        Some(format!("decode_audio 2 {arguments:?}{segment}"))
+    }
+}
+
+impl AudioDecoder for DecodeAudio {
+    fn rate(&self) -> Option<u32> {
+        self.sample_rate.or(self.expected_rate)
+    }
+
+    fn expecting(&self, rate: u32) -> Arc<dyn BuiltIn> {
+        Arc::new(Self { expected_rate: Some(rate), ..self.clone() })
+    }
+
+    fn decodes_segment(&self) -> bool {
+        self.segment().is_given()
     }
 }

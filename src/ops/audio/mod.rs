@@ -1,23 +1,49 @@
 //! Audio ops. Apart from decoding, they take any array.
 
+mod add_noise;
+mod amplitude_to_db;
 pub(super) mod clip;
 #[cfg(feature = "audio")]
 mod decode;
 mod fix_length;
 mod gain;
+#[cfg_attr(not(feature = "audio"), allow(dead_code))]
+mod lanes;
 #[cfg(feature = "audio")]
 mod lazy_clip;
+#[cfg(feature = "audio")]
+mod mel;
 mod noise;
+mod prepared;
 #[cfg(feature = "audio")]
 mod resample;
+#[cfg_attr(not(feature = "audio"), allow(dead_code))]
+pub(super) mod roles;
+#[cfg(feature = "audio")]
+mod segment;
+mod spec_augment;
+mod speed;
+mod sums;
 
+pub use add_noise::AddNoise;
+pub use amplitude_to_db::{AmplitudeToDb, SpectrumType};
 #[cfg(feature = "audio")]
 pub use decode::DecodeAudio;
 pub use fix_length::{FixLength, Keep};
 pub use gain::RandomGain;
+#[cfg(feature = "audio")]
+pub use mel::{
+    KaldiFbank, KaldiWindow, MelNorm, MelScale, MelSpectrogram, SignalPadding, SpectrumNorm,
+    WhisperLogMel, WindowFn,
+};
 pub use noise::GaussianNoise;
+#[cfg(feature = "audio")]
+pub use segment::Seconds;
+pub use spec_augment::SpecAugment;
+pub use speed::RandomSpeed;
 
 use super::arguments::{require, wrong_input};
+use crate::sys::Scratch;
 use crate::types::{DType, Result, ValueType};
 
 /// The dtype and the shape of an op's input, which must be an array.
@@ -36,6 +62,19 @@ fn same_floats(input: &ValueType) -> Result<ValueType> {
         return Err(wrong_input("float32", input).remedy("Put cast(\"float32\") before it."));
     }
     Ok(input.clone())
+}
+
+/// The shape of an op's input, which must be float32 with samples along its last axis.
+fn clip_shape(input: &ValueType) -> Result<&[Option<usize>]> {
+    same_floats(input)?;
+    let shape = array_type(input)?.1;
+    require(!shape.is_empty(), || format!("it takes a clip, but gets {input}"))?;
+    Ok(shape)
+}
+
+/// `len` floats of any value, which are all about to be written.
+fn uncleared_floats(len: usize, scratch: &Scratch) -> Result<&mut [f32]> {
+    Ok(&mut bytemuck::cast_slice_mut(scratch.words(len.div_ceil(2))?)[..len])
 }
 
 /// Checks an argument that is one number, 0 or more, or a range that starts at `least` or more.

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::ops::arguments::wrong_input;
 use crate::ops::roles::{BuiltIn, Examples, FileReader, Roles};
-use crate::storage::{Location, LooseFiles};
+use crate::storage::{FileName, Location, LooseFiles};
 use crate::types::{DType, Error, ErrorKind, Result, Stage, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -113,6 +113,12 @@ impl FileReader for ReadFile {
         }
         let (root, name) = (self.base_folder(sample), name(value, sample)?);
         loose_files(sample).stamp(root, name, &self.suffix, sample.scratch)
+    }
+
+    fn file_name<'a>(&'a self, value: Value<'a>, sample: &Sample<'a>) -> Option<FileName<'a>> {
+        let name = name(value, sample).ok().filter(|name| !name.is_empty())?;
+        let files = sample.data?.loose_files(sample.record);
+        Some(FileName { files, root: self.base_folder(sample), name, suffix: &self.suffix })
     }
 
     fn path<'a>(&self, value: Value<'a>, sample: &Sample<'a>) -> Option<PathBuf> {

@@ -33,7 +33,7 @@ impl Compiler<'_> {
         let flip_pairs = flip_pairs.unwrap_or_default().to_vec();
         let fill = how.fill.clone().unwrap_or_default();
         let pending = self.plan.to_repeat(follower, leader).map_err(|error| error.at(&location))?;
-        let first_input = pending.first().map_or(leader, |&(input, _)| self.plan.image_in(input));
+        let first_input = pending.first().map_or(leader, |&(input, _)| self.plan.first_part(input));
         let exif = self.plan.chain_steps(leader).find_map(|step| step.roles().applies_exif);
         let (mut step, mut previous) = (follower, None);
         for (leader_input, repeated) in pending {
@@ -127,7 +127,7 @@ impl Plan {
         for (at, step) in self.steps.iter().enumerate().rev() {
             match step.action.inputs() {
                 _ if !is_shown[at] => {}
-                &[pair] if step.repeats.is_some() => is_shown[self.image_in(pair)] = true,
+                &[pair] if step.repeats.is_some() => is_shown[self.first_part(pair)] = true,
                 inputs => inputs.iter().for_each(|&input| is_shown[input] = true),
             }
         }
@@ -155,14 +155,6 @@ impl Plan {
             }
         }
         Ok(())
-    }
-
-    /// The image in the input of a geometry op, which may have boxes beside it.
-    fn image_in(&self, input: usize) -> usize {
-        match &self.steps[input].action {
-            Action::Gather { inputs, .. } => inputs[0],
-            _ => input,
-        }
     }
 
     /// The latest step that gives the image of `leader`. An array that a user's code has made may

@@ -2,6 +2,7 @@
 //!
 //! Views are unrolled here: each gets steps of its own, and only a column knows of several.
 
+mod audio;
 mod cache;
 mod column;
 mod content;
@@ -61,6 +62,7 @@ impl Plan {
             compiler.mark_uniform_columns(expr).map_err(|error| error.at("ShapeBatcher"))?;
         }
         plan.check_leaders()?;
+        plan.mark_partial_reads();
         (plan.tasks, plan.example_scratch) = (plan.schedule(|_| true), Mutex::default());
         plan.grouped = plan.grouped();
         Ok(plan)
@@ -98,6 +100,7 @@ impl Plan {
             repeats,
             is_objects,
             canvas,
+            is_read_partly: false,
         };
         self.steps.push(step);
         number
@@ -120,10 +123,16 @@ impl Plan {
             true => self.with_placement(input).map_err(|error| error.at(location))?,
             false => input,
         };
-        let Step { origin, value_type: ref input_type, .. } = self.steps[input];
+        let input = match op.roles().has_optional_inputs {
+            true => self.with_optional_parts(input),
+            false => input,
+        };
+        let op = self.fit_to_sound(op, input).map_err(|error| error.at(location))?;
+        let Step { origin, value_type: input_type, .. } = &self.steps[input];
+        let (origin, input_type) = (*origin, &input_type.clone());
         let output = |op: &dyn BuiltIn| op.output(input_type).map_err(|error| error.at(location));
         output(&*op)?;
-        let op = op.fitted(&mut |visit| self.visit_examples(input, visit))?.unwrap_or(op);
+        let op = self.fitted(&*op, input)?.unwrap_or(op);
         let value_type = output(&*op)?;
         if value_type == ValueType::Bytes && *input_type != ValueType::Bytes {
             let field = self.field_name(&self.steps[origin]).unwrap_or_default();
@@ -132,6 +141,30 @@ impl Plan {
         }
         let action = Action::Apply { op, input, rng_key, takes_missing, takes_clips };
         Ok(self.push(action, value_type, location, counts))
+    }
+
+    /// What `op` makes of the first records. Of long recordings, only their ends are read for that.
+    fn fitted(&mut self, op: &dyn BuiltIn, input: usize) -> Result<Option<Arc<dyn BuiltIn>>> {
+        let file = self.first_part(input);
+        self.steps[file].is_read_partly = op.roles().audio.decodes_segment();
+        let fitted = op.fitted(&mut |visit| self.visit_examples(input, visit));
+        self.steps[file].is_read_partly = false;
+        fitted
+    }
+
+    /// A step like `input` that is missing only if its first part is, and comes from that one's record.
+    fn with_optional_parts(&mut self, input: usize) -> usize {
+        let Step {
+            action: Action::Gather { inputs, lazy, .. }, value_type, location, counts, ..
+        } = &self.steps[input]
+        else {
+            return input;
+        };
+        let origin = self.steps[self.first_part(input)].origin;
+        let action = Action::Gather { inputs: inputs.clone(), lazy: *lazy, required: 1 };
+        let step = self.push(action, value_type.clone(), &location.clone(), *counts);
+        self.steps[step].origin = origin;
+        step
     }
 }
 
@@ -297,7 +330,8 @@ impl Compiler<'_> {
             ops: steps().map(|step| step.counts.ops).max().unwrap_or(0),
             random_ops: steps().map(|step| step.counts.random_ops).max().unwrap_or(0),
         };
-        self.plan.push(Action::Gather { inputs, lazy }, value_type, &self.location(), counts)
+        let action = Action::Gather { required: inputs.len(), inputs, lazy };
+        self.plan.push(action, value_type, &self.location(), counts)
     }
 
     /// Adds `expr`, which is `op` after each view of `input`. A run of padding ops becomes one.

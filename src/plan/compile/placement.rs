@@ -28,9 +28,11 @@ impl Plan {
             &Action::Apply { ref op, rng_key, takes_missing, takes_clips, .. } if input != own => {
                 Action::Apply { op: Arc::clone(op), input, rng_key, takes_missing, takes_clips }
             }
-            Action::Gather { inputs, lazy } if input != own => {
-                Action::Gather { inputs: [&[input], &inputs[1..]].concat(), lazy: *lazy }
-            }
+            Action::Gather { inputs, lazy, required } if input != own => Action::Gather {
+                inputs: [&[input], &inputs[1..]].concat(),
+                lazy: *lazy,
+                required: *required,
+            },
             _ => return Ok(step),
         };
         let step = self.push(action, value_type, &location, counts);

@@ -29,6 +29,7 @@ impl Plan {
         let mut wanted = vec![false; self.steps.len()];
         for (number, step) in self.steps.iter().enumerate().rev() {
             wanted[number] |= self.reads(number) || matches!(step.action, Action::Cached(_));
+            wanted[number] |= self.partly_read_file(number).is_some();
             wanted[number] &= !step.roles().user_code;
             if wanted[number] {
                 step.action.computed_inputs().iter().for_each(|&input| wanted[input] = true);
@@ -101,6 +102,10 @@ impl Run<'_, '_> {
         if source.is_some_and(|(data, record)| data.source().is_user_code(record)) {
             return Ok(());
         }
+        let file = plan.partly_read_file(step).map(|file| self.values[file]);
+        if file.is_some_and(|file| !matches!(file, Value::File(_))) {
+            return Ok(());
+        }
         let value = plan.compute(step, self.values, self.key, &mut self.sample);
         self.values[step] = value.inspect_err(|error| {
             // A worker would wait as long for the same error.
@@ -110,6 +115,9 @@ impl Run<'_, '_> {
         })?;
         self.values[step].check(&plan.steps[step].value_type)?;
         self.is_known[step] = true;
+        if let (Some(_), Value::Clip(clip)) = (file, self.values[step]) {
+            clip.read_ahead()?;
+        }
         if plan.reads(step) { self.keep(step) } else { Ok(()) }
     }
 
@@ -118,7 +126,7 @@ impl Run<'_, '_> {
             Value::Bytes(bytes) => (Found::Bytes, bytes),
             // Objects' masks are drawn from the index, and only where they are needed.
             Value::Image(image) if image.is_layered() => return Ok(()),
-            Value::Parts(_) | Value::Clip(_) => return Ok(()),
+            Value::Parts(_) | Value::Clip(_) | Value::File(_) => return Ok(()),
             value => {
                 let value_type = &self.plan.steps[step].value_type;
                 (Found::Flattened, flatten(value, value_type, Images::Planar, &self.sample)?)

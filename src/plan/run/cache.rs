@@ -60,7 +60,7 @@ impl Plan {
         // The source has no stamp, so hash the value itself.
         self.compute_all(&[*step], values, sample_key, sample)?;
         Ok(xxh3_64(match values[*step] {
-            Value::Bytes(bytes) => bytes,
+            value @ (Value::Bytes(_) | Value::File(_)) => value.as_bytes()?,
             value => flatten(value, &self.steps[*step].value_type, Images::Planar, sample)?,
         }))
     }

@@ -8,6 +8,7 @@ mod examine;
 mod follow;
 mod grouped;
 mod objects;
+mod partial;
 mod random_record;
 mod sample;
 mod size_check;

@@ -117,7 +117,10 @@ impl Plan {
         }
         let before =
             self.ancestors(failed, Action::inputs).into_iter().rev().filter(|&step| step != failed);
-        let mut readers = before.filter_map(|step| self.file_reader(step));
+        let is_own = |&step: &usize| {
+            !matches!(self.steps[self.steps[step].origin].action, Action::ReadDrawn { .. })
+        };
+        let mut readers = before.filter(is_own).filter_map(|step| self.file_reader(step));
         match readers.next().and_then(|(op, name)| op.path(values[name], sample)) {
             Some(path) => error.naming(path.display()),
             None => error,
@@ -167,7 +170,10 @@ impl Plan {
         if let Some(found) = self.found(step, sample) {
             return found;
         }
-        let Step { action, origin, .. } = &self.steps[step];
+        let Step { action, origin, is_read_partly, .. } = &self.steps[step];
+        if *is_read_partly && let Some(file) = self.partial_file(step, values, sample)? {
+            return Ok(Value::File(file));
+        }
         let rng = |key| Rng::new(keyed(keyed(sample_key.rng_key, sample_key.index), key));
         match action {
             Action::Read { fields, .. } => {
@@ -188,10 +194,11 @@ impl Plan {
             Action::Valid => {
                 Ok(Array::scalar(if sample_key.valid { &true } else { &false }).into())
             }
-            Action::Gather { inputs, .. } => {
+            Action::Gather { inputs, required, .. } => {
                 let parts = sample.scratch.filled(inputs.len(), Value::Bytes(&[]))?;
                 parts.iter_mut().zip(inputs).for_each(|(part, &input)| *part = values[input]);
-                let missing = parts.iter().find(|part| matches!(part, Value::Missing(_)));
+                let missing =
+                    parts.iter().take(*required).find(|part| matches!(part, Value::Missing(_)));
                 Ok(missing.copied().unwrap_or(Value::Parts(parts)))
             }
             Action::Apply { input, takes_missing: false, .. }

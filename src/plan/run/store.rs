@@ -33,7 +33,9 @@ impl Plan {
                 (Value::Array(array), None) => (array.shape(), array.bytes()),
                 (Value::Text(text), _) => (&[][..], text.as_bytes()),
                 (Value::Bytes(bytes), _) => (&[][..], *bytes),
-                (Value::Parts(_) | Value::Clip(_), _) => unreachable!("a column holds neither"),
+                (Value::Parts(_) | Value::Clip(_) | Value::File(_), _) => {
+                    unreachable!("a column holds none of these")
+                }
                 (Value::Missing(why), _) => {
                     return Err(Error::data(why).remedy(
                         "Give a value with fill_missing(), name alternatives in field(), or pass \

@@ -290,10 +290,35 @@ impl<'r> Reader<'r> {
                     let FollowArguments { expr: leader, mask, fill } = given.map_err(located)?;
                     expr.following(&self.chain(&location, &leader)?.0, Following { mask, fill })
                 }
-                _ => expr.then_shared(self.op(&name, arguments).map_err(located)?),
+                _ => {
+                    let input = self.with_arguments(&location, expr, &name, &mut arguments)?;
+                    input.then_shared(self.op(&name, arguments).map_err(located)?)
+                }
             };
         }
         Ok((expr, count))
+    }
+
+    /// The input of the op `name`: `expr`, gathered with those of its arguments that are entries.
+    /// Each of them is replaced by its position.
+    fn with_arguments(
+        &mut self,
+        location: &str,
+        expr: Expr,
+        name: &str,
+        arguments: &mut Map<String, Value>,
+    ) -> Result<Expr> {
+        let mut all = vec![expr];
+        for &key in registry::expression_arguments(name) {
+            let is_entry = |given: &&mut Value| {
+                given.is_string() || (given.is_object() && given.get("input").is_none())
+            };
+            if let Some(given) = arguments.get_mut(key).filter(is_entry) {
+                all.push(self.chain(&format!("{location}, {key}"), given)?.0);
+                *given = serde_json::json!({ "input": all.len() - 1 });
+            }
+        }
+        Ok(if all.len() == 1 { all.remove(0) } else { inputs(all) })
     }
 
     fn objects(&mut self, location: &str, parts: Map<String, Value>) -> Result<Chain> {

@@ -16,7 +16,7 @@ pub(super) use sharding::{Sharded, locate};
 
 use super::{Field, Source};
 use crate::Value;
-use crate::storage::LooseFiles;
+use crate::storage::{FileName, LooseFiles};
 use crate::sys::Scratch;
 use crate::types::{Array, Result};
 
@@ -111,6 +111,11 @@ pub(crate) trait SourceHooks: Source {
 
     /// What reads the files that a record names, if it comes from another dataset.
     fn loose_files_of(&self, _record: u64) -> Option<&LooseFiles> {
+        None
+    }
+
+    /// The name of the file whose bytes a field is, so that a part of it can be read.
+    fn file_of<'a>(&'a self, _record: u64, _field: usize, _: &'a Scratch) -> Option<FileName<'a>> {
         None
     }
 

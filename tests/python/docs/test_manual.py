@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import flatbatch as fb
+import recordings
 import scenes
 from support.fake_gpu import FakeGpu
 from support.files import ROOT, SHARED, write_files
@@ -74,6 +75,8 @@ def workplace(tmp_path, photos, monkeypatch):
     write_coco(tmp_path / "coco")
     scenes.write_masks(tmp_path / "streets", scenes.drawn(2), ids=(7, 11, 21, 26))
     scenes.write_captions(tmp_path / "portraits", scenes.drawn(2))
+    recordings.write_speech(tmp_path / "speech", 4)
+    recordings.write_noise(tmp_path / "noise")
     (tmp_path / "imagenet").mkdir()
     (tmp_path / "imagenet/train").symlink_to(SHARED / "imagenet" if SHARED.is_dir() else photos)
     monkeypatch.chdir(tmp_path)

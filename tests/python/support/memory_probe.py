@@ -1,6 +1,8 @@
 """Calls one function of this file, as named on standard input, and prints its memory figures."""
 
 import contextlib
+import ctypes
+import gc
 import json
 import pickle
 import resource
@@ -35,6 +37,20 @@ def epoch(path, spec, hold=False):
         if (steps := steps + 1) == len(loader) - 40:
             end = status_mib("RssAnon") - anonymous
     return {"peak": status_mib("VmHWM") - resident, "end": end, "error": error}
+
+
+def growth_in_epochs(spec, epochs, leak):
+    """The MiB gained in so many warm epochs, and in as many that keep ``leak`` bytes a sample."""
+    gc.disable()
+    loader, kept, levels = fb.Loader.from_json(spec, tensors="numpy"), [], []
+    for size in 0, 0, leak:
+        for _ in range(epochs):
+            for batch in loader:
+                kept += [b"x" * size * len(next(iter(batch.values())))] if size else []
+        # Otherwise a leak would first fill what the heap holds free.
+        ctypes.CDLL(None).malloc_trim(0)
+        levels.append(status_mib("RssAnon"))
+    return levels[1] - levels[0], levels[2] - levels[1]
 
 
 def tokenizing(tokenizer, text):

@@ -21,6 +21,7 @@ from .ops.masks import MaskOps
 from .ops.objects import ObjectOps
 from .ops.read import ReadOps
 from .ops.scales import ScaleOps
+from .ops.speech import SpeechOps
 from .ops.text import TextOps
 from .transforms.chain import InPython, translate
 from .transforms.step import PILLOW_FILTERS
@@ -155,6 +156,7 @@ class Expr(
     MaskOps,
     ObjectOps,
     AudioOps,
+    SpeechOps,
     TextOps,
     ArrayOps,
 ):
@@ -186,6 +188,14 @@ class Expr(
             number = arguments["interpolation"]
             arguments["interpolation"] = PILLOW_FILTERS.get(number, f"Pillow's filter {number}")
         return Expr({"op": op, **arguments}, self)
+
+    def _then_with(self, op: str, exprs: dict[str, Any], **arguments: Any) -> Expr:
+        given = {
+            name: each if isinstance(each, Expr) else as_json(each, f"{op}: {name}")
+            for name, each in exprs.items()
+            if each is not None
+        }
+        return Expr({"op": op, **given, **as_json(arguments, op)}, self)
 
     def _paired_with(self, other: Expr | str, caller: str) -> Expr:
         return Expr({"inputs": [self, as_expr(other, caller)]})

@@ -1,7 +1,9 @@
 //! Codecs whose blocks have a fixed size, and decode to 16-bit samples.
 
+use std::ops::Range;
+
 use super::{adpcm, g72x, gsm};
-use crate::codec::audio::{AudioInfo, Recording, Window, damaged, unsupported};
+use crate::codec::audio::{AudioInfo, FileBytes, Recording, Window, damaged, unsupported};
 use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
@@ -69,7 +71,17 @@ pub(super) struct Blocks<'a> {
     pub format: &'static str,
     pub info: AudioInfo,
     pub codec: BlockCodec,
-    pub data: &'a [u8],
+    pub data: FileBytes<'a>,
+}
+
+impl Blocks<'_> {
+    /// The blocks that decoding `samples` takes, and the number of the first.
+    fn read(&self, samples: &Range<usize>) -> Result<(&[u8], usize)> {
+        let size = self.codec.block_size(self.info.channels);
+        let full = self.codec.samples(size, self.info.channels);
+        let first = if self.codec.is_seekable() { samples.start / full } else { 0 };
+        Ok((self.data.part(first * size..samples.end.div_ceil(full) * size).read()?, first))
+    }
 }
 
 impl Recording for Blocks<'_> {
@@ -82,10 +94,9 @@ impl Recording for Blocks<'_> {
         let size = codec.block_size(channels);
         let full = codec.samples(size, channels);
         let buffer = scratch.zeroed::<i16>(full)?;
-        let first = if codec.is_seekable() { window.range.start / full } else { 0 };
-        let blocks = self.data.chunks(size).enumerate().take(window.range.end.div_ceil(full));
+        let (blocks, first) = self.read(&window.range)?;
         let (mut gsm, mut g72x) = (gsm::Decoder::default(), g72x::Decoder::default());
-        for (number, block) in blocks.skip(first) {
+        for (number, block) in (first..).zip(blocks.chunks(size)) {
             let samples = &mut buffer[..codec.samples(block.len(), channels)];
             for channel in 0..channels {
                 let decoded = match codec {
@@ -105,5 +116,9 @@ impl Recording for Blocks<'_> {
             }
         }
         Ok(())
+    }
+
+    fn read_ahead(&self, samples: Range<usize>) -> Result<()> {
+        self.read(&samples).map(drop)
     }
 }

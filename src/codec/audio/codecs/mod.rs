@@ -14,7 +14,7 @@ pub(super) mod vorbis;
 pub(super) use blocks::BlockCodec;
 pub(super) use pcm::SampleType;
 
-use super::{AudioInfo, Recording, check_format};
+use super::{AudioInfo, FileBytes, Recording, check_format};
 use crate::sys::Scratch;
 use crate::types::Result;
 
@@ -48,7 +48,7 @@ impl RawFormat {
     /// The recording in `data`, up to `limit` samples of each channel.
     pub fn open<'a>(
         self,
-        data: &'a [u8],
+        data: FileBytes<'a>,
         limit: Option<usize>,
         scratch: &'a Scratch,
     ) -> Result<&'a dyn Recording> {

@@ -1,6 +1,8 @@
 //! Uncompressed, interleaved samples: integers, floats, µ-law and A-law.
 
-use crate::codec::audio::{AudioInfo, Recording, Window};
+use std::ops::Range;
+
+use crate::codec::audio::{AudioInfo, FileBytes, Recording, Window};
 use crate::sys::{Scratch, Simd};
 use crate::types::Result;
 
@@ -43,17 +45,27 @@ pub(super) struct Pcm<'a> {
     pub info: AudioInfo,
     pub sample: SampleType,
     pub big_endian: bool,
-    pub data: &'a [u8],
+    pub data: FileBytes<'a>,
 }
 
 impl Pcm<'_> {
-    /// Fills the window. `value` converts one sample's little-endian bytes.
+    fn read(&self, samples: &Range<usize>) -> Result<&[u8]> {
+        let frame_size = self.sample.width() * self.info.channels;
+        self.data.part(samples.start * frame_size..samples.end * frame_size).read()
+    }
+
+    /// Fills the window from its own `bytes`. `value` converts one sample's little-endian bytes.
     #[inline(always)]
-    fn convert<const N: usize>(&self, window: &mut Window<'_>, value: impl Fn([u8; N]) -> f32) {
+    fn convert<const N: usize>(
+        &self,
+        bytes: &[u8],
+        window: &mut Window<'_>,
+        value: impl Fn([u8; N]) -> f32,
+    ) {
         let AudioInfo { channels, length, .. } = self.info;
         for channel in 0..channels {
-            let (wanted, output) = window.overlap(channel, 0, length);
-            let samples = &self.data.as_chunks().0[wanted.start * channels..wanted.end * channels];
+            let (_, output) = window.overlap(channel, 0, length);
+            let samples = bytes.as_chunks().0;
             match (channels, self.big_endian) {
                 (1, false) => output.iter_mut().zip(samples).for_each(|(to, &x)| *to = value(x)),
                 (2, false) => {
@@ -80,23 +92,28 @@ impl Recording for Pcm<'_> {
     }
 
     fn decode(&self, window: &mut Window<'_>, _: &Scratch, simd: Simd) -> Result<()> {
+        let bytes = self.read(&window.range)?;
         let short = |x: i16| f32::from(x) / 32768.0;
-        let long = |bytes| i32::from_le_bytes(bytes) as f32 / 2_147_483_648.0;
+        let long = |x| i32::from_le_bytes(x) as f32 / 2_147_483_648.0;
         simd.vectorised(
             #[inline(always)]
             || match self.sample {
-                SampleType::U8 => self.convert(window, |[x]| (f32::from(x) - 128.0) / 128.0),
-                SampleType::I8 => self.convert(window, |[x]| f32::from(x as i8) / 128.0),
-                SampleType::I16 => self.convert(window, |x| short(i16::from_le_bytes(x))),
-                SampleType::I24 => self.convert(window, |[a, b, c]| long([0, a, b, c])),
-                SampleType::I32 => self.convert(window, long),
-                SampleType::F32 => self.convert(window, f32::from_le_bytes),
-                SampleType::F64 => self.convert(window, |x| f64::from_le_bytes(x) as f32),
-                SampleType::MuLaw => self.convert(window, |[x]| short(mu_law(x))),
-                SampleType::ALaw => self.convert(window, |[x]| short(a_law(x))),
+                SampleType::U8 => self.convert(bytes, window, |[x]| (f32::from(x) - 128.0) / 128.0),
+                SampleType::I8 => self.convert(bytes, window, |[x]| f32::from(x as i8) / 128.0),
+                SampleType::I16 => self.convert(bytes, window, |x| short(i16::from_le_bytes(x))),
+                SampleType::I24 => self.convert(bytes, window, |[a, b, c]| long([0, a, b, c])),
+                SampleType::I32 => self.convert(bytes, window, long),
+                SampleType::F32 => self.convert(bytes, window, f32::from_le_bytes),
+                SampleType::F64 => self.convert(bytes, window, |x| f64::from_le_bytes(x) as f32),
+                SampleType::MuLaw => self.convert(bytes, window, |[x]| short(mu_law(x))),
+                SampleType::ALaw => self.convert(bytes, window, |[x]| short(a_law(x))),
             },
         );
         Ok(())
+    }
+
+    fn read_ahead(&self, samples: Range<usize>) -> Result<()> {
+        self.read(&samples).map(drop)
     }
 }
 

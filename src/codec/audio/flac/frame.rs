@@ -12,6 +12,7 @@ const SIDE_RIGHT: usize = 9;
 const MID_SIDE: usize = 10;
 
 /// What all of a file's frames share.
+#[derive(Clone, Copy)]
 pub(super) struct StreamInfo {
     pub rate: u32,
     pub channels: usize,

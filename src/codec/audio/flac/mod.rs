@@ -7,9 +7,11 @@
 mod bits;
 mod checksum;
 mod frame;
+mod partial;
 mod subframe;
 
 use self::frame::{Header, StreamInfo};
+pub(super) use self::partial::PartialFlac;
 use super::{
     AudioInfo, Recording, Window, big_endian, damaged, incomplete_header, joined_files, tags,
 };
@@ -53,13 +55,17 @@ impl<'a> Flac<'a> {
     /// The length according to the last frame, if no byte is damaged. The CRC of a frame, with its
     /// stored checksum, is zero, and so is that of any run of frames.
     fn length_if_intact(&self) -> Option<u64> {
+        self.length_by_last_frame(self.frames.len()).filter(|_| checksum::is_zero(self.frames))
+    }
+
+    /// The length according to the last frame, if that is whole. All frames take `size` bytes.
+    fn length_by_last_frame(&self, size: usize) -> Option<u64> {
         let starts = memchr::memrchr_iter(0xff, self.frames);
         let mut headers = starts.filter_map(|at| Some((at, self.header(at)?))).take(4);
         let (_, last) = headers.find(|&(at, _)| checksum::is_zero(&self.frames[at..]))?;
         // A frame takes at least 9 bytes.
-        let possible = (self.frames.len() / 9 * self.stream.largest_block) as u64;
-        Some(last.first + last.len as u64)
-            .filter(|&length| length <= possible && checksum::is_zero(self.frames))
+        let possible = (size / 9 * self.stream.largest_block) as u64;
+        Some(last.first + last.len as u64).filter(|&length| length <= possible)
     }
 
     /// Decodes all frames, to tell a damaged file from one with other bytes after its end.
@@ -89,8 +95,13 @@ impl<'a> Flac<'a> {
                 [0xff, ..] => rate_code(rest) == rate_code(self.frames),
                 _ => false,
             };
-        let mut starts = memchr::memchr_iter(0xff, rest);
-        Ok(has_partial_header || starts.any(|start| self.header(at + start).is_some()))
+        Ok(has_partial_header || self.headers_from(at).next().is_some())
+    }
+
+    /// What look like headers from byte `from` on, each with its offset.
+    fn headers_from(&self, from: usize) -> impl Iterator<Item = (usize, Header)> {
+        let starts = memchr::memchr_iter(0xff, &self.frames[from..]).map(move |at| from + at);
+        starts.filter_map(|at| Some((at, self.header(at)?)))
     }
 
     fn blocks<'s>(&self, scratch: &'s Scratch) -> Result<&'s mut [i64]> {
@@ -121,17 +132,36 @@ impl<'a> Flac<'a> {
     }
 
     /// The byte offset and the first sample of what looks like the frame that holds `sample`.
-    fn seek(&self, sample: u64) -> (usize, u64) {
-        let (mut low, mut position, mut high) = (0, 0, self.frames.len());
+    /// The first frame is at `start`.
+    fn seek(&self, start: u64, sample: u64) -> (usize, u64) {
+        let (mut low, mut position, mut high) = (0, start, self.frames.len());
         while high - low > 1 && sample - position >= self.stream.smallest_block as u64 {
             let middle = low.midpoint(high);
             let mut starts = memchr::memchr_iter(0xff, &self.frames[middle..high]);
             match starts.find_map(|at| Some((middle + at, self.header(middle + at)?.first))) {
-                Some((at, first)) if first <= sample => (low, position) = (at, first),
+                Some((at, first)) if (position..=sample).contains(&first) => {
+                    (low, position) = (at, first)
+                }
                 _ => high = middle,
             }
         }
         (low, position)
+    }
+
+    /// Fills `window`, where the first frame is at `start`.
+    fn decode_at(
+        &self,
+        start: u64,
+        window: &mut Window<'_>,
+        scratch: &Scratch,
+        simd: Simd,
+    ) -> Result<()> {
+        let (blocks, near) = (self.blocks(scratch)?, self.seek(start, window.range.start as u64));
+        match self.decode_from(near, window, blocks, simd) {
+            // Samples can look like a header.
+            Err(_) if near.0 > 0 => self.decode_from((0, start), window, blocks, simd),
+            result => result,
+        }
     }
 
     fn decode_from(
@@ -166,11 +196,6 @@ impl Recording for Flac<'_> {
     }
 
     fn decode(&self, window: &mut Window<'_>, scratch: &Scratch, simd: Simd) -> Result<()> {
-        let (blocks, near) = (self.blocks(scratch)?, self.seek(window.range.start as u64));
-        match self.decode_from(near, window, blocks, simd) {
-            // Samples can look like a header.
-            Err(_) if near.0 > 0 => self.decode_from((0, 0), window, blocks, simd),
-            result => result,
-        }
+        self.decode_at(0, window, scratch, simd)
     }
 }

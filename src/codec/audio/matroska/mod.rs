@@ -14,7 +14,7 @@ use super::codecs::packets::{Codec, LIBRARY_HEAP, PacketStream, PacketTable};
 use super::codecs::{self, Encoding, RawFormat, SampleType, opus, vorbis};
 use super::flac::Flac;
 use super::list::concatenated;
-use super::{Recording, catch_library_panic, damaged, mp4, unsupported};
+use super::{FileBytes, Recording, catch_library_panic, damaged, mp4, unsupported};
 use crate::codec::bytes::from_be;
 use crate::sys::Scratch;
 use crate::types::Result;
@@ -50,7 +50,11 @@ pub(super) fn open<'a>(file: &'a [u8], scratch: &'a Scratch) -> Result<&'a dyn R
         _ => {
             let unsupported_codec =
                 || unsupported(format!("Matroska with {} audio", name.escape_ascii()));
-            track.pcm(name).ok_or_else(unsupported_codec)?.open(joined()?, None, scratch)?
+            track.pcm(name).ok_or_else(unsupported_codec)?.open(
+                FileBytes::Held(joined()?),
+                None,
+                scratch,
+            )?
         }
     })
 }

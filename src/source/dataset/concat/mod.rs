@@ -21,7 +21,7 @@ use super::Opened;
 use crate::Value;
 use crate::source::hooks::locate;
 use crate::source::{Dataset, Field, Gathered, Sharding, Source, SourceHooks};
-use crate::storage::Cache;
+use crate::storage::{Cache, FileName};
 use crate::storage::{HasLooseFiles, LooseFiles};
 use crate::sys::Scratch;
 use crate::types::{Array, Error, Result, ValueType, keyed};
@@ -308,6 +308,16 @@ impl SourceHooks for Joined {
     fn picture_size(&self, record: u64, field: usize) -> Option<(u32, u32)> {
         let (leaf, record) = self.find(record);
         leaf.data.source().picture_size(record, leaf.fields[field]?)
+    }
+
+    fn file_of<'a>(
+        &'a self,
+        record: u64,
+        field: usize,
+        scratch: &'a Scratch,
+    ) -> Option<FileName<'a>> {
+        let (leaf, record) = self.find(record);
+        leaf.data.source().file_of(record, leaf.fields[field]?, scratch)
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {

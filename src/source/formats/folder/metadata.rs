@@ -10,7 +10,7 @@ use crate::source::formats::shared::sidecars::NamedFiles;
 use crate::source::formats::table::{self, Table, names_files};
 use crate::source::open::{Files, Request};
 use crate::source::{Field, Flat, Source, SourceHooks};
-use crate::storage::{Location, LooseFiles};
+use crate::storage::{FileName, Location, LooseFiles};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, hash_text, keyed};
 
@@ -239,6 +239,17 @@ impl SourceHooks for MetadataFolder {
 
     fn root_of(&self, record: u64) -> Option<&Path> {
         self.table.folder_of(record)
+    }
+
+    fn file_of<'a>(
+        &'a self,
+        record: u64,
+        field: usize,
+        scratch: &'a Scratch,
+    ) -> Option<FileName<'a>> {
+        let FieldSource::File(column) = self.fields[field].1 else { return None };
+        let Ok(Value::Text(path)) = self.table.read(record, column, scratch) else { return None };
+        Some(FileName { files: &self.files, root: &self.root, name: path.as_bytes(), suffix: "" })
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {

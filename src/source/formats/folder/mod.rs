@@ -26,7 +26,7 @@ use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::open::{Request, split_warnings};
 use crate::source::{Field, Source, SourceHooks};
-use crate::storage::{IndexFile, Location, LooseFiles, in_parallel};
+use crate::storage::{FileName, IndexFile, Location, LooseFiles, in_parallel};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Result, ValueType, json, keyed};
 
@@ -312,6 +312,11 @@ impl SourceHooks for Folder {
 
     fn root_of(&self, _: u64) -> Option<&Path> {
         Some(&self.root)
+    }
+
+    fn file_of<'a>(&'a self, record: u64, field: usize, _: &'a Scratch) -> Option<FileName<'a>> {
+        let (files, root, name) = (&self.files, &self.root, self.name(record));
+        (field == 0).then_some(FileName { files, root, name, suffix: "" })
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {

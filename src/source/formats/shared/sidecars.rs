@@ -11,7 +11,7 @@ use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::open::expand_home;
 use crate::source::{Field, Flat, Source, SourceHooks};
-use crate::storage::{Location, LooseFiles, Progress, path_below};
+use crate::storage::{FileName, Location, LooseFiles, Progress, path_below};
 use crate::sys::Scratch;
 use crate::types::{Error, Result, ValueType};
 
@@ -276,6 +276,19 @@ impl<S: NamedFiles> SourceHooks for WithSidecars<S> {
 
     fn picture_size(&self, record: u64, field: usize) -> Option<(u32, u32)> {
         (field < self.own_fields).then(|| self.source.picture_size(record, field))?
+    }
+
+    fn file_of<'a>(
+        &'a self,
+        record: u64,
+        field: usize,
+        scratch: &'a Scratch,
+    ) -> Option<FileName<'a>> {
+        let Some(sidecar) = self.sidecar(field) else {
+            return self.source.file_of(record, field, scratch);
+        };
+        let name = self.path(record, sidecar, scratch).ok()?.to_bytes();
+        Some(FileName { files: &self.files, root: Path::new(""), name, suffix: "" })
     }
 
     fn stamp(&self, record: u64, field: usize, scratch: &Scratch) -> Option<u64> {

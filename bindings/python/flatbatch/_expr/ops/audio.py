@@ -16,7 +16,13 @@ class AudioOps(Ops):
     __slots__ = ()
 
     @checks_arguments
-    def decode_audio(self, sample_rate: int | None = None, channels: int | None = None) -> Expr:
+    def decode_audio(
+        self,
+        sample_rate: int | None = None,
+        channels: int | None = None,
+        offset: float | str | Expr | None = None,
+        duration: float | str | Expr | None = None,
+    ) -> Expr:
         """Decodes a clip to float32 of ``[channels, samples]``.
 
         It reads WAV, FLAC, MP3, Ogg (Vorbis and Opus), M4A, WebM, AIFF, AU, CAF and NIST SPHERE.
@@ -25,8 +31,12 @@ class AudioOps(Ops):
             sample_rate: The rate to resample to, in Hz. By default, each file's own.
             channels: 1 gives the mean of a file's channels, and a larger number repeats a mono
                 file. By default, each file's own.
+            offset: Where the clip begins, in seconds: a number, a field's name or an expression.
+                Where it is missing, at the start. Only that segment is decoded.
+            duration: Its length, likewise. Where it is missing, the clip goes on to the end.
         """
-        return self._then("decode_audio", sample_rate=sample_rate, channels=channels)
+        segment = {"offset": offset, "duration": duration}
+        return self._then_with("decode_audio", segment, sample_rate=sample_rate, channels=channels)
 
     @checks_arguments
     def fix_length(
@@ -44,3 +54,24 @@ class AudioOps(Ops):
     def gaussian_noise(self, sigma: float | Sequence[float], p: float = 1) -> Expr:
         """Adds normal noise. With ``(low, high)``, each clip draws its own ``sigma``."""
         return self._then("gaussian_noise", sigma=sigma, p=p)
+
+    @checks_arguments
+    def add_noise(self, noise: Expr | str, snr_db: float | Sequence[float], p: float = 1) -> Expr:
+        """Mixes in a second clip, which begins at a random sample and is cut or looped to fit.
+
+        Args:
+            noise: A clip at the same rate, usually a decoded field of ``fb.random_record``.
+            snr_db: How many decibels the noise is below this clip, or ``(low, high)`` to draw from.
+            p: The chance that a clip gets noise.
+        """
+        return self._then_with("add_noise", {"noise": noise}, snr_db=snr_db, p=p)
+
+    @checks_arguments
+    def random_speed(self, factors: Sequence[float], orig_freq: int = 16000) -> Expr:
+        """torchaudio's ``SpeedPerturbation``: resamples by one of ``factors``, such as 0.9 or 1.1.
+
+        Args:
+            factors: Each has the same chance. At 1.1, the clip is shorter and its pitch higher.
+            orig_freq: The clip's rate. A factor is rounded down to a multiple of 1 over it.
+        """
+        return self._then("random_speed", factors=factors, orig_freq=orig_freq)

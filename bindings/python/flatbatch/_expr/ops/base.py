@@ -15,6 +15,10 @@ class Ops:
         """This expression, and then the op that the spec calls ``op``."""
         raise NotImplementedError
 
+    def _then_with(self, op: str, exprs: dict[str, Any], **arguments: Any) -> Expr:
+        """The same, where the arguments in ``exprs`` may be expressions. ``None`` is left out."""
+        raise NotImplementedError
+
     def _paired_with(self, other: Expr | str, caller: str) -> Expr:
         """This expression and ``other``, as the two inputs of an op."""
         raise NotImplementedError
