@@ -34,6 +34,8 @@ def make_loader(data: fb.Dataset, batch_size: int = 512, **options: Any) -> fb.L
 
 
 class Model(nn.Module):
+    offsets: torch.Tensor
+
     def __init__(self) -> None:
         super().__init__()
         # One table holds the embeddings of all the columns.
@@ -45,7 +47,8 @@ class Model(nn.Module):
 
     def forward(self, dense: torch.Tensor, sparse: torch.Tensor) -> torch.Tensor:
         embedded = self.embeddings(sparse + self.offsets).flatten(1)
-        return self.layers(torch.cat([dense.clamp(min=0).log1p(), embedded], dim=1)).squeeze(1)
+        logits: torch.Tensor = self.layers(torch.cat([dense.clamp(min=0).log1p(), embedded], dim=1))
+        return logits.squeeze(1)
 
 
 def loss_of(model: Model, batch: dict[str, torch.Tensor]) -> torch.Tensor:
@@ -81,7 +84,7 @@ def main() -> None:
         for epoch in range(options.epochs):
             for batch in train:
                 optimizer.zero_grad()
-                loss_of(model, batch).backward()
+                loss_of(model, batch).backward()  # type: ignore[no-untyped-call]
                 optimizer.step()
             with torch.no_grad():
                 total = sum(loss_of(model, batch).item() * len(batch["label"]) for batch in test)

@@ -79,7 +79,7 @@ def main() -> None:
             total = 0.0
             for past, future in loader:
                 optimizer.zero_grad()
-                (loss := loss_of(model, past, future)).backward()
+                (loss := loss_of(model, past, future)).backward()  # type: ignore[no-untyped-call]
                 optimizer.step()
                 total += loss.item()
             print(f"epoch {epoch}: {len(loader.dataset)} windows, loss {total / len(loader):.3f}")

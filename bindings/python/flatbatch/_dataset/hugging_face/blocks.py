@@ -89,7 +89,7 @@ def _replayed(table: Any) -> Block:
     columns = {field.name: Column(field.name, field.type, field.type) for field in schema}
     start: int | None = None
     for method, arguments, keywords in table.replays:
-        given = [*arguments, *keywords.values(), None][0]
+        given: Any = [*arguments, *keywords.values(), None][0]
         if method == "slice" and given >= 0:
             start = (start or 0) + int(given)
         else:
