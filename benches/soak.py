@@ -55,8 +55,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="images, which are read epoch after epoch")
     parser.add_argument("--records", type=int, default=100_000_000)
     parser.add_argument("--photos", type=int, default=1_000_000)
-    plot = Path(__file__).parents[1] / "docs/pictures/soak.png"
-    parser.add_argument("--plot", type=Path, default=plot)
+    picture = Path(__file__).parents[1] / "docs/pictures/soak.png"
+    parser.add_argument("--plot", type=Path, default=picture)
     arguments = parser.parse_args()
     cases = [
         Case(name, min(warm_up, total), total, ALLOWED_MIB, 0)
