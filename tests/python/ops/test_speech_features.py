@@ -60,7 +60,7 @@ MEL_ARGUMENTS = [
 ]
 
 
-@pytest.mark.parametrize("arguments", MEL_ARGUMENTS, ids=str)
+@pytest.mark.parametrize("arguments", MEL_ARGUMENTS)
 def test_mel_spectrogram_is_torchaudios(arguments):
     clips = [clip_of(length + 3000, 2)[:, 3000:] for length in (1100, 16_000, 23_457)]
     transform = torchaudio.transforms.MelSpectrogram(**arguments)
