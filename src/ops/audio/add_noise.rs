@@ -10,6 +10,10 @@ use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
 
+/// Noise whose mean square is less is silent. That is below the least step of 32-bit samples, but
+/// above what Opus decodes silence to.
+const SILENCE: f64 = 1e-30;
+
 /// Mixes a second clip into the first, at a signal-to-noise ratio. Nothing is clipped.
 ///
 /// The noise begins at a random sample, and is cut or looped to fit. It is scaled for each channel,
@@ -134,7 +138,8 @@ impl Op for AddNoise {
                 || {
                     let energies = [sum(signal, |x| x * x), sum(row, |x| x * x)];
                     // No gain brings silent noise to any ratio.
-                    let ratio = if energies[1] > 0.0 { energies[0] / energies[1] } else { 0.0 };
+                    let is_heard = energies[1] > SILENCE * samples as f64;
+                    let ratio = if is_heard { energies[0] / energies[1] } else { 0.0 };
                     let gain = (ratio.sqrt() * libm::exp10(-snr_db / 20.0)) as f32;
                     row.iter_mut().zip(signal).for_each(|(noise, x)| *noise = x + gain * *noise);
                 },

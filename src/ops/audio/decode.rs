@@ -138,13 +138,25 @@ impl BuiltIn for DecodeAudio {
         let arguments = (self.sample_rate, self.channels, self.inferred_channels);
         let segment = Some(self.segment()).filter(Segment::is_given);
         let segment = segment.map(|segment| format!(" {segment:?}")).unwrap_or_default();
-        Some(format!("decode_audio 2 {arguments:?}{segment}"))
+        let rate = self.expected_rate.map(|rate| format!(" only {rate} Hz")).unwrap_or_default();
+        Some(format!("decode_audio 2 {arguments:?}{segment}{rate}"))
     }
 }
 
 impl AudioDecoder for DecodeAudio {
     fn rate(&self) -> Option<u32> {
         self.sample_rate.or(self.expected_rate)
+    }
+
+    fn first_rate(&self, examples: &mut Examples<'_>) -> Result<Option<u32>> {
+        let mut rate = None;
+        examples(&mut |value, sample| {
+            if rate.is_none() {
+                rate = Some(lazy_clip::open(value, self, sample.scratch)?.1.info().rate);
+            }
+            Ok(())
+        })?;
+        Ok(rate)
     }
 
     fn expecting(&self, rate: u32) -> Arc<dyn BuiltIn> {

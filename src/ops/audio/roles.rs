@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::ops::roles::BuiltIn;
+use crate::ops::roles::{BuiltIn, Examples};
+use crate::types::Result;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct AudioRoles<'o> {
@@ -27,6 +28,9 @@ impl AudioRoles<'_> {
 pub(crate) trait AudioDecoder {
     /// The rate of all its clips, unless each has its file's own.
     fn rate(&self) -> Option<u32>;
+
+    /// The rate of the first of these files that can be opened.
+    fn first_rate(&self, examples: &mut Examples<'_>) -> Result<Option<u32>>;
 
     /// The same op, for which a file of another rate is a bad record.
     fn expecting(&self, rate: u32) -> Arc<dyn BuiltIn>;

@@ -119,10 +119,16 @@ impl Segment {
                 None => format!("begins at {offset} s"),
             };
             let cause = format!("its segment {segment}, but the file ends at {} s", round(lasts));
-            return Err(Error::data(cause).remedy(
-                "Check that offset and duration are seconds, that duration is no end time, and \
-                 that the file is whole. Or pass on_error=\"skip\".",
-            ));
+            return Err(Error::data(cause).remedy(match self.duration {
+                Some(Seconds::Fixed(_)) if start < length => {
+                    "To pad a shorter clip, leave duration out, and put \
+                     fix_length(samples, crop=\"start\") after it. Or pass on_error=\"skip\"."
+                }
+                _ => {
+                    "Check that offset and duration are seconds, that duration is no end time, and \
+                     that the file is whole. Or pass on_error=\"skip\"."
+                }
+            }));
         }
         Ok(start..end.min(length))
     }

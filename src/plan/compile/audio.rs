@@ -18,6 +18,11 @@ impl Plan {
         if roles.takes_rate.is_some() || roles.mixes {
             self.require_one_rate(input, roles.takes_rate)?;
         }
+        if roles.mixes
+            && let Some(rate) = self.rate_to_mix_at(input)?
+        {
+            self.require_one_rate(input, Some(rate))?;
+        }
         let Some(masks) = roles.masks_time else { return Ok(op) };
         let Some(since) = self.chain_steps(input).position(|step| step.roles().audio.time_first)
         else {
@@ -66,14 +71,35 @@ impl Plan {
                 }
             });
         }
+        let mut has_changed = false;
         for step in decoders {
             if let Action::Apply { op, .. } = &mut self.steps[step].action
                 && let Some(decoder) = op.roles().audio.decoder.filter(|it| it.rate().is_none())
             {
-                *op = decoder.expecting(wanted);
+                (*op, has_changed) = (decoder.expecting(wanted), true);
             }
         }
-        Ok(())
+        // What was cached without that check may have any rate.
+        if has_changed { self.rename_stores() } else { Ok(()) }
+    }
+
+    /// The rate of the first record's clip, if the two sounds of `input` have no stated rate and
+    /// cannot be compared in each sample. A clip knows its rate only until an op makes it an array.
+    fn rate_to_mix_at(&mut self, input: usize) -> Result<Option<u32>> {
+        let is_clip = |&part: &usize| self.steps[part].roles().audio.decoder.is_some();
+        let is_checked_later = self.steps[input].action.inputs().iter().all(is_clip);
+        let own = self.decoders(self.first_part(input)).first().copied();
+        let Some(own) = own.filter(|_| !is_checked_later && self.decoders(input).len() > 1) else {
+            return Ok(None);
+        };
+        let Action::Apply { op, input: file, .. } = &self.steps[own].action else {
+            unreachable!("a decoder is an op")
+        };
+        let (op, file) = (Arc::clone(op), *file);
+        match op.roles().audio.decoder.filter(|decoder| decoder.rate().is_none()) {
+            Some(decoder) => self.with_examples(&*op, file, |files| decoder.first_rate(files)),
+            None => Ok(None),
+        }
     }
 
     /// The steps that decode the sound of `step`, unless a user's code, which may resample it, lies

@@ -34,6 +34,18 @@ impl Plan {
         Ok(self.push(Action::Cached(Box::new(cached)), value_type.clone(), location, counts))
     }
 
+    /// Gives each cache the store that its ops now name, after one of them has been replaced.
+    pub(super) fn rename_stores(&mut self) -> Result<()> {
+        for step in 0..self.steps.len() {
+            let Action::Cached(cached) = &self.steps[step].action else { continue };
+            let cache_key = self.cache_key(&self.ancestors(cached.input, Action::inputs))?;
+            if let Action::Cached(cached) = &mut self.steps[step].action {
+                cached.store = self.data.values(cache_key);
+            }
+        }
+        Ok(())
+    }
+
     /// Those of `steps` that read something from outside the plan.
     pub(in crate::plan) fn dependencies(&self, steps: &[usize]) -> Vec<Dependency> {
         let dependency = |&step: &usize| {

@@ -22,7 +22,7 @@ pub(super) use content::Tracked;
 
 use super::expr::{Expr, Node};
 use super::{Action, BatcherKind, OpCounts, Plan, Spec, Step};
-use crate::ops::roles::{BuiltIn, Content, Roles};
+use crate::ops::roles::{BuiltIn, Content, Examples, Roles};
 use crate::ops::{Pads, infer_type};
 use crate::sys::{Budget, Simd};
 use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
@@ -132,7 +132,7 @@ impl Plan {
         let (origin, input_type) = (*origin, &input_type.clone());
         let output = |op: &dyn BuiltIn| op.output(input_type).map_err(|error| error.at(location));
         output(&*op)?;
-        let op = self.fitted(&*op, input)?.unwrap_or(op);
+        let op = self.with_examples(&*op, input, |examples| op.fitted(examples))?.unwrap_or(op);
         let value_type = output(&*op)?;
         if value_type == ValueType::Bytes && *input_type != ValueType::Bytes {
             let field = self.field_name(&self.steps[origin]).unwrap_or_default();
@@ -143,13 +143,19 @@ impl Plan {
         Ok(self.push(action, value_type, location, counts))
     }
 
-    /// What `op` makes of the first records. Of long recordings, only their ends are read for that.
-    fn fitted(&mut self, op: &dyn BuiltIn, input: usize) -> Result<Option<Arc<dyn BuiltIn>>> {
+    /// Shows `learn` the `input` of `op` in the first records. Of long recordings, only their ends
+    /// are read for that.
+    fn with_examples<T>(
+        &mut self,
+        op: &dyn BuiltIn,
+        input: usize,
+        learn: impl FnOnce(&mut Examples<'_>) -> Result<T>,
+    ) -> Result<T> {
         let file = self.first_part(input);
         self.steps[file].is_read_partly = op.roles().audio.decodes_segment();
-        let fitted = op.fitted(&mut |visit| self.visit_examples(input, visit));
+        let learnt = learn(&mut |visit| self.visit_examples(input, visit));
         self.steps[file].is_read_partly = false;
-        fitted
+        learnt
     }
 
     /// A step like `input` that is missing only if its first part is, and comes from that one's record.

@@ -215,6 +215,8 @@ def test_a_crop_of_a_segment_ends_where_the_segment_does():
 def test_a_rounded_duration_may_pass_the_end_a_little():
     file = written(SOUND)
     assert_same(run([file], AUDIO.decode_audio(None, None, 7, 1.1))[0], reference(file)[:, -RATE:])
+    with pytest.raises(fb.DataError, match=r"ends at 8 s(.|\n)*fix_length"):
+        run([file], AUDIO.decode_audio(duration=30))
 
 
 @pytest.mark.parametrize(

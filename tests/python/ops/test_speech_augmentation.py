@@ -112,6 +112,12 @@ def test_silence_on_either_side_leaves_the_clip_as_it_is():
     assert repeated(1, X.add_noise(NOISE, 0), x=[0, 0], noise=[1]).tolist() == [[0, 0]]
 
 
+def test_noise_that_is_silent_but_for_a_decoders_rounding_is_not_made_loud():
+    silence = run([written(np.zeros(9000), "OGG", subtype="OPUS")], AUDIO.decode_audio())[0]
+    for noise in silence, [1e-42]:
+        assert repeated(1, X.add_noise(NOISE, 0), x=[1, 2], noise=noise).tolist() == [[1, 2]]
+
+
 def test_noise_from_files_is_that_of_their_samples_and_has_a_spec(tmp_path):
     rng = np.random.default_rng(0)
     files = {f"{n}.flac": written(rng.normal(0, 0.1, n)) for n in (900, 200_000)}
@@ -147,6 +153,30 @@ def test_noise_of_another_rate_or_other_channels_is_refused():
 
 
 @pytest.mark.parametrize(
+    "between", [lambda clip: clip.random_speed([0.9]), lambda clip: clip.cache()], ids=[1, 2]
+)
+def test_noise_of_another_rate_is_refused_after_other_ops_too(between):
+    narrow, wide = (written(sound(900), rate=rate) for rate in (8000, 16000))
+    data = fb.from_columns({"audio": [narrow] * 2, "noise": [narrow, wide]})
+    clip, noise = AUDIO.decode_audio(), NOISE.decode_audio()
+    for column in between(clip).add_noise(noise, 0), clip.add_noise(between(noise), 0):
+        load(data.select([0]), column)
+        with pytest.raises(fb.DataError, match=r"record 1.*is 16000 Hz, but a later op takes 8000"):
+            load(data, column)
+
+
+def test_noise_must_be_an_expression():
+    data = fb.from_columns({"x": np.ones((1, 9), np.float32)})
+    for noise in None, 0.5, np.ones(9), data, fb.random_record(data):
+        with pytest.raises(fb.SpecError, match=r"not an expression(.|\n)*decode_audio"):
+            X.add_noise(noise, 1)
+    for given, words in ({}, "a clip and its noise"), ({"noise": 0.5}, "expected an expression"):
+        column = {"field": "x", "ops": [{"op": "add_noise", "snr_db": 1, **given}]}
+        with pytest.raises(fb.SpecError, match=words):
+            fb.Loader.from_json(json.dumps({"columns": [column], "batch_size": 1}), data)
+
+
+@pytest.mark.parametrize(
     ("column", "words"),
     [
         (X.spec_augment(1, 1, 1, 1, p=2), "p must be from 0 to 1"),
@@ -155,8 +185,6 @@ def test_noise_of_another_rate_or_other_channels_is_refused():
         (X.random_speed([]), "factors must be speeds"),
         (X.random_speed([90, 110]), "factors must be speeds from 0.1 to 10"),
         (X.add_noise(X, (9, 1)), "snr_db must be a number, or a pair"),
-        (X.add_noise(None, 1), "it takes a clip and its noise"),
-        (X.add_noise(0.5, 1), "expected an expression"),
     ],
 )
 def test_wrong_arguments_are_refused(column, words):

@@ -180,6 +180,14 @@ def test_sound_of_another_rate_is_refused(op):
     run(files, getattr(AUDIO.decode_audio(32000).map(lambda clip: clip[:, ::2]), op)())
 
 
+def test_a_clip_that_an_earlier_run_cached_is_held_to_the_rate_too(tmp_path):
+    (tmp_path / "a.flac").write_bytes(written(sound(900), rate=8000))
+    data, clip = fb.open(tmp_path), AUDIO.decode_audio().cache()
+    load(data, clip)
+    with pytest.raises(fb.DataError, match="rate is 8000 Hz, but a later op takes"):
+        load(data, clip.whisper_log_mel())
+
+
 @pytest.mark.parametrize(
     ("column", "words"),
     [

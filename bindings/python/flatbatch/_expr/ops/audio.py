@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from ..._errors import checks_arguments
+from ..._errors import SpecError, checks_arguments
 from .base import Ops
 
 if TYPE_CHECKING:
@@ -64,6 +64,11 @@ class AudioOps(Ops):
             snr_db: How many decibels the noise is below this clip, or ``(low, high)`` to draw from.
             p: The chance that a clip gets noise.
         """
+        if not isinstance(noise, (Ops, str)):
+            raise SpecError(
+                f"add_noise: noise is {noise!r:.60}, not an expression or a field's name.\n"
+                'Pass a clip, such as fb.random_record(data).field("audio").decode_audio(16000, 1).'
+            )
         return self._then_with("add_noise", {"noise": noise}, snr_db=snr_db, p=p)
 
     @checks_arguments
