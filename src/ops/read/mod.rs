@@ -1,6 +1,7 @@
 //! Ops that read, parse or select from what a field holds.
 
 mod decode_npy;
+mod each_string;
 mod fill_missing;
 mod get;
 pub(super) mod infer_type;
@@ -14,6 +15,7 @@ mod read_file;
 pub(super) mod text;
 
 pub use decode_npy::DecodeNpy;
+pub(crate) use each_string::EachString;
 pub use fill_missing::FillMissing;
 pub use get::Get;
 pub(crate) use get::Key;

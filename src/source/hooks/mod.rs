@@ -104,6 +104,11 @@ pub(crate) trait SourceHooks: Source {
         false
     }
 
+    /// The sizes of the windows that have been taken of a field, from the innermost out.
+    fn window_sizes(&self, _field: usize) -> Vec<usize> {
+        Vec::new()
+    }
+
     /// The folder that a record's relative paths start from, such as that of its table.
     fn root_of(&self, _record: u64) -> Option<&Path> {
         None

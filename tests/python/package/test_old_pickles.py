@@ -27,7 +27,7 @@ PICKLES = [
         b"tsu\x86bh\x02}(\x8c\x02op\x8c\x08tokenize\x8c\ttokenizer\x8c\x13flatbatch._ops.te"
         b"xt\x8c\x0e_TokenizerJson\x93\x8c\x02{}\x85\x81\x8c\nmax_length\x94K\x04\x8c\x07pa"
         b"ddingh\x03\x8c\x06pad_idN\x8c\x0cpadding_sideN\x8c\x0ftruncation_sideNuu\x86b.",
-        "field('t').tokenize(<tokenizer>, 4)",
+        "field('t').tokenize(<tokenizer>, max_length=4)",
     ),
     (
         b"\x80\x04\x95*\x00\x00\x00\x00\x00\x00\x00\x8c\x11flatbatch._record\x8c\x06Nested"

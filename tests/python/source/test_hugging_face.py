@@ -177,3 +177,13 @@ def test_images_are_found_by_their_relative_paths(tmp_path, monkeypatch):
     np.testing.assert_array_equal(pixels.transpose(1, 2, 0), ds[0]["image"])
     with pytest.warns(UserWarning, match=r"mode='L'.*decode_image"):
         fb.open(ds.cast_column("image", datasets.Image(mode="L")))
+
+
+def test_cached_values_follow_the_column_that_has_been_given_a_name(tmp_path):
+    rows = {name: [f"{name}{n} " * 300 for n in range(4)] for name in "ab"}
+    datasets.Dataset.from_dict(rows).save_to_disk(tmp_path / "saved")
+    shuffled = datasets.load_from_disk(tmp_path / "saved").shuffle(0)
+    for name in "ab":
+        ds = shuffled.select_columns([name]).rename_column(name, "text")
+        got = load(fb.open(ds), fb.field("text").encode_utf8().cache())
+        assert [row.tobytes().decode() for row in got] == list(ds["text"])

@@ -292,8 +292,21 @@ def test_labels_and_masks_that_would_spoil_a_loss_are_warned_of():
     data = fb.from_columns({"tokens": [np.array([7, 8])], "mask": [np.array([0, 1])]})
     with pytest.warns(UserWarning, match='"labels" is padded with 0'):
         data.pack({"ids": "tokens", "labels": "tokens"}, 4)
-    with pytest.warns(UserWarning, match='"mask" holds only 0 and 1, but gets the separator'):
-        data.pack({"ids": "tokens", "mask": fb.field("mask")[:]}, 4, separator=50_256)
+    with pytest.warns(UserWarning, match='"keep" looks like a mask, but gets the separator'):
+        data.pack({"ids": "tokens", "keep": fb.field("mask")[:]}, 4, separator=50_256)
+    with pytest.warns(UserWarning, match='"mask" looks like a mask, but gets the separator'):
+        data.pack(["tokens", "mask"], 4, separator=2)
+    with pytest.warns(UserWarning, match='"mask" looks like a mask, but gets the pad_value'):
+        data.pack(["tokens", "mask"], 4, pad_value=1)
+    with pytest.warns(UserWarning, match='"labels" is padded with 50256'):
+        data.pack({"ids": "tokens", "labels": "tokens"}, 4, pad_value=50_256)
+
+
+def test_what_is_made_from_a_pack_follows_the_field_that_it_reads_in_place():
+    data = fb.from_columns({"a": [np.array([1, 2])], "b": [np.array([3, 4])]})
+    for name, wanted in (("a", [1, 2]), ("b", [3, 4])):
+        again = data.pack({"tokens": name}, 2).pack({"x": TOKENS[:]}, 2)
+        assert again[0]["x"].tolist() == wanted
 
 
 def test_mistakes_are_named():

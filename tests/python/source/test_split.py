@@ -91,3 +91,10 @@ def test_stratified_parts_have_each_labels_share():
 def test_a_wrong_split_is_refused(arguments):
     with pytest.raises(fb.SpecError):
         fb.from_columns({"x": [[1], [2, 3]]}).split(*arguments)
+
+
+def test_labels_may_be_a_column_of_width_one_as_in_keras():
+    labels = np.arange(40) % 4
+    flat, wide = (fb.from_columns({"y": y}) for y in (labels, labels[:, None]))
+    wanted, got = (data.split(0.5, stratify="y")[0].column("_index") for data in (flat, wide))
+    assert got.tolist() == wanted.tolist()

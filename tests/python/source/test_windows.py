@@ -98,6 +98,23 @@ def test_groups_may_be_text_or_missing_and_follow_a_changed_file(tmp_path):
     assert list(windows.column(fb.field("name")[-1])) == ["b"] * 5
 
 
+def test_each_string_of_a_window_is_hashed_or_looked_up():
+    days = ["Mon", 'a "b"\n', "Zürich", "Mon", "", "Tue"]
+    data, day = fb.from_columns({"day": days, "x": X[:6]}), fb.field("day")
+    for column in (day.hash(1000), day.lower().cache().lookup(["mon", "zürich"], 2, "uint8")):
+        wanted = sliding(load(data, column), 3)
+        assert_array_equal(load(data.windows(3), column), wanted, strict=True)
+        assert_array_equal(load(fb.concat([data.windows(3)] * 2), column), [*wanted] * 2)
+        assert_array_equal(load(data.windows(3).windows(2), column), sliding(wanted, 2))
+    both = fb.features(["x", day.hash(1000)], "int64")
+    assert_array_equal(load(data.windows(3), both), sliding(load(data, both), 3))
+    assert_array_equal(load(data.windows(3), day[0].hash(1000)), load(data, day.hash(1000))[:4])
+    with pytest.raises(fb.DataError, match="item 2 of the window has no text"):
+        load(fb.concat([data, fb.range(1)]).windows(3), day.hash(1000))
+    with pytest.raises(fb.DataError, match="is not a list of 3"):
+        load(fb.concat([data.windows(3), data.windows(2)]), day.hash(1000))
+
+
 def test_a_gap_is_an_error_unless_it_is_filled(tmp_path):
     (tmp_path / "a.csv").write_text("n,level\n1,0.5\n2,\n,2.5\n4,3.5\n")
     data = fb.open(tmp_path / "a.csv")

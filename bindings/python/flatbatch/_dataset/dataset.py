@@ -256,8 +256,8 @@ class Dataset:
     def _class_ids(self, labels: Any) -> NDArray[np.int64]:
         """A number for each record, which is the same where their labels are."""
         labels = self.column(labels) if isinstance(labels, (str, Expr)) else labels
-        if hasattr(labels, "__array__") and np.ndim(labels) == 1:
-            labels = np.asarray(labels)
+        if hasattr(labels, "__array__") and np.shape(labels)[1:] in ((), (1,)) and np.ndim(labels):
+            labels = np.asarray(labels).reshape(-1)
             if labels.dtype.kind != "O":
                 return np.unique(labels, return_inverse=True)[1].astype(np.int64)
         known: dict[Any, int] = {}

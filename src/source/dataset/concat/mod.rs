@@ -286,6 +286,13 @@ impl SourceHooks for Joined {
         self.0.nested[field]
     }
 
+    /// Those of the first part that has any. An op that relies on them refuses other values.
+    fn window_sizes(&self, field: usize) -> Vec<usize> {
+        let own = |leaf: &Leaf| Some(leaf.data.source().window_sizes(leaf.fields[field]?));
+        let mut all = self.0.leaves().list.iter().filter_map(own);
+        all.find(|sizes| !sizes.is_empty()).unwrap_or_default()
+    }
+
     fn root_of(&self, record: u64) -> Option<&Path> {
         let (leaf, record) = self.find(record);
         leaf.data.source().root_of(record)

@@ -90,21 +90,34 @@ impl Packing {
     fn warnings(&self, file: &PackFile) -> Vec<String> {
         let PackOptions { separator, pad_value, .. } = &self.options;
         let mut warnings = Vec::from_iter(file.skipped().warning());
+        if self.columns.len() == 1 {
+            return warnings;
+        }
         for (number, Column { name, .. }) in self.columns.iter().enumerate() {
-            let is_token = separator.others.is_some_and(|all| all.to_f64() > 1.0);
-            if is_token && self.columns.len() > 1 && file.is_mask(number) {
+            // The values of a column that is read in place have not been seen.
+            let is_mask = file.is_mask(number) || name.ends_with("mask");
+            let mut warn_of_mask = |argument: &str| {
                 warnings.push(format!(
-                    "pack: {name:?} holds only 0 and 1, but gets the separator too. Give \
-                     separator as a dict, with a value for each column."
+                    "pack: {name:?} looks like a mask, but gets the {argument} too. Give \
+                     {argument} as a dict, with a value for each column."
                 ));
+            };
+            if is_mask && separator.others.is_some_and(|all| all.to_f64() > 1.0) {
+                warn_of_mask("separator");
+            }
+            if is_mask
+                && file.has_padding()
+                && pad_value.others.is_some_and(|all| all.to_f64() != 0.0)
+            {
+                warn_of_mask("pad_value");
             }
             let pad = pad_value.get(name).map_or(0.0, |pad| pad.to_f64());
-            if name == "labels" && pad == 0.0 && self.columns.len() > 1 && file.has_padding() {
-                warnings.push(
-                    "pack: \"labels\" is padded with 0, which a loss takes for a token. Pass \
-                     pad_value={\"labels\": -100}."
-                        .to_owned(),
-                );
+            let is_chosen = pad != 0.0 && pad_value.others.is_none();
+            if name == "labels" && pad >= 0.0 && !is_chosen && file.has_padding() {
+                warnings.push(format!(
+                    "pack: \"labels\" is padded with {pad}, which a loss takes for a token. Pass \
+                     pad_value={{\"labels\": -100}}."
+                ));
             }
         }
         warnings
@@ -206,8 +219,12 @@ impl Source for Packed {
 }
 
 impl SourceHooks for Packed {
-    fn field_stamp(&self, _: usize) -> Option<u64> {
-        Some(self.file.stamp())
+    fn field_stamp(&self, field: usize) -> Option<u64> {
+        // The fingerprint covers computed values, but not which field is read in place.
+        let Packing { data, columns, .. } = &self.packing;
+        let stored = columns.get(field).and_then(|column| column.stored);
+        let name = stored.map(|own| hash_text(&data.fields()[own].name));
+        Some(name.into_iter().fold(self.file.stamp(), keyed))
     }
 }
 

@@ -209,6 +209,10 @@ impl SourceHooks for Windowed {
         self.data.source().is_nested(field)
     }
 
+    fn window_sizes(&self, field: usize) -> Vec<usize> {
+        [self.data.source().window_sizes(field), vec![self.windows.size as usize]].concat()
+    }
+
     fn root_of(&self, window: u64) -> Option<&Path> {
         self.data.source().root_of(self.first_record(window))
     }

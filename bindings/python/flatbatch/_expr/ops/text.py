@@ -63,7 +63,7 @@ class TextOps(Ops):
     def tokenize(
         self,
         tokenizer: Any,
-        max_length: int | None,
+        max_length: int | None = None,
         padding: Literal["max_length", "longest", "do_not_pad"] | bool = "max_length",
         pad_id: int | None = None,
         *,

@@ -61,6 +61,8 @@ struct Columnar {
     in_place: MappedShards,
     groups: ShardFiles,
     product: u64,
+    /// As [`Options::renames`].
+    renames: Vec<u64>,
     partitions: Partitions,
     outputs: Vec<Output>,
     /// Where relative paths start, if not from each file's folder.
@@ -87,6 +89,7 @@ pub(crate) fn open(
         groups: ShardFiles::new(&request.cache),
         product: unpacked::product(&catalog.summary.fields, &options),
         outputs: outputs(&catalog.summary.fields.columns, &partitions, &options),
+        renames: options.renames().collect(),
         root: options.root,
         partitions,
         catalog,
@@ -226,7 +229,7 @@ impl SourceHooks for Columnar {
             let (shard, _) = self.find(record);
             self.in_place.files.stamp(self.catalog.row(shard).file, &FileOf(self, shard)).ok()
         };
-        match self.storage(column) {
+        let stamp = match self.storage(column) {
             Storage::Packed => None,
             Storage::InPlace => {
                 let found = self.indexed.read(record, column, scratch);
@@ -236,7 +239,8 @@ impl SourceHooks for Columnar {
             _ if matches!(fallback, Fallback::Path(_)) && self.root_of(record).is_some() => None,
             Storage::Direct => of_file(),
             Storage::Unpacked(_) => self.shard_stamp(record),
-        }
+        };
+        Some(self.renames.iter().copied().fold(stamp?, keyed))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::element::Element;
 use super::schema::Column;
-use crate::types::{DType, Error, Result};
+use crate::types::{DType, Error, Result, hash_text};
 
 #[derive(Default)]
 pub(crate) struct Options {
@@ -30,6 +30,11 @@ impl Options {
     /// Whether the column that is stored under this name is read.
     pub fn reads(&self, name: &str) -> bool {
         self.columns.as_ref().is_none_or(|names| names.iter().any(|given| is_within(name, given)))
+    }
+
+    /// Hashes of the old names and the new, since two stored columns can be given the same name.
+    pub(super) fn renames(&self) -> impl Iterator<Item = u64> {
+        self.rename.iter().flat_map(|(old, new)| [hash_text(old), hash_text(new)])
     }
 
     /// Gives one file's column its new name and classes, and says whether it is JSON.

@@ -15,7 +15,7 @@ use super::options::Options;
 use super::rows::Cell;
 use crate::storage::{Draft, ShardFile};
 use crate::sys::{Scratch, prefetch};
-use crate::types::{Error, Result, hash_text, keyed};
+use crate::types::{Error, Result, keyed};
 
 /// Identifies this layout.
 const PRODUCT: u64 = u64::from_le_bytes(*b"parquet1");
@@ -34,11 +34,7 @@ const DAMAGED: u64 = 3;
 pub(super) fn product(fields: &Fields, options: &Options) -> u64 {
     let layout = serde_json::to_vec(&(&fields.columns, &fields.storages));
     let product = keyed(PRODUCT, xxh3_64(&layout.expect("fields are plain data")));
-    // Two stored columns can be given the same name.
-    options
-        .rename
-        .iter()
-        .fold(product, |all, (old, new)| keyed(keyed(all, hash_text(old)), hash_text(new)))
+    options.renames().fold(product, keyed)
 }
 
 fn entries_size(catalog: &Catalog, shard: u64) -> u64 {
