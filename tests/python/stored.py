@@ -231,7 +231,8 @@ def checkpoints(name):
     """The name and the bytes of a stored image's checkpoints."""
     data = {"image": [(STORED / "data/images" / name).read_bytes()]}
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, FLATBATCH_CACHE=cache):
-        load(fb.from_columns(data), PHOTO)
+        # A second thread would store them again, for the next epoch.
+        load(fb.from_columns(data), PHOTO, threads=1)
         [store] = (file for file in Path(cache, "checkpoints").iterdir() if not file.suffix)
         # After the store's header, its one slot and the head of the entry.
         content = store.read_bytes()[32 + 8 + 24 :]

@@ -9,6 +9,7 @@ mod content;
 mod examples;
 mod follow;
 mod grouped;
+mod lists;
 mod objects;
 mod placement;
 mod random_record;
@@ -23,7 +24,7 @@ pub(super) use content::Tracked;
 use super::expr::{Expr, Node};
 use super::{Action, BatcherKind, OpCounts, Plan, Spec, Step};
 use crate::ops::roles::{BuiltIn, Content, Examples, Roles};
-use crate::ops::{EachString, Pads, infer_type};
+use crate::ops::{Pads, infer_type};
 use crate::sys::{Budget, Simd};
 use crate::types::{DType, Error, Result, ValueType, hash_text, keyed, unknown};
 use crate::{Dataset, Field};
@@ -128,7 +129,7 @@ impl Plan {
             false => input,
         };
         let op = self.fit_to_sound(op, input).map_err(|error| error.at(location))?;
-        let op = self.fit_to_window(op, input);
+        let op = self.fit_to_lists(op, input)?;
         let Step { origin, value_type: input_type, .. } = &self.steps[input];
         let (origin, input_type) = (*origin, &input_type.clone());
         let output = |op: &dyn BuiltIn| op.output(input_type).map_err(|error| error.at(location));
@@ -142,29 +143,6 @@ impl Plan {
         }
         let action = Action::Apply { op, input, rng_key, takes_missing, takes_clips };
         Ok(self.push(action, value_type, location, counts))
-    }
-
-    /// Makes an op that numbers a string, such as `hash`, number each of a window's strings.
-    fn fit_to_window(&self, op: Arc<dyn BuiltIn>, input: usize) -> Arc<dyn BuiltIn> {
-        if !op.roles().elementwise || op.roles().casts_to.is_some() {
-            return op;
-        }
-        let mut step = &self.steps[input];
-        // From text to text, as with `lower`, a list stays one.
-        while step.value_type == ValueType::Text {
-            match step.action {
-                Action::Apply { ref op, input, .. } if !op.roles().user_code => {
-                    step = &self.steps[input];
-                }
-                Action::Cached(ref cached) => step = &self.steps[cached.input],
-                Action::Read { ref fields, .. } => {
-                    let sizes = self.data.source().window_sizes(fields[0]);
-                    return sizes.into_iter().fold(op, |op, len| Arc::new(EachString { op, len }));
-                }
-                _ => break,
-            }
-        }
-        op
     }
 
     /// Shows `learn` the `input` of `op` in the first records. Of long recordings, only their ends

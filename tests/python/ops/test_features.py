@@ -185,3 +185,16 @@ def test_lookup_gives_its_default_for_what_it_lacks():
         [1, 2],
         [1, 9, 9],
     )
+
+
+def test_each_string_of_a_stored_list_is_hashed_or_looked_up(tmp_path):
+    lists = [["b", 'a "é"'], [], ["z"]]
+    pq.write_table(pa.table({"x": lists, "token": ["[CLS]", "[]", "b"]}), tmp_path / "a.parquet")
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"x": each}) + "\n" for each in lists))
+    for name in ("a.parquet", "a.jsonl"):
+        columns = X.hash(1000), X.lookup(['a "é"', "b"], default=-1, dtype="int32")
+        hashed, numbered = load(fb.open(tmp_path / name), columns)
+        assert [list(row) for row in hashed] == [[bucket(s, 1000) for s in row] for row in lists]
+        assert [list(row) for row in numbered] == [[1, 0], [], [-1]]
+    tokens = load(fb.open(tmp_path / "a.parquet"), fb.field("token").lookup(["[]", "[CLS]", "b"]))
+    assert tokens.tolist() == [1, 0, 2]

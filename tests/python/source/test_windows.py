@@ -109,7 +109,7 @@ def test_each_string_of_a_window_is_hashed_or_looked_up():
     both = fb.features(["x", day.hash(1000)], "int64")
     assert_array_equal(load(data.windows(3), both), sliding(load(data, both), 3))
     assert_array_equal(load(data.windows(3), day[0].hash(1000)), load(data, day.hash(1000))[:4])
-    with pytest.raises(fb.DataError, match="item 2 of the window has no text"):
+    with pytest.raises(fb.DataError, match="item 2 of the list has no text"):
         load(fb.concat([data, fb.range(1)]).windows(3), day.hash(1000))
     with pytest.raises(fb.DataError, match="is not a list of 3"):
         load(fb.concat([data.windows(3), data.windows(2)]), day.hash(1000))
@@ -190,3 +190,9 @@ def test_mistakes_are_named():
         assert len(data.windows(121)) == 0
     with pytest.warns(UserWarning, match="random split"):
         data.split(0.5)[0].windows(2)
+
+
+def test_a_joins_groups_are_found_again_for_other_options(tmp_path):
+    (tmp_path / "a.csv").write_text("id,x\n1,0\n1,1\n01,2\n01,3\n")
+    joins = [fb.concat([fb.open(tmp_path / "a.csv", dtypes={"id": t})]) for t in ("int64", "str")]
+    assert [len(data.windows(2, within="id")) for data in joins] == [3, 2]

@@ -222,7 +222,10 @@ impl Source for Joined {
 impl SourceHooks for Joined {
     fn field_stamp(&self, field: usize) -> Option<u64> {
         let own = |leaf: &Leaf| {
-            leaf.fields[field].map_or(Some(0), |own| leaf.data.source().field_stamp(own))
+            let stamp =
+                leaf.fields[field].map_or(Some(0), |own| leaf.data.source().field_stamp(own));
+            // A part's own key covers the options that it was opened with.
+            Some(leaf.data.cache_entry(stamp?).1)
         };
         self.0.leaves().list.iter().try_fold(0, |all, leaf| Some(keyed(all, own(leaf)?)))
     }
