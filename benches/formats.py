@@ -28,6 +28,8 @@ from compare.loaders import random_window
 # The most photos that are used, and the files of an epoch, which are copies of them.
 PHOTOS = 200
 FILES = 600
+# A loader prefetches into an epoch that never comes. Several of them make that waste small.
+LATER_EPOCHS = 4
 
 
 class Row(NamedTuple):
@@ -89,12 +91,12 @@ def make_folder(kind: str, photos: list[Path], parent: Path) -> Path:
     return folder
 
 
-def with_flatbatch(folder: Path, cache: str, seed: int) -> int:
-    """One epoch of a new loader, which pays for its thread and its fresh memory."""
+def with_flatbatch(folder: Path, cache: str, seed: int, epochs: int = 1) -> int:
+    """A new loader, which pays for its thread and its fresh memory."""
     image = fb.field("image").decode_image().random_resized_crop(224).random_horizontal_flip()
     data = fb.open(folder, cache_dir=cache)
     with fb.Loader(data, image, 20, shuffle=True, seed=seed, threads=1, tensors="numpy") as loader:
-        return sum(len(batch) for batch in loader)
+        return sum(len(batch) for _ in range(epochs) for batch in loader)
 
 
 def with_opencv(paths: list[str]) -> int:
@@ -124,11 +126,11 @@ def measure(row: Row, folder: Path, photos: int, rounds: int, temporary: str) ->
     cache = tempfile.mkdtemp(dir=temporary)
     with_flatbatch(folder, cache, rounds)
     with_opencv(originals[:10])
-    results = []
+    results, epochs = [], 1 if row.is_first_epoch else LATER_EPOCHS
     for seed in range(rounds):
         if row.is_first_epoch:
             cache = tempfile.mkdtemp(dir=temporary)
-        cpu, wall = microseconds(partial(with_flatbatch, folder, cache, seed))
+        cpu, wall = microseconds(partial(with_flatbatch, folder, cache, seed, epochs))
         their_cpu, their_wall = microseconds(partial(with_opencv, originals))
         results.append((cpu, their_cpu, their_cpu / cpu, their_wall / wall))
     cpu, their_cpu, by_cpu, by_wall = map(statistics.median, zip(*results, strict=True))

@@ -114,32 +114,38 @@ def windows(folder: Path) -> None:
     path.unlink()
 
 
-def gathered(array: NDArray[Any], batch_size: int) -> tuple[Iterator[Any], float]:
-    """NumPy's fastest way to shuffled batches, and the CPU µs a row of an epoch's permutation."""
+def shuffled(rows: int, batch_size: int) -> tuple[NDArray[np.int64], float]:
+    """An epoch's batches of indices, and the CPU µs a row that their permutation takes."""
     begun = time.process_time()
-    order = RNG.permutation(len(array))[: len(array) // batch_size * batch_size]
-    shuffle = 1e6 * (time.process_time() - begun) / len(array)
-    return (array.take(each, axis=0) for each in endless(order.reshape(-1, batch_size))), shuffle
+    order = RNG.permutation(rows)[: rows // batch_size * batch_size]
+    return order.reshape(-1, batch_size), 1e6 * (time.process_time() - begun) / rows
 
 
 def arrays(folder: Path) -> None:
     def measure(width: int) -> tuple[object, ...]:
         path, batch_size = folder / f"{width}.npy", 1024
         np.save(path, np.tile(RNG.random((1024, width), np.float32), (2**17 // width, 1)))
-        array = np.asarray(np.load(path, mmap_mode="r"))
+        mapped = np.load(path, mmap_mode="r")
+        array = np.asarray(mapped)
         ours = fb.Loader(fb.open(path), "value", batch_size, shuffle=True, tensors="numpy")
-        batches, shuffle = gathered(array, batch_size)
-        cases = {"ours": endless(ours), "numpy": batches}
+        order, shuffle = shuffled(len(array), batch_size)
+        cases = {
+            "ours": endless(ours),
+            "indexing": (mapped[each] for each in endless(order)),
+            "take": (array.take(each, axis=0) for each in endless(order[::-1])),
+        }
         # Both have every page in their tables from the start.
         array[:: max(1024 // width, 1), 0].sum()
         sum(1 for _ in itertools.islice(cases["ours"], 100))
-        (cpu, wall), (peer, _) = per_row(cases, batch_size).values()
+        (cpu, wall), (indexing, _), (take, _) = per_row(cases, batch_size).values()
         path.unlink()
-        times = (f"{1e3 * each:.0f}" for each in (cpu, wall, peer, shuffle))
-        return f"{len(array):,} of {width} float32", *times, f"{cpu / (peer + shuffle):.2f}"
+        times = (f"{1e3 * each:.0f}" for each in (cpu, wall, indexing, take, shuffle))
+        ratios = (f"{cpu / (peer + shuffle):.2f}" for peer in (indexing, take))
+        return f"{len(array):,} of {width} float32", *times, *ratios
 
     print_table(
-        "Shuffled rows of a .npy | CPU ns | Wall ns | NumPy's `take` | Its shuffle | Ratio",
+        "Shuffled rows of a .npy | CPU ns | Wall ns | `array[rows]` | `take` | NumPy's shuffle"
+        " | Against `array[rows]` | Against `take`",
         map(measure, (16, 128, 768)),
     )
 

@@ -8,6 +8,7 @@ use crate::types::{Result, Rng};
 
 /// The filter of an op that can draw one for each use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum FilterChoice {
     /// Always this one.
     Fixed(Interpolation),

@@ -284,12 +284,13 @@ def test_stats_name_the_model_while_the_loader_keeps_up():
 
 
 def test_stats_name_the_stage_that_is_waited_for(photos):
-    def stats(column):
-        with fb.Loader(fb.open(photos), column, 8, threads=1, tensors="numpy") as loader:
+    def stats(column, **options):
+        with fb.Loader(fb.open(photos), column, 8, threads=1, tensors="numpy", **options) as loader:
             list(loader)
             return loader.stats()
 
-    assert stats(PHOTO.resize((1, 1), "nearest"))["bottleneck"] == "decode"
+    # It is long enough that one slow read cannot outweigh the decoding.
+    assert stats(PHOTO.resize((1, 1), "nearest"), epoch_size=1000)["bottleneck"] == "decode"
     asleep = stats(fb.field("label").map(lambda label: time.sleep(0.01) or label, dtype="int64"))
     assert asleep["bottleneck"] == "python"
 
