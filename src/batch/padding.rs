@@ -1,9 +1,11 @@
 //! One array copied into the corner of a larger one.
 
+use std::fmt;
+
 use crate::types::DType;
 
 /// An axis whose end is padded, and the bytes of the element that it is padded with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Margin {
     pub axis: usize,
     pub fill: [u8; 8],
@@ -11,6 +13,18 @@ pub(crate) struct Margin {
     pub leading: bool,
     /// The batch's longest is rounded up to a multiple of this.
     pub multiple: usize,
+}
+
+/// This text is in the keys of `cache()`, so it names `multiple` only where that is used.
+impl fmt::Debug for Margin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = f.debug_struct("Margin");
+        text.field("axis", &self.axis).field("fill", &self.fill).field("leading", &self.leading);
+        if self.multiple > 1 {
+            text.field("multiple", &self.multiple);
+        }
+        text.finish()
+    }
 }
 
 /// How some axes are padded. Where margins meet, the later one's fill is used.

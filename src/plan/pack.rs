@@ -197,8 +197,8 @@ fn check_column(plan: &Plan, number: usize, expr: &Expr) -> Result<(Column, u64)
     }
     let value_type = &plan.steps[last].value_type;
     let (dtype, length, item_shape) = match value_type {
-        ValueType::Array { dtype, shape } if let [length, rest @ ..] = &shape[..] => {
-            (*dtype, length, rest.iter().copied().collect::<Option<Vec<_>>>())
+        ValueType::Array { dtype, shape } if !shape.is_empty() => {
+            (*dtype, &shape[0], shape[1..].iter().copied().collect::<Option<Vec<_>>>())
         }
         ValueType::Array { .. } => {
             let remedy = "A record must be a whole document. Cut single tokens with windows().";

@@ -64,3 +64,9 @@ pub fn prefetch<T>(value: &T) {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = value;
 }
+
+/// Tells the compiler that this branch is rare. `std::hint` has this from Rust 1.95, but the code
+/// also builds with 1.94, which is conda-forge's latest for aarch64.
+#[cold]
+#[inline(always)]
+pub(crate) fn cold_path() {}

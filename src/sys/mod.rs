@@ -28,7 +28,7 @@ pub(crate) use hooks::Hooks;
 pub(crate) use interpreter::Interpreter;
 pub(crate) use kept::Kept;
 pub(crate) use launch::Launch;
-pub(crate) use machine::cores;
+pub(crate) use machine::{cold_path, cores};
 pub use machine::{memory, prefetch, thread_cpu_time, trim_heap};
 #[cfg(any(feature = "cli", feature = "internals"))]
 pub use os::anonymous_memory;

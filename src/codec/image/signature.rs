@@ -55,7 +55,6 @@ pub(super) fn recognise(file: &[u8]) -> Result<(&'static str, Decoder)> {
         _ if [b"hei", b"hev", b"mif", b"msf"].iter().any(|brand| has_brand(file, brand)) => {
             return Err(unsupported("a HEIC or HEIF image"));
         }
-        _ if let Some(kind) = identify(file, UNSUPPORTED) => return Err(unsupported(kind)),
         _ if has(0, b"version https://git-lfs") => {
             let cause = "the file is a Git LFS pointer, not the image itself";
             return Err(Error::data(cause).remedy("Run `git lfs pull`."));
@@ -65,6 +64,9 @@ pub(super) fn recognise(file: &[u8]) -> Result<(&'static str, Decoder)> {
             return Err(Error::data(cause).remedy("Use decode_npy() in place of decode_image()."));
         }
         _ => {
+            if let Some(kind) = identify(file, UNSUPPORTED) {
+                return Err(unsupported(kind));
+            }
             let start = file[..file.len().min(16)].escape_ascii();
             return Err(Error::data(format!(
                 "the file is not a JPEG, PNG, WebP, AVIF, BMP, GIF, TIFF or PNM image: it begins with \"{start}\""

@@ -1,6 +1,8 @@
 //! The boolean entropy decoder (section 7).
 
-use std::hint::{cold_path, select_unpredictable};
+use std::hint::select_unpredictable;
+
+use crate::sys::cold_path;
 
 /// A position in one partition. After its end come zeros.
 #[derive(Clone, Copy)]

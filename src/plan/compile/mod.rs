@@ -209,12 +209,14 @@ impl Compiler<'_> {
         }
         let views = match &*expr.0 {
             Node::Field(names) => Views { steps: vec![self.add_field(names)?], stacked: false },
-            Node::Apply { input, op } if let Node::RandomRecord { data, lanes } = &*input.0 => {
-                let step = self.add_drawn_field(input, data.as_ref(), *lanes, &**op)?;
-                Views { steps: vec![step], stacked: false }
-            }
+            Node::Apply { input, op } => match &*input.0 {
+                Node::RandomRecord { data, lanes } => {
+                    let step = self.add_drawn_field(input, data.as_ref(), *lanes, &**op)?;
+                    Views { steps: vec![step], stacked: false }
+                }
+                _ => self.add_op(expr, input, op)?,
+            },
             Node::RandomRecord { .. } => return Err(self.refuse_whole_record()),
-            Node::Apply { input, op } => self.add_op(expr, input, op)?,
             Node::Inputs(exprs) => {
                 self.add_each(exprs, |compiler, inputs| Ok(compiler.add_gather(inputs, false)))?
             }

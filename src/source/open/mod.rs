@@ -206,11 +206,8 @@ impl Dataset {
         let (concat, mix) = (take("concat"), take("mix"));
         let weights = mix.as_ref().and_then(|_| take("weights"));
         Ok(match (path, range, concat) {
-            (None, None, None)
-                if options.is_empty()
-                    && let Some(parts) = &mix =>
-            {
-                Self::mix_from_json(parts, weights, open)?
+            (None, None, None) if options.is_empty() && mix.is_some() => {
+                Self::mix_from_json(&mix.unwrap_or_default(), weights, open)?
             }
             _ if mix.is_some() && options.is_empty() => return Err(Error::spec(SOURCE_KINDS)),
             (Some(_), ..) if mix.is_some() => return Err(Error::spec(SOURCE_KINDS)),

@@ -3,7 +3,9 @@
 //! The time of a scan is that of the chain from one code to the next. So the loops look up each
 //! code in `ahead`, which is shifted out of the last word, and do not wait for the next to load.
 
-use std::hint::{cold_path, select_unpredictable};
+use std::hint::select_unpredictable;
+
+use crate::sys::cold_path;
 
 use super::super::header::{Frame, MCU_BLOCKS, Scan, Tables};
 use super::super::huffman::extend;

@@ -24,7 +24,7 @@ impl Reader<'_> {
     #[inline(always)]
     fn word_at(&self, bit: usize) -> u64 {
         let Some(eight) = self.bytes.get(bit / 8..bit / 8 + 8) else {
-            std::hint::cold_path();
+            crate::sys::cold_path();
             return 0;
         };
         u64::from_be_bytes(eight.try_into().expect("eight bytes")) << (bit % 8)
@@ -114,7 +114,7 @@ impl<'a> SymbolTable<'a> {
     pub fn read(&self, word: u64) -> Option<Symbol> {
         let symbol = self.short[(word >> (64 - SHORT_BITS)) as usize];
         if symbol.0 == 0 {
-            std::hint::cold_path();
+            crate::sys::cold_path();
             let (length, symbol) = self.long.read_long(word)?;
             return Some(Symbol::new(length, symbol));
         }

@@ -29,6 +29,15 @@ impl Nodes {
     fn add(&mut self, name: &str, data_type: &DataType, column: &str) -> Result<()> {
         schema::check_count(self.nodes.len() / 4)?;
         let node = Node { name: name.to_owned(), repetition: OPTIONAL, ..Node::default() };
+        if let DataType::Map(entries, _) = data_type
+            && let DataType::Struct(parts) = entries.data_type()
+            && parts.len() == 2
+        {
+            self.add_list(node);
+            self.nodes.push(Node { repetition: OPTIONAL, children: 2, ..Node::default() });
+            self.add("key", parts[0].data_type(), column)?;
+            return self.add("value", parts[1].data_type(), column);
+        }
         match data_type {
             DataType::Dictionary(_, values) => self.add(name, values, column)?,
             DataType::Struct(parts) => {
@@ -36,15 +45,6 @@ impl Nodes {
                 parts
                     .iter()
                     .try_for_each(|part| self.add(part.name(), part.data_type(), column))?;
-            }
-            DataType::Map(entries, _)
-                if let DataType::Struct(parts) = entries.data_type()
-                    && parts.len() == 2 =>
-            {
-                self.add_list(node);
-                self.nodes.push(Node { repetition: OPTIONAL, children: 2, ..Node::default() });
-                self.add("key", parts[0].data_type(), column)?;
-                self.add("value", parts[1].data_type(), column)?;
             }
             DataType::List(item)
             | DataType::LargeList(item)

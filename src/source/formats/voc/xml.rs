@@ -112,7 +112,8 @@ impl Document {
                 self.pending.is_difficult = value().is_some_and(|value| value != 0.0)
                     || content.eq_ignore_ascii_case("true");
             }
-            ["object", "bndbox", side] if let Some(at) = SIDES.iter().position(|&s| s == side) => {
+            ["object", "bndbox", side] if SIDES.contains(&side) => {
+                let at = SIDES.iter().take_while(|&&other| other != side).count();
                 let wrong = || Error::data(format!("<{side}> is {:?}, not a number", shown()));
                 if self.pending.corners[at].replace(value().ok_or_else(wrong)?).is_some() {
                     return Err(Error::data(format!("an object has a second <{side}>"))

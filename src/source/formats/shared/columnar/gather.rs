@@ -27,11 +27,10 @@ impl Columnar {
         scratch: &'a Scratch,
     ) -> Result<()> {
         let slot = |gathered: &Gathered<'a>| match self.outputs[gathered.field].source {
-            OutputSource::Column(column, _)
-                if let Storage::Unpacked(slot) = self.storage(column) =>
-            {
-                Some(slot)
-            }
+            OutputSource::Column(column, _) => match self.storage(column) {
+                Storage::Unpacked(slot) => Some(slot),
+                _ => None,
+            },
             _ => None,
         };
         for run in fields.chunk_by_mut(|one, next| slot(one).is_some() == slot(next).is_some()) {
