@@ -5,7 +5,7 @@ import sys
 from support.toolchain import run
 
 AS_ON_MACOS = """
-import ctypes, mmap, os, socket, sys, warnings
+import ctypes, mmap, os, signal, socket, sys, warnings
 import numpy, pytest, torch
 
 class Libc(ctypes.CDLL):
@@ -16,6 +16,7 @@ class Libc(ctypes.CDLL):
 
 ctypes.CDLL, sys.platform = Libc, "darwin"
 del os.sched_getaffinity, os.waitid, mmap.MAP_POPULATE, socket.MSG_CMSG_CLOEXEC, os.fork
+del signal.SIGRTMIN, signal.SIGRTMAX, signal.sigtimedwait
 import flatbatch as fb
 sys.platform = "linux"
 

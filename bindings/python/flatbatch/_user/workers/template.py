@@ -35,8 +35,8 @@ from .worker import Setup, Worker
 TICK = 0.1
 # The seconds in which a stopped worker may finish its call, which may be writing a file.
 GRACE = 1.0
-# Makes a worker write its stack, and then kills it.
-DUMP_SIGNAL = signal.SIGRTMIN + 1
+# Makes a worker write its stack, and then kills it. macOS lacks it, and has no workers.
+DUMP_SIGNAL = getattr(signal, "SIGRTMIN", 0) + 1
 MAX_FRAMES = 12
 
 
