@@ -181,3 +181,10 @@ def test_a_state_holds_for_the_same_shares_and_no_others():
     ):
         with pytest.raises(fb.SpecError, match="other weights, epoch_size"):
             loader(data, epoch_size=size).load_state_dict(state)
+
+
+def test_weights_in_bfloat16_count_by_their_values():
+    torch = pytest.importorskip("torch")
+    data = fb.mix([fb.range(100)] * 2, torch.tensor([0.75, 0.25], dtype=torch.bfloat16))
+    sources = next(iter(fb.Loader(data, "_source", 200, tensors="numpy")))
+    assert np.bincount(sources).tolist() == [150, 50]

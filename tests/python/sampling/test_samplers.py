@@ -263,3 +263,18 @@ def test_new_weights_in_every_epoch_do_not_fill_the_cache(cache):
 def test_the_keys_of_a_dict_or_a_set_are_not_taken_for_weights(given):
     with pytest.raises(fb.SpecError, match="not in the dataset's order"):
         fb.Loader(fb.range(3), "_index", sampler=fb.WeightedSampler(given))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda key: fb.Loader(fb.range(3), "_index", sampler=fb.WeightedSampler(key)),
+        lambda key: fb.Loader(fb.range(3), "_index", sampler=fb.BalancedSampler(key)),
+        lambda key: fb.Loader(fb.range(3), "_index", batcher=fb.LengthBatcher(key)),
+        lambda key: fb.mix([fb.range(2)] * 3, key),
+    ],
+)
+def test_what_lies_under_an_arrays_mask_is_not_used(use):
+    with pytest.raises(fb.SpecError, match=r"(?s)masked array.*\.filled\(0\)"):
+        use(np.ma.array([1, 2, 3], mask=[False, True, False]))
+    use(np.ma.array([1, 2, 3], mask=False))

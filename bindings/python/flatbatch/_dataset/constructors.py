@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from .._errors import DataError, SpecError, checks_arguments, unknown_name
 from .._json import as_json, encode
 from .._native import lib
-from .._native.packing import as_array, pack
+from .._native.flattened import widen_bfloat16
+from .._native.packing import as_array, pack, refuse_masked
 from .._user.dataset_lock import DatasetLock
 from .._user.items import ItemSource, infer_fields
 from .._user.value_type import STRING_TAGS, ValueType, parse_dtype, parse_shape
@@ -113,11 +114,14 @@ def mix(datasets: Iterable[Dataset], weights: Any = None) -> Dataset:
         datasets: The parts. One may be a mix itself.
         weights: A number for each part. They need not add up to 1. By default, the parts' sizes.
     """
+    if weights is None:
+        return _joined("mix", datasets, None)
+    refuse_masked(weights, "mix: weights")
     try:
-        shares = None if weights is None else np.array(as_array(weights), np.float64)
+        shares = np.array(widen_bfloat16(as_array(weights)), np.float64)
     except (TypeError, ValueError):
         shares = np.zeros(())
-    if shares is not None and shares.ndim != 1:
+    if shares.ndim != 1:
         raise SpecError(f"mix takes a list of numbers as its weights, not {weights!r:.60}.")
     return _joined("mix", datasets, shares)
 

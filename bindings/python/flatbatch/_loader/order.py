@@ -13,7 +13,7 @@ from .._errors import SpecError, checks_arguments
 from .._expr.expr import Expr, as_expr
 from .._json import as_json
 from .._native import lib
-from .._native.packing import Packed, as_array
+from .._native.packing import Packed, as_array, refuse_masked
 from .._pipeline.spec import Beside
 
 
@@ -145,6 +145,7 @@ def _key(given: Any, name: str) -> Any:
             f"{name} is a {type(given).__name__}, whose items are not in the dataset's order.\n"
             "Give a list with a value for each record, such as [weight[c] for c in labels]."
         )
+    refuse_masked(given, name)
     try:
         array = as_array(given if hasattr(given, "__array__") else list(given))
         if array.dtype.kind in "OUST" and name.startswith(("Balanced", "Group")):

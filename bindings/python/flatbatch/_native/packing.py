@@ -92,6 +92,15 @@ def as_array(value: Any) -> Array:
     return np.asarray(value)
 
 
+def refuse_masked(value: Any, name: str) -> None:
+    """``as_array`` drops a NumPy mask, and would give whatever lies under it."""
+    if isinstance(value, np.ma.MaskedArray) and np.count_nonzero(value.mask):
+        raise SpecError(
+            f"{name} is a masked array, and its masked entries have no value.\n"
+            "Give them one, as with .filled(0)."
+        )
+
+
 def _offsets(sizes: list[int]) -> Array:
     return np.cumsum([0, *sizes], dtype=np.int64)
 
