@@ -60,6 +60,15 @@ class UnknownOpError(SpecError, AttributeError):
     """An op does not exist. It is an AttributeError too, so that ``hasattr`` works."""
 
 
+def without_stop(error: BaseException) -> BaseException:
+    """A user's exception, but never ``StopIteration``, which would silently end the epoch."""
+    if not isinstance(error, StopIteration):
+        return error
+    wrapped = RuntimeError("your code raised StopIteration")
+    wrapped.__cause__ = error
+    return wrapped
+
+
 def unknown_name(what: str, name: object, known: Iterable[str]) -> str:
     """The message for a ``name`` that is not among ``known``, with the nearest match."""
     choices = list(known)

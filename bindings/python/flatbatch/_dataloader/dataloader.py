@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     import torch
 
 T_co = TypeVar("T_co", covariant=True)
-# The arguments that torch keeps as attributes. Its own loader holds them, and guards them.
 NO_WORKERS = (
     "workers need Linux, so this dataset runs in the training process.\n"
     "num_workers, worker_init_fn and timeout have no effect on it."
 )
+# The arguments that torch keeps as attributes. Its own loader holds them, and guards them.
 ATTRIBUTES = {
     *("dataset", "batch_size", "sampler", "batch_sampler", "num_workers", "collate_fn"),
     *("pin_memory", "drop_last", "timeout", "worker_init_fn", "multiprocessing_context"),

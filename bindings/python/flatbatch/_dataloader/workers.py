@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .._user.workers.seeding import seed_generators
 from .._user.workers.tasks import TaskPool
-from .._user.workers.worker import begin_sample, note_record
+from .._user.workers.worker import note_record
 from .makers import Maker, batch_seed
 from .order import Pass
 from .plan import Plan
@@ -66,7 +66,8 @@ class Job:
     def run(self, task: tuple[int, Any]) -> Any:
         seed, indices = task
         indices = indices.unpacked() if isinstance(indices, TensorIndices) else indices
-        begin_sample(None, seed)
+        note_record(None)
+        seed_generators(seed)
         return self.plan.make(indices, seed, {"threads": 1, "prefetch": 1}, note_record)
 
 

@@ -245,7 +245,7 @@ class Expr(
         Give it objects, or boxes, that have followed this image. When they follow the result, a
         box whose centre is outside the window becomes zeros, for ``sanitize`` to drop.
         """
-        return Expr({"inputs": [self, as_expr(objects, "random_iou_crop")]})._then(
+        return self._paired_with(objects, "random_iou_crop")._then(
             "random_iou_crop",
             min_scale=min_scale,
             max_scale=max_scale,

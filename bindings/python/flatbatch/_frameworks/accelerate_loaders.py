@@ -29,9 +29,9 @@ class Prepared:
     end_of_dataloader = False
     remainder = 0
     # The current batch's rows, and whether ranks may differ in them before the last step.
-    rows: Rows | None = None
-    has_uneven_steps = False
-    world_size = 1
+    _rows: Rows | None = None
+    _has_uneven_steps = False
+    _world_size = 1
 
     def __init__(self, accelerator: Any, loader: Any) -> None:
         self.loader, loader._is_prepared = loader, True
@@ -62,7 +62,7 @@ class Prepared:
     @property
     def total_batch_size(self) -> int | None:
         size: int | None = self.batch_size
-        return size and size * self.world_size
+        return size and size * self._world_size
 
     @property
     def total_dataset_length(self) -> int:
@@ -72,16 +72,16 @@ class Prepared:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[Any]:
-        return self.from_step(None)
+        return self._from_step(None)
 
-    def from_step(self, step: int | None) -> Iterator[Any]:
+    def _from_step(self, step: int | None) -> Iterator[Any]:
         """The next pass. With ``step``, it begins there, wherever a loaded state was."""
         if self._rng_types:
             sys.modules["accelerate.utils"].synchronize_rng_states(self._rng_types)
         self.end_of_dataloader = False
         self._gradient_state._add_dataloader(self)
         try:
-            for batch, self.end_of_dataloader, self.rows in self._steps(step):  # noqa: B020
+            for batch, self.end_of_dataloader, self._rows in self._steps(step):  # noqa: B020
                 yield batch if self._device is None else self._moved(batch)
         finally:
             self._gradient_state._remove_dataloader(self)
@@ -106,7 +106,7 @@ class Skipping:
         return max(len(self.prepared) - self._step, 0)
 
     def __iter__(self) -> Iterator[Any]:
-        return self.prepared.from_step(self._step)
+        return self.prepared._from_step(self._step)
 
 
 class PreparedLoader(Prepared):
@@ -118,9 +118,9 @@ class PreparedLoader(Prepared):
         pipeline, spec, listed = runner.pipeline, dict(runner.spec), runner.listed
         if "world_size" not in spec and "rank" not in spec:
             spec |= ranks._asdict()
-        self.world_size = spec.get("world_size", ranks.world_size)
+        self._world_size = spec.get("world_size", ranks.world_size)
         self._division: Division | None = None
-        if listed and self.world_size > 1:
+        if listed and self._world_size > 1:
             self._division = _divide(accelerator, loader, listed)
         if self._division is not None and listed and not is_divided(listed.source):
             size = spec["batch_size"] = self._division.batch_size or loader.batch_size
@@ -128,9 +128,9 @@ class PreparedLoader(Prepared):
             pipeline = copy.copy(pipeline)
             pipeline.order = lib.LISTED_BATCHES
             spec |= {"drop_last": False, "pad_last": False}
-        elif self.world_size > 1 and not listed:
+        elif self._world_size > 1 and not listed:
             spec |= self._even_options(accelerator, loader)
-        self.has_uneven_steps = bool(spec.get("batcher") or (listed and listed.has_batches))
+        self._has_uneven_steps = bool(spec.get("batcher") or (listed and listed.has_batches))
         output = runner.output
         if output.tensors == "torch" and output.device is None:
             output = output._replace(device=self._take_gpu())
@@ -145,11 +145,11 @@ class PreparedLoader(Prepared):
     def _even_options(self, accelerator: Any, loader: Loader) -> dict[str, Any]:
         spec, options = loader._runner.spec, dict[str, Any]()
         if accelerator.split_batches:
-            options["batch_size"], rest = divmod(loader.batch_size, self.world_size)
+            options["batch_size"], rest = divmod(loader.batch_size, self._world_size)
             if rest:
                 raise SpecError(
                     f"split_batches cannot divide a batch of {loader.batch_size} among "
-                    f"{self.world_size} ranks.\nMake batch_size a multiple of that."
+                    f"{self._world_size} ranks.\nMake batch_size a multiple of that."
                 )
         if accelerator.even_batches and not (spec.get("drop_last") or spec.get("batcher")):
             options["pad_last"] = True
@@ -211,8 +211,8 @@ class PreparedDataLoader(Prepared):
             # All ranks then have the same state, as they must: only the first one's is saved.
             loader.generator = division.generator
         loader.device = loader.device or self._take_gpu()
-        self.batch_size, self.world_size = division.batch_size, division.world_size
-        self.has_uneven_steps = division.batch_size is None
+        self.batch_size, self._world_size = division.batch_size, division.world_size
+        self._has_uneven_steps = division.batch_size is None
         self._epoch = 0
 
     def set_epoch(self, epoch: int) -> None:

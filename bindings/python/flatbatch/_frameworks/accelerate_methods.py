@@ -27,7 +27,9 @@ def _gather_for_metrics(accelerator: Any, input_data: Any, use_gather_object: bo
     from accelerate.utils import gather_object, recursively_apply
 
     loader = accelerator.gradient_state.active_dataloader
-    if not (isinstance(loader, Prepared) and (loader.end_of_dataloader or loader.has_uneven_steps)):
+    if not (
+        isinstance(loader, Prepared) and (loader.end_of_dataloader or loader._has_uneven_steps)
+    ):
         options = {"use_gather_object": True} if use_gather_object else {}
         return type(accelerator).gather_for_metrics(accelerator, input_data, **options)
     try:
@@ -35,8 +37,8 @@ def _gather_for_metrics(accelerator: Any, input_data: Any, use_gather_object: bo
     except TypeError:
         use_gather_object = True
     if use_gather_object:
-        return gather_object(_without_repeats(input_data, loader.rows))
-    return recursively_apply(partial(_gather_rows, accelerator, loader.rows), input_data)
+        return gather_object(_without_repeats(input_data, loader._rows))
+    return recursively_apply(partial(_gather_rows, accelerator, loader._rows), input_data)
 
 
 def _gather_rows(accelerator: Any, rows: Rows | None, tensor: Any) -> Any:

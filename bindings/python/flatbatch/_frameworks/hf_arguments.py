@@ -13,10 +13,10 @@ DEFAULT_BATCH_SIZE, DEFAULT_SEED = 8, 42
 PLAIN_COLLATORS = {"default_data_collator", "DefaultDataCollator", "DataCollatorWithPadding"}
 # Arguments that a loader has no use for: the default, and what to do instead.
 UNUSED: dict[str, tuple[Any, str]] = {
-    "dataloader_num_workers": (0, "Leave it out, or give the loader threads=."),
+    "dataloader_num_workers": (0, "Leave it out, or give the loader threads= or workers=."),
     "dataloader_prefetch_factor": (None, "Leave it out, or give the loader prefetch=."),
     "dataloader_persistent_workers": (False, "Leave it out: the loader's threads stay."),
-    "dataloader_multiprocessing_context": (None, "Leave it out: the loader has no processes."),
+    "dataloader_multiprocessing_context": (None, "Leave it out: a loader's workers are forked."),
     "dataloader_in_order": (True, "Leave it out: batches always come in order."),
 }
 BY_LENGTH = "Give the loader batcher=fb.LengthBatcher(...)."

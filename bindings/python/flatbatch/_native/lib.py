@@ -8,7 +8,7 @@ from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint8, c_uint6
 from pathlib import Path
 from typing import Any, ClassVar
 
-from .._errors import DataError, Error, MemoryLimitError, SpecError, WorkerError
+from .._errors import DataError, Error, MemoryLimitError, SpecError, WorkerError, without_stop
 
 OK, END_OF_EPOCH, TIMEOUT = range(3)
 DENSE, RAGGED, TEXT, BYTES = range(4)
@@ -122,10 +122,7 @@ def _to_exception(status: int, error: ErrorHandle) -> BaseException:
     if exception is None:
         has_failed = _exception(error) == WORKER_FAILED
         return (WorkerError if has_failed else EXCEPTIONS.get(status, Error))(message)
-    if isinstance(exception, StopIteration):
-        # Raised as it is, it would silently end the epoch.
-        cause, exception = exception, RuntimeError("your code raised StopIteration")
-        exception.__cause__ = cause
+    exception = without_stop(exception)
     vars(exception).setdefault("__notes__", []).append(message)
     if not hasattr(exception, "add_note"):
         # Python 3.10 prints no notes.

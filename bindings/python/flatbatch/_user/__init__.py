@@ -1,1 +1,1 @@
-"""Users' Python code on the loader's threads, for ``map`` and ``from_dataset``."""
+"""Runs users' Python code, on the loader's threads or in worker processes."""

@@ -59,7 +59,10 @@ class ScaleOps(Ops):
         interpolation: ResizeFilter = "bilinear",
         antialias: bool | None = True,
     ) -> Expr:
-        """Resizes so that the shorter side is from ``min_size`` up to, but not, ``max_size``."""
+        """Resizes so that the shorter side is from ``min_size`` up to, but not, ``max_size``.
+
+        As on Pillow images, ``antialias`` is always on.
+        """
         return self._then(
             "random_resize", min_size=min_size, max_size=max_size, interpolation=interpolation
         )
@@ -72,7 +75,10 @@ class ScaleOps(Ops):
         interpolation: ResizeFilter = "bilinear",
         antialias: bool | None = True,
     ) -> Expr:
-        """Gives the shorter side one of the lengths ``min_size``. ``max_size`` limits the other."""
+        """Gives the shorter side one of the lengths ``min_size``. ``max_size`` limits the other.
+
+        As on Pillow images, ``antialias`` is always on.
+        """
         return self._then(
             "random_shortest_size",
             min_size=list(min_size) if isinstance(min_size, range) else min_size,
@@ -91,6 +97,7 @@ class ScaleOps(Ops):
         """Fits the image into ``target_size``, and then scales it by a factor from ``scale_range``.
 
         As in torchvision, and unlike every other size, the pair is ``(width, height)``.
+        As on Pillow images, ``antialias`` is always on.
         """
         return self._then(
             "scale_jitter",

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..._errors import Error, WorkerError
+from ..._errors import Error, WorkerError, without_stop
 from .. import dataset_lock
 from ..advice import advice
 from .buffers import Buffers, Lease
@@ -255,22 +255,13 @@ class TaskPool:
         buffer = lease.buffer
         stored = read(buffer.descriptor, reply.size, reply.offset)
         if reply.status == RAISED:
-            raise _without_stop(load_exception(stored))
+            raise without_stop(load_exception(stored))
         is_underused = buffer.size > 4 * max(reply.offset + reply.size, MIN_SHARED)
         buffer.underused = buffer.underused + 1 if is_underused else 0
         result = load_result(stored, functools.partial(self._buffers.view, lease))
         if len(self._buffers.held) > MAX_HELD_OPEN or not lease.is_reusable:
             buffer.close()
         return result
-
-
-def _without_stop(error: BaseException) -> BaseException:
-    """Raised as it is, ``StopIteration`` would silently end the epoch."""
-    if not isinstance(error, StopIteration):
-        return error
-    wrapped = RuntimeError("your code raised StopIteration")
-    wrapped.__cause__ = error
-    return wrapped
 
 
 def _init_worker(init: Callable[[int], object] | None, number: int) -> None:

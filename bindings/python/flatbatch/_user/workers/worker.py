@@ -25,7 +25,6 @@ from .protocol import (
     Request,
     WorkerState,
 )
-from .seeding import seed_generators
 
 # The nanoseconds of work between two looks at the worker's memory.
 CHECK_INTERVAL = 1_000_000
@@ -66,12 +65,6 @@ class _Cancelled(BaseException):
 
 
 _current: Worker | None = None
-
-
-def begin_sample(index: int | None, seed: int) -> None:
-    """Seeds the generators for one sample of a task, and notes its record for error messages."""
-    note_record(index)
-    seed_generators(seed)
 
 
 def note_record(index: object) -> None:
