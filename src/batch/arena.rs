@@ -264,7 +264,7 @@ impl<'a> Rows<'a> {
     ) -> Result<&mut [u8]> {
         let (index, buffers, column) =
             (column, &self.arena.columns[column], &self.arena.pool.schema().columns[column]);
-        assert!(self.range.contains(&row) && view < column.form.views.unwrap_or(1));
+        assert!(self.range.contains(&row) && view < column.options.views.unwrap_or(1));
         let slot = view * self.arena.rows + row;
         match column.layout {
             Layout::Dense { row_bytes, .. } => {

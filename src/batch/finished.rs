@@ -140,7 +140,7 @@ impl Batch {
         let (column, buffers) = (&self.schema().columns[index], &self.columns[index]);
         let start = buffers.slabs[part as usize].as_ref()?.start();
         if column.layout.is_dense() {
-            let channels_last = column.form.channels_last;
+            let channels_last = column.options.channels_last;
             return Some(Tensor::new(start, column.dtype(), buffers.shape(), channels_last));
         }
         let (dtype, shape): (_, &[usize]) = match (&column.layout, part) {

@@ -52,7 +52,7 @@ pub(super) unsafe fn pack(
     let (offsets, shapes) =
         (numbers(Part::Offsets, count + 1), numbers(Part::Shapes, count * axes));
     let longest =
-        column.form.longest.as_ref().map(|padding| PadToLongest::new(padding, shapes, axes));
+        column.options.longest.as_ref().map(|padding| PadToLongest::new(padding, shapes, axes));
 
     let total = match &longest {
         Some(longest) => {

@@ -66,23 +66,23 @@ pub(crate) struct LayoutOptions {
 
 /// A named column.
 #[derive(Debug)]
-pub struct Column {
+pub(crate) struct Column {
     pub(crate) name: String,
     pub(crate) value_type: ValueType,
     pub(crate) layout: Layout,
-    pub(crate) form: LayoutOptions,
+    pub(crate) options: LayoutOptions,
 }
 
 impl Column {
-    fn new(name: String, value_type: ValueType, form: LayoutOptions) -> Result<Self> {
-        let most = MOST_AXES - 1 - usize::from(form.views.is_some());
-        let padded = form.longest.as_ref().map_or(0, |padding| padding.margins.len());
+    fn new(name: String, value_type: ValueType, options: LayoutOptions) -> Result<Self> {
+        let most = MOST_AXES - 1 - usize::from(options.views.is_some());
+        let padded = options.longest.as_ref().map_or(0, |padding| padding.margins.len());
         let layout = match value_type.tensor() {
             None => Layout::Strings { text: value_type == ValueType::Text },
             Some((_, shape)) if shape.len() > most => {
                 return Err(Error::spec(format!("column {name:?} has more than {most} axes")));
             }
-            Some((dtype, _)) if form.whole => Layout::Whole { dtype },
+            Some((dtype, _)) if options.whole => Layout::Whole { dtype },
             Some((dtype, extents)) => {
                 let (shape, axes): (Vec<_>, _) =
                     (extents.iter().flatten().copied().collect(), extents.len());
@@ -92,12 +92,12 @@ impl Column {
                         Layout::Dense { dtype, shape, row_bytes }
                     }
                     varying if varying == padded => Layout::Padded { dtype, axes },
-                    _ if form.uniform && padded == 0 => Layout::Uniform { dtype },
+                    _ if options.uniform && padded == 0 => Layout::Uniform { dtype },
                     _ => Layout::Ragged { dtype, axes },
                 }
             }
         };
-        if form.views.is_some() && !layout.is_dense() {
+        if options.views.is_some() && !layout.is_dense() {
             let cause =
                 format!("column {name:?} has views, which need one shape, but holds {value_type}");
             return Err(Error::spec(cause).remedy(match layout {
@@ -105,17 +105,17 @@ impl Column {
                 _ => "Turn it into numbers of one shape, or make a column of each view.",
             }));
         }
-        Ok(Self { name, value_type, layout, form })
+        Ok(Self { name, value_type, layout, options })
     }
 
     /// The extents that come before a row's own.
     pub(super) fn leading(&self, rows: usize) -> impl Iterator<Item = usize> + use<> {
-        self.form.views.into_iter().chain([rows])
+        self.options.views.into_iter().chain([rows])
     }
 
     /// The rows of all the views.
     pub(super) fn slots(&self, rows: usize) -> usize {
-        rows.saturating_mul(self.form.views.unwrap_or(1))
+        rows.saturating_mul(self.options.views.unwrap_or(1))
     }
 
     /// The size of `part`, if the column has it and the number of rows alone decides it.
@@ -173,12 +173,12 @@ impl Schema {
         rows: usize,
     ) -> Result<Self> {
         let mut schema = Self { columns: Vec::new(), rows };
-        for (name, value_type, form) in columns {
+        for (name, value_type, options) in columns {
             if schema.columns.iter().any(|column| column.name == name) {
                 let cause = format!("two columns are called {name:?}");
                 return Err(Error::spec(cause).remedy("Rename one of them."));
             }
-            schema.columns.push(Column::new(name, value_type, form)?);
+            schema.columns.push(Column::new(name, value_type, options)?);
         }
         Ok(schema)
     }

@@ -86,6 +86,13 @@ pub(crate) struct SampleKey {
     pub valid: bool,
 }
 
+impl SampleKey {
+    /// For work on a record outside any epoch, such as computing its key.
+    pub fn of_record(index: u64) -> Self {
+        Self { index, rng_key: 0, valid: true }
+    }
+}
+
 /// One rank's batch: which record goes in each row. It is all that the workers and the readers
 /// know of the order. Rows are computed when they are asked for, so it has no list of them.
 pub(crate) struct BatchPlan {
@@ -109,6 +116,7 @@ impl BatchPlan {
     /// The most rows that [`draw`](Self::draw) takes at once.
     pub const CHUNK: usize = sampling::CHUNK;
 
+    /// `steps` are where this step and the next one begin.
     fn new(
         steps: [Position; 2],
         seed: u64,

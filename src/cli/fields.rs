@@ -48,15 +48,11 @@ impl Profile {
     }
 }
 
-fn is_streamed(data: &Dataset) -> bool {
-    data.source().sharding().is_some_and(|shards| shards.is_streamed())
-}
-
 /// At most `most` indices, spread evenly. Of shards that must be fetched, only the first are used.
 pub(super) fn spread_indices(data: &Dataset, most: u64) -> impl Iterator<Item = u64> + use<> {
-    let len = if is_streamed(data) { data.len().min(4 * SURVEYED_RECORDS) } else { data.len() };
+    let len = if data.is_streamed() { data.len().min(4 * SURVEYED_RECORDS) } else { data.len() };
     let count = len.min(most);
-    let span = if is_streamed(data) { count } else { len };
+    let span = if data.is_streamed() { count } else { len };
     (0..count).map(move |at| (u128::from(at) * u128::from(span) / u128::from(count)) as u64)
 }
 
@@ -116,7 +112,7 @@ impl Surveyor<'_> {
                     profile.has_bad = true;
                     // Each attempt on an unreachable object store takes long.
                     io_errors += usize::from(error.kind() == crate::ErrorKind::Io);
-                    if io_errors > 1 && is_streamed(self.data) {
+                    if io_errors > 1 && self.data.is_streamed() {
                         break;
                     }
                     continue;

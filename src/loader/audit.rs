@@ -13,6 +13,7 @@ use crate::source::Grouping;
 use crate::sys::Scratch;
 use crate::types::{Error, ErrorKind, Result, Stopwatch, lock};
 
+/// The most records that a thread takes at once.
 const MAX_RUN: u64 = 64;
 
 /// What a record must give, besides files that decode in full.
@@ -103,7 +104,7 @@ impl Audit {
     }
 
     fn examine(&self, index: u64, scratch: &mut Scratch) -> Result<()> {
-        let sample_key = SampleKey { index, rng_key: 0, valid: true };
+        let sample_key = SampleKey::of_record(index);
         scratch.reset();
         self.plan.examine(sample_key, self.demand == Demand::AnyFile, scratch)?;
         if self.demand == Demand::Columns {

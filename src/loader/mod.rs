@@ -1,4 +1,8 @@
 //! The loader: epochs, prefetch, bad records and stats.
+//!
+//! [`order`] makes the batcher, and [`cursor`] says which of its steps comes next. The [`engine`]
+//! puts that batch and later ones in the [`queue`], where each [`worker`] fills some of their rows.
+//! [`read_ahead`] and the [`fetcher`] wait for storage before the workers do, and change no result.
 
 #[cfg(feature = "cli")]
 pub(crate) mod audit;

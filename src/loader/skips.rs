@@ -7,6 +7,7 @@ use crate::types::{Error, Result};
 
 /// This many are allowed whatever the rate, or one early bad record would stop a run.
 const ALWAYS_ALLOWED: u64 = 10;
+/// How many of the latest errors are kept.
 const REMEMBERED: usize = 100;
 
 pub(super) struct Skips {

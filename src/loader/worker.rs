@@ -12,8 +12,7 @@ use crate::batch::Rows;
 use crate::batching::{BatchPlan, SampleKey};
 use crate::sampling::Draw;
 use crate::source::GROUP;
-use crate::storage::limit_downloads;
-use crate::storage::{Reads, retry_if_stale, take_delay};
+use crate::storage::{Reads, limit_downloads, retry_if_stale, take_delay};
 use crate::sys::{HeapReservation, Scratch, thread_cpu_time, thread_sleeps};
 use crate::types::{Error, ErrorKind, Result, Stage, Stopwatch, catch_panic, lock};
 

@@ -3,6 +3,9 @@
 //!
 //! A step here is one node of the plan: a read of a field, or one op on one view. The plan knows
 //! ops only by the [`Roles`](crate::ops::roles::Roles) that they declare.
+//!
+//! A sampler's [`key`] and a [`pack`]'s columns are plans too. They are [`pure`], and run once for
+//! every record in a [`pass`].
 
 mod column_role;
 mod compile;
@@ -268,6 +271,19 @@ impl Plan {
             }
         }
         (0..=step).filter(|&earlier| needed[earlier]).collect()
+    }
+
+    /// The [`ancestors`](Self::ancestors) of the first view of each of `columns`, in order.
+    fn ancestors_of_columns<'c>(
+        &self,
+        columns: impl IntoIterator<Item = &'c Column>,
+        inputs: fn(&Action) -> &[usize],
+    ) -> Vec<usize> {
+        let each = columns.into_iter().flat_map(|column| self.ancestors(column.steps[0], inputs));
+        let mut all: Vec<_> = each.collect();
+        all.sort_unstable();
+        all.dedup();
+        all
     }
 
     /// `step`, its first input, that one's first input, and so on.

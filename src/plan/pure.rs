@@ -30,22 +30,14 @@ impl Plan {
             }
         })
     }
-
-    /// As [`ancestors`](Self::ancestors), of the first view of every column.
-    fn ancestors_of_columns(&self, inputs: fn(&Action) -> &[usize]) -> Vec<usize> {
-        let each = self.columns.iter().flat_map(|column| self.ancestors(column.steps[0], inputs));
-        let mut all: Vec<_> = each.collect();
-        all.sort_unstable();
-        all.dedup();
-        all
-    }
 }
 
 impl PurePlan {
     /// Each column of `plan` must have one step.
     pub(super) fn new(plan: Plan) -> Self {
         let mut shared_stamp = plan.data.fingerprint();
-        let mut dependencies = plan.dependencies(&plan.ancestors_of_columns(Action::inputs));
+        let mut dependencies =
+            plan.dependencies(&plan.ancestors_of_columns(&plan.columns, Action::inputs));
         dependencies.retain(|dependency| {
             let whole = match &plan.steps[dependency.step].action {
                 Action::Read { fields, .. } => fields.iter().try_fold(0, |all, &one| {
@@ -57,7 +49,7 @@ impl PurePlan {
             shared_stamp = keyed(shared_stamp, whole.unwrap_or(0));
             whole.is_none()
         });
-        let steps = plan.ancestors_of_columns(Action::computed_inputs);
+        let steps = plan.ancestors_of_columns(&plan.columns, Action::computed_inputs);
         Self { plan, steps, dependencies, shared_stamp }
     }
 
@@ -105,7 +97,7 @@ impl PurePlan {
         stopwatch: &'a Stopwatch,
         work: impl FnOnce(&mut [Value<'a>], SampleKey, &mut Sample<'a>) -> Result<T>,
     ) -> Result<T> {
-        let key = SampleKey { index, rng_key: 0, valid: true };
+        let key = SampleKey::of_record(index);
         let done = catch_panic(|| {
             let mut sample = self.plan.sample(key, scratch, stopwatch);
             work(scratch.filled(self.plan.steps.len(), Value::Bytes(&[]))?, key, &mut sample)

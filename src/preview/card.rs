@@ -58,7 +58,7 @@ impl Card {
                     name: &column.name,
                     role,
                     layout: &column.layout,
-                    channels_last: column.form.channels_last,
+                    channels_last: column.options.channels_last,
                     shape,
                     dtype: column.dtype(),
                     bytes,

@@ -78,7 +78,8 @@ pub(crate) fn contact_sheet(loader: &Loader, batch: &Batch, samples: usize) -> R
 /// Each column's name and type.
 fn title(batch: &Batch) -> String {
     let columns = batch.schema().columns.iter().map(|column| {
-        let views = column.form.views.map_or(String::new(), |views| format!("{views} views of "));
+        let views =
+            column.options.views.map_or(String::new(), |views| format!("{views} views of "));
         let held = column.value_type.to_string();
         format!("{}: {views}{}", column.name, held.trim_start_matches("an image of "))
     });

@@ -11,21 +11,15 @@ pub(crate) struct Listed {
     pub rank: u64,
 }
 
-impl Listed {
-    pub fn indices(&self) -> &[u64] {
-        self.indices.words()
-    }
-}
-
 impl Sampler for Listed {
     fn epoch_len(&self) -> u64 {
-        self.indices().len() as u64
+        self.indices.words().len() as u64
     }
 
     fn draw(&self, _epoch: u64, positions: &[u64], draws: &mut [Draw]) {
         for (draw, &position) in draws.iter_mut().zip(positions) {
             *draw = Draw {
-                index: self.indices()[position as usize],
+                index: self.indices.words()[position as usize],
                 occurrence: keyed(self.rank, position),
             };
         }

@@ -171,7 +171,7 @@ pub unsafe extern "C" fn flatbatch_batch_column(
         let [values, offsets, shapes] = tensors[index].each_ref().map(view);
         let schema = &handle.batch.schema().columns[index];
         let layout = layout_code(&schema.layout);
-        let channels_last = schema.form.channels_last.into();
+        let channels_last = schema.options.channels_last.into();
         let name = handle.names[index].as_ptr();
         Ok(flatbatch_column { size: 0, name, layout, channels_last, values, offsets, shapes })
     };

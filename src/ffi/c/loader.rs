@@ -150,7 +150,7 @@ pub(in crate::ffi) fn describe(loader: &Loader, steps: Option<u64>) -> serde_jso
     let columns = loader.pool().schema().columns.iter().map(|column| {
         let (layout, dtype) = (layout_code(&column.layout), column.dtype());
         let shape = column.value_type.tensor().map(|(_, shape)| shape);
-        json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.form.channels_last, "views": column.form.views})
+        json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.options.channels_last, "views": column.options.views})
     });
     let ((rank, world_size), columns) = (loader.ranks(), columns.collect::<Vec<_>>());
     json!({"rank": rank, "world_size": world_size, "steps": steps, "columns": columns})

@@ -70,8 +70,7 @@ pub(super) fn guard_status(
     outcome.unwrap_or_else(|failure| status_of(&failure))
 }
 
-/// # Safety
-/// `error` is null or can be written.
+/// As [`guard_status`], for a body whose only status of success is `FLATBATCH_OK`.
 pub(in crate::ffi) fn guard(
     error: Option<&mut MaybeUninit<*mut flatbatch_error>>,
     body: impl FnOnce() -> Result<()>,

@@ -10,6 +10,6 @@ use crate::ffi::pointers::slice_arg;
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flatbatch_python_command(argv: *const c_char, size: usize) -> u8 {
     // SAFETY: the caller passes that many bytes.
-    let argv = unsafe { slice_arg(argv.cast::<u8>(), size, "words") }.unwrap_or_default();
+    let argv = unsafe { slice_arg(argv.cast::<u8>(), size, "argv") }.unwrap_or_default();
     crate::run_command(argv.split(|&byte| byte == 0).map(|arg| OsStr::from_bytes(arg).to_owned()))
 }

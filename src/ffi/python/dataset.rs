@@ -2,11 +2,12 @@
 //! `concat`, `mix`, `windows` and `pack`. The C ABI needs none from `split` on, since a spec's
 //! `source` can express them.
 
-use serde_json::json;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::path::Path;
 use std::sync::Arc;
+
+use serde_json::json;
 
 use super::calls::CallsHandle;
 use crate::ffi::c::dataset::{flatbatch_dataset, return_dataset};

@@ -12,7 +12,9 @@ const SLEEPING_RUNS: u32 = 16;
 const LEAST_LATENCY: f64 = 10e-6;
 /// The weight of the latest row in the running means.
 const SMOOTHING: f64 = 1.0 / 64.0;
+/// The smallest `usual_bytes`.
 const LEAST_BUFFER: usize = 4 << 10;
+/// The window has this many rows for each reader, besides those for the workers.
 const ROWS_PER_READER: usize = 3;
 /// What a row's scratch space takes besides its large buffers.
 const ROW_OVERHEAD: usize = 72 << 10;
@@ -100,6 +102,7 @@ impl Pace {
             (self.workers as f64 * self.latency / self.work.max(1e-9), self.readers as f64);
         let is_short = self.readers == 0 || (self.has_fallen_behind && now < 1.2 * needed);
         if self.is_fixed {
+            // The number that `io_threads` chose stays.
         } else if self.latency < LEAST_LATENCY.max(self.work / 32.0) {
             self.readers = 0;
         } else if is_short || now > 8.0 * needed + 4.0 {

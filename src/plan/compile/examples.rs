@@ -28,7 +28,7 @@ impl Plan {
         while !indices.is_empty() {
             let mut values = vec![Value::Bytes(&[]); step + 1];
             for index in indices.by_ref() {
-                let sample_key = SampleKey { index, rng_key: 0, valid: true };
+                let sample_key = SampleKey::of_record(index);
                 let mut sample = self.sample(sample_key, &scratch, &stopwatch);
                 let computed = chain.iter().try_for_each(|&each| match is_json && each != step {
                     true => self.compute_once(each, &mut values, sample_key, &mut sample),

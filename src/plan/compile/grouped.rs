@@ -20,10 +20,7 @@ impl Plan {
         };
         let columns: Vec<_> = self.columns.iter().map(is_grouped).collect();
         let chosen = self.columns.iter().filter(|column| is_grouped(column));
-        let mut steps: Vec<_> =
-            chosen.flat_map(|column| self.ancestors(column.steps[0], Action::inputs)).collect();
-        steps.sort_unstable();
-        steps.dedup();
+        let steps = self.ancestors_of_columns(chosen, Action::inputs);
         let (reads, steps): (Vec<_>, Vec<_>) =
             steps.into_iter().partition(|&step| self.steps[step].field().is_some());
         let steps =

@@ -33,9 +33,9 @@ impl Plan {
         values: &[Value<'a>],
         sample: &Sample<'a>,
     ) -> Option<FileName<'a>> {
-        let (data, record) = match self.steps[self.steps[step].origin].action {
-            Action::ReadDrawn { input, .. } => self.drawn(input, values).ok()?,
-            _ => (&self.data, sample.record),
+        let (data, record) = match self.draw_of(step) {
+            Some(draw) => self.drawn(draw, values).ok()?,
+            None => (&self.data, sample.record),
         };
         let stored = |field| data.source().file_of(record, field, sample.scratch);
         match &self.steps[step].action {

@@ -18,6 +18,14 @@ pub(super) fn number<'a>(number: u64, sample: &Sample<'a>) -> Result<Value<'a>> 
 }
 
 impl Plan {
+    /// The step that drew the random record which the value of `step` comes from, if there is one.
+    pub(super) fn draw_of(&self, step: usize) -> Option<usize> {
+        match self.steps[self.steps[step].origin].action {
+            Action::ReadDrawn { input, .. } => Some(input),
+            _ => None,
+        }
+    }
+
     /// The dataset and the record that `step` has drawn.
     pub(super) fn drawn(&self, step: usize, values: &[Value<'_>]) -> Result<(&Dataset, u64)> {
         let Action::Draw(draw) = &self.steps[step].action else {
@@ -69,12 +77,9 @@ impl Plan {
         result
     }
 
-    /// Names the drawn record in an error of the step `failed`, if its value comes from one.
-    pub(super) fn name_drawn(&self, error: Error, failed: usize, values: &[Value<'_>]) -> Error {
-        let Action::ReadDrawn { input, .. } = self.steps[self.steps[failed].origin].action else {
-            return error;
-        };
-        match self.drawn(input, values) {
+    /// Names the record that the step `draw` has drawn in an error.
+    pub(super) fn name_drawn(&self, error: Error, draw: usize, values: &[Value<'_>]) -> Error {
+        match self.drawn(draw, values) {
             Ok((data, record)) => {
                 error.at(format_args!("its random record is {}", data.describe(record)))
             }

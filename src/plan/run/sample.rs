@@ -112,14 +112,12 @@ impl Plan {
             At::Step(step) => step,
             At::Column(column) => self.columns[column].steps[0],
         };
-        if let Action::ReadDrawn { .. } = self.steps[self.steps[failed].origin].action {
-            return self.name_drawn(error, failed, values);
+        if let Some(draw) = self.draw_of(failed) {
+            return self.name_drawn(error, draw, values);
         }
         let before =
             self.ancestors(failed, Action::inputs).into_iter().rev().filter(|&step| step != failed);
-        let is_own = |&step: &usize| {
-            !matches!(self.steps[self.steps[step].origin].action, Action::ReadDrawn { .. })
-        };
+        let is_own = |&step: &usize| self.draw_of(step).is_none();
         let mut readers = before.filter(is_own).filter_map(|step| self.file_reader(step));
         match readers.next().and_then(|(op, name)| op.path(values[name], sample)) {
             Some(path) => error.naming(path.display()),

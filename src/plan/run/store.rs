@@ -21,7 +21,7 @@ impl Plan {
             let whole;
             let value = match &values[step] {
                 Value::Clip(clip) => {
-                    // A ragged column takes any number of channels.
+                    // Only a padded column needs the declared channels. A ragged one takes any.
                     pads.iter().try_for_each(|_| clip.check_channels())?;
                     whole = Value::Array(clip.whole()?);
                     &whole
@@ -43,7 +43,7 @@ impl Plan {
                     ));
                 }
                 (Value::Image(image), None) => {
-                    // A ragged column takes any number of channels.
+                    // An image of no fixed size goes in a ragged column, which takes any channels.
                     if let ValueType::Image(declared @ ImageType { size: Some(_), .. }) =
                         self.steps[step].value_type
                     {
