@@ -27,6 +27,7 @@ const OFFSET_LIMIT: u64 = 1 << 40;
 #[derive(Debug)]
 pub struct CheckpointStore(SlottedFile);
 
+/// What the store has for one record, and the means to save what it lacks.
 pub struct Lookup<'a> {
     /// The stored checkpoints, if they are whole and were made from these very bytes.
     pub checkpoints: Option<&'a [u8]>,
@@ -112,8 +113,8 @@ impl<'a> Lookup<'a> {
 mod tests {
     use super::*;
 
-    /// The fuzzer's finding: once the store is cut, a stale slot points into a newer entry. Writing
-    /// there, because the bytes looked like the slot's own entry, spoilt the two in turn for ever.
+    /// Once the store is cut, a stale slot points into a newer entry, whose bytes may look like the
+    /// slot's own entry. Writing there would spoil the two in turn for ever.
     #[test]
     fn a_stale_slot_never_overwrites_the_entry_that_has_taken_its_place() {
         let (folder, scratch) = (tempfile::tempdir().unwrap(), Scratch::default());

@@ -55,12 +55,12 @@ impl Codec {
     }
 
     /// The memory that it takes to unpack a file that begins with `head`.
-    fn window(self, head: &[u8]) -> Option<u64> {
+    pub fn window(self, head: &[u8]) -> Option<u64> {
         Some(match (self, head) {
             (Self::Gzip, _) => 64 << 10,
             (Self::Snappy, _) => 512 << 10,
             (Self::Bzip2, [_, _, _, level @ b'1'..=b'9', ..]) => u64::from(level - b'0') * 420_000,
-            // The only filter of the first block, as xz writes it with one thread or with several.
+            // The last filter of the first block is LZMA2, whose one property is that size.
             (Self::Xz, _) => {
                 let filter = head.get(14..)?.windows(3).find(|at| at[..2] == [0x21, 1])?;
                 (2 | u64::from(filter[2] & 1)) << (filter[2].min(40) / 2 + 11)

@@ -37,7 +37,7 @@ pub(crate) struct Holding {
 }
 
 /// Notes that an index, or a file of checkpoints or values, is in use. Many mounts keep no time of
-/// access, so this moves its time of change.
+/// access, so this moves its modification time.
 pub(super) fn mark_used(file: &File) {
     if file.metadata().is_ok_and(|found| is_older(found.modified(), DAY)) {
         file.set_modified(SystemTime::now()).ok();

@@ -1,7 +1,9 @@
 //! The total size of the shard cache, shared by every process that uses it.
 //!
-//! The file `ledger` holds a `u64` that is never below the size of all the cache's files. It is
-//! raised, under a lock, before a file grows. The folder is listed when it would pass the limit.
+//! The file `ledger` holds two `u64`: a total that is never below the size of all the cache's files,
+//! and its complement as a check. The total is raised, under a lock, before a file grows. The folder
+//! is listed when it would pass the limit.
+//!
 //! Where locks fail, processes can overwrite one another's totals, so each also lists the folder
 //! whenever it has added a sixteenth of the limit.
 
@@ -101,7 +103,7 @@ impl Ledger {
         {
             held = held.saturating_sub(self.evict(&oldest));
         }
-        let mut room = Grant::Granted;
+        let mut grant = Grant::Granted;
         if held == u64::MAX || !fits(held) {
             let arriving;
             (held, arriving, *spent) = self.list()?;
@@ -113,11 +115,11 @@ impl Ledger {
             }
             spent.retain(|file| file.used.elapsed().is_ok_and(|age| age > SPENT / 2));
             if !fits(held) {
-                room = if arriving { Grant::TryLater } else { Grant::CacheFull };
+                grant = if arriving { Grant::TryLater } else { Grant::CacheFull };
             }
         }
         // Whichever step a process dies before, the total is not too low.
-        let granted = if room == Grant::Granted { len } else { had };
+        let granted = if grant == Grant::Granted { len } else { had };
         if granted < had {
             draft.set_len(granted)?;
         }
@@ -127,7 +129,7 @@ impl Ledger {
             draft.set_len(granted)?;
             *added += granted - had;
         }
-        Ok(room)
+        Ok(grant)
     }
 
     /// Removes every file that is not in use.

@@ -127,7 +127,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     use super::*;
-    use crate::Error;
+    use crate::types::Error;
 
     #[test]
     fn results_come_in_order_and_an_error_ends_the_work() {

@@ -157,7 +157,7 @@ impl ShardFiles {
         }
     }
 
-    fn open_afresh(&self, shard: u64, format: &dyn Unpack, room: Unpin<'_>) -> Result<ShardFile> {
+    fn open_afresh(&self, shard: u64, format: &dyn Unpack, unpin: Unpin<'_>) -> Result<ShardFile> {
         let origin = format.origin(shard)?;
         let location = &origin.location;
         let Some(product) = origin.product else {
@@ -182,7 +182,7 @@ impl ShardFiles {
             }
             format.unpack(shard, location, stat, draft)
         };
-        timed_fetch(|| retry_if_stale(|| self.cache.open_or_fill(key, room, fill))).map_err(
+        timed_fetch(|| retry_if_stale(|| self.cache.open_or_fill(key, unpin, fill))).map_err(
             |error| {
                 self.forget(shard);
                 // All of the shard is lost, so no record of it could stand in for another.

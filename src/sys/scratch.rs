@@ -131,7 +131,8 @@ impl Scratch {
         self.keeper.take(self.reservation.borrow().budget())
     }
 
-    /// As [`uncleared`](Self::uncleared), but given back on drop, so that the next buffer can reuse them while in cache.
+    /// As [`uncleared`](Self::uncleared), but given back on drop, so that the next buffer can reuse
+    /// them while they are in cache.
     pub(crate) fn lend(&self, len: usize) -> Result<Loan<'_>, OutOfMemory> {
         let bytes = NonNull::from(self.uncleared(len)?);
         Ok(Loan { bytes, from: &self.uncleared })

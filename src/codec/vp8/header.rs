@@ -44,10 +44,15 @@ struct Segmentation {
 
 impl Segmentation {
     fn read(bits: &mut Bits<'_>) -> Self {
-        let is_absolute = bits.flag();
-        let mut all =
-            Self { is_absolute, quantisers: [0; 4], filter_levels: [0; 4], probabilities: None };
-        if is_absolute {
+        let is_enabled = bits.flag();
+        // As in libwebp, segments that state no values have absolute ones of zero.
+        let mut all = Self {
+            is_absolute: is_enabled,
+            quantisers: [0; 4],
+            filter_levels: [0; 4],
+            probabilities: None,
+        };
+        if is_enabled {
             let has_map = bits.flag();
             if bits.flag() {
                 all.is_absolute = bits.flag();

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::Remotes;
 use super::call::Call;
-use super::response::{Failure, version_of};
+use super::response::{Failure, MOST_PAGE_BYTES, version_of};
 use super::settings::{self, flag, variable};
 use super::store::{Ask, Kind, invalid_url, plain_request};
 use crate::storage::location::{Listener, Location, Stat};
@@ -23,7 +23,6 @@ use crate::types::{Error, ErrorKind, Result, lock};
 
 const PREFIX: &str = "hf://datasets/";
 const ENDPOINT: &str = "https://huggingface.co";
-const MOST_PAGE_BYTES: usize = 64 << 20;
 /// What Python's `quote` escapes, with `safe=""` and by default.
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_SEGMENT.remove(b'/');

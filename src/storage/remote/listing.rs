@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::Remotes;
 use super::bucket::Cloud;
 use super::call::Call;
-use super::response::{Failure, version_of};
+use super::response::{Failure, MOST_PAGE_BYTES, version_of};
 use super::store::{Ask, Kind, split_url};
 use crate::storage::in_parallel;
 use crate::storage::location::{Listener, Location, Stat};
@@ -20,7 +20,6 @@ const WIDTH: usize = 64;
 /// Subfolders are listed one by one only if they have about this many keys, or more. Each takes a
 /// request, where a page has a thousand keys.
 const KEYS_WORTH_A_REQUEST: usize = 32;
-const MOST_PAGE_BYTES: usize = 64 << 20;
 
 /// A page that is yet to be asked for.
 struct Job {

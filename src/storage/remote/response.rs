@@ -13,6 +13,8 @@ use crate::types::{ByteSize, Error, ErrorKind, Result, hash_text};
 
 /// How much of an error's body is read.
 const MOST_ERROR_BYTES: usize = 16 << 10;
+/// The largest page of a listing that is accepted.
+pub(super) const MOST_PAGE_BYTES: usize = 64 << 20;
 
 /// Why a request failed. No text here holds a query, which may be a secret.
 pub(super) enum Failure {

@@ -189,8 +189,9 @@ fn amazon(options: &Options, is_renewal: bool) -> Result<Settings> {
     ];
     let mut layers = Layers::new(options, environment("AWS_"))?;
     layers.disown(&S3::AccessKeyId, KEYS);
-    let has_keys = [S3::AccessKeyId, S3::SecretAccessKey].map(|key| value(&layers.given, &key));
-    if has_keys.iter().all(Option::is_some) && value(&layers.ambient, &S3::AccessKeyId).is_none() {
+    let given_keys = [S3::AccessKeyId, S3::SecretAccessKey].map(|key| value(&layers.given, &key));
+    if given_keys.iter().all(Option::is_some) && value(&layers.ambient, &S3::AccessKeyId).is_none()
+    {
         layers.ambient.retain(|(key, _)| *key != S3::Token);
     }
 
