@@ -5,10 +5,10 @@ use std::cell::Cell;
 
 use super::mode::PixelFormat;
 use super::stored::StoredImage;
-use super::{Context, undecodable};
+use super::{Context, catch_library_panic};
 use crate::codec::pixels::picture::{Picture, Region, Sink};
 use crate::codec::pixels::planes::Extents;
-use crate::types::{Result, Stage, catch_panic};
+use crate::types::{Result, Stage};
 
 /// A rectangle of an image, and a picture of just that.
 pub(super) type Part<'a> = (Region, &'a dyn Picture);
@@ -51,8 +51,7 @@ impl<'a, F: Fn(Region) -> Result<Part<'a>>> Deferred<'a, F> {
     fn decode(&self, region: Region) -> Result<Part<'a>> {
         let Context { stopwatch, step, .. } = self.context;
         stopwatch.enter(Stage::Decode);
-        let part = catch_panic(|| Ok((self.decode)(region)))
-            .unwrap_or_else(|_| Err(undecodable(self.name, false)))
+        let part = catch_library_panic(self.name, || (self.decode)(region))
             .map_err(|error| error.in_step(step))?;
         stopwatch.enter(Stage::Transform);
         self.decoded.set(Some(part));

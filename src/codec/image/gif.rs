@@ -4,11 +4,8 @@ use gif::DecodingError;
 
 use super::mode::{ColourModel, PixelFormat};
 use super::stored::StoredImage;
-use super::{Context, check_ratio, damaged, undecodable};
+use super::{Context, LZW_RATIO, check_ratio, damaged, undecodable};
 use crate::types::Result;
-
-/// LZW's best compression ratio: 4,096 pixels from a code of 12 bits.
-const MAX_RATIO: usize = 2731;
 
 pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<StoredImage<'a>> {
     let Context { ref options, scratch, .. } = *context;
@@ -25,7 +22,7 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
         [frame.left, frame.top, frame.width, frame.height].map(u32::from);
     let transparent = frame.transparent;
     let (across, down) = options.check_size((width, height))?;
-    check_ratio("GIF", file, MAX_RATIO, across * down)?;
+    check_ratio("GIF", file, LZW_RATIO, across * down)?;
     // As in Pillow, a frame that sticks out makes the image larger.
     let size = options.check_size((screen.0.max(left + width), screen.1.max(top + height)))?;
 

@@ -77,6 +77,11 @@ impl Options {
     }
 }
 
+/// Deflate's best compression ratio.
+const DEFLATE_RATIO: usize = 1032;
+/// LZW's: 4,096 bytes from a code of 12 bits.
+const LZW_RATIO: usize = 2731;
+
 /// Refuses a file that could not hold `bytes` of samples even at the format's best compression
 /// `ratio`, before that memory is allocated.
 fn check_ratio(format: &str, file: &[u8], ratio: usize, bytes: usize) -> Result<()> {
@@ -96,9 +101,7 @@ pub(crate) fn decode<'a>(
 ) -> Result<(&'a dyn Picture, DType)> {
     let Context { ref options, scratch, .. } = *context;
     let (name, decoder) = signature::recognise(file)?;
-    // A library that panics on a damaged file has found a bad record, not a bug in the loader.
-    let stored = catch_panic(|| Ok(decoder(file, context)))
-        .unwrap_or_else(|_| Err(undecodable(name, false)))?;
+    let stored = catch_library_panic(name, || decoder(file, context))?;
     let is_raw = options.mode == Mode::Raw;
     let dtype = if is_raw { options.dtype.unwrap_or(stored.dtype) } else { DType::U8 };
     let picture = map_layers(stored.picture, scratch, |picture| {
@@ -126,10 +129,9 @@ pub(crate) fn upright_size<'a>(
         }
         _ => {
             let StoredImage { picture, orientation, .. } =
-                catch_panic(|| Ok(decoder(file, context)))
-                    .unwrap_or_else(|_| Err(undecodable(name, false)))?;
+                catch_library_panic(name, || decoder(file, context))?;
             let size = (picture.extents().height, picture.extents().width);
-            (size, (5..=8).contains(&orientation), (2..=8).contains(&orientation))
+            (size, orientation::transposes(orientation), (2..=8).contains(&orientation))
         }
     };
     Ok((if is_transposed { (width, height) } else { (height, width) }, needs_exif))
@@ -151,9 +153,10 @@ pub(crate) fn stored_size<'a>(
         "TIFF" => return tiff::size(file),
         // A JPEG's pixels are decoded only when they are read.
         _ => {
-            let stored = catch_panic(|| decoder(file, context)).ok()?;
+            let stored = catch_library_panic(name, || decoder(file, context)).ok()?;
             let extents = stored.picture.extents();
-            return Some(((extents.height, extents.width), stored.orientation >= 5));
+            let is_transposed = orientation::transposes(stored.orientation);
+            return Some(((extents.height, extents.width), is_transposed));
         }
     };
     Some(((height as usize, width as usize), may_transpose))
@@ -175,6 +178,11 @@ fn raw_only(kind: impl Display) -> Error {
 /// The error for a library's failure. Its own text often shows internal names, so it is left out.
 fn undecodable(format: &str, ends_early: bool) -> Error {
     damaged(format, if ends_early { "it ends early" } else { "its data cannot be decoded" })
+}
+
+/// Runs `work`. A library that panics on a damaged file has found a bad record, not a bug.
+fn catch_library_panic<T>(format: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_panic(|| Ok(work())).unwrap_or_else(|_| Err(undecodable(format, false)))
 }
 
 /// Converts an error of the `image` crate.

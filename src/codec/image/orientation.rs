@@ -15,6 +15,11 @@ pub(super) fn of(exif: Option<&[u8]>) -> u16 {
     value.and_then(|value| value.try_into().ok()).unwrap_or(1)
 }
 
+/// Whether it swaps the width and the height. A value that EXIF does not define turns nothing.
+pub(super) fn transposes(orientation: u16) -> bool {
+    (5..=8).contains(&orientation)
+}
+
 pub(super) fn upright<'a>(
     stored: &'a dyn Picture,
     orientation: u16,
@@ -25,7 +30,7 @@ pub(super) fn upright<'a>(
     }
     Ok(scratch.put(Oriented {
         stored,
-        transposed: orientation >= 5,
+        transposed: transposes(orientation),
         from_right: matches!(orientation, 2 | 3 | 7 | 8),
         from_bottom: matches!(orientation, 3 | 4 | 6 | 7),
         scratch,

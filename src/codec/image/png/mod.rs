@@ -14,7 +14,7 @@ use super::deferred::Part;
 use super::mode::{ColourModel, PixelFormat};
 use super::stored::{StoredImage, split_row};
 use super::whole::Wholeness;
-use super::{Context, check_ratio, damaged, orientation, undecodable, unsupported};
+use super::{Context, DEFLATE_RATIO, check_ratio, damaged, orientation, undecodable, unsupported};
 use crate::codec::bytes::from_be;
 use crate::codec::pixels::picture::Region;
 use crate::codec::pixels::planes::{Extents, PlanesMut};
@@ -23,8 +23,6 @@ use crate::types::{Error, Result};
 use rows::Rows;
 use unfilter::Strip;
 
-/// Deflate's best compression ratio.
-const MAX_RATIO: usize = 1032;
 /// The library holds a few rows, beside its window and its buffers.
 const ROWS: usize = 8;
 const BUFFERS: usize = 256 << 10;
@@ -123,7 +121,7 @@ fn open<'a>(
     let header = decoder.read_header_info().map_err(to_error)?;
     let size = context.options.check_size(header.size())?;
     let row = header.raw_row_length();
-    check_ratio("PNG", file, MAX_RATIO, row.saturating_mul(size.1))?;
+    check_ratio("PNG", file, DEFLATE_RATIO, row.saturating_mul(size.1))?;
     let working = context.scratch.reserve(BUFFERS + row * size.1.min(ROWS))?;
     Ok((decoder.read_info().map_err(to_error)?, size, working))
 }

@@ -6,10 +6,11 @@ use flate2::{Decompress, FlushDecompress};
 use weezl::decode::Configuration;
 use weezl::{BitOrder, LzwStatus};
 
-use super::super::{Context, unsupported, webp};
+use super::super::{Context, DEFLATE_RATIO, LZW_RATIO, unsupported, webp};
 use super::page::{Chunk, Page};
 use super::{damaged, fax, jpeg, samples};
 use crate::codec::pixels::picture::Region;
+use crate::storage::Codec;
 use crate::sys::Scratch;
 use crate::types::{DType, Error, Result};
 
@@ -85,8 +86,8 @@ impl Compression {
         match self {
             Self::None => 1,
             Self::PackBits => 64,
-            Self::Deflate => 1032,
-            Self::Lzw => 2731,
+            Self::Deflate => DEFLATE_RATIO,
+            Self::Lzw => LZW_RATIO,
             Self::Jpeg => 4096,
             Self::Lzma => 8192,
             Self::Zstd => 32768,
@@ -225,9 +226,7 @@ fn unpack_lzw(
 }
 
 fn unpack_lzma(data: &[u8], out: &mut [u8], scratch: &Scratch) -> Result<Option<()>> {
-    // The last filter of the first block is LZMA2, whose one property is its dictionary's size.
-    let filter = data.get(14..).and_then(|rest| rest.windows(3).find(|at| at[..2] == [0x21, 1]));
-    let dictionary = filter.map(|at| (2 | usize::from(at[2] & 1)) << (at[2].min(40) / 2 + 11));
+    let dictionary = Codec::Xz.window(data).map(|size| size as usize);
     let Some(dictionary) = dictionary.filter(|&size| size <= LARGEST_DICTIONARY) else {
         return Ok(None);
     };

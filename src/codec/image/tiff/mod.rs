@@ -17,7 +17,7 @@ use std::fmt::Display;
 use super::ifd::Directory;
 use super::mode::{ColourModel, PixelFormat};
 use super::stored::StoredImage;
-use super::{Context, Mode, RAISE_LIMIT, orientation, unsupported};
+use super::{Context, DEFLATE_RATIO, Mode, RAISE_LIMIT, orientation, unsupported};
 use crate::codec::pixels::planes::{Extents, PlanesMut};
 use crate::codec::pixels::sample_value;
 use crate::types::{ByteSize, Error, Result};
@@ -28,8 +28,6 @@ use stack::Stack;
 /// A file may unpack to this many bytes for each of `max_pixels`, or to more if its size accounts
 /// for them at deflate's best ratio.
 const BYTES_PER_PIXEL: u64 = 8;
-/// Deflate's best compression ratio.
-const DEFLATE_RATIO: u64 = 1032;
 
 fn damaged(why: impl Display) -> Error {
     super::damaged("TIFF", why)
@@ -49,7 +47,7 @@ pub(super) fn decode<'a>(file: &'a [u8], context: &Context<'a>) -> Result<Stored
     // Empty tiles, tiles that share their data, and faxes take next to no space in the file.
     let bytes = first.unpacked_bytes().saturating_mul(count as u64);
     let allowed = options.max_pixels.saturating_mul(BYTES_PER_PIXEL);
-    if bytes > allowed.max(file.len() as u64 * DEFLATE_RATIO) {
+    if bytes > allowed.max(file.len() as u64 * DEFLATE_RATIO as u64) {
         let (bytes, most) = (ByteSize(bytes), options.max_pixels);
         let cause = format!("the image unpacks to {bytes}, too much for a limit of {most} pixels");
         return Err(Error::data(cause).remedy(RAISE_LIMIT));
@@ -104,5 +102,6 @@ fn is_camera_raw(file: &[u8], first: &Directory<'_>) -> bool {
 pub(super) fn size(file: &[u8]) -> Option<((usize, usize), bool)> {
     let first = Directory::first(file)?;
     let side = |tag| Some(first.field(tag)?.get(0)? as usize);
-    Some(((side(tag::HEIGHT)?, side(tag::WIDTH)?), orientation::of(Some(file)) >= 5))
+    let is_transposed = orientation::transposes(orientation::of(Some(file)));
+    Some(((side(tag::HEIGHT)?, side(tag::WIDTH)?), is_transposed))
 }
