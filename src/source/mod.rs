@@ -16,14 +16,12 @@ pub use dataset::pack::PackStrategy;
 pub(crate) use dataset::pack::{self, PackOptions};
 pub use dataset::{Columns, Dataset, Windows};
 pub(crate) use dataset::{Grouping, Selection};
-#[cfg(feature = "cli")]
-pub(crate) use formats::folder::media::Media;
 pub(crate) use hooks::{
     Cells, Flat, GROUP, Gathered, Nullable, RowMask, Sharding, SourceHooks, rows_in,
 };
 pub use open::OpenOptions;
 #[cfg(feature = "cli")]
-pub(crate) use open::pieces;
+pub(crate) use open::{media::Media, pieces};
 
 use crate::Value;
 use crate::sys::Scratch;
@@ -48,6 +46,11 @@ impl Field {
     /// Whether a field of this name usually holds the numbers of classes.
     pub(crate) fn names_labels(name: &str) -> bool {
         ["label", "labels", "cls"].contains(&name)
+    }
+
+    /// Whether the dotted `name` is `outer` itself, or is nested in it.
+    pub(crate) fn is_within(name: &str, outer: &str) -> bool {
+        name.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 }
 

@@ -46,7 +46,7 @@ pub(crate) struct Opened {
     pub spec: Option<serde_json::Value>,
     /// The dataset that it is made from, and the key under which `spec` has that one's.
     pub made_from: Option<(&'static str, Dataset)>,
-    /// Its parts, if it is the result of `concat`.
+    /// Its parts, if it is the result of `concat` or `mix`.
     pub joined: Option<Arc<Concat>>,
     pub warnings: Vec<String>,
     pub loose_files: LooseFiles,

@@ -3,7 +3,7 @@
 #[cfg_attr(not(feature = "arrow"), path = "arrow/disabled.rs")]
 mod arrow;
 mod coco;
-pub(super) mod folder;
+mod folder;
 mod mds;
 mod numpy;
 #[cfg_attr(not(feature = "parquet"), path = "parquet/disabled.rs")]

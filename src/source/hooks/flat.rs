@@ -117,6 +117,7 @@ impl<'a> Flat<'a> {
         }
     }
 
+    /// Where a record's value lies in [`all_bytes`](Self::all_bytes).
     #[inline]
     pub fn span(&self, record: usize) -> Range<usize> {
         match self.offsets {

@@ -65,7 +65,7 @@ pub(crate) struct Nullable<'a> {
 }
 
 /// Fills `fields`, whose values `column` finds in memory. Each is copied while the next one's
-/// values are on their way. Loading all at once would overflow the processor's table of pages.
+/// values are on their way. Loading all at once would overflow the processor's TLB.
 pub(crate) fn gather<'a>(
     records: &[u64],
     fields: &mut [Gathered<'a>],

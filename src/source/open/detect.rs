@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 
 use super::unsupported::Unsupported;
-use super::{Request, ends_in, hive};
+use super::{Request, ends_in, hive, last_part};
 use crate::source::formats::FORMATS;
 use crate::storage::{Location, is_litter, unpacked};
 use crate::types::{Error, ErrorKind, Result};
@@ -125,7 +125,7 @@ fn of_folder(folder: &Location, request: &Request) -> Result<&'static str> {
     let mut found = BTreeMap::<&str, (usize, Vec<u8>)>::new();
     let (mut unknown, mut has_metadata) = (BTreeSet::new(), false);
     let mut note = |path: &[u8]| {
-        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let name = last_part(path);
         let marked = FORMATS.iter().find(|format| (format.marks_folder)(name));
         has_metadata |= marked.is_some_and(|format| format.name == "folder");
         let format = match marked.map(|format| format.name).or_else(|| by_name(name)) {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::{Files, Request};
+use super::{Files, Request, last_part};
 use crate::source::Field;
 use crate::storage::Location;
 
@@ -21,7 +21,7 @@ pub(crate) fn is_work_folder(name: &[u8]) -> bool {
 
 /// Whether a file only says that a job has ended, or that a folder exists.
 pub(crate) fn is_marker(path: &[u8]) -> bool {
-    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let name = last_part(path);
     let marks = [&b"_SUCCESS"[..], b"_committed_", b"_started_"];
     marks.iter().any(|mark| name.starts_with(mark)) || name.ends_with(b"$folder$")
 }
@@ -74,7 +74,7 @@ pub(crate) fn root_len(request: &Request) -> usize {
     }
     while let Some(slash) = memchr::memrchr(b'/', root) {
         root = &root[..slash];
-        if root.rsplit(|&byte| byte == b'/').next().and_then(split).is_none() {
+        if split(last_part(root)).is_none() {
             return slash;
         }
     }

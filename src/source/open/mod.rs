@@ -4,6 +4,8 @@ mod braces;
 mod detect;
 mod files;
 pub(super) mod hive;
+pub(super) mod media;
+mod names;
 mod paths;
 #[cfg(feature = "cli")]
 pub(crate) mod pieces;
@@ -20,8 +22,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub(super) use self::detect::{Evidence, Head, head_of};
 pub(super) use self::files::Files;
+pub(super) use self::names::{as_path, ends_in, last_part};
 pub(super) use self::paths::expand_home;
-pub(super) use self::request::{Request, ends_in};
+pub(super) use self::request::Request;
 use super::Dataset;
 use super::dataset::{Opened, concat};
 use super::formats::Format;
@@ -205,20 +208,21 @@ impl Dataset {
         let (path, range) = (take("path"), take("range"));
         let (concat, mix) = (take("concat"), take("mix"));
         let weights = mix.as_ref().and_then(|_| take("weights"));
-        Ok(match (path, range, concat) {
-            (None, None, None) if options.is_empty() && mix.is_some() => {
-                Self::mix_from_json(&mix.unwrap_or_default(), weights, open)?
+        Ok(match (path, range, concat, mix) {
+            (None, None, None, Some(parts)) if options.is_empty() => {
+                Self::mix_from_json(&parts, weights, open)?
             }
-            _ if mix.is_some() && options.is_empty() => return Err(Error::spec(SOURCE_KINDS)),
-            (Some(_), ..) if mix.is_some() => return Err(Error::spec(SOURCE_KINDS)),
-            (None, None, Some(parts)) if options.is_empty() => concat::from_json(&parts, open)?,
-            (Some(Value::String(path)), None, None) => OpenOptions { options }.open(path)?,
-            (Some(paths), None, None) => {
+            (Some(_), .., Some(_)) => return Err(Error::spec(SOURCE_KINDS)),
+            (None, None, Some(parts), None) if options.is_empty() => {
+                concat::from_json(&parts, open)?
+            }
+            (Some(Value::String(path)), None, None, None) => OpenOptions { options }.open(path)?,
+            (Some(paths), None, None, None) => {
                 let paths: Vec<String> =
                     json::typed("path", &paths).map_err(|error| error.at("path"))?;
                 OpenOptions { options }.open_all(paths)?
             }
-            (None, Some(records), None) if options.is_empty() => {
+            (None, Some(records), None, None) if options.is_empty() => {
                 Self::range(json::typed("range", &records).map_err(|error| error.at("range"))?)?
             }
             _ => {

@@ -9,8 +9,8 @@ use std::{env, fs, io};
 
 use glob::{MatchOptions, Pattern, PatternError};
 
+use super::media::is_media;
 use super::{Files, braces, hive};
-use crate::source::formats::folder::is_media;
 use crate::storage::{
     Location, PARALLEL_STATS, Progress, Remotes, STAT_RUN, Stat, in_parallel, is_litter,
     refuse_loop,

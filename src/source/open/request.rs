@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Files, hive};
-use crate::storage::{Cache, Codec, Location, PARALLEL_STATS, Progress, in_parallel};
+use super::{Files, ends_in, hive};
+use crate::storage::{Cache, Location, PARALLEL_STATS, Progress, in_parallel};
 use crate::types::{Error, Result, json};
 
 pub(crate) struct Request {
@@ -114,14 +114,4 @@ fn expand_folders(
         }
     }
     Ok(files)
-}
-
-/// Whether `name` has one of the `endings`, in any case, before any ending of compression.
-pub(crate) fn ends_in(name: &[u8], endings: &[&str]) -> bool {
-    fn without<'n>(name: &'n [u8], ending: &str) -> Option<&'n [u8]> {
-        let (stem, end) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
-        end.eq_ignore_ascii_case(ending.as_bytes()).then_some(stem)
-    }
-    let name = Codec::ENDINGS.iter().find_map(|ending| without(name, ending)).unwrap_or(name);
-    endings.iter().any(|ending| without(name, ending).is_some())
 }

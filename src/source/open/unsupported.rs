@@ -1,6 +1,6 @@
 //! Kinds of data that flatbatch does not read, so that an error can call them by name.
 
-use super::ends_in;
+use super::{ends_in, last_part};
 use crate::types::Error;
 
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ const KINDS: [Unsupported; 17] = [
 impl Unsupported {
     /// The kind of the file at `path`, by its name.
     pub fn by_name(path: &[u8]) -> Option<Self> {
-        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let name = last_part(path);
         // TensorFlow puts a shard's number after the ending.
         let is_tfrecord = memchr::memmem::find(name, b".tfrecord").is_some();
         let found = KINDS.into_iter().find(|kind| ends_in(name, kind.endings));

@@ -23,17 +23,10 @@ impl Dataset {
         let Some(joined) = self.joined() else {
             return self.source().flat(field).is_some() || self.source().can_copy(field);
         };
-        let joint = &self.fields()[field];
-        joined.leaves().list.iter().all(|leaf| {
-            leaf.fields[field].is_some_and(|own| {
-                leaf.data.fields()[own] == *joint
-                    && !leaf.labels.changes(&joint.name)
-                    && leaf.data.source().flat(own).is_some()
-            })
-        })
+        joined.all_parts_can(field, |source, own| source.flat(own).is_some())
     }
 
-    /// Finds up to 32 `records`, if this is a join.
+    /// Finds up to [`MOST`] `records`, if this is a join.
     pub(crate) fn locate(&self, records: &[u64]) -> Option<Located<'_>> {
         let (leaves, mut found) = (self.joined()?.leaves(), [(0, 0); MOST]);
         for (found, &record) in found[..records.len()].iter_mut().zip(records) {
@@ -45,6 +38,7 @@ impl Dataset {
 }
 
 impl<'a> Located<'a> {
+    /// Empty room for [`values`](Self::values) to fill.
     pub fn no_values(&self) -> Values<'a> {
         [(&[], &[]); MOST]
     }

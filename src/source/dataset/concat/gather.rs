@@ -7,18 +7,6 @@ use crate::sys::Scratch;
 use crate::types::Result;
 
 impl Joined {
-    /// Whether every part can gather a field, and has it just as the join does.
-    pub(super) fn all_can_gather(&self, field: usize) -> bool {
-        let joint = &self.0.fields[field];
-        self.0.leaves().list.iter().all(|leaf| {
-            leaf.fields[field].is_some_and(|own| {
-                leaf.data.fields()[own] == *joint
-                    && !leaf.labels.changes(&joint.name)
-                    && leaf.data.source().can_gather(own)
-            })
-        })
-    }
-
     pub(super) fn gather_by_part<'a>(
         &'a self,
         records: &[u64],

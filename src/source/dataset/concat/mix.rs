@@ -92,7 +92,7 @@ impl Dataset {
         Self::mix(parts.iter().map(open).collect::<Result<Vec<_>>>()?, weights.as_deref())
     }
 
-    pub(super) fn mix_of(&self) -> Option<&Mix> {
+    fn mix_of(&self) -> Option<&Mix> {
         self.joined()?.mix.as_ref()
     }
 

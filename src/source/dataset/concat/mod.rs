@@ -70,7 +70,7 @@ impl Dataset {
         if parts.is_empty() {
             return Err(Error::spec("concat needs at least one dataset"));
         }
-        if let Some(part) = parts.iter().position(|part| part.mix_of().is_some()) {
+        if let Some(part) = parts.iter().position(Self::is_mix) {
             return Err(Error::spec(format!(
                 "concat: dataset {part} is a mix, whose weights would be lost"
             ))
@@ -135,6 +135,19 @@ fn running_totals(sizes: impl Iterator<Item = u64>) -> Result<Vec<u64>> {
 impl Concat {
     fn leaves(&self) -> &Leaves {
         self.leaves.get_or_init(|| Leaves::of(self))
+    }
+
+    /// Whether every part has a field just as the join does, and its source `can` read it in some
+    /// way. That is given the field's number in the part.
+    fn all_parts_can(&self, field: usize, can: impl Fn(&dyn SourceHooks, usize) -> bool) -> bool {
+        let joint = &self.fields[field];
+        self.leaves().list.iter().all(|leaf| {
+            leaf.fields[field].is_some_and(|own| {
+                leaf.data.fields()[own] == *joint
+                    && !leaf.labels.changes(&joint.name)
+                    && can(leaf.data.source(), own)
+            })
+        })
     }
 }
 
@@ -273,7 +286,7 @@ impl SourceHooks for Joined {
     }
 
     fn can_gather(&self, field: usize) -> bool {
-        self.all_can_gather(field)
+        self.0.all_parts_can(field, |source, own| source.can_gather(own))
     }
 
     fn gather<'a>(

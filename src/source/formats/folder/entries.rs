@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::remote::RemoteFolder;
-use super::walk::stamp_of;
+use crate::source::formats::shared::stamps::stamp_of;
 use crate::storage::{Progress, in_parallel, is_litter, let_settle, refuse_loop};
 use crate::sys::thread_cpu_time;
 use crate::types::{Error, Interrupt, Result};

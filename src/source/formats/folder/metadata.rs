@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::media::Media;
 use crate::Value;
 use crate::source::formats::shared::sidecars::NamedFiles;
 use crate::source::formats::table::{self, Table, names_files};
+use crate::source::open::media::Media;
 use crate::source::open::{Files, Request};
 use crate::source::{Field, Flat, Source, SourceHooks};
 use crate::storage::{FileName, Location, LooseFiles};

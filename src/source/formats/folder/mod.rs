@@ -1,7 +1,6 @@
 //! Folders of images or audio, with a subfolder for each class or none.
 
 mod entries;
-pub(crate) mod media;
 mod metadata;
 mod pairs;
 mod remote;
@@ -14,17 +13,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use self::media::Media;
-pub(crate) use self::media::is_media;
 use self::metadata::MetadataFolder;
 use self::remote::RemoteFolder;
 use self::survey::Survey;
-pub(super) use self::walk::{MISSING, stamp, stamp_of};
 use super::shared::sidecars::{NamedFiles, SidecarOption, Sidecars};
+use super::shared::stamps;
 use super::{Format, parquet, table};
 use crate::Value;
 use crate::source::dataset::Opened;
-use crate::source::open::{Request, split_warnings};
+use crate::source::open::media::{Media, is_media};
+use crate::source::open::{Request, as_path, split_warnings};
 use crate::source::{Field, Source, SourceHooks};
 use crate::storage::{FileName, IndexFile, Location, LooseFiles, in_parallel};
 use crate::sys::Scratch;
@@ -94,7 +92,7 @@ fn is_fresh(index: &Index, root: &Path) -> bool {
     let mut watched = watched(index);
     let mut runs = std::iter::repeat_with(|| watched.by_ref().take(4096).collect::<Vec<_>>());
     runs.by_ref().take_while(|run| !run.is_empty()).all(|run| {
-        let is_same = |folder: usize| walk::stamp(&root.join(run[folder].0)) == run[folder].1;
+        let is_same = |folder: usize| stamps::stamp(&root.join(run[folder].0)) == run[folder].1;
         let check = |_, is_same: bool| is_same.then_some(()).ok_or_else(|| Error::data("changed"));
         in_parallel(run.len(), entries::AT_ONCE, is_same, check).is_ok()
     })
@@ -172,7 +170,7 @@ fn open(request: &Request) -> Result<Opened> {
 fn common_folder(request: &Request) -> PathBuf {
     let mut common: Option<PathBuf> = None;
     for (location, stat) in request.locations.entries() {
-        let path = Path::new(OsStr::from_bytes(location.as_bytes()));
+        let path = as_path(location.as_bytes());
         let own = path.parent().filter(|_| stat.is_some()).unwrap_or(path);
         let common = common.get_or_insert_with(|| own.to_owned());
         while !own.starts_with(&common) && common.pop() {}
@@ -238,7 +236,7 @@ impl Folder {
             let (noun, field) = (other.noun(), other.field());
             warnings.push(format!("{root} also has {count} {noun}(s), which are left out. media={field:?} reads them instead."));
         }
-        if let Some((link, _)) = watched(&self.index).find(|&(_, stamp)| stamp == walk::MISSING) {
+        if let Some((link, _)) = watched(&self.index).find(|&(_, stamp)| stamp == stamps::MISSING) {
             let link = link.display();
             warnings.push(format!("The link {root}/{link} leads nowhere. If it is a class, later labels are off by one."));
         }

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use super::entries::{Entries, Kind};
-use super::media::is_media;
 use crate::source::open::Files;
+use crate::source::open::media::is_media;
 use crate::storage::{Location, Progress};
 use crate::types::{Error, Result, keyed};
 

@@ -6,11 +6,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::media;
 use super::pairs::{self, Siblings};
 use super::walk::joined;
 use crate::source::open::unsupported::Unsupported;
-use crate::source::open::{ends_in, head_of};
+use crate::source::open::{ends_in, head_of, last_part, media};
 use crate::storage::Location;
 use crate::types::Error;
 
@@ -92,7 +91,7 @@ pub(super) struct Survey {
 impl Survey {
     /// Counts a file that is neither an image nor audio.
     pub fn other_file(&mut self, folder: &[u8], name: &[u8], is_named_like_media: bool) {
-        let own = name.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let own = last_part(name);
         let lower = String::from_utf8_lossy(own).to_ascii_lowercase();
         let is_text = lower.ends_with(".txt") || lower == "text";
         let has_any = |words: &[&str]| words.iter().any(|word| lower.contains(word));

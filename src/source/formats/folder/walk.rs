@@ -1,27 +1,22 @@
 //! Listing folders into their index, in the order of torchvision's `ImageFolder`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
-use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use xxhash_rust::xxh3::Xxh3;
 
 use super::entries::{Kind, Lister};
-use super::media::Media;
 use super::metadata::is_metadata;
 use super::remote::RemoteFolder;
 use super::section;
 use super::survey::Survey;
 use crate::source::formats::shared::sidecars::Claims;
-use crate::source::open::Files;
+use crate::source::formats::shared::stamps::MISSING;
+use crate::source::open::media::Media;
+use crate::source::open::{Files, as_path};
 use crate::storage::IndexWriter;
-use crate::types::{Result, keyed};
-
-/// The stamp of a link that leads nowhere, such as to a folder on a disk that is not mounted.
-pub(crate) const MISSING: u64 = 0;
+use crate::types::Result;
 
 type Writer = IndexWriter<{ section::COUNT }>;
 
@@ -42,7 +37,7 @@ pub(super) fn walk(
     };
     remote.inspect(|remote| walk.watch(b"", remote.stamp));
     for (location, stat) in remote.map_or(locations, |remote| &remote.named).entries() {
-        let relative = Path::new(OsStr::from_bytes(location.as_bytes())).strip_prefix(root).ok();
+        let relative = as_path(location.as_bytes()).strip_prefix(root).ok();
         let relative = relative.map_or(&[][..], |relative| relative.as_os_str().as_bytes());
         if walk.sidecars.covers(relative) || stat.and(walk.sidecars.owner(relative)).is_some() {
             continue;
@@ -63,16 +58,6 @@ pub(super) fn walk(
         found.finish(media, walk.index);
     }
     Ok(())
-}
-
-/// A number that changes when a file does, or when a folder gains, loses or renames an entry.
-pub(crate) fn stamp(folder: &Path) -> u64 {
-    fs::metadata(folder).as_ref().map_or(MISSING, stamp_of)
-}
-
-pub(crate) fn stamp_of(folder: &Metadata) -> u64 {
-    let times = [folder.mtime(), folder.mtime_nsec(), folder.ctime(), folder.ctime_nsec()];
-    times.into_iter().fold(folder.size(), |stamp, time| keyed(stamp, time as u64))
 }
 
 /// The path of `name` in `folder`, which is empty for the root.

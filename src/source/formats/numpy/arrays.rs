@@ -10,6 +10,7 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::descr::Element;
 use super::leaf::Leaf;
+use crate::source::Field;
 use crate::source::formats::shared::array_files::{
     HEAD_BYTES, REWRITE, contents, is_compressed, start_and_size, unreadable,
 };
@@ -80,11 +81,6 @@ pub(super) struct Contents {
     names: Vec<String>,
 }
 
-/// Whether `name` is `outer`, or is nested in it.
-fn lies_in(name: &str, outer: &str) -> bool {
-    name.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
 /// Reads the headers of a file's arrays, or of those that have the `fields`.
 pub(super) fn scan(file: &Location, stat: Stat, fields: Option<&[String]>) -> Result<Contents> {
     let (mut found, mut input) = (Contents::default(), Blocks::new(file, stat));
@@ -93,7 +89,8 @@ pub(super) fn scan(file: &Location, stat: Stat, fields: Option<&[String]>) -> Re
         for member in members(&mut input, &mut found)? {
             let (name, mut wanted) = (member.name.clone(), fields.into_iter().flatten());
             if fields.is_none()
-                || wanted.any(|field| lies_in(field, &name) || lies_in(&name, field))
+                || wanted
+                    .any(|field| Field::is_within(field, &name) || Field::is_within(&name, field))
             {
                 let added = found.add(member, &mut input, fields);
                 added.map_err(|error| error.at(format_args!("member {name:?}")))?;
@@ -218,7 +215,7 @@ impl Contents {
         }
 
         let is_wanted =
-            |name: &str| fields.is_none_or(|all| all.iter().any(|one| lies_in(name, one)));
+            |name: &str| fields.is_none_or(|all| all.iter().any(|one| Field::is_within(name, one)));
         self.names.extend(row.leaves.iter().map(|leaf| leaf.name.clone()));
         let unreadable = row.unreadable.into_iter().filter(|(name, _)| is_wanted(name));
         self.left_out.extend(unreadable.map(|(name, what)| (name, format!("has {what}"))));
@@ -248,7 +245,7 @@ impl Contents {
                 .remedy("Save an array of numbers or strings, with a row for each record.")
         };
         for field in fields.into_iter().flatten() {
-            if !self.leaves.iter().any(|leaf| lies_in(&leaf.name, field)) {
+            if !self.leaves.iter().any(|leaf| Field::is_within(&leaf.name, field)) {
                 self.names.dedup();
                 let lacking = || unknown("field", field, self.names.iter().map(String::as_str));
                 return Err(self
@@ -258,8 +255,9 @@ impl Contents {
                     .map_or_else(lacking, refuse));
             }
         }
-        self.left_out
-            .retain(|(name, _)| fields.is_none_or(|all| all.iter().any(|one| lies_in(name, one))));
+        self.left_out.retain(|(name, _)| {
+            fields.is_none_or(|all| all.iter().any(|one| Field::is_within(name, one)))
+        });
         let mut by_rows = BTreeMap::<u64, Vec<&str>>::new();
         for array in &self.arrays {
             by_rows.entry(array.rows()).or_default().push(&array.member.name);

@@ -5,12 +5,21 @@ use std::io::Read;
 use crate::storage::Codec;
 use crate::types::{Error, Result};
 
+// The codecs, by their numbers in a footer.
 pub(super) const NONE: u64 = 0;
+const SNAPPY: u64 = 1;
+const GZIP: u64 = 2;
+const LZO: u64 = 3;
+const BROTLI: u64 = 4;
+/// Some writers frame its blocks as Hadoop does, and some do not.
+const LZ4: u64 = 5;
+const ZSTD: u64 = 6;
+const LZ4_RAW: u64 = 7;
 
 /// The memory that a codec needs besides a page of `size` bytes. Brotli and zstd keep a copy of
 /// their latest output, of 16 MiB at most with any usual setting.
 pub(super) fn window(codec: u64, size: u64) -> u64 {
-    if matches!(codec, 4 | 6) { size.min(16 << 20) } else { 0 }
+    if matches!(codec, BROTLI | ZSTD) { size.min(16 << 20) } else { 0 }
 }
 
 /// Appends the decompressed page, which must have `size` bytes. No more is allocated than the input
@@ -30,22 +39,22 @@ pub(super) fn decompress(
     let done = match codec {
         _ if size == 0 => Some(()),
         // Snappy expands by a factor of 22 at most.
-        1 if size / 22 > compressed.len() => None,
-        1 => {
+        SNAPPY if size / 22 > compressed.len() => None,
+        SNAPPY => {
             page.resize(end, 0);
             let made = snap::raw::Decoder::new().decompress(compressed, &mut page[start..]);
             made.is_ok_and(|made| made == size).then_some(())
         }
-        2 => stream(Codec::Gzip),
-        4 => stream(Codec::Brotli),
-        5 => hadoop_lz4(compressed, end, page).or_else(|| {
+        GZIP => stream(Codec::Gzip),
+        BROTLI => stream(Codec::Brotli),
+        LZ4 => hadoop_lz4(compressed, end, page).or_else(|| {
             page.truncate(start);
             lz4(compressed, end, page)
         }),
-        6 => stream(Codec::Zstd),
-        7 => lz4(compressed, end, page),
+        ZSTD => stream(Codec::Zstd),
+        LZ4_RAW => lz4(compressed, end, page),
         _ => {
-            let name = if codec == 3 { "LZO".to_owned() } else { format!("codec {codec}") };
+            let name = if codec == LZO { "LZO".to_owned() } else { format!("codec {codec}") };
             return Err(Error::data(format!("it is compressed with {name}, which is not read"))
                 .remedy("Write the file again with Snappy or zstd."));
         }

@@ -2,8 +2,8 @@
 
 use std::io::Read;
 
-use super::nodes;
 use super::thrift::Thrift;
+use super::{codec, nodes};
 use crate::source::formats::shared::columnar::encoding::{Chunk, Footer, Group, check_values};
 use crate::source::formats::shared::columnar::hints::Hints;
 use crate::source::formats::shared::columnar::input::unreadable;
@@ -164,5 +164,5 @@ fn chunk(thrift: &mut Thrift<&[u8]>) -> Result<(Chunk, bool)> {
     })?;
     // Some writers give 0 for a dictionary or a first page that is not there.
     chunk.start = starts.into_iter().filter(|&start| start > 0).min().unwrap_or(0);
-    Ok((chunk, chunk.codec == 0 && encodings & !IN_PLACE_ENCODINGS == 0))
+    Ok((chunk, chunk.codec == codec::NONE && encodings & !IN_PLACE_ENCODINGS == 0))
 }

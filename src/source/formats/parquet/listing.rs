@@ -7,7 +7,7 @@ use std::io::Read;
 use std::ops::ControlFlow;
 
 use super::{ENDINGS, lakehouse};
-use crate::source::formats::folder::is_media;
+use crate::source::open::media::is_media;
 use crate::source::open::{Files, Request, ends_in, hive};
 use crate::storage::{Location, Progress, Stat};
 use crate::types::{Error, Result};

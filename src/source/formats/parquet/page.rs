@@ -16,10 +16,13 @@ use crate::types::{ByteSize, Error, Result};
 const MAX_PAGE_BYTES: u64 = 1 << 30;
 const MAX_VALUES: u64 = 1 << 27;
 
+// The kinds of page.
 const DATA: u64 = 0;
+const INDEX: u64 = 1;
 const DICTIONARY: u64 = 2;
 const DATA_V2: u64 = 3;
 
+// The encodings.
 const PLAIN: u64 = 0;
 const PLAIN_DICTIONARY: u64 = 2;
 const BIT_PACKED: u64 = 4;
@@ -134,7 +137,7 @@ impl Header {
     pub fn body_as_ranges(&self, input: &mut Input<'_>, leaf: &Leaf) -> Result<Vec<u8>> {
         match (self.kind, self.encoding) {
             (DICTIONARY, PLAIN | PLAIN_DICTIONARY) | (DATA | DATA_V2, PLAIN) => {}
-            (DATA | DATA_V2, PLAIN_DICTIONARY | RLE_DICTIONARY) | (1, _) => {
+            (DATA | DATA_V2, PLAIN_DICTIONARY | RLE_DICTIONARY) | (INDEX, _) => {
                 return self.body(input, codec::NONE);
             }
             _ => return Err(Error::data("its encoding is not among those that the footer lists")),

@@ -2,6 +2,8 @@
 //!
 //! The `parquet` crate's reader is private, and its footer parser recurses as deep as a file says.
 //! This one limits the depth, and allocates nothing for a count that a file claims.
+//!
+//! Its callers match on bare field ids, which are those of the format's `parquet.thrift`.
 
 use std::io::{self, Read};
 
@@ -31,7 +33,6 @@ pub(super) struct Thrift<R> {
     depth: u32,
 }
 
-/// The error for a failed read: bytes that are not there are damage, not a failure of storage.
 fn malformed() -> Error {
     Error::data("it is not valid Thrift")
 }

@@ -8,5 +8,6 @@ pub(super) mod objects;
 pub(super) mod packed;
 pub(super) mod shard_table;
 pub(super) mod sidecars;
+pub(super) mod stamps;
 pub(super) mod text;
-pub(crate) mod whole_records;
+pub(super) mod whole_records;

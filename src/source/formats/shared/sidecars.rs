@@ -1,7 +1,7 @@
 //! The option `sidecars`: further files of each record, such as a caption or a mask, whose names
 //! follow from that of its image or clip. They are looked for when they are read.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::CStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -9,7 +9,7 @@ use serde_json::Map;
 
 use crate::Value;
 use crate::source::dataset::Opened;
-use crate::source::open::expand_home;
+use crate::source::open::{as_path, expand_home};
 use crate::source::{Field, Flat, Source, SourceHooks};
 use crate::storage::{FileName, Location, LooseFiles, Progress, path_below};
 use crate::sys::Scratch;
@@ -160,10 +160,6 @@ impl Claims {
     pub fn leads_to_folder(&self, path: &[u8]) -> bool {
         self.folders.iter().any(|folder| as_path(folder).starts_with(as_path(path)))
     }
-}
-
-fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
 }
 
 struct WithSidecars<S> {

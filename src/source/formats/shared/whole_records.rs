@@ -11,8 +11,8 @@ use crate::types::Result;
 const SMALL: u64 = 16 << 10;
 const HUGE: u64 = 8 << 20;
 
-/// One dataset's habit. Records are read whole once a field has been asked for that is much of its
-/// record, so a pass over the labels alone does not read the images.
+/// Decides which of one dataset's records are read whole. Larger ones are, once a field has been
+/// asked for that is much of its record. So a pass over the labels alone does not read the images.
 #[derive(Default)]
 pub(crate) struct WholeRecords {
     is_bulk_wanted: AtomicBool,
@@ -59,6 +59,8 @@ impl WholeRecords {
         }
     }
 
+    /// A record's bytes are kept in the scratch space under its number, and their start under the
+    /// complement of that.
     fn key(&self, record: u64) -> [u64; 2] {
         [std::ptr::from_ref(self).addr() as u64, record]
     }

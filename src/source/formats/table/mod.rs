@@ -9,7 +9,6 @@ mod row;
 mod scan;
 mod spelling;
 
-use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -23,7 +22,7 @@ use super::Format;
 use super::shared::packed::{self, Packed};
 use crate::Value;
 use crate::source::dataset::Opened;
-use crate::source::open::{Evidence, Files, Request, ends_in, hive, split_warnings};
+use crate::source::open::{Evidence, Files, Request, as_path, ends_in, hive, split_warnings};
 use crate::source::{Field, Flat, Nullable, Source, SourceHooks};
 use crate::storage::{Cache, IndexFile, IndexWriter, Location, Progress, unpacked};
 use crate::sys::Scratch;
@@ -107,6 +106,13 @@ impl Table {
         &self.summary.warnings
     }
 
+    /// The folder or the URL that holds a record's file.
+    pub fn folder_of(&self, record: u64) -> Option<&Path> {
+        // This is asked for every sample, and `Path::parent` is slow.
+        let name = self.file_and_row(record)?.0.as_os_str().as_bytes();
+        Some(as_path(&name[..=memchr::memrchr(b'/', name)?]))
+    }
+
     /// The file that a record is in, and its row there.
     fn file_and_row(&self, record: u64) -> Option<(&Path, u64)> {
         let index = self.columns.index();
@@ -114,7 +120,7 @@ impl Table {
         let [first, start, end] =
             *files[..files.partition_point(|file| file[0] <= record)].last()?;
         let name = &index.bytes(section::NAMES)[start as usize..end as usize];
-        Some((OsStr::from_bytes(name).as_ref(), record - first))
+        Some((as_path(name), record - first))
     }
 }
 
@@ -203,14 +209,5 @@ impl SourceHooks for Table {
     fn root_of(&self, record: u64) -> Option<&Path> {
         // Names in a remote table start from the working folder.
         self.folder_of(record).filter(|folder| folder.is_absolute())
-    }
-}
-
-impl Table {
-    /// The folder or the URL that holds a record's file.
-    pub fn folder_of(&self, record: u64) -> Option<&Path> {
-        // This is asked for every sample, and `Path::parent` is slow.
-        let name = self.file_and_row(record)?.0.as_os_str().as_bytes();
-        Some(OsStr::from_bytes(&name[..=memchr::memrchr(b'/', name)?]).as_ref())
     }
 }

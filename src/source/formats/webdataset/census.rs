@@ -3,7 +3,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::source::formats::folder::media::Media;
+use crate::source::open::media::Media;
 
 /// Records with further sets of kinds are counted only in the total.
 const MAX_GROUPS: usize = 64;

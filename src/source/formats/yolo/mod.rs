@@ -12,13 +12,13 @@ use serde::Deserialize;
 use self::config::Config;
 use self::lines::Rules;
 use super::Format;
-use super::folder::media::Media;
 use super::shared::label_files::{
     ImageList, Layout, Opening, Scan, choose_splits, local_paths, split_folders,
 };
 use super::shared::objects::layout::Summary;
 use super::shared::sidecars::SidecarOption;
 use crate::source::dataset::Opened;
+use crate::source::open::media::Media;
 use crate::source::open::{Evidence, Request};
 use crate::types::{Error, Result, hash_text};
 

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::element::{Element, Physical};
 use super::encoding::{Chunk, Encoding};
-use super::options::{Options, is_within};
+use super::options::Options;
 use super::partitions::Partitions;
 use super::promotion::merge;
 use super::schema::{self, Column, Leaf};
+use crate::source::Field;
 use crate::storage::Location;
 use crate::types::{Result, unknown};
 
@@ -218,6 +219,7 @@ fn check_names<'n>(
     known: impl Iterator<Item = &'n String>,
 ) -> Result<()> {
     let known: BTreeSet<_> = known.map(String::as_str).collect();
-    let stray = given.into_iter().find(|given| !known.iter().any(|name| is_within(name, given)));
+    let stray =
+        given.into_iter().find(|given| !known.iter().any(|name| Field::is_within(name, given)));
     stray.map_or(Ok(()), |given| Err(unknown("column", given, known)))
 }

@@ -28,9 +28,7 @@ mod tensor;
 mod unpacked;
 pub(crate) mod values;
 
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use catalog::Catalog;
@@ -46,7 +44,7 @@ use values::{Found, Record, partition_mismatch};
 use crate::Value;
 use crate::source::dataset::Opened;
 use crate::source::hooks::Sharded;
-use crate::source::open::{Files, Request, split_warnings};
+use crate::source::open::{Files, Request, as_path, split_warnings};
 use crate::source::{Field, Flat, Gathered, Nullable, Sharding, Source, SourceHooks};
 use crate::storage::{Draft, Location, MappedShards, Origin, ShardFiles, Stat, Unpack};
 use crate::sys::Scratch;
@@ -211,7 +209,7 @@ impl SourceHooks for Columnar {
         }
         let shard = if self.catalog.summary.one_folder { 0 } else { self.find(record).0 };
         let name = Some(self.catalog.table.name(shard)).filter(|name| !Location::is_url(name))?;
-        Some(Path::new(OsStr::from_bytes(&name[..memchr::memrchr(b'/', name)?.max(1)])))
+        Some(as_path(&name[..memchr::memrchr(b'/', name)?.max(1)]))
     }
 
     fn sharding(&self) -> Option<&dyn Sharding> {

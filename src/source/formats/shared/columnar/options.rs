@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::element::Element;
 use super::schema::Column;
+use crate::source::Field;
 use crate::types::{DType, Error, Result, hash_text};
 
 #[derive(Default)]
@@ -21,15 +22,12 @@ pub(crate) struct Options {
     pub root: Option<PathBuf>,
 }
 
-/// Whether `name` is the field `given`, or a part of it.
-pub(super) fn is_within(name: &str, given: &str) -> bool {
-    name.strip_prefix(given).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
 impl Options {
     /// Whether the column that is stored under this name is read.
     pub fn reads(&self, name: &str) -> bool {
-        self.columns.as_ref().is_none_or(|names| names.iter().any(|given| is_within(name, given)))
+        self.columns
+            .as_ref()
+            .is_none_or(|names| names.iter().any(|given| Field::is_within(name, given)))
     }
 
     /// Hashes of the old names and the new, since two stored columns can be given the same name.
@@ -40,11 +38,11 @@ impl Options {
     /// Gives one file's column its new name and classes, and says whether it is JSON.
     pub(super) fn apply(&self, column: &mut Column) {
         let Column { name, nested, .. } = column;
-        let covers = |old: &String| if *nested { is_within(name, old) } else { name == old };
+        let covers = |old: &String| if *nested { Field::is_within(name, old) } else { name == old };
         if let Some((old, new)) = self.rename.iter().rfind(|(old, _)| covers(old)) {
             name.replace_range(..old.len(), new);
         }
-        column.as_json = self.as_json.iter().any(|given| is_within(&column.name, given));
+        column.as_json = self.as_json.iter().any(|given| Field::is_within(&column.name, given));
         if let Some(classes) = &self.classes {
             column.classes = classes.get(&column.name).cloned().unwrap_or_default();
         }
@@ -52,7 +50,8 @@ impl Options {
 
     /// Gives a column its dtype, once all files have been joined.
     pub(super) fn retype(&self, column: &mut Column) -> Result<()> {
-        let mut given = self.dtypes.iter().filter(|(given, _)| is_within(&column.name, given));
+        let mut given =
+            self.dtypes.iter().filter(|(given, _)| Field::is_within(&column.name, given));
         let Some((_, &dtype)) = given.next_back() else { return Ok(()) };
         if column.element.dtype().is_none() {
             return Err(Error::spec(format!(

@@ -1,7 +1,7 @@
 //! The dataset's fields, and which stored columns and partition keys each is made from.
 
 use super::element::Element;
-use super::options::{Options, is_within};
+use super::options::Options;
 use super::partitions::Partitions;
 use super::schema::Column;
 use crate::source::Field;
@@ -52,7 +52,7 @@ pub(super) fn outputs(
     };
     let find = |name: &str| columns.iter().position(|column| column.name == name);
     let is_part = |part: &Column, whole: &Column| {
-        part.name != whole.name && is_within(&part.name, &whole.name)
+        part.name != whole.name && Field::is_within(&part.name, &whole.name)
     };
     // Files in which a struct was always null have one untyped column in place of its parts.
     let untyped_structs: Vec<_> = (0..columns.len())

@@ -1,9 +1,5 @@
 //! Reading one field of one record, from wherever its value is kept.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-
 use super::element::Element;
 use super::fields::Storage;
 use super::outputs::{Fallback, Output, OutputSource};
@@ -13,6 +9,7 @@ use super::{Columnar, FileOf, partitions, tensor, unpacked};
 use crate::Value;
 use crate::source::SourceHooks;
 use crate::source::hooks::Sharded;
+use crate::source::open::as_path;
 use crate::storage::{Location, path_below, read_whole};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, Number, Result, ValueType};
@@ -120,7 +117,7 @@ impl<'a> Record<'a> {
             return Ok(Value::Missing(scratch.text(&absent("is followed only on a disk"))?));
         };
         let full = path_below(root, path.as_bytes(), "", scratch)?;
-        if !Path::new(OsStr::from_bytes(full.to_bytes())).is_file() {
+        if !as_path(full.to_bytes()).is_file() {
             return Ok(Value::Missing(scratch.text(&absent("is not a file"))?));
         }
         read_whole(full, scratch).map(Value::Bytes).map_err(|error| error.at(path))

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::as_path;
+use crate::source::open::as_path;
 
 #[derive(Default)]
 pub(crate) struct ImageList {

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::source::formats::folder::is_media;
+use crate::source::open::media::is_media;
 use crate::storage::is_litter;
 
 pub(super) const IMAGE_FOLDERS: [&str; 3] = ["images", "Images", "JPEGImages"];

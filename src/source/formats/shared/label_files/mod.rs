@@ -9,8 +9,6 @@ mod scan;
 mod splits;
 mod walk;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::images::ImageList;
@@ -20,10 +18,10 @@ pub(crate) use self::splits::{choose_splits, split_folders};
 use super::objects::Objects;
 use super::objects::layout::Summary;
 use super::sidecars::{NamedFiles, SidecarOption, Sidecars};
+use super::stamps::stamp;
 use crate::Value;
 use crate::source::dataset::Opened;
-use crate::source::formats::folder::stamp;
-use crate::source::open::Request;
+use crate::source::open::{Request, as_path};
 use crate::source::{Field, Source, SourceHooks};
 use crate::storage::{IndexFile, Location, read_named, stamp_named};
 use crate::sys::Scratch;
@@ -102,10 +100,6 @@ impl Opening<'_> {
         warnings.extend(source.objects.summary.warnings.iter().cloned());
         sidecars.attach(source, warnings)
     }
-}
-
-fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
 }
 
 impl Source for LabelFiles {

@@ -9,10 +9,10 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{ImageList, Layout, section};
 use crate::codec::image::{self as codec, Context, Mode, Options};
-use crate::source::formats::folder::{MISSING, stamp_of};
 use crate::source::formats::shared::objects::layout::{
     ImageEntry, Object, POLYGONS, Summary, fifths,
 };
+use crate::source::formats::shared::stamps::{MISSING, stamp_of};
 use crate::storage::{IndexWriter, Progress, let_settle, path_below, read_if_present};
 use crate::sys::{Scratch, Simd};
 use crate::types::{ByteSize, Error, ErrorKind, Interrupt, Result, Stopwatch};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::layout::{IMAGE_FOLDERS, files_in, is_among, is_folder};
 use super::{ImageList, Scan};
-use crate::source::formats::folder::media::Media;
+use crate::source::open::media::Media;
 use crate::storage::{is_litter, refuse_loop};
 use crate::types::{Error, Result};
 

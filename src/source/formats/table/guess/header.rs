@@ -1,7 +1,7 @@
 //! Detecting a first row that is data rather than a header. This only ever gives a warning.
 
-use crate::source::formats::folder::is_media;
 use crate::source::formats::table::row::{Dialect, Row};
+use crate::source::open::media::is_media;
 
 /// The rows that the header is compared with.
 const SAMPLE_ROWS: usize = 64;

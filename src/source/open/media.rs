@@ -1,14 +1,14 @@
-//! The kinds of file that a folder's records can be.
+//! Images and audio files, told by the endings of their names.
 
 use serde::Deserialize;
 
 /// A few of these cannot be decoded. They are listed so that they are refused, not lost in
-/// silence. The index's version must change with these lists.
-pub(super) const IMAGES: [&str; 21] = [
+/// silence. The folder index's version must change with these lists.
+pub(crate) const IMAGES: [&str; 21] = [
     "jpg", "jpeg", "png", "webp", "bmp", "gif", "tif", "tiff", "ppm", "pgm", "pbm", "pnm", "jpe",
     "jfif", "mpo", "avif", "avifs", "heic", "heif", "jxl", "jp2",
 ];
-pub(super) const AUDIO: [&str; 27] = [
+pub(crate) const AUDIO: [&str; 27] = [
     "wav", "flac", "mp3", "ogg", "m4a", "opus", "aac", "oga", "aif", "aiff", "aifc", "au", "snd",
     "sph", "nist", "caf", "w64", "rf64", "wave", "bwf", "mp1", "mp2", "mka", "weba", "m4b", "wma",
     "amr",
