@@ -4,7 +4,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::types::{Error, Result, ValueType};
+use crate::types::{DType, Error, Result, ValueType};
 
 /// Reads a number, or a list of them, as a list.
 pub(super) fn one_or_more<'de, T: DeserializeOwned, D: Deserializer<'de>>(
@@ -25,6 +25,22 @@ pub(super) fn always() -> f64 {
 /// Another default for `p`.
 pub(super) fn half() -> f64 {
     0.5
+}
+
+/// A default for a flag.
+pub(super) fn yes() -> bool {
+    true
+}
+
+/// A default for `dtype`.
+pub(super) fn float32() -> DType {
+    DType::F32
+}
+
+/// Which of `axes` axes an `axis` argument names, if any. A negative one counts from the end.
+pub(super) fn axis_among(axis: i32, axes: usize) -> Option<usize> {
+    let origin = if axis < 0 { axes } else { 0 };
+    origin.checked_add_signed(axis as isize).filter(|&axis| axis < axes)
 }
 
 pub(super) fn check_probability(p: f64) -> Result<()> {

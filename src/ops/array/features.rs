@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::ops::arguments::{require, wrong_input};
+use crate::ops::arguments::{float32, require, wrong_input};
 use crate::ops::roles::{BuiltIn, Roles, Stacks};
 use crate::ops::{Cast, Constant, FillMissing};
 use crate::types::{Array, DType, Error, Result, ValueType};
@@ -18,33 +18,35 @@ use crate::{Op, Sample, Value};
 ///
 /// ```
 /// use flatbatch::ops::Features;
-/// use flatbatch::{Array, Columns, DType, Dataset, Dense, Loader, inputs};
+/// use flatbatch::{Array, Columns, Dataset, Dense, Loader, inputs};
 ///
 /// let columns = Columns::new().dense("age", Array::new(&[2], &[30u8, 41])?)?;
 /// let data = Dataset::from_columns(columns.dense("height", Array::new(&[2], &[1.5f64, 1.75])?)?)?;
-/// let x = inputs(["age", "height"]).then(Features::new(DType::F32));
+/// let x = inputs(["age", "height"]).then(Features::new());
 /// let mut loader = Loader::builder(data).column("x", x).batch_size(2).build()?;
 /// let batch = loader.epoch().next().unwrap()?;
 /// assert_eq!(batch.column::<Dense<f32>>("x")?.values(), [30.0, 1.5, 41.0, 1.75]);
 /// # Ok::<(), flatbatch::Error>(())
 /// ```
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Features {
-    #[serde(default = "float32")]
     dtype: DType,
 }
 
-fn float32() -> DType {
-    DType::F32
-}
-
 impl Features {
-    /// `dtype` is that of the result.
-    pub fn new(dtype: DType) -> Self {
-        Self { dtype }
+    /// Gives float32.
+    pub fn new() -> Self {
+        Self { dtype: float32() }
+    }
+
+    setters! {
+        /// The type of the result.
+        dtype: DType,
     }
 }
+
+default_is_new!(Features);
 
 /// The shape of an input, which must be numbers.
 fn shape_of(feature: usize, input: &ValueType) -> Result<&[Option<usize>]> {

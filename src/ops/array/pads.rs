@@ -3,7 +3,7 @@
 use crate::batch::{Margin, Padding};
 use crate::codec::pixels::{LONGEST_SIDE, sample_value};
 use crate::ops::PaddingMode;
-use crate::ops::arguments::{require, wrong_input};
+use crate::ops::arguments::{axis_among, require, wrong_input};
 use crate::ops::image::pixels::border::{Border, Window};
 use crate::ops::roles::BuiltIn;
 use crate::types::{Array, Error, ImageType, Number, Result, ValueType};
@@ -65,9 +65,8 @@ impl Pads {
             let (value, multiple) =
                 (value.unwrap_or(Number::Whole(0)), multiple_of.unwrap_or(1) as usize);
             require(multiple > 0, || "multiple_of must be 1 or more".to_owned())?;
-            let axes = pads.shape.len();
-            let axis = (if given < 0 { axes } else { 0 }).wrapping_add_signed(given as isize);
-            require(axis < axes, || format!("{input} has no axis {given}"))?;
+            let axis = axis_among(given, pads.shape.len())
+                .ok_or_else(|| Error::spec(format!("{input} has no axis {given}")))?;
             require(!padded.contains(&axis), || format!("axis {given} is padded twice"))?;
             padded.push(axis);
 

@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeBounds};
 
 use serde::Deserialize;
 
-use crate::ops::arguments::{require, wrong_input};
+use crate::ops::arguments::{axis_among, require, wrong_input};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, Error, Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -66,11 +66,6 @@ impl Slice {
         axis: i32,
     }
 
-    fn axis_among(&self, axes: usize) -> Option<usize> {
-        let axis = i64::from(self.axis) + if self.axis < 0 { axes as i64 } else { 0 };
-        usize::try_from(axis).ok().filter(|&axis| axis < axes)
-    }
-
     fn taken(&self, extent: usize) -> Result<Taken, String> {
         let (len, step) = (extent as i64, self.step.unwrap_or(1));
         let from_start = |bound: i64| if bound < 0 { bound + len } else { bound };
@@ -101,7 +96,7 @@ impl Op for Slice {
                 _ => "Make it one first, as with tokenize(), parse_list() or cast().",
             }));
         };
-        let axis = self.axis_among(shape.len()).ok_or_else(|| {
+        let axis = axis_among(self.axis, shape.len()).ok_or_else(|| {
             Error::spec(format!("{input} has no axis {}", self.axis)).remedy(match shape[..] {
                 [] => "A record is one number. Take runs of records with data.windows(size).",
                 _ => "The batch's own axis does not count.",
@@ -119,7 +114,7 @@ impl Op for Slice {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let array = value.as_array()?;
         let (dtype, from) = (array.dtype(), array.bytes());
-        let axis = self.axis_among(array.shape().len()).expect("the type has the axis");
+        let axis = axis_among(self.axis, array.shape().len()).expect("the type has the axis");
         let extent = array.shape()[axis];
         let Taken { first, step, count } = self.taken(extent).map_err(Error::data)?;
         let mut shape = sample.scratch.copy(array.shape())?;

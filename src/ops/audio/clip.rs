@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use crate::types::{Array, Result};
 
 /// Stands for a float32 array of `[channels, samples]`. Only an op that
-/// [takes clips](crate::Op::takes_clips) ever sees one; all others get the array.
+/// has the role `takes_clips` ever sees one; all others get the array.
 pub trait Clip: Debug {
     /// The samples in each channel.
     fn length(&self) -> usize;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::array_type;
 use super::clip::Clip;
-use crate::ops::arguments::require;
+use crate::ops::arguments::{axis_among, require};
 use crate::ops::roles::{AxisCrop, BuiltIn, Content, Roles};
 use crate::types::{Array, Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -61,21 +61,20 @@ impl FixLength {
         }
     }
 
-    /// The index of the axis in a shape of `axes` axes. It is out of range if there is no such
-    /// axis.
-    fn axis_index(&self, axes: usize) -> usize {
-        let axis = self.axis as isize;
-        if axis < 0 { axes.wrapping_add_signed(axis) } else { axis as usize }
+    /// The index of the axis in the shape of an input.
+    fn axis_of(&self, shape: &[usize]) -> usize {
+        axis_among(self.axis, shape.len()).expect("the type has the axis")
     }
 
     /// The clip, if `value` is one and the axis is its samples.
     fn as_clip<'a>(&self, value: Value<'a>) -> Option<&'a dyn Clip> {
-        if let (Value::Clip(clip), 1) = (value, self.axis_index(2)) { Some(clip) } else { None }
+        let Value::Clip(clip) = value else { return None };
+        (axis_among(self.axis, 2) == Some(1)).then_some(clip)
     }
 
     /// The part of `array` from `start` on.
     fn cut<'a>(&self, array: Array<'a>, start: usize, sample: &Sample<'a>) -> Result<Array<'a>> {
-        let axis = self.axis_index(array.shape().len());
+        let axis = self.axis_of(array.shape());
         let (dtype, length) = (array.dtype(), array.shape()[axis]);
         let shape = sample.scratch.copy(array.shape())?;
         shape[axis] = self.samples;
@@ -101,9 +100,10 @@ impl Op for FixLength {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         require(self.samples > 0, || "samples must be 1 or more".to_owned())?;
         let (dtype, shape) = array_type(input)?;
-        let (axis, mut shape) = (self.axis_index(shape.len()), shape.to_vec());
         let absent = || Error::spec(format!("{input} has no axis {}", self.axis));
-        *shape.get_mut(axis).ok_or_else(absent)? = Some(self.samples);
+        let (axis, mut shape) =
+            (axis_among(self.axis, shape.len()).ok_or_else(absent)?, shape.to_vec());
+        shape[axis] = Some(self.samples);
         Ok(ValueType::Array { dtype, shape })
     }
 
@@ -127,7 +127,7 @@ impl AxisCrop for FixLength {
             return Ok(clip.length());
         }
         let shape = value.as_array()?.shape();
-        Ok(shape[self.axis_index(shape.len())])
+        Ok(shape[self.axis_of(shape)])
     }
 }
 

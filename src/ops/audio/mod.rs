@@ -68,13 +68,21 @@ fn same_floats(input: &ValueType) -> Result<ValueType> {
 fn clip_shape(input: &ValueType) -> Result<&[Option<usize>]> {
     same_floats(input)?;
     let shape = array_type(input)?.1;
-    require(!shape.is_empty(), || format!("it takes a clip, but gets {input}"))?;
-    Ok(shape)
+    if shape.is_empty() { Err(wrong_input("a clip", input)) } else { Ok(shape) }
 }
 
 /// `len` floats of any value, which are all about to be written.
 fn uncleared_floats(len: usize, scratch: &Scratch) -> Result<&mut [f32]> {
     Ok(&mut bytemuck::cast_slice_mut(scratch.words(len.div_ceil(2))?)[..len])
+}
+
+/// A ratio of two sample rates, in its lowest terms.
+fn lowest_terms(from: usize, to: usize) -> (usize, usize) {
+    let (mut divisor, mut other) = (from, to);
+    while other > 0 {
+        (divisor, other) = (other, divisor % other);
+    }
+    (from / divisor, to / divisor)
 }
 
 /// Checks an argument that is one number, 0 or more, or a range that starts at `least` or more.

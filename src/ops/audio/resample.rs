@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use rubato::audioadapter_buffers::direct::SequentialSlice;
 use rubato::{Fft, FixedSync, Resampler};
 
+use super::lowest_terms;
 use crate::sys::{HeapReservation, Scratch};
 use crate::types::{Error, ErrorKind, Result, lock};
 
@@ -34,11 +35,7 @@ impl BlockSizes {
         if !RATES.contains(&from) {
             return Err(Error::data(format!("the file's rate of {from} Hz cannot be resampled")));
         }
-        let (mut divisor, mut other) = (from, to);
-        while other > 0 {
-            (divisor, other) = (other, divisor % other);
-        }
-        let (input, output) = ((from / divisor) as usize, (to / divisor) as usize);
+        let (input, output) = lowest_terms(from as usize, to as usize);
         // The output lags by half a block, which must be whole samples at both rates.
         let times = MIN_BLOCK.div_ceil(input.min(output)).next_power_of_two().max(2);
         Ok(Self { input: input * times, output: output * times })

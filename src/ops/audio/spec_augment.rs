@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::roles::{AudioRoles, MasksTime};
 use super::sums::sum;
 use super::{array_type, same_floats};
-use crate::ops::arguments::{always, check_probability, require, wrong_input};
+use crate::ops::arguments::{always, check_probability, require, wrong_input, yes};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, Error, Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
@@ -32,10 +32,6 @@ pub struct SpecAugment {
     #[serde(default)]
     zero_masking: bool,
     time_axis: Option<i32>,
-}
-
-fn yes() -> bool {
-    true
 }
 
 impl SpecAugment {

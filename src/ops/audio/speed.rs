@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::lanes::{LANES, Lanes};
 use super::prepared::Prepared;
-use super::{clip_shape, uncleared_floats};
+use super::{clip_shape, lowest_terms, uncleared_floats};
 use crate::ops::arguments::{one_or_more, require};
 use crate::ops::roles::{AxisCrop, BuiltIn, Roles};
 use crate::types::{Array, DType, Result, ValueType};
@@ -62,12 +62,8 @@ struct Ratio {
 
 impl Ratio {
     fn new(factor: f64, rate: u32) -> Self {
-        let (from, to) = ((factor * f64::from(rate)) as usize, rate as usize);
-        let (mut divisor, mut other) = (from, to);
-        while other > 0 {
-            (divisor, other) = (other, divisor % other);
-        }
-        Self { from: from / divisor, to: to / divisor }
+        let (from, to) = lowest_terms((factor * f64::from(rate)) as usize, rate as usize);
+        Self { from, to }
     }
 
     fn length(self, length: usize) -> usize {

@@ -5,14 +5,10 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 
 use super::pixels::floats::Floats;
-use crate::ops::arguments::{one_or_more, require};
+use crate::ops::arguments::{float32, one_or_more, require};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 use crate::{Op, Sample, Value};
-
-fn float32() -> DType {
-    DType::F32
-}
 
 fn check_dtype(dtype: DType) -> Result<()> {
     require(matches!(dtype, DType::F32 | DType::F16 | DType::BF16), || {

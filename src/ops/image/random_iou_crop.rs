@@ -61,10 +61,14 @@ impl RandomIouCrop {
         min_aspect_ratio: f64,
         /// The most of that. 2 by default.
         max_aspect_ratio: f64,
-        /// The overlaps, as IoU, of which one is drawn for a window to reach. 1 means no crop.
-        sampler_options: Vec<f64>,
         /// How many windows are tried before another overlap is drawn. 40 by default.
         trials: u32,
+    }
+
+    /// The overlaps, as IoU, of which one is drawn for a window to reach. 1 means no crop.
+    #[must_use]
+    pub fn sampler_options(self, sampler_options: impl IntoIterator<Item = f64>) -> Self {
+        Self { sampler_options: Some(sampler_options.into_iter().collect()), ..self }
     }
 
     fn thresholds(&self) -> &[f64] {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::ops::Size;
-use crate::ops::arguments::{check_probability, require};
+use crate::ops::arguments::{check_probability, half, require};
 use crate::ops::roles::BatchOp;
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Result, Rng, ValueType};
@@ -26,7 +26,7 @@ pub struct BlockMask {
     views: u16,
     #[serde(default = "default_ratio")]
     ratio: (f64, f64),
-    #[serde(default = "default_p")]
+    #[serde(default = "half")]
     p: f64,
 }
 
@@ -38,14 +38,10 @@ fn default_ratio() -> (f64, f64) {
     (0.1, 0.5)
 }
 
-fn default_p() -> f64 {
-    0.5
-}
-
 impl BlockMask {
     /// For a grid of so many patches a side, or of `(down, across)`.
     pub fn new(grid: impl Into<Size>) -> Self {
-        Self { grid: grid.into(), views: default_views(), ratio: default_ratio(), p: default_p() }
+        Self { grid: grid.into(), views: default_views(), ratio: default_ratio(), p: half() }
     }
 
     setters! {

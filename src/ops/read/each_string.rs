@@ -13,7 +13,7 @@ pub(crate) struct EachString {
     op: Arc<dyn BuiltIn>,
     /// A window's size. A stored list has any length.
     len: Option<usize>,
-    /// What `op` gives for one string.
+    /// What `op` gives for one string. Every extent is known.
     dtype: DType,
     shape: Vec<Option<usize>>,
 }
@@ -52,10 +52,8 @@ impl Op for EachString {
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let scratch = sample.scratch;
-        let (list, mut count) = (Json::parse(value, scratch)?, 0);
-        if list.is_list() {
-            list.each_item(|_, _| count += 1)?;
-        }
+        let list = Json::parse(value, scratch)?;
+        let count = if list.is_list() { list.count_items()? } else { 0 };
         if !list.is_list() || self.len.is_some_and(|len| len != count) {
             let wanted = self.len.map_or("strings".to_owned(), |len| len.to_string());
             return Err(Error::data(format!("{} is not a list of {wanted}", list.shown())));

@@ -78,14 +78,12 @@ impl<'a> Json<'a> {
 
     /// A list's item. A negative `index` counts from the end.
     pub fn item(self, mut index: i64, scratch: &'a Scratch) -> Result<Option<Self>> {
-        if !self.is_list() {
-            return Err(Error::data(format!("{} is not a list", self.shown())));
-        }
+        self.check_list()?;
         if let Some(items) = JsonIndex::of(self, scratch) {
             return Ok(items.item(index));
         }
         if index < 0 {
-            self.each_item(|_, _| index += 1)?;
+            index += self.count_items()? as i64;
         }
         let (mut found, mut at) = (None, 0);
         self.each_item(|_, value| {
@@ -93,6 +91,19 @@ impl<'a> Json<'a> {
             at += 1;
         })?;
         Ok(found)
+    }
+
+    pub(super) fn check_list(self) -> Result<()> {
+        match self.is_list() {
+            true => Ok(()),
+            false => Err(Error::data(format!("{} is not a list", self.shown()))),
+        }
+    }
+
+    /// The number of a list's items, or of an object's members.
+    pub(super) fn count_items(self) -> Result<usize> {
+        let mut count = 0;
+        self.each_item(|_, _| count += 1).map(|()| count)
     }
 
     /// Calls `visit` with each key, if this is an object, and each value.

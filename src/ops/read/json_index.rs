@@ -66,8 +66,7 @@ impl<'a> JsonIndex<'a> {
 }
 
 fn entries<'a>(json: Json<'a>, scratch: &'a Scratch) -> Option<&'a [Entry]> {
-    let mut count = 0;
-    json.each_item(|_, _| count += 1).ok()?;
+    let count = json.count_items().ok()?;
     let (entries, mut filled) = (scratch.zeroed::<Entry>(count).ok()?, 0);
     let add = |key: Option<Json<'a>>, value| {
         let hash = key.map_or(Ok(0), |key| key.unquoted(scratch).map(hash_text));

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::json::Json;
 use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::{BuiltIn, Roles};
-use crate::types::{Array, Error, Result, ValueType};
+use crate::types::{Array, Result, ValueType};
 use crate::{Op, Sample, Value};
 
 const EMPTY: &str = "the list to choose from is empty";
@@ -40,11 +40,8 @@ fn draw(count: usize, sample: &mut Sample<'_>) -> Option<usize> {
 }
 
 fn item<'a>(list: Json<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-    if !list.is_list() {
-        return Err(Error::data(format!("{} is not a list", list.shown())));
-    }
-    let mut count = 0;
-    list.each_item(|_, _| count += 1)?;
+    list.check_list()?;
+    let count = list.count_items()?;
     let item = draw(count, sample).map(|at| list.item(at as i64, sample.scratch)).transpose()?;
     let chosen = item.flatten().map(|item| item.into_value("the item that was chosen is null"));
     Ok(chosen.unwrap_or(Value::Missing(EMPTY)))

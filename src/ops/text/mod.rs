@@ -22,13 +22,13 @@ pub use replace::Replace;
 #[cfg(feature = "tokenizers")]
 pub use tokenize::{Side, TokenPadding, Tokenize};
 
-use super::arguments::require;
+use super::arguments::wrong_input;
 use crate::Value;
 use crate::types::{Error, Result, ValueType};
 
 fn check_text(input: &ValueType) -> Result<()> {
     let is_text = matches!(input, ValueType::Text | ValueType::Bytes);
-    require(is_text, || format!("it takes text, but gets {input}"))
+    if is_text { Ok(()) } else { Err(wrong_input("text", input)) }
 }
 
 fn text_of(value: Value<'_>) -> Result<&str> {

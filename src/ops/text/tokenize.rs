@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use super::template::{Template, share};
 use super::tokenizer::Tokenizer;
 use super::{check_text, text_of};
-use crate::ops::arguments::{require, wrong_input};
+use crate::ops::arguments::{require, wrong_input, yes};
 use crate::ops::roles::{BuiltIn, PadsParts, Roles};
 use crate::ops::{AxisPadding, Key};
 use crate::sys::Scratch;
@@ -60,10 +60,6 @@ pub struct Tokenize {
     /// For one text, and for a pair.
     #[serde(skip)]
     templates: [OnceLock<Result<Template>>; 2],
-}
-
-fn yes() -> bool {
-    true
 }
 
 /// As in `transformers`, true stands for "longest".

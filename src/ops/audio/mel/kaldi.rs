@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::kaldi_bands::KaldiBands;
 use super::signal::{Signal, SignalPadding};
 use super::transform::{HAMMING, HANN, MelTransform, cosine_window};
-use super::{MAX_BANDS, MAX_FRAME, check_within};
+use super::{MAX_BANDS, MAX_FRAME, check_within, too_short};
 use crate::ops::arguments::{require, wrong_input};
 use crate::ops::audio::lanes::{LANES, Lanes, floats};
 use crate::ops::audio::prepared::Prepared;
@@ -326,8 +326,6 @@ impl Op for KaldiFbank {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (array, scratch, channel) = (value.as_array()?, sample.scratch, self.channel.max(0));
         let length = *array.shape().last().expect("it has an axis");
-        let too_short =
-            |cause| Error::data(cause).remedy("Pad it first, or pass on_error=\"skip\".");
         let (frames, columns) = (self.frames(length).map_err(too_short)?, self.columns());
         let samples = array.values::<f32>()?.chunks_exact(length).nth(channel as usize);
         let samples = samples.ok_or_else(|| Error::data(format!("it has no channel {channel}")))?;

@@ -19,7 +19,7 @@ pub use whisper::WhisperLogMel;
 use crate::ops::arguments::require;
 use crate::ops::audio::roles::AudioRoles;
 use crate::ops::roles::{Content, Roles};
-use crate::types::Result;
+use crate::types::{Error, Result};
 
 /// The most samples in a frame, and the most bands.
 const MAX_FRAME: usize = 1 << 16;
@@ -29,6 +29,11 @@ fn check_within(name: &str, given: usize, least: usize, most: usize) -> Result<(
     require((least..=most).contains(&given), || {
         format!("{name} must be from {least} to {most}, not {given}")
     })
+}
+
+/// The error for a clip that does not fill a frame.
+fn too_short(cause: String) -> Error {
+    Error::data(cause).remedy("Pad it first, or pass on_error=\"skip\".")
 }
 
 /// The roles of an op that makes features of sound at `rate`.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::filters::{Filters, MelBands, MelNorm, MelScale, Precision};
 use super::signal::{Signal, SignalPadding};
 use super::transform::{HAMMING, HANN, MelTransform, cosine_window};
-use super::{MAX_BANDS, MAX_FRAME, check_within};
+use super::{MAX_BANDS, MAX_FRAME, check_within, too_short};
 use crate::ops::arguments::require;
 use crate::ops::audio::lanes::LANES;
 use crate::ops::audio::prepared::Prepared;
@@ -252,8 +252,6 @@ impl Op for MelSpectrogram {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         let (array, scratch) = (value.as_array()?, sample.scratch);
         let (&length, others) = array.shape().split_last().expect("it has an axis");
-        let too_short =
-            |cause| Error::data(cause).remedy("Pad it first, or pass on_error=\"skip\".");
         let (frames, hop) = (self.frames(length).map_err(too_short)?, self.hop());
         let shape = scratch.filled(others.len() + 2, frames)?;
         shape[..others.len()].copy_from_slice(others);

@@ -1,27 +1,16 @@
-//! The SIMD kernels of both passes, for any filter.
-//!
-//! The instructions multiply 16-bit pairs, and a weight has 23 bits. So each weight is split into
-//! its low byte and the rest, the two are summed apart, and the sums are joined at the end. That
-//! costs a third more than 16-bit weights would, and gives exactly Pillow's bytes.
-
-use std::ops::Range;
+//! The kernels of the pass along each row.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x2, i32x4, u32x4};
 
-use super::{HALF, PRECISION, Taps};
+use super::super::{HALF, PRECISION, Taps};
+use super::{Sum, levels, split};
 use crate::codec::pixels::planes::SLACK;
 use crate::sys::simd::{AnyVectors, Vectors, arrange_pairs, with_vectors};
 use crate::sys::{OutOfMemory, Scratch, Simd, prefetch};
 
 /// So few rows are a strip that a decoder has just made, and are in the cache.
 const FRESH_ROWS: usize = 17;
-
-/// Two neighbouring weights as 16-bit pairs: their upper parts, and their low bytes.
-#[inline(always)]
-fn split(even: i32, odd: i32) -> (i32, i32) {
-    ((even >> 8) & 0xffff | (odd >> 8) << 16, even & 0xff | (odd & 0xff) << 16)
-}
 
 /// Two blocks of the weights' upper parts, and two of their low bytes.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -35,40 +24,6 @@ impl Weights {
     }
 }
 
-/// A running sum, in the two parts of the weights.
-#[derive(Clone, Copy)]
-struct Sum<V: Vectors>(V::i32s, V::i32s);
-
-impl<V: Vectors> Sum<V> {
-    #[inline(always)]
-    fn zero(v: V) -> Self {
-        Self(v.splat(0), v.splat(0))
-    }
-
-    #[inline(always)]
-    fn add(&mut self, v: V, pixels: V::i16s, [upper, low]: [V::i16s; 2]) {
-        *self = Self(v.add_dot(self.0, pixels, upper), v.add_dot(self.1, pixels, low));
-    }
-
-    #[inline(always)]
-    fn joined(self) -> V::i32s {
-        (self.0 << 8) + self.1
-    }
-
-    /// All but the last bit is shifted out first, and that one is rounded after packing.
-    #[inline(always)]
-    fn rounded_with(self, v: V, next: Self) -> V::i16s {
-        let twice = v.pack_i16(self.joined() >> (PRECISION - 1), next.joined() >> (PRECISION - 1));
-        v.mul_rounded(twice, v.splat(1 << 14))
-    }
-}
-
-/// Rounds four vectors of sums to levels. Each block holds four from each vector in turn.
-#[inline(always)]
-fn levels<V: Vectors>(v: V, [a, b, c, d]: [Sum<V>; 4]) -> V::u8s {
-    v.pack_u8(a.rounded_with(v, b), c.rounded_with(v, d))
-}
-
 /// Eight outputs, whose pixels are shuffled out of 16 bytes for each four.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 #[repr(C, align(32))]
@@ -78,7 +33,7 @@ struct Group {
 }
 
 /// The pass along each row, four rows at a time.
-pub(super) struct Horizontal<'a> {
+pub(in super::super) struct Horizontal<'a> {
     vectors: AnyVectors,
     kernel: Kernel<'a>,
     /// Split weights: one for each of the `steps` iterations of each group or output.
@@ -347,117 +302,5 @@ impl Group {
             add!(before + 1, weights);
         }
         levels(v, sums)
-    }
-}
-
-/// The pass down each column, a vector of pixels at a time.
-pub(super) struct Vertical<'a> {
-    vectors: AnyVectors,
-    first: &'a [u32],
-    count: &'a [u32],
-    /// Split weights, `steps` pairs for each output. An odd first tap is paired with a zero.
-    weights: &'a [[i32; 2]],
-    steps: usize,
-}
-
-impl<'a> Vertical<'a> {
-    pub fn new(
-        taps: &Taps<'a>,
-        simd: Simd,
-        scratch: &'a Scratch,
-    ) -> Result<Option<Self>, OutOfMemory> {
-        let Some(vectors) = simd.vectors() else { return Ok(None) };
-        let Taps { first, count, .. } = *taps;
-        let steps = taps.weights.len() / first.len() / 2;
-        let weights = scratch.zeroed::<[i32; 2]>(first.len() * steps)?;
-        for (output, weights) in weights.chunks_exact_mut(steps).enumerate() {
-            let (count, tap) =
-                (count[output] as usize, |tap| taps.weights[tap * first.len() + output]);
-            weights[0] = split(tap(0), if count % 2 == 0 { tap(1) } else { 0 }).into();
-            for (weights, even) in weights[1..].iter_mut().zip((2 - count % 2..count).step_by(2)) {
-                *weights = split(tap(even), tap(even + 1)).into();
-            }
-        }
-        Ok(Some(Self { vectors, first, count, weights, steps }))
-    }
-
-    /// Fills a row of `to` for each of `outputs`. Its rows are `len` long, a multiple of 32.
-    pub fn run(
-        &self,
-        outputs: Range<usize>,
-        from: &[u8],
-        stride: usize,
-        to: &mut [u8],
-        len: usize,
-    ) {
-        with_vectors!(self.vectors, |v| self.sum(v, outputs, from, stride, to, len));
-    }
-
-    #[inline(always)]
-    fn sum<V: Vectors>(
-        &self,
-        v: V,
-        outputs: Range<usize>,
-        from: &[u8],
-        stride: usize,
-        to: &mut [u8],
-        len: usize,
-    ) {
-        for (y, output) in outputs.enumerate() {
-            let (first, count) = (self.first[output] as usize, self.count[output] as usize);
-            let weights = &self.weights[output * self.steps..][..count.div_ceil(2)];
-            let rows = &from[first * stride..][..(count - 1) * stride + len];
-            let (second, to) = (if count % 2 == 0 { stride } else { 0 }, &mut to[y * len..][..len]);
-            // SAFETY: `rows` has `count` rows, which are two for each weight but an odd first one.
-            unsafe {
-                match weights.len() {
-                    1 => sum_rows(v, &weights[..1], rows, [second, stride], to),
-                    2 => sum_rows(v, &weights[..2], rows, [second, stride], to),
-                    _ => sum_rows(v, weights, rows, [second, stride], to),
-                }
-            }
-        }
-    }
-}
-
-/// The first weights are for the rows at 0 and at `second`, and all others for the next two.
-///
-/// # Safety
-/// Each of those rows must have as many bytes as `to`.
-#[inline(always)]
-unsafe fn sum_rows<V: Vectors>(
-    v: V,
-    weights: &[[i32; 2]],
-    rows: &[u8],
-    [second, stride]: [usize; 2],
-    to: &mut [u8],
-) {
-    for (index, to) in to.chunks_exact_mut(V::BYTES).enumerate() {
-        let at = |row: usize| {
-            let start = row + V::BYTES * index;
-            // SAFETY: the caller's promise.
-            unsafe { rows.get_unchecked(start..start + V::BYTES) }
-        };
-        let (mut sums, mut row) = ([Sum::zero(v); 4], second);
-        add_rows(v, &mut sums, [at(0), at(second)], &weights[0]);
-        for weights in &weights[1..] {
-            add_rows(v, &mut sums, [at(row + stride), at(row + 2 * stride)], weights);
-            row += 2 * stride;
-        }
-        v.store(levels(v, sums), to);
-    }
-}
-
-#[inline(always)]
-fn add_rows<V: Vectors>(
-    v: V,
-    sums: &mut [Sum<V>; 4],
-    [even, odd]: [&[u8]; 2],
-    [upper, low]: &[i32; 2],
-) {
-    let pixels = v.pair_widened(v.load(even), v.load(odd));
-    let weights = [v.pair_halves(v.splat(*upper)), v.pair_halves(v.splat(*low))];
-    for quarter in 0..4 {
-        sums[quarter].add(v, pixels[quarter], weights);
     }
 }
