@@ -333,9 +333,9 @@ int32_t flatbatch_loader_new_with(const char *spec,
                                   struct flatbatch_loader **loader,
                                   struct flatbatch_error **error);
 
-// Gives an object with `rank`, `world_size`, `steps` (an epoch's) and `columns`: objects with
-// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last`, `views` (their
-// number, or null) and `shape` (a row's extents, with null for those that vary).
+// Gives an object with `rank`, `world_size`, `steps` (an epoch's), `warnings` and `columns`:
+// objects with `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last`,
+// `views` (their number, or null) and `shape` (a row's extents, with null for those that vary).
 int32_t flatbatch_loader_describe(const struct flatbatch_loader *loader,
                                   struct flatbatch_text **json,
                                   struct flatbatch_error **error);
@@ -402,7 +402,7 @@ int32_t flatbatch_loader_load_state(const struct flatbatch_loader *loader,
                                     struct flatbatch_error **error);
 
 // Gives an object with `samples`, `skipped`, `bottleneck`, `seconds_elapsed`, `seconds_waited`,
-// `seconds_waited_for_storage`, `cpu_seconds` by stage, `threads`, `memory_planned`,
+// `seconds_waited_for_storage`, `cpu_seconds` by stage, `threads`, `io_threads`, `memory_planned`,
 // `memory_in_use`, `memory_limit` and `batches_held`.
 int32_t flatbatch_loader_stats(const struct flatbatch_loader *loader,
                                struct flatbatch_text **json,

@@ -91,8 +91,8 @@ pub use ops::op::Op;
 pub use ops::sample::Sample;
 pub use ops::value::Value;
 pub use plan::{
-    Batcher, Expr, Objects, OnError, Pack, RandomRecord, RecordKey, Sampler, field, first_field,
-    inputs, stack,
+    Batcher, Expr, FollowOptions, Objects, OnError, Pack, RandomRecord, RecordKey, Sampler, field,
+    first_field, inputs, stack,
 };
 pub use source::{Columns, Dataset, Field, OpenOptions, PackStrategy, Source, Windows};
 pub use sys::{OutOfMemory, Scratch};

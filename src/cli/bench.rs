@@ -66,7 +66,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
     }
     let mut spec = input.job()?.spec_to_run()?;
     spec.settings.batch_size = arguments.batch_size.unwrap_or(spec.settings.batch_size);
-    let loader = Loader::new(&spec, None)?;
+    let loader = Loader::new(&spec, None).inspect(Loader::print_warnings)?;
     let (records, batch_size, threads) =
         (spec.data.len(), spec.settings.batch_size, loader.stats()?.threads);
     let (all, workers) = (counted(records, "record"), counted(threads as u64, "thread"));

@@ -46,7 +46,7 @@ pub(super) fn run(arguments: &Arguments, terminal: &Terminal) -> Result<()> {
         // One shard is enough to fetch for a look.
         spec.settings.lanes = Some(1);
     }
-    let loader = Loader::new(&spec, None)?;
+    let loader = Loader::new(&spec, None).inspect(Loader::print_warnings)?;
     loader.start_epoch()?;
     let (batch, skipped) = next_batch(&loader)?;
     skipped.iter().for_each(|why| terminal::note(format_args!("skipped a bad record: {why}")));

@@ -93,6 +93,6 @@ impl Builder {
 
     /// Checks everything, and starts the threads.
     pub fn build(&self) -> Result<Loader> {
-        Loader::new(&self.0, None)
+        Loader::new(&self.0, None).inspect(Loader::print_warnings)
     }
 }

@@ -24,6 +24,7 @@ mod threads;
 mod worker;
 
 use std::fmt;
+use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -106,6 +107,17 @@ impl Loader {
             engine.mark_impure();
         }
         Ok(Self { engine, consumer: Mutex::new(consumer) })
+    }
+
+    /// What is allowed in its columns, but is probably a mistake.
+    pub(crate) fn warnings(&self) -> &[String] {
+        &self.engine.shared.plan.warnings
+    }
+
+    pub(crate) fn print_warnings(&self) {
+        for warning in self.warnings() {
+            writeln!(std::io::stderr(), "flatbatch: {warning}").ok();
+        }
     }
 
     /// The batches of the next epoch.

@@ -47,6 +47,19 @@ pub(super) fn check_probability(p: f64) -> Result<()> {
     require((0.0..=1.0).contains(&p), || format!("p must be from 0 to 1, not {p}"))
 }
 
+pub(super) fn check_float_dtype(dtype: DType) -> Result<()> {
+    require(matches!(dtype, DType::F32 | DType::F16 | DType::BF16), || {
+        format!("dtype must be float32, float16 or bfloat16, not {dtype}")
+    })
+}
+
+pub(super) fn check_mean_and_std(mean: &[f64], std: &[f64]) -> Result<()> {
+    let finite = mean.iter().chain(std).all(|number| number.is_finite());
+    require(finite && !std.contains(&0.0), || {
+        "mean and std must be finite, and std cannot be 0".to_owned()
+    })
+}
+
 /// The error of an op that takes what is `wanted`, such as "text".
 pub(super) fn wrong_input(wanted: &str, input: &ValueType) -> Error {
     Error::spec(format!("it takes {wanted}, but gets {input}"))

@@ -104,6 +104,7 @@ const OPS: &[Entry] = &[
     // Arrays
     entry::<super::Cast>("cast"),
     entry::<super::Features>("features"),
+    entry::<super::Standardize>("standardize"),
     entry::<super::Shape>("shape"),
     entry::<super::Slice>("slice"),
     entry::<super::MultiHot>("multi_hot"),

@@ -56,6 +56,8 @@ pub(crate) struct Roles<'o> {
     /// It treats each number by itself and draws nothing, so the plan may give it the numbers of many
     /// samples at once, along a new first axis.
     pub elementwise: bool,
+    /// It takes each text as a whole, so the plan warns of one that is a list's JSON.
+    pub takes_whole_text: bool,
     /// It puts this value in place of a missing one, and changes no other.
     pub fills: Option<&'o Constant>,
     /// It stacks several inputs. An op that `fills` right after it is moved to each of them.

@@ -41,7 +41,7 @@ pub(super) enum Node {
     Follow {
         follower: Expr,
         leader: Expr,
-        how: Following,
+        how: FollowOptions,
     },
     Objects(Objects),
     Batch(Arc<dyn BatchOp>),
@@ -52,13 +52,37 @@ pub(super) enum Node {
     },
 }
 
-/// The arguments of `follow`, besides the leader.
-#[derive(Default)]
-pub(super) struct Following {
-    /// Whether an image is treated as a mask even if it is not raw.
-    pub mask: bool,
-    /// What the follower is padded with. By default, 0 for a mask, and else the leader's fill.
-    pub fill: Option<Fill>,
+/// How a value follows its leader, for [`Expr::follow_with`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct FollowOptions {
+    pub(super) mask: bool,
+    pub(super) fill: Option<Fill>,
+    pub(super) scale: Option<u32>,
+}
+
+impl FollowOptions {
+    /// Those of [`Expr::follow`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Treats an image as a mask even if it is not raw.
+    pub fn mask(self, mask: bool) -> Self {
+        Self { mask, ..self }
+    }
+
+    /// What the follower is padded with, such as the class that a loss ignores. By default, 0 for a
+    /// mask, and else the leader's fill.
+    pub fn fill(self, fill: impl Into<Fill>) -> Self {
+        Self { fill: Some(fill.into()), ..self }
+    }
+
+    /// The follower has `scale` times the leader's height and width, as in super-resolution. Only
+    /// crops and flips can then be repeated.
+    pub fn scale(self, scale: u32) -> Self {
+        Self { scale: (scale != 1).then_some(scale), ..self }
+    }
 }
 
 /// Starts an expression from a field of the dataset.
@@ -112,20 +136,24 @@ impl Expr {
     /// Repeats the geometry that `leader` drew on this image, raw mask, float boxes, array or
     /// [`Objects`].
     pub fn follow(&self, leader: &Self) -> Self {
-        self.following(leader, Following::default())
+        self.follow_with(leader, FollowOptions::new())
     }
 
     /// The same, for a mask that is not a raw image. It is never blended, and is padded with 0.
     pub fn follow_as_mask(&self, leader: &Self) -> Self {
-        self.following(leader, Following { mask: true, fill: None })
+        self.follow_with(leader, FollowOptions::new().mask(true))
     }
 
-    /// Either of those, where all padding shows `fill`, such as the class that a loss ignores.
-    pub fn follow_with_fill(&self, leader: &Self, mask: bool, fill: impl Into<Fill>) -> Self {
-        self.following(leader, Following { mask, fill: Some(fill.into()) })
-    }
-
-    pub(super) fn following(&self, leader: &Self, how: Following) -> Self {
+    /// The same, with options.
+    ///
+    /// ```
+    /// use flatbatch::ops::{DecodeImage, RandomCrop};
+    /// use flatbatch::{FollowOptions, field};
+    ///
+    /// let low = field("low").then(DecodeImage::new()).then(RandomCrop::new(48));
+    /// let high = field("high").then(DecodeImage::new()).follow_with(&low, FollowOptions::new().scale(4));
+    /// ```
+    pub fn follow_with(&self, leader: &Self, how: FollowOptions) -> Self {
         Self(Arc::new(Node::Follow { follower: self.clone(), leader: leader.clone(), how }))
     }
 

@@ -121,9 +121,11 @@ fn check_type(given: &ValueType, kind: KeyKind, name: &str) -> Result<()> {
         KeyKind::Weight if !is_number => {
             ("one number", "Take one with [0], or turn text into one with lookup() or cast().")
         }
-        KeyKind::Class if !is_number && shape.is_some() => {
-            ("one number or text", "Take one with [0].")
-        }
+        KeyKind::Class if !is_number && shape.is_some() => (
+            "one number or text",
+            "Take one with [0]. If a record has several labels, give it a weight, for a \
+                 WeightedSampler.",
+        ),
         KeyKind::Shape if shape.as_ref().is_none_or(Vec::is_empty) => (
             "an array or an image",
             "Give the expression whose shape varies, such as a decoded image.",

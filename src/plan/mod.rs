@@ -22,7 +22,7 @@ mod spec;
 use std::sync::{Arc, Mutex};
 
 pub(crate) use column_role::ColumnRole;
-pub use expr::{Expr, field, first_field, inputs, stack};
+pub use expr::{Expr, FollowOptions, field, first_field, inputs, stack};
 pub(crate) use key::KeyPlan;
 pub use objects::Objects;
 pub use pack::Pack;
@@ -45,6 +45,8 @@ use crate::types::ValueType;
 /// All that is done for each sample and each batch. Every type in it has been checked.
 pub(crate) struct Plan {
     pub data: Dataset,
+    /// What is allowed in the columns, but is probably a mistake.
+    pub warnings: Vec<String>,
     /// Each comes after its inputs.
     steps: Vec<Step>,
     /// The order in which a sample's steps are run.

@@ -2,5 +2,6 @@
 
 mod by_hand;
 mod extending;
+mod options;
 mod same_bytes;
 mod stored;

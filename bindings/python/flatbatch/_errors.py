@@ -15,6 +15,8 @@ ALTERNATIVES = {
     ("op", "resample"): "Use decode_audio(sample_rate).",
     ("op", "fillna"): "Use fill_missing().",
     ("op", "astype"): "Use cast().",
+    ("op", "split"): "Pass a separator to lookup() or random_choice().",
+    ("argument", "group"): "To keep each group on one side, select by column(field(name).hash(n)).",
     ("argument", "num_workers"): "Use workers for your own Python code. Native ops need none.",
     ("argument", "pin_memory"): 'Leave it out, or use device="cuda".',
     ("argument", "collate_fn"): 'Use pad_to() on a column, or ragged="list".',

@@ -128,13 +128,17 @@ pub(in crate::ffi) unsafe fn new_loader(
     };
     adjust(&mut spec);
     let names = spec.columns.iter().map(|(name, _)| c_string(name)).collect();
-    *out = into_handle(flatbatch_loader { loader: Loader::new(&spec, hooks)?, names, quiet });
+    let loader = Loader::new(&spec, hooks)?;
+    if !quiet {
+        loader.print_warnings();
+    }
+    *out = into_handle(flatbatch_loader { loader, names, quiet });
     Ok(())
 }
 
-/// Gives an object with `rank`, `world_size`, `steps` (an epoch's) and `columns`: objects with
-/// `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last`, `views` (their
-/// number, or null) and `shape` (a row's extents, with null for those that vary).
+/// Gives an object with `rank`, `world_size`, `steps` (an epoch's), `warnings` and `columns`:
+/// objects with `name`, `layout` (a number, as in `flatbatch_column`), `dtype`, `channels_last`,
+/// `views` (their number, or null) and `shape` (a row's extents, with null for those that vary).
 #[unsafe(no_mangle)]
 pub extern "C" fn flatbatch_loader_describe(
     loader: Option<&flatbatch_loader>,
@@ -153,7 +157,7 @@ pub(in crate::ffi) fn describe(loader: &Loader, steps: Option<u64>) -> serde_jso
         json!({"name": column.name, "layout": layout, "dtype": dtype, "shape": shape, "channels_last": column.options.channels_last, "views": column.options.views})
     });
     let ((rank, world_size), columns) = (loader.ranks(), columns.collect::<Vec<_>>());
-    json!({"rank": rank, "world_size": world_size, "steps": steps, "columns": columns})
+    json!({"rank": rank, "world_size": world_size, "steps": steps, "columns": columns, "warnings": loader.warnings()})
 }
 
 /// Gives the number of batches in an epoch, which is the same on every rank. With a `batcher`, epochs
@@ -288,7 +292,7 @@ pub unsafe extern "C" fn flatbatch_loader_load_state(
 }
 
 /// Gives an object with `samples`, `skipped`, `bottleneck`, `seconds_elapsed`, `seconds_waited`,
-/// `seconds_waited_for_storage`, `cpu_seconds` by stage, `threads`, `memory_planned`,
+/// `seconds_waited_for_storage`, `cpu_seconds` by stage, `threads`, `io_threads`, `memory_planned`,
 /// `memory_in_use`, `memory_limit` and `batches_held`.
 #[unsafe(no_mangle)]
 pub extern "C" fn flatbatch_loader_stats(

@@ -8,6 +8,7 @@ mod pads;
 mod random_replace;
 mod shape;
 mod slice;
+mod standardize;
 
 pub use cast::Cast;
 pub use features::Features;
@@ -17,3 +18,4 @@ pub(crate) use pads::{AxisPadding, Pads};
 pub use random_replace::RandomReplace;
 pub use shape::Shape;
 pub use slice::Slice;
+pub use standardize::Standardize;

@@ -30,7 +30,9 @@ impl Op for MultiHot {
             {
                 return Ok(ValueType::array(DType::F32, &[self.n]));
             }
-            ValueType::Text | ValueType::Bytes => "Put parse_list(\"int64\") before it.",
+            ValueType::Text | ValueType::Bytes => {
+                "Put parse_list(\"int64\") before it, or for names, lookup() with a separator."
+            }
             _ => "Put cast(\"int64\", shape=-1) before it.",
         };
         Err(wrong_input("a whole number or a list of them", input).remedy(remedy))

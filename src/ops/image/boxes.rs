@@ -20,6 +20,12 @@ pub(crate) trait GeometricOp {
         None
     }
 
+    /// The op for a follower that has `scale` times the image's height and width. `None` if that
+    /// would not line up with the image, pixel for pixel. It pads with `fill`, or else as the op does.
+    fn enlarged(&self, _scale: u32, _fill: Option<&Fill>) -> Option<Arc<dyn BuiltIn>> {
+        None
+    }
+
     /// Whether the size of its result depends on its draws.
     fn draws_size(&self) -> bool {
         false

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::enlarged::Enlarged;
 use super::pixels::border::{Border, Window};
 use super::{Boxes, Fill, GeometricOp, PaddingMode, Size, unscaled_image};
 use crate::ops::roles::BuiltIn;
@@ -88,6 +89,10 @@ impl GeometricOp for Crop {
     fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(Filled { op: self.clone(), window: |op, _| op.window(), fill: fill.clone() }))
     }
+
+    fn enlarged(&self, scale: u32, fill: Option<&Fill>) -> Option<Arc<dyn BuiltIn>> {
+        Some(Enlarged::of(self, |op, _, _| Ok(op.window()), border(fill), scale))
+    }
 }
 
 impl GeometricOp for CenterCrop {
@@ -99,6 +104,14 @@ impl GeometricOp for CenterCrop {
     fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(Filled { op: self.clone(), window: Self::window, fill: fill.clone() }))
     }
+
+    fn enlarged(&self, scale: u32, fill: Option<&Fill>) -> Option<Arc<dyn BuiltIn>> {
+        Some(Enlarged::of(self, |op, size, _| Ok(op.window(size)), border(fill), scale))
+    }
+}
+
+fn border(fill: Option<&Fill>) -> Border {
+    fill.map_or(Border::BLACK, |fill| fill.border(PaddingMode::Constant))
 }
 
 /// One of these crops for a follower, which pads with its own fill.
@@ -116,7 +129,7 @@ impl<T: Op> Op for Filled<T> {
     }
 
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
-        let (image, border) = (value.into_image(sample)?, self.fill.border(PaddingMode::Constant));
+        let (image, border) = (value.into_image(sample)?, border(Some(&self.fill)));
         Ok((self.window)(&self.op, image.size()).cut(image, border, sample)?.into())
     }
 }

@@ -1,9 +1,12 @@
 //! `random_horizontal_flip` and `random_vertical_flip`.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
-use super::{Boxes, GeometricOp};
+use super::{Boxes, Fill, GeometricOp};
 use crate::ops::arguments::check_probability;
+use crate::ops::roles::BuiltIn;
 use crate::types::{Result, Rng, ValueType};
 use crate::{Op, Sample, Value};
 
@@ -55,6 +58,10 @@ macro_rules! flip {
                     boxes.$boxes();
                 }
                 Ok(())
+            }
+
+            fn enlarged(&self, _scale: u32, _fill: Option<&Fill>) -> Option<Arc<dyn BuiltIn>> {
+                Some(Arc::new(self.clone()))
             }
         }
     };

@@ -5,16 +5,10 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 
 use super::pixels::floats::Floats;
-use crate::ops::arguments::{float32, one_or_more, require};
+use crate::ops::arguments::{check_float_dtype, check_mean_and_std, float32, one_or_more};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{DType, Error, ImageType, Result, ValueType};
 use crate::{Op, Sample, Value};
-
-fn check_dtype(dtype: DType) -> Result<()> {
-    require(matches!(dtype, DType::F32 | DType::F16 | DType::BF16), || {
-        format!("dtype must be float32, float16 or bfloat16, not {dtype}")
-    })
-}
 
 /// Turns pixels into floats from 0 to 1.
 #[derive(Clone, Debug, Deserialize)]
@@ -42,7 +36,7 @@ default_is_new!(ToFloat);
 impl Op for ToFloat {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
         let image = input.as_image()?;
-        check_dtype(self.dtype)?;
+        check_float_dtype(self.dtype)?;
         if image.is_scaled() {
             let remedy = "Remove it: normalize() and to_float() both give floats, of any dtype.";
             return Err(Error::spec(format!("its input is {input} already")).remedy(remedy));
@@ -101,8 +95,13 @@ impl Normalize {
 
 impl Op for Normalize {
     fn output(&self, input: &ValueType) -> Result<ValueType> {
-        let image = input.as_image()?;
-        check_dtype(self.dtype)?;
+        let image = input.as_image().map_err(|error| match input {
+            ValueType::Array { dtype, shape } if dtype.is_float() || shape.len() < 2 => {
+                error.remedy("For numbers that are not pixels, use standardize().")
+            }
+            _ => error,
+        })?;
+        check_float_dtype(self.dtype)?;
         if image.normalized {
             return Err(Error::spec("its input is normalised already").remedy("Normalise once."));
         }
@@ -112,10 +111,7 @@ impl Op for Normalize {
             let remedy = "Give one number, or one for each channel.";
             return Err(Error::spec(self.mismatch(channels)).remedy(remedy));
         }
-        let finite = self.mean.iter().chain(&self.std).all(|number| number.is_finite());
-        require(finite && !self.std.contains(&0.0), || {
-            "mean and std must be finite, and std cannot be 0".to_owned()
-        })?;
+        check_mean_and_std(&self.mean, &self.std)?;
         Ok(ValueType::Image(ImageType { dtype: self.dtype, normalized: true, raw: false, ..image }))
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::enlarged::Enlarged;
 use super::pixels::border::Window;
 use super::{Boxes, Fill, GeometricOp, Padding, PaddingMode, Size, unscaled_image};
 use crate::ops::arguments::require;
@@ -105,5 +106,11 @@ impl GeometricOp for RandomCrop {
 
     fn with_fill(&self, fill: &Fill) -> Option<Arc<dyn BuiltIn>> {
         Some(Arc::new(self.clone().fill(fill.clone())))
+    }
+
+    fn enlarged(&self, scale: u32, fill: Option<&Fill>) -> Option<Arc<dyn BuiltIn>> {
+        // A reflection leaves out one pixel at any scale, and so would be shifted.
+        let border = fill.unwrap_or(&self.fill).border(self.padding_mode);
+        (border.mode != PaddingMode::Reflect).then(|| Enlarged::of(self, Self::draw, border, scale))
     }
 }

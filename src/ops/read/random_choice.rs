@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::json::Json;
+use super::text::pieces;
 use crate::ops::arguments::{require, wrong_input};
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, Result, ValueType};
@@ -73,7 +74,7 @@ impl Op for RandomChoice {
     fn apply<'a>(&'a self, value: Value<'a>, sample: &mut Sample<'a>) -> Result<Value<'a>> {
         match (value, &self.separator, sample.input_type) {
             (Value::Text(text), Some(separator), _) => {
-                let mut pieces = text.split(separator).map(str::trim).filter(|p| !p.is_empty());
+                let mut pieces = pieces(text, separator);
                 let piece = draw(pieces.clone().count(), sample).and_then(|at| pieces.nth(at));
                 Ok(piece.map_or(Value::Missing(EMPTY), Value::Text))
             }

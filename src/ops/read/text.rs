@@ -24,3 +24,11 @@ pub(in crate::ops) fn text_of(value: Value<'_>) -> Result<&str> {
     };
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
 }
+
+/// The pieces that `separator` divides `text` into, trimmed, and without the empty ones.
+pub(in crate::ops) fn pieces<'t>(
+    text: &'t str,
+    separator: &str,
+) -> impl Iterator<Item = &'t str> + Clone {
+    text.split(separator).map(str::trim).filter(|piece| !piece.is_empty())
+}

@@ -6,9 +6,10 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-use super::text_of;
+use super::{check_text, text_of};
 use crate::ops::arguments::{require, wrong_input};
 use crate::ops::image::pixels::remap::IdMap;
+use crate::ops::read::text::pieces;
 use crate::ops::roles::{BuiltIn, Roles};
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Op, Sample, Value};
@@ -22,6 +23,7 @@ pub struct Lookup {
     default: Option<i64>,
     #[serde(default = "int64")]
     dtype: DType,
+    separator: Option<String>,
 }
 
 fn int64() -> DType {
@@ -52,7 +54,7 @@ impl Lookup {
                 vocabulary.repeated = Some(word);
             }
         }
-        Self { vocabulary, default: None, dtype: int64() }
+        Self { vocabulary, default: None, dtype: int64(), separator: None }
     }
 
     setters! {
@@ -60,6 +62,27 @@ impl Lookup {
         default: i64,
         /// The type of the numbers. Int64 by default.
         dtype: DType,
+    }
+
+    /// Looks up each piece of a text that `separator` divides, for a ragged array. The pieces lose
+    /// the white space around them, and empty ones do not count.
+    #[must_use]
+    pub fn separator(self, separator: impl Into<String>) -> Self {
+        Self { separator: Some(separator.into()), ..self }
+    }
+
+    fn id_of(&self, word: &str) -> Result<&i64> {
+        self.vocabulary.words.get(word).or(self.default.as_ref()).ok_or_else(|| {
+            let error = unknown(format_args!("{:?}", &word[..word.floor_char_boundary(200)]));
+            let is_known = |piece| self.vocabulary.words.contains_key(piece);
+            let divides = |mark: &&str| word.contains(mark) && pieces(word, mark).all(is_known);
+            match ["|", ",", ";", " "].into_iter().find(divides) {
+                Some(mark) if self.separator.is_none() => {
+                    error.remedy(format!("To look up each of its pieces, pass separator={mark:?}."))
+                }
+                _ => error,
+            }
+        })
     }
 
     fn check_dtype(&self) -> Result<()> {
@@ -104,6 +127,10 @@ impl Op for Lookup {
             ));
         }
         self.check_dtype()?;
+        if let Some(separator) = &self.separator {
+            require(!separator.is_empty(), || "separator must not be empty".to_owned())?;
+            return check_text(input).map(|()| ValueType::ragged(self.dtype, 1));
+        }
         let output = match *input {
             ValueType::Text | ValueType::Bytes => return Ok(ValueType::scalar(self.dtype)),
             ValueType::Array { dtype, ref shape } if !dtype.is_float() => {
@@ -140,12 +167,17 @@ impl Op for Lookup {
                 }
                 Array::new(array.shape(), ids)?
             }
-            _ => {
-                let word = text_of(value)?;
-                let shown = &word[..word.floor_char_boundary(200)];
-                let id = self.vocabulary.words.get(word).or(self.default.as_ref());
-                Array::scalar(id.ok_or_else(|| unknown(format_args!("{shown:?}")))?)
-            }
+            _ => match &self.separator {
+                None => Array::scalar(self.id_of(text_of(value)?)?),
+                Some(separator) => {
+                    let words = pieces(text_of(value)?, separator);
+                    let ids = scratch.zeroed(words.clone().count())?;
+                    for (id, word) in ids.iter_mut().zip(words) {
+                        *id = *self.id_of(word)?;
+                    }
+                    Array::new(scratch.copy(&[ids.len()])?, ids)?
+                }
+            },
         };
         Ok(ids.cast(self.dtype, scratch)?.into())
     }
@@ -165,13 +197,14 @@ impl IdMap for Lookup {
 
 impl BuiltIn for Lookup {
     fn roles(&self) -> Roles<'_> {
-        Roles { elementwise: true, ..Roles::default() }
+        Roles { elementwise: self.separator.is_none(), ..Roles::default() }
     }
 
     fn cache_key(&self) -> Option<String> {
         let words: BTreeMap<_, _> = self.vocabulary.words.iter().collect();
         let default = self.default.map(|id| format!(" {id}")).unwrap_or_default();
-        Some(format!("lookup {words:?}{default}"))
+        let separator = self.separator.as_ref().map(|by| format!(" by {by:?}")).unwrap_or_default();
+        Some(format!("lookup {words:?}{default}{separator}"))
     }
 }
 

@@ -219,7 +219,7 @@ impl PadsParts for Tokenize {
 
 impl BuiltIn for Tokenize {
     fn roles(&self) -> Roles<'_> {
-        Roles { pads_parts: Some(self), ..Roles::default() }
+        Roles { pads_parts: Some(self), takes_whole_text: true, ..Roles::default() }
     }
 
     fn cache_key(&self) -> Option<String> {

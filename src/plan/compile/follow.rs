@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Compiler, content};
 use crate::ops::roles::Content;
-use crate::plan::expr::Following;
+use crate::plan::expr::FollowOptions;
 use crate::plan::run::{ObjectPart, Repeat, SizeCheck};
 use crate::plan::{Action, OpCounts, Plan, Step};
 use crate::types::{Error, Result, ValueType};
@@ -17,8 +17,12 @@ impl Compiler<'_> {
         &mut self,
         follower: usize,
         leader: usize,
-        how: &Following,
+        how: &FollowOptions,
     ) -> Result<usize> {
+        if let Some(scale) = how.scale {
+            let own = &self.plan.steps[follower].value_type;
+            check_scale(scale, own).map_err(|e| e.at(self.location_after(follower, "follow")))?;
+        }
         if let Some(parts) = self.plan.parts_of(follower) {
             return self.follow_objects(parts, leader, how);
         }
@@ -42,16 +46,27 @@ impl Compiler<'_> {
                 Some(Action::Apply { op, rng_key, .. }) => (Some(Arc::clone(op)), *rng_key),
                 _ => (None, 0),
             };
+            let moves = op.as_ref().and_then(|op| op.roles().moves_pixels);
+            let (op, filled_op) = match op.as_ref().zip(how.scale) {
+                None => (op.clone(), moves.and_then(|op| op.with_fill(&fill))),
+                Some((op, scale)) => {
+                    let enlarged = |fill| moves?.enlarged(scale, fill);
+                    let own =
+                        enlarged(None).ok_or_else(|| not_at_a_scale(&op.name()).at(&location))?;
+                    (Some(own), enlarged(Some(&fill)))
+                }
+            };
             // The size that a source states holds only until the field has been through geometry.
             let field = steps[origin].field().filter(|_| self.plan.geometry(step).next().is_none());
             let repeat = Repeat {
-                filled_op: op.as_ref().and_then(|op| op.roles().moves_pixels?.with_fill(&fill)),
+                filled_op,
                 op,
                 content,
                 leader_type: steps[repeated.unwrap_or(leader_input)].value_type.clone(),
                 field: field.map(|field| (self.plan.data.clone(), field)),
                 mask: how.mask,
                 fill: how.fill.clone(),
+                scale: how.scale.unwrap_or(1),
                 flip_pairs: flip_pairs.clone(),
                 exif,
             };
@@ -115,6 +130,22 @@ impl Compiler<'_> {
             self.plan.push_op(Arc::new(SizeCheck { code, is_last }), input, 0, location, counts)
         })
     }
+}
+
+fn check_scale(scale: u32, follower: &ValueType) -> Result<()> {
+    if scale == 0 {
+        return Err(Error::spec("scale must be at least 1"));
+    }
+    follower.as_image().map(drop).map_err(|_| {
+        Error::spec(format!("a scale is for an image or a mask, but it gets {follower}"))
+            .remedy("Decode it first. Boxes and objects follow the image that they lie on.")
+    })
+}
+
+fn not_at_a_scale(op: &str) -> Error {
+    Error::spec(format!("it cannot repeat this {op} at another scale")).remedy(
+        "Lead with flips and crops alone. To pad, use random_crop() with any mode but \"reflect\".",
+    )
 }
 
 impl Plan {

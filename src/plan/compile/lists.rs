@@ -1,5 +1,5 @@
-//! Ops that number a string, such as `hash`, on a field that holds several: a window of text, or
-//! a stored list of strings. Both are read as JSON text.
+//! Ops for one string, such as `hash`, on a field that holds several: a window of text, or a
+//! stored list of strings. Both are read as JSON text.
 
 use std::sync::Arc;
 
@@ -25,6 +25,35 @@ impl Plan {
             lengths.push(None);
         }
         Ok(lengths.into_iter().fold(op, EachString::around))
+    }
+
+    /// Warns if `input`, or one of its parts, is a stored list. A warning is not worth fetching a
+    /// shard or calling a user's code for.
+    pub(super) fn warn_of_lists(&mut self, input: usize, location: &str) {
+        if self.data.is_empty()
+            || self.data.is_streamed()
+            || self.data.source().is_user_code(self.data.record(0))
+        {
+            return;
+        }
+        let texts = match &self.steps[input].action {
+            Action::Gather { inputs, .. } => inputs.clone(),
+            _ => vec![input],
+        };
+        for text in texts {
+            let is_list = || EachString::fits(&mut |visit| self.visit_examples(text, visit));
+            if let Some(field) = self.text_field_of(text).filter(|_| is_list().unwrap_or(false)) {
+                let warning = format!(
+                    "{location}: the field {:?} holds lists of strings, and each list is taken as one \
+                     text, with its brackets and quotes.\nTake one string with random_choice() or \
+                     [0]. If the JSON itself is meant, put parse_json() first.",
+                    self.data.fields()[field].name
+                );
+                if !self.warnings.contains(&warning) {
+                    self.warnings.push(warning);
+                }
+            }
+        }
     }
 
     /// The field that the text of `step` is read from. From text to text, as with `lower`, a list

@@ -42,6 +42,7 @@ impl Plan {
         }
         let mut plan = Self {
             data: spec.data.clone(),
+            warnings: Vec::new(),
             steps: Vec::new(),
             tasks: Vec::new(),
             grouped: None,
@@ -129,6 +130,9 @@ impl Plan {
             false => input,
         };
         let op = self.fit_to_sound(op, input).map_err(|error| error.at(location))?;
+        if op.roles().takes_whole_text {
+            self.warn_of_lists(input, location);
+        }
         let op = self.fit_to_lists(op, input)?;
         let Step { origin, value_type: input_type, .. } = &self.steps[input];
         let (origin, input_type) = (*origin, &input_type.clone());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Compiler, Tracked, Views, content};
 use crate::ops::roles::{BuiltIn, Content};
 use crate::ops::{BoxLayout, Key};
-use crate::plan::expr::Following;
+use crate::plan::expr::FollowOptions;
 use crate::plan::run::{KeepRows, ObjectPart};
 use crate::plan::{Action, Objects, OpCounts, Plan, Step};
 use crate::types::{Error, Result, ValueType};
@@ -80,7 +80,7 @@ impl Compiler<'_> {
         &mut self,
         mut parts: Parts,
         leader: usize,
-        how: &Following,
+        how: &FollowOptions,
     ) -> Result<usize> {
         let location = self.location_after(parts[0].1, "follow");
         let has = |wanted: fn(Content) -> bool| {
@@ -98,7 +98,7 @@ impl Compiler<'_> {
             *step = match Objects::content_of(name) {
                 Content::Unknown => *step,
                 Content::InstanceMasks => self.add_follow(*step, leader, how)?,
-                _ => self.add_follow(*step, leader, &Following::default())?,
+                _ => self.add_follow(*step, leader, &FollowOptions::default())?,
             };
         }
         Ok(self.join(parts))
@@ -155,7 +155,7 @@ impl Compiler<'_> {
         let roles = op.roles();
         if roles.moves_pixels.is_some_and(|op| op.is_guided()) {
             let (image, boxes) = self.plan.image_and_boxes(input).map_err(|e| e.at(location))?;
-            let boxes = self.add_follow(boxes, image, &Following::default())?;
+            let boxes = self.add_follow(boxes, image, &FollowOptions::default())?;
             return Ok(self.add_gather(vec![image, boxes], true));
         }
         let Some((from, to)) = roles.converts_boxes else { return Ok(input) };

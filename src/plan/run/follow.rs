@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::ops::roles::{AxisCrop, BuiltIn, Content, Roles};
-use crate::ops::{Boxes, Fill, corners_of};
+use crate::ops::{Boxes, Fill, corners_of, enlarged_size};
 use crate::sys::Scratch;
 use crate::types::{Array, DType, Error, ImageType, Result, ValueType};
 use crate::{Dataset, Image, Op, Sample, Value};
@@ -27,6 +27,8 @@ pub(in crate::plan) struct Repeat {
     pub mask: bool,
     /// The follower's own fill.
     pub fill: Option<Fill>,
+    /// The follower's height and width over the leader's. `op` has been enlarged to match.
+    pub scale: u32,
     /// The keypoints that change places in a flip.
     pub flip_pairs: Vec<(usize, usize)>,
     /// Whether the leader's decoder applies the EXIF orientation, if it has a decoder.
@@ -55,8 +57,9 @@ impl Op for Repeat {
         let remedy = match (follower, follower.as_image()) {
             (_, Ok(image)) if !image.is_scaled() => {
                 self.fill.iter().try_for_each(|fill| fill.check(image))?;
+                let size = self.leader_type.as_image()?.size;
                 return Ok(ValueType::Image(ImageType {
-                    size: self.leader_type.as_image()?.size,
+                    size: size.map(|size| self.own_size(size)).transpose()?,
                     raw: image.raw || self.mask,
                     ..image
                 }));
@@ -142,13 +145,32 @@ impl Repeat {
         self.op.as_ref()?.roles().crops_axis
     }
 
+    /// The follower's size, where the leader has this one.
+    fn own_size(&self, leader: (u32, u32)) -> Result<(u32, u32)> {
+        if self.scale == 1 { Ok(leader) } else { enlarged_size(leader, self.scale) }
+    }
+
     fn check_size(&self, what: &str, own: (u32, u32), leader: (u32, u32)) -> Result<()> {
-        if own == leader {
+        let times = |(height, width): (u32, u32), scale: u32| {
+            (height.saturating_mul(scale), width.saturating_mul(scale))
+        };
+        if own == times(leader, self.scale) {
             return Ok(());
         }
+        let is_multiple = |large: (u32, u32), small: (u32, u32)| {
+            !self.moves_coordinates() && large == times(small, large.0 / small.0.max(1))
+        };
         let remedy = match self.exif.filter(|_| own == (leader.1, leader.0)) {
             Some(false) => "If it was annotated upright, decode the image with exif=True.",
             Some(true) => "If it was annotated as it is stored, decode the image with exif=False.",
+            None if self.scale > 1 => "Its height and width must be the leader's times scale.",
+            None if is_multiple(own, leader) => {
+                "Give the two one size, or pass their ratio as scale. A map() in the leader is not repeated."
+            }
+            None if is_multiple(leader, own) => {
+                "Give the two one size, or lead with the smaller and pass their ratio as scale. A \
+                 map() or pad_to() in the leader is not repeated."
+            }
             None => "Give the two one size. A map() or pad_to() in the leader is not repeated.",
         };
         let cause = format!(
@@ -217,6 +239,7 @@ impl Repeat {
         let mut image = follower.into_image(sample)?;
         if image.channels() == 0 && image.size() == (0, 0) {
             // An empty list of masks has no size of its own.
+            let size = self.own_size(size)?;
             let shape = [0, size.0 as usize, size.1 as usize];
             let none = Array::from_bytes(image.dtype(), &shape, &[])?;
             image = Image::from_planar(none, true, true, sample.scratch)?;

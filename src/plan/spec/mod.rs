@@ -17,7 +17,7 @@ pub use settings::OnError;
 pub(crate) use settings::Settings;
 
 use super::Objects;
-use super::expr::{Expr, Following, Node, field, inputs, stack};
+use super::expr::{Expr, FollowOptions, Node, field, inputs, stack};
 use crate::ops::roles::BuiltIn;
 use crate::ops::{Fill, registry};
 use crate::sys::Interpreter;
@@ -94,6 +94,7 @@ struct FollowArguments {
     #[serde(default)]
     mask: bool,
     fill: Option<Fill>,
+    scale: Option<u32>,
 }
 
 /// With neither `source` nor `dataset`, it draws from the loader's own dataset.
@@ -287,8 +288,10 @@ impl<'r> Reader<'r> {
                 }
                 "follow" => {
                     let given = json::typed("argument", &arguments.into());
-                    let FollowArguments { expr: leader, mask, fill } = given.map_err(located)?;
-                    expr.following(&self.chain(&location, &leader)?.0, Following { mask, fill })
+                    let FollowArguments { expr: leader, mask, fill, scale } =
+                        given.map_err(located)?;
+                    let how = FollowOptions { mask, fill, scale: None }.scale(scale.unwrap_or(1));
+                    expr.follow_with(&self.chain(&location, &leader)?.0, how)
                 }
                 _ => {
                     let input = self.with_arguments(&location, expr, &name, &mut arguments)?;

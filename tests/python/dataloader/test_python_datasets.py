@@ -288,6 +288,11 @@ def test_an_argument_without_an_effect_is_warned_of(given):
     assert caught[0].filename == __file__
 
 
+def test_a_memory_limit_that_covers_nothing_is_warned_of():
+    with pytest.warns(UserWarning, match="memory_limit has no effect"):
+        next(iter(fb.DataLoader(Items(), memory_limit="1GiB")))
+
+
 def test_what_cannot_work_is_refused_and_the_usual_is_silent():
     class Stream(data.IterableDataset):
         def __iter__(self):

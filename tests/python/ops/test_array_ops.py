@@ -156,3 +156,50 @@ def test_random_replace_works_on_images_before_and_after_floats(channels_last):
         kept, got = load(files, (plain, replacing), channels_last=channels_last)
         same, replaced = (got == kept).all((1, 2, 3)), np.isclose(got, value).all((1, 2, 3))
         assert (same ^ replaced).all() and 0 < replaced.sum() < len(files)
+
+
+@pytest.mark.parametrize("source", ["f4", "f8", "u1", "i8"])
+@pytest.mark.parametrize("shape", [(), (3,), (5, 3)])
+def test_standardize_is_numpys_arithmetic(source, shape):
+    rows = np.random.default_rng(0).uniform(0, 200, (40, *shape)).astype(source)
+    for mean, std in [(4.5, 0.3), ([1, 2, 3], 7), (-1, [0.5, 2, 9])][: 3 if shape else 1]:
+        wanted = (rows.astype("f8") - mean) / std
+        for dtype in "float32", "float16":
+            got = run(rows, X.standardize(mean, std, dtype))
+            np.testing.assert_array_equal(got, wanted.astype(dtype), strict=True)
+
+
+def test_standardize_takes_the_features_of_a_table(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n1,10\n3,\n5,30\n")
+    expr = fb.features(["a", "b"]).fill_missing([0, 20]).standardize([3, 20], [2, 10])
+    assert load(fb.open(tmp_path / "t.csv"), expr).tolist() == [[-1, -1], [0, 0], [1, 1]]
+
+
+def test_standardize_checks_the_last_axis_of_each_record():
+    rows = [np.full((1, 2), 3.0), np.full((2, 2), 5.0)]
+    assert run(rows, X.standardize([1, 3], 2))[1].tolist() == [[2, 1], [2, 1]]
+    with pytest.raises(fb.DataError, match="2 means and 1 deviations for a last axis of 3"):
+        run([np.zeros(2), np.zeros(3)], X.standardize([1, 3], 2))
+    for rows in np.zeros((2, 3)), np.zeros(2):
+        with pytest.raises(fb.SpecError, match="2 means and 1 deviations"):
+            run(rows, X.standardize([1, 3], 2))
+    with pytest.raises(fb.SpecError, match="std cannot be 0"):
+        run([1.0], X.standardize(0, 0))
+
+
+def test_standardize_and_normalize_name_each_other():
+    with pytest.raises(fb.SpecError, match="use standardize"):
+        run(np.zeros((2, 1, 4, 9), "f4"), X.normalize(0, 1))
+    with pytest.raises(fb.SpecError, match="Use normalize"):
+        load([encoded(picture(8, 8))], PHOTO.standardize(0, 1))
+    for arithmetic in lambda: X / 1000, lambda: "query: " + X:
+        with pytest.raises(TypeError, match="standardize"):
+            arithmetic()
+
+
+def test_a_mask_that_is_dropped_is_warned_of():
+    masked = np.ma.array([0, 1], mask=[False, True])
+    with pytest.warns(UserWarning, match="mask is dropped"):
+        fb.from_columns({"x": masked})
+    with pytest.warns(UserWarning, match="mask is dropped"):
+        fb.range(2).select(masked)

@@ -362,3 +362,19 @@ def test_a_shape_needs_only_the_header(format):
 def test_wrong_arguments_are_refused_before_any_work(image, message):
     with pytest.raises(fb.SpecError, match=message):
         fb.Loader(fb.from_columns({"image": [encoded(picture(9, 9))]}), image, 1)
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments"),
+    [
+        ("resize", [8]),
+        ("random_resized_crop", [8]),
+        ("random_resize", [8, 9]),
+        ("random_shortest_size", [8]),
+        ("scale_jitter", [(8, 8)]),
+    ],
+)
+def test_turning_antialiasing_off_is_warned_of(op, arguments):
+    with pytest.warns(UserWarning, match="antialias=False has no effect") as warned:
+        getattr(fb.field("image"), op)(*arguments, antialias=False)
+    assert warned[0].filename == __file__

@@ -248,3 +248,28 @@ def test_a_word_that_the_tokenizer_cannot_take_is_a_bad_record():
 def test_wrong_arguments_are_refused_at_once(expr, words):
     with pytest.raises(fb.SpecError, match=words):
         fb.Loader(fb.from_columns({"text": ["a"]}), expr)
+
+
+def test_lookup_with_a_separator_gives_a_number_for_each_piece(tmp_path):
+    (tmp_path / "t.csv").write_text("id,text\n0,A1|A12\n1, B | A1 |\n2,\n3,B\n")
+    data, names = fb.open(tmp_path / "t.csv"), ["A1", "A12", "B"]
+    ids = TEXT.lookup(names, separator="|")
+    assert [row.tolist() for row in load(data, ids.fill_missing([]))] == [[0, 1], [2, 0], [], [2]]
+    hot = load(data, ids.multi_hot(3).fill_missing(0))
+    assert hot.tolist() == [[1, 1, 0], [1, 0, 1], [0, 0, 0], [0, 0, 1]]
+    assert run(["A1|C"], TEXT.lookup(names, -1, separator="|"))[0].tolist() == [0, -1]
+    with pytest.raises(fb.DataError, match='"C" is not in the vocabulary'):
+        run(["A1|C"], ids)
+    with pytest.raises(fb.DataError, match=r'pass separator="\|"'):
+        run(["A1|B"], TEXT.lookup(names))
+
+
+def test_a_list_that_is_tokenised_as_one_text_is_warned_of(tmp_path, recwarn):
+    (tmp_path / "t.jsonl").write_text('{"query": "a", "texts": ["a cat", "a dog"]}\n' * 3)
+    data, texts, tokenizer = fb.open(tmp_path / "t.jsonl"), fb.field("texts"), trained("wordpiece")
+    for meant in fb.field("query"), texts.random_choice(), texts[0], texts.parse_json():
+        load(data, meant.tokenize(tokenizer, 9, pad_id=0)["input_ids"])
+    assert not recwarn
+    for first, pair in (texts.lower(), None), (fb.field("query"), texts):
+        with pytest.warns(UserWarning, match='"texts" holds lists of strings'):
+            load(data, first.tokenize(tokenizer, 9, pad_id=0, pair=pair)["input_ids"])

@@ -298,3 +298,52 @@ def test_a_leader_that_is_written_out_twice_is_refused():
     fb.Loader(pairs(), (first, second, MASK.follow(second)), 1)
     fb.Loader(pairs(), (first, MASK.follow(first), MASK.follow(second)), 1)
     fb.Loader(pairs(), MASK.follow(first), 1)
+
+
+def low_and_high(scale, format="PNG"):
+    """Each pixel of ``low`` says where it lies, so a crop of it shows its own window."""
+    low = np.stack([*np.indices((21, 30)), np.full((21, 30), 255)], -1).astype(np.uint8)
+    high = encoded(picture(30 * scale, 21 * scale), format)
+    data = fb.from_columns({"low": [low], "image": [high]}).select([0] * 24)
+    return data, Image.open(io.BytesIO(high))
+
+
+@pytest.mark.parametrize(("scale", "format"), [(2, "PNG"), (3, "JPEG"), (4, "PNG")])
+def test_an_image_at_a_scale_gets_the_same_window_and_flips(scale, format):
+    data, whole = low_and_high(scale, format)
+    low = fb.field("low").crop(1, 2, 19, 27).center_crop((16, 24)).random_crop((6, 8))
+    low = low.random_horizontal_flip().random_vertical_flip()
+    lows, highs = load(data, (low, PHOTO.follow(low, scale=scale)))
+    assert len({crop.tobytes() for crop in lows}) > 12
+    for (rows, columns, _), high in zip(lows, highs, strict=True):
+        box = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], int)
+        down, across = (1 if at[0, 0] < at[-1, -1] else -1 for at in (rows, columns))
+        wanted = chw(whole.crop(tuple(box * scale)))[:, ::down, ::across]
+        np.testing.assert_array_equal(high, wanted, strict=True)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "symmetric"])
+def test_padding_lines_up_at_a_scale(mode):
+    doubled = IDS.repeat(2, 0).repeat(2, 1)
+    data = fb.from_columns({"ids": [IDS], "doubled": [doubled]}).select([0] * 9)
+    low = fb.field("ids").random_crop((60, 70), padding=12, fill=9, padding_mode=mode)
+    lows, highs = load(data, (low, fb.field("doubled").follow(low, scale=2)))
+    np.testing.assert_array_equal(highs, lows.repeat(2, 2).repeat(2, 3))
+    if mode == "constant":
+        masks = load(data, (low, fb.field("doubled").follow(low, True, 255, scale=2)))[1]
+        np.testing.assert_array_equal(masks.reshape(highs.shape), np.where(highs == 9, 255, highs))
+
+
+def test_what_cannot_follow_at_a_scale_is_refused():
+    data, low = low_and_high(2)[0], fb.field("low")
+    for leader in low.resize(8), low.random_crop(8, 2, padding_mode="reflect"):
+        with pytest.raises(fb.SpecError, match="at another scale"):
+            load(data, PHOTO.follow(leader, scale=2))
+    with pytest.raises(fb.SpecError, match="at least 1"):
+        load(data, PHOTO.follow(low.random_crop(8), scale=0))
+    with pytest.raises(fb.SpecError, match="a scale is for an image or a mask"):
+        load(pairs(), BOXES.follow(PHOTO, scale=2))
+    with pytest.raises(fb.DataError, match=r"(?s)60x42.*30x21.*the leader's times scale"):
+        load(data, PHOTO.follow(low.random_crop(8), scale=3))
+    with pytest.raises(fb.DataError, match="pass their ratio as scale"):
+        load(data, PHOTO.follow(low.random_crop(8)))

@@ -287,3 +287,11 @@ def test_labels_are_for_the_upright_picture(tmp_path, format, orientation):
     if orientation == 6:
         with pytest.raises(fb.DataError, match="exif=True"):
             load(data, fb.field("boxes").follow(PHOTO))
+
+
+def test_an_orientation_that_does_not_exist_turns_nothing(tmp_path):
+    file = encoded(picture(WIDTH, HEIGHT), "TIFF", tiffinfo={274: 9})
+    write_files(with_labels(tmp_path, "1 0.5 0.5 1 1"), {"images/a.jpg": file})
+    boxes = load(fb.open(tmp_path), fb.field("boxes").follow(PHOTO))
+    with Image.open(tmp_path / "images/a.jpg") as image:
+        assert boxes[0].tolist() == [[0, 0, *image.size]]

@@ -197,6 +197,11 @@ class DataLoader(Generic[T_co]):
             if self.num_workers:
                 warnings.warn(NO_WORKERS, stacklevel=5)
             maker = Maker(plan, order, options)
+        has_buffers = plan.images is not None or isinstance(maker, WorkerMaker)
+        if options["memory_limit"] is not None and not has_buffers:
+            warnings.warn(
+                "memory_limit has no effect: torch allocates these batches.", stacklevel=5
+            )
         if self.device is not None:
             return maker, None if maker.uploads else Delivery(self.device)
         pins = self.pin_memory and sys.modules["torch"].cuda.is_available()

@@ -22,6 +22,7 @@ from .._expr.expr import Expr, field
 from .._json import as_json, encode
 from .._native import lib
 from .._native.interrupt import interruptibly
+from .._native.packing import as_array
 from .._pipeline.pipeline import ColumnReader
 from .._repr import join_abridged
 from .._user.calls import Calls
@@ -134,7 +135,7 @@ class Dataset:
                 raise SpecError(f"{which} is outside a dataset of {len(self)} records.")
             return self._derive(lib.dataset_select_range, *bounds)
         is_array = hasattr(which, "__array__") or not isinstance(which, Iterable)
-        indices = np.asarray(which if is_array else list(which))
+        indices = as_array(which if is_array else list(which))
         if isinstance(which, bool):
             raise SpecError(
                 f"select takes a mask, not {which} alone.\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,8 @@ class PackCall:
         source = {"pack": {"dataset": 0}, **pipeline.resolved(written.spec), **self.arguments}
         if pipeline.beside:
             raise SpecError("pack: its columns draw random records.\nPut those in the loader's.")
+        if workers and not pipeline.calls_python:
+            warnings.warn("workers has no effect: this pack runs no Python.", stacklevel=4)
         calls, ops = pipeline.new_calls(), list(pipeline.map_ops.values())
         try:
             with calls.running() if calls else nullcontext():

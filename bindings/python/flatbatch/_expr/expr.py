@@ -202,7 +202,12 @@ class Expr(
 
     @checks_arguments
     def follow(
-        self, expr: Expr, mask: bool = False, fill: int | Sequence[int] | None = None
+        self,
+        expr: Expr,
+        mask: bool = False,
+        fill: int | Sequence[int] | None = None,
+        *,
+        scale: int = 1,
     ) -> Expr:
         """Repeats the geometry that ``expr`` drew, and none of its other ops.
 
@@ -210,6 +215,9 @@ class Expr(
         ``mask=True``) without blending, float ``[n, 4]`` boxes as xyxy, ``fb.objects``, or a second
         clip or array. Masks are padded with 0, which is usually a real class: pass ``fill=255`` to
         ignore the padding. A second image has the leader's fill unless it is given one.
+
+        With ``scale``, this image has that many times the leader's height and width, as in
+        super-resolution. Only crops and flips can then be repeated.
         """
         leader = as_expr(expr, "follow")
         for step in count_uses([leader]).keys() - count_uses([self]).keys():
@@ -227,6 +235,7 @@ class Expr(
                 stacklevel=3,
             )
         op = {"op": "follow", "expr": leader, "mask": bool(mask)}
+        op |= {} if scale == 1 else {"scale": as_json(scale, "follow: scale")}
         return Expr(op if fill is None else {**op, "fill": as_json(fill, "follow: fill")}, self)
 
     @checks_arguments
@@ -338,6 +347,14 @@ class Expr(
         def __getattr__(self, name):
             ops = (op for op in dir(Expr) if not op.startswith("_"))
             raise UnknownOpError(unknown_name("op", name, ops))
+
+        def __add__(self, other):
+            raise TypeError(
+                "an expression has no arithmetic.\nShift and scale numbers with standardize() or "
+                "normalize(), and do anything else in map()."
+            )
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
 
 
 def count_uses(columns: Iterable[Expr]) -> Counter[Expr]:

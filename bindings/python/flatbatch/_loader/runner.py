@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import sys
+import warnings
 import weakref
 from collections.abc import Callable, Sized
 from ctypes import byref, c_uint64
@@ -80,6 +81,8 @@ class Runner:
             # The time that keys took is no part of any pass.
             self.calls.restart_clocks()
         described = lib.loader_describe(self.handle)
+        for warning in described["warnings"]:
+            warnings.warn(warning, stacklevel=2)
         to_tensor = tensor_converter(self.output.tensors)
         self.ranks: tuple[int, int] = described["rank"], described["world_size"]
         self.columns: list[dict[str, Any]] = described["columns"]

@@ -3,6 +3,7 @@
 import ctypes
 import numbers
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -83,6 +84,12 @@ def category_of(cls: type) -> str:
 
 
 def as_array(value: Any) -> Array:
+    if _has_masked_entries(value):
+        warnings.warn(
+            "a masked array's mask is dropped, and the values under it are used.\n"
+            "Give the masked entries a value, as with .filled(0).",
+            stacklevel=2,
+        )
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         if str(value.dtype) == "torch.bfloat16":
@@ -92,9 +99,14 @@ def as_array(value: Any) -> Array:
     return np.asarray(value)
 
 
+def _has_masked_entries(value: Any) -> bool:
+    # The first test spares plain arrays the import of numpy.ma.
+    return hasattr(value, "filled") and bool(np.count_nonzero(np.ma.getmask(value)))
+
+
 def refuse_masked(value: Any, name: str) -> None:
     """``as_array`` drops a NumPy mask, and would give whatever lies under it."""
-    if isinstance(value, np.ma.MaskedArray) and np.count_nonzero(value.mask):
+    if _has_masked_entries(value):
         raise SpecError(
             f"{name} is a masked array, and its masked entries have no value.\n"
             "Give them one, as with .filled(0)."

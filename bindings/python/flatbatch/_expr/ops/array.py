@@ -25,6 +25,17 @@ class ArrayOps(Ops):
         """
         return self._then("cast", dtype=dtype_name(dtype), shape=shape)
 
+    @checks_arguments
+    def standardize(
+        self, mean: float | Sequence[float], std: float | Sequence[float], dtype: Any = "float32"
+    ) -> Expr:
+        """``(x - mean) / std`` of a number or an array, such as features or a spectrogram.
+
+        Each is one number, or one for each position along the last axis. For images, use
+        ``normalize``.
+        """
+        return self._then("standardize", mean=mean, std=std, dtype=dtype_name(dtype))
+
     def shape(self) -> Expr:
         """The extents of an array, or an image's channels, height and width, as int64."""
         return self._then("shape")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,3 +23,12 @@ class Ops:
     def _paired_with(self, other: Expr | str, caller: str) -> Expr:
         """This expression and ``other``, as the two inputs of an op."""
         raise NotImplementedError
+
+
+def check_antialias(antialias: bool | None) -> None:
+    """Warns of ``antialias=False``, as torchvision does for a Pillow image."""
+    if antialias is not None and not antialias:
+        warnings.warn(
+            "antialias=False has no effect: a resize is always antialiased, as Pillow's is.",
+            stacklevel=4,
+        )

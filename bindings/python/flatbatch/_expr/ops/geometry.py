@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from ..._errors import checks_arguments
-from .base import Ops
+from .base import Ops, check_antialias
 
 if TYPE_CHECKING:
     from ..expr import Expr
@@ -34,6 +34,7 @@ class GeometryOps(Ops):
         ``max_size`` limits the longer side, or sets it if ``size`` is ``None``. As on Pillow
         images, ``antialias`` is always on.
         """
+        check_antialias(antialias)
         return self._then("resize", size=size, interpolation=interpolation, max_size=max_size)
 
     @checks_arguments
@@ -84,6 +85,7 @@ class GeometryOps(Ops):
         As on Pillow images, ``antialias`` is always on. As in timm, ``interpolation="random"`` is
         bilinear or bicubic.
         """
+        check_antialias(antialias)
         return self._then(
             "random_resized_crop", size=size, scale=scale, ratio=ratio, interpolation=interpolation
         )

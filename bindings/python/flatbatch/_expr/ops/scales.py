@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from ..._errors import SpecError, checks_arguments
-from .base import Ops
+from .base import Ops, check_antialias
 from .geometry import ResizeFilter, Size
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ class ScaleOps(Ops):
 
         As on Pillow images, ``antialias`` is always on.
         """
+        check_antialias(antialias)
         return self._then(
             "random_resize", min_size=min_size, max_size=max_size, interpolation=interpolation
         )
@@ -79,6 +80,7 @@ class ScaleOps(Ops):
 
         As on Pillow images, ``antialias`` is always on.
         """
+        check_antialias(antialias)
         return self._then(
             "random_shortest_size",
             min_size=list(min_size) if isinstance(min_size, range) else min_size,
@@ -99,6 +101,7 @@ class ScaleOps(Ops):
         As in torchvision, and unlike every other size, the pair is ``(width, height)``.
         As on Pillow images, ``antialias`` is always on.
         """
+        check_antialias(antialias)
         return self._then(
             "scale_jitter",
             target_size=target_size,

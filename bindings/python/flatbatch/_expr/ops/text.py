@@ -38,17 +38,23 @@ class TextOps(Ops):
         vocabulary: Sequence[str] | Sequence[int] | Mapping[Any, int],
         default: int | None = None,
         dtype: Any = "int64",
+        *,
+        separator: str | None = None,
     ) -> Expr:
         """A string's index in a list, or its value in a dict.
 
         The whole numbers of an array or a mask are looked up one by one. What is absent becomes
-        ``default``, or without one makes the record bad.
+        ``default``, or without one makes the record bad. With a ``separator``, each piece of a
+        text such as ``"cat|dog"`` is looked up, for a ragged array.
         """
         if isinstance(vocabulary, (set, frozenset)):
             raise SpecError("lookup: a set's order differs from run to run.\nPass sorted() of it.")
         if isinstance(vocabulary, Mapping):
             vocabulary = {str(as_json(word, "lookup")): id for word, id in vocabulary.items()}
-        return self._then("lookup", vocabulary=vocabulary, default=default, dtype=dtype_name(dtype))
+        pieces = {} if separator is None else {"separator": separator}
+        return self._then(
+            "lookup", vocabulary=vocabulary, default=default, dtype=dtype_name(dtype), **pieces
+        )
 
     @checks_arguments
     def hash(self, buckets: int) -> Expr:
